@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from factsum_jax.decoding.generate import generate
+    from factsum_jax.decoding.summarizer import Summarizer
+    from factsum_jax.decoding.writer import Summary
     from factsum_jax.entities.matching import is_supported
     from factsum_jax.errors import InputError
+    from factsum_jax.exporting.export import export
     from factsum_jax.pipeline import run
     from factsum_jax.records.filter_file import filter_file
     from factsum_jax.records.prepare import prepare
@@ -20,7 +23,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "InputError",
+    "Summarizer",
+    "Summary",
     "default_config",
+    "export",
     "filter_file",
     "generate",
     "is_supported",
@@ -33,7 +39,10 @@ __all__ = [
 
 _HOMES = {
     "InputError": "errors",
+    "Summarizer": "decoding.summarizer",
+    "Summary": "decoding.writer",
     "default_config": "settings.presets",
+    "export": "exporting.export",
     "filter_file": "records.filter_file",
     "generate": "decoding.generate",
     "is_supported": "entities.matching",

@@ -7,7 +7,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
@@ -26,8 +26,7 @@ _NOT_JSON = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".source", ".target", 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """A hidden place to build a file in, which becomes `path` if all goes well."""
-    if _STREAM.fullmatch(str(path)) or (path.exists() and not path.is_file()):
-        raise InputError(f"{path} is a folder, a pipe or a device. Name a file to write.")
+    _check_is_file(path)
     target = path.resolve()  # A link is written through.
     staging = target.with_name(f"{_PARTIAL}-{secrets.token_hex(4)}")
     with _writing(path):
@@ -62,16 +61,35 @@ def staged_folder(folder: Path, marker: str, replacing: Collection[str]) -> Iter
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Makes the folder, and keeps other jobs from writing it."""
-    with _writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    with _locking(folder / _LOCK, folder):
+        yield
+
+
+@contextmanager
+def held(path: Path) -> Iterator[None]:
+    """Keeps other jobs from writing the file."""
+    lock = path.with_name(f".{path.name}{_LOCK}")
+    with _locking(lock, path):
         try:
-            lock = FileLock(folder / _LOCK, is_singleton=True).acquire(timeout=0)
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
+
+
+def _locking(lock: Path, path: Path) -> AbstractContextManager[Any]:
+    with _writing(path):
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            return FileLock(lock, is_singleton=True).acquire(timeout=0)
         except Timeout as error:
             raise InputError(
-                f"Another job is writing {folder}. Wait for it, or choose another folder."
+                f"Another job is writing {path}. Wait for it, or choose another place."
             ) from error
-    with lock:
-        yield
+
+
+def _check_is_file(path: Path) -> None:
+    if _STREAM.fullmatch(str(path)) or (path.exists() and not path.is_file()):
+        raise InputError(f"{path} is a folder, a pipe or a device. Name a file to write.")
 
 
 @contextmanager
@@ -103,14 +121,23 @@ def text_writer(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
         yield file
 
 
-@contextmanager
-def row_writer(path: Path, *, made_from: Path | None = None) -> Iterator[Callable[[Any], object]]:
-    """Writes JSON Lines. What JSON has no type for, such as Parquet's dates, becomes text."""
+def check_rows_path(path: Path, *, made_from: Path | None = None) -> None:
     check_not_input(path, [] if made_from is None else [made_from])
+    _check_is_file(path)
     if text_suffix(path) in _NOT_JSON:
         raise InputError(f"{path}: this output is JSON Lines. End its name in .jsonl or .jsonl.gz.")
+
+
+@contextmanager
+def row_writer(path: Path, *, made_from: Path | None = None) -> Iterator[Callable[[Any], object]]:
+    check_rows_path(path, made_from=made_from)
     with text_writer(path) as file:
-        yield lambda row: file.write(json.dumps(row, ensure_ascii=False, default=str) + "\n")
+        yield lambda row: file.write(json_line(row))
+
+
+def json_line(row: Any) -> str:
+    """What JSON has no type for, such as Parquet's dates, becomes text."""
+    return json.dumps(row, ensure_ascii=False, default=str) + "\n"
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -56,6 +56,7 @@ def tune_process() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         cache_folder = platformdirs.user_cache_path("factsum") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache_folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # Asking JAX for its devices would start its threads.
     if not any(map(find_spec, ("jax_plugins", "libtpu"))):
         keep_freed_memory()

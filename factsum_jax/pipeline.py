@@ -1,6 +1,6 @@
 """`factsum run`: prepare, train, generate and score, each only if it is not done already."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -8,13 +8,12 @@ from typing import Any
 
 from factsum_jax.corpus.examples import Article
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.source import ColumnNames, Reading
 from factsum_jax.decoding.generate import write_summaries
-from factsum_jax.decoding.loading import load_summariser
+from factsum_jax.decoding.writer import Writer
 from factsum_jax.entities.matching import MATCHERS
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, locked, read_versioned, row_writer, sha256, write_json
+from factsum_jax.files import AnyPath, locked, read_versioned, sha256, write_json
 from factsum_jax.machine import tune_process
 from factsum_jax.models.published import find_model
 from factsum_jax.progress import log
@@ -22,8 +21,8 @@ from factsum_jax.records.manifest import Prepared, training_identity
 from factsum_jax.records.prepare import check_corpus
 from factsum_jax.records.tally import emptied
 from factsum_jax.scoring.score import score_file
+from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
-from factsum_jax.settings.schema import Config
 from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.train import check_settings, train_prepared
 
@@ -101,15 +100,13 @@ def run(
 
 def _generate(folder: RunFolder, prepared: Prepared, outputs: Path) -> dict[str, Any]:
     filtered, records = folder.config().evaluation.filter, prepared.split("test")
-    rows = int(records.index["kept"].sum()) if filtered else len(records)
-    articles = (
-        Article(record.id, record.document, record.target(filtered).reference)
-        for record in records
-        if record.id is not None and (record.filtered or not filtered)
-    )
-    summariser = load_summariser(str(folder.path), Config(), rows)
-    with row_writer(outputs) as write:
-        return write_summaries(summariser, articles, rows, Recipe(), write)  # Already cleaned.
+
+    def articles() -> Iterator[Article]:
+        for record in records:
+            if record.id is not None and (record.filtered or not filtered):
+                yield Article(record.id, record.document, record.target(filtered).reference)
+
+    return write_summaries(Writer(folder.path, {}), articles, str, outputs)  # Already cleaned.
 
 
 def _once(
@@ -120,7 +117,8 @@ def _once(
     stages = {"format": _FORMAT, "version": _VERSION}
     stages = read_versioned(path, _FORMAT, _VERSION) if path.exists() else stages
     last: Any = stages.get(stage, {})
-    if product.exists() and last.get("inputs") == inputs and last["sha256"] == sha256(product):
+    is_same = last and not differences(last["inputs"], inputs)
+    if is_same and product.exists() and last["sha256"] == sha256(product):
         log.info(f"Skipping {stage}: {product} is up to date.")
         return last["result"]
     result = work()

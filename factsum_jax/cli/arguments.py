@@ -1,6 +1,6 @@
 """The command line. Each command's arguments are those of the function behind it."""
 
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from importlib.metadata import version
@@ -19,6 +19,9 @@ _DECODING = {
     "max-length": (int, "in tokens, special ones included"),
     "length-penalty": (float, "higher favours longer summaries"),
     "no-repeat-ngram": (int, "the size of n-gram that may not repeat, or 0"),
+    "forced-first": (int, "the id of the first token, or -1 to force none"),
+    "forced-last": (int, "the id of the token that ends a summary at its limit, or -1"),
+    "max-source-length": (int, "where documents are cut, in tokens"),
     "entity-budget": (int, "the most tokens in a JAENS run's entity list"),
     "batch-size": (int, "articles decoded at once"),
 }
@@ -83,22 +86,35 @@ def _parser() -> ArgumentParser:
     train.add_argument("--workdir", metavar="DIR", required=True, help="the run's folder")
     _config(train)
 
-    generate = command("generate", "summarise each document of a file")
-    generate.add_argument("path", metavar="FILE", help="rows with document")
-    generate.add_argument("--model", required=True, help="a run, a model's folder or a hub name")
-    generate.add_argument("--out", metavar="FILE", required=True, help="JSON Lines to write")
-    for flag, (kind, meaning) in _DECODING.items():
-        generate.add_argument(f"--{flag}", type=kind, metavar="N", help=meaning)
-    generate.add_argument(
-        "--precision",
-        choices=["auto", "float32", "bfloat16"],
-        default="auto",
-        help="auto is float32 on a CPU and bfloat16 elsewhere",
-    )
-    _reading(generate)
+    _generate(command("generate", "summarise each document of a file, or go on with it"))
+
+    export = command("export", "write a run as a Hugging Face folder")
+    export.add_argument("--model", metavar="DIR", required=True, help="the run's folder")
+    export.add_argument("--out", metavar="DIR", required=True, help="a new folder")
 
     _score(command("score", "measure how many names in systems' summaries are supported"))
     return parser
+
+
+def _generate(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("path", metavar="FILE", help="rows with document")
+    add("--model", required=True, help="a run, a BART's or T5's folder, or a hub name")
+    add("--out", metavar="FILE", required=True, help="JSON Lines to write")
+    add("--guard", action=BooleanOptionalAction, help="keep out names that the document lacks")
+    meaning = f"the guard's spaCy pipeline (default: the run's, or {DataConfig.ner})"
+    add("--ner", metavar="NAME|DIR", help=meaning)
+    meaning = "for a JAENS model: the names that each summary should be about"
+    add("--entities-column", metavar="NAME", help=meaning)
+    add = parser.add_argument_group("decoding", "by default, as the run or model says").add_argument
+    for flag, (kind, meaning) in _DECODING.items():
+        add(f"--{flag}", type=kind, metavar="N", help=meaning)
+    meaning = "true stops as soon as there are as many finished summaries as beams"
+    add("--early-stopping", nargs="?", const=True, metavar="true|false|never", help=meaning)
+    add("--prefix", metavar="TEXT", help='put before each document, or "" for nothing')
+    meaning = "auto is float32 on a CPU and bfloat16 elsewhere"
+    add("--precision", choices=["auto", "float32", "bfloat16"], default="auto", help=meaning)
+    _reading(parser)
 
 
 def _score(parser: ArgumentParser) -> None:

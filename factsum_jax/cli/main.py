@@ -21,6 +21,7 @@ _COMMANDS = {
     "filter": ("filter_file", printing.filtered),
     "train": ("train", printing.trained),
     "generate": ("generate", printing.generated),
+    "export": ("export", printing.exported),
     "score": ("score_file", printing.scores),
 }
 

@@ -76,8 +76,17 @@ def generated(result: Result) -> str:
         f"Wrote {result['n']:,} summaries. Hit the length limit: {result['hit_length_limit']:,}. "
         f"Sources cut: {result['sources_cut']:,}."
     )
-    empty = result["empty_documents"]
-    return f"{line} Empty documents, given empty summaries: {empty:,}." if empty else line
+    if empty := result["empty_documents"]:
+        line += f" Empty documents, given empty summaries: {empty:,}."
+    if "rows_changed" in result:
+        line += f"\nThe guard kept names out of {result['rows_changed']:,} summaries."
+    if left := result.get("rows_unresolved"):
+        line += f' It could not remove an unsupported name from {left:,}: see their "unresolved".'
+    return line
+
+
+def exported(result: Result) -> str:
+    return f"Exported the checkpoint at step {result['step']:,}."
 
 
 def run(result: Result) -> str:

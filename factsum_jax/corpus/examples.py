@@ -1,12 +1,16 @@
 """What the commands make of a row: a pair to train on, an article, or summaries to score."""
 
-from collections.abc import Iterator, Sequence
+import ast
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from factsum_jax.corpus.columns import spelling
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.row import Id, Row, check_text, is_absent
 from factsum_jax.corpus.source import Source
+from factsum_jax.errors import InputError
 
 # In characters.
 MAX_DOCUMENT = 5_000_000
@@ -25,6 +29,7 @@ class Article(NamedTuple):
     id: Id
     document: str
     reference: str | Sequence[str] | None
+    entities: Sequence[str] | None = None  # The names that the user wants the summary to be about.
 
 
 class Example(NamedTuple):
@@ -44,12 +49,40 @@ def as_pair(row: Row, recipe: Recipe) -> Pair:
     )
 
 
-def read_articles(source: Source, recipe: Recipe) -> Iterator[Article]:
+def read_articles(
+    source: Source, recipe: Recipe, entities_column: str | None = None
+) -> Iterator[Article]:
+    has_column = False
     for row in read_rows(source):
+        names = None
+        if entities_column and (key := spelling(entities_column, row.fields)):
+            has_column, names = True, as_entities(row.fields[key], f'{row.place}: "{key}"')
         document = row.text(row.key("document", recipe.document_fields), MAX_DOCUMENT)
         named = row.columns.is_named("reference")
         texts = references_in(row, (*recipe.summary_fields, "reference"), required=named)
-        yield Article(row.id(), document, texts[0] if len(texts) == 1 else texts or None)
+        yield Article(row.id(), document, texts[0] if len(texts) == 1 else texts or None, names)
+    if entities_column and not has_column:
+        raise InputError(
+            f'{source.path} has no "{entities_column}" field. Check --entities-column.'
+        )
+
+
+def as_entities(value: object, what: str) -> list[str] | None:
+    """From a list, or from a cell that holds one. An empty cell leaves the choice to the model."""
+    if is_absent(value) or (isinstance(value, str) and not value.strip()):
+        return None
+    if isinstance(value, str):
+        text = check_text(value, MAX_SUMMARY, what).strip()
+        value = re.split(r"[,;\n]", text)
+        if text.startswith("["):  # As data frames write a list into a table.
+            try:
+                value = ast.literal_eval(text)
+            except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+                raise InputError(f"{what} is a broken list. Put commas between names.") from None
+    if not isinstance(value, Iterable) or isinstance(value, Mapping | bytes):
+        raise InputError(f"{what} is not a list of names. Make it one, or text with commas.")
+    names = (check_text(name, MAX_SUMMARY, f"{what}: a name") for name in value)
+    return [name.strip() for name in names if name.strip(", \t\r\n")]
 
 
 def references_in(row: Row, own: Sequence[str] = (), required: bool = False) -> list[str]:

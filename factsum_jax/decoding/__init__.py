@@ -1,1 +1,1 @@
-"""Private. Beam search, the rules that it follows, and generating a file of summaries."""
+"""Private. Beam search, its rules, the guard against invented names, and generating files."""

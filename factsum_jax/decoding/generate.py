@@ -1,24 +1,21 @@
 """`factsum generate`: a summary for each row of a file, in the form that `score` reads."""
 
-from collections import Counter
+import hashlib
+import json
 from collections.abc import Callable, Iterable
-from os import fspath
+from itertools import islice, tee
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from factsum_jax.corpus.examples import Article, read_articles
-from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
-from factsum_jax.decoding.loading import load_summariser, recipe_of
-from factsum_jax.decoding.summariser import Summariser
-from factsum_jax.files import AnyPath, row_writer
-from factsum_jax.parallel import chunked
+from factsum_jax.decoding.journal import open_journal
+from factsum_jax.decoding.loading import recipe_of
+from factsum_jax.decoding.writer import Summary, Writer
+from factsum_jax.files import AnyPath, check_rows_path, row_writer
 from factsum_jax.progress import bar, log
-from factsum_jax.settings.keys import updated
-from factsum_jax.settings.schema import Config
 
-_WINDOW = 2048  # Rows that are held, and sorted by length, at once.
-_REPORTED = ("beams", "min_length", "max_length", "length_penalty", "no_repeat_ngram")
+Articles = Callable[[], Iterable[Article]]  # They are read once to check them, and once to work.
 
 
 def generate(
@@ -26,62 +23,90 @@ def generate(
     *,
     model: AnyPath,
     out: AnyPath,
+    guard: bool | None = None,
+    ner: str | None = None,
+    entities_column: str | None = None,
     beams: int | None = None,
     min_length: int | None = None,
     max_length: int | None = None,
     length_penalty: float | None = None,
     no_repeat_ngram: int | None = None,
+    early_stopping: bool | Literal["never"] | None = None,
+    forced_first: int | None = None,
+    forced_last: int | None = None,
     entity_budget: int | None = None,
+    prefix: str | None = None,
+    max_source_length: int | None = None,
     batch_size: int | None = None,
     precision: str = "auto",
     columns: ColumnNames | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
 ) -> dict[str, Any]:
-    """Summarises with a run's folder, a model's folder or a hub name. Returns counts and settings.
+    """Summarises a file as `Summarizer` would, or goes on with it. Returns counts and settings."""
+    flags = dict(locals())
+    source, recipe = Source(path, Reading.of(columns, encoding, sheet)), recipe_of(model)
+    check_rows_path(Path(out), made_from=source.path)
 
-    A setting that is None comes from the run's config, or from the model's own files.
-    """
-    decoding = {
-        "beams": beams,
-        "min_length": min_length,
-        "max_length": max_length,
-        "length_penalty": length_penalty,
-        "no_repeat_ngram": no_repeat_ngram,
-        "entity_budget": entity_budget,
-        "batch_size": batch_size,
-    }
-    flags = updated(Config(), {"decoding": decoding, "precision": precision})
-    recipe = recipe_of(fspath(model))
-    source = Source(path, Reading.of(columns, encoding, sheet))
-    rows = sum(1 for _ in read_articles(source, recipe))  # Finds a broken row first.
-    with row_writer(Path(out), made_from=source.path) as write:
-        summariser = load_summariser(fspath(model), flags, rows)
-        return write_summaries(summariser, read_articles(source, recipe), rows, recipe, write)
+    def articles() -> Iterable[Article]:
+        return read_articles(source, recipe, entities_column)
+
+    for _ in articles():  # A broken row should not wait for the model.
+        pass
+    return write_summaries(Writer(model, flags), articles, recipe.clean_document, Path(out))
 
 
 def write_summaries(
-    summariser: Summariser,
-    articles: Iterable[Article],
-    rows: int,
-    recipe: Recipe,
-    write: Callable[[Any], object],
+    writer: Writer, articles: Articles, clean: Callable[[str], str], out: Path
 ) -> dict[str, Any]:
-    jaens = summariser.search.separator is not None
-    names = (*_REPORTED, "entity_budget") if jaens else _REPORTED
-    settings = {name: getattr(summariser.search, name) for name in names}
-    log.info(f"Decoding with {', '.join(f'{name}={value}' for name, value in settings.items())}.")
-    counts = Counter(hit_length_limit=0, sources_cut=0, empty_documents=0)
-    with bar("Generating", total=rows, unit=" rows") as progress:
-        for window in chunked(articles, _WINDOW):
-            documents = [recipe.clean_document(article.document) for article in window]
-            counts["empty_documents"] += sum(not document.strip() for document in documents)
-            for article, summary in zip(
-                window, summariser.summarise(documents, progress), strict=True
-            ):
-                row = {key: value for key, value in article._asdict().items() if value is not None}
-                row["hypothesis"] = summary.text
-                write(row | {"entities": summary.entities} if jaens else row)
-                counts["hit_length_limit"] += summary.hit_length_limit
-                counts["sources_cut"] += summary.source_cut
-    return {"n": rows, **counts, "settings": settings}
+    def given(article: Article) -> list[int]:
+        return writer.given_list(article.entities, f"The entity list of row {article.id!r}")
+
+    rows, has_lists, content = 0, False, hashlib.sha256()
+    for article in articles():
+        rows, has_lists = rows + 1, bool(given(article)) or has_lists
+        content.update(json.dumps(article).encode())
+    settings = writer.settings
+    log.info(f"Decoding with {', '.join(f'{name}={value!r}' for name, value in settings.items())}.")
+
+    with open_journal(out, [writer.identity(), content.hexdigest()]) as journal:
+        if resumed_from := journal.rows:
+            log.info(f"Resuming after row {resumed_from:,}.")
+        ahead, in_order = tee(
+            (a, clean(a.document)) for a in islice(articles(), resumed_from, None)
+        )
+        summaries = writer.summarise(((text, given(a)) for a, text in ahead), has_lists)
+        summaries = bar("Generating", summaries, total=rows, initial=resumed_from, unit=" rows")
+        for summary, (article, text) in zip(summaries, in_order, strict=True):
+            facts = {
+                "hit_length_limit": summary.hit_length_limit,
+                "sources_cut": summary.source_cut,
+                "empty_documents": not text.strip(),
+                "rows_changed": summary.blocked,
+                "rows_unresolved": summary.unresolved,
+            }
+            journal.add(_row(writer, article, summary), [name for name in facts if facts[name]])
+        with row_writer(out) as write:
+            for row in journal:
+                write(row)
+    counted = ["hit_length_limit", "sources_cut", "empty_documents"]
+    counted += ["rows_changed", "rows_unresolved"] if settings["guard"] else []
+    return {
+        "n": rows,
+        **{name: journal.counts[name] for name in counted},
+        "resumed_from": resumed_from,
+        "settings": settings,
+        "not_implemented": writer.model.not_implemented,
+    }
+
+
+def _row(writer: Writer, article: Article, summary: Summary) -> dict[str, Any]:
+    row: dict[str, Any] = {"id": article.id, "document": article.document}
+    if article.reference is not None:
+        row["reference"] = article.reference
+    row["hypothesis"] = summary.text
+    if writer.is_jaens:
+        row["entities"] = summary.entities
+    if writer.settings["guard"]:
+        row |= {"blocked": summary.blocked, "unresolved": summary.unresolved}
+    return row

@@ -6,6 +6,7 @@ This file holds the format. `decoding/rules.py` holds what it means for decoding
 from collections.abc import Iterable, Sequence
 
 JOINER = ", "
+MAX_LIST = 128  # Tokens.
 
 
 def entity_list(names: Iterable[Sequence[str]]) -> list[str]:

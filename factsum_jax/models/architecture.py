@@ -1,27 +1,21 @@
-"""The sizes of a BART, and their names in a Hugging Face `config.json`."""
+"""The sizes of a BART or a T5, and their names in a Hugging Face `config.json`."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
 
 from factsum_jax.errors import InputError
 
+_ACTIVATIONS = ("gelu", "gelu_new", "relu")
+_CURE = "Choose a checkpoint such as facebook/bart-base or google/flan-t5-base."
+
 
 @dataclass(frozen=True)
-class BartConfig:
-    """The defaults are those of bart-base."""
-
-    vocab: int = 50265
-    width: int = 768
-    encoder_layers: int = 6
-    decoder_layers: int = 6
-    encoder_heads: int = 12
-    decoder_heads: int = 12
-    encoder_mlp: int = 3072
-    decoder_mlp: int = 3072
-    max_positions: int = 1024
-    activation: str = "gelu"
-    scale_embedding: bool = False
-    decoder_start: int = 2  # The id that the decoder reads first.
+class _Shared:
+    vocab: int
+    width: int
+    encoder_layers: int
+    decoder_layers: int
+    decoder_start: int  # The id that the decoder reads first.
     bio_head: bool = False
 
     @property
@@ -30,35 +24,163 @@ class BartConfig:
         return -(-self.vocab // 128) * 128
 
 
-_SIZES = {
-    "vocab": "vocab_size",
-    "width": "d_model",
-    "encoder_layers": "encoder_layers",
-    "decoder_layers": "decoder_layers",
-    "encoder_heads": "encoder_attention_heads",
-    "decoder_heads": "decoder_attention_heads",
-    "encoder_mlp": "encoder_ffn_dim",
-    "decoder_mlp": "decoder_ffn_dim",
-    "max_positions": "max_position_embeddings",
-}
-_ACTIVATIONS = ("gelu", "gelu_new", "relu")
+@dataclass(frozen=True)
+class BartConfig(_Shared):
+    """The defaults are those of bart-base."""
+
+    vocab: int = 50265
+    width: int = 768
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    decoder_start: int = 2
+    encoder_heads: int = 12
+    decoder_heads: int = 12
+    encoder_mlp: int = 3072
+    decoder_mlp: int = 3072
+    max_positions: int = 1024
+    activation: str = "gelu"
+    scale_embedding: bool = False
+
+    family: ClassVar = "bart"
+    sizes: ClassVar = {
+        "vocab": "vocab_size",
+        "width": "d_model",
+        "encoder_layers": "encoder_layers",
+        "decoder_layers": "decoder_layers",
+        "encoder_heads": "encoder_attention_heads",
+        "decoder_heads": "decoder_attention_heads",
+        "encoder_mlp": "encoder_ffn_dim",
+        "decoder_mlp": "decoder_ffn_dim",
+        "max_positions": "max_position_embeddings",
+    }
+
+    @property
+    def usual_source(self) -> int:
+        """Where a source is cut unless the user says otherwise."""
+        return self.max_positions
+
+    @classmethod
+    def read(cls, published: dict[str, Any], name: str) -> "BartConfig":
+        if not published.get("tie_word_embeddings", True):
+            raise InputError(f"{name} has an untied output layer, which is not supported. {_CURE}")
+        return cls(
+            **_sizes(cls.sizes, published, name),
+            activation=_activation(published.get("activation_function", "gelu"), name),
+            scale_embedding=published.get("scale_embedding", False),
+            decoder_start=published.get("decoder_start_token_id", cls.decoder_start),
+        )
+
+    def published(self) -> dict[str, Any]:
+        return {
+            "architectures": ["BartForConditionalGeneration"],
+            "activation_function": self.activation,
+            "scale_embedding": self.scale_embedding,
+        }
 
 
-def from_published(published: dict[str, Any], name: str) -> BartConfig:
-    """Reads a `config.json`, and refuses whatever `Bart` would compute wrongly."""
-    cure = "Choose a BART checkpoint such as facebook/bart-base."
-    if (kind := published.get("model_type")) != "bart":
-        raise InputError(f"{name} is a model of type {kind!r}, and only BART is supported. {cure}")
-    if missing := [key for key in _SIZES.values() if not isinstance(published.get(key), int)]:
-        raise InputError(f"{name}: config.json gives no {missing[0]}. {cure}")
-    if (activation := published.get("activation_function", "gelu")) not in _ACTIVATIONS:
-        raise InputError(f"{name} uses the unsupported activation {activation!r}. {cure}")
-    if not published.get("tie_word_embeddings", True):
-        raise InputError(f"{name} has an untied output layer, which is not supported. {cure}")
-    start = published.get("decoder_start_token_id")
-    return BartConfig(
-        **{ours: published[theirs] for ours, theirs in _SIZES.items()},
-        activation=activation,
-        scale_embedding=published.get("scale_embedding", False),
-        decoder_start=BartConfig.decoder_start if start is None else start,
-    )
+@dataclass(frozen=True)
+class T5Config(_Shared):
+    """The defaults are those of t5-small."""
+
+    vocab: int = 32128
+    width: int = 512
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    decoder_start: int = 0
+    heads: int = 8
+    head_dim: int = 64
+    mlp: int = 2048
+    buckets: int = 32
+    max_distance: int = 128
+    usual_source: int = 512
+    activation: str = "relu"
+    gated: bool = False
+    tied: bool = True  # Whether the embedding, scaled down, is also the output layer.
+    epsilon: float = 1e-6
+
+    family: ClassVar = "t5"
+    max_positions: ClassVar = 4096  # Our limit, for memory's sake. Relative positions have none.
+    sizes: ClassVar = {
+        "vocab": "vocab_size",
+        "width": "d_model",
+        "encoder_layers": "num_layers",
+        "decoder_layers": "num_decoder_layers",
+        "heads": "num_heads",
+        "head_dim": "d_kv",
+        "mlp": "d_ff",
+        "buckets": "relative_attention_num_buckets",
+        "max_distance": "relative_attention_max_distance",
+        "usual_source": "n_positions",
+    }
+
+    @classmethod
+    def read(cls, published: dict[str, Any], name: str) -> "T5Config":
+        optional = {cls.sizes[key]: getattr(cls, key) for key in ("buckets", "max_distance")}
+        optional |= {"num_decoder_layers": published.get("num_layers"), "n_positions": 512}
+        kind = published.get("feed_forward_proj", "relu")
+        activation = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
+        return cls(
+            **_sizes(cls.sizes, optional | published, name),
+            activation=_activation(published.get("dense_act_fn", activation), name),
+            gated=kind.startswith("gated-"),
+            # transformers 5 saves every T5 as tied, and tells the two kinds apart by the scale.
+            tied=published.get("scale_decoder_outputs", published.get("tie_word_embeddings", True)),
+            epsilon=published.get("layer_norm_epsilon", cls.epsilon),
+            decoder_start=published.get("decoder_start_token_id", cls.decoder_start),
+        )
+
+    def published(self) -> dict[str, Any]:
+        is_v1_1 = self.gated and self.activation == "gelu_new"
+        kind = "gated-gelu" if is_v1_1 else "gated-" * self.gated + self.activation
+        return {
+            "architectures": ["T5ForConditionalGeneration"],
+            "feed_forward_proj": kind,
+            "dense_act_fn": self.activation,
+            "tie_word_embeddings": self.tied,
+            "layer_norm_epsilon": self.epsilon,
+        }
+
+
+Architecture = BartConfig | T5Config
+_FAMILIES: dict[Any, type[Architecture]] = {"bart": BartConfig, "t5": T5Config}
+
+
+def from_published(published: dict[str, Any], name: str) -> Architecture:
+    """Reads a `config.json`, and refuses whatever our models would compute wrongly."""
+    if (kind := published.get("model_type")) not in list(_FAMILIES):
+        raise InputError(
+            f"{name} is a model of type {kind!r}, and only BART and T5 are supported. {_CURE}"
+        )
+    return _FAMILIES[kind].read({k: v for k, v in published.items() if v is not None}, name)
+
+
+def to_published(architecture: Architecture) -> dict[str, Any]:
+    return {
+        "model_type": architecture.family,
+        "is_encoder_decoder": True,
+        "decoder_start_token_id": architecture.decoder_start,
+        **{theirs: getattr(architecture, ours) for ours, theirs in architecture.sizes.items()},
+        **architecture.published(),
+    }
+
+
+def to_stored(architecture: Architecture) -> dict[str, Any]:
+    return {"family": architecture.family, **asdict(architecture)}
+
+
+def from_stored(stored: dict[str, Any]) -> Architecture:
+    """A run that names no family is a BART."""
+    fields = dict(stored)
+    return _FAMILIES[fields.pop("family", "bart")](**fields)
+
+
+def _sizes(names: dict[str, str], published: dict[str, Any], name: str) -> dict[str, Any]:
+    if missing := [key for key in names.values() if not isinstance(published.get(key), int)]:
+        raise InputError(f"{name}: config.json gives no {missing[0]}. {_CURE}")
+    return {ours: published[theirs] for ours, theirs in names.items()}
+
+
+def _activation(activation: str, name: str) -> str:
+    if activation not in _ACTIVATIONS:
+        raise InputError(f"{name} uses the unsupported activation {activation!r}. {_CURE}")
+    return activation

@@ -8,13 +8,15 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from factsum_jax.models.blockwise import BLOCK, MASKED, attend_blockwise
+from factsum_jax.models.blockwise import BLOCK, MASKED, attend_blockwise, tile_distances
 from factsum_jax.models.dropout import dropout
 from factsum_jax.models.layers import Dense, States
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.products import product
 
 Heads = Float[Array, "batch heads length head_dim"]
+# Added to the scores. It has the shape of what `distances` gives, with an axis of heads.
+Bias = Float[Array, "... heads queries keys"] | None
 
 
 class Tokens(NamedTuple):
@@ -31,47 +33,92 @@ class Memory(NamedTuple):
     keys: Heads
     values: Heads
 
+    def scores(self, queries: Heads, mode: Mode) -> Float[Array, "batch heads queries keys"]:
+        return product("bhqd,bhkd->bhqk", queries, self.keys, mode.dtype)
+
+    def stored(self, mode: Mode) -> "Stored":
+        return Stored(self.keys.mT.astype(mode.dtype), self.values.astype(mode.dtype))
+
+
+class Stored(NamedTuple):
+    """A memory laid out to be read at every step of decoding, by only a few queries."""
+
+    keys: Float[Array, "batch heads head_dim length"]
+    values: Heads
+
+    def scores(self, queries: Heads, mode: Mode) -> Float[Array, "batch heads queries keys"]:
+        return product("bhqd,bhdk->bhqk", queries, self.keys, mode.dtype)
+
 
 def attend(
-    queries: Heads, memory: Memory, visible: Bool[Array, "batch queries keys"], mode: Mode
+    queries: Heads,
+    memory: Memory | Stored,
+    visible: Bool[Array, "batch queries keys"],
+    mode: Mode,
+    bias: Bias = None,
 ) -> Heads:
     """The plain form, which holds every score at once."""
-    scores = product("bhqd,bhkd->bhqk", queries, memory.keys, mode.dtype)
+    scores = memory.scores(queries, mode)
+    scores = scores if bias is None else scores + bias
     weights = jax.nn.softmax(jnp.where(visible[:, None], scores, MASKED))
     weights = dropout(weights, mode.seeds, mode.attention_dropout)
     return product("bhqk,bhkd->bhqd", weights, memory.values, mode.dtype)
 
 
+def distances(length: int, mode: Mode, causal: bool = False) -> Int[Array, "... queries keys"]:
+    """From each query to each key of its own row, in the form that attention will take.
+
+    An example is in one piece, so these are the same wherever in a packed row it lies.
+    """
+    if _in_blocks(length, mode, causal):
+        return tile_distances(length)
+    return jnp.arange(length) - jnp.arange(length)[:, None]
+
+
+def _in_blocks(queries: int, mode: Mode, causal: bool) -> bool:
+    return mode.blockwise and not causal and queries > BLOCK
+
+
 class Attention(nnx.Module):
-    def __init__(self, width: int, heads: int, rngs: nnx.Rngs) -> None:
-        self.query = Dense(width, width, ("embed", "heads"), rngs)
-        self.key = Dense(width, width, ("embed", "heads"), rngs)
-        self.value = Dense(width, width, ("embed", "heads"), rngs)
-        self.out = Dense(width, width, ("heads", "embed"), rngs)
+    def __init__(
+        self, width: int, heads: int, head_dim: int, rngs: nnx.Rngs, *, bare: bool = False
+    ) -> None:
+        """T5's is `bare`: it has no biases, and does not scale its scores."""
+        inner = heads * head_dim
+        self.query = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare)
+        self.key = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare)
+        self.value = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare)
+        self.out = Dense(inner, width, ("heads", "embed"), rngs, bias=not bare)
         self.heads = heads
-        self.scale = (width // heads) ** -0.5
+        self.scale = 1.0 if bare else head_dim**-0.5
 
     def __call__(
         self,
         x: States,
         segments: Int[Array, "batch queries"],
-        memory: Memory,
+        memory: Memory | Stored,
         memory_segments: Int[Array, "batch keys"],
         mode: Mode,
+        bias: Bias = None,
         causal: bool = False,
     ) -> States:
         """Each position attends to the memory of its own segment."""
-        if mode.blockwise and not causal and segments.shape[1] > BLOCK:
+        if isinstance(memory, Memory) and _in_blocks(segments.shape[1], mode, causal):
             queries = self._queries(x, mode)
-            mixed = attend_blockwise(queries, *memory, segments, memory_segments, mode)
+            mixed = attend_blockwise(queries, *memory, segments, memory_segments, mode, bias)
             return self._join(mixed, mode)
         visible = segments[:, :, None] == memory_segments[:, None, :]
-        return self.masked(x, memory, jnp.tril(visible) if causal else visible, mode)
+        return self.masked(x, memory, jnp.tril(visible) if causal else visible, mode, bias)
 
     def masked(
-        self, x: States, memory: Memory, visible: Bool[Array, "batch queries keys"], mode: Mode
+        self,
+        x: States,
+        memory: Memory | Stored,
+        visible: Bool[Array, "batch queries keys"],
+        mode: Mode,
+        bias: Bias = None,
     ) -> States:
-        return self._join(attend(self._queries(x, mode), memory, visible, mode), mode)
+        return self._join(attend(self._queries(x, mode), memory, visible, mode, bias), mode)
 
     def remember(self, x: States, mode: Mode) -> Memory:
         return Memory(self._split(self.key(x, mode)), self._split(self.value(x, mode)))

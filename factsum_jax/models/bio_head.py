@@ -18,7 +18,7 @@ class BioHead(nnx.Module):
         for layer in self.hidden, self.out:
             layer.kernel[...] = nnx.initializers.lecun_normal()(rngs.params(), layer.kernel.shape)
         # From even odds, the first updates would bend the whole encoder just to say "outside".
-        self.out.bias[...] = jnp.log(jnp.array(_PRIOR))
+        self.out.bias = nnx.Param(jnp.log(jnp.array(_PRIOR)), logical_axes=("tags",))
 
     def __call__(self, encoded: States, mode: Mode) -> Float[Array, "batch source 3"]:
         return self.out(jnp.tanh(self.hidden(encoded, mode)), mode)

@@ -1,8 +1,9 @@
 """The decoder's key-value cache.
 
-Beams never move their keys and values. Each step appends one slot for every beam, and a mask says
-which slots lie on a beam's own path, so reordering beams reorders only that mask. An article's
-beams act as its queries, and share one copy of the source's keys and values.
+Beams never move their keys and values. Each step fills one free slot for every beam, and a mask
+says which slots lie on a beam's own path, so reordering beams reorders only that mask. A slot that
+lies on no path is free again. Beams share most of their past, so a row needs far fewer slots than
+beams times length.
 """
 
 from typing import NamedTuple
@@ -12,34 +13,60 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
 
-from factsum_jax.models.attention import Memory
+from factsum_jax.models.attention import Stored
 
 
 class Cache(NamedTuple):
-    position: Int[Array, ""]  # Of the token that is being read.
     paths: Bool[Array, "batch beams slots"]
-    layers: tuple[Memory, ...]
+    positions: Int[Array, "batch slots"]  # Of the token that each slot holds.
+    layers: tuple[Stored, ...]
 
     @classmethod
-    def empty(cls, sources: tuple[Memory, ...], beams: int, length: int) -> "Cache":
-        batch, heads, _, head_dim = sources[0].keys.shape
-        zeros = jnp.zeros((batch, heads, length * beams, head_dim), sources[0].keys.dtype)
-        paths = jnp.zeros((batch, beams, length * beams), bool)
-        return cls(jnp.int32(-1), paths, tuple(Memory(zeros, zeros) for _ in sources))
+    def empty(cls, sources: tuple[Stored, ...], beams: int, slots: int) -> "Cache":
+        batch = len(sources[0].keys)
+        layers = jax.tree.map(jnp.zeros_like, tuple(resized(source, slots) for source in sources))
+        paths = jnp.zeros((batch, beams, slots), bool)
+        return cls(paths, jnp.zeros((batch, slots), jnp.int32), layers)
 
-    def advance(self, parents: Int[Array, "batch beams"]) -> "Cache":
-        """Moves on one position, where each beam continues the path of its parent."""
-        _, beams, slots = self.paths.shape
-        position = self.position + 1
-        own = jnp.arange(slots) == position * beams + jnp.arange(beams)[:, None]
-        paths = jnp.take_along_axis(self.paths, parents[..., None], axis=1) | own
-        return self._replace(position=position, paths=paths)
+    def with_slots(self, slots: int) -> "Cache":
+        layers = tuple(resized(layer, slots) for layer in self.layers)
+        return Cache(fitted(self.paths, 2, slots), fitted(self.positions, 1, slots), layers)
 
-    def write(self, layer: int, new: Memory) -> Memory:
+    def used(self) -> Int[Array, "batch"]:
+        return self.paths.any(1).sum(-1)
+
+    def only(self, rows: Bool[Array, "batch"]) -> "Cache":
+        """The other rows start again from nothing."""
+        return self._replace(paths=self.paths & rows[:, None, None])
+
+    def advance(
+        self, parents: Int[Array, "batch beams"]
+    ) -> tuple["Cache", Int[Array, "batch beams"], Int[Array, "batch"]]:
+        """Each beam continues its parent's path. Also gives its new slot, and the position."""
+        paths = jnp.take_along_axis(self.paths, parents[..., None], axis=1)
+        _, slots = jax.lax.top_k(1.0 - paths.any(1), parents.shape[1])
+        own = slots[..., None] == jnp.arange(paths.shape[-1])
+        position = paths[:, 0].sum(-1)
+        positions = jnp.where(own.any(1), position[:, None], self.positions)
+        return Cache(paths | own, positions, self.layers), slots, position
+
+    def write(self, layer: int, slots: Int[Array, "batch beams"], new: Stored) -> Stored:
         """A layer's memory, with this position's slots filled."""
-        slot = self.position * self.paths.shape[1]
-        return jax.tree.map(
-            lambda old, x: jax.lax.dynamic_update_slice_in_dim(old, x.astype(old.dtype), slot, 2),
-            self.layers[layer],
-            new,
-        )
+
+        def row(old: Stored, at: Int[Array, "beams"], new: Stored) -> Stored:
+            return Stored(
+                old.keys.at[:, :, at].set(new.keys, unique_indices=True),
+                old.values.at[:, at].set(new.values, unique_indices=True),
+            )
+
+        return jax.vmap(row)(self.layers[layer], slots, new)
+
+
+def resized(memory: Stored, length: int) -> Stored:
+    return Stored(fitted(memory.keys, 3, length), fitted(memory.values, 2, length))
+
+
+def fitted(x: Array, axis: int, length: int) -> Array:
+    """Cut to `length`, or filled up with zeros."""
+    padding = [(0, (length - size) * (at == axis), 0) for at, size in enumerate(x.shape)]
+    return jax.lax.pad(x, jnp.zeros((), x.dtype), padding)

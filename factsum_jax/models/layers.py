@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 
 from factsum_jax.models.dropout import dropout
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.products import product
+from factsum_jax.models.products import product, turned_product
 
 States = Float[Array, "batch length embed"]
 
@@ -30,25 +30,32 @@ _initial = nnx.initializers.normal(0.02)
 
 
 class Dense(nnx.Module):
-    def __init__(self, inputs: int, outputs: int, axes: tuple[str, str], rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, axes: tuple[str, str], rngs: nnx.Rngs, bias: bool = True
+    ) -> None:
         self.kernel = nnx.Param(_initial(rngs.params(), (inputs, outputs)), logical_axes=axes)
-        self.bias = nnx.Param(jnp.zeros(outputs), logical_axes=axes[1:])
+        self.bias = nnx.Param(jnp.zeros(outputs), logical_axes=axes[1:]) if bias else None
 
     def __call__(
         self, x: Float[Array, "batch length inputs"], mode: Mode
     ) -> Float[Array, "batch length outputs"]:
-        return product("bli,io->blo", x, self.kernel[...], mode.dtype) + self.bias[...]
+        if mode.turned:
+            y = turned_product(self.kernel[...], x, mode.dtype)
+        else:
+            y = product("bli,io->blo", x, self.kernel[...], mode.dtype)
+        return y if self.bias is None else y + self.bias[...]
 
 
 class Embedding(nnx.Module):
-    def __init__(self, count: int, width: int, axis: str, rngs: nnx.Rngs) -> None:
-        table = _initial(rngs.params(), (count, width))
-        self.table = nnx.Param(table, logical_axes=(axis, "embed"))
+    def __init__(self, count: int, width: int, axes: tuple[str, str], rngs: nnx.Rngs) -> None:
+        self.table = nnx.Param(_initial(rngs.params(), (count, width)), logical_axes=axes)
 
     def __call__(self, ids: Int[Array, "batch length"]) -> States:
-        return jnp.take(self.table[...], ids, axis=0, mode="clip")
+        return jnp.take(self.table[...], ids, axis=0, mode="clip").astype(jnp.float32)
 
     def logits(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
+        if mode.turned:
+            return turned_product(self.table[...], x, mode.dtype)
         return product("ble,ve->blv", x, self.table[...], mode.dtype)
 
 
@@ -63,12 +70,34 @@ class LayerNorm(nnx.Module):
         return centred * jax.lax.rsqrt(variance + 1e-5) * self.scale[...] + self.bias[...]
 
 
+class RmsNorm(nnx.Module):
+    def __init__(self, width: int, epsilon: float) -> None:
+        self.scale = nnx.Param(jnp.ones(width), logical_axes=("embed",))
+        self.epsilon = epsilon
+
+    def __call__(self, x: States) -> States:
+        power = jnp.square(x).mean(-1, keepdims=True)
+        return x * jax.lax.rsqrt(power + self.epsilon) * self.scale[...]
+
+
 class FeedForward(nnx.Module):
-    def __init__(self, width: int, hidden: int, activation: str, rngs: nnx.Rngs) -> None:
-        self.up = Dense(width, hidden, ("embed", "mlp"), rngs)
-        self.down = Dense(hidden, width, ("mlp", "embed"), rngs)
+    def __init__(
+        self,
+        width: int,
+        hidden: int,
+        activation: str,
+        rngs: nnx.Rngs,
+        *,
+        bias: bool = True,
+        gated: bool = False,
+    ) -> None:
+        self.up = Dense(width, hidden, ("embed", "mlp"), rngs, bias)
+        self.linear = Dense(width, hidden, ("embed", "mlp"), rngs, bias) if gated else None
+        self.down = Dense(hidden, width, ("mlp", "embed"), rngs, bias)
         self.activation = activation
 
     def __call__(self, x: States, mode: Mode) -> States:
         hidden = ACTIVATIONS[self.activation](self.up(x, mode))
+        if self.linear is not None:
+            hidden *= self.linear(x, mode)
         return self.down(dropout(hidden, mode.seeds, mode.activation_dropout), mode)

@@ -34,6 +34,16 @@ def raw_product(equation: str, left: Array, right: Array, dtype: DTypeLike) -> A
     )
 
 
+def turned_product(weights: Array, x: Array, dtype: DTypeLike) -> Array:
+    """`x @ weights.T`, with the weights as the first operand.
+
+    A CPU copies the second operand into a layout of its own at every call. With as few rows as a
+    decoding step has, copying the weights would take twice as long as the product.
+    """
+    y = raw_product("oi,ni->on", weights, x.reshape(-1, x.shape[-1]), dtype)
+    return jax.lax.optimization_barrier(y).T.reshape(*x.shape[:-1], -1)  # Or XLA swaps them back.
+
+
 @partial(jax.custom_vjp, nondiff_argnums=(0, 3))
 def product(equation: str, left: Array, right: Array, dtype: DTypeLike) -> Array:
     """`raw_product`, with gradients that are also computed in `dtype`.

@@ -1,7 +1,7 @@
 """Finds a published model's files, in a folder or on the Hugging Face hub. Imports no JAX."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,10 @@ from tqdm import tqdm
 
 from factsum_jax.errors import InputError, first_line
 from factsum_jax.files import read_json, sha256
-from factsum_jax.models.architecture import BartConfig, from_published
+from factsum_jax.models.architecture import Architecture, BartConfig, from_published
 from factsum_jax.models.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.progress import bar_options
+from factsum_jax.settings.schema import DataConfig
 
 # A name for a small BART with random weights, and the model whose tokenizer it borrows.
 TINY, _TINY_TOKENIZER = "tiny", "facebook/bart-base"
@@ -32,6 +33,8 @@ _SMALL_FILES = [
     "tokenizer.json",
     "vocab.json",
     "merges.txt",
+    "spiece.model",
+    "factsum.json",
 ]
 # In order of preference. `pytorch_model.bin` is a pickle, which can run code, and is never read.
 _WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors", "flax_model.msgpack"]
@@ -41,7 +44,7 @@ _WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors", "flax_model.msgpack
 class Published:
     name: str
     folder: Path
-    architecture: BartConfig
+    architecture: Architecture
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -54,15 +57,27 @@ class Published:
         content = " ".join(map(sha256, [self.folder / "config.json", *self.weight_files()]))
         return f"a folder with the hash {hashlib.sha256(content.encode()).hexdigest()[:16]}"
 
-    def source_limit(self, wanted: int | None) -> int:
-        """Where sources are cut: by default at the paper's 1,024 tokens, if the model can."""
-        most = self.architecture.max_positions
-        if wanted is not None and wanted > most:
-            raise InputError(
-                f"data.max_source_length is {wanted}, but {self.name} reads at most {most} tokens. "
-                "Lower it."
-            )
-        return wanted or min(most, 1024)
+    def settled(self, data: DataConfig) -> DataConfig:
+        """With the model's own prefix and cut, 1,024 tokens at most, unless it has others."""
+        cut = data.max_source_length or min(self.architecture.usual_source, 1024)
+        prefix = self.prefix() if data.prefix is None else data.prefix
+        check_source(self.architecture, self.tokenizer, cut, prefix, self.name)
+        # "" stays only where it overrides something, so that equal preparations compare equal.
+        return replace(
+            data, max_source_length=cut, prefix=prefix if prefix or self.prefix() else None
+        )
+
+    def prefix(self) -> str:
+        """What tells the model its task. bart-large-cnn's, a lone space, tells it nothing."""
+        prefix = self.generation_settings().get("prefix", "")
+        return prefix if isinstance(prefix, str) and prefix.strip() else ""
+
+    def generation_settings(self) -> dict[str, Any]:
+        """From `generation_config.json`, then the summarisation task, then `config.json`."""
+        config = self.settings("config.json")
+        task = (config.get("task_specific_params") or {}).get("summarization") or {}
+        sources = config, task, self.settings("generation_config.json")
+        return {name: value for s in sources for name, value in s.items() if value is not None}
 
     def settings(self, file: str) -> dict[str, Any]:
         path = self.folder / file
@@ -82,6 +97,20 @@ class Published:
         )
 
 
+def check_source(
+    architecture: Architecture, tokenizer: Tokenizer, cut: int, prefix: str, name: str
+) -> None:
+    if cut > architecture.max_positions:
+        raise InputError(
+            f"max_source_length is {cut}, but {name} reads at most {architecture.max_positions} "
+            "tokens. Lower it."
+        )
+    if len(tokenizer.encode_source("", cut, prefix).ids) >= cut:
+        raise InputError(
+            f"The prefix leaves none of a source's {cut} tokens for the document. Shorten it."
+        )
+
+
 def find_model(name: str) -> Published:
     """Fetches all but the weights, and checks that the model is one that we can run."""
     if name == TINY:
@@ -90,11 +119,13 @@ def find_model(name: str) -> Published:
     if (folder / "run.json").is_file():
         raise InputError(
             f"{name} is a factsum run, not a published model. To train it further, repeat its "
-            "command with more steps."
+            "command with more steps, or name a folder that `factsum export` made of it."
         )
     if not (folder / "config.json").is_file():
         raise InputError(f"{name} has no config.json. Name a model's folder, or its hub name.")
     model = Published(name, folder, from_published(read_json(folder / "config.json"), name))
+    if (model.tokenizer.bos is None) == isinstance(model.architecture, BartConfig):
+        raise InputError(f"{name} has another family's tokenizer. Put its own beside it.")
     # bart-large-cnn lacks only the last token, <mask>, which text never encodes to.
     if model.tokenizer.separator - 1 > model.architecture.vocab:
         raise InputError(

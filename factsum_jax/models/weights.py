@@ -1,6 +1,5 @@
-"""Imports published BART weights, from safetensors or a Flax msgpack, under our names."""
+"""Published weights, from safetensors or a Flax msgpack, under our names, and back again."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,81 +10,85 @@ import safetensors
 from flax import nnx, serialization, traverse_util
 
 from factsum_jax.errors import InputError
-from factsum_jax.models.architecture import BartConfig
+from factsum_jax.models.architecture import Architecture, BartConfig
 from factsum_jax.models.bart import Bart
 from factsum_jax.models.bio_head import BioHead
+from factsum_jax.models.encoder_decoder import EncoderDecoder
+from factsum_jax.models.names import published_name
+from factsum_jax.models.t5 import T5
 
-# Ours to transformers', part by part.
-_PARTS = {
-    "embedding": "shared",
-    "positions": "embed_positions",
-    "norm": "layernorm_embedding",
-    "attention": "self_attn",
-    "attention_norm": "self_attn_layer_norm",
-    "cross": "encoder_attn",
-    "cross_norm": "encoder_attn_layer_norm",
-    "query": "q_proj",
-    "key": "k_proj",
-    "value": "v_proj",
-    "out": "out_proj",
-    "up": "fc1",
-    "down": "fc2",
-    "mlp_norm": "final_layer_norm",
-    "table": "weight",
-    "kernel": "weight",
-    "scale": "weight",
-    "logit_bias": "final_logits_bias",
-}
+_BY_TOKEN = ("embedding", "head", "logit_bias")
 # A tied table is saved under any one of its names.
-_TIED = re.compile(r"((en|de)coder\.embed_tokens|lm_head)\.weight")
+_TIED = ("shared", "encoder.embed_tokens", "decoder.embed_tokens", "lm_head")
 
 
-def published_name(path: Sequence[object]) -> str:
-    return ".".join(_PARTS.get(str(part), str(part)) for part in path if part != "mlp")
+def build(config: Architecture, rngs: nnx.Rngs) -> EncoderDecoder:
+    return Bart(config, rngs) if isinstance(config, BartConfig) else T5(config, rngs)
 
 
-def abstract_model(config: BartConfig) -> tuple[nnx.GraphDef, nnx.State]:
+def abstract_model(config: Architecture) -> tuple[nnx.GraphDef, nnx.State]:
     """The model's graph and the shapes of its parameters, with no memory behind them."""
-    return nnx.split(nnx.eval_shape(lambda: Bart(config, nnx.Rngs(0))))
+    return nnx.split(nnx.eval_shape(lambda: build(config, nnx.Rngs(0))))
 
 
-def initial_params(config: BartConfig, files: Sequence[Path], seed: int, rows: int) -> nnx.State:
-    """The weights in `files`, whose vocabulary has `rows` entries. What is new is random."""
+def initial_params(config: Architecture, files: Sequence[Path], seed: int, rows: int) -> nnx.State:
+    """The weights in `files`, whose vocabulary has `rows` entries. What is new is random.
+
+    Those from files are still NumPy's, so that they are copied only once, to where they are used.
+    """
     if not files:
-        return jax.jit(lambda key: nnx.state(Bart(config, nnx.Rngs(key))))(jax.random.key(seed))
-    tensors = {
-        "shared.weight" if _TIED.fullmatch(name) else name: tensor
-        for file in files
-        for name, tensor in _read(file)
-    }
+        return jax.jit(lambda key: nnx.state(build(config, nnx.Rngs(key))))(jax.random.key(seed))
+    tensors = {name: tensor for file in files for name, tensor in _read(file)}
+    if tied := [tensors[f"{name}.weight"] for name in _TIED if f"{name}.weight" in tensors]:
+        tensors = {"shared.weight": tied[0], "lm_head.weight": tied[0]} | tensors
     tensors["final_logits_bias"] = tensors.get("final_logits_bias", np.zeros(rows)).ravel()
     params = abstract_model(config)[1]
     if config.bio_head:
         params["bio_head"] = nnx.state(BioHead(config.width, nnx.Rngs(seed)))
     for path, param in nnx.to_flat_state(params):
         if path[0] != "bio_head":
-            by_token = path[0] in ("embedding", "logit_bias")
-            shape = (rows, *param.shape[1:]) if by_token else param.shape
-            tensor = _take(tensors, path, shape, files[0].parent)
-            if by_token:
-                # JAENS's separator starts as `</s>`, which also ends one text and starts the next.
-                # From the average token, a short run never learns to write it.
-                new = tensor[[config.decoder_start] * (config.vocab - rows)]
-                padding = np.zeros((config.padded_vocab - config.vocab, *shape[1:]), np.float32)
-                tensor = np.concatenate([tensor, new, padding])
-            param.set_value(jnp.array(tensor))
+            shape = (rows, *param.shape[1:]) if path[0] in _BY_TOKEN else param.shape
+            name = published_name(config, path)
+            tensor = _take(tensors, name, path[-1] == "kernel", shape, files[0].parent)
+            if shape != param.shape:
+                padding = np.zeros((config.padded_vocab - rows, *shape[1:]), np.float32)
+                tensor = np.concatenate([tensor, padding])
+            param.set_value(tensor)
     return params
 
 
+def start_separator(params: nnx.State, first_new: int, separator: int, eos: int) -> None:
+    """JAENS's separator starts as `</s>`, which also ends a text, and so does any id below it that
+    is new. From the average token, a short run never learns to write it."""
+    for path, param in nnx.to_flat_state(params):
+        if path[0] in _BY_TOKEN:
+            table = jnp.asarray(param.get_value())
+            param.set_value(table.at[min(first_new, separator) : separator + 1].set(table[eos]))
+
+
+def published_tensors(config: Architecture, params: nnx.State) -> dict[str, np.ndarray]:
+    """As transformers saves them: without the BIO head, or the rows that pad the vocabulary."""
+    tensors, prefix = {}, "model." if isinstance(config, BartConfig) else ""
+    for path, param in nnx.to_flat_state(params):
+        name, tensor = published_name(config, path), np.asarray(param.get_value())
+        tensor = tensor[: config.vocab] if path[0] in _BY_TOKEN else tensor
+        if path[0] == "logit_bias":
+            tensors[name] = tensor[None]
+        elif path[0] != "bio_head":
+            tensors[prefix + name] = np.ascontiguousarray(
+                tensor.T if path[-1] == "kernel" else tensor
+            )
+    return tensors
+
+
 def _take(
-    tensors: dict[str, np.ndarray], path: Sequence[object], shape: tuple[int, ...], folder: Path
+    tensors: dict[str, np.ndarray], name: str, turn: bool, shape: tuple[int, ...], folder: Path
 ) -> np.ndarray:
-    name = published_name(path)
     cure = "Use the weights that were saved with this config.json."
     if name not in tensors:
         raise InputError(f"The weights in {folder} have no {name}. {cure}")
     tensor = tensors.pop(name).astype(np.float32, copy=False)
-    tensor = tensor.T if path[-1] == "kernel" else tensor
+    tensor = tensor.T if turn else tensor
     if tensor.shape != shape:
         raise InputError(f"In {folder}, {name} has the shape {tensor.shape}, not {shape}. {cure}")
     return tensor

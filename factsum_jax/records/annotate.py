@@ -9,7 +9,7 @@ from factsum_jax.corpus.examples import Pair
 from factsum_jax.corpus.recipe import load_recipe
 from factsum_jax.entities.bio import UNLABELLED, bio_labels
 from factsum_jax.entities.filtering import Reference, filter_reference, read_references
-from factsum_jax.entities.jaens import JOINER, entity_list
+from factsum_jax.entities.jaens import JOINER, MAX_LIST, entity_list
 from factsum_jax.entities.matching import load_matcher
 from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.entities.support import Verdict
@@ -17,8 +17,6 @@ from factsum_jax.models.tokenizer import Encoded, Tokenizer, load_tokenizer
 from factsum_jax.records.record import Record, Target
 from factsum_jax.records.tally import Tally
 from factsum_jax.settings.schema import DataConfig
-
-MAX_LIST = 128  # Tokens in a JAENS list.
 
 
 @dataclass(frozen=True)
@@ -56,8 +54,9 @@ class Annotator:
         return load_tokenizer(self.tokenizer_folder)
 
     def _source(self, document: str) -> Encoded:
-        assert self.settings.max_source_length is not None
-        return self._tokenizer.encode_source(document, self.settings.max_source_length)
+        cut, prefix = self.settings.max_source_length, self.settings.prefix or ""
+        assert cut is not None
+        return self._tokenizer.encode_source(document, cut, prefix)
 
     def _target(
         self, document: str, source: Encoded, text: str, verdicts: Sequence[Verdict]
@@ -72,7 +71,7 @@ class Annotator:
             seen += inside
             if not inside:
                 losses["entities_lost_to_cut" if found else "entities_without_mention"] += repeats
-        tags = [UNLABELLED, *bio_labels(seen, source.spans), UNLABELLED]
+        tags = [*[UNLABELLED] * source.lead, *bio_labels(seen, source.spans), UNLABELLED]
 
         items = entity_list(verdict.names for verdict in verdicts)
         entities = self._tokenizer.encode(JOINER.join(items), MAX_LIST)
@@ -87,4 +86,4 @@ class Annotator:
 
 def _end(source: Encoded, document: str) -> int:
     """Where the part of the document that the model sees ends."""
-    return source.spans[-1][1] if source.cut else len(document)
+    return max((end for _, end in source.spans), default=0) if source.cut else len(document)

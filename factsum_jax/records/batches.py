@@ -32,7 +32,7 @@ class Examples:
     filtered: bool
     max_source: int
     start: int  # The decoder's first input.
-    bos: int
+    opening: Sequence[int]  # BART's <s>. T5 has none.
     eos: int
     separator: int | None  # None without JAENS.
 
@@ -49,7 +49,8 @@ class Examples:
     def lengths(self) -> Lengths:
         source = np.minimum(self.records.index["source"][self.numbers], self.max_source)
         listed = 0 if self.separator is None else self.targets["entities"] + 1
-        return np.stack([source, self.targets["summary"] + listed + 2], axis=1).astype(np.int32)
+        target = len(self.opening) + listed + self.targets["summary"] + 1
+        return np.stack([source, target], axis=1).astype(np.int32)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -62,9 +63,8 @@ class Examples:
             body = join_target(target.entities, self.separator, body)
         source = [*record.source[:-1][: self.max_source - 1], record.source[-1]]
         tags = [*cut_labels(target.tags[:-1], self.max_source - 1), target.tags[-1]]
-        return Example(
-            source, tags, [self.bos, *body, self.eos], 1 + len(body) - len(target.summary)
-        )
+        labels = [*self.opening, *body, self.eos]
+        return Example(source, tags, labels, len(labels) - len(target.summary) - 1)
 
     def read(self, plan: Plan) -> list[list[Example]]:
         return [[self[position] for position in row] for row in plan]

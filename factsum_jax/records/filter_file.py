@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -41,7 +40,7 @@ def filter_file(
     data, tokenizer = settings.data, None
     if data.filter_within_cut:
         model = find_model(settings.model)
-        data = replace(data, max_source_length=model.source_limit(data.max_source_length))
+        data = model.settled(data)
         tokenizer = model.folder
     recipe, skipped, tally = load_recipe(data.recipe), Counter[str](), Tally()
     load_matcher(data.matcher)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -118,7 +118,7 @@ def check_corpus(
     data = config.data
     load_matcher(data.matcher)
     model = find_model(config.model)
-    data = replace(data, max_source_length=model.source_limit(data.max_source_length))
+    data = model.settled(data)
     rows = survey(files, load_recipe(data.recipe), data.holdout_fraction, data.holdout_seed)
     outline = {
         "format": FORMAT,

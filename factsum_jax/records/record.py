@@ -18,7 +18,7 @@ class Target(NamedTuple):
 class Record(NamedTuple):
     """Training records leave out the id and all text."""
 
-    source: Sequence[int]  # From <s> to </s>.
+    source: Sequence[int]  # With its special tokens and the task's prefix.
     unfiltered: Target
     filtered: Target | None  # None if the filter drops the pair.
     id: str | int | None = None

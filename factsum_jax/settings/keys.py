@@ -61,12 +61,15 @@ def _checked(field: Field, key: str, given: Any) -> Any:
         return InputError(f"The setting {key} is {given!r}. Make it {wanted}.")
 
     options = get_args(field.type)
-    if get_origin(field.type) is Literal:
-        if given not in options:
-            raise wrong(f"one of: {', '.join(options)}")
-        return given
-    kind: Any = options[0] if options else field.type
     value = _parsed(given) if isinstance(given, str) else given
+    if get_origin(field.type) is Literal:
+        for choice in given, value:
+            if choice in options:
+                return options[options.index(choice)]
+        raise wrong(f"one of: {', '.join(str(o).lower() for o in options if o is not None)}")
+    kind: Any = options[0] if options else field.type
+    if isinstance(given, str) and field.metadata.get("verbatim"):
+        return given
     if value is None and type(None) in options:
         return None
     if kind is str and isinstance(given, str | PathLike) and fspath(given):

@@ -16,6 +16,7 @@ class DataConfig:
     recipe: str | None = None
     ner: str = "en_core_web_sm"
     matcher: str = "paper"
+    prefix: str | None = field(default=None, metadata={"verbatim": True})
     max_source_length: int | None = _setting(None, 8)
     max_summary_length: int = _setting(256, 1)
     filter_within_cut: bool = False
@@ -61,15 +62,19 @@ class EvaluationConfig:
 
 @dataclass(frozen=True)
 class DecodingConfig:
-    """Lengths count as in transformers: the start token, `<s>` and `</s>` are among them."""
+    """Lengths count as in transformers: the start token, BART's `<s>` and `</s>` are among them."""
 
     beams: int | None = _setting(None, 1, 65)
     min_length: int | None = _setting(None, 0)
     max_length: int | None = _setting(None, 4)
     length_penalty: float | None = _setting(None, -10, 10)
     no_repeat_ngram: int | None = _setting(None, 0)
+    early_stopping: Literal[True, False, "never", None] = None
+    forced_first: int | None = _setting(None, -1)  # A token's id, or -1 to force none.
+    forced_last: int | None = _setting(None, -1)
     entity_budget: int | None = _setting(None, 0)
     batch_size: int | None = _setting(None, 1)
+    guard: bool | None = None
 
 
 @dataclass(frozen=True)

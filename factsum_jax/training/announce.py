@@ -4,7 +4,7 @@ import jax
 from tqdm import tqdm
 
 from factsum_jax.machine import product_rate
-from factsum_jax.models.architecture import BartConfig
+from factsum_jax.models.architecture import Architecture, T5Config
 from factsum_jax.progress import log
 from factsum_jax.records.batches import Examples
 from factsum_jax.records.packing import batches_per_epoch
@@ -43,10 +43,17 @@ def announce(trainer: Trainer, examples: Examples, done: int) -> None:
         )
 
 
-def training_flops(model: BartConfig, source: float, target: float) -> float:
+def training_flops(model: Architecture, source: float, target: float) -> float:
     """Of the products with weights, forward and backward, for so many positions."""
-    square = model.width**2
-    encoder = model.encoder_layers * (4 * square + 2 * model.width * model.encoder_mlp)
-    decoder = model.decoder_layers * (6 * square + 2 * model.width * model.decoder_mlp)
+    if isinstance(model, T5Config):
+        square = model.width * model.heads * model.head_dim
+        encoder_mlp = decoder_mlp = (2 + model.gated) * model.width * model.mlp
+    else:
+        square = model.width**2
+        encoder_mlp, decoder_mlp = (
+            2 * model.width * size for size in (model.encoder_mlp, model.decoder_mlp)
+        )
+    encoder = model.encoder_layers * (4 * square + encoder_mlp)
+    decoder = model.decoder_layers * (6 * square + decoder_mlp)
     cross = model.decoder_layers * 2 * square
     return 6 * (source * (encoder + cross) + target * (decoder + model.vocab * model.width))

@@ -75,19 +75,18 @@ def choose_schedule(config: Config, lengths: Lengths) -> Config:
     return fill(config, chosen)
 
 
-def choose_decoding(config: Config, targets: np.ndarray, max_positions: int) -> Config:
-    """Limits that nearly every training summary is within."""
+def choose_decoding(config: Config, targets: np.ndarray, max_positions: int, lead: int) -> Config:
+    """Limits that nearly every training summary is within. `lead` tokens come before it."""
     shortest, longest = np.percentile(targets["summary"], [1, 99])
     budget = int(np.ceil(np.percentile(targets["entities"], 99)))
     given = config.decoding
     listed = (given.entity_budget or budget) + 1 if config.jaens else 0
-    # The start token and <s> come before the summary, and </s> after it.
     max_length = min(
-        max(math.ceil(1.2 * longest) + 3, given.min_length or 0, 4), max_positions - listed
+        max(lead + math.ceil(1.2 * longest) + 1, given.min_length or 0, 4), max_positions - listed
     )
     chosen = {
         "decoding.beams": 4,
-        "decoding.min_length": min(int(shortest) + 2, given.max_length or max_length),
+        "decoding.min_length": min(lead + int(shortest), given.max_length or max_length),
         "decoding.max_length": max_length,
         "decoding.length_penalty": 1.0,
         "decoding.no_repeat_ngram": 3,

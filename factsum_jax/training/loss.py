@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from factsum_jax.models.bart import Bart
+from factsum_jax.models.encoder_decoder import EncoderDecoder
 from factsum_jax.models.mode import Mode
 from factsum_jax.training.batch import Batch
 
@@ -40,7 +40,7 @@ def cross_entropy(
     return jax.nn.logsumexp(logits, axis=-1) - (wanted * logits).sum(-1)
 
 
-def losses(model: Bart, batch: Batch, mode: Mode, smoothing: float) -> Losses:
+def losses(model: EncoderDecoder, batch: Batch, mode: Mode, smoothing: float) -> Losses:
     logits, encoded = model(batch.source, batch.target, mode)
     tokens = cross_entropy(logits, batch.labels, model.config.vocab, smoothing)
     bio = jnp.zeros(batch.tags.shape)

@@ -7,7 +7,7 @@ from typing import Any
 
 from factsum_jax.errors import InputError
 from factsum_jax.files import read_json, read_versioned, staged, write_json
-from factsum_jax.models.architecture import BartConfig
+from factsum_jax.models.architecture import Architecture, from_stored, to_stored
 from factsum_jax.models.tokenizer import Tokenizer
 from factsum_jax.settings.keys import differences, flatten, updated
 from factsum_jax.settings.schema import Config
@@ -75,8 +75,8 @@ class RunFolder:
     def config(self) -> Config:
         return updated(Config(), read_json(self.path / "config.json"))
 
-    def architecture(self) -> BartConfig:
-        return BartConfig(**self.description()["architecture"])
+    def architecture(self) -> Architecture:
+        return from_stored(self.description()["architecture"])
 
     def check(self, config: Config, inputs: dict[str, Any]) -> None:
         """Refuses a folder that holds anything but this run, or a start that saved nothing."""
@@ -109,7 +109,7 @@ class RunFolder:
         requested: Config,
         resolved: Config,
         inputs: dict[str, Any],
-        architecture: BartConfig,
+        architecture: Architecture,
         tokenizer: Tokenizer,
     ) -> None:
         """Writes all that `generate` needs besides the weights."""
@@ -117,7 +117,7 @@ class RunFolder:
         description = {
             "format": FORMAT,
             "version": VERSION,
-            "architecture": asdict(architecture),
+            "architecture": to_stored(architecture),
             "inputs": inputs,
             "requested": first_request,
         }

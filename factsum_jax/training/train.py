@@ -12,7 +12,7 @@ from factsum_jax.errors import InputError
 from factsum_jax.files import AnyPath, locked
 from factsum_jax.machine import tune_process
 from factsum_jax.models.published import Published, find_model
-from factsum_jax.models.weights import initial_params
+from factsum_jax.models.weights import initial_params, start_separator
 from factsum_jax.progress import log
 from factsum_jax.records.batches import Examples
 from factsum_jax.records.manifest import Prepared, open_prepared, training_identity
@@ -55,7 +55,8 @@ def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> 
 
     config = choose_batch(fill(config, folder.kept_choices()), examples.lengths)
     config = choose_schedule(config, examples.lengths)
-    config = choose_decoding(config, examples.targets, model.architecture.max_positions)
+    lead = 1 + len(model.tokenizer.opening)
+    config = choose_decoding(config, examples.targets, model.architecture.max_positions, lead)
     content = prepared.manifest["splits"]["validation"]["content"]
     sample = Sample(held_out, content, config.evaluation.examples or len(held_out))
     vocab = max(model.architecture.vocab, (examples.separator or 0) + 1)
@@ -66,6 +67,8 @@ def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> 
     params, rows = None, model.architecture.vocab
     if not done:
         params = initial_params(architecture, model.weight_files(), config.seed, rows)
+        if config.jaens and model.weight_files():
+            start_separator(params, rows, model.tokenizer.separator, model.tokenizer.eos)
 
     with locked(folder.path):
         folder.describe(requested, config, identity, architecture, model.tokenizer)
@@ -148,7 +151,7 @@ def _examples(prepared: Prepared, split: str, config: Config, model: Published) 
         filtered,
         config.data.max_source_length or positions,
         model.architecture.decoder_start,
-        tokenizer.bos,
+        tokenizer.opening,
         tokenizer.eos,
         tokenizer.separator if config.jaens else None,
     )

@@ -9,7 +9,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from factsum_jax.machine import compiler_options, mode_for
-from factsum_jax.models.architecture import BartConfig
+from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.weights import abstract_model
 from factsum_jax.records.batches import Example, collate
 from factsum_jax.records.packing import widened
@@ -21,7 +21,7 @@ from factsum_jax.training.step import TrainState, Update, dropout_seeds, train_s
 
 
 class Trainer:
-    def __init__(self, config: Config, architecture: BartConfig, mesh: Mesh) -> None:
+    def __init__(self, config: Config, architecture: Architecture, mesh: Mesh) -> None:
         """`config` has every automatic value chosen."""
         self.config, self.architecture, self.mesh = config, architecture, mesh
         self.graph, self._abstract_params = abstract_model(architecture)

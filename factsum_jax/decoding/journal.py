@@ -1,0 +1,64 @@
+"""The rows that a generation job has finished, kept beside its output until that is whole."""
+
+import glob
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from factsum_jax.files import held, json_line
+from factsum_jax.progress import log
+
+_KEY, _VERSION = "_progress", 1
+
+
+class Journal:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.rows, self.counts = file, 0, Counter[str]()
+        end = 0
+        for _, counts in self._entries():
+            self.rows, end = self.rows + 1, file.tell()
+            self.counts.update(counts)
+        file.truncate(end)
+
+    def add(self, row: dict[str, Any], counts: list[str]) -> None:
+        """`counts` names the job's counts that this row adds to."""
+        line = json_line(row | {_KEY: {"version": _VERSION, "counts": counts}})
+        self._file.write(line.encode(errors="backslashreplace"))
+        self._file.flush()
+        self.rows += 1
+        self.counts.update(counts)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (row for row, _ in self._entries())
+
+    def _entries(self) -> Iterator[tuple[dict[str, Any], list[str]]]:
+        """Up to a line that a kill left unfinished."""
+        self._file.seek(0)
+        for line in self._file:
+            try:
+                row = json.loads(line)
+                progress = row.pop(_KEY)
+            except (ValueError, KeyError, AttributeError, TypeError):
+                return
+            if not line.endswith(b"\n") or progress["version"] != _VERSION:
+                return
+            yield row, progress["counts"]
+
+
+@contextmanager
+def open_journal(out: Path, job: Any) -> Iterator[Journal]:
+    """`job` is all that decides the rows. A hash of it is in the name, so two jobs never mix."""
+    digest = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()[:12]
+    path = out.with_name(f"{out.name}.{digest}.partial")
+    pattern = f"{glob.escape(out.name)}.{'[0-9a-f]' * 12}.partial"
+    with held(out):
+        if not path.exists() and any(out.parent.glob(pattern)):
+            log.warning(f"An unfinished {out} had other rows, weights or settings. Starting anew.")
+        with path.open("a+b") as file:
+            yield Journal(file)
+        for finished in out.parent.glob(pattern):
+            finished.unlink()

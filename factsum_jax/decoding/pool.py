@@ -1,0 +1,166 @@
+"""Keeps a batch full: as soon as one article is finished, the next takes its row."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, cycle, islice
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jaxtyping import Bool
+
+from factsum_jax.decoding.engine import Engine, with_width
+from factsum_jax.decoding.rules import UNWRITTEN, Search, Steering
+from factsum_jax.machine import on_cpu
+from factsum_jax.models.attention import Tokens
+from factsum_jax.training.sharding import shard_rows
+
+# From a beam's tokens to those that may follow. Any id past the end of the mask may not.
+Constraint = Callable[[list[int]], Bool[np.ndarray, "tokens"]]
+
+_WIDTHS = 256  # The rows' sources are padded to a multiple of this: each compiles the whole step.
+_WINDOW = 8  # Batches that are sorted by length together, and so the most that output lags by.
+
+
+@dataclass
+class Task:
+    source: Sequence[int]  # An empty one gets no candidates.
+    given: Sequence[int] = ()  # Tokens that the output must begin with, after its lead.
+    constraint: Constraint | None = None
+    candidates: list[list[int]] = field(default_factory=list)  # Whole sequences, the best first.
+    done: bool = False
+
+    def review(self) -> None:
+        """Called with new candidates. If `done` stays false, the row is decoded again."""
+        self.done = True
+
+
+AnyTask = TypeVar("AnyTask", bound=Task)
+
+
+def decode(
+    engine: Engine, search: Search, tasks: Iterable[AnyTask], batch_size: int
+) -> Iterator[AnyTask]:
+    """Gives the tasks back, done, in their order. It reads only a few batches ahead."""
+    tasks = iter(tasks)
+    first = list(islice(tasks, batch_size))
+    # A small job gets a power of two, so that few sizes are compiled.
+    size = min(batch_size, 1 << max(len(first) - 1, 0).bit_length())
+    unreturned: deque[AnyTask] = deque()
+    waiting: deque[Task] = deque()
+    windows, pool = _windows(chain(first, tasks), size), _Pool(engine, search, size)
+    longest_first = cycle([True, False])  # In turn, so that lengths change slowly.
+    while True:
+        if not waiting and pool.has_room() and (window := next(windows, None)):
+            unreturned += window
+            for task in window:
+                task.done = not task.source
+            pending = [task for task in window if not task.done]
+            waiting += sorted(pending, key=lambda t: len(t.source), reverse=next(longest_first))
+        elif waiting and pool.has_room():
+            pool.admit(waiting)
+        elif unreturned:
+            pool.step()
+        else:
+            return
+        while unreturned and unreturned[0].done:
+            yield unreturned.popleft()
+
+
+def _windows(tasks: Iterator[AnyTask], batch_size: int) -> Iterator[list[AnyTask]]:
+    """The first are short, so that output starts soon."""
+    size = batch_size
+    while window := list(islice(tasks, size)):
+        yield window
+        size = min(2 * size, _WINDOW * batch_size)
+
+
+class _Pool:
+    def __init__(self, engine: Engine, search: Search, size: int) -> None:
+        self._engine, self._search, self._devices = engine, search, engine.mesh.size
+        self._per_device = math.ceil(size / self._devices)
+        # Articles that a device encodes at once. One keeps a CPU busy, and needs no padding.
+        self._group = 1 if on_cpu() else math.ceil(self._per_device / 4)
+        rows = self._devices * self._per_device
+        self._tasks: list[Task | None] = [None] * rows
+        self._fresh = np.zeros(rows, bool)
+        self._given = np.full((rows, search.room), UNWRITTEN, np.int32)
+        self._anything = shard_rows(np.ones((rows, search.beams, engine.vocab), bool), engine.mesh)
+        usual = _round_up(min(search.room, 160) + 16 * search.beams, 64)
+        self._slots = min(usual, search.room * search.beams)
+        self._sources, self._progress = engine.empty(search, rows, self._slots)
+
+    def has_room(self) -> bool:
+        """Whether enough rows are free for the encoder to run at least half full."""
+        return 2 * len(self._free()) >= self._devices * self._group
+
+    def admit(self, waiting: deque[Task]) -> None:
+        new = {seat: (row, waiting.popleft()) for seat, row in self._free().items() if waiting}
+        longest = max(len(task.source) for _, task in new.values())
+        shape = self._devices * self._group, _round_up(longest, 64 if on_cpu() else 128)
+        (ids, segments), places = (
+            np.zeros((2, *shape), np.int32),
+            np.full(shape[0], self._per_device),
+        )
+        for seat, (row, task) in new.items():
+            ids[seat, : len(task.source)], segments[seat, : len(task.source)] = task.source, 1
+            places[seat] = row % self._per_device
+            self._tasks[row], self._fresh[row], self._given[row] = task, True, UNWRITTEN
+            self._given[row, self._search.lead :][: len(task.given)] = task.given
+        width = _round_up(max(len(task.source) for task in self._tasks if task), _WIDTHS)
+        if width != self._sources.segments.shape[1]:
+            self._sources = with_width(self._sources, width)
+        positions = segments * np.arange(shape[1], dtype=np.int32)
+        source: Any = shard_rows((ids, segments, positions), self._engine.mesh)
+        self._sources = self._engine.admit(self._sources, Tokens(*source), places)
+
+    def step(self) -> None:
+        steering: Any = self._given, self._allowed()
+        self._progress, used = self._engine.step(
+            self._search, self._progress, self._sources, self._fresh, Steering(*steering)
+        )
+        state, cache = self._progress
+        searching, used = jax.device_get((state.searching, used))
+        self._fresh = np.zeros_like(self._fresh)
+        if used.max() + self._search.beams > self._slots:
+            self._slots = _round_up(self._slots * 3 // 2 + self._search.beams, 64)
+            self._progress = self._progress._replace(cache=cache.with_slots(self._slots))
+        ended = [(row, task) for row, task in enumerate(self._tasks) if task and not searching[row]]
+        tokens, scores = jax.tree.map(np.array, state.finished) if ended else ((), ())
+        for row, task in ended:
+            task.candidates = [_written(beam) for beam in tokens[row][scores[row] > -np.inf]]
+            task.review()
+            # If it goes again, its article is still there, and is not encoded twice.
+            self._tasks[row], self._fresh[row] = (None, False) if task.done else (task, True)
+
+    def _free(self) -> dict[int, int]:
+        """For each seat in the encoder's batch, a free row on the same device, if there is one."""
+        seats: dict[int, int] = {}
+        for device in range(self._devices):
+            rows = range(device * self._per_device, (device + 1) * self._per_device)
+            free = (row for row in rows if self._tasks[row] is None)
+            seats |= dict(enumerate(islice(free, self._group), device * self._group))
+        return seats
+
+    def _allowed(self) -> Any:
+        constraints = {r: t.constraint for r, t in enumerate(self._tasks) if t and t.constraint}
+        if not constraints:
+            return self._anything
+        allowed = np.ones(self._anything.shape, bool)
+        tokens = np.array(self._progress.search.live.tokens)
+        for row, constraint in constraints.items():
+            for beam, written in enumerate(tokens[row]):
+                mask = constraint([self._search.start] if self._fresh[row] else _written(written))
+                mask = mask[: allowed.shape[-1]]
+                allowed[row, beam, : len(mask)], allowed[row, beam, len(mask) :] = mask, False
+        return shard_rows(allowed, self._engine.mesh)
+
+
+def _written(tokens: np.ndarray) -> list[int]:
+    return tokens[tokens != UNWRITTEN].tolist()
+
+
+def _round_up(number: int, unit: int) -> int:
+    return -(-number // unit) * unit

@@ -1,0 +1,98 @@
+"""`Summarizer`: a model that is loaded once, and takes documents to summaries."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import Any, Literal, overload
+
+from factsum_jax.corpus.examples import MAX_DOCUMENT, as_entities
+from factsum_jax.corpus.row import check_text
+from factsum_jax.decoding.writer import Summary, Writer
+from factsum_jax.errors import InputError
+from factsum_jax.files import AnyPath
+from factsum_jax.progress import log
+
+Entities = str | Sequence[str] | None  # Names, in a list or between commas. None leaves it open.
+
+
+class Summarizer:
+    """Summarises with a run's folder, a model's folder or a hub name, as `factsum generate` does.
+
+    A setting that is None comes from the run's config, or from the model's own files.
+    """
+
+    def __init__(
+        self,
+        model: AnyPath,
+        *,
+        guard: bool | None = None,
+        ner: str | None = None,
+        beams: int | None = None,
+        min_length: int | None = None,
+        max_length: int | None = None,
+        length_penalty: float | None = None,
+        no_repeat_ngram: int | None = None,
+        early_stopping: bool | Literal["never"] | None = None,
+        forced_first: int | None = None,
+        forced_last: int | None = None,
+        entity_budget: int | None = None,
+        prefix: str | None = None,
+        max_source_length: int | None = None,
+        batch_size: int | None = None,
+        precision: str = "auto",
+    ) -> None:
+        self._writer = Writer(model, locals())
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The decoding settings that were settled on."""
+        return self._writer.settings
+
+    @overload
+    def __call__(self, documents: str, entities: Entities = None) -> str: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def __call__(
+        self, documents: Iterable[str], entities: Iterable[Entities] | None = None
+    ) -> list[str]: ...
+
+    def __call__(self, documents: Any, entities: Any = None) -> Any:
+        """A summary for a document, or a list of them for several."""
+        if isinstance(documents, str):
+            return self([documents], None if entities is None else [entities])[0]
+        summaries = list(self.stream(documents, entities))
+        if names := [name for summary in summaries for name in summary.unresolved]:
+            log.warning(f"The guard could not remove these unsupported names: {', '.join(names)}.")
+        if cut := sum(summary.source_cut for summary in summaries):
+            log.warning(f"{cut:,} document(s) were longer than the model reads, and were cut.")
+        return [summary.text for summary in summaries]
+
+    def stream(
+        self, documents: Iterable[str], entities: Iterable[Entities] | None = None
+    ) -> Iterator[Summary]:
+        """Each summary with its details, in order, reading only a few batches ahead.
+
+        For a JAENS model, `entities` may give each document the names that its summary is about.
+        """
+        for name, value in ("documents", documents), ("entities", entities):
+            if isinstance(value, str | bytes | dict | set):
+                raise InputError(f"{name} is not a list. Pass one, with an item for each document.")
+        writer = self._writer
+        rows = (
+            (
+                writer.recipe.clean_document(check_text(text, MAX_DOCUMENT, f"documents[{at}]")),
+                writer.given_list(as_entities(names, f"entities[{at}]"), f"entities[{at}]"),
+            )
+            for at, (text, names) in enumerate(_paired(documents, entities))
+        )
+        return writer.summarise(rows, has_lists=entities is not None)
+
+
+def _paired(documents: Iterable[str], lists: Iterable[Any] | None) -> Iterator[tuple[str, Any]]:
+    missing = object()
+    rest = repeat(None) if lists is None else iter(lists)
+    for document in documents:
+        if (listed := next(rest, missing)) is missing:
+            raise InputError("There are more documents than entity lists. Pass one for each.")
+        yield document, listed
+    if lists is not None and next(rest, missing) is not missing:
+        raise InputError("There are more entity lists than documents. Pass one for each.")

@@ -1,0 +1,143 @@
+"""From documents to summaries: a loaded model with its settings, its tokenizer and the guard."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import tee
+from os import fspath
+from typing import Any
+
+import jax
+
+from factsum_jax.corpus.recipe import load_recipe
+from factsum_jax.decoding.drafts import Draft, read_draft
+from factsum_jax.decoding.engine import Engine
+from factsum_jax.decoding.guard import Guard, GuardedTask
+from factsum_jax.decoding.loading import open_model
+from factsum_jax.decoding.pool import Task, decode
+from factsum_jax.decoding.rules import Search
+from factsum_jax.decoding.settings import NAMES, overridden
+from factsum_jax.entities.jaens import JOINER, MAX_LIST, entity_list
+from factsum_jax.entities.recogniser import load_recogniser
+from factsum_jax.errors import InputError
+from factsum_jax.files import AnyPath
+from factsum_jax.machine import mode_for, on_cpu, tune_process
+from factsum_jax.models.published import check_source
+from factsum_jax.models.weights import abstract_model
+from factsum_jax.settings.keys import updated
+from factsum_jax.settings.schema import Config, DecodingConfig
+from factsum_jax.training.sharding import data_mesh
+
+# The config key behind each of the flags that `generate` and `Summarizer` share.
+_FLAGS = {name: f"decoding.{name}" for name in asdict(DecodingConfig())}
+_FLAGS |= {name: f"data.{name}" for name in ("ner", "prefix", "max_source_length")}
+_FLAGS |= {"precision": "precision"}
+
+
+@dataclass(frozen=True)
+class Summary:
+    text: str
+    entities: list[str]  # What a JAENS model listed first.
+    blocked: list[str]  # Names that the guard kept out.
+    unresolved: list[str]  # Names that are in the text, though the guard found no support for them.
+    hit_length_limit: bool
+    source_cut: bool
+
+
+class Writer:
+    def __init__(self, model: AnyPath, arguments: Mapping[str, Any]) -> None:
+        """Of `arguments`, the flags count. One that is None leaves the model's own setting."""
+        given = {
+            key: arguments[flag] for flag, key in _FLAGS.items() if arguments.get(flag) is not None
+        }
+        flags = updated(Config(), given)
+        tune_process()
+        self.name, self.model = fspath(model), open_model(fspath(model))
+        architecture, tokenizer = self.model.architecture, self.model.tokenizer
+        config = updated(self.model.config, given)
+        self.search = overridden(self.model.search, flags.decoding, architecture)
+        self.recipe = load_recipe(config.data.recipe)
+        self._prefix = config.data.prefix or ""
+        self._cut = config.data.max_source_length or architecture.usual_source
+        check_source(architecture, tokenizer, self._cut, self._prefix, self.name)
+        self._guard = None
+        if config.decoding.guard:
+            self._guard = Guard(load_recogniser(config.data.ner), tokenizer, self.search.separator)
+        elif "data.ner" in given:
+            raise InputError("A recogniser is named, but only the guard uses one. Add --guard.")
+        automatic = "float32" if on_cpu() else "bfloat16"
+        self._precision = automatic if flags.precision == "auto" else flags.precision
+        # On a CPU, products reach full speed at about 32 beams in all.
+        usual = min(max(32 // self.search.beams, 4), 16) if on_cpu() else 32 * jax.device_count()
+        self._batch_size = config.decoding.batch_size or usual
+        graph, mode = abstract_model(architecture)[0], mode_for(self._precision)
+        self.engine = Engine(graph, self.model.read_params(), mode, data_mesh())
+
+    @property
+    def is_jaens(self) -> bool:
+        return self.search.separator is not None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        names = (*NAMES, "entity_budget") if self.is_jaens else NAMES
+        return {name: getattr(self.search, name) for name in names} | {
+            "prefix": self._prefix,
+            "max_source_length": self._cut,
+            "precision": self._precision,
+            "guard": self._guard is not None,
+        }
+
+    def identity(self) -> list[Any]:
+        """Equal only for two that write the same text."""
+        model = self.model
+        files = sorted((f.name, f.stat().st_size, f.stat().st_mtime) for f in model.weight_files())
+        parts = [
+            files,
+            repr(model.architecture),
+            model.tokenizer.identity,
+            model.config.data.recipe,
+        ]
+        recogniser = self._guard and self._guard.recogniser.identity
+        return [*parts, repr(self.search), self.settings, recogniser]
+
+    def given_list(self, names: Sequence[str] | None, what: str) -> list[int]:
+        """A user's entity list as training wrote one, and then the separator."""
+        if names is None:
+            return []
+        if not self.is_jaens:
+            raise InputError(f"{self.name} takes no entity lists: it was not trained with JAENS.")
+        text, tokenizer = JOINER.join(entity_list([name] for name in names)), self.model.tokenizer
+        if (encoded := tokenizer.encode(text, self._list_room)).cut:
+            raise InputError(f"{what} has over {self._list_room} tokens. List fewer names.")
+        return [*encoded.ids, tokenizer.separator]
+
+    def summarise(
+        self, rows: Iterable[tuple[str, list[int]]], has_lists: bool
+    ) -> Iterator[Summary]:
+        """From each cleaned document and its `given_list`, in order."""
+        search = replace(self.search, given_list=self._list_room) if has_lists else self.search
+        ahead, in_order = tee(self._task(search, *row) for row in rows)
+        done = decode(self.engine, search, (task for task, _ in ahead), self._batch_size)
+        for task, (_, is_cut) in zip(done, in_order, strict=True):
+            draft, blocked, unresolved = Draft(), [], []
+            if isinstance(task, GuardedTask):
+                draft, blocked, unresolved = task.best or draft, task.blocked, task.unresolved
+            elif task.candidates:
+                draft = read_draft(self.model.tokenizer, search, False, task.candidates[0])
+            yield Summary(
+                draft.text, [*draft.entities], blocked, unresolved, draft.hit_length_limit, is_cut
+            )
+
+    @property
+    def _list_room(self) -> int:
+        return min(MAX_LIST, self.model.architecture.max_positions - self.search.max_length - 1)
+
+    def _task(self, search: Search, document: str, given: list[int]) -> tuple[Task, bool]:
+        if not document.strip():
+            return Task([]), False
+        source = self.model.tokenizer.encode_source(document, self._cut, self._prefix)
+        if self._guard is None:
+            return Task(source.ids, given), source.cut
+        read = partial(read_draft, self.model.tokenizer, search, bool(given))
+        task = GuardedTask(source.ids, given, guard=self._guard, document=document, read=read)
+        return task, source.cut

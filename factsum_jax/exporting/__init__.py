@@ -1,0 +1,1 @@
+"""Private. Writing a run as a Hugging Face folder, with its card."""
