@@ -1,11 +1,10 @@
 """Beam search that gives what transformers gives. With one beam it is greedy search.
 
-It knows the model only as a function from tokens and a cache to logits. Each row keeps its own
-place, so one can start while the others are half way.
+It knows nothing of the model: it gives each beam's newest token and parent, and takes logits. Each
+row keeps its own place, so one can start while the others are half way.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,10 +21,9 @@ from factsum_jax.decoding.rules import (
     apply_rules,
     summary_length,
 )
+from factsum_jax.models.reductions import log_softmax, top_k
 
 PerBeam = Int[Array, "batch beams"]
-# From each beam's newest token, the beam that it continues, and the cache.
-NextLogits = Callable[[PerBeam, PerBeam, Any], tuple[Scores, Any]]
 
 
 class Beams(NamedTuple):
@@ -38,7 +36,7 @@ class Beams(NamedTuple):
 class State(NamedTuple):
     written: PerRow
     live: Beams  # Scored by log-probability.
-    parents: PerBeam
+    parents: PerBeam  # The beam of the step before that each continues.
     finished: Beams  # Scored with the length penalty.
     searching: Bool[Array, "batch"]
 
@@ -55,18 +53,18 @@ def restart(search: Search, state: State, rows: Bool[Array, "batch"]) -> State:
     return _where(rows, begin(search, rows), state)
 
 
-def advance(
-    next_logits: NextLogits, cache: Any, state: State, search: Search, steering: Steering
-) -> tuple[State, Any]:
+def newest(state: State) -> PerBeam:
+    return jnp.take_along_axis(state.live.tokens, state.written[:, None, None] - 1, -1)[..., 0]
+
+
+def advance(search: Search, state: State, logits: Scores, steering: Steering) -> State:
     """Writes one more token in each row that is still searching."""
     written, live, beams = state.written, state.live, search.beams
     at = written[:, None, None]
-    newest = jnp.take_along_axis(live.tokens, at - 1, -1)[..., 0]
-    logits, cache = next_logits(newest, state.parents, cache)
-    scores = apply_rules(search, steering, jax.nn.log_softmax(logits), live.tokens, written)
+    scores = apply_rules(search, steering, log_softmax(logits), live.tokens, written)
     # Twice the beams, so that enough go on even if every beam's best is to end.
     totals = (live.scores[..., None] + scores).reshape(len(written), -1)
-    scores, best = jax.lax.top_k(totals, 2 * beams)
+    scores, best = top_k(totals, 2 * beams)
     parents, token = jnp.divmod(best, logits.shape[-1])
     tokens = jnp.where(jnp.arange(search.room) == at, token[..., None], _pick(live.tokens, parents))
     length = summary_length(search, tokens, written + 1)
@@ -78,7 +76,7 @@ def advance(
     live, chosen = _best(Beams(tokens, jnp.where(ends, -jnp.inf, scores)), beams)
     searching = _may_improve(search, live, _pick(length, chosen), finished)
     advanced = State(written + 1, live, _pick(parents, chosen), finished, searching)
-    return _where(state.searching, advanced, state), cache
+    return _where(state.searching, advanced, state)
 
 
 def _penalised(search: Search, scores: Array, length: Array | int) -> Array:

@@ -1,13 +1,13 @@
-"""The compiled side of generation: a model on a mesh, and the arrays of the rows that it decodes.
+"""The compiled side of generation: a model on a mesh, as a function from tokens to logits.
 
-Every device works on its own rows, and they exchange nothing. The encoder is compiled one layer at
-a time, so a new source length costs a twelfth of the compilation, and sources need little padding.
+Every device works on its own rows, and they exchange nothing. One layer is compiled and serves for
+all the others, so a new shape costs about a second, and shapes can follow the work closely.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,119 +18,113 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Bool, Int
 
 from factsum_jax.decoding import beam_search
-from factsum_jax.decoding.rules import Search, Steering
+from factsum_jax.decoding.beam_search import PerBeam, State
+from factsum_jax.decoding.rows import Rows
+from factsum_jax.decoding.rules import Scores, Search, Steering
 from factsum_jax.machine import compiler_options
-from factsum_jax.models.attention import Attention, Stored, Tokens
-from factsum_jax.models.cache import Cache, fitted, resized
-from factsum_jax.models.encoder_decoder import EncoderDecoder
+from factsum_jax.models.attention import Attention, Bias, Stored, Tokens
+from factsum_jax.models.cache import Slots, fitted
+from factsum_jax.models.encoder_decoder import EncoderDecoder, step_layer
 from factsum_jax.models.layers import States
 from factsum_jax.models.mode import Mode
 from factsum_jax.training.sharding import replicated
 
-
-class Sources(NamedTuple):
-    """Each row's article, as the decoder's layers read it."""
-
-    layers: tuple[Stored, ...]
-    segments: Int[Array, "batch source"]
-
-
-class Progress(NamedTuple):
-    search: beam_search.State
-    cache: Cache
+Compiled = Callable[..., Any]
+_BY_ROW = PartitionSpec("data")
 
 
 class Engine:
     def __init__(self, graph: nnx.GraphDef, params: nnx.State, mode: Mode, mesh: Mesh) -> None:
         """Takes over `params`, so that the weights are never held twice."""
-        self.mesh, self._mode = mesh, replace(mode, turned=True)
         for path, param in nnx.to_flat_state(params):
             value = param.get_value().T if path[-1] == "kernel" else param.get_value()
-            is_matrix = path[-1] == "kernel" or path[0] in ("embedding", "head")
-            value = value.astype(mode.dtype, copy=False) if is_matrix else value
+            if path[-1] == "kernel" or path[0] in ("embedding", "head"):
+                value = value.astype(mode.dtype, copy=False)
             param.set_value(jax.device_put(value, replicated(mesh)))
-        self._model = model = nnx.merge(graph, params)
-        self.vocab: int = model.config.padded_vocab
-        mode = self._mode
-        (self._enter,) = self._compile(lambda m, source: m.enter_encoder(source, mode), [model])
-        self._layers = self._compile(lambda m, *args: m(*args, mode), model.encoder.layers)
-        (self._leave,) = self._compile(lambda m, x: m.leave(x, mode), [model.encoder])
-        crosses = [layer.cross for layer in model.decoder.layers]
-        self._readers = self._compile(partial(_read, mode), crosses, donate=True)
-        self._steps: dict[Search, Callable[..., Any]] = {}
+        model, mode = nnx.merge(graph, params), replace(mode, turned=True, blockwise=False)
+        self.mesh, self.vocab, decoder = mesh, model.config.padded_vocab, model.decoder.layers
 
-    def empty(self, search: Search, rows: int, slots: int) -> tuple[Sources, Progress]:
-        def arrays(model: EncoderDecoder, idle: Array) -> tuple[Sources, Progress]:
-            x = jnp.zeros((len(idle), 1, model.config.width))
-            like = jax.eval_shape(
-                lambda: model.decoder.layers[0].cross.remember(x, self._mode).stored(self._mode)
-            )
-            layers = (jax.tree.map(jnp.zeros_like, like),) * len(model.decoder.layers)
-            cache = Cache.empty(layers, search.beams, slots)
-            sources = Sources(layers, jnp.zeros((len(idle), 1), jnp.int32))
-            return sources, Progress(beam_search.begin(search, idle), cache)
+        bound = partial(_bound, mesh)
+        (self._enter,) = bound([model], lambda m, source: m.enter_encoder(source, mode))
+        self._encoder = bound(model.encoder.layers, lambda layer, *args: layer(*args, mode))
+        (self._leave,) = bound([model.encoder], lambda encoder, x: encoder.leave(x, mode))
+        self._readers = bound([layer.cross for layer in decoder], partial(_read, mode), True)
+        (self._enter_step,) = bound([model], partial(_enter_step, mode))
+        self._decoder = bound(decoder, partial(step_layer, mode=mode), True)
+        (self._logits,) = bound([model], lambda m, x: m.logits(x, mode))
+        x = jax.ShapeDtypeStruct((1, 1, model.config.width), jnp.float32)
+        self._memory = jax.eval_shape(lambda x: decoder[0].cross.remember(x, mode).stored(mode), x)
 
-        return self._compile(arrays, [self._model])[0](np.zeros(rows, bool))
+    def empty(self, search: Search, rows: int, slots: int) -> Rows:
+        heads, head_dim = self._memory.keys.shape[1:3]
+        sharding = jax.NamedSharding(self.mesh, _BY_ROW)
+        zeros = partial(jnp.zeros, dtype=self._memory.keys.dtype, device=sharding)
 
-    def admit(self, sources: Sources, new: Tokens, places: Int[np.ndarray, "new"]) -> Sources:
+        def layers(length: int) -> list[Stored]:
+            shapes = (rows, heads, head_dim, length), (rows, heads, length, head_dim)
+            return [Stored(*map(zeros, shapes)) for _ in self._decoder]
+
+        state, used = _compiled(self.mesh, _idle, search, slots)(np.zeros(rows, bool))
+        return Rows(state, used, layers(slots), layers(1), zeros((rows, 1), dtype=jnp.int32))
+
+    def admit(self, rows: Rows, new: Tokens, places: Int[np.ndarray, "new"]) -> None:
         """Encodes articles into rows of their own device. One placed past the end is dropped."""
         x, bias = self._enter(new)
-        for layer in self._layers:
+        for layer in self._encoder:
             x = layer(x, new.segments, bias)
         x = self._leave(x)
-        layers = zip(self._readers, sources.layers, strict=True)
-        return Sources(
-            tuple(read(memory, x, places) for read, memory in layers),
-            _place_segments(sources.segments, new.segments, places, self.mesh),
-        )
+        for index, read in enumerate(self._readers):
+            rows.sources[index] = read(rows.sources[index], x, places)
+        rows.segments = _compiled(self.mesh, _place)(rows.segments, new.segments, places)
+
+    def next_logits(self, rows: Rows, tokens: PerBeam, parents: PerBeam) -> Scores:
+        """Reads one more token on each beam, and adds it to the cache."""
+        rows.slots, x, bias = self._enter_step(rows.slots, tokens, parents)
+        for index, layer in enumerate(self._decoder):
+            x, rows.pasts[index] = layer(
+                rows.pasts[index], x, rows.slots, bias, rows.sources[index], rows.segments
+            )
+        return self._logits(x)
 
     def step(
-        self,
-        search: Search,
-        progress: Progress,
-        sources: Sources,
-        fresh: Bool[np.ndarray, "batch"],
-        steering: Steering,
-    ) -> tuple[Progress, Int[Array, "batch"]]:
-        """One token in each row, the `fresh` ones from the start. Also gives the slots in use."""
-        if search not in self._steps:
-            step = partial(_step, search, self._mode)
-            (self._steps[search],) = self._compile(step, [self._model], donate=True)
-        return self._steps[search](progress, sources, fresh, steering)
-
-    def _compile(
-        self, function: Callable[..., Any], modules: Any, donate: bool = False
-    ) -> list[Callable[..., Any]]:
-        """`function` bound to each of these like modules, with one compilation for them all."""
-        graph, structure = nnx.graphdef(modules[0]), jax.tree.structure(nnx.state(modules[0]))
-
-        def pure(weights: list[Array], *arrays: Any) -> Any:
-            def local(weights: list[Array], arrays: tuple) -> Any:
-                return function(nnx.merge(graph, jax.tree.unflatten(structure, weights)), *arrays)
-
-            return _on_each_device(local, self.mesh, (PartitionSpec(), _ROWS))(weights, arrays)
-
-        donated = (1,) if donate else ()
-        compiled = jax.jit(pure, donate_argnums=donated, compiler_options=compiler_options())
-        return [partial(compiled, jax.tree.leaves(nnx.state(module))) for module in modules]
+        self, search: Search, rows: Rows, fresh: Bool[np.ndarray, "batch"], steering: Steering
+    ) -> Bool[np.ndarray, "batch"]:
+        """Writes a token in each row, the `fresh` ones from the start. Says which rows go on."""
+        state, tokens = _compiled(self.mesh, _restart, search)(rows.search, fresh)
+        logits = self.next_logits(rows, tokens, state.parents)
+        advance = _compiled(self.mesh, _advance, search)
+        rows.search, rows.slots, used = advance(state, rows.slots, logits, steering)
+        searching, used = jax.device_get((rows.search.searching, used))
+        if (needed := used.max() + search.beams) > rows.slots.paths.shape[-1]:
+            rows.fit_cache(int(needed + 63) // 64 * 64)
+        return searching
 
 
-_ROWS = PartitionSpec("data")
+def _bound(
+    mesh: Mesh, modules: Sequence[Any], function: Compiled, donate: bool = False
+) -> list[Compiled]:
+    """`function` with each of some like modules as its first argument. `donate` is its second."""
+    graph, structure = nnx.graphdef(modules[0]), jax.tree.structure(nnx.state(modules[0]))
+
+    def local(weights: list[Array], first: Any, others: tuple) -> Any:
+        return function(nnx.merge(graph, jax.tree.unflatten(structure, weights)), first, *others)
+
+    shared = _jit(mesh, local, (PartitionSpec(), _BY_ROW, _BY_ROW), (1,) if donate else ())
+
+    def call(weights: list[Array], first: Any, *others: Any) -> Any:
+        return shared(weights, first, others)
+
+    return [partial(call, jax.tree.leaves(nnx.state(module))) for module in modules]
 
 
-def _on_each_device(function: Callable[..., Any], mesh: Mesh, specs: Any = _ROWS) -> Any:
-    return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=_ROWS, check_vma=False)
+@cache
+def _compiled(mesh: Mesh, function: Compiled, *constants: Any) -> Compiled:
+    return _jit(mesh, partial(function, *constants), _BY_ROW, ())
 
 
-def with_width(sources: Sources, width: int) -> Sources:
-    """Layer by layer, and `sources` is used up, so that they are never held twice."""
-    layers = []
-    for memory in sources.layers:
-        layers.append(jax.block_until_ready(resized(memory, width)))
-        for old, new in zip(memory, layers[-1], strict=True):
-            if old is not new:
-                old.delete()
-    return Sources(tuple(layers), fitted(sources.segments, 1, width))
+def _jit(mesh: Mesh, local: Compiled, specs: Any, donated: tuple[int, ...]) -> Compiled:
+    whole = jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=_BY_ROW, check_vma=False)
+    return jax.jit(whole, donate_argnums=donated, compiler_options=compiler_options())
 
 
 def _read(mode: Mode, cross: Attention, old: Stored, encoded: States, places: Array) -> Stored:
@@ -141,27 +135,29 @@ def _read(mode: Mode, cross: Attention, old: Stored, encoded: States, places: Ar
     )
 
 
-@partial(jax.jit, static_argnums=3)
-def _place_segments(old: Array, new: Array, places: Array, mesh: Mesh) -> Array:
-    def local(old: Array, new: Array, places: Array) -> Array:
-        return old.at[places].set(fitted(new, 1, old.shape[1]), mode="drop")
-
-    return _on_each_device(local, mesh)(old, new, places)
+def _place(old: Array, new: Array, places: Array) -> Array:
+    return old.at[places].set(fitted(new, 1, old.shape[1]), mode="drop")
 
 
-def _step(
-    search: Search,
-    mode: Mode,
-    model: EncoderDecoder,
-    progress: Progress,
-    sources: Sources,
-    fresh: Bool[Array, "batch"],
-    steering: Steering,
-) -> tuple[Progress, Int[Array, "batch"]]:
-    next_logits = partial(
-        model.step, sources=sources.layers, source_segments=sources.segments, mode=mode
-    )
-    state = beam_search.restart(search, progress.search, fresh)
-    state, cache = beam_search.advance(next_logits, progress.cache, state, search, steering)
-    cache = cache.only(state.searching)
-    return Progress(state, cache), cache.used()
+def _enter_step(
+    mode: Mode, model: EncoderDecoder, slots: Slots, tokens: PerBeam, parents: PerBeam
+) -> tuple[Slots, States, Bias]:
+    slots = slots.advance(parents)
+    return slots, *model.enter_step(tokens, slots, mode)
+
+
+def _idle(search: Search, slots: int, wanted: Bool[Array, "batch"]) -> tuple[State, Slots]:
+    return beam_search.begin(search, wanted), Slots.empty(len(wanted), search.beams, slots)
+
+
+def _restart(search: Search, state: State, fresh: Bool[Array, "batch"]) -> tuple[State, PerBeam]:
+    state = beam_search.restart(search, state, fresh)
+    return state, beam_search.newest(state)
+
+
+def _advance(
+    search: Search, state: State, slots: Slots, logits: Scores, steering: Steering
+) -> tuple[State, Slots, Int[Array, "batch"]]:
+    state = beam_search.advance(search, state, logits, steering)
+    slots = slots.only(state.searching)
+    return state, slots, slots.used()

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool
 
-from factsum_jax.decoding.engine import Engine, with_width
+from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.rules import UNWRITTEN, Search, Steering
 from factsum_jax.machine import on_cpu
 from factsum_jax.models.attention import Tokens
@@ -20,7 +20,9 @@ from factsum_jax.training.sharding import shard_rows
 # From a beam's tokens to those that may follow. Any id past the end of the mask may not.
 Constraint = Callable[[list[int]], Bool[np.ndarray, "tokens"]]
 
-_WIDTHS = 256  # The rows' sources are padded to a multiple of this: each compiles the whole step.
+# Sources are padded to a multiple of these, to be encoded and to be read by the decoder. Each new
+# length is compiled, which costs an accelerator more than padding does.
+_CPU_UNITS, _ACCELERATOR_UNITS = (64, 128), (128, 256)
 _WINDOW = 8  # Batches that are sorted by length together, and so the most that output lags by.
 
 
@@ -62,6 +64,8 @@ def decode(
         elif waiting and pool.has_room():
             pool.admit(waiting)
         elif unreturned:
+            if pool.has_room():  # Nothing is left to fill it with.
+                pool.shrink()
             pool.step()
         else:
             return
@@ -87,10 +91,11 @@ class _Pool:
         self._tasks: list[Task | None] = [None] * rows
         self._fresh = np.zeros(rows, bool)
         self._given = np.full((rows, search.room), UNWRITTEN, np.int32)
+        self._units = _CPU_UNITS if on_cpu() else _ACCELERATOR_UNITS
         self._anything = shard_rows(np.ones((rows, search.beams, engine.vocab), bool), engine.mesh)
-        usual = _round_up(min(search.room, 160) + 16 * search.beams, 64)
-        self._slots = min(usual, search.room * search.beams)
-        self._sources, self._progress = engine.empty(search, rows, self._slots)
+        # The cache grows if it must. Most summaries end well before their limit.
+        usual = _round_up(min(search.room, 96) + 16 * search.beams, 64)
+        self._rows = engine.empty(search, rows, min(usual, search.room * search.beams))
 
     def has_room(self) -> bool:
         """Whether enough rows are free for the encoder to run at least half full."""
@@ -99,7 +104,7 @@ class _Pool:
     def admit(self, waiting: deque[Task]) -> None:
         new = {seat: (row, waiting.popleft()) for seat, row in self._free().items() if waiting}
         longest = max(len(task.source) for _, task in new.values())
-        shape = self._devices * self._group, _round_up(longest, 64 if on_cpu() else 128)
+        shape = self._devices * self._group, _round_up(longest, self._units[0])
         (ids, segments), places = (
             np.zeros((2, *shape), np.int32),
             np.full(shape[0], self._per_device),
@@ -109,24 +114,26 @@ class _Pool:
             places[seat] = row % self._per_device
             self._tasks[row], self._fresh[row], self._given[row] = task, True, UNWRITTEN
             self._given[row, self._search.lead :][: len(task.given)] = task.given
-        width = _round_up(max(len(task.source) for task in self._tasks if task), _WIDTHS)
-        if width != self._sources.segments.shape[1]:
-            self._sources = with_width(self._sources, width)
+        self._fit_sources()
         positions = segments * np.arange(shape[1], dtype=np.int32)
         source: Any = shard_rows((ids, segments, positions), self._engine.mesh)
-        self._sources = self._engine.admit(self._sources, Tokens(*source), places)
+        self._engine.admit(self._rows, Tokens(*source), places)
+
+    def shrink(self) -> None:
+        """Drops idle rows, by halves. An accelerator would lose more in compiling than it saved."""
+        busy = [row for row, task in enumerate(self._tasks) if task]
+        if self._devices == 1 and on_cpu() and len(busy) <= (half := self._per_device // 2):
+            kept = np.array([*busy, *(r for r in range(2 * half) if r not in busy)][:half])
+            self._tasks, self._per_device = [self._tasks[row] for row in kept], half
+            self._fresh, self._given = self._fresh[kept], self._given[kept]
+            self._anything = self._anything[:half]
+            self._rows.keep(kept)
+            self._fit_sources()
 
     def step(self) -> None:
         steering: Any = self._given, self._allowed()
-        self._progress, used = self._engine.step(
-            self._search, self._progress, self._sources, self._fresh, Steering(*steering)
-        )
-        state, cache = self._progress
-        searching, used = jax.device_get((state.searching, used))
-        self._fresh = np.zeros_like(self._fresh)
-        if used.max() + self._search.beams > self._slots:
-            self._slots = _round_up(self._slots * 3 // 2 + self._search.beams, 64)
-            self._progress = self._progress._replace(cache=cache.with_slots(self._slots))
+        searching = self._engine.step(self._search, self._rows, self._fresh, Steering(*steering))
+        self._fresh, state = np.zeros_like(self._fresh), self._rows.search
         ended = [(row, task) for row, task in enumerate(self._tasks) if task and not searching[row]]
         tokens, scores = jax.tree.map(np.array, state.finished) if ended else ((), ())
         for row, task in ended:
@@ -134,6 +141,10 @@ class _Pool:
             task.review()
             # If it goes again, its article is still there, and is not encoded twice.
             self._tasks[row], self._fresh[row] = (None, False) if task.done else (task, True)
+
+    def _fit_sources(self) -> None:
+        longest = max(len(task.source) for task in self._tasks if task)
+        self._rows.fit_sources(_round_up(longest, self._units[1]))
 
     def _free(self) -> dict[int, int]:
         """For each seat in the encoder's batch, a free row on the same device, if there is one."""
@@ -149,7 +160,7 @@ class _Pool:
         if not constraints:
             return self._anything
         allowed = np.ones(self._anything.shape, bool)
-        tokens = np.array(self._progress.search.live.tokens)
+        tokens = np.array(self._rows.search.live.tokens)
         for row, constraint in constraints.items():
             for beam, written in enumerate(tokens[row]):
                 mask = constraint([self._search.start] if self._fresh[row] else _written(written))

@@ -1,22 +1,23 @@
 """Multi-head attention over packed rows, where segment ids say which positions belong together."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from factsum_jax.models.blockwise import BLOCK, MASKED, attend_blockwise, tile_distances
+from factsum_jax.models.blockwise import BLOCK, MASKED, attend_blockwise
 from factsum_jax.models.dropout import dropout
 from factsum_jax.models.layers import Dense, States
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.products import product
+from factsum_jax.models.reductions import row_max, row_sum
 
 Heads = Float[Array, "batch heads length head_dim"]
-# Added to the scores. It has the shape of what `distances` gives, with an axis of heads.
-Bias = Float[Array, "... heads queries keys"] | None
+Bias = Float[Array, "... heads queries keys"] | None  # Added to the scores.
+ByDistance = Callable[[Int[Array, "... distances"]], Float[Array, "... heads distances"] | None]
 
 
 class Tokens(NamedTuple):
@@ -60,19 +61,27 @@ def attend(
     """The plain form, which holds every score at once."""
     scores = memory.scores(queries, mode)
     scores = scores if bias is None else scores + bias
-    weights = jax.nn.softmax(jnp.where(visible[:, None], scores, MASKED))
-    weights = dropout(weights, mode.seeds, mode.attention_dropout)
-    return product("bhqk,bhkd->bhqd", weights, memory.values, mode.dtype)
+    scores = jnp.where(visible[:, None], scores, MASKED)
+    weights = jnp.exp(scores - row_max(scores))
+    kept = dropout(weights, mode.seeds, mode.attention_dropout)
+    return product("bhqk,bhkd->bhqd", kept, memory.values, mode.dtype) / row_sum(weights)
 
 
-def distances(length: int, mode: Mode, causal: bool = False) -> Int[Array, "... queries keys"]:
-    """From each query to each key of its own row, in the form that attention will take.
+def own_bias(by_distance: ByDistance, length: int, mode: Mode, causal: bool = False) -> Bias:
+    """For a row that attends to itself: whole, or in the tiles that blockwise attention takes.
 
-    An example is in one piece, so these are the same wherever in a packed row it lies.
+    An example is in one piece, so its distances are the same wherever in a packed row it lies.
     """
+    size, offsets = length, jnp.int32(0)
     if _in_blocks(length, mode, causal):
-        return tile_distances(length)
-    return jnp.arange(length) - jnp.arange(length)[:, None]
+        blocks = -(-length // BLOCK)
+        size, offsets = BLOCK, BLOCK * jnp.arange(1 - blocks, blocks)[:, None]
+    if (line := by_distance(offsets + jnp.arange(1 - size, size + 1))) is None:
+        return None
+    # Repeated, and cut into rows that are one shorter, the line moves on by one in each row.
+    # A look-up would do too, but its gradient is millions of additions to the same few cells.
+    repeated = jnp.tile(line, size)[..., size - 1 : -1]
+    return repeated.reshape(*line.shape[:-1], size, -1)[..., :size]
 
 
 def _in_blocks(queries: int, mode: Mode, causal: bool) -> bool:

@@ -4,8 +4,7 @@ A block of scores stays in the cache, and blocks in which no query and key share
 never computed, so a long packed row costs little more than its examples would alone.
 """
 
-from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -17,6 +16,7 @@ from jaxtyping import Float, Int
 from factsum_jax.models.dropout import Seeds, keep_scale
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.products import narrow, raw_product
+from factsum_jax.models.reductions import row_max, row_sum
 
 BLOCK = 128
 MASKED = -1e30  # Finite, so that a query which sees nothing gives no NaN.
@@ -56,12 +56,6 @@ class _Layout(NamedTuple):
         return tile * keep_scale(self.seeds, rate, heads, i * BLOCK + within, j * BLOCK + within)
 
 
-def tile_distances(length: int) -> Int[Array, "offsets block block"]:
-    """From query to key in each tile of a bias, for a row that attends to itself."""
-    blocks, within = -(-length // BLOCK), jnp.arange(BLOCK)
-    return BLOCK * jnp.arange(1 - blocks, blocks)[:, None, None] + within - within[:, None]
-
-
 def attend_blockwise(
     queries: Float[Array, "batch heads queries head_dim"],
     keys: Float[Array, "batch heads keys head_dim"],
@@ -83,11 +77,6 @@ def _cut(x: Array, axis: int) -> Array:
     """Into blocks along a new first axis. The last is filled up with zeros, which mean padding."""
     x = jnp.pad(x, [(0, -size % BLOCK * (i == axis)) for i, size in enumerate(x.shape)])
     return jnp.moveaxis(x.reshape(*x.shape[:axis], -1, BLOCK, *x.shape[axis + 1 :]), axis, 0)
-
-
-def _folded(combine: Callable[[Array, Array], Array], tile: _Tile) -> Array:
-    """The first steps of a reduction along rows, in a form that XLA vectorises."""
-    return reduce(combine, jnp.split(tile, 16, axis=-1))
 
 
 def _stored(x: Array, dtype: DTypeLike) -> Array:
@@ -115,12 +104,12 @@ def _forward(
             peak, total, mixed = running
             scores = raw_product("bhqd,bhkd->bhqk", query, keys[j].view(dtype), dtype)
             scores = layout.masked(scores, bias, i, j)
-            new_peak = jnp.maximum(peak, _folded(jnp.maximum, scores).max(-1, keepdims=True))
+            new_peak = jnp.maximum(peak, row_max(scores))
             weights, decay = jnp.exp(scores - new_peak), jnp.exp(peak - new_peak)
             kept = layout.drop(weights, i, j, rate)
             return (
                 new_peak,
-                total * decay + _folded(jnp.add, weights).sum(-1, keepdims=True),
+                total * decay + row_sum(weights),
                 mixed * decay + raw_product("bhqk,bhkd->bhqd", kept, values[j].view(dtype), dtype),
             )
 

@@ -16,50 +16,51 @@ from jaxtyping import Bool, Int
 from factsum_jax.models.attention import Stored
 
 
-class Cache(NamedTuple):
+class Slots(NamedTuple):
+    """How the cache is used, which is the same in every layer."""
+
     paths: Bool[Array, "batch beams slots"]
-    positions: Int[Array, "batch slots"]  # Of the token that each slot holds.
-    layers: tuple[Stored, ...]
+    positions: Int[Array, "batch slots"]  # Of the token that each holds.
+    newest: Int[Array, "batch beams"]  # Each beam's slot for the token that is being read.
+    position: Int[Array, "batch"]  # Of that token.
 
     @classmethod
-    def empty(cls, sources: tuple[Stored, ...], beams: int, slots: int) -> "Cache":
-        batch = len(sources[0].keys)
-        layers = jax.tree.map(jnp.zeros_like, tuple(resized(source, slots) for source in sources))
-        paths = jnp.zeros((batch, beams, slots), bool)
-        return cls(paths, jnp.zeros((batch, slots), jnp.int32), layers)
+    def empty(cls, batch: int, beams: int, count: int) -> "Slots":
+        numbers = (jnp.zeros(shape, jnp.int32) for shape in ((batch, count), (batch, beams), batch))
+        return cls(jnp.zeros((batch, beams, count), bool), *numbers)
 
-    def with_slots(self, slots: int) -> "Cache":
-        layers = tuple(resized(layer, slots) for layer in self.layers)
-        return Cache(fitted(self.paths, 2, slots), fitted(self.positions, 1, slots), layers)
+    def with_count(self, count: int) -> "Slots":
+        return self._replace(
+            paths=fitted(self.paths, 2, count), positions=fitted(self.positions, 1, count)
+        )
 
     def used(self) -> Int[Array, "batch"]:
         return self.paths.any(1).sum(-1)
 
-    def only(self, rows: Bool[Array, "batch"]) -> "Cache":
+    def only(self, rows: Bool[Array, "batch"]) -> "Slots":
         """The other rows start again from nothing."""
         return self._replace(paths=self.paths & rows[:, None, None])
 
-    def advance(
-        self, parents: Int[Array, "batch beams"]
-    ) -> tuple["Cache", Int[Array, "batch beams"], Int[Array, "batch"]]:
-        """Each beam continues its parent's path. Also gives its new slot, and the position."""
+    def advance(self, parents: Int[Array, "batch beams"]) -> "Slots":
+        """Moves on one position, where each beam continues the path of its parent."""
         paths = jnp.take_along_axis(self.paths, parents[..., None], axis=1)
-        _, slots = jax.lax.top_k(1.0 - paths.any(1), parents.shape[1])
-        own = slots[..., None] == jnp.arange(paths.shape[-1])
+        _, free = jax.lax.top_k(1.0 - paths.any(1), parents.shape[1])
+        own = free[..., None] == jnp.arange(paths.shape[-1])
         position = paths[:, 0].sum(-1)
         positions = jnp.where(own.any(1), position[:, None], self.positions)
-        return Cache(paths | own, positions, self.layers), slots, position
+        return Slots(paths | own, positions, free, position)
 
-    def write(self, layer: int, slots: Int[Array, "batch beams"], new: Stored) -> Stored:
-        """A layer's memory, with this position's slots filled."""
 
-        def row(old: Stored, at: Int[Array, "beams"], new: Stored) -> Stored:
-            return Stored(
-                old.keys.at[:, :, at].set(new.keys, unique_indices=True),
-                old.values.at[:, at].set(new.values, unique_indices=True),
-            )
+def write(past: Stored, slots: Slots, new: Stored) -> Stored:
+    """A layer's memory, with the newest slots filled."""
 
-        return jax.vmap(row)(self.layers[layer], slots, new)
+    def row(past: Stored, at: Int[Array, "beams"], new: Stored) -> Stored:
+        return Stored(
+            past.keys.at[:, :, at].set(new.keys, unique_indices=True),
+            past.values.at[:, at].set(new.values, unique_indices=True),
+        )
+
+    return jax.vmap(row)(past, slots.newest, new)
 
 
 def resized(memory: Stored, length: int) -> Stored:

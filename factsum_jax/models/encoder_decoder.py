@@ -8,10 +8,10 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.models.attention import Bias, Stored, Tokens, distances
+from factsum_jax.models.attention import Bias, Stored, Tokens, own_bias
 from factsum_jax.models.bio_head import BioHead
 from factsum_jax.models.blockwise import MASKED
-from factsum_jax.models.cache import Cache
+from factsum_jax.models.cache import Slots, write
 from factsum_jax.models.layers import Embedding, States
 from factsum_jax.models.mode import Mode
 
@@ -24,7 +24,8 @@ class Stack(nnx.Module):
     def enter(self, embedded: States, positions: Int[Array, "batch length"], mode: Mode) -> States:
         raise NotImplementedError
 
-    def bias(self, distances: Int[Array, "... queries keys"]) -> Bias:
+    def bias(self, distances: Int[Array, "... n"]) -> Float[Array, "... heads n"] | None:
+        """What attention adds to its score for a key that lies so far after the query."""
         return None
 
     def leave(self, x: States, mode: Mode) -> States:
@@ -52,7 +53,7 @@ class EncoderDecoder(nnx.Module):
         encoded, segments = self.encode(source, encoder_mode), target.segments
         first, *modes, last = decoder_mode.split(2 + len(self.decoder.layers))
         x = self.decoder.enter(self.embed(target.ids), target.positions, first)
-        bias = self.decoder.bias(distances(segments.shape[1], mode, causal=True))
+        bias = own_bias(self.decoder.bias, segments.shape[1], mode, causal=True)
         for layer, layer_mode in zip(self.decoder.layers, modes, strict=True):
             own, rest = layer_mode.split(2)
             seen = layer.before_attention(x)
@@ -60,7 +61,7 @@ class EncoderDecoder(nnx.Module):
             looked_back = layer.attention(seen, segments, past, segments, own, bias, causal=True)
             memory = layer.cross.remember(encoded, mode)
             x = layer(x, looked_back, segments, memory, source.segments, rest)
-        return self._logits(x, last), encoded
+        return self.logits(x, last), encoded
 
     def encode(self, source: Tokens, mode: Mode) -> States:
         first, *modes, last = mode.split(2 + len(self.encoder.layers))
@@ -71,34 +72,33 @@ class EncoderDecoder(nnx.Module):
 
     def enter_encoder(self, source: Tokens, mode: Mode) -> tuple[States, Bias]:
         x = self.encoder.enter(self.embed(source.ids), source.positions, mode)
-        return x, self.encoder.bias(distances(source.ids.shape[1], mode))
+        return x, own_bias(self.encoder.bias, source.ids.shape[1], mode)
 
-    def step(
-        self,
-        tokens: Int[Array, "batch beams"],
-        parents: Int[Array, "batch beams"],
-        cache: Cache,
-        sources: tuple[Stored, ...],
-        source_segments: Int[Array, "batch source"],
-        mode: Mode,
-    ) -> tuple[Float[Array, "batch beams vocab"], Cache]:
-        """Reads one more token on each beam, for rows that hold one article each.
+    def enter_step(
+        self, tokens: Int[Array, "batch beams"], slots: Slots, mode: Mode
+    ) -> tuple[States, Bias]:
+        """For one more token on each beam. `step_layer` and `logits` follow."""
+        x = self.decoder.enter(self.embed(tokens), slots.position[:, None], mode)
+        bias = self.decoder.bias(slots.positions - slots.position[:, None])
+        return x, None if bias is None else bias[:, :, None]
 
-        An article's beams act as its queries, and so share one copy of its keys and values.
-        """
-        cache, slots, position = cache.advance(parents)
-        segments = jnp.ones_like(tokens)
-        x = self.decoder.enter(self.embed(tokens), position[:, None] * segments, mode)
-        bias = self.decoder.bias((cache.positions - position[:, None])[:, None])
-        pasts = []
-        for index, layer in enumerate(self.decoder.layers):
-            seen = layer.before_attention(x)
-            new = layer.attention.remember(seen, mode).stored(mode)
-            pasts.append(cache.write(index, slots, new))
-            looked_back = layer.attention.masked(seen, pasts[-1], cache.paths, mode, bias)
-            x = layer(x, looked_back, segments, sources[index], source_segments, mode)
-        return self._logits(x, mode), cache._replace(layers=tuple(pasts))
-
-    def _logits(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
+    def logits(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
         real = jnp.arange(self.config.padded_vocab) < self.config.vocab
         return jnp.where(real, self.project(self.decoder.leave(x, mode), mode), MASKED)
+
+
+def step_layer(
+    layer: Any,
+    past: Stored,
+    x: Float[Array, "batch beams embed"],
+    slots: Slots,
+    bias: Bias,
+    source: Stored,
+    source_segments: Int[Array, "batch source"],
+    mode: Mode,
+) -> tuple[Float[Array, "batch beams embed"], Stored]:
+    """An article's beams act as its queries, and so share one copy of its keys and values."""
+    seen = layer.before_attention(x)
+    past = write(past, slots, layer.attention.remember(seen, mode).stored(mode))
+    looked_back = layer.attention.masked(seen, past, slots.paths, mode, bias)
+    return layer(x, looked_back, jnp.ones(x.shape[:2], int), source, source_segments, mode), past

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+_FEW = 128
+
 
 def narrow(x: Array, dtype: DTypeLike) -> Array:
     """`x.astype(dtype)`. A CPU rounds to bf16 much faster in integers, to the same bits."""
@@ -35,12 +37,15 @@ def raw_product(equation: str, left: Array, right: Array, dtype: DTypeLike) -> A
 
 
 def turned_product(weights: Array, x: Array, dtype: DTypeLike) -> Array:
-    """`x @ weights.T`, with the weights as the first operand.
+    """`x @ weights.T`, with the weights as the first operand if `x` has few rows.
 
-    A CPU copies the second operand into a layout of its own at every call. With as few rows as a
-    decoding step has, copying the weights would take twice as long as the product.
+    A CPU copies the second operand into a layout of its own at every call. In a step of decoding,
+    copying the weights would take twice as long as the product.
     """
-    y = raw_product("oi,ni->on", weights, x.reshape(-1, x.shape[-1]), dtype)
+    rows = x.reshape(-1, x.shape[-1])
+    if len(rows) > _FEW:
+        return raw_product("...i,oi->...o", x, weights, dtype)
+    y = raw_product("oi,ni->on", weights, rows, dtype)
     return jax.lax.optimization_barrier(y).T.reshape(*x.shape[:-1], -1)  # Or XLA swaps them back.
 
 

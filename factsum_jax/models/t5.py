@@ -6,7 +6,6 @@ Version 1.1 and Flan-T5 gate the feed-forward layers, and have an output layer o
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -95,12 +94,9 @@ class T5Stack(Stack):
     def enter(self, embedded: States, positions: Int[Array, "batch length"], mode: Mode) -> States:
         return dropout(embedded, mode.seeds, mode.dropout)
 
-    def bias(self, distances: Int[Array, "... queries keys"]) -> Bias:
-        table = self.relative.table[...]
-        buckets = bucket_of(distances, len(table), self.max_distance, self.causal)
-        # As a look-up, its gradient would be millions of additions to the same few cells.
-        chosen = jax.nn.one_hot(buckets, len(table))
-        return jnp.einsum("...qkb,bh->...hqk", chosen, table, precision="highest")
+    def bias(self, distances: Int[Array, "... n"]) -> Float[Array, "... heads n"]:
+        buckets = len(self.relative.table[...])
+        return self.relative(bucket_of(distances, buckets, self.max_distance, self.causal)).mT
 
     def leave(self, x: States, mode: Mode) -> States:
         return dropout(self.norm(x), mode.seeds, mode.dropout)
