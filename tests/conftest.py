@@ -38,6 +38,11 @@ def small_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def small_t5(tmp_path_factory):
+    return helpers.write_t5(tmp_path_factory.mktemp("small-t5"))
+
+
+@pytest.fixture(scope="session")
 def small_config(small_model):
     return {
         "model": str(small_model),

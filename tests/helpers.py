@@ -1,6 +1,8 @@
 """Files and models that several tests build."""
 
 import json
+import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +68,40 @@ def write_model(folder, vocab=600, weights=True, **changes):
     (folder / "config.json").write_text(json.dumps(config | changes))
     if weights:
         save_file(published_tensors(vocab), folder / "model.safetensors")
+    return folder
+
+
+def write_t5_tokenizer(folder):
+    """Every character of the sample, and its commonest words."""
+    text = " ".join(text for row in read_rows(SAMPLE["train"]) for text in row.values())
+    words = [f"▁{word}" for word, _ in Counter(re.findall(r"\w+", text)).most_common(400)]
+    pieces = ["<pad>", "</s>", "<unk>", "▁", *sorted(set(text) - {" "}), *words]
+    pieces += [f"<extra_id_{number}>" for number in reversed(range(100))]
+    model = tokenizers.models.Unigram([(piece, -1.0) for piece in pieces], 2)
+    tokenizers.Tokenizer(model).save(str(folder / "tokenizer.json"))
+
+
+def write_t5(folder, **changes):
+    """A small Flan-T5 with random weights. The parity tests hold the names to transformers'."""
+    import jax
+    from safetensors.numpy import save_file
+
+    from factsum_jax.models import weights
+    from factsum_jax.models.architecture import from_published
+
+    folder.mkdir(exist_ok=True)
+    write_t5_tokenizer(folder)
+    config = {"model_type": "t5", "vocab_size": 600, "d_model": 16, "d_kv": 12, "d_ff": 32}
+    config |= {"num_layers": 2, "num_heads": 2, "n_positions": 128}
+    config |= {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+    config |= {"task_specific_params": {"summarization": {"prefix": "sum up: "}}} | changes
+    (folder / "config.json").write_text(json.dumps(config))
+    architecture, random = from_published(config, "t5"), np.random.RandomState(0)
+    params = jax.tree.map(
+        lambda x: (0.2 * random.randn(*x.shape) + (x.ndim == 1)).astype(np.float32),
+        weights.abstract_model(architecture)[1],
+    )
+    save_file(weights.published_tensors(architecture, params), folder / "model.safetensors")
     return folder
 
 

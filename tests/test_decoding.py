@@ -1,26 +1,22 @@
 """Beam search and its rules, on a model that is only a table of logits."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 
 from factsum_jax import InputError
-from factsum_jax.decoding.beam_search import UNWRITTEN, beam_search
-from factsum_jax.decoding.loading import load_summariser
-from factsum_jax.decoding.rules import Search
-from factsum_jax.decoding.settings import overridden, published_search
+from factsum_jax.decoding import beam_search
+from factsum_jax.decoding.loading import open_model
+from factsum_jax.decoding.rules import UNWRITTEN, Search, Steering
+from factsum_jax.decoding.settings import overridden
 from factsum_jax.models.architecture import BartConfig
-from factsum_jax.models.cache import Cache
-from factsum_jax.models.published import find_model
-from factsum_jax.records.batches import collate
-from factsum_jax.records.packing import Shape
-from factsum_jax.settings.schema import Config, DecodingConfig
-from tests.helpers import random_examples, write_model
+from factsum_jax.settings.schema import DecodingConfig
+from tests.helpers import write_model
 
 BOS, START, EOS, A, B, SEP = range(6)
 JAENS = Search(
@@ -29,19 +25,24 @@ JAENS = Search(
     max_length=6,
     forced_first=BOS,
     forced_last=EOS,
-    first_once=True,
+    barred=(BOS,),
     separator=SEP,
     entity_budget=3,
 )
 
 
-def search_table(table, search):
+def search_table(table, search, given=()):
     """`table[position, last token]` holds the next token's logits."""
+    forced = np.full((1, search.room), UNWRITTEN)
+    forced[0, search.lead :][: len(given)] = given
 
-    def next_logits(tokens, parents, position):
-        return jnp.asarray(table, jnp.float32)[position, tokens], position + 1
+    def step(state):
+        logits = jnp.asarray(table, jnp.float32)[state.written - 1, beam_search.newest(state)]
+        return beam_search.advance(search, state, logits, Steering(forced, True))
 
-    tokens = jax.jit(lambda: beam_search(next_logits, 0, jnp.array([True]), search))()[0]
+    start = partial(beam_search.begin, search, np.array([True]))
+    end = jax.jit(lambda: jax.lax.while_loop(lambda state: state.searching[0], step, start()))()
+    tokens = np.array(end.finished.tokens)[0, 0]
     return tokens[tokens != UNWRITTEN].tolist()
 
 
@@ -103,42 +104,60 @@ def test_the_length_penalty_does_not_reward_a_longer_list():
     assert search_table(table, replace(JAENS, beams=2)) == [START, BOS, SEP, B, EOS]
 
 
-def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(small_model):
-    summariser = load_summariser(str(small_model), Config(), 1)
-    model, mode = nnx.merge(summariser.graph, summariser.params), summariser.mode
-    example, random = random_examples([(20, 2)], 600)[0], np.random.RandomState(0)
-    source = collate([[example]], Shape(1, 32, 8), 2).source
-    memories = model.read(model.encode(source, mode), mode)
-    step = nnx.jit(lambda m, *args: m.step(*args, memories, source.segments, mode))
-    cache, paths, tokens, parents = Cache.empty(memories, 3, 8), [[]] * 3, [2] * 3, [0] * 3
-    for _ in range(5):
-        paths = [[*paths[parent], token] for parent, token in zip(parents, tokens, strict=True)]
-        logits, cache = step(model, np.array([tokens]), np.array([parents]), cache)
-        tokens, parents = random.randint(4, 600, 3), random.randint(0, 3, 3)
-    batch = collate([[example._replace(labels=[*p[1:], 0])] for p in paths], Shape(3, 20, 5), 2)
-    np.testing.assert_allclose(
-        logits[0], model(batch.source, batch.target, mode)[0][:, -1], atol=1e-5
-    )
+def test_a_given_list_is_written_whole_and_costs_nothing():
+    search = replace(JAENS, beams=2, given_list=5, entity_budget=1, length_penalty=0.0)
+    table = preferring([SEP], [SEP], [], [], [], [], [A], [EOS])
+    assert search_table(table, search, [B, A, B, B, SEP]) == [START, BOS, B, A, B, B, SEP, A, EOS]
 
 
-def test_settings_come_from_flags_then_generation_config_then_the_task(tmp_path, caplog):
+def test_without_an_opening_token_the_list_starts_at_once():
+    search = replace(JAENS, beams=2, forced_first=None, entity_budget=2, max_length=4)
+    assert search_table(preferring([A]), search) == [START, A, A, SEP, A, A, EOS]
+
+
+def test_settings_come_from_flags_then_generation_config_then_the_task(tmp_path):
     task = {"summarization": {"num_beams": 5, "min_length": 7, "max_length": 50}}
     write_model(tmp_path, num_beams=2, length_penalty=2.0, min_length=1, task_specific_params=task)
-    (tmp_path / "generation_config.json").write_text('{"num_beams": 3, "repetition_penalty": 1.2}')
+    (tmp_path / "generation_config.json").write_text('{"num_beams": 3}')
     search = overridden(
-        published_search(find_model(str(tmp_path))), DecodingConfig(max_length=9), BartConfig()
+        open_model(str(tmp_path)).search, DecodingConfig(max_length=9), BartConfig()
     )
-    assert (search.beams, search.min_length, search.max_length, search.length_penalty) == (
-        3,
-        7,
-        9,
-        2,
-    )
-    assert "repetition_penalty" in caplog.text
+    assert (search.beams, search.min_length, search.max_length) == (3, 7, 9)
+    assert search.length_penalty == 2
 
 
-def test_limits_that_cannot_be_met_are_refused():
-    with pytest.raises(InputError, match="over the maximum"):
-        overridden(JAENS, DecodingConfig(min_length=9, max_length=8), BartConfig())
-    with pytest.raises(InputError, match="at most 1024"):
-        overridden(JAENS, DecodingConfig(max_length=1022), BartConfig())
+def test_a_setting_that_is_not_implemented_is_named(tmp_path, caplog):
+    unused = {"repetition_penalty": 1.2, "do_sample": True, "eos_token_id": [2, 9]}
+    idle = {"num_beam_groups": 1, "top_k": 50, "max_new_tokens": 9}
+    model = open_model(str(write_model(tmp_path, **unused, **idle, bad_words_ids=[[7], [8, 9]])))
+    assert model.not_implemented == unused | {"bad_words_ids": [[8, 9]]}
+    assert [name for name in model.not_implemented if name not in caplog.text] == []
+    assert (model.search.barred, model.search.max_length) == ((7,), 10)
+
+
+def test_a_published_setting_that_makes_no_sense_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"generation settings.*beams"):
+        open_model(str(write_model(tmp_path, num_beams=0)))
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ({"min_length": 9, "max_length": 8}, "over the maximum"),
+        ({"max_length": 1022}, "at most 1024"),
+        ({"forced_last": 50265}, "ids end at 50264"),
+    ],
+)
+def test_limits_that_cannot_be_met_are_refused(flags, cause):
+    with pytest.raises(InputError, match=cause):
+        overridden(JAENS, DecodingConfig(**flags), BartConfig())
+
+
+def test_one_limit_moves_the_other_and_says_so(caplog):
+    search = overridden(JAENS, DecodingConfig(min_length=9), BartConfig())
+    assert (search.min_length, search.max_length, "both are now 9" in caplog.text) == (9, 9, True)
+
+
+def test_an_opening_token_that_is_no_longer_forced_is_no_longer_barred():
+    search = overridden(JAENS, DecodingConfig(forced_first=-1), BartConfig())
+    assert (search.forced_first, search.barred) == (None, ())

@@ -19,7 +19,8 @@ from factsum_jax.models.dropout import dropout
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.products import narrow, product
 from factsum_jax.models.published import find_model
-from factsum_jax.models.weights import initial_params
+from factsum_jax.models.reductions import log_softmax, top_k
+from factsum_jax.models.weights import initial_params, start_separator
 from tests.helpers import published_tensors, write_model
 
 
@@ -70,6 +71,7 @@ def test_a_tokenizer_in_two_files_is_the_same_tokenizer(tmp_path, small_model):
 
 def test_the_vocabulary_grows_by_the_separator_and_is_padded(small_model):
     params = load(small_model, vocab=601, bio_head=True)
+    start_separator(params, 600, 600, 2)
     table, published = params["embedding"]["table"][...], published_tensors(600)["shared.weight"]
     assert table.shape == (640, 16)
     np.testing.assert_array_equal(table[:600], published)
@@ -146,3 +148,12 @@ def test_rounding_in_integers_equals_a_cast(values):
     x = np.array([math.copysign(math.nan, v) if math.isnan(v) else v for v in values], np.float32)
     rounded = narrow(jnp.asarray(x), jnp.bfloat16).astype(jnp.float32)
     np.testing.assert_array_equal(rounded, x.astype(jnp.bfloat16).astype(np.float32))
+
+
+@pytest.mark.parametrize("columns", [12, 130, 640])
+def test_reductions_by_slices_equal_the_plain_ones(columns):
+    x = np.random.RandomState(0).randn(3, columns).astype(np.float32)
+    x[1, :: max(columns // 16, 1)] += 10  # The best all lie in one column of the slices.
+    x[2, 9:] = -np.inf
+    jax.tree.map(np.testing.assert_array_equal, [*top_k(x, 8)], [*jax.lax.top_k(x, 8)])
+    np.testing.assert_allclose(log_softmax(x), jax.nn.log_softmax(x), atol=1e-5)

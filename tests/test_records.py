@@ -93,7 +93,7 @@ def test_a_folder_is_filled_in_place(small_config, tmp_path, monkeypatch, name):
 @pytest.mark.parametrize("separator", [None, 600])
 def test_one_preparation_serves_every_method(prepared, small_model, filtered, separator):
     tokenizer = load_tokenizer(small_model)
-    examples = Examples(open_prepared(prepared).split("train"), filtered, 40, 2, 0, 2, separator)
+    examples = Examples(open_prepared(prepared).split("train"), filtered, 40, 2, [0], 2, separator)
     read = [examples[n] for n in range(len(examples))]
     assert [[len(e.source), len(e.labels)] for e in read] == examples.lengths.tolist()
     summaries = " ".join(tokenizer.decode(e.labels[e.summary_start :]) for e in read)

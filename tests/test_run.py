@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import factsum_jax
-from tests.helpers import read_rows, write_model, write_rows
+from tests.helpers import read_rows, write_model, write_rows, write_t5
 
 CITIES = ["Paris", "Berlin", "London", "Madrid"]
 PAIRS = [
@@ -142,3 +142,80 @@ def test_a_moved_run_generates_alone_whatever_the_batch_size(job, cli, tmp_path)
         hidden.rename(model)
     assert status == 0
     assert read_rows(out) == read_rows(arguments["out"] / "outputs.jsonl")
+
+
+def test_a_given_list_chooses_what_the_summary_is_about(job, cli, tmp_path):
+    document = "The river in Paris rose on day 1."
+    cells = ["Madrid", ["Berlin"], "['London']", None, ""]
+    source = write_rows(tmp_path / "in.jsonl", [{"document": document, "About": c} for c in cells])
+    words = ["generate", source, "--model", job[0]["out"], "--out", tmp_path / "out"]
+    assert cli(*words, "--entities-column", "about")[0] == 0
+    listed = [row["entities"] for row in read_rows(tmp_path / "out")]
+    assert listed == [["Madrid"], ["Berlin"], ["London"], ["Paris"], ["Paris"]]
+    status, _, err = cli(*words, "--entities-column", "topic")
+    assert (status, 'no "topic"' in err) == (2, True)
+
+
+def test_the_guard_keeps_a_learned_name_out_of_the_list_and_the_summary(job):
+    documents = ["The river in Oslo rose on day 1.", PAIRS[0]["document"]]
+    free, guarded = (
+        list(factsum_jax.Summarizer(job[0]["out"], guard=guard).stream(documents))
+        for guard in (False, True)
+    )
+    (invented,) = free[0].entities
+    assert (invented in CITIES, free[0].text) == (True, f"Floods hit {invented}.")
+    assert (invented in guarded[0].blocked, guarded[0].unresolved) == (True, [])
+    assert not [
+        city for city in CITIES if city in " ".join([guarded[0].text, *guarded[0].entities])
+    ]
+    assert guarded[1] == free[1]
+
+
+def test_an_export_is_the_same_bytes_each_time_and_writes_the_same_text(job, cli, tmp_path):
+    arguments, folders = job[0], [tmp_path / "first", tmp_path / "second"]
+    for folder in *folders, folders[0]:
+        assert cli("export", "--model", arguments["out"], "--out", folder)[0] == 0
+    first, second = ({path.name: path.read_bytes() for path in f.iterdir()} for f in folders)
+    assert first == second
+    for said in b"step 200", b"guard", b"JAENS's decoding rules", b'rpartition("<summary>")':
+        assert said in first["README.md"]
+    factsum_jax.generate(arguments["test"], model=folders[0], out=tmp_path / "out")
+    assert read_rows(tmp_path / "out") == read_rows(arguments["out"] / "outputs.jsonl")
+
+
+def test_an_export_overwrites_nothing_else(job, small_model, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(factsum_jax.InputError, match="something else"):
+        factsum_jax.export(job[0]["out"], out=tmp_path)
+    with pytest.raises(factsum_jax.InputError, match="not a run"):
+        factsum_jax.export(small_model, out=tmp_path / "new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_run_that_was_stored_without_the_newer_keys_is_still_up_to_date(job, tmp_path):
+    newer = {"family", "prefix", "early_stopping", "forced_first", "forced_last", "guard"}
+    old = shutil.copytree(job[0]["out"], tmp_path / "old")
+    for path in [*old.glob("*.json"), old / "data" / "manifest.json"]:
+        if path.name not in ("tokenizer.json", "scores.json"):
+            stored = json.loads(
+                path.read_text(),
+                object_hook=lambda keys: {
+                    k: keys[k] for k in keys if k.split(".")[-1] not in newer
+                },
+            )
+            path.write_text(json.dumps(stored))
+    result, rewritten = again((job[0] | {"out": old},), tmp_path)
+    assert (rewritten, result["paper"]) == ([], job[1]["paper"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_t5_learns_the_same_job(job, tmp_path, tied):
+    model = write_t5(tmp_path / "t5", tie_word_embeddings=tied)
+    overrides = job[0]["overrides"] | {"model": model, "steps": 400}
+    result = factsum_jax.run(**job[0] | {"overrides": overrides, "out": tmp_path / "run"})
+    assert [(row["entities"], row["hypothesis"]) for row in result["first_outputs"][:2]] == [
+        (["London"], "Floods hit London."),
+        (["Paris"], "Floods hit Paris."),
+    ]
+    assert (result["train"]["bio_f1"], result["generate"]["settings"]["prefix"]) == (1, "sum up: ")

@@ -29,18 +29,18 @@ class Guard:
 
     @cached_property
     def _spelling(self) -> Spelling:
-        # The separator spells nothing, as the other special tokens do.
-        return Spelling([*self.tokenizer.pieces(), b""])
+        tokenizer = self.tokenizer
+        endings = [tokenizer.eos] if self.separator is None else [tokenizer.eos, self.separator]
+        return Spelling([*tokenizer.pieces(), b""], endings)  # The last is the separator.
 
     def constraint(self, source: str) -> SourceNames:
         return SourceNames(source, self._spelling, self.separator)
 
-    def unsupported(self, draft: Draft, source: str) -> list[str]:
-        text = draft.text
+    def unsupported(self, text: str, source: str) -> list[str]:
         verdicts = judge(self.recogniser.entities([text])[0], source, strict)
-        names = [item for item in draft.chosen_entities if not strict(item, source).supported]
-        names += [v.entity.text for v in verdicts if not v.match.supported]
+        names = [verdict.entity.text for verdict in verdicts if not verdict.match.supported]
         # A recogniser misses some names, and a capital in mid-sentence gives those away.
+        end = None
         for word in WORD.finditer(text):
             if (
                 is_capitalised(word[0])
@@ -49,8 +49,10 @@ class Guard:
                 and not is_stop_word(word[0])
                 and not strict(word[0].lower(), source).supported
             ):
-                names.append(word[0])
-        return list(dict.fromkeys(names))
+                goes_on = end is not None and text[end : word.start()] == " "
+                names.append(f"{names.pop()} {word[0]}" if goes_on else word[0])
+                end = word.end()
+        return names
 
 
 @dataclass(kw_only=True)
@@ -58,6 +60,7 @@ class GuardedTask(Task):
     guard: Guard
     document: str  # All of it, however much the model sees.
     read: Callable[[Sequence[int]], Draft]
+    constraint: SourceNames | None = None
     best: Draft | None = None
     unresolved: list[str] = field(default_factory=list)  # In `best`.
     rejected: list[str] = field(default_factory=list)  # In the best beam of any search.
@@ -69,21 +72,31 @@ class GuardedTask(Task):
 
     def review(self) -> None:
         self.searches += 1
-        failed: list[str] = []
-        for rank, draft in enumerate(map(self.read, self.candidates)):
+        failed: list[tuple[str, list[str]]] = []
+        for rank, candidate in enumerate(self.candidates):
+            draft, names = self._checked(self.read(candidate))
             if self.best is not None and not draft.text:
                 continue  # Saying nothing is no cure.
-            names = self.guard.unsupported(draft, self.document)
-            failed += names
             self.rejected += names if rank == 0 else []
             if self.best is None or len(names) < len(self.unresolved):
                 self.best, self.unresolved = draft, names
             if not names:
                 break
+            failed.append((draft.text, names))
         self.done = not self.unresolved or not failed or self.searches == _SEARCHES
         if self.done:
             self.constraint = None
-        elif isinstance(self.constraint, SourceNames):
-            self.constraint.ban(failed)
-        else:
-            self.constraint = self.guard.constraint(self.document)
+            return
+        self.constraint = self.constraint or self.guard.constraint(self.document)
+        for text, names in failed:
+            if self.searches == _SEARCHES - 1:  # The last chance: do without any part of them.
+                names = WORD.findall(" ".join(names))
+            self.constraint.learn(text, names)
+
+    def _checked(self, draft: Draft) -> tuple[Draft, list[str]]:
+        """With its unsupported names, those in a list of the model's own making among them."""
+        own = () if self.given else draft.entities
+        names = [item for item in own if not strict(item, self.document).supported]
+        if draft.list_was_cut and names and names[-1] == own[-1]:
+            draft, names = draft._replace(entities=own[:-1]), names[:-1]
+        return draft, [*dict.fromkeys(names + self.guard.unsupported(draft.text, self.document))]

@@ -2,17 +2,19 @@
 
 Barring a name would not do, because a model then misspells it or invents another. So a capital
 letter commits the search to a capitalised word of the source, and a second such word must follow
-the first as it does there. Words in lower case are free.
+the first as it does there. Words in lower case are free, except to respell a rejected name.
 """
 
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 
 import regex
 
 from factsum_jax.decoding.spelling import LETTER, Mask, Spelling, capitalised, is_capitalised
+from factsum_jax.entities.paper import stop_words
 from factsum_jax.entities.strict.lexicon import TITLES
 from factsum_jax.entities.strict.words import is_abbreviated
 
@@ -20,6 +22,7 @@ WORD = regex.compile(rf"{LETTER}+")
 _LAST_WORD = regex.compile(rf"(?r){LETTER}*\Z")
 _WORD_AND_GAP = regex.compile(rf"(?r)({LETTER}*)((?:(?!{LETTER}).)*)\Z", regex.DOTALL)
 _ENDS_SENTENCE = regex.compile(r"""[.!?]['"’”)\]]*\s|\n|[:,]\s['"‘“]""")
+_ACCENT = regex.compile(r"(?<=\p{Latin})\p{M}+")
 _JOINS = regex.compile(r"[ \-'’]")
 
 
@@ -41,71 +44,101 @@ class SourceNames:
         self._spelling, self._separator = spelling, separator
         found = list(WORD.finditer(source))
         written = {match[0] for match in found}
-        self._any = frozenset(form for word in written for form in _forms(word))
+        self._lower_case = frozenset(word for word in written if not is_capitalised(word))
+        self._mixed = frozenset(
+            word for word in self._lower_case if word != word.lower()
+        )  # "iPhone"
+        ordinary = spelling.ordinary | set(map(capitalised, stop_words()))
+        self._openers = ordinary | {form for word in written for form in _forms(word)}
         names = filter(is_capitalised, written) if source != source.lower() else written
         self._names = frozenset(form for word in names for form in _forms(word))
         self._followers: dict[str, set[str]] = defaultdict(set)
         for first, second in pairwise(found):
             if _joins(first[0], source[first.end() : second.start()]):
-                self._followers[first[0].casefold()].update(_forms(second[0]))
-        self._banned: list[list[str]] = []
+                self._followers[first[0].lower()].update(_forms(second[0]))
+        # From the earlier words of each rejected name to its last, in lower case.
+        self._banned: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        self._respelled: set[str] = set()
         self._continuing = lru_cache(1024)(spelling.continuing)
+        self._without = lru_cache(1024)(_without)
         self._opening = lru_cache(1024)(spelling.opening)
 
-    def ban(self, names: Iterable[str]) -> None:
-        """For names that are made of the source's words, and still not in it."""
-        self._banned += filter(None, (WORD.findall(name) for name in names))
+    def learn(self, text: str, unsupported: Sequence[str]) -> None:
+        """From a summary that failed: its names are banned, and its other openings are words."""
+        for name in unsupported:
+            self.ban(name)
+        firsts = {word[0] for word in WORD.finditer(text) if starts_sentence(text[: word.start()])}
+        self._openers |= firsts - set(WORD.findall(" ".join(unsupported)))
+
+    def ban(self, name: str) -> None:
+        """A name can be made of the source's words and still not be in it."""
+        words = WORD.findall(name.lower().removesuffix("'s").removeprefix("the "))
+        if words:
+            self._banned[tuple(words[:-1])].add(words[-1])
+        self._respelled.update(
+            word.lower()
+            for word in filter(is_capitalised, WORD.findall(name))
+            if word not in self._spelling.ordinary and word.lower() not in self._lower_case
+        )
 
     def __call__(self, tokens: list[int]) -> Mask:
         """Which tokens may follow these."""
-        spelling, text = self._spelling, self._text(tokens)
+        spelling, is_listing = self._spelling, False
+        if self._separator is not None and self._separator in tokens:
+            tokens = tokens[tokens.index(self._separator) + 1 :]
+        elif self._separator is not None:
+            is_listing = True
+        # A JAENS list is read as the middle of a sentence, and all its words must be the source's.
+        text = "names, " * is_listing + spelling.text(tokens)
         word = _LAST_WORD.match(text)[0]
         before = text[: len(text) - len(word)]
-        next_words = self._opening(self._choices(text + " "))
-        if word and not is_capitalised(word):
-            return ~spelling.capital | next_words | spelling.goes_on
-        choices = self._choices(before)
-        further = self._continuing(word, choices)
+        if is_capitalised(word):
+            choices = self._choices(before)
+            further, may_end = self._continuing(word, choices), word in choices
+        elif is_listing:
+            further = self._continuing(word, self._lower_case)
+            may_end = not word or word in self._lower_case
+        else:
+            further = self._continuing(word, self._mixed) | (spelling.goes_on & ~spelling.capital)
+            may_end = word not in self._respelled and word not in self._banned_after(before)
         if not word:
-            return ~spelling.capital | next_words | further
-        if word not in choices:
+            further = further | self._continuing(word, self._choices(before))
+        if not may_end:
             return further
-        return (~spelling.capital & ~spelling.goes_on) | next_words | further
-
-    def _text(self, tokens: list[int]) -> str:
-        """A JAENS list holds names alone, so it is read as the middle of a sentence."""
-        if self._separator is None:
-            return self._spelling.text(tokens)
-        if self._separator in tokens:
-            return self._spelling.text(tokens[tokens.index(self._separator) + 1 :])
-        return "names, " + self._spelling.text(tokens)
+        others = self._opening(self._lower_case) if is_listing else spelling.lower_case
+        return further | spelling.no_letters | others | self._opening(self._choices(text + " "))
 
     def _choices(self, before: str) -> frozenset[str]:
         """The capitalised words that may come after this text."""
-        if starts_sentence(before):
-            choices = self._any | self._spelling.ordinary
-        else:
-            last = _WORD_AND_GAP.match(before)
-            word, gap = last.groups()
-            choices = self._names
-            if is_capitalised(word) and _joins(word, gap):
-                followers = frozenset(self._followers.get(word.casefold(), ()))
-                is_opener = word in self._spelling.ordinary and starts_sentence(
-                    before[: last.start()]
-                )
-                if not is_opener and word.lower() not in TITLES:
-                    choices = frozenset()
-                choices |= followers
-        words = WORD.findall(before)
-        banned = {
-            name[-1] for name in self._banned if words[len(words) - len(name) + 1 :] == name[:-1]
-        }
-        return choices - banned if banned else choices
+        last = _WORD_AND_GAP.match(before)
+        word, gap = last.groups()
+        free, followers = self._openers if starts_sentence(before) else self._names, set()
+        if is_capitalised(word) and _joins(word, gap):
+            followers = self._followers.get(word.lower(), set())
+            is_opener = word in self._spelling.ordinary and starts_sentence(before[: last.start()])
+            if not is_opener and word.lower() not in TITLES:
+                free = frozenset()
+        # "Sudan" may be unsupported alone, and fine after "South".
+        choices = self._without(free, frozenset(self._banned[()]))
+        choices = choices | followers if followers else choices
+        return self._without(choices, self._banned_after(before))
+
+    def _banned_after(self, before: str) -> frozenset[str]:
+        words = tuple(WORD.findall(before.lower()))
+        return frozenset(
+            word
+            for earlier, last in self._banned.items()
+            if earlier and words[-len(earlier) :] == earlier
+            for word in last
+        )
+
+
+def _without(words: frozenset[str], banned: frozenset[str]) -> frozenset[str]:
+    return frozenset(word for word in words if word.lower() not in banned) if banned else words
 
 
 def _forms(word: str) -> set[str]:
-    """How a word of the source may be written as a name: "PARIS" gives "Paris" too."""
-    return {
-        capitalised(word),
-        word.capitalize() if word.isupper() and len(word) > 3 else capitalised(word),
-    }
+    """How a word of the source may be written as a name. T5 can spell "Zoe", but not "Zoë"."""
+    is_shouted = word.isupper() and len(word) > 3
+    forms = {capitalised(word), word.capitalize()} if is_shouted else {capitalised(word)}
+    return forms | {_ACCENT.sub("", unicodedata.normalize("NFKD", form)) for form in forms}

@@ -24,23 +24,28 @@ def capitalised(word: str) -> str:
 
 
 class Spelling:
-    def __init__(self, pieces: Sequence[bytes]) -> None:
+    def __init__(self, pieces: Sequence[bytes], endings: Iterable[int]) -> None:
+        """Of the tokens that spell nothing, only `endings` may be written."""
         self._pieces = pieces
         # Tokens by their letters: those that go on with a word, and those that start one.
         self._inner: dict[bytes, list[int]] = defaultdict(list)
         self._opening: dict[bytes, list[int]] = defaultdict(list)
         self.goes_on: Mask = np.zeros(len(pieces), bool)
         self.capital: Mask = np.zeros(len(pieces), bool)
-        rank = {}
+        has_letters, rank = np.zeros(len(pieces), bool), {}
         for token in range(len(pieces)):
             text = self.text([token])
             before, letters = _PIECE.fullmatch(text).groups()
             self.goes_on[token] = regex.match(LETTER, text) is not None
-            self.capital[token] = is_capitalised(letters)
+            self.capital[token], has_letters[token] = is_capitalised(letters), bool(letters)
             if letters:
                 (self._opening if before else self._inner)[_bytes(letters)].append(token)
             if before == " ":
                 rank[letters] = token
+        # These two end a word. <unk> is in neither: T5 would use it as a capital.
+        self.lower_case: Mask = has_letters & ~self.goes_on & ~self.capital
+        self.no_letters: Mask = ~has_letters & ~self.goes_on & np.array([bool(p) for p in pieces])
+        self.no_letters[list(endings)] = True
         # Vocabularies are in order of frequency, so "police" comes before "Police", and "China"
         # before "china". That tells an ordinary word from a name, in any language.
         self.ordinary = frozenset(

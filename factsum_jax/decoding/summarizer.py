@@ -73,8 +73,11 @@ class Summarizer:
 
         For a JAENS model, `entities` may give each document the names that its summary is about.
         """
-        for name, value in ("documents", documents), ("entities", entities):
-            if isinstance(value, str | bytes | dict | set):
+        for name, value in (
+            ("documents", documents),
+            ("entities", () if entities is None else entities),
+        ):
+            if isinstance(value, str | bytes | dict | set) or not isinstance(value, Iterable):
                 raise InputError(f"{name} is not a list. Pass one, with an item for each document.")
         writer = self._writer
         rows = (

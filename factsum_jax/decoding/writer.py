@@ -123,7 +123,7 @@ class Writer:
             if isinstance(task, GuardedTask):
                 draft, blocked, unresolved = task.best or draft, task.blocked, task.unresolved
             elif task.candidates:
-                draft = read_draft(self.model.tokenizer, search, False, task.candidates[0])
+                draft = read_draft(self.model.tokenizer, search, task.candidates[0])
             yield Summary(
                 draft.text, [*draft.entities], blocked, unresolved, draft.hit_length_limit, is_cut
             )
@@ -138,6 +138,6 @@ class Writer:
         source = self.model.tokenizer.encode_source(document, self._cut, self._prefix)
         if self._guard is None:
             return Task(source.ids, given), source.cut
-        read = partial(read_draft, self.model.tokenizer, search, bool(given))
+        read = partial(read_draft, self.model.tokenizer, search)
         task = GuardedTask(source.ids, given, guard=self._guard, document=document, read=read)
         return task, source.cut

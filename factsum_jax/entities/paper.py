@@ -24,11 +24,11 @@ def paper(entity: str, text: str, label: str | None = None) -> Match:
 
 
 def is_stop_word(word: str) -> bool:
-    return word != "US" and word.lower() in _stop_words()
+    return word != "US" and word.lower() in stop_words()
 
 
 @cache
-def _stop_words() -> set[str]:
+def stop_words() -> set[str]:
     from spacy.lang.en.stop_words import STOP_WORDS  # Late, as in `load_recogniser`.
 
     return STOP_WORDS

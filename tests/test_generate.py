@@ -1,0 +1,171 @@
+"""`factsum generate` and `Summarizer`, as users call them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import factsum_jax
+from factsum_jax import InputError
+from factsum_jax.decoding.journal import Journal
+from factsum_jax.files import held
+from tests.helpers import SAMPLE, read_rows, write_rows
+
+FLAGS = {"beams": 2, "max_length": 8, "batch_size": 4}
+DOCUMENTS = [row["document"][:90] for row in read_rows(SAMPLE["train"])[:6]]
+DOCUMENTS[1], DOCUMENTS[2] = " \n", "Rain fell. " * 99
+
+
+@pytest.fixture(scope="module")
+def whole(small_t5, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    source = write_rows(folder / "in.jsonl", [{"document": text} for text in DOCUMENTS])
+    result = factsum_jax.generate(source, model=small_t5, out=folder / "out.jsonl", **FLAGS)
+    return source, result, read_rows(folder / "out.jsonl")
+
+
+@pytest.fixture(scope="module")
+def summarizer(small_t5):
+    return factsum_jax.Summarizer(small_t5, **FLAGS)
+
+
+@pytest.fixture
+def interrupted(whole, small_t5, tmp_path, monkeypatch):
+    """A job that stopped after three rows and a half."""
+    add = Journal.add
+
+    def add_three(journal, *row):
+        if journal.rows == 3:
+            journal._file.write(b'{"id": 4, "docum')
+            raise KeyboardInterrupt
+        add(journal, *row)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "add", add_three)
+        with pytest.raises(KeyboardInterrupt):
+            factsum_jax.generate(whole[0], model=small_t5, out=tmp_path / "out.jsonl", **FLAGS)
+    return tmp_path / "out.jsonl"
+
+
+def test_empty_and_long_documents_are_counted(whole):
+    _, result, rows = whole
+    assert (result["n"], result["empty_documents"], result["sources_cut"]) == (6, 1, 1)
+    assert [(row["id"], row["document"]) for row in rows] == list(enumerate(DOCUMENTS, 1))
+    assert [bool(row["hypothesis"]) for row in rows] == [True, False, True, True, True, True]
+
+
+def test_a_summarizer_writes_what_the_command_does(whole, summarizer):
+    expected = [row["hypothesis"] for row in whole[2]]
+    assert (summarizer(iter(DOCUMENTS)), summarizer([])) == (expected, [])
+    assert summarizer(DOCUMENTS[0]) == expected[0]
+    assert summarizer.settings == whole[1]["settings"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([["Rain.", None]], r"documents\[1\] is null"),
+        ([None], "not a list"),
+        ([{"document": "Rain."}], "not a list"),
+        (["Rain.", ["Oslo"]], "not trained with JAENS"),
+        ([["Rain."], []], "more documents than"),
+    ],
+)
+def test_a_summarizer_refuses_what_is_not_a_document(summarizer, arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        summarizer(*arguments)
+
+
+def test_an_interrupted_job_goes_on_from_where_it_stopped(whole, small_t5, interrupted):
+    assert not interrupted.exists()
+    result = factsum_jax.generate(whole[0], model=small_t5, out=interrupted, **FLAGS)
+    assert (result, read_rows(interrupted)) == (whole[1] | {"resumed_from": 3}, whole[2])
+    assert list(interrupted.parent.iterdir()) == [interrupted]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", ["settings", "rows", "weights"])
+def test_another_job_takes_nothing_from_it(whole, small_t5, interrupted, caplog, change):
+    source, flags = whole[0], FLAGS | ({"prefix": ""} if change == "settings" else {})
+    if change == "rows":
+        source = write_rows(interrupted.with_name("in"), read_rows(source)[::-1])
+    if change == "weights":
+        os.utime(small_t5 / "model.safetensors", (0, 0))
+    result = factsum_jax.generate(source, model=small_t5, out=interrupted, **flags)
+    assert (result["resumed_from"], "Starting anew" in caplog.text) == (0, True)
+    assert (read_rows(interrupted) == whole[2]) == (change == "weights")
+
+
+@pytest.mark.slow
+def test_a_killed_job_has_streamed_its_rows_and_resumes(small_t5, tmp_path):
+    rows = [{"document": f"{DOCUMENTS[n % 6]} {n}"} for n in range(600)]
+    source, out = write_rows(tmp_path / "in.jsonl", rows), tmp_path / "out.jsonl.gz"
+    words = [sys.executable, "-m", "factsum_jax", "generate", source, "--model", small_t5]
+    words += ["--max-length=12", "--batch-size=4", "--json", "--out", out]
+    with held(out):
+        assert b"Another job" in subprocess.run(words, capture_output=True).stderr
+    with subprocess.Popen(words) as job:
+        while job.poll() is None and not any(p.stat().st_size for p in tmp_path.glob("*.partial")):
+            time.sleep(0.01)
+        job.send_signal(signal.SIGKILL)
+    assert 0 < json.loads(subprocess.run(words, capture_output=True).stdout)["resumed_from"] < 600
+    whole = tmp_path / "whole.jsonl"
+    factsum_jax.generate(source, model=small_t5, out=whole, max_length=12, batch_size=4)
+    assert subprocess.run(["gzip", "-dc", out], capture_output=True).stdout == whole.read_bytes()
+
+
+def test_each_setting_has_a_flag_and_is_printed(cli, small_t5, tmp_path):
+    settings = {"beams": 3, "min_length": 2, "max_length": 9, "length_penalty": 0.5}
+    settings |= {"no_repeat_ngram": 2, "early_stopping": "never", "forced_first": 7}
+    settings |= {"forced_last": 1, "prefix": "none", "max_source_length": 50}
+    settings |= {"precision": "bfloat16"}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+    source = write_rows(tmp_path / "in", [{"document": ""}])
+    _, out, err = cli(
+        "generate", source, "--model", small_t5, "--out", tmp_path / "out", "--json", *flags
+    )
+    assert json.loads(out)["settings"] == settings | {"guard": False}
+    assert [name for name, value in settings.items() if f"{name}={value!r}" not in err] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--max-length=5000"], "writes at most 4096"),
+        (["--max-source-length=5000"], "reads at most 4096"),
+        (["--min-length=9", "--max-length=8"], "over the maximum"),
+        (["--early-stopping=maybe"], "true, false, never"),
+        (["--prefix", "rain " * 200], "prefix leaves none"),
+        (["--ner=en_core_web_sm"], "Add --guard"),
+        (["--entities-column=summary"], "not trained with JAENS"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_setting_that_cannot_hold_exits_2(cli, small_t5, tmp_path, words, cause):
+    out = tmp_path / "out"
+    status, _, err = cli("generate", SAMPLE["test"], "--model", small_t5, "--out", out, *words)
+    assert (status, cause in err, list(tmp_path.iterdir())) == (2, True, []), err
+
+
+@pytest.mark.slow
+def test_the_guard_checks_all_of_a_document_that_was_cut(cli, tmp_path):
+    start = "A man has been arrested after a pensioner was found dead in a block of flats. " * 3
+    words = ["--model=google/flan-t5-small", "--beams=4", "--min-length=10", "--max-length=40"]
+    words += ["--max-source-length=48", "--prefix=In which city did this happen? "]
+
+    def rows(documents, *flags):
+        source = write_rows(tmp_path / "in", [{"document": text} for text in documents])
+        status, out, _ = cli("generate", source, "--out", tmp_path / "out", *words, *flags)
+        assert status == 0
+        return out, read_rows(tmp_path / "out")
+
+    free = rows([start])[1][0]["hypothesis"]
+    out, (lacking, holding) = rows([start, f"{start} {free}"], "--guard")
+    assert (holding["hypothesis"], holding["blocked"], holding["unresolved"]) == (free, [], [])
+    assert lacking["blocked"]
+    assert [name for name in lacking["blocked"] if name in lacking["hypothesis"]] == []
+    assert (lacking["unresolved"], "kept names out of 1 " in out) == ([], True)

@@ -1,0 +1,107 @@
+"""The cache and the pool of rows change how soon a summary comes, and never what it is."""
+
+from dataclasses import replace
+from itertools import count, islice
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+
+from factsum_jax.decoding.engine import Engine
+from factsum_jax.decoding.loading import open_model
+from factsum_jax.decoding.pool import Task, decode
+from factsum_jax.decoding.rows import Rows
+from factsum_jax.models.mode import Mode
+from factsum_jax.models.weights import abstract_model
+from factsum_jax.records.batches import collate
+from factsum_jax.records.packing import Shape
+from factsum_jax.training.sharding import data_mesh
+from tests.helpers import random_examples
+
+
+def engine_of(model, devices=1, mode=Mode()):  # noqa: B008
+    graph = abstract_model(model.architecture)[0]
+    return Engine(graph, model.read_params(), mode, data_mesh(jax.devices()[:devices]))
+
+
+@pytest.fixture(scope="module")
+def t5(small_t5):
+    model = open_model(str(small_t5))
+    return model, engine_of(model)
+
+
+@pytest.mark.parametrize("fixture", ["small_model", "small_t5"])
+def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixture):
+    model = open_model(str(request.getfixturevalue(fixture)))
+    engine, example = engine_of(model), random_examples([(20, 2)], 600)[0]
+    rows = engine.empty(replace(model.search, beams=3), 1, 24)  # Too few, unless they are reused.
+    rows.fit_sources(64)
+    engine.admit(rows, collate([[example]], Shape(1, 32, 8), 2).source, np.array([0]))
+    random, paths, tokens, parents = np.random.RandomState(0), [[]] * 3, [2] * 3, [0] * 3
+    for _ in range(12):
+        paths = [[*paths[parent], token] for parent, token in zip(parents, tokens, strict=True)]
+        logits = engine.next_logits(rows, np.array([tokens]), np.array([parents]))
+        tokens, parents = random.randint(4, 600, 3), random.randint(0, 3, 3)
+    batch = collate([[example._replace(labels=[*p[1:], 0])] for p in paths], Shape(3, 20, 12), 2)
+    whole = nnx.merge(abstract_model(model.architecture)[0], model.read_params())
+    expected = nnx.jit(lambda m: m(batch.source, batch.target, Mode())[0][:, -1])(whole)
+    np.testing.assert_allclose(logits[0], expected, atol=1e-5)
+
+
+def candidates(engine, search, sources, batch_size):
+    return [task.candidates for task in decode(engine, search, map(Task, sources), batch_size)]
+
+
+@pytest.mark.parametrize(
+    ("devices", "batch_size"), [(1, 4), pytest.param(4, 6, marks=pytest.mark.slow)]
+)
+def test_an_articles_output_does_not_depend_on_its_batch(t5, devices, batch_size):
+    model, engine = t5
+    sizes = [9, 140, 30, 5, 60, 150, 20, 44, 12, 7, 50]
+    sources = [[], *(e.source for e in random_examples([(n, 2) for n in sizes], 600)), []]
+    # A common word stands in for the end, so that rows finish at different times.
+    search = replace(model.search, beams=2, max_length=14, early_stopping=True)
+    written = [
+        token for row in candidates(engine, search, sources, 1) for token in (row or [[]])[0]
+    ]
+    search = replace(search, eos=max(set(written) - {0}, key=written.count))
+    alone = candidates(engine, search, sources, 1)
+    assert len({len(row[0]) for row in alone[1:-1]}) > 2
+    engine = engine if devices == 1 else engine_of(model, devices)
+    assert candidates(engine, search, sources, batch_size) == alone
+
+
+@pytest.mark.slow
+def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch):
+    model, engine = t5
+    search = replace(model.search, beams=2, min_length=200, max_length=200, no_repeat_ngram=2)
+    sources, sizes, fit = [[5, 9, 300, 1]], [], Rows.fit_cache
+    monkeypatch.setattr(Rows, "fit_cache", lambda rows, n: (sizes.append(n), fit(rows, n)))
+    grown, empty = candidates(engine, search, sources, 1), engine.empty
+    assert sizes
+    monkeypatch.setattr(engine, "empty", lambda search, rows, _: empty(search, rows, 404))
+    assert candidates(engine, search, sources, 1) == grown
+
+
+def test_an_endless_input_is_read_only_a_few_batches_ahead(t5):
+    model, engine = t5
+    numbers, search = count(), replace(model.search, beams=2, max_length=14, early_stopping=True)
+    tasks = (Task([4 + number % 500, 1]) for number in numbers)
+    assert [t.source[0] for t in islice(decode(engine, search, tasks, 1), 40)] == [*range(4, 44)]
+    assert next(numbers) <= 40 + 16
+
+
+@pytest.mark.slow
+def test_bf16_logits_are_near_those_of_f32(t5):
+    model, exact = t5
+    source = collate([random_examples([(20, 2)], 600)], Shape(1, 32, 8), 0).source
+
+    def logits(engine):
+        rows = engine.empty(model.search, 1, 8)
+        rows.fit_sources(32)
+        engine.admit(rows, source, np.array([0]))
+        return engine.next_logits(rows, *np.zeros((2, 1, 1), int))[..., :600]
+
+    error = np.abs(logits(engine_of(model, mode=Mode(jax.numpy.bfloat16))) - logits(exact))
+    assert 0 < error.max() < 0.05
