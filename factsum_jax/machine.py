@@ -1,5 +1,6 @@
 """What depends on the hardware: precision, the form of attention, and the compiler's settings."""
 
+import os
 import time
 from contextlib import suppress
 from functools import cache
@@ -56,7 +57,9 @@ def tune_process() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         cache_folder = platformdirs.user_cache_path("factsum") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache_folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        # Generation compiles many small programs, which the default would leave out.
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     # Asking JAX for its devices would start its threads.
     if not any(map(find_spec, ("jax_plugins", "libtpu"))):
         keep_freed_memory()

@@ -14,7 +14,8 @@ from factsum_jax.models.published import find_model
 
 SOURCE = (
     "The singer Mick Jagger met Keith O'Neill and Zoë in South Sudan on Monday. "
-    "Mr Richards, of the U.S. band, flew to PARIS with Jean-Luc from France. The council got an iPhone."
+    "Mr Richards, of the U.S. band, flew to PARIS with Jean-Luc from France. "
+    "The council got an iPhone."
 )
 
 

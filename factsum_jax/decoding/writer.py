@@ -69,7 +69,7 @@ class Writer:
         self._precision = automatic if flags.precision == "auto" else flags.precision
         # On a CPU, products reach full speed at about 32 beams in all.
         usual = min(max(32 // self.search.beams, 4), 16) if on_cpu() else 32 * jax.device_count()
-        self._batch_size = config.decoding.batch_size or usual
+        self.batch_size = config.decoding.batch_size or usual
         graph, mode = abstract_model(architecture)[0], mode_for(self._precision)
         self.engine = Engine(graph, self.model.read_params(), mode, data_mesh())
 
@@ -117,7 +117,7 @@ class Writer:
         """From each cleaned document and its `given_list`, in order."""
         search = replace(self.search, given_list=self._list_room) if has_lists else self.search
         ahead, in_order = tee(self._task(search, *row) for row in rows)
-        done = decode(self.engine, search, (task for task, _ in ahead), self._batch_size)
+        done = decode(self.engine, search, (task for task, _ in ahead), self.batch_size)
         for task, (_, is_cut) in zip(done, in_order, strict=True):
             draft, blocked, unresolved = Draft(), [], []
             if isinstance(task, GuardedTask):

@@ -1,0 +1,99 @@
+"""Generation speed on CNN/DailyMail articles: ours over the faster of transformers and CTranslate2.
+
+All run in f32 with the model's own settings, each peer at its best batch size, after warm-up.
+"""
+
+import os
+import sys
+import tempfile
+from itertools import islice
+from statistics import mean
+from typing import Any
+
+from benchmarks.harness import in_process, parser, report
+from factsum_jax.corpus.examples import Pair, as_pair
+from factsum_jax.corpus.reader import read_rows
+from factsum_jax.corpus.recipe import Recipe
+from factsum_jax.decoding.settings import NAMES
+from factsum_jax.errors import InputError
+from factsum_jax.scoring.rouge import rouge
+
+Result = dict[str, Any]
+
+_RATE = "documents_per_second"
+_TRANSFORMERS = [{"batch_size": size} for size in (2, 4, 8)]
+_TRIAL = 8  # Articles on which transformers' batch size is chosen: it is too slow for them all.
+_CTRANSLATE2 = [{"batch_size": 8}, {"batch_size": 32}, {"batch_size": 5, "workers": 2}]
+
+
+def compare(model: str, pairs: list[Pair], scratch: str, low_precision: bool) -> Result:
+    documents, runs = [pair.document for pair in pairs], {}
+
+    def run(name: str, module: str, articles: int | None = None, **options: Any) -> Result:
+        result = in_process(module, model=model, documents=documents[:articles], **options)
+        if "failed" in result:
+            sys.exit(f"{name} failed. The peers are in .venv-parity.\n{result['failed']}")
+        scores = [rouge([p.summary], t) for p, t in zip(pairs, result["texts"], strict=False)]
+        runs[name] = {k: v for k, v in result.items() if k not in ("tokens", "texts", "settings")}
+        runs[name] |= {key: mean(getattr(s, key) for s in scores) for key in ("rouge1", "rouge2")}
+        print(f"{name}: {runs[name]}", file=sys.stderr)
+        return result | options
+
+    def ours(name: str, precision: str = "float32", passes: int = 2, **options: Any) -> Result:
+        return run(
+            name, "generate_ours", precision=precision, passes=passes, scratch=scratch, **options
+        )
+
+    own = ours("factsum, one article, cold cache", articles=1, passes=1)["settings"]
+    ours("factsum, one article, warm cache", articles=1, passes=1)
+    settings = {theirs: own[name] for name, theirs in NAMES.items()}
+    settings |= {name: own[name] for name in ("prefix", "max_source_length")}
+
+    def peer(name: str, articles: int | None = None, **options: Any) -> Result:
+        label = ", ".join([name, *(f"{key} {value}" for key, value in options.items())])
+        label += f", {articles} articles" if articles else ""
+        where = {"scratch": scratch} if name == "ctranslate2" else {}
+        return run(
+            label, "generate_peer", articles, peer=name, settings=settings, **options | where
+        )
+
+    batch = max(_TRANSFORMERS, key=lambda options: peer("transformers", _TRIAL, **options)[_RATE])
+    # Other tenants slow a shared machine in spells, so ours runs on both sides of the peers.
+    before = ours("factsum, before")
+    transformers = peer("transformers", **batch)
+    tried = [peer("ctranslate2", precision="float32", **options) for options in _CTRANSLATE2]
+    rate = mean([before[_RATE], ours("factsum, after")[_RATE]])
+    best = max(range(len(tried)), key=lambda at: tried[at][_RATE])
+    if low_precision:
+        peer("ctranslate2", precision="int8", **_CTRANSLATE2[best])
+        ours("factsum, bfloat16", "bfloat16")
+    ratios = {"transformers": rate / transformers[_RATE], "ctranslate2": rate / tried[best][_RATE]}
+    both = zip(pairs, before["tokens"], transformers["tokens"], strict=True)
+    return {
+        "ratio": min(ratios.values()),
+        "ratios": ratios,
+        "articles": len(pairs),
+        "tokens_differ_from_transformers": [pair.id for pair, a, b in both if a != b],
+        "settings": own,
+        "runs": runs,
+    }
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("--model", default="facebook/bart-large-cnn")
+    flags.add_argument("--articles", type=int, default=20)
+    flags.add_argument("--f32-only", action="store_true", help="skip bf16 and CTranslate2's int8")
+    arguments = flags.parse_args()
+    try:
+        rows = islice(read_rows(arguments.data / "cnndm" / "test.jsonl.gz"), arguments.articles)
+        pairs = [as_pair(row, Recipe()) for row in rows]
+    except InputError as error:
+        flags.error(str(error))
+    os.environ.setdefault("CT2_USE_EXPERIMENTAL_PACKED_GEMM", "1")  # Its quickest on Intel's CPUs.
+    with tempfile.TemporaryDirectory() as scratch:
+        report(compare(arguments.model, pairs, scratch, not arguments.f32_only), arguments.json)
+
+
+if __name__ == "__main__":
+    main()
