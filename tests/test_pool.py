@@ -12,6 +12,7 @@ from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.loading import open_model
 from factsum_jax.decoding.pool import Task, decode
 from factsum_jax.decoding.rows import Rows
+from factsum_jax.machine import mode_for
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.weights import abstract_model
 from factsum_jax.records.batches import collate
@@ -34,10 +35,11 @@ def t5(small_t5):
 @pytest.mark.parametrize("fixture", ["small_model", "small_t5"])
 def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixture):
     model = open_model(str(request.getfixturevalue(fixture)))
-    engine, example = engine_of(model), random_examples([(20, 2)], 600)[0]
+    engine, example = engine_of(model, mode=mode_for("float32")), random_examples([(20, 2)], 600)[0]
     rows = engine.empty(replace(model.search, beams=3), 1, 24)  # Too few, unless they are reused.
     rows.fit_sources(64)
-    engine.admit(rows, collate([[example]], Shape(1, 32, 8), 2).source, np.array([0]))
+    source = collate([[example]], Shape(1, 32, 8), 2).source
+    engine.admit(rows, source, engine.encode(source), np.array([0]))
     random, paths, tokens, parents = np.random.RandomState(0), [[]] * 3, [2] * 3, [0] * 3
     for _ in range(12):
         paths = [[*paths[parent], token] for parent, token in zip(parents, tokens, strict=True)]
@@ -100,7 +102,7 @@ def test_bf16_logits_are_near_those_of_f32(t5):
     def logits(engine):
         rows = engine.empty(model.search, 1, 8)
         rows.fit_sources(32)
-        engine.admit(rows, source, np.array([0]))
+        engine.admit(rows, source, engine.encode(source), np.array([0]))
         return engine.next_logits(rows, *np.zeros((2, 1, 1), int))[..., :600]
 
     error = np.abs(logits(engine_of(model, mode=Mode(jax.numpy.bfloat16))) - logits(exact))

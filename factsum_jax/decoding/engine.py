@@ -41,7 +41,8 @@ class Engine:
             if path[-1] == "kernel" or path[0] in ("embedding", "head"):
                 value = value.astype(mode.dtype, copy=False)
             param.set_value(jax.device_put(value, replicated(mesh)))
-        model, mode = nnx.merge(graph, params), replace(mode, turned=True, blockwise=False)
+        model = nnx.merge(graph, params)
+        mode = replace(mode, turned=True, blockwise=False, headwise=mode.blockwise)
         self.mesh, self.vocab, decoder = mesh, model.config.padded_vocab, model.decoder.layers
 
         bound = partial(_bound, mesh)
@@ -56,23 +57,25 @@ class Engine:
         self._memory = jax.eval_shape(lambda x: decoder[0].cross.remember(x, mode).stored(mode), x)
 
     def empty(self, search: Search, rows: int, slots: int) -> Rows:
-        heads, head_dim = self._memory.keys.shape[1:3]
+        heads, head_dim = self._memory.values.shape[1:3]
         sharding = jax.NamedSharding(self.mesh, _BY_ROW)
         zeros = partial(jnp.zeros, dtype=self._memory.keys.dtype, device=sharding)
 
         def layers(length: int) -> list[Stored]:
-            shapes = (rows, heads, head_dim, length), (rows, heads, length, head_dim)
+            shapes = (rows, heads, length, head_dim), (rows, heads, head_dim, length)
             return [Stored(*map(zeros, shapes)) for _ in self._decoder]
 
         state, used = _compiled(self.mesh, _idle, search, slots)(np.zeros(rows, bool))
         return Rows(state, used, layers(slots), layers(1), zeros((rows, 1), dtype=jnp.int32))
 
-    def admit(self, rows: Rows, new: Tokens, places: Int[np.ndarray, "new"]) -> None:
-        """Encodes articles into rows of their own device. One placed past the end is dropped."""
-        x, bias = self._enter(new)
+    def encode(self, source: Tokens) -> States:
+        x, bias = self._enter(source)
         for layer in self._encoder:
-            x = layer(x, new.segments, bias)
-        x = self._leave(x)
+            x = layer(x, source.segments, bias)
+        return self._leave(x)
+
+    def admit(self, rows: Rows, new: Tokens, x: States, places: Int[np.ndarray, "new"]) -> None:
+        """Puts encoded articles in rows of their own device. One placed past the end is dropped."""
         for index, read in enumerate(self._readers):
             rows.sources[index] = read(rows.sources[index], x, places)
         rows.segments = _compiled(self.mesh, _place)(rows.segments, new.segments, places)
@@ -130,8 +133,8 @@ def _jit(mesh: Mesh, local: Compiled, specs: Any, donated: tuple[int, ...]) -> C
 def _read(mode: Mode, cross: Attention, old: Stored, encoded: States, places: Array) -> Stored:
     new, length = cross.remember(encoded, mode).stored(mode), encoded.shape[1]
     return Stored(
-        old.keys.at[places, :, :, :length].set(new.keys, mode="drop"),
-        old.values.at[places, :, :length].set(new.values, mode="drop"),
+        old.keys.at[places, :, :length].set(new.keys, mode="drop"),
+        old.values.at[places, :, :, :length].set(new.values, mode="drop"),
     )
 
 

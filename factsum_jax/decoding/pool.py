@@ -2,7 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, cycle, islice
 from typing import Any, TypeVar
@@ -15,6 +17,7 @@ from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.rules import UNWRITTEN, Search, Steering
 from factsum_jax.machine import on_cpu
 from factsum_jax.models.attention import Tokens
+from factsum_jax.models.layers import States
 from factsum_jax.training.sharding import shard_rows
 
 # From a beam's tokens to those that may follow. Any id past the end of the mask may not.
@@ -50,12 +53,17 @@ def decode(
     first = list(islice(tasks, batch_size))
     # A small job gets a power of two, so that few sizes are compiled.
     size = min(batch_size, 1 << max(len(first) - 1, 0).bit_length())
+    with closing(_Pool(engine, search, size)) as pool:
+        yield from _run(pool, _windows(chain(first, tasks), size), _WINDOW * size)
+
+
+def _run(pool: "_Pool", windows: Iterator[list[AnyTask]], most_held: int) -> Iterator[AnyTask]:
     unreturned: deque[AnyTask] = deque()
     waiting: deque[Task] = deque()
-    windows, pool = _windows(chain(first, tasks), size), _Pool(engine, search, size)
     longest_first = cycle([True, False])  # In turn, so that lengths change slowly.
     while True:
-        if not waiting and pool.has_room() and (window := next(windows, None)):
+        is_wanted = pool.has_room() or len(unreturned) <= most_held
+        if not waiting and is_wanted and (window := next(windows, None)):
             unreturned += window
             for task in window:
                 task.done = not task.source
@@ -66,6 +74,7 @@ def decode(
         elif unreturned:
             if pool.has_room():  # Nothing is left to fill it with.
                 pool.shrink()
+            pool.encode_ahead(waiting)
             pool.step()
         else:
             return
@@ -87,6 +96,9 @@ class _Pool:
         self._per_device = math.ceil(size / self._devices)
         # Articles that a device encodes at once. One keeps a CPU busy, and needs no padding.
         self._group = 1 if on_cpu() else math.ceil(self._per_device / 4)
+        self._is_one_cpu = self._devices == 1 and on_cpu()
+        self._thread = ThreadPoolExecutor(1)
+        self._ahead: deque[Future[tuple[Tokens, States]]] = deque()  # For the first that wait.
         rows = self._devices * self._per_device
         self._tasks: list[Task | None] = [None] * rows
         self._fresh = np.zeros(rows, bool)
@@ -97,32 +109,34 @@ class _Pool:
         usual = _round_up(min(search.room, 96) + 16 * search.beams, 64)
         self._rows = engine.empty(search, rows, min(usual, search.room * search.beams))
 
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
     def has_room(self) -> bool:
         """Whether enough rows are free for the encoder to run at least half full."""
         return 2 * len(self._free()) >= self._devices * self._group
 
+    def encode_ahead(self, waiting: deque[Task]) -> None:
+        """Attention in a step of decoding keeps only one core busy. The encoder takes the rest."""
+        if self._is_one_cpu:
+            for task in islice(waiting, len(self._ahead), self._per_device):
+                self._ahead.append(self._thread.submit(self._encode, {0: task}))
+
     def admit(self, waiting: deque[Task]) -> None:
-        new = {seat: (row, waiting.popleft()) for seat, row in self._free().items() if waiting}
-        longest = max(len(task.source) for _, task in new.values())
-        shape = self._devices * self._group, _round_up(longest, self._units[0])
-        (ids, segments), places = (
-            np.zeros((2, *shape), np.int32),
-            np.full(shape[0], self._per_device),
-        )
-        for seat, (row, task) in new.items():
-            ids[seat, : len(task.source)], segments[seat, : len(task.source)] = task.source, 1
+        new, places = {}, np.full(self._devices * self._group, self._per_device)
+        for seat, row in islice(self._free().items(), len(waiting)):
+            new[seat] = task = waiting.popleft()
             places[seat] = row % self._per_device
             self._tasks[row], self._fresh[row], self._given[row] = task, True, UNWRITTEN
             self._given[row, self._search.lead :][: len(task.given)] = task.given
         self._fit_sources()
-        positions = segments * np.arange(shape[1], dtype=np.int32)
-        source: Any = shard_rows((ids, segments, positions), self._engine.mesh)
-        self._engine.admit(self._rows, Tokens(*source), places)
+        encoded = self._ahead.popleft().result() if self._ahead else self._encode(new)
+        self._engine.admit(self._rows, *encoded, places)
 
     def shrink(self) -> None:
         """Drops idle rows, by halves. An accelerator would lose more in compiling than it saved."""
         busy = [row for row, task in enumerate(self._tasks) if task]
-        if self._devices == 1 and on_cpu() and len(busy) <= (half := self._per_device // 2):
+        if self._is_one_cpu and len(busy) <= (half := self._per_device // 2):
             kept = np.array([*busy, *(r for r in range(2 * half) if r not in busy)][:half])
             self._tasks, self._per_device = [self._tasks[row] for row in kept], half
             self._fresh, self._given = self._fresh[kept], self._given[kept]
@@ -141,6 +155,15 @@ class _Pool:
             task.review()
             # If it goes again, its article is still there, and is not encoded twice.
             self._tasks[row], self._fresh[row] = (None, False) if task.done else (task, True)
+
+    def _encode(self, by_seat: Mapping[int, Task]) -> tuple[Tokens, States]:
+        length = _round_up(max(len(task.source) for task in by_seat.values()), self._units[0])
+        ids, segments = np.zeros((2, self._devices * self._group, length), np.int32)
+        for seat, task in by_seat.items():
+            ids[seat, : len(task.source)], segments[seat, : len(task.source)] = task.source, 1
+        positions = segments * np.arange(length, dtype=np.int32)
+        source: Any = shard_rows(Tokens(ids, segments, positions), self._engine.mesh)
+        return source, self._engine.encode(source)
 
     def _fit_sources(self) -> None:
         longest = max(len(task.source) for task in self._tasks if task)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
@@ -12,10 +13,11 @@ from factsum_jax.models.blockwise import BLOCK, MASKED, attend_blockwise
 from factsum_jax.models.dropout import dropout
 from factsum_jax.models.layers import Dense, States
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.products import product
+from factsum_jax.models.products import large_first, product
 from factsum_jax.models.reductions import row_max, row_sum
 
 Heads = Float[Array, "batch heads length head_dim"]
+Scores = Float[Array, "batch heads queries keys"]
 Bias = Float[Array, "... heads queries keys"] | None  # Added to the scores.
 ByDistance = Callable[[Int[Array, "... distances"]], Float[Array, "... heads distances"] | None]
 
@@ -34,21 +36,27 @@ class Memory(NamedTuple):
     keys: Heads
     values: Heads
 
-    def scores(self, queries: Heads, mode: Mode) -> Float[Array, "batch heads queries keys"]:
+    def scores(self, queries: Heads, mode: Mode) -> Scores:
         return product("bhqd,bhkd->bhqk", queries, self.keys, mode.dtype)
 
+    def mixed(self, weights: Scores, mode: Mode) -> Heads:
+        return product("bhqk,bhkd->bhqd", weights, self.values, mode.dtype)
+
     def stored(self, mode: Mode) -> "Stored":
-        return Stored(self.keys.mT.astype(mode.dtype), self.values.astype(mode.dtype))
+        return Stored(self.keys.astype(mode.dtype), self.values.mT.astype(mode.dtype))
 
 
 class Stored(NamedTuple):
     """A memory laid out to be read at every step of decoding, by only a few queries."""
 
-    keys: Float[Array, "batch heads head_dim length"]
-    values: Heads
+    keys: Heads
+    values: Float[Array, "batch heads head_dim length"]
 
-    def scores(self, queries: Heads, mode: Mode) -> Float[Array, "batch heads queries keys"]:
-        return product("bhqd,bhdk->bhqk", queries, self.keys, mode.dtype)
+    def scores(self, queries: Heads, mode: Mode) -> Scores:
+        return large_first("bhkd,bhdq->bhkq", self.keys, queries.mT, mode.dtype)
+
+    def mixed(self, weights: Scores, mode: Mode) -> Heads:
+        return large_first("bhdk,bhkq->bhdq", self.values, weights.mT, mode.dtype)
 
 
 def attend(
@@ -64,7 +72,20 @@ def attend(
     scores = jnp.where(visible[:, None], scores, MASKED)
     weights = jnp.exp(scores - row_max(scores))
     kept = dropout(weights, mode.seeds, mode.attention_dropout)
-    return product("bhqk,bhkd->bhqd", kept, memory.values, mode.dtype) / row_sum(weights)
+    return memory.mixed(kept, mode) / row_sum(weights)
+
+
+def attend_headwise(
+    queries: Heads,
+    memory: Memory,
+    visible: Bool[Array, "batch queries keys"],
+    mode: Mode,
+    bias: Float[Array, "heads queries keys"] | None,
+) -> Heads:
+    """The scores of one head stay in a CPU's cache."""
+    heads = jax.tree.map(lambda x: x.swapaxes(0, 1)[:, :, None], (queries, memory))
+    mixed = jax.lax.map(lambda x: attend(*x[0], visible, mode, x[1]), (heads, bias))
+    return mixed[:, :, 0].swapaxes(0, 1)
 
 
 def own_bias(by_distance: ByDistance, length: int, mode: Mode, causal: bool = False) -> Bias:
@@ -127,7 +148,10 @@ class Attention(nnx.Module):
         mode: Mode,
         bias: Bias = None,
     ) -> States:
-        return self._join(attend(self._queries(x, mode), memory, visible, mode, bias), mode)
+        queries = self._queries(x, mode)
+        if isinstance(memory, Memory) and mode.headwise:
+            return self._join(attend_headwise(queries, memory, visible, mode, bias), mode)
+        return self._join(attend(queries, memory, visible, mode, bias), mode)
 
     def remember(self, x: States, mode: Mode) -> Memory:
         return Memory(self._split(self.key(x, mode)), self._split(self.value(x, mode)))

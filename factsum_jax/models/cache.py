@@ -56,15 +56,15 @@ def write(past: Stored, slots: Slots, new: Stored) -> Stored:
 
     def row(past: Stored, at: Int[Array, "beams"], new: Stored) -> Stored:
         return Stored(
-            past.keys.at[:, :, at].set(new.keys, unique_indices=True),
-            past.values.at[:, at].set(new.values, unique_indices=True),
+            past.keys.at[:, at].set(new.keys, unique_indices=True),
+            past.values.at[:, :, at].set(new.values, unique_indices=True),
         )
 
     return jax.vmap(row)(past, slots.newest, new)
 
 
 def resized(memory: Stored, length: int) -> Stored:
-    return Stored(fitted(memory.keys, 3, length), fitted(memory.values, 2, length))
+    return Stored(fitted(memory.keys, 2, length), fitted(memory.values, 3, length))
 
 
 def fitted(x: Array, axis: int, length: int) -> Array:

@@ -12,6 +12,7 @@ from factsum_jax.models.dropout import Seeds, fold
 class Mode:
     dtype: DTypeLike = jnp.float32  # Of the operands of products; all else is f32.
     blockwise: bool = False  # Whether attention over long rows runs block by block.
+    headwise: bool = False  # Whether it runs head by head, which is quicker with no gradient.
     turned: bool = False  # Whether kernels lie outputs first, as they do for generating.
     dropout: float = 0.0
     attention_dropout: float = 0.0

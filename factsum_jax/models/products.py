@@ -36,17 +36,22 @@ def raw_product(equation: str, left: Array, right: Array, dtype: DTypeLike) -> A
     )
 
 
-def turned_product(weights: Array, x: Array, dtype: DTypeLike) -> Array:
-    """`x @ weights.T`, with the weights as the first operand if `x` has few rows.
+def large_first(equation: str, large: Array, small: Array, dtype: DTypeLike) -> Array:
+    """The transpose of `raw_product`, with the operands kept in this order.
 
-    A CPU copies the second operand into a layout of its own at every call. In a step of decoding,
-    copying the weights would take twice as long as the product.
+    A CPU streams through the first operand, but copies the second or reads it in strides. In a step
+    of decoding, that would take up to twice as long as the product.
     """
+    y = raw_product(equation, large, small, dtype)
+    return jax.lax.optimization_barrier(y).mT  # Or XLA swaps them back.
+
+
+def turned_product(weights: Array, x: Array, dtype: DTypeLike) -> Array:
+    """`x @ weights.T`."""
     rows = x.reshape(-1, x.shape[-1])
     if len(rows) > _FEW:
         return raw_product("...i,oi->...o", x, weights, dtype)
-    y = raw_product("oi,ni->on", weights, rows, dtype)
-    return jax.lax.optimization_barrier(y).T.reshape(*x.shape[:-1], -1)  # Or XLA swaps them back.
+    return large_first("oi,ni->on", weights, rows, dtype).reshape(*x.shape[:-1], -1)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 3))

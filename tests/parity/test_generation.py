@@ -16,7 +16,10 @@ from factsum_jax.decoding.writer import Writer
 from tests.helpers import SAMPLE, random_examples, read_rows, write_t5
 from tests.parity.models import VOCAB, random_bart, random_t5
 
-random_flan = partial(random_t5, feed_forward_proj="gated-gelu", tie_word_embeddings=False)
+# transformers cannot generate with more decoder layers than encoder layers.
+random_flan = partial(
+    random_t5, feed_forward_proj="gated-gelu", tie_word_embeddings=False, num_layers=3
+)
 
 
 def our_tokens(writer, sources):
@@ -50,7 +53,8 @@ def load(name):
     ids=json.dumps,
 )
 def test_search_gives_the_same_tokens(tmp_path, make, settings):
-    theirs = make(tmp_path)
+    # What generation_config.json leaves unset, we take from config.json and transformers does not.
+    theirs = make(tmp_path, **{k: v for k, v in settings.items() if v is None})
     theirs.generation_config.update(max_length=20, **settings)
     theirs.generation_config.save_pretrained(tmp_path)
     sources = [e.source for e in random_examples([(n, 2) for n in range(5, 200, 17)], VOCAB)]
