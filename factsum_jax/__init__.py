@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from factsum_jax.decoding.generate import generate
     from factsum_jax.decoding.summarizer import Summarizer
     from factsum_jax.decoding.writer import Summary
+    from factsum_jax.entities.finder import Entity
     from factsum_jax.entities.matching import is_supported
     from factsum_jax.errors import InputError
     from factsum_jax.exporting.export import export
@@ -19,38 +20,53 @@ if TYPE_CHECKING:
     from factsum_jax.records.prepare import prepare
     from factsum_jax.scoring.score import score, score_file
     from factsum_jax.settings.presets import default_config
+    from factsum_jax.tagger.tagging import Tagger, tag_file
+    from factsum_jax.tagger.training import evaluate_tagger, train_tagger
+    from factsum_jax.training.max_norm import max_norm
     from factsum_jax.training.train import train
 
 __all__ = [
+    "Entity",
     "InputError",
     "Summarizer",
     "Summary",
+    "Tagger",
     "default_config",
+    "evaluate_tagger",
     "export",
     "filter_file",
     "generate",
     "is_supported",
+    "max_norm",
     "prepare",
     "run",
     "score",
     "score_file",
+    "tag_file",
     "train",
+    "train_tagger",
 ]
 
 _HOMES = {
+    "Entity": "entities.finder",
     "InputError": "errors",
     "Summarizer": "decoding.summarizer",
     "Summary": "decoding.writer",
+    "Tagger": "tagger.tagging",
     "default_config": "settings.presets",
+    "evaluate_tagger": "tagger.training",
     "export": "exporting.export",
     "filter_file": "records.filter_file",
     "generate": "decoding.generate",
     "is_supported": "entities.matching",
+    "max_norm": "training.max_norm",
     "prepare": "records.prepare",
     "run": "pipeline",
     "score": "scoring.score",
     "score_file": "scoring.score",
+    "tag_file": "tagger.tagging",
     "train": "training.train",
+    "train_tagger": "tagger.training",
 }
 
 

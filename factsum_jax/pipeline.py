@@ -84,7 +84,8 @@ def run(
 
         def score() -> dict[str, Any]:
             # By their order, because a test file may repeat an id.
-            result = score_file(outputs, columns={"id": ""}, ner=settings.data.ner)
+            ner, types = settings.data.ner, settings.data.types
+            result = score_file(outputs, columns={"id": ""}, ner=ner, types=types)
             write_json(scores, result := result | {"test_filtered": settings.evaluation.filter})
             return result
 

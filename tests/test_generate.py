@@ -1,19 +1,22 @@
 """`factsum generate` and `Summarizer`, as users call them."""
 
 import json
-import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
 
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import factsum_jax
 from factsum_jax import InputError
+from factsum_jax.corpus.examples import as_entities
 from factsum_jax.decoding.journal import Journal
+from factsum_jax.decoding.loading import open_model
 from factsum_jax.files import held
-from tests.helpers import SAMPLE, read_rows, write_rows
+from tests.helpers import SAMPLE, read_rows, write_model, write_rows
 
 FLAGS = {"beams": 2, "max_length": 8, "batch_size": 4}
 DOCUMENTS = [row["document"][:90] for row in read_rows(SAMPLE["train"])[:6]]
@@ -80,9 +83,14 @@ def test_a_summarizer_refuses_what_is_not_a_document(summarizer, arguments, caus
         summarizer(*arguments)
 
 
-def test_an_interrupted_job_goes_on_from_where_it_stopped(whole, small_t5, interrupted):
+def test_an_interrupted_job_goes_on_from_where_it_stopped(
+    whole, small_t5, interrupted, tmp_path_factory
+):
     assert not interrupted.exists()
-    result = factsum_jax.generate(whole[0], model=small_t5, out=interrupted, **FLAGS)
+    moved = shutil.copytree(
+        small_t5, tmp_path_factory.mktemp("t5") / "a", copy_function=shutil.copy
+    )
+    result = factsum_jax.generate(whole[0], model=moved, out=interrupted, **FLAGS)
     assert (result, read_rows(interrupted)) == (whole[1] | {"resumed_from": 3}, whole[2])
     assert list(interrupted.parent.iterdir()) == [interrupted]
 
@@ -94,10 +102,12 @@ def test_another_job_takes_nothing_from_it(whole, small_t5, interrupted, caplog,
     if change == "rows":
         source = write_rows(interrupted.with_name("in"), read_rows(source)[::-1])
     if change == "weights":
-        os.utime(small_t5 / "model.safetensors", (0, 0))
+        small_t5 = shutil.copytree(small_t5, interrupted.with_name("model"))
+        weights = small_t5 / "model.safetensors"
+        save_file({name: -tensor for name, tensor in load_file(weights).items()}, weights)
     result = factsum_jax.generate(source, model=small_t5, out=interrupted, **flags)
     assert (result["resumed_from"], "Starting anew" in caplog.text) == (0, True)
-    assert (read_rows(interrupted) == whole[2]) == (change == "weights")
+    assert read_rows(interrupted)[:3] != whole[2][:3]
 
 
 @pytest.mark.slow
@@ -169,3 +179,24 @@ def test_the_guard_checks_all_of_a_document_that_was_cut(cli, tmp_path):
     assert lacking["blocked"]
     assert [name for name in lacking["blocked"] if name in lacking["hypothesis"]] == []
     assert (lacking["unresolved"], "kept names out of 1 " in out) == ([], True)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "Acme; O'Neill",
+        "[Acme, O'Neill]",
+        """['Acme', "O'Neill"]""",
+        """['Acme'\n "O'Neill"]""",
+        r"['Acme','O\'Neill',]",
+    ],
+)
+def test_a_cell_holds_a_list_as_people_and_data_frames_write_one(cell):
+    assert as_entities(cell, "it") == ["Acme", "O'Neill"]
+    with pytest.raises(InputError, match="broken list"):
+        as_entities("['" + cell.strip("[]'\"")[:3] + "]", "it")
+
+
+def test_a_published_bart_reads_as_much_as_it_has_positions_for(tmp_path):
+    write_model(tmp_path, weights=False, max_position_embeddings=4096)
+    assert open_model(str(tmp_path)).config.data.max_source_length == 4096

@@ -172,3 +172,19 @@ def test_a_name_that_will_not_go_is_reported(guard):
     searches = ["He left London for Rome."], *[["He left London."]] * 3
     assert reviewed(guard, *searches) == ("He left London.", ["Rome"], ["London"])
     assert reviewed(guard, ["He left London."], []) == ("He left London.", [], ["London"])
+
+
+def test_only_what_the_model_would_have_written_counts_as_blocked(guard):
+    searches = ["He left London."], *[["He left Rome."]] * 3
+    assert reviewed(guard, *searches) == ("He left London.", [], ["London"])
+
+
+def test_the_last_search_may_still_open_with_an_article_or_a_start_token(guard):
+    task = GuardedTask([1], guard=guard, document=SOURCE, read=Draft)
+    task.candidates = ["He joined the University of Leeds."]
+    for _ in range(3):
+        task.review()
+    assert can_write(guard, task.constraint, "The singer left.")
+    assert (
+        guard.tokenizer.bos is None or task.constraint([guard.tokenizer.eos])[guard.tokenizer.bos]
+    )

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import factsum_jax
+from factsum_jax.decoding.loading import open_model
 from tests.helpers import read_rows, write_model, write_rows, write_t5
 
 CITIES = ["Paris", "Berlin", "London", "Madrid"]
@@ -181,6 +182,24 @@ def test_an_export_is_the_same_bytes_each_time_and_writes_the_same_text(job, cli
         assert said in first["README.md"]
     factsum_jax.generate(arguments["test"], model=folders[0], out=tmp_path / "out")
     assert read_rows(tmp_path / "out") == read_rows(arguments["out"] / "outputs.jsonl")
+
+
+def test_training_from_an_export_keeps_the_separator_that_it_learned(job, tmp_path):
+    arguments, folder = job[0], tmp_path / "export"
+    factsum_jax.export(arguments["out"], out=folder)
+    overrides = arguments["overrides"] | {"model": folder, "steps": 1}
+    result = factsum_jax.run(**arguments | {"out": tmp_path / "run", "overrides": overrides})
+    learned = job[1]["train"]["validation_loss"]
+    assert result["train"]["initial_validation_loss"] == pytest.approx(learned, rel=1e-4)
+
+
+def test_the_export_of_a_greedy_run_keeps_the_settings_that_beams_would_use(job, tmp_path):
+    run = shutil.copytree(job[0]["out"], tmp_path / "run")
+    config = json.loads((run / "config.json").read_text()) | {"jaens": False}
+    config["decoding"] |= {"beams": 1, "length_penalty": 2}
+    (run / "config.json").write_text(json.dumps(config))
+    factsum_jax.export(run, out=tmp_path / "export")
+    assert open_model(str(tmp_path / "export")).search == open_model(str(run)).search
 
 
 def test_an_export_overwrites_nothing_else(job, small_model, tmp_path):

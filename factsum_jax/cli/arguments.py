@@ -3,6 +3,7 @@
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -11,8 +12,8 @@ from factsum_jax.errors import InputError
 from factsum_jax.settings.schema import DataConfig
 
 _OVERRIDE, _COLUMN = "--config.", "column."
-_SHORTHANDS = ("ner", "matcher", "recipe")  # For --config.data.NAME.
-_NER = f"a spaCy pipeline's name or folder (default: {DataConfig.ner})"
+_SHORTHANDS = ("ner", "types", "matcher", "recipe")  # For --config.data.NAME.
+_ROLES = ("id", "document", "reference")
 _DECODING = {
     "beams": (int, "1 is greedy search"),
     "min-length": (int, "in tokens, special ones included"),
@@ -34,6 +35,8 @@ def parse(argv: Sequence[str]) -> Namespace:
     if roles := [key for key in vars(arguments) if key.startswith(_COLUMN)]:
         named = {key.removeprefix(_COLUMN): vars(arguments).pop(key) for key in roles}
         arguments.columns = {role: names for role, names in named.items() if names}
+    if arguments.command == "tagger":
+        arguments.command = f"tagger {vars(arguments).pop('action')}"
     if "config" in arguments:
         shorthands = {f"data.{name}": vars(arguments).pop(name, None) for name in _SHORTHANDS}
         arguments.overrides = overrides | {k: v for k, v in shorthands.items() if v is not None}
@@ -63,11 +66,7 @@ def _parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=version("factsum"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, purpose: str) -> ArgumentParser:
-        added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        added.add_argument("--json", action="store_true", help="print one JSON object")
-        return added
-
+    command = partial(_command, commands)
     run = command("run", "prepare, train, generate and score; with no data, a demo")
     _corpus(run, required=False)
     run.add_argument("--out", metavar="DIR", help="the run's folder (the demo's: runs/demo)")
@@ -93,7 +92,49 @@ def _parser() -> ArgumentParser:
     export.add_argument("--out", metavar="DIR", required=True, help="a new folder")
 
     _score(command("score", "measure how many names in systems' summaries are supported"))
+    purpose = "train and use a tagger of your own entity types"
+    _tagger(commands.add_parser("tagger", help=purpose, description=purpose))
     return parser
+
+
+def _command(commands: Any, name: str, purpose: str) -> ArgumentParser:
+    added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+    added.add_argument("--json", action="store_true", help="print one JSON object")
+    return added
+
+
+def _tagger(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+    labelled = "CoNLL, JSON with character spans, or .spacy"
+    train = _command(actions, "train", "train a tagger until it stops improving on the dev set")
+    add = train.add_argument
+    add("--train", metavar="FILE", nargs="+", action="extend", required=True, help=labelled)
+    add("--dev", metavar="FILE", help="default: every tenth text of --train")
+    add("--lang", metavar="CODE", required=True, help="en and ru come with word vectors")
+    add("--out", metavar="DIR", required=True, help="a new folder")
+    meaning = "a text file of GloVe, word2vec or fastText, a spaCy pipeline, or none"
+    add("--vectors", metavar="FILE|NAME", help=meaning)
+    meaning = "diagonal, elman, lstm or a JSON file; --config.KEY=VALUE changes one setting"
+    add("--config", metavar="NAME|FILE", help=meaning)
+
+    evaluate = _command(actions, "eval", "give precision, recall and F1 on a labelled file")
+    evaluate.add_argument("path", metavar="FILE", help=labelled)
+    tag = _command(actions, "tag", "find the entities of raw text, with their offsets")
+    tag.add_argument("path", metavar="FILE", help="a text on each line, or rows with text")
+    tag.add_argument("--out", metavar="FILE", help="JSON Lines to write (default: print them)")
+    _reading(tag, ("id", "document"))
+    for action in evaluate, tag:
+        action.add_argument("--model", metavar="DIR", required=True, help="the tagger's folder")
+    for action in train, evaluate:
+        action.add_argument("--encoding", default="utf-8", metavar="NAME", help="default: utf-8")
+
+
+def _recognisers(parser: ArgumentParser, usual: Any = DataConfig.ner, **options: Any) -> None:
+    meaning = "a spaCy pipeline, a tagger, a list of terms or a pattern file; may be repeated"
+    add = partial(parser.add_argument, **options)
+    add("--ner", action="append", metavar="NAME|PATH", help=f"{meaning} (default: {usual})")
+    meaning = "any of names, dates, numbers and the recognisers' labels"
+    add("--types", metavar="A,B", help=f"{meaning} (default: names, and all your own types)")
 
 
 def _generate(parser: ArgumentParser) -> None:
@@ -102,8 +143,7 @@ def _generate(parser: ArgumentParser) -> None:
     add("--model", required=True, help="a run, a BART's or T5's folder, or a hub name")
     add("--out", metavar="FILE", required=True, help="JSON Lines to write")
     add("--guard", action=BooleanOptionalAction, help="keep out names that the document lacks")
-    meaning = f"the guard's spaCy pipeline (default: the run's, or {DataConfig.ner})"
-    add("--ner", metavar="NAME|DIR", help=meaning)
+    _recognisers(parser, f"the run's, or {DataConfig.ner}")
     meaning = "for a JAENS model: the names that each summary should be about"
     add("--entities-column", metavar="NAME", help=meaning)
     add = parser.add_argument_group("decoding", "by default, as the run or model says").add_argument
@@ -131,14 +171,12 @@ def _score(parser: ArgumentParser) -> None:
     add("--fail-under", type=_share, metavar="SHARE", help=meaning)
     meaning = "the one that --fail-under goes by (default: strict); both are reported"
     add("--matcher", choices=["strict", "paper"], default="strict", help=meaning)
-    add("--ner", default=SUPPRESS, metavar="NAME|DIR", help=_NER)
-    meaning = "any of names, dates, numbers and the recogniser's labels (default: names)"
-    add("--types", default=SUPPRESS, metavar="A,B", help=meaning)
+    _recognisers(parser, default=SUPPRESS)
     add("--no-rouge", dest="rouge", action="store_false", help="give the entity metrics alone")
     number: dict[str, Any] = {"type": int, "default": SUPPRESS, "metavar": "N"}
     add("--resamples", help="for the intervals, or 0 for none (default: 1000)", **number)
     add("--seed", help="for the intervals (default: 0)", **number)
-    _reading(parser, "hypothesis")
+    _reading(parser, (*_ROLES, "hypothesis"))
 
 
 def _share(text: str) -> float:
@@ -152,10 +190,10 @@ def _share(text: str) -> float:
     raise ArgumentTypeError(f"{text!r} is not a share. Write it as 0.9 or 90%.")
 
 
-def _reading(parser: ArgumentParser, *roles: str) -> None:
+def _reading(parser: ArgumentParser, roles: Sequence[str] = _ROLES) -> None:
     formats = "JSON Lines, JSON, CSV, TSV, Parquet, xlsx or fairseq's; gzipped or not; - for stdin"
     add = parser.add_argument_group("reading files", formats).add_argument
-    for role in "id", "document", "reference", *roles:
+    for role in roles:
         flags = [f"--{role}-column", *["--summary-column"] * (role == "reference")]
         meaning = "may be repeated" if role in ("reference", "hypothesis") else '"" for none'
         meaning = meaning if role != "document" else "if it has no usual name"
@@ -175,7 +213,7 @@ def _corpus(parser: ArgumentParser, required: bool) -> None:
 
 def _entities(parser: ArgumentParser) -> None:
     parser.add_argument("--recipe", choices=list(bundled("data_prep")), help="a corpus's cleaning")
-    parser.add_argument("--ner", metavar="NAME|DIR", help=_NER)
+    _recognisers(parser)
     parser.add_argument("--matcher", metavar="paper|strict", help=f"default: {DataConfig.matcher}")
     _config(parser)
     _reading(parser)

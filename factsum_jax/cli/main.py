@@ -1,5 +1,6 @@
 """`factsum`: calls the function behind a command, and prints its result."""
 
+import io
 import json
 import logging
 import sys
@@ -23,6 +24,9 @@ _COMMANDS = {
     "generate": ("generate", printing.generated),
     "export": ("export", printing.exported),
     "score": ("score_file", printing.scores),
+    "tagger train": ("train_tagger", printing.tagger_trained),
+    "tagger eval": ("evaluate_tagger", printing.tagger_scores),
+    "tagger tag": ("tag_file", printing.tagged),
 }
 
 
@@ -36,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             if arguments["train"]:
                 raise InputError("The run needs a folder. Add --out DIR.")
             arguments["out"] = "runs/demo"
+        if command == "tagger tag" and arguments["out"] is None:
+            return _tag_to_screen(arguments, as_json)
         least, matcher = arguments.pop("fail_under", None), arguments.pop("matcher", None)
         function, describe = _COMMANDS[command]
         # Whatever a library or a config file prints must not get into the JSON.
@@ -52,6 +58,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not as_json and any(written):
         print(printing.plain(f"\nSaved in {' and '.join(filter(None, written))}"))
     return 0 if least is None else _gate(result, matcher, least)
+
+
+def _tag_to_screen(arguments: dict[str, Any], as_json: bool) -> int:
+    """The rows are the output. As one JSON object, they have to wait for the last."""
+    held = io.StringIO()
+    try:
+        result = factsum_jax.tag_file(**arguments | {"out": held if as_json else sys.stdout})
+    except BrokenPipeError:  # The reader has had enough, as `head` does.
+        return 0
+    if as_json:
+        held.seek(0)
+        print(json.dumps(result | {"rows": list(map(json.loads, held))}))
+    return 0
 
 
 def _gate(result: dict[str, Any], matcher: str, least: float) -> int:

@@ -89,6 +89,28 @@ def exported(result: Result) -> str:
     return f"Exported the checkpoint at step {result['step']:,}."
 
 
+def tagger_trained(result: Result) -> str:
+    line = (
+        f"Trained on {result['words']:,} words for {len(result['dev_f1_by_epoch'])} epochs, and "
+        f"kept epoch {result['best_epoch']}. On the dev set:"
+    )
+    return _blocks(line, tagger_scores(result))
+
+
+def tagger_scores(result: Result) -> str:
+    keys = [prefix + key for prefix in ("", "overlap_") for key in ("precision", "recall", "f1")]
+    rows = [
+        [name, f"{scores['labelled']:,}", *(tables.percent(scores[key]) for key in keys)]
+        for name, scores in [*result["by_type"].items(), ("all", result)]
+    ]
+    header = ["", "entities", "precision", "recall", "F1", "overlap: precision", "recall", "F1"]
+    return _table([header, *rows])
+
+
+def tagged(result: Result) -> str:
+    return f"Found {result['entities']:,} entities in {result['n']:,} texts."
+
+
 def run(result: Result) -> str:
     examples = []
     for row in result["first_outputs"]:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from factsum_jax.corpus.columns import spelling
@@ -15,6 +16,9 @@ from factsum_jax.errors import InputError
 # In characters.
 MAX_DOCUMENT = 5_000_000
 MAX_SUMMARY = 100_000
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_QUOTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})[,\s]*)*\]")
 
 
 class Pair(NamedTuple):
@@ -73,16 +77,23 @@ def as_entities(value: object, what: str) -> list[str] | None:
         return None
     if isinstance(value, str):
         text = check_text(value, MAX_SUMMARY, what).strip()
-        value = re.split(r"[,;\n]", text)
-        if text.startswith("["):  # As data frames write a list into a table.
-            try:
-                value = ast.literal_eval(text)
-            except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-                raise InputError(f"{what} is a broken list. Put commas between names.") from None
+        value = _names_in(text, what)
     if not isinstance(value, Iterable) or isinstance(value, Mapping | bytes):
         raise InputError(f"{what} is not a list of names. Make it one, or text with commas.")
     names = (check_text(name, MAX_SUMMARY, f"{what}: a name") for name in value)
     return [name.strip() for name in names if name.strip(", \t\r\n")]
+
+
+def _names_in(cell: str, what: str) -> list[str]:
+    """Data frames write a list in brackets and quotes, and NumPy's has no commas."""
+    if not cell.startswith("["):
+        return re.split(r"[,;\n]", cell)
+    if _QUOTED_LIST.fullmatch(cell):
+        with suppress(SyntaxError, ValueError):
+            return list(map(ast.literal_eval, re.findall(_QUOTED, cell)))
+    elif cell.endswith("]") and not re.match(r"""\[\s*['"]""", cell):
+        return re.split(r"[,;\n]", cell[1:-1])
+    raise InputError(f"{what} is a broken list. Close its quotes and brackets.")
 
 
 def references_in(row: Row, own: Sequence[str] = (), required: bool = False) -> list[str]:

@@ -1,14 +1,13 @@
 """The one reader behind every command: from a file in any of the formats to its rows."""
 
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from factsum_jax.corpus.columns import Columns, Role
 from factsum_jax.corpus.formats import delimited, json_rows, lines
 from factsum_jax.corpus.row import Row
-from factsum_jax.corpus.source import Records, Source
+from factsum_jax.corpus.source import Records, Source, reading_errors
 from factsum_jax.errors import InputError
 from factsum_jax.files import AnyPath
 
@@ -30,17 +29,26 @@ def read_rows(
     number = 0
     for file in files:
         source, before = file if isinstance(file, Source) else Source(file), number
-        try:
+        with reading_errors(source):
             records, columns = _records(source, roles, plain_text)
             for place, fields in records:
                 number += 1
                 yield Row(fields, number, f"{source}, row {place}", columns)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(
-                f"Cannot read {source}: {error}. Check that it is whole and readable."
-            ) from error
         if number == before:
             raise InputError(f"{source} is empty: it has no rows. Check that it is the right file.")
+
+
+def is_table(source: Source) -> bool:
+    """Whether its name says that it is not plain text, whatever it starts with."""
+    return source.suffix in (".csv", ".tsv", ".parquet", ".xlsx", *_UNREAD_SUFFIXES)
+
+
+def starts_as_json(source: Source) -> bool:
+    return source.suffix in _JSON_SUFFIXES or _JSON_START.match(_start(source)) is not None
+
+
+def _start(source: Source) -> str:
+    return "".join(islice(filter(None, map(str.strip, source.pieces(size=256))), 2))
 
 
 def _records(
@@ -65,9 +73,8 @@ def _records(
 
         return workbook.read(source, columns), columns
 
-    start = "".join(islice(filter(None, map(str.strip, source.pieces(size=256))), 2))
-    if suffix in _JSON_SUFFIXES or _JSON_START.match(start):
-        read = json_rows.read_array if start.startswith("[") else json_rows.read_lines
+    if starts_as_json(source):
+        read = json_rows.read_array if _start(source).startswith("[") else json_rows.read_lines
         return read(source), columns
     if plain_text and suffix not in (".csv", ".tsv"):
         header, _ = delimited.best_header(source, columns)

@@ -6,7 +6,9 @@ import io
 import shutil
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from os import fspath
@@ -102,3 +104,13 @@ class Source:
         shutil.copyfileobj(stream, self._copy)
         self._copy.flush()
         self.path = Path(self._copy.name)
+
+
+@contextmanager
+def reading_errors(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {source}: {error}. Check that it is whole and readable."
+        ) from error

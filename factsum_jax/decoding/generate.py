@@ -12,6 +12,8 @@ from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.decoding.journal import open_journal
 from factsum_jax.decoding.loading import recipe_of
 from factsum_jax.decoding.writer import Summary, Writer
+from factsum_jax.entities.recogniser import Names
+from factsum_jax.entities.types import Types
 from factsum_jax.files import AnyPath, check_rows_path, row_writer
 from factsum_jax.progress import bar, log
 
@@ -24,7 +26,8 @@ def generate(
     model: AnyPath,
     out: AnyPath,
     guard: bool | None = None,
-    ner: str | None = None,
+    ner: Names | None = None,
+    types: Types | None = None,
     entities_column: str | None = None,
     beams: int | None = None,
     min_length: int | None = None,

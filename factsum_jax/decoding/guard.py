@@ -30,8 +30,8 @@ class Guard:
     @cached_property
     def _spelling(self) -> Spelling:
         tokenizer = self.tokenizer
-        endings = [tokenizer.eos] if self.separator is None else [tokenizer.eos, self.separator]
-        return Spelling([*tokenizer.pieces(), b""], endings)  # The last is the separator.
+        special = [t for t in (tokenizer.bos, tokenizer.eos, self.separator) if t is not None]
+        return Spelling([*tokenizer.pieces(), b""], special)  # The last is the separator.
 
     def constraint(self, source: str) -> SourceNames:
         return SourceNames(source, self._spelling, self.separator)
@@ -63,21 +63,21 @@ class GuardedTask(Task):
     constraint: SourceNames | None = None
     best: Draft | None = None
     unresolved: list[str] = field(default_factory=list)  # In `best`.
-    rejected: list[str] = field(default_factory=list)  # In the best beam of any search.
+    rejected: list[str] = field(default_factory=list)  # In what the model would have written.
     searches: int = 0
 
     @property
     def blocked(self) -> list[str]:
-        return [name for name in dict.fromkeys(self.rejected) if name not in self.unresolved]
+        return [name for name in self.rejected if name not in self.unresolved]
 
     def review(self) -> None:
         self.searches += 1
         failed: list[tuple[str, list[str]]] = []
-        for rank, candidate in enumerate(self.candidates):
+        for candidate in self.candidates:
             draft, names = self._checked(self.read(candidate))
             if self.best is not None and not draft.text:
                 continue  # Saying nothing is no cure.
-            self.rejected += names if rank == 0 else []
+            self.rejected = names if self.best is None else self.rejected
             if self.best is None or len(names) < len(self.unresolved):
                 self.best, self.unresolved = draft, names
             if not names:
@@ -90,7 +90,7 @@ class GuardedTask(Task):
         self.constraint = self.constraint or self.guard.constraint(self.document)
         for text, names in failed:
             if self.searches == _SEARCHES - 1:  # The last chance: do without any part of them.
-                names = WORD.findall(" ".join(names))
+                names = [word for word in WORD.findall(" ".join(names)) if not is_stop_word(word)]
             self.constraint.learn(text, names)
 
     def _checked(self, draft: Draft) -> tuple[Draft, list[str]]:

@@ -1,8 +1,7 @@
 """Opens a run's folder, a model's folder or a hub name, with all that it says about decoding."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,9 @@ from jax.sharding import SingleDeviceSharding
 
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.decoding.rules import Search
-from factsum_jax.decoding.settings import published_search, run_search
+from factsum_jax.decoding.settings import overridden, published_search, run_search
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, read_versioned
+from factsum_jax.files import AnyPath, read_versioned, sha256
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.published import find_model
 from factsum_jax.models.tokenizer import Tokenizer, load_tokenizer
@@ -36,14 +35,14 @@ class Opened:
     search: Search
     config: Config  # Of this, the data's settings count, and those of decoding outside `search`.
     read_params: Callable[[], nnx.State]
-    weight_files: Callable[[], Iterable[Path]]
+    identity: Callable[[], list[str]]  # Of the weights, wherever they are moved or fetched to.
     not_implemented: dict[str, Any] = field(default_factory=dict)
 
 
 def recipe_of(model: AnyPath) -> Recipe:
     """A run, or its export, reads documents cleaned as its training data was."""
-    folder = RunFolder(Path(model))
-    config = folder.config() if folder.exists() else _exported(Path(model), Config())
+    run = RunFolder(Path(model))
+    config = run.config() if run.exists() else _exported(find_model(str(model)).folder, Config())
     return load_recipe(config.data.recipe)
 
 
@@ -64,24 +63,31 @@ def open_run(folder: RunFolder) -> Opened:
         like, device = abstract_model(architecture)[1], SingleDeviceSharding(jax.devices()[0])
         return checkpoints.restore_params(folder.checkpoints, step, like, device)
 
+    def identity() -> list[str]:  # Orbax notes there when it wrote the checkpoint.
+        return sorted(map(sha256, (folder.checkpoints / str(step)).glob("_*METADATA")))
+
     search = run_search(config, architecture, tokenizer)
-    files = partial((folder.checkpoints / str(step)).glob, "_*METADATA")
-    return Opened(architecture, tokenizer, search, config, read_params, files)
+    return Opened(architecture, tokenizer, search, config, read_params, identity)
 
 
 def _open_published(name: str) -> Opened:
     model = find_model(name)
     architecture, tokenizer = model.architecture, model.tokenizer
     search, not_implemented = published_search(model)
-    config = _exported(model.folder, Config(data=model.settled(DataConfig())))
+    data = replace(model.settled(DataConfig()), max_source_length=architecture.usual_source)
+    config = _exported(model.folder, Config(data=data))
     if config.jaens:  # Its generation_config.json is only the nearest that transformers can do.
         search = run_search(config, architecture, tokenizer)
+    else:
+        search = overridden(search, config.decoding, architecture)
 
     def read_params() -> nnx.State:
         return initial_params(architecture, model.weight_files(), 0, architecture.vocab)
 
-    files = model.weight_files
-    return Opened(architecture, tokenizer, search, config, read_params, files, not_implemented)
+    def identity() -> list[str]:  # A hub model's folder is named after its revision.
+        return [model.identity(), "" if Path(name).is_dir() else model.folder.name]
+
+    return Opened(architecture, tokenizer, search, config, read_params, identity, not_implemented)
 
 
 def _exported(folder: Path, config: Config) -> Config:

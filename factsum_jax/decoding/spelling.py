@@ -24,8 +24,8 @@ def capitalised(word: str) -> str:
 
 
 class Spelling:
-    def __init__(self, pieces: Sequence[bytes], endings: Iterable[int]) -> None:
-        """Of the tokens that spell nothing, only `endings` may be written."""
+    def __init__(self, pieces: Sequence[bytes], special: Iterable[int]) -> None:
+        """Of the tokens that spell nothing, only `special` may be written."""
         self._pieces = pieces
         # Tokens by their letters: those that go on with a word, and those that start one.
         self._inner: dict[bytes, list[int]] = defaultdict(list)
@@ -45,7 +45,7 @@ class Spelling:
         # These two end a word. <unk> is in neither: T5 would use it as a capital.
         self.lower_case: Mask = has_letters & ~self.goes_on & ~self.capital
         self.no_letters: Mask = ~has_letters & ~self.goes_on & np.array([bool(p) for p in pieces])
-        self.no_letters[list(endings)] = True
+        self.no_letters[list(special)] = True
         # Vocabularies are in order of frequency, so "police" comes before "Police", and "China"
         # before "china". That tells an ordinary word from a name, in any language.
         self.ordinary = frozenset(

@@ -7,6 +7,8 @@ from typing import Any, Literal, overload
 from factsum_jax.corpus.examples import MAX_DOCUMENT, as_entities
 from factsum_jax.corpus.row import check_text
 from factsum_jax.decoding.writer import Summary, Writer
+from factsum_jax.entities.recogniser import Names
+from factsum_jax.entities.types import Types
 from factsum_jax.errors import InputError
 from factsum_jax.files import AnyPath
 from factsum_jax.progress import log
@@ -25,7 +27,8 @@ class Summarizer:
         model: AnyPath,
         *,
         guard: bool | None = None,
-        ner: str | None = None,
+        ner: Names | None = None,
+        types: Types | None = None,
         beams: int | None = None,
         min_length: int | None = None,
         max_length: int | None = None,

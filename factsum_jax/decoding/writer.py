@@ -30,7 +30,7 @@ from factsum_jax.training.sharding import data_mesh
 
 # The config key behind each of the flags that `generate` and `Summarizer` share.
 _FLAGS = {name: f"decoding.{name}" for name in asdict(DecodingConfig())}
-_FLAGS |= {name: f"data.{name}" for name in ("ner", "prefix", "max_source_length")}
+_FLAGS |= {name: f"data.{name}" for name in ("ner", "types", "prefix", "max_source_length")}
 _FLAGS |= {"precision": "precision"}
 
 
@@ -62,9 +62,10 @@ class Writer:
         check_source(architecture, tokenizer, self._cut, self._prefix, self.name)
         self._guard = None
         if config.decoding.guard:
-            self._guard = Guard(load_recogniser(config.data.ner), tokenizer, self.search.separator)
-        elif "data.ner" in given:
-            raise InputError("A recogniser is named, but only the guard uses one. Add --guard.")
+            recogniser = load_recogniser(config.data.ner, config.data.types)
+            self._guard = Guard(recogniser, tokenizer, self.search.separator)
+        elif "data.ner" in given or "data.types" in given:
+            raise InputError("Only the guard uses a recogniser and its types. Add --guard.")
         automatic = "float32" if on_cpu() else "bfloat16"
         self._precision = automatic if flags.precision == "auto" else flags.precision
         # On a CPU, products reach full speed at about 32 beams in all.
@@ -90,9 +91,8 @@ class Writer:
     def identity(self) -> list[Any]:
         """Equal only for two that write the same text."""
         model = self.model
-        files = sorted((f.name, f.stat().st_size, f.stat().st_mtime) for f in model.weight_files())
         parts = [
-            files,
+            model.identity(),
             repr(model.architecture),
             model.tokenizer.identity,
             model.config.data.recipe,

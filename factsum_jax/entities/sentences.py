@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from factsum_jax.corpus.recipe import SentenceRule
-from factsum_jax.entities.recogniser import Entity
+from factsum_jax.entities.finder import Entity
 from factsum_jax.entities.substrings import Span
 
 _LINE_END = re.compile(r"[\r\n]\s*")

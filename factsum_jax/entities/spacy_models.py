@@ -27,8 +27,8 @@ def locate(name: str) -> str | Path:
         return name
     if name not in FETCHABLE:
         raise InputError(
-            f"{name!r} is neither a folder nor an installed spaCy pipeline. Install it, or pass "
-            f"--ner one that is fetched by name: {', '.join(FETCHABLE)}."
+            f"{name!r} is not a file, a folder or an installed spaCy pipeline. Check the path, or "
+            f"pass --ner a pipeline that is fetched by name: {', '.join(FETCHABLE)}."
         )
     folder = platformdirs.user_cache_path("factsum") / "spacy" / f"{name}-{VERSION}"
     if not folder.is_dir():

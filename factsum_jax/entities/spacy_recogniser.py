@@ -11,8 +11,8 @@ from spacy.tokens import Span
 from thinc.api import NumpyOps
 from threadpoolctl import threadpool_limits
 
+from factsum_jax.entities.finder import Entity, Finder, without_long_symbol_runs
 from factsum_jax.entities.lockstep import Lockstep, is_stock
-from factsum_jax.entities.recogniser import Entity
 from factsum_jax.entities.spacy_models import locate
 from factsum_jax.entities.types import NAMES
 from factsum_jax.errors import InputError, first_line
@@ -20,11 +20,12 @@ from factsum_jax.errors import InputError, first_line
 _BATCH = 32
 _VOCABULARY = 100_000  # Strings that a process remembers, beyond the pipeline's own.
 _MAY_END_SENTENCE = re.compile(r"[.!?…\n]\S*\s|\n|[a-z][.!?]")
-_MANY_SYMBOLS = re.compile(r"(?:[^\w\s]|_){64,}")
 
 
-class SpacyRecogniser:
-    def __init__(self, name: str, types: Sequence[str]) -> None:
+class SpacyRecogniser(Finder):
+    is_stock = True
+
+    def __init__(self, name: str) -> None:
         try:
             self._nlp = nlp = spacy.load(locate(name))
         except (OSError, ValueError) as error:
@@ -35,14 +36,13 @@ class SpacyRecogniser:
         finders = [p for p in nlp.pipe_names if "doc.ents" in nlp.get_pipe_meta(p).assigns]
         finders += [p for p in nlp.pipe_names if getattr(nlp.get_pipe(p), "annotate_ents", False)]
         labels = {label for p in finders for label in getattr(nlp.get_pipe(p), "labels", ())}
-        self._types = [label for label in types if label in labels]
-        unknown = [label for label in types if label not in labels and label not in NAMES]
-        if unknown or not self._types:
+        if not labels:
             raise InputError(
-                f"{name} does not recognise {', '.join(unknown or types)}. Its types "
-                f"are: {', '.join(sorted(labels)) or 'none'}. Choose among them, or pass --ner "
-                "another pipeline, such as en_core_web_sm."
+                f"{name} does not recognise entities. Pass --ner a pipeline that does, such as "
+                "en_core_web_sm."
             )
+        self.name, self.version = f"{nlp.meta['lang']}_{nlp.meta['name']}", nlp.meta["version"]
+        self.labels = sorted(labels)
         # A trained recogniser needs only the encoder that it listens to. Rules may read any tag.
         is_trained = all(nlp.get_pipe_meta(p).factory == "ner" for p in finders)
         needed = [p for p in nlp.pipe_names if not is_trained or self._feeds(p, finders)]
@@ -58,13 +58,11 @@ class SpacyRecogniser:
         self._lockstep = Lockstep(nlp.get_pipe(needed[0])) if is_stock(nlp, needed) else None
 
     @property
-    def identity(self) -> dict[str, object]:
-        meta = self._nlp.meta
-        name = f"{meta['lang']}_{meta['name']}"
-        return {"name": name, "version": meta["version"], "types": self._types}
+    def usual(self) -> Sequence[str]:
+        return [label for label in NAMES if label in self.labels] or self.labels
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
-        tame = list(map(_without_long_symbol_runs, texts))
+        tame = list(map(without_long_symbol_runs, texts))
         with self._bounded():
             found = list(map(_entities, texts, self._quick_spans(tame)))
             # The parser changes one thing: it keeps an entity from crossing a sentence's end, as
@@ -77,11 +75,11 @@ class SpacyRecogniser:
             docs = self._nlp.pipe((tame[at] for at in doubtful), batch_size=_BATCH)
             for at, doc in zip(doubtful, docs, strict=True):
                 found[at] = _entities(texts[at], doc.ents)
-        return [[e for e in entities if e.label in self._types] for entities in found]
+        return found
 
     def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
         with self._bounded():
-            tame = map(_without_long_symbol_runs, texts)
+            tame = map(without_long_symbol_runs, texts)
             docs = self._splitter.pipe(map(self._nlp.make_doc, tame), batch_size=_BATCH)
             return [[token.idx for token in doc if token.is_sent_start] for doc in docs]
 
@@ -109,8 +107,3 @@ def _entities(text: str, spans: Sequence[Span]) -> list[Entity]:
     return [
         Entity(text[s.start_char : s.end_char], s.label_, s.start_char, s.end_char) for s in spans
     ]
-
-
-def _without_long_symbol_runs(text: str) -> str:
-    """Degenerate output can end in thousands of "!", and the tokenizer's time is their square."""
-    return _MANY_SYMBOLS.sub(lambda run: run[0][0].ljust(len(run[0])), text)

@@ -1,15 +1,45 @@
-"""The types of entity, by spaCy's names for them."""
+"""The types of entity, by spaCy's names for them, and a user's choice among them."""
 
 from collections.abc import Sequence
+
+from factsum_jax.errors import InputError
 
 NAMES = ("PERSON", "FAC", "GPE", "ORG", "NORP", "LOC", "EVENT")
 DATES = ("DATE", "TIME")
 NUMBERS = ("CARDINAL", "ORDINAL", "MONEY", "PERCENT", "QUANTITY")
 _GROUPS = {"NAMES": NAMES, "DATES": DATES, "NUMBERS": NUMBERS}
+_SAME = {"PER": "PERSON", "PERS": "PERSON", "ORGANIZATION": "ORG", "ORGANISATION": "ORG"}
+_SAME |= {"LOCATION": "LOC", "FACILITY": "FAC"}
+
+Types = str | Sequence[str]  # Such as "names,dates,PRODUCT".
 
 
-def expand(types: str | Sequence[str]) -> tuple[str, ...]:
-    """From a list such as "names,dates,PRODUCT"."""
-    listed = types if isinstance(types, str) else ",".join(types)
-    words = listed.upper().replace(",", " ").split()
-    return tuple(dict.fromkeys(label for word in words for label in _GROUPS.get(word, [word])))
+def stock_label(label: str) -> str:
+    """spaCy's name for a type that labelled sets call something else."""
+    return _SAME.get(label.upper(), label.upper())
+
+
+def listed(types: Types) -> list[str]:
+    parts = (types if isinstance(types, str) else ",".join(types)).split(",")
+    if not (found := [part.strip() for part in parts if part.strip()]):
+        raise InputError("types is empty. List some of: names, dates, numbers.")
+    return found
+
+
+def select(types: Types, labels: Sequence[str], recogniser: str) -> list[str]:
+    """The labels that are meant. Asking for one that is never found would filter nothing."""
+    own, chosen = {label.upper() for label in labels}, []
+    # A space separates too, unless a label has one in it.
+    for word in (
+        w for part in listed(types) for w in ([part] if part.upper() in own else part.split())
+    ):
+        group = [word] if word.upper() in own else _GROUPS.get(word.upper(), [word])
+        found = [label for m in group for label in labels if stock_label(label) == stock_label(m)]
+        if not found:
+            raise InputError(
+                f"{recogniser} does not recognise {word.upper()}. Its types are: "
+                f"{', '.join(sorted(set(labels)))}. Choose among them, or pass --ner another "
+                "recogniser."
+            )
+        chosen += found
+    return list(dict.fromkeys(chosen))

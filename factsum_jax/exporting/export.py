@@ -60,13 +60,13 @@ def _descriptions(run: Opened) -> dict[str, Any]:
     generation["bad_words_ids"] = [[token] for token in search.barred] or None
     if config.jaens:  # Its limits would count the list, and its blocking would ban the names in it.
         generation |= {"max_length": search.room, "no_repeat_ngram_size": 0}
+    decoding = asdict(config.decoding) if config.jaens else {"guard": config.decoding.guard}
     if search.beams == 1:  # transformers refuses to save these again with greedy search.
-        generation |= {"early_stopping": None, "length_penalty": None}
+        decoding |= {name: generation.pop(name) for name in ("early_stopping", "length_penalty")}
     model = to_published(run.architecture) | ids | {"forced_eos_token_id": None}
     if config.data.prefix:
         model["task_specific_params"] = {"summarization": {"prefix": config.data.prefix}}
-    data = {key: getattr(config.data, key) for key in ("recipe", "ner", "max_source_length")}
-    decoding = asdict(config.decoding) if config.jaens else {"guard": config.decoding.guard}
+    data = {k: getattr(config.data, k) for k in ("recipe", "ner", "types", "max_source_length")}
     return {
         "config.json": model,
         "generation_config.json": {k: v for k, v in (ids | generation).items() if v is not None},

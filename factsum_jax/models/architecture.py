@@ -17,6 +17,7 @@ class _Shared:
     decoder_layers: int
     decoder_start: int  # The id that the decoder reads first.
     bio_head: bool = False
+    diagonal_head: bool = False
 
     @property
     def padded_vocab(self) -> int:

@@ -97,7 +97,7 @@ class Bart(EncoderDecoder):
         self.decoder = BartStack(
             config, [DecoderLayer(config, rngs) for _ in range(config.decoder_layers)], rngs
         )
-        self.bio_head = BioHead(config.width, rngs) if config.bio_head else None
+        self.bio_head = BioHead(config, rngs) if config.bio_head else None
 
     def embed(self, ids: Int[Array, "batch length"]) -> States:
         embedded = self.embedding(ids)

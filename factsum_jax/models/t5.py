@@ -112,7 +112,7 @@ class T5(EncoderDecoder):
         decoder = [DecoderLayer(config, rngs) for _ in range(config.decoder_layers)]
         self.encoder = T5Stack(config, encoder, False, rngs)
         self.decoder = T5Stack(config, decoder, True, rngs)
-        self.bio_head = BioHead(config.width, rngs) if config.bio_head else None
+        self.bio_head = BioHead(config, rngs) if config.bio_head else None
 
     def project(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
         if self.head is None:

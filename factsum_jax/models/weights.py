@@ -44,7 +44,7 @@ def initial_params(config: Architecture, files: Sequence[Path], seed: int, rows:
     tensors["final_logits_bias"] = tensors.get("final_logits_bias", np.zeros(rows)).ravel()
     params = abstract_model(config)[1]
     if config.bio_head:
-        params["bio_head"] = nnx.state(BioHead(config.width, nnx.Rngs(seed)))
+        params["bio_head"] = nnx.state(BioHead(config, nnx.Rngs(seed)))
     for path, param in nnx.to_flat_state(params):
         if path[0] != "bio_head":
             shape = (rows, *param.shape[1:]) if path[0] in _BY_TOKEN else param.shape

@@ -33,7 +33,7 @@ class Annotator:
         return read_references(
             [pair.summary for pair in pairs],
             sources,
-            load_recogniser(self.settings.ner),
+            load_recogniser(self.settings.ner, self.settings.types),
             load_matcher(self.settings.matcher),
             load_recipe(self.settings.recipe).sentences,
         )

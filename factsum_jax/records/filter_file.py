@@ -49,7 +49,7 @@ def filter_file(
     if not total:
         raise InputError(f"{source}: every row was skipped ({dict(skipped)}). Check the recipe.")
     with row_writer(Path(out), made_from=source.path) as write:
-        recogniser = load_recogniser(data.ner).identity
+        recogniser = load_recogniser(data.ner, data.types).identity
         work = partial(_filtered, Annotator(data, tokenizer))
         results = map_chunks(work, _usable(source, recipe, Counter()))
         for fields, counted in bar("Filtering", results, total=total, unit=" rows"):

@@ -40,6 +40,6 @@ def training_identity(manifest: dict[str, Any], source_cut: int | None) -> dict[
         "data": {
             key: value
             for key, value in manifest["settings"].items()
-            if key not in ("ner", "holdout_fraction", "holdout_seed")
+            if key not in ("ner", "types", "holdout_fraction", "holdout_seed")
         },
     }

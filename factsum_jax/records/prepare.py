@@ -125,7 +125,7 @@ def check_corpus(
         "version": VERSION,
         "settings": asdict(data),
         "tokenizer": {"name": model.name, "identity": model.tokenizer.identity},
-        "recogniser": load_recogniser(data.ner).identity,
+        "recogniser": load_recogniser(data.ner, data.types).identity,
         "splits": {split: rows.describe(split) for split in SPLITS},
     }
     return Preparation(rows, Annotator(data, model.folder), outline, config.filter)

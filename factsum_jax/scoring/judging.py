@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from factsum_jax.corpus import chat
 from factsum_jax.corpus.examples import Example
+from factsum_jax.entities.finder import Entity
 from factsum_jax.entities.matching import MATCHERS
-from factsum_jax.entities.recogniser import Entity, load_recogniser
+from factsum_jax.entities.recogniser import Names, load_recogniser
 from factsum_jax.entities.support import Verdict, count_supported, judge
+from factsum_jax.entities.types import Types
 from factsum_jax.scoring.rouge import Rouge, rouge
 
 _SPANS = 10  # Of evidence, kept for each verdict.
@@ -35,8 +37,8 @@ class Judged(NamedTuple):
 
 @dataclass(frozen=True)
 class Judge:
-    ner: str
-    types: tuple[str, ...]
+    ner: Names
+    types: Types | None
     clean: bool
     rouge: bool
 

@@ -13,8 +13,8 @@ from factsum_jax.corpus.examples import Example
 from factsum_jax.corpus.lists import examples_of
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.corpus.systems import join, sort_files
-from factsum_jax.entities.recogniser import load_recogniser
-from factsum_jax.entities.types import expand
+from factsum_jax.entities.recogniser import Names, load_recogniser
+from factsum_jax.entities.types import Types, listed
 from factsum_jax.errors import InputError
 from factsum_jax.files import AnyPath, check_not_input, text_writer
 from factsum_jax.parallel import map_chunks
@@ -34,8 +34,8 @@ _MAX_RESAMPLES = 100_000
 class Options:
     """The keyword arguments that `score` and `score_file` share."""
 
-    ner: str = DataConfig.ner
-    types: str | Sequence[str] = "names"
+    ner: Names = DataConfig.ner
+    types: Types | None = None
     clean: bool = False
     rouge: bool = True
     resamples: int = 1000
@@ -48,8 +48,8 @@ class Options:
             raise InputError(f"resamples is {self.resamples}. Make it 0 to {_MAX_RESAMPLES:,}.")
         if self.seed < 0:
             raise InputError(f"seed is {self.seed}. Make it 0 or more.")
-        if not expand(self.types):
-            raise InputError("types is empty. List some of: names, dates, numbers.")
+        if self.types is not None:
+            listed(self.types)
         if len({path.resolve() for path in self.outputs}) < len(self.outputs):
             raise InputError(f"{self.report} is both the report and the details. Name two files.")
 
@@ -102,7 +102,7 @@ def score_examples(
     options: Options,
     left_out: Mapping[str, int] | None = None,
 ) -> Result:
-    judge = Judge(options.ner, expand(options.types), options.clean, options.rouge)
+    judge = Judge(options.ner, options.types, options.clean, options.rouge)
     totals, worst = {name: Totals() for name in names}, Worst(names)
     lacking = Counter(empty_documents=0, without_reference=0)
     with ExitStack() as outputs:  # Opened first, so that a bad path costs no time.

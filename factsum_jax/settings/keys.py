@@ -7,19 +7,20 @@ from contextlib import suppress
 from dataclasses import Field, asdict, fields, is_dataclass, replace
 from numbers import Integral, Real
 from os import PathLike, fspath
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from factsum_jax.errors import InputError
-from factsum_jax.settings.schema import Config
+
+Settings = TypeVar("Settings")  # A frozen dataclass, which may have others in it.
 
 _WORDS = {"none": None, "null": None, "auto": None, "true": True, "false": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
-def flatten(values: Config | Mapping[str, Any]) -> dict[str, Any]:
+def flatten(values: Any) -> dict[str, Any]:
     """From groups to dotted keys, such as `optimizer.learning_rate`."""
     flat: dict[str, Any] = {}
-    for key, value in (asdict(values) if isinstance(values, Config) else values).items():
+    for key, value in (values if isinstance(values, Mapping) else asdict(values)).items():
         if isinstance(value, Mapping):
             flat |= {f"{key}.{inner}": item for inner, item in flatten(value).items()}
         else:
@@ -27,7 +28,7 @@ def flatten(values: Config | Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def updated(config: Config, values: Mapping[str, Any]) -> Config:
+def updated(config: Settings, values: Mapping[str, Any]) -> Settings:
     """A copy with `values` set. A value may be spelled as on a command line."""
     known = flatten(config)
     for key, value in flatten(values).items():
@@ -67,6 +68,9 @@ def _checked(field: Field, key: str, given: Any) -> Any:
             if choice in options:
                 return options[options.index(choice)]
         raise wrong(f"one of: {', '.join(str(o).lower() for o in options if o is not None)}")
+    if field.metadata.get("several") and isinstance(given, list | tuple) and given:
+        items = tuple(_checked(field, key, item) for item in given)
+        return items if len(items) > 1 else items[0]
     kind: Any = options[0] if options else field.type
     if isinstance(given, str) and field.metadata.get("verbatim"):
         return given
@@ -99,5 +103,5 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [
         f"{key} is {json.dumps(before.get(key))} there and {json.dumps(value)} here"
         for key, value in flatten(new).items()
-        if before.get(key) != value
+        if before.get(key) != (list(value) if isinstance(value, tuple) else value)
     ]

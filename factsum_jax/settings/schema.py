@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 
-def _setting(default: Any, low: float, high: float = float("inf")) -> Any:
+def setting(default: Any, low: float, high: float = float("inf")) -> Any:
     """A number in [low, high)."""
     return field(default=default, metadata={"range": (low, high)})
 
@@ -14,49 +14,52 @@ class DataConfig:
     """What `prepare` and `filter` do."""
 
     recipe: str | None = None
-    ner: str = "en_core_web_sm"
+    ner: str | tuple[str, ...] = field(default="en_core_web_sm", metadata={"several": True})
+    types: str | tuple[str, ...] | None = field(default=None, metadata={"several": True})
     matcher: str = "paper"
     prefix: str | None = field(default=None, metadata={"verbatim": True})
-    max_source_length: int | None = _setting(None, 8)
-    max_summary_length: int = _setting(256, 1)
+    max_source_length: int | None = setting(None, 8)
+    max_summary_length: int = setting(256, 1)
     filter_within_cut: bool = False
-    holdout_fraction: float = _setting(0.05, 1e-6, 0.5)
-    holdout_seed: int = _setting(0, 0, 2**31)
+    holdout_fraction: float = setting(0.05, 1e-6, 0.5)
+    holdout_seed: int = setting(0, 0, 2**31)
 
 
 @dataclass(frozen=True)
 class OptimizerConfig:
-    learning_rate: float = _setting(3e-5, 0)
-    head_rate_factor: float = _setting(10.0, 0)
-    warmup_steps: int | None = _setting(None, 0)
-    decay_steps: int | None = _setting(None, 1)
-    b1: float = _setting(0.9, 0, 1)
-    b2: float = _setting(0.999, 0, 1)
-    eps: float = _setting(1e-8, 1e-30)
-    weight_decay: float = _setting(0.01, 0)
-    clip_norm: float = _setting(0.1, 1e-30)
+    learning_rate: float = setting(3e-5, 0)
+    head_rate_factor: float = setting(10.0, 0)
+    warmup_steps: int | None = setting(None, 0)
+    decay_steps: int | None = setting(None, 1)
+    b1: float = setting(0.9, 0, 1)
+    b2: float = setting(0.999, 0, 1)
+    eps: float = setting(1e-8, 1e-30)
+    weight_decay: float = setting(0.01, 0)
+    clip_norm: float = setting(0.1, 1e-30)
+    max_norm: float | None = setting(None, 1e-30)
+    max_norm_layers: Literal["head", "encoder", "decoder", "all"] = "head"
 
 
 @dataclass(frozen=True)
 class RegularizationConfig:
-    label_smoothing: float = _setting(0.1, 0, 1)
-    dropout: float = _setting(0.1, 0, 1)
-    attention_dropout: float = _setting(0.1, 0, 1)
-    activation_dropout: float = _setting(0.0, 0, 1)
+    label_smoothing: float = setting(0.1, 0, 1)
+    dropout: float = setting(0.1, 0, 1)
+    attention_dropout: float = setting(0.1, 0, 1)
+    activation_dropout: float = setting(0.0, 0, 1)
 
 
 @dataclass(frozen=True)
 class BatchConfig:
-    tokens: int | None = _setting(None, 8)
-    source_row: int | None = _setting(None, 8)
-    target_row: int | None = _setting(None, 4)
-    microbatch_tokens: int | None = _setting(None, 8)
+    tokens: int | None = setting(None, 8)
+    source_row: int | None = setting(None, 8)
+    target_row: int | None = setting(None, 4)
+    microbatch_tokens: int | None = setting(None, 8)
 
 
 @dataclass(frozen=True)
 class EvaluationConfig:
-    every: int | None = _setting(None, 1)
-    examples: int | None = _setting(None, 1)
+    every: int | None = setting(None, 1)
+    examples: int | None = setting(None, 1)
     filter: bool = False
 
 
@@ -64,31 +67,32 @@ class EvaluationConfig:
 class DecodingConfig:
     """Lengths count as in transformers: the start token, BART's `<s>` and `</s>` are among them."""
 
-    beams: int | None = _setting(None, 1, 65)
-    min_length: int | None = _setting(None, 0)
-    max_length: int | None = _setting(None, 4)
-    length_penalty: float | None = _setting(None, -10, 10)
-    no_repeat_ngram: int | None = _setting(None, 0)
+    beams: int | None = setting(None, 1, 65)
+    min_length: int | None = setting(None, 0)
+    max_length: int | None = setting(None, 4)
+    length_penalty: float | None = setting(None, -10, 10)
+    no_repeat_ngram: int | None = setting(None, 0)
     early_stopping: Literal[True, False, "never", None] = None
-    forced_first: int | None = _setting(None, -1)  # A token's id, or -1 to force none.
-    forced_last: int | None = _setting(None, -1)
-    entity_budget: int | None = _setting(None, 0)
-    batch_size: int | None = _setting(None, 1)
+    forced_first: int | None = setting(None, -1)  # A token's id, or -1 to force none.
+    forced_last: int | None = setting(None, -1)
+    entity_budget: int | None = setting(None, 0)
+    batch_size: int | None = setting(None, 1)
     guard: bool | None = None
 
 
 @dataclass(frozen=True)
 class Config:
     model: str = "facebook/bart-base"
-    alpha: float = _setting(0.15, 0)
+    alpha: float = setting(0.15, 0)
+    bio_head: Literal["dense", "diagonal"] = "dense"
     filter: bool = True
     jaens: bool = False
-    seed: int = _setting(0, 0, 2**31)
-    steps: int | None = _setting(None, 1)
-    epochs: float = _setting(4.0, 1e-6)
+    seed: int = setting(0, 0, 2**31)
+    steps: int | None = setting(None, 1)
+    epochs: float = setting(4.0, 1e-6)
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
-    log_every: int | None = _setting(None, 1)
-    checkpoint_every: int | None = _setting(None, 1)
+    log_every: int | None = setting(None, 1)
+    checkpoint_every: int | None = setting(None, 1)
     data: DataConfig = DataConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     regularization: RegularizationConfig = RegularizationConfig()

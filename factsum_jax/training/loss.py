@@ -45,5 +45,5 @@ def losses(model: EncoderDecoder, batch: Batch, mode: Mode, smoothing: float) ->
     tokens = cross_entropy(logits, batch.labels, model.config.vocab, smoothing)
     bio = jnp.zeros(batch.tags.shape)
     if model.bio_head is not None:
-        bio = cross_entropy(model.bio_head(encoded, mode), batch.tags, 3)
+        bio = cross_entropy(model.bio_head(encoded, batch.source.segments, mode), batch.tags, 3)
     return Losses(tokens.sum(where=batch.target.segments > 0), bio.sum(where=batch.tags >= 0))

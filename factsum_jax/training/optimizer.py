@@ -9,6 +9,7 @@ from flax import nnx
 from jax import Array
 
 from factsum_jax.settings.schema import OptimizerConfig
+from factsum_jax.training.max_norm import max_norm, named, stable_decay
 
 
 def learning_rate(step: int, peak: float, warmup_steps: int, decay_steps: int) -> float:
@@ -20,6 +21,8 @@ def learning_rate(step: int, peak: float, warmup_steps: int, decay_steps: int) -
 
 def optimizer(config: OptimizerConfig, rate: Array | float) -> optax.GradientTransformation:
     """The rate is an argument, so that a new schedule needs no new compilation."""
+    part = "bio_head" if config.max_norm_layers == "head" else config.max_norm_layers
+    bounded = named("kernel", lambda layer: part in ("all", layer[0]))
     return optax.chain(
         optax.stateless(lambda grads, _: _clipped(grads, config.clip_norm)),
         optax.adamw(
@@ -27,6 +30,8 @@ def optimizer(config: OptimizerConfig, rate: Array | float) -> optax.GradientTra
         ),
         # The head starts from random weights, which a fine-tuning rate is too low for.
         optax.masked(optax.scale(config.head_rate_factor), _in_head),
+        max_norm(config.max_norm, bounded) if config.max_norm else optax.identity(),
+        stable_decay(),
     )
 
 

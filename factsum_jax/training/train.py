@@ -60,14 +60,16 @@ def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> 
     content = prepared.manifest["splits"]["validation"]["content"]
     sample = Sample(held_out, content, config.evaluation.examples or len(held_out))
     vocab = max(model.architecture.vocab, (examples.separator or 0) + 1)
-    architecture = replace(model.architecture, vocab=vocab, bio_head=True)
+    diagonal = config.bio_head == "diagonal"
+    architecture = replace(model.architecture, vocab=vocab, bio_head=True, diagonal_head=diagonal)
     run_search(config, architecture, model.tokenizer)  # A bad limit should not wait for training.
     done, steps = folder.last_step(), config.steps or 0
     folder.check(replace(requested, steps=steps), identity)
     params, rows = None, model.architecture.vocab
     if not done:
         params = initial_params(architecture, model.weight_files(), config.seed, rows)
-        if config.jaens and model.weight_files():
+        has_separator = model.settings("factsum.json").get("config", {}).get("jaens")
+        if config.jaens and model.weight_files() and not has_separator:
             start_separator(params, rows, model.tokenizer.separator, model.tokenizer.eos)
 
     with locked(folder.path):

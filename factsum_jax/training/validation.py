@@ -79,5 +79,5 @@ def _forward(
     model = nnx.merge(graph, params)
     logits, encoded = model(batch.source, batch.target, mode)
     loss = cross_entropy(logits, batch.labels, model.config.vocab).sum(where=batch.in_summary)
-    tags = model.bio_head(encoded, mode).argmax(-1)
+    tags = model.bio_head(encoded, batch.source.segments, mode).argmax(-1)
     return loss, jnp.where(batch.tags == UNLABELLED, UNLABELLED, tags)

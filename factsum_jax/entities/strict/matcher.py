@@ -4,17 +4,19 @@ from collections.abc import Iterator
 
 from factsum_jax.entities.match import Match
 from factsum_jax.entities.paper import is_stop_word
-from factsum_jax.entities.strict import bodies, numbers, people, places
+from factsum_jax.entities.strict import bodies, numbers, people, places, russian
 from factsum_jax.entities.strict.lexicon import CONNECTORS
 from factsum_jax.entities.strict.phrases import phrase
 from factsum_jax.entities.strict.words import Run, Words, read
-from factsum_jax.entities.types import DATES, NUMBERS
+from factsum_jax.entities.types import DATES, NUMBERS, stock_label
 
 
 def strict(entity: str, text: str, label: str | None = None) -> Match:
+    label = label and stock_label(label)
     if label in DATES or label in NUMBERS:
         return numbers.match(entity, text)
-    name, words = Words(entity), read(text)
+    name = Words(entity)
+    words = russian.in_forms_of(name, read(text))
     if not len(name):  # A symbol that the recogniser took for a name.
         at = text.find(entity.strip()) if entity.strip() else -1
         span = at, at + len(entity.strip())

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
@@ -43,8 +44,15 @@ class Words:
         pieces: list[str] = _WORD.split(text, concurrent=False)
         self._gaps, self.written = pieces[::2], pieces[1::2]
         self._ends = list(accumulate(map(len, pieces)))
-        self.keys = list(map(key_of, self.written))
         self.has_capitals = text != text.lower()
+        self._index(list(map(key_of, self.written)))
+
+    def with_keys(self, keys: list[str]) -> "Words":
+        (other := copy(self))._index(keys)
+        return other
+
+    def _index(self, keys: list[str]) -> None:
+        self.keys = keys
         # Each word links to the next with its key. A list for each key is slower to build.
         self._first: dict[str, int] = {}
         self._next: list[int | None] = [None] * len(self.keys)

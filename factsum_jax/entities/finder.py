@@ -1,0 +1,52 @@
+"""What a spaCy pipeline, a tagger and a list of terms have in common."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+_MANY_SYMBOLS = re.compile(r"(?:[^\w\s]|_){64,}")
+
+
+class Entity(NamedTuple):
+    text: str
+    label: str
+    start: int
+    end: int
+
+
+class Finder:
+    name: str
+    version: str
+    labels: Sequence[str]
+    lang = "en"
+    is_stock = False  # A team's own finder wins over one that is.
+
+    @property
+    def usual(self) -> Sequence[str]:
+        """The labels that count if the user names no types."""
+        return self.labels
+
+    def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
+        raise NotImplementedError
+
+    def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
+        docs = _splitter(self.lang).pipe(map(without_long_symbol_runs, texts))
+        return [[token.idx for token in doc if token.is_sent_start] for doc in docs]
+
+
+def without_long_symbol_runs(text: str) -> str:
+    """Degenerate output can end in thousands of "!", and the tokenizer's time is their square."""
+    return _MANY_SYMBOLS.sub(lambda run: run[0][0].ljust(len(run[0])), text)
+
+
+@cache
+def _splitter(lang: str) -> Any:
+    import spacy
+
+    try:
+        nlp = spacy.blank(lang)
+    except ImportError:  # A language that spaCy lacks, or whose tokenizer is not installed.
+        nlp = spacy.blank("xx")
+    nlp.add_pipe("sentencizer")
+    return nlp

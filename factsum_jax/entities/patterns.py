@@ -1,0 +1,56 @@
+"""A pattern file of spaCy's EntityRuler as a finder."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import spacy
+from spacy.schemas import validate_token_pattern
+
+from factsum_jax.corpus.row import Row
+from factsum_jax.entities.finder import Entity, Finder, without_long_symbol_runs
+from factsum_jax.entities.spacy_models import locate
+from factsum_jax.errors import InputError, first_line
+
+_FROM_A_MODEL = {"POS", "TAG", "LEMMA", "MORPH", "DEP", "IS_SENT_START", "SENT_START"}
+
+
+class PatternFinder(Finder):
+    def __init__(self, name: str, version: str, rows: Iterable[Row]) -> None:
+        self.name, self.version = name, version
+        patterns = [_checked(row) for row in rows]
+        tokens = (t for p in patterns if isinstance(p["pattern"], list) for t in p["pattern"])
+        if any(key.upper() in _FROM_A_MODEL for token in tokens for key in token):
+            self._nlp = spacy.load(locate("en_core_web_sm"), exclude=["ner"])
+        else:
+            self._nlp = spacy.blank("en")
+        ruler: Any = self._nlp.add_pipe("entity_ruler")
+        try:
+            ruler.add_patterns(patterns)
+        except Exception as error:  # Such as a regular expression's.
+            raise InputError(f"{name}: {first_line(error)}. Correct that pattern.") from error
+        self.labels = ruler.labels
+
+    def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
+        docs = self._nlp.pipe(map(without_long_symbol_runs, texts))
+        return [
+            [
+                Entity(text[e.start_char : e.end_char], e.label_, e.start_char, e.end_char)
+                for e in d.ents
+            ]
+            for text, d in zip(texts, docs, strict=True)
+        ]
+
+
+def _checked(row: Row) -> dict[str, Any]:
+    label, pattern = row.fields.get("label"), row.fields.get("pattern")
+    if not (isinstance(label, str) and label and isinstance(pattern, str | list) and pattern):
+        raise InputError(f'{row.place}: it needs both a "label" and a "pattern". Add the other.')
+    if isinstance(pattern, list):
+        if errors := validate_token_pattern(pattern):
+            raise InputError(f"{row.place}: {errors[0]}. Correct the pattern.")
+        if any(key.upper() == "_" or key.upper().startswith("ENT_") for t in pattern for key in t):
+            raise InputError(
+                f"{row.place}: the pattern reads other entities or extensions. Save it in a spaCy "
+                "pipeline that sets those, and pass --ner that folder."
+            )
+    return {"label": label, "pattern": pattern}

@@ -1,0 +1,50 @@
+"""Russian inflection: "в Бишкеке" names "Бишкек"."""
+
+from functools import cache, lru_cache
+from typing import Any
+
+import regex
+
+from factsum_jax.entities.strict.words import Words, key_of
+
+_RUSSIAN = regex.compile(r"[а-яёА-ЯЁ]{2,40}")
+_PROPER = {"Name", "Surn", "Patr", "Geox", "Orgn"}
+
+
+@lru_cache(maxsize=1 << 16)
+def lemmas(word: str) -> tuple[str, ...]:
+    """Every dictionary form that a word may have. Nothing, for one that is not Russian."""
+    if not _RUSSIAN.fullmatch(word):
+        return ()
+    parses = _analyser().parse(word)
+    if word.isupper() and len(word) <= 4:  # An acronym does not bend.
+        parses = []
+    # "Иванов" is a surname, though it could be the plural of "Иван".
+    singular = [p for p in parses if not (p.tag.number == "plur" and _PROPER & p.tag.grammemes)]
+    return tuple(dict.fromkeys([word.lower(), *(p.normal_form for p in singular or parses)]))
+
+
+def in_forms_of(name: Words, text: Words) -> Words:
+    """The text, with each form of one of the name's words under that word's key."""
+    own = {
+        key_of(lemma): key
+        for word, key in zip(name.written, name.keys, strict=True)
+        for lemma in lemmas(word)
+    }
+    if not own:
+        return text
+    # Only a few words change within their first two letters, as "Лев" does to "Льва".
+    starts = {key[:2] for key in own} | {key[0] + "ь" for key in own}
+    keys = list(text.keys)
+    for at, key in enumerate(keys):
+        if key[:2] in starts and key not in name:
+            forms = map(key_of, lemmas(text.written[at]))
+            keys[at] = next((own[form] for form in forms if form in own), key)
+    return text.with_keys(keys)
+
+
+@cache
+def _analyser() -> Any:
+    from pymorphy3 import MorphAnalyzer  # Here, because most text has no Russian in it.
+
+    return MorphAnalyzer()

@@ -1,0 +1,87 @@
+"""A list of terms as a finder, for a team that has no labelled text yet."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from factsum_jax.entities.finder import Entity, Finder
+from factsum_jax.entities.paper import is_stop_word
+from factsum_jax.entities.strict.russian import lemmas
+from factsum_jax.entities.strict.words import Words, key_of
+from factsum_jax.errors import InputError
+
+_LONGEST = 32  # Words in a term.
+
+
+class Term(NamedTuple):
+    text: str
+    label: str
+    place: str  # The file and row, for messages.
+
+
+class TermFinder(Finder):
+    """Finds whole words, whatever their accents, their Russian endings and what joins them."""
+
+    def __init__(self, name: str, version: str, terms: Iterable[Term]) -> None:
+        self.name, self.version, labels = name, version, {}
+        self._tree: dict[str | None, Any] = {}  # By word. Under None are the terms that end there.
+        for term in terms:
+            words, node = Words(term.text), self._tree
+            if not 0 < len(words) <= _LONGEST:
+                raise InputError(
+                    f"{term.place}: a term has 1 to {_LONGEST} words. Change this one."
+                )
+            for key in words.keys:
+                node = node.setdefault(key, {})
+            if not (known := [t for t, _ in node.setdefault(None, []) if t.text == term.text]):
+                node[None].append((term, words))
+            elif known[0].label != term.label:
+                raise InputError(
+                    f"{term.place}: {term.text!r} is {term.label} here and {known[0].label} "
+                    "earlier. Keep one."
+                )
+            labels[term.label] = None
+        self.labels = list(labels)
+
+    def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
+        return [list(self._found(Words(text))) for text in texts]
+
+    def _found(self, text: Words) -> Iterator[Entity]:
+        """From the left, the longest."""
+        keys = [
+            dict.fromkeys([key, *map(key_of, lemmas(word))])
+            for key, word in zip(text.keys, text.written, strict=True)
+        ]
+        taken = 0
+        for first in range(len(text)):
+            nodes, found = [self._tree], []
+            for last in range(first, len(text)):
+                if not (
+                    nodes := [node[key] for node in nodes for key in keys[last] if key in node]
+                ):
+                    break
+                ending = (entry for node in nodes for entry in node.get(None, ()))
+                found += filter(None, (_mention(*entry, text, first) for entry in ending))
+            longest = max(found, key=lambda entity: len(entity.text), default=None)
+            if longest and longest.start >= taken:
+                yield longest
+                taken = longest.end
+
+
+def _mention(term: Term, words: Words, text: Words, first: int) -> Entity | None:
+    """The term, if the words that have its keys from `first` on really are it."""
+    if not all(
+        text.continues(first + at) or not words.continues(at) for at in range(1, len(words))
+    ):
+        return None
+    start, end = text.span((first, first + len(words)))
+    # Symbols around the words are part of it, as in "C++".
+    before, after = words.gap(0), words.gap(len(words)).removesuffix(".")
+    if not text.text.endswith(before, 0, start) or not text.text.startswith(after, end):
+        return None
+    start, end = start - len(before), end + len(after)
+    written = text.text[start:end]
+    # "visa" is not "Visa", and "It" is not "IT".
+    is_ordinary = written.islower() or (is_stop_word(written) and not written.isupper())
+    if is_ordinary and len(words) == 1 and written != term.text and not term.text.islower():
+        return None
+    return Entity(written, term.label, start, end)

@@ -1,0 +1,1 @@
+"""The entity tagger: a team's own types and language, from a small labelled set."""

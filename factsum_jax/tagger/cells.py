@@ -1,0 +1,73 @@
+"""The recurrent layers that a tagger is made of. Each reads in both directions."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+
+from factsum_jax.models.diagonal import Segments, Steps, carried, initial_decay, sequential
+
+Activation = Callable[[Array], Array]
+
+
+class Diagonal(nnx.Module):
+    def __init__(self, inputs: int, units: int, activation: Activation, rngs: nnx.Rngs) -> None:
+        self.drive = nnx.Linear(inputs, units, rngs=rngs)
+        self.decay, self.activation = initial_decay(units), activation
+
+    def __call__(self, x: Steps, segments: Segments, reverse: bool) -> Steps:
+        return sequential(self.drive(x), self.decay[...], segments, reverse, self.activation)
+
+
+class Elman(nnx.Module):
+    def __init__(self, inputs: int, units: int, activation: Activation, rngs: nnx.Rngs) -> None:
+        self.drive = nnx.Linear(inputs, units, rngs=rngs)
+        initial = nnx.initializers.orthogonal(0.5)
+        self.past = nnx.Linear(units, units, use_bias=False, kernel_init=initial, rngs=rngs)
+        self.activation = activation
+
+    def __call__(self, x: Steps, segments: Segments, reverse: bool) -> Steps:
+        def step(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+            state = self.activation(inputs[0] + self.past(inputs[1] * state))
+            return state, state
+
+        drive = self.drive(x)
+        inputs = drive, carried(segments, reverse).astype(x.dtype)
+        return jax.lax.scan(step, jnp.zeros_like(drive[0]), inputs, reverse=reverse)[1]
+
+
+class Lstm(nnx.Module):
+    def __init__(self, inputs: int, units: int, activation: Activation, rngs: nnx.Rngs) -> None:
+        """It has its own activations."""
+        self.drive = nnx.Linear(inputs, 4 * units, rngs=rngs)
+        initial = nnx.initializers.orthogonal()
+        self.past = nnx.Linear(units, 4 * units, use_bias=False, kernel_init=initial, rngs=rngs)
+
+    def __call__(self, x: Steps, segments: Segments, reverse: bool) -> Steps:
+        def step(both: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple, Array]:
+            state, cell = (inputs[1] * part for part in both)
+            enter, keep, new, show = jnp.split(inputs[0] + self.past(state), 4, -1)
+            cell = jax.nn.sigmoid(keep + 1) * cell + jax.nn.sigmoid(enter) * jnp.tanh(new)
+            state = jax.nn.sigmoid(show) * jnp.tanh(cell)
+            return (state, cell), state
+
+        zeros = jnp.zeros((x.shape[1], self.past.in_features))
+        inputs = self.drive(x), carried(segments, reverse).astype(x.dtype)
+        return jax.lax.scan(step, (zeros, zeros), inputs, reverse=reverse)[1]
+
+
+_CELLS = {"diagonal": Diagonal, "elman": Elman, "lstm": Lstm}
+_ACTIVATIONS: dict[str, Activation] = {"relu": jax.nn.relu, "tanh": jnp.tanh}
+
+
+class BothWays(nnx.Module):
+    def __init__(self, cell: str, inputs: int, units: int, activation: str, rngs: nnx.Rngs) -> None:
+        self.forward, self.backward = (
+            _CELLS[cell](inputs, units, _ACTIVATIONS[activation], rngs) for _ in range(2)
+        )
+
+    def __call__(self, x: Steps, segments: Segments) -> Steps:
+        both = self.forward(x, segments, False), self.backward(x, segments, True)
+        return jnp.concatenate(both, -1)

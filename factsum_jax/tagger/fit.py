@@ -1,0 +1,157 @@
+"""Trains a tagger until it stops improving on the dev set."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, count, islice
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jax import Array
+
+from factsum_jax.errors import InputError
+from factsum_jax.machine import compiler_options
+from factsum_jax.models.dropout import fold
+from factsum_jax.parallel import chunked
+from factsum_jax.progress import bar
+from factsum_jax.tagger import tags
+from factsum_jax.tagger.labelled.sample import Sample
+from factsum_jax.tagger.metrics import evaluate
+from factsum_jax.tagger.model import Design, Model
+from factsum_jax.tagger.network import Words
+from factsum_jax.tagger.passages import LONGEST, passages
+from factsum_jax.tagger.rows import packed, segments_of, spread
+from factsum_jax.tagger.settings import TaggerConfig
+from factsum_jax.tagger.spelling import Spelling
+from factsum_jax.tagger.vectors import Vectors
+from factsum_jax.training.max_norm import max_norm, named, stable_decay
+
+_ROWS = 8  # In an update.
+_FEWEST_STEPS = 50  # In an epoch. A small corpus is repeated to fill it.
+_AVERAGED = 0.995  # How much of the running average of the weights an update keeps.
+
+
+class _State(NamedTuple):
+    params: nnx.State
+    optimizer: optax.OptState
+    average: nnx.State  # What is kept. It does the job of a falling rate, with no end to plan for.
+
+
+class _Sequence(NamedTuple):
+    words: list[str]
+    tags: list[int]
+
+
+def fit(
+    train: Sequence[Sample],
+    dev: Sequence[Sample],
+    config: TaggerConfig,
+    lang: str,
+    vectors: Vectors,
+) -> tuple[Model, dict[str, Any]]:
+    """The best epoch's model, and each epoch's dev F1."""
+    types = sorted({entity.label for sample in train for entity in sample.entities})
+    sequences = [sequence for sample in train for sequence in _sequences(sample, types)]
+    words = [word for sequence in sequences for word in sequence.words]
+    design = Design(config, lang, types, Spelling.learn(words), vectors)
+    graph, params = nnx.split(design.network())
+    state = _State(params, _optimizer(config).init(params), jax.tree.map(jnp.copy, params))
+    options: dict[str, Any] = {"donate_argnums": 0, "compiler_options": compiler_options()}
+    step = jax.jit(partial(_step, graph, config), **options)
+
+    batches = enumerate(_batches(sequences, design))
+    steps = max(len(list(packed(sequences, lambda s: len(s.words)))) // _ROWS, _FEWEST_STEPS)
+    history, best_epoch, best = list[float](), 0, None
+    with bar("Training the tagger", unit=" epochs") as progress:
+        for epoch in range(1, config.max_epochs + 1):
+            for number, batch in islice(batches, steps):
+                state, loss = step(state, number, *batch)
+            if not np.isfinite(loss):
+                raise InputError("The tagger's loss is not finite. Lower --config.learning_rate.")
+            model = Model(design, graph, jax.tree.map(jnp.copy, state.average))
+            history.append(evaluate(model, dev)["f1"])
+            if best is None or history[-1] > history[best_epoch - 1]:
+                best, best_epoch = model, epoch
+            progress.set_postfix_str(f"best dev F1 {max(history):.1%}", refresh=False)
+            progress.update()
+            if epoch - best_epoch >= config.patience:
+                break
+    assert best is not None
+    return best, {"words": len(words), "best_epoch": best_epoch, "dev_f1_by_epoch": history}
+
+
+def _optimizer(config: TaggerConfig) -> optax.GradientTransformation:
+    bounded = named("kernel", lambda layer: layer != ["out"])
+    return optax.chain(
+        optax.clip_by_global_norm(1.0),
+        optax.adam(config.learning_rate, b2=0.99),
+        max_norm(config.max_norm, bounded) if config.max_norm else optax.identity(),
+        stable_decay(),
+    )
+
+
+def _step(
+    graph: nnx.GraphDef,
+    config: TaggerConfig,
+    state: _State,
+    number: Array,
+    words: Words,
+    wanted: Array,
+    segments: Array,
+) -> tuple[_State, Array]:
+    seeds = fold(fold(jnp.uint32(config.seed), number), jnp.arange(LONGEST))
+
+    def loss(params: nnx.State) -> Array:
+        network = nnx.merge(graph, params)
+        scores = network(network.embed(words, seeds), segments, seeds)
+        return tags.loss(scores, wanted, segments) / segments.size
+
+    value, grads = jax.value_and_grad(loss)(state.params)
+    updates, optimizer = _optimizer(config).update(grads, state.optimizer, state.params)
+    params = optax.apply_updates(state.params, updates)
+    kept = jnp.minimum(_AVERAGED, number / (number + 10))
+    average = optax.incremental_update(params, state.average, 1 - kept)
+    return _State(params, optimizer, average), value
+
+
+def _batches(
+    sequences: Sequence[_Sequence], design: Design
+) -> Iterator[tuple[Words, np.ndarray, np.ndarray]]:
+    distinct = list(dict.fromkeys(word for sequence in sequences for word in sequence.words))
+    inputs, places = design.inputs(distinct), dict(zip(distinct, count()))
+    random = np.random.default_rng(design.config.seed)
+    endless = (sequences[at] for _ in count() for at in random.permutation(len(sequences)))
+    for rows in chunked(packed(endless, lambda sequence: len(sequence.words)), _ROWS):
+        segments = segments_of([[len(sequence.words) for sequence in row] for row in rows], _ROWS)
+        # One row is read as a single sentence. Otherwise a state that has built up over a long
+        # text with no sentence ends is like nothing that training saw.
+        segments[0] = segments[0] > 0
+        words, wanted = map(chain.from_iterable, zip(*chain.from_iterable(rows), strict=True))
+        ids = spread(map(places.__getitem__, words), segments)
+        yield Words(*(x[ids] for x in inputs)), spread(wanted, segments), segments.T
+
+
+def _sequences(sample: Sample, types: Sequence[str]) -> Iterator[_Sequence]:
+    """Cut where tagging would cut, unless that is inside an entity."""
+    words, cuts = [], []
+    for passage in passages(sample.text):
+        cuts.append(len(words))
+        words += passage.words[passage.own.start : passage.own.stop]
+    starts, wanted = [word.start() for word in words], [tags.OUTSIDE] * len(words)
+    inside = set[int]()
+    for entity in sample.entities:
+        first, stop = bisect_left(starts, entity.start), bisect_left(starts, entity.end)
+        wanted[first:stop] = tags.tags_of(types.index(entity.label), stop - first, len(types))
+        inside.update(range(first + 1, stop))
+    start = 0
+    for cut in [cut for cut in cuts[1:] if cut not in inside] + [len(words)]:
+        while start < cut:
+            end = min(cut, start + LONGEST)
+            while end in inside:
+                end -= 1
+            yield _Sequence([word[0] for word in words[start:end]], wanted[start:end])
+            start = end

@@ -1,0 +1,1 @@
+"""Labelled text, from the files that corpora and annotation tools come in."""

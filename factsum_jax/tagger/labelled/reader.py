@@ -1,0 +1,95 @@
+"""Reads a labelled file in any of the formats, and fits its spans to the tagger's words."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+import spacy
+from spacy.tokens import DocBin
+
+from factsum_jax.corpus.reader import starts_as_json
+from factsum_jax.corpus.source import Source, reading_errors
+from factsum_jax.entities.finder import Entity
+from factsum_jax.errors import InputError, first_line
+from factsum_jax.progress import log
+from factsum_jax.tagger.labelled import conll, spans
+from factsum_jax.tagger.labelled.sample import Sample
+from factsum_jax.tagger.passages import LONGEST, WORD
+
+_NOTES = {
+    "spans_adjusted": "span(s) were moved to the borders of words",
+    "spans_merged": "span(s) shared a word with the one before, and were joined to it",
+    "spans_repeated": "span(s) were listed twice, and count once",
+    "rows_not_accepted": "row(s) were rejected, skipped or never labelled, and are left out",
+}
+
+
+def read_labelled(source: Source) -> tuple[list[Sample], dict[str, int]]:
+    """Also counts what was changed."""
+    counts = Counter(dict.fromkeys(_NOTES, 0))
+    with reading_errors(source):
+        if source.suffix == ".spacy":
+            samples = _read_docs(source, counts)
+        else:
+            samples = spans.read(source, counts) if starts_as_json(source) else conll.read(source)
+        fitted = [_fitted(sample, counts) for sample in samples]
+    for key, note in _NOTES.items():
+        if counts[key]:
+            log.warning(f"{source}: {counts[key]:,} {note}.")
+    if not fitted:
+        raise InputError(
+            f"{source} is empty: it has no labelled rows. Check that it is the right file."
+        )
+    return fitted, dict(counts)
+
+
+def _read_docs(source: Source, counts: Counter[str]) -> Iterator[Sample]:
+    """A `.spacy` file is MessagePack. Only its words and entities are decoded."""
+    try:
+        with source.open() as file:
+            docs = list(DocBin().from_bytes(file.read()).get_docs(spacy.blank("xx").vocab))
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"Cannot read {source}: {first_line(error)} Save it again with spaCy's DocBin."
+        ) from error
+    for number, doc in enumerate(docs, 1):
+        if len(doc) and not doc.has_annotation("ENT_IOB"):
+            counts["rows_not_accepted"] += 1
+            continue
+        entities = [Entity(e.text, e.label_, e.start_char, e.end_char) for e in doc.ents]
+        tokens = [(token.idx, token.idx + len(token)) for token in doc if not token.is_space]
+        yield Sample(doc.text, entities, f"{source}, row {number}", tokens)
+
+
+def _fitted(sample: Sample, counts: Counter[str]) -> Sample:
+    given = sorted(
+        set(sample.entities), key=lambda entity: (entity.start, entity.end, entity.label)
+    )
+    counts["spans_repeated"] += len(sample.entities) - len(given)
+    for first, second in pairwise(given):
+        if second.start < first.end:
+            raise InputError(
+                f"{sample.place}: the spans {first.text[:40]!r} ({first.label}) and "
+                f"{second.text[:40]!r} ({second.label}) overlap. Keep one of them."
+            )
+    words = [word.span() for word in WORD.finditer(sample.text)]
+    entities: list[Entity] = []
+    for entity in given:
+        first_word = bisect_right(words, entity.start, key=lambda word: word[1])
+        stop = bisect_left(words, entity.end, key=lambda word: word[0])
+        if first_word >= stop:
+            raise InputError(f"{sample.place}: a span of {entity.label} holds no word. Remove it.")
+        start, end = words[first_word][0], words[stop - 1][1]
+        counts["spans_adjusted"] += (start, end) != (entity.start, entity.end)
+        if entities and start < entities[-1].end:
+            counts["spans_merged"] += 1
+            entity = entities.pop()
+            start, first_word = entity.start, bisect_left(words, (entity.start, 0))
+        if stop - first_word > LONGEST:
+            raise InputError(
+                f"{sample.place}: a span of {entity.label} has {stop - first_word} words and "
+                f"marks, and the limit is {LONGEST}. Shorten it."
+            )
+        entities.append(Entity(sample.text[start:end], entity.label, start, end))
+    return sample._replace(entities=entities)

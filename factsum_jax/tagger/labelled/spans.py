@@ -1,0 +1,95 @@
+"""JSON with character offsets, as doccano, Prodigy, Label Studio and spaCy's examples have it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from factsum_jax.corpus.columns import plain
+from factsum_jax.corpus.examples import MAX_DOCUMENT
+from factsum_jax.corpus.reader import read_rows
+from factsum_jax.corpus.row import check_text
+from factsum_jax.corpus.source import Source
+from factsum_jax.entities.finder import Entity
+from factsum_jax.errors import InputError
+from factsum_jax.tagger.labelled.sample import Sample
+
+_TEXT = ("text", "data", "document", "sentence", "content")
+_SPANS = ("spans", "entities", "ents", "label", "labels", "annotations", "ner")
+_START, _END = ("start", "start_offset", "start_char"), ("end", "end_offset", "end_char")
+_LABEL = ("label", "labels", "type", "tag", "entity")
+_SHAPE = 'Write each span as [start, end, "TYPE"], or as an object with start, end and label.'
+
+
+def read(source: Source, counts: Counter[str]) -> Iterator[Sample]:
+    for row in read_rows(source):
+        text, fields = _first(row.fields, _TEXT), _plain(row.fields)
+        text = _first(text, _TEXT) if isinstance(text, Mapping) else text
+        if text is None:
+            raise InputError(f'{row.place}: there is no "text" field. Add it.')
+        text = check_text(text, MAX_DOCUMENT, f"{row.place}: the text")
+        spans = _spans(fields, row.place)
+        if spans is None or fields.get("answer", "accept") != "accept":
+            counts["rows_not_accepted"] += 1
+        else:
+            yield Sample(text, [_entity(span, text, row.place) for span in spans], row.place)
+
+
+def _spans(fields: Mapping[str, Any], place: str) -> list[Any] | None:
+    """None for a task of Label Studio's that was skipped, or that nobody has done."""
+    given = [key for key in _SPANS if fields.get(key)]
+    # A list of strings labels the whole text.
+    lists = [fields[k] for k in given if isinstance(fields[k], list)]
+    lists = [spans for spans in lists if not all(isinstance(span, str) for span in spans)]
+    if given and not lists and not any(fields.get(key) == [] for key in _SPANS):
+        raise InputError(f'{place}: "{given[0]}" is not a list of spans. {_SHAPE}')
+    spans = lists[0] if lists else []
+    is_task = isinstance(fields.get("data"), Mapping) and "annotations" in fields
+    if not is_task or not all(isinstance(done, Mapping) and "result" in done for done in spans):
+        return spans
+    results = [done["result"] for done in spans if not done.get("was_cancelled")]
+    if len(results) > 1:
+        raise InputError(f"{place} has {len(results)} annotations. Export one for each text.")
+    if not results:
+        return None
+    return [item.get("value") for item in results[0] if item.get("type", "labels") == "labels"]
+
+
+def _entity(span: Any, text: str, place: str) -> Entity:
+    quoted = None
+    if isinstance(span, Mapping):
+        quoted, span = span.get("text"), [_first(span, names) for names in (_START, _END, _LABEL)]
+    start, end, label = span[:3] if isinstance(span, list) and len(span) >= 3 else [None] * 3
+    label = label[0] if isinstance(label, list) and len(label) == 1 else label
+    start, end = _offset(start), _offset(end)
+    if start is None or end is None or not isinstance(label, str) or not label.strip():
+        raise InputError(f"{place}: a span lacks a start, an end or its one type. {_SHAPE}")
+    if not 0 <= start < end <= len(text):
+        raise InputError(
+            f"{place}: the span from {start} to {end} is empty or falls outside the text, which "
+            f"has {len(text)} characters. Correct its offsets."
+        )
+    # Label Studio quotes a line end as a backslash and an n.
+    if isinstance(quoted, str) and quoted.strip() not in (
+        text[start:end].strip(),
+        text[start:end].replace("\n", "\\n").strip(),
+    ):
+        raise InputError(
+            f"{place}: the span from {start} to {end} is {text[start:end][:40]!r}, and not "
+            f"{quoted[:40]!r}. Count offsets in characters, with the end after the last."
+        )
+    return Entity(text[start:end], check_text(label.strip(), 200, f"{place}: a type"), start, end)
+
+
+def _offset(value: Any) -> int | None:
+    is_whole = type(value) is int or (isinstance(value, float) and value.is_integer())
+    is_typed = isinstance(value, str) and value.strip().isdecimal() and len(value) < 12
+    return int(value) if is_whole or is_typed else None
+
+
+def _plain(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {plain(key): value for key, value in fields.items()}
+
+
+def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
+    known = _plain(fields)
+    return next((known[name] for name in names if known.get(name) is not None), None)

@@ -1,0 +1,122 @@
+"""A tagger in memory, and the way from raw text to entities."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, count, pairwise
+from threading import Lock
+
+import jax
+import numpy as np
+from flax import nnx
+from jax import Array
+from jaxtyping import Float
+
+from factsum_jax.entities.finder import Entity
+from factsum_jax.machine import compiler_options
+from factsum_jax.parallel import chunked
+from factsum_jax.tagger.network import Network, Sizes, Words
+from factsum_jax.tagger.passages import Passage, passages
+from factsum_jax.tagger.rows import packed, segments_of, spread
+from factsum_jax.tagger.settings import TaggerConfig
+from factsum_jax.tagger.spelling import Spelling
+from factsum_jax.tagger.tags import best_tags, spans_of
+from factsum_jax.tagger.vectors import Vectors
+
+_ROWS = (1, 8, 32)  # The sizes of batch that are compiled.
+_NEW_WORDS = 256  # Embedded at once.
+_REMEMBERED = 200_000  # Distinct words.
+
+_Job = tuple[Passage, list[Entity]]  # With the list that its text's entities go into.
+
+
+@dataclass(frozen=True)
+class Design:
+    """All of a tagger but its weights."""
+
+    config: TaggerConfig
+    lang: str
+    types: Sequence[str]
+    spelling: Spelling
+    vectors: Vectors
+
+    def network(self) -> Network:
+        sizes = Sizes(self.vectors.table.shape[1], len(self.spelling.known), len(self.types))
+        return Network(self.config, sizes, nnx.Rngs(self.config.seed))
+
+    def inputs(self, words: Sequence[str]) -> Words:
+        return Words(self.vectors.table[self.vectors.find(words)], self.spelling(words))
+
+
+class Model:
+    def __init__(self, design: Design, graph: nnx.GraphDef, params: nnx.State) -> None:
+        self.design, self.graph, self.params = design, graph, params
+        self._places: dict[str, int] = {}
+        self._embedded = np.zeros((_REMEMBERED, design.config.embedding), np.float32)
+        self._lock = Lock()
+
+    def stream(self, texts: Iterable[str]) -> Iterator[list[Entity]]:
+        """Each text's entities, in order. It holds two batches, however long a text is."""
+        unreturned: deque[list[Entity]] = deque()
+
+        def jobs() -> Iterator[_Job]:
+            for text in texts:
+                unreturned.append(found := list[Entity]())
+                yield from ((passage, found) for passage in passages(text))
+
+        batches = chunked(packed(jobs(), lambda job: len(job[0].words)), _ROWS[-1])
+        # The network works on one batch while the next is being cut into words.
+        for finish, _ in pairwise(chain(map(self._start, batches), [list])):
+            unfinished = finish()
+            while unreturned[0] is not unfinished:
+                yield unreturned.popleft()
+        yield from unreturned
+
+    def _start(self, rows: list[list[_Job]]) -> Callable[[], list[Entity]]:
+        """The result waits for the tags, adds the entities, and gives the last text's list."""
+        jobs = list(chain.from_iterable(rows))
+        lengths = [[len(passage.words) for passage, _ in row] for row in rows]
+        segments = segments_of(lengths, next(size for size in _ROWS if size >= len(rows)))
+        embedded = self._embed([word[0] for passage, _ in jobs for word in passage.words], segments)
+        tags = compiled(tag_rows)(self.graph, self.params, embedded, segments.T)
+
+        def finish() -> list[Entity]:
+            types, numbers = self.design.types, segments[segments > 0] - 1
+            starts = np.searchsorted(numbers, np.arange(len(jobs))).tolist()
+            for kind, first, last in spans_of(np.asarray(tags).T[segments > 0], len(types)):
+                ((words, own), found), at = jobs[numbers[first]], starts[numbers[first]]
+                start, end = words[first - at].start(), words[last - at].end()
+                if first - at in own and not (found and start < found[-1].end):
+                    found.append(Entity(words[0].string[start:end], types[kind], start, end))
+            return jobs[-1][1]
+
+        return finish
+
+    def _embed(self, words: list[str], segments: np.ndarray) -> Float[np.ndarray, "length rows e"]:
+        with self._lock:
+            places = self._places
+            if len(places) + len(words) + _NEW_WORDS > _REMEMBERED:
+                places.clear()
+            new = [word for word in dict.fromkeys(words) if word not in places]
+            for chunk in chunked(new, _NEW_WORDS):
+                inputs = self.design.inputs(chunk)
+                padded = jax.tree.map(lambda x: np.resize(x, (_NEW_WORDS, x.shape[1])), inputs)
+                embedded = compiled(_embed)(self.graph, self.params, padded)
+                self._embedded[len(places) :][:_NEW_WORDS] = embedded
+                places.update(zip(chunk, count(len(places))))
+            return self._embedded[spread(map(places.__getitem__, words), segments)]
+
+
+@cache
+def compiled(function: Callable) -> Callable:
+    """Of a function whose first argument is a network's graph."""
+    return jax.jit(function, static_argnums=0, compiler_options=compiler_options())
+
+
+def tag_rows(graph: nnx.GraphDef, params: nnx.State, embedded: Array, segments: Array) -> Array:
+    return best_tags(nnx.merge(graph, params)(embedded, segments), segments)
+
+
+def _embed(graph: nnx.GraphDef, params: nnx.State, words: Words) -> Array:
+    return nnx.merge(graph, params).embed(words)

@@ -1,0 +1,79 @@
+"""The tagger's network, which keeps memory apart from decision:
+
+1. a feed-forward gate chooses what enters the memory;
+2. the memory is a diagonal recurrence;
+3. a recurrent top decides from the memory and the current word.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+from jaxtyping import Float, Int, Int8
+
+from factsum_jax.models.diagonal import Segments, Steps
+from factsum_jax.models.dropout import Seeds, dropout, fold
+from factsum_jax.tagger.cells import BothWays
+from factsum_jax.tagger.settings import TaggerConfig
+from factsum_jax.tagger.tags import Scores, tag_count
+
+
+class Words(NamedTuple):
+    vectors: Int8[Array, "*words dimensions"]
+    features: Int[Array, "*words slots"]
+
+
+class Sizes(NamedTuple):
+    """Those that the data decides."""
+
+    dimensions: int
+    features: int
+    types: int
+
+
+class Network(nnx.Module):
+    def __init__(self, config: TaggerConfig, sizes: Sizes, rngs: nnx.Rngs) -> None:
+        self.config, width = config, config.embedding
+        self.features = nnx.Embed(sizes.features + 1, config.spelling, rngs=rngs)
+        self.embedding = nnx.Linear(sizes.dimensions + config.spelling, width, rngs=rngs)
+        self.gate = nnx.Linear(width, config.gate, rngs=rngs) if config.gate else None
+        inputs = [config.gate or width, *[2 * config.memory] * (config.layers - 1)]
+        self.memory = nnx.List(
+            BothWays(config.cell, size, config.memory, config.activation, rngs) for size in inputs
+        )
+        seen = 2 * config.memory + width
+        self.top = nnx.data(None)
+        if config.top and config.recurrent_top:
+            self.top = BothWays("elman", seen, config.top, "tanh", rngs)
+        elif config.top:
+            self.top = nnx.Linear(seen, 2 * config.top, rngs=rngs)
+        self.out = nnx.Linear(2 * (config.top or config.memory), tag_count(sizes.types), rngs=rngs)
+
+    def embed(self, words: Words, seeds: Seeds | None = None) -> Float[Array, "*words embedding"]:
+        """It needs no context, so tagging does it once for each distinct word."""
+        config, vectors = self.config, words.vectors.astype(jnp.float32)
+        vectors *= jax.lax.rsqrt(jnp.square(vectors).mean(-1, keepdims=True) + 1e-6)
+        # Half the names in new text are unseen, so training must often do without each clue.
+        vectors *= dropout(jnp.ones_like(vectors[..., :1]), _at(seeds, 0), config.word_dropout) > 0
+        known = dropout(1.0 * (words.features > 0), _at(seeds, 1), config.feature_dropout) > 0
+        spelling = (self.features(words.features) * known[..., None]).sum(-2)
+        both = jnp.concatenate([vectors, spelling], -1)
+        return self.embedding(dropout(both, _at(seeds, 2), config.input_dropout))
+
+    def __call__(self, embedded: Steps, segments: Segments, seeds: Seeds | None = None) -> Scores:
+        def dropped(x: Steps, index: int) -> Steps:
+            return dropout(x, _at(seeds, 3 + index), self.config.dropout)
+
+        x = embedded if self.gate is None else jnp.tanh(self.gate(embedded))
+        for index, layer in enumerate(self.memory, 2):
+            x = layer(dropped(x, index), segments)
+        if self.top is not None:
+            x = dropped(jnp.concatenate([x, embedded], -1), 1)
+            x = self.top(x, segments) if self.config.recurrent_top else jnp.tanh(self.top(x))
+        return self.out(dropped(x, 0))
+
+
+def _at(seeds: Seeds | None, index: int) -> Seeds | None:
+    return None if seeds is None else fold(seeds, index)

@@ -1,0 +1,58 @@
+"""What a word's letters say about it, so that a name which training never saw is still known."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+import numpy as np
+from jaxtyping import Int
+
+SLOTS = 10
+_RAREST = 2  # A feature that was seen less often would only memorise its one label.
+
+
+class _Kinds(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        letter = chr(code)
+        kind = "9" if letter.isdigit() else letter
+        if letter.isalpha():  # The script is a clue too.
+            kind = ("Aa" if code < 0x250 else "Яя")[not letter.isupper()]
+        self[code] = kind
+        return kind
+
+
+_KINDS = _Kinds()
+
+
+def features(word: str) -> list[str]:
+    kinds, lower = word.translate(_KINDS), word.lower()
+    return [
+        "k" + "".join(kind for kind, _ in groupby(kinds)),
+        "K" + kinds[:5],
+        "w" + lower,
+        "1" + word[:1],
+        "p" + lower[:3],
+        "P" + lower[:5],
+        "a" + lower[-1:],
+        "b" + lower[-2:],
+        "c" + lower[-3:],
+        "d" + lower[-4:],
+    ]
+
+
+class Spelling:
+    def __init__(self, known: Sequence[str]) -> None:
+        self.known = list(known)
+        self._ids = {feature: at for at, feature in enumerate(known, 1)}
+
+    @classmethod
+    def learn(cls, words: Iterable[str]) -> "Spelling":
+        counts = Counter[str]()
+        for word, count in Counter(words).items():
+            counts.update(dict.fromkeys(features(word), count))
+        return cls(sorted(feature for feature, count in counts.items() if count >= _RAREST))
+
+    def __call__(self, words: Sequence[str]) -> Int[np.ndarray, "words slots"]:
+        """0 stands for a feature that is not known."""
+        ids = [self._ids.get(feature, 0) for word in words for feature in features(word)]
+        return np.array(ids, np.int32).reshape(-1, SLOTS)

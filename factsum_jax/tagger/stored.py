@@ -1,0 +1,76 @@
+"""A tagger's folder, which holds all that it needs."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from safetensors.numpy import load_file, save_file
+
+from factsum_jax.entities.recogniser import TAGGER
+from factsum_jax.errors import InputError
+from factsum_jax.files import read_json, read_versioned, sha256, write_json
+from factsum_jax.settings.keys import updated
+from factsum_jax.tagger.model import Design, Model
+from factsum_jax.tagger.settings import TaggerConfig
+from factsum_jax.tagger.spelling import Spelling
+from factsum_jax.tagger.vectors import Vectors
+
+_FORMAT, _VERSION = "factsum tagger", 1
+_WEIGHTS, _VECTORS, _SPELLING = _FILES = (
+    "weights.safetensors",
+    "vectors.safetensors",
+    "spelling.json",
+)
+
+
+def save(model: Model, folder: Path, training: dict[str, Any]) -> None:
+    design = model.design
+    weights = {_name(path): np.asarray(p[...]) for path, p in nnx.to_flat_state(model.params)}
+    save_file(weights, folder / _WEIGHTS)
+    save_file(design.vectors._asdict(), folder / _VECTORS)
+    write_json(folder / _SPELLING, {"features": design.spelling.known})
+    description = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "lang": design.lang,
+        "types": design.types,
+        "config": asdict(design.config),
+        "training": training,
+        "sha256": {name: sha256(folder / name) for name in _FILES},
+    }
+    write_json(folder / TAGGER, description)
+
+
+def describe(folder: Path) -> dict[str, Any]:
+    if not (folder / TAGGER).is_file():
+        raise InputError(
+            f"{folder} is not a tagger: it has no {TAGGER}. "
+            "Name the folder that `factsum tagger train --out` wrote."
+        )
+    return read_versioned(folder / TAGGER, _FORMAT, _VERSION)
+
+
+def load(folder: Path) -> Model:
+    description = describe(folder)
+    for name in _FILES:
+        if not (folder / name).is_file() or sha256(folder / name) != description["sha256"][name]:
+            raise InputError(f"{folder / name} is missing or damaged. Restore it, or train again.")
+    design = Design(
+        updated(TaggerConfig(), description["config"]),
+        description["lang"],
+        description["types"],
+        Spelling(read_json(folder / _SPELLING)["features"]),
+        Vectors(**load_file(folder / _VECTORS)),
+    )
+    graph, params = nnx.split(nnx.eval_shape(design.network))
+    weights = load_file(folder / _WEIGHTS)
+    for path, param in nnx.to_flat_state(params):
+        param.set_value(jnp.asarray(weights[_name(path)]))
+    return Model(design, graph, params)
+
+
+def _name(path: tuple[Any, ...]) -> str:
+    return ".".join(map(str, path))

@@ -1,0 +1,93 @@
+"""`factsum tagger train` and `eval`."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from factsum_jax.corpus.source import Reading, Source
+from factsum_jax.entities.recogniser import TAGGER
+from factsum_jax.errors import InputError
+from factsum_jax.files import AnyPath, is_vacant, staged_folder
+from factsum_jax.machine import tune_process
+from factsum_jax.progress import log
+from factsum_jax.tagger import stored
+from factsum_jax.tagger.fit import fit
+from factsum_jax.tagger.labelled.reader import read_labelled
+from factsum_jax.tagger.labelled.sample import Sample
+from factsum_jax.tagger.metrics import evaluate
+from factsum_jax.tagger.settings import load_settings
+from factsum_jax.tagger.vector_sources import STOCK, load_vectors
+
+_LANGUAGE = re.compile(r"([a-z]{2,3})(?:[-_]\w+)*")
+_HELD_OUT = 10  # Without a dev file, one text in so many.
+
+
+def train_tagger(
+    train: AnyPath | Sequence[AnyPath],
+    *,
+    lang: str,
+    out: AnyPath,
+    dev: AnyPath | None = None,
+    vectors: AnyPath | None = None,
+    config: AnyPath | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    encoding: str = "utf-8",
+) -> dict[str, Any]:
+    """Trains a tagger into `out`, which is new or empty. Returns its scores on the dev set."""
+    settings, reading = load_settings(config, overrides), Reading.of(None, encoding, None)
+    if not (code := _LANGUAGE.fullmatch(lang.strip().lower())):
+        raise InputError(f"{lang!r} is not a language's code. Use one such as en, ru or de.")
+    if not is_vacant(out := Path(out)):
+        raise InputError(f"{out} is not empty. Choose a new folder, or delete that one.")
+    paths = [train] if isinstance(train, str | PathLike) else train
+    files = [read_labelled(Source(path, reading)) for path in paths]
+    samples = [sample for listed, _ in files for sample in listed]
+    if dev is None:
+        held_out = samples[_HELD_OUT - 1 :: _HELD_OUT]
+        del samples[_HELD_OUT - 1 :: _HELD_OUT]
+        log.info(f"With no --dev, every tenth text is held out: {len(held_out):,} in all.")
+    else:
+        files.append(read_labelled(Source(dev, reading)))
+        held_out = files[-1][0]
+    if not (types := _types(samples)):
+        raise InputError("The training data has no entities. Check that the labels were exported.")
+    if not _types(held_out):
+        raise InputError("The dev set has no entities. Pass --dev a file that has some.")
+    unseen = _unseen(held_out, types, "the dev set")
+    if vectors is None and code[1] not in STOCK:
+        log.warning(
+            f"There are no stock word vectors for {code[1]!r}, so the tagger works from spelling "
+            "alone. It does much better with some: pass --vectors."
+        )
+    tune_process()
+    with staged_folder(out, TAGGER, ()) as staging:
+        name = STOCK.get(code[1], "none") if vectors is None else fspath(vectors)
+        model, history = fit(samples, held_out, settings, code[1], load_vectors(name))
+        training = {"vectors": Path(name).name, **history}
+        stored.save(model, staging, training)
+    changes = {key: sum(counts[key] for _, counts in files) for key in files[0][1]}
+    return evaluate(model, held_out) | training | changes | {"unseen_types": unseen}
+
+
+def evaluate_tagger(path: AnyPath, *, model: AnyPath, encoding: str = "utf-8") -> dict[str, Any]:
+    """Precision, recall and F1 on a labelled file: exact and by overlap, in all and by type."""
+    tune_process()
+    tagger = stored.load(Path(model))
+    samples, changes = read_labelled(source := Source(path, Reading.of(None, encoding, None)))
+    unseen = _unseen(samples, tagger.design.types, source.name)
+    return evaluate(tagger, samples) | changes | {"unseen_types": unseen}
+
+
+def _types(samples: Sequence[Sample]) -> set[str]:
+    return {entity.label for sample in samples for entity in sample.entities}
+
+
+def _unseen(samples: Sequence[Sample], known: Collection[str], where: str) -> list[str]:
+    if unseen := sorted(_types(samples).difference(known)):
+        log.warning(
+            f"These types are in {where} and not in the training data, so they count as missed: "
+            f"{', '.join(unseen)}."
+        )
+    return unseen

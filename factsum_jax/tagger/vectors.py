@@ -1,0 +1,62 @@
+"""Pretrained word vectors, kept as directions in 8 bits and looked up by a hash of the word."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int, Int8, UInt64
+from spacy.strings import hash_string
+
+_CHUNK = 16_384
+
+
+class Vectors(NamedTuple):
+    hashes: UInt64[np.ndarray, "words"]  # Sorted. They are spaCy's, whose tables have no words.
+    rows: Int[np.ndarray, "words"]
+    table: Int8[np.ndarray, "rows dimensions"]  # The last row is zero, for unknown words.
+
+    @classmethod
+    def of(
+        cls, hashes: Sequence[int], rows: Sequence[int], table: Float[np.ndarray, "rows dimensions"]
+    ) -> "Vectors":
+        """Where a word is listed twice, the first counts."""
+        ordered, first = np.unique(np.array(hashes, np.uint64), return_index=True)
+        chunks = [slice(at, min(at + _CHUNK, len(table))) for at in range(0, len(table), _CHUNK)]
+        # What all words have in common says nothing about any, and slows learning.
+        centre = sum(_unit(table[chunk]).sum(0) for chunk in chunks) / max(len(table), 2)
+        packed = np.zeros((len(table) + 1, table.shape[1]), np.int8)
+        for chunk in chunks:
+            centred = _unit(table[chunk]) - centre
+            packed[chunk] = np.rint(
+                127 * centred / np.abs(centred).max(1, keepdims=True).clip(1e-9)
+            )
+        return cls(ordered, np.array(rows, np.int32)[first], packed)
+
+    @classmethod
+    def none(cls) -> "Vectors":
+        return cls(np.zeros(1, np.uint64), np.zeros(1, np.int32), np.zeros((1, 1), np.int8))
+
+    def find(self, words: Sequence[str]) -> Int[np.ndarray, "words"]:
+        """Each word's row, in the letter case that is nearest to its own. -1 if there is none."""
+        found, missing = np.full(len(words), -1, np.int32), np.arange(len(words))
+        for spell in _unshouted, str, str.lower, str.capitalize, _without_yo:
+            wanted = np.array([hash_string(spell(words[at])) for at in missing], np.uint64)
+            places = np.searchsorted(self.hashes, wanted).clip(max=len(self.hashes) - 1)
+            is_there = self.hashes[places] == wanted
+            found[missing[is_there]] = self.rows[places[is_there]]
+            missing = missing[~is_there]
+        return found
+
+
+def _unshouted(word: str) -> str:
+    """Headlines and datelines are in capitals, and "BRUSSELS" has the poorer vector."""
+    return word.capitalize() if len(word) > 3 and word.isupper() else word
+
+
+def _without_yo(word: str) -> str:
+    return word.lower().replace("ё", "е")
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    rows = rows.astype(np.float32)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)

@@ -1,0 +1,177 @@
+"""The files that a tagger learns from: labelled text and word vectors."""
+
+import gzip
+import json
+
+import numpy as np
+import pytest
+import spacy
+from spacy.tokens import DocBin
+
+from factsum_jax import InputError
+from factsum_jax.corpus.source import Source
+from factsum_jax.tagger.labelled.reader import read_labelled
+from factsum_jax.tagger.vector_sources import load_vectors
+
+WORDS = ["Ann", "Lee", "Bo", "met", "#", "Acme"]
+TEXT = " ".join(WORDS)
+SPANS = [(0, 7, "PER"), (8, 10, "PER"), (17, 21, "ORG")]
+IOB2 = "B-PER I-PER B-PER O O B-ORG"
+
+
+def read(tmp_path, content, name="data"):
+    (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_labelled(Source(path))
+
+
+def spans(samples):
+    return [(s.text, [(e.start, e.end, e.label) for e in s.entities]) for s in samples]
+
+
+def conll(line="{word}\t{tag}", tags=IOB2):
+    pairs = enumerate(zip(WORDS, tags.split(), strict=True), 1)
+    return "".join(line.format(n=n, word=word, tag=tag) + "\n" for n, (word, tag) in pairs)
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        conll(),
+        conll(tags="I-PER I-PER B-PER O O I-ORG"),
+        conll(tags="B-PER E-PER S-PER O O S-ORG"),
+        conll(tags="b-PER l-PER u-PER o o u-ORG"),
+        conll("{word}   {tag} "),
+        conll("{word},{tag}") + ",",
+        conll('"{word}";{tag}'),
+        conll("{word} NNP B-NP {tag}"),
+        conll("{n}\t{word}\t{tag}\t_"),
+        "-DOCSTART- -X- O\n\n# sent_id = 7\n" + conll("{word} X {tag}"),
+    ],
+)
+def test_every_layout_of_conll_gives_the_same_spans(tmp_path, sentence):
+    content = f"{sentence}\n\n{sentence}"
+    for saved in content, content.replace("\n", "\r\n"), gzip.compress(content.encode()):
+        assert spans(read(tmp_path, saved)[0]) == [(TEXT, SPANS)] * 2
+
+
+def test_a_header_names_the_columns_and_a_title_is_passed_over(tmp_path):
+    content = "Our labels\n\nLabel\tWord\tNote\n" + conll("{tag}\t{word}\tok")
+    assert spans(read(tmp_path, content)[0]) == [(TEXT, SPANS)]
+
+
+def objects(start="start", end="end", label="label", wrap=str):
+    return [{start: a, end: b, label: wrap(kind)} for a, b, kind in SPANS]
+
+
+def task(*annotations):
+    return {"data": {"text": TEXT}, "annotations": list(annotations)}
+
+
+LISTED = objects(label="labels", wrap=lambda kind: [kind])
+DONE = {"result": [{"type": "relation"}, *({"type": "labels", "value": v} for v in LISTED)]}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"text": TEXT, "label": SPANS[::-1]},
+        {"Text": TEXT, "Labels": SPANS},
+        {"text": TEXT, "entities": objects("start_offset", "end_offset"), "label": ["sport"]},
+        {"text": TEXT, "spans": objects(), "answer": "accept", "label": "sport"},
+        {"text": TEXT, "label": LISTED},
+        task(DONE, {"result": [], "was_cancelled": True}),
+    ],
+)
+def test_the_exports_of_annotation_tools_give_the_same_spans(tmp_path, row):
+    for content in json.dumps(row), json.dumps([row], indent=1):
+        assert spans(read(tmp_path, content)[0]) == [(TEXT, SPANS)]
+
+
+def test_a_spacy_file_gives_the_same_spans(tmp_path):
+    doc = spacy.blank("xx")(TEXT)
+    doc.ents = [doc.char_span(*span) for span in SPANS]
+    assert spans(read(tmp_path, DocBin(docs=[doc]).to_bytes(), "a.spacy")[0]) == [(TEXT, SPANS)]
+
+
+def test_whatever_is_changed_or_left_out_is_counted(tmp_path, caplog):
+    off = [(1, 8, "PER"), (1, 8, "PER"), (17, 19, "ORG"), (19, 21, "LOC")]
+    rows = [{"text": TEXT, "label": off}, {"text": TEXT, "answer": "ignore"}, task()]
+    samples, counts = read(tmp_path, json.dumps(rows))
+    assert spans(samples) == [(TEXT, [SPANS[0], SPANS[2]])]
+    assert list(counts.values()) == [3, 1, 1, 2]
+    assert len(caplog.records) == 4
+
+
+def second(label, text=TEXT):
+    return '{"text": "Fine."}\n' + json.dumps({"text": text, "label": label})
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\n \n-DOCSTART- O\n", "is empty"),
+        (conll() + "alone\n", "row 7: it needs both a token and a tag"),
+        (conll(tags="O O PER O O O"), "row 3: 'PER' is not a tag"),
+        (conll(tags="O O O B- O O"), "row 4: 'B-' is not a tag"),
+        ((conll() * 5).replace("\n", "\r\r\n"), "an empty row follows every token"),
+        (second([[0, 7, "PER"], [4, 10, "ORG"]]), "row 2: .* overlap"),
+        (second([[17, 22, "ORG"]]), "row 2: .* outside the text"),
+        (second([[-1, 2, "ORG"]]), "row 2: .* outside the text"),
+        (second([[3, 4, "ORG"]]), "row 2: .* holds no word"),
+        (second([[0, 3]]), "row 2: a span lacks"),
+        (second("PER"), "row 2: .* not a list of spans"),
+        (second([[0, 400, "X"]], "a " * 200), "row 2: .* the limit is 128"),
+        (second([{"start": 3, "end": 6, "label": "X", "text": "Ann"}], "😀 Ann Lee"), "not 'Ann'"),
+        (json.dumps(task(DONE, DONE)), "row 1 has 2 annotations"),
+        ('{"tokens": ["a"]}', 'row 1: there is no "text"'),
+    ],
+)
+def test_a_fault_is_named_with_its_row(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+def test_a_broken_spacy_file_is_refused(tmp_path):
+    with pytest.raises(InputError, match="DocBin"):
+        read(tmp_path, b"not one", "a.spacy")
+
+
+VECTORS = "paris 1 0 0\nOslo 0 1 0\nNew York 0 0 1\nелка -1 -1 -1\nparis 5 5 5\n"
+
+
+@pytest.mark.parametrize("content", [VECTORS, "5 3\r\n" + VECTORS.replace("\n", " \r\n\r\n")])
+def test_vectors_are_found_in_any_letter_case(tmp_path, content):
+    (path := tmp_path / "words.vec").write_bytes(content.encode())
+    vectors = load_vectors(str(path))
+    rows = vectors.find(["Paris", "OSLO", "oslo", "New York", "Ёлка", "Rome"])
+    assert rows.tolist() == [0, 1, 1, 2, 3, -1]
+    assert vectors.table[rows[:4]].argmax(1).tolist() == [0, 1, 1, 2]
+    assert not vectors.table[-1].any()
+
+
+def test_a_spacy_pipelines_vectors_are_read(tmp_path):
+    nlp = spacy.blank("xx")
+    nlp.add_pipe("sentencizer")
+    for word, vector in zip(("paris", "oslo"), np.eye(2), strict=True):
+        nlp.vocab.set_vector(word, vector)
+    nlp.to_disk(tmp_path)
+    vectors = load_vectors(str(tmp_path))
+    assert vectors.table[vectors.find(["Oslo", "Paris"])].argmax(1).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "a 1 2\nb 1\n", "row 2"),
+        ("a.txt", "a 1 2\nb 1 nan\n", "row 2"),
+        ("a.txt", "just words\n", "row 1"),
+        ("a.txt", "", "is empty"),
+        ("a.model", "x", "not read"),
+        ("a.tar", "x", "navec"),
+    ],
+)
+def test_bad_vectors_are_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=message):
+        load_vectors(str(tmp_path / name))
