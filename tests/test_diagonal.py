@@ -53,7 +53,9 @@ def test_a_projected_decay_keeps_the_state_finite():
         params, constraint.update(pushed, constraint.init(params), params)[0]
     )
     assert (moved["decay"][:2].tolist(), moved["bias"]) == ([0, 0.75], 2)
-    states = diagonal.sequential(np.ones((100_000, 1, 3), "f"), moved["decay"], np.ones((100_000, 1)))
+    states = diagonal.sequential(
+        np.ones((100_000, 1, 3), "f"), moved["decay"], np.ones((100_000, 1))
+    )
     assert 900 < states.max() < 1100
 
 

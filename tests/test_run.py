@@ -196,7 +196,7 @@ def test_training_from_an_export_keeps_the_separator_that_it_learned(job, tmp_pa
 def test_the_export_of_a_greedy_run_keeps_the_settings_that_beams_would_use(job, tmp_path):
     run = shutil.copytree(job[0]["out"], tmp_path / "run")
     config = json.loads((run / "config.json").read_text()) | {"jaens": False}
-    config["decoding"] |= {"beams": 1, "length_penalty": 2}
+    config["decoding"] |= {"beams": 1, "length_penalty": 2, "entity_budget": 0}
     (run / "config.json").write_text(json.dumps(config))
     factsum_jax.export(run, out=tmp_path / "export")
     assert open_model(str(tmp_path / "export")).search == open_model(str(run)).search

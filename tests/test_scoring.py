@@ -122,7 +122,7 @@ def test_columns_that_do_not_line_up_are_refused(columns, cause):
         ("import factsum_jax.cli.main; factsum_jax.score(['a'], ['b'])", ["jax"]),
         ("from factsum_jax.cli.main import main; main(['score', '--help'])", ["spacy", "numpy"]),
         (
-            "import factsum_jax.decoding.summariser, benchmarks.train, benchmarks.train_ours",
+            "import factsum_jax.decoding.summarizer, benchmarks.train, benchmarks.train_ours",
             ["spacy", "tensorflow_datasets", "ml_collections", "orbax"],
         ),
     ],

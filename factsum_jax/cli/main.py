@@ -63,8 +63,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _tag_to_screen(arguments: dict[str, Any], as_json: bool) -> int:
     """The rows are the output. As one JSON object, they have to wait for the last."""
     held = io.StringIO()
+    arguments["out"] = held if as_json else sys.stdout
     try:
-        result = factsum_jax.tag_file(**arguments | {"out": held if as_json else sys.stdout})
+        result = factsum_jax.tag_file(**arguments)
     except BrokenPipeError:  # The reader has had enough, as `head` does.
         return 0
     if as_json:

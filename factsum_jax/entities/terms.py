@@ -22,7 +22,7 @@ class TermFinder(Finder):
     """Finds whole words, whatever their accents, their Russian endings and what joins them."""
 
     def __init__(self, name: str, version: str, terms: Iterable[Term]) -> None:
-        self.name, self.version, labels = name, version, {}
+        self.name, self.version, labels = name, version, dict[str, None]()
         self._tree: dict[str | None, Any] = {}  # By word. Under None are the terms that end there.
         for term in terms:
             words, node = Words(term.text), self._tree
@@ -53,14 +53,13 @@ class TermFinder(Finder):
         ]
         taken = 0
         for first in range(len(text)):
-            nodes, found = [self._tree], []
+            nodes, found = [self._tree], list[Entity]()
             for last in range(first, len(text)):
-                if not (
-                    nodes := [node[key] for node in nodes for key in keys[last] if key in node]
-                ):
+                nodes = [node[key] for node in nodes for key in keys[last] if key in node]
+                if not nodes:
                     break
                 ending = (entry for node in nodes for entry in node.get(None, ()))
-                found += filter(None, (_mention(*entry, text, first) for entry in ending))
+                found += filter(None, (_mention(t, words, text, first) for t, words in ending))
             longest = max(found, key=lambda entity: len(entity.text), default=None)
             if longest and longest.start >= taken:
                 yield longest

@@ -84,7 +84,7 @@ def attend_headwise(
 ) -> Heads:
     """The scores of one head stay in a CPU's cache."""
     heads = jax.tree.map(lambda x: x.swapaxes(0, 1)[:, :, None], (queries, memory))
-    mixed = jax.lax.map(lambda x: attend(*x[0], visible, mode, x[1]), (heads, bias))
+    mixed = jax.lax.map(lambda x: attend(x[0], x[1], visible, mode, x[2]), (*heads, bias))
     return mixed[:, :, 0].swapaxes(0, 1)
 
 

@@ -55,7 +55,10 @@ def parallel(
     def linear(first: tuple[Array, ...], second: tuple[Array, ...]) -> tuple[Array, ...]:
         return second[0] * first[0], second[0] * first[1] + second[1]
 
-    scan, kept = partial(jax.lax.associative_scan, reverse=reverse), carried(segments, reverse) * decay
+    scan, kept = (
+        partial(jax.lax.associative_scan, reverse=reverse),
+        carried(segments, reverse) * decay,
+    )
     _, b, c = scan(clipped, jax.lax.stop_gradient((kept, drive, jnp.zeros_like(drive))))
     # Once it is known which units fire, the recurrence is linear. The gradient goes through that,
     # because the maxima tie wherever a decay is 0, and would send it the wrong way.

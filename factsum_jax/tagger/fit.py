@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import regex
 from flax import nnx
 from jax import Array
 
@@ -137,7 +138,7 @@ def _batches(
 
 def _sequences(sample: Sample, types: Sequence[str]) -> Iterator[_Sequence]:
     """Cut where tagging would cut, unless that is inside an entity."""
-    words, cuts = [], []
+    words, cuts = list[regex.Match](), []
     for passage in passages(sample.text):
         cuts.append(len(words))
         words += passage.words[passage.own.start : passage.own.stop]

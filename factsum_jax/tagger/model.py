@@ -67,7 +67,8 @@ class Model:
 
         batches = chunked(packed(jobs(), lambda job: len(job[0].words)), _ROWS[-1])
         # The network works on one batch while the next is being cut into words.
-        for finish, _ in pairwise(chain(map(self._start, batches), [list])):
+        started: Iterator[Callable[[], list[Entity]]] = chain(map(self._start, batches), [list])
+        for finish, _ in pairwise(started):
             unfinished = finish()
             while unreturned[0] is not unfinished:
                 yield unreturned.popleft()

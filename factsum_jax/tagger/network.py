@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int, Int8
@@ -21,8 +22,8 @@ from factsum_jax.tagger.tags import Scores, tag_count
 
 
 class Words(NamedTuple):
-    vectors: Int8[Array, "*words dimensions"]
-    features: Int[Array, "*words slots"]
+    vectors: Int8[Array | np.ndarray, "*words dimensions"]
+    features: Int[Array | np.ndarray, "*words slots"]
 
 
 class Sizes(NamedTuple):
@@ -44,7 +45,7 @@ class Network(nnx.Module):
             BothWays(config.cell, size, config.memory, config.activation, rngs) for size in inputs
         )
         seen = 2 * config.memory + width
-        self.top = nnx.data(None)
+        self.top: BothWays | nnx.Linear | None = nnx.data(None)
         if config.top and config.recurrent_top:
             self.top = BothWays("elman", seen, config.top, "tanh", rngs)
         elif config.top:
@@ -53,12 +54,13 @@ class Network(nnx.Module):
 
     def embed(self, words: Words, seeds: Seeds | None = None) -> Float[Array, "*words embedding"]:
         """It needs no context, so tagging does it once for each distinct word."""
-        config, vectors = self.config, words.vectors.astype(jnp.float32)
+        config, vectors = self.config, jnp.asarray(words.vectors, jnp.float32)
+        features = jnp.asarray(words.features)
         vectors *= jax.lax.rsqrt(jnp.square(vectors).mean(-1, keepdims=True) + 1e-6)
         # Half the names in new text are unseen, so training must often do without each clue.
         vectors *= dropout(jnp.ones_like(vectors[..., :1]), _at(seeds, 0), config.word_dropout) > 0
-        known = dropout(1.0 * (words.features > 0), _at(seeds, 1), config.feature_dropout) > 0
-        spelling = (self.features(words.features) * known[..., None]).sum(-2)
+        known = dropout(1.0 * (features > 0), _at(seeds, 1), config.feature_dropout) > 0
+        spelling = (self.features(features) * known[..., None]).sum(-2)
         both = jnp.concatenate([vectors, spelling], -1)
         return self.embedding(dropout(both, _at(seeds, 2), config.input_dropout))
 
@@ -71,7 +73,7 @@ class Network(nnx.Module):
             x = layer(dropped(x, index), segments)
         if self.top is not None:
             x = dropped(jnp.concatenate([x, embedded], -1), 1)
-            x = self.top(x, segments) if self.config.recurrent_top else jnp.tanh(self.top(x))
+            x = self.top(x, segments) if isinstance(self.top, BothWays) else jnp.tanh(self.top(x))
         return self.out(dropped(x, 0))
 
 

@@ -40,7 +40,9 @@ class Passage(NamedTuple):
 def passages(text: str) -> Iterator[Passage]:
     start = 0
     for end in chain((found.end() for found in _END.finditer(text)), [len(text)]):
-        rest, words, first = WORD.finditer(text, start, end, concurrent=False), [], 0
+        rest = WORD.finditer(text, start, end, concurrent=False)
+        words: list[regex.Match] = []
+        first = 0
         while len(words := words + list(islice(rest, LONGEST + 1 - len(words)))) > LONGEST:
             yield Passage(words[:LONGEST], range(first, LONGEST - _MARGIN))
             words, first = words[LONGEST - 2 * _MARGIN :], _MARGIN

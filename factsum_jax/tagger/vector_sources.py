@@ -12,7 +12,7 @@ import platformdirs
 import spacy
 from filelock import FileLock
 from navec import Navec
-from spacy.strings import hash_string
+from spacy.strings import get_string_id
 
 from factsum_jax.corpus.source import Source, reading_errors
 from factsum_jax.entities.spacy_models import FETCHABLE, locate
@@ -59,7 +59,7 @@ def _from_navec(path: Path) -> Vectors:
         navec = Navec.load(path)
     except Exception as error:  # It lets those of tarfile, gzip, json and NumPy through.
         raise InputError(f"Cannot load {path} as navec: {first_line(error)}. {_CURE}") from error
-    hashes = list(map(hash_string, navec.vocab.words))
+    hashes = list(map(get_string_id, navec.vocab.words))
     return Vectors.of(hashes, range(len(hashes)), navec.pq.unpack())
 
 
@@ -84,7 +84,7 @@ def _from_text(source: Source) -> Vectors:
             raise InputError(
                 f"{source}, row {row}: not a word and {size or 'its'} numbers. {_CURE}"
             )
-        hashes.append(hash_string(" ".join(cells[:-size])))
+        hashes.append(get_string_id(" ".join(cells[:-size])))
         values.frombytes(numbers.tobytes())
     if not hashes:
         raise InputError(f"{source} is empty: it has no vectors. {_CURE}")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, Int8, UInt64
-from spacy.strings import hash_string
+from spacy.strings import get_string_id
 
 _CHUNK = 16_384
 
@@ -40,7 +40,7 @@ class Vectors(NamedTuple):
         """Each word's row, in the letter case that is nearest to its own. -1 if there is none."""
         found, missing = np.full(len(words), -1, np.int32), np.arange(len(words))
         for spell in _unshouted, str, str.lower, str.capitalize, _without_yo:
-            wanted = np.array([hash_string(spell(words[at])) for at in missing], np.uint64)
+            wanted = np.array([get_string_id(spell(words[i])) for i in missing.tolist()], np.uint64)
             places = np.searchsorted(self.hashes, wanted).clip(max=len(self.hashes) - 1)
             is_there = self.hashes[places] == wanted
             found[missing[is_there]] = self.rows[places[is_there]]
