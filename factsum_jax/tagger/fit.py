@@ -33,7 +33,7 @@ from factsum_jax.training.max_norm import max_norm, named, stable_decay
 
 _ROWS = 8  # In an update.
 _FEWEST_STEPS = 50  # In an epoch. A small corpus is repeated to fill it.
-_AVERAGED = 0.995  # How much of the running average of the weights an update keeps.
+_AVERAGED = 0.999  # How much of the running average of the weights an update keeps.
 
 
 class _State(NamedTuple):

@@ -18,6 +18,7 @@ from factsum_jax.models.diagonal import Segments, Steps
 from factsum_jax.models.dropout import Seeds, dropout, fold
 from factsum_jax.tagger.cells import BothWays
 from factsum_jax.tagger.settings import TaggerConfig
+from factsum_jax.tagger.spelling import SHAPES
 from factsum_jax.tagger.tags import Scores, tag_count
 
 
@@ -59,10 +60,13 @@ class Network(nnx.Module):
         vectors *= jax.lax.rsqrt(jnp.square(vectors).mean(-1, keepdims=True) + 1e-6)
         # Half the names in new text are unseen, so training must often do without each clue.
         vectors *= dropout(jnp.ones_like(vectors[..., :1]), _at(seeds, 0), config.word_dropout) > 0
-        known = dropout(1.0 * (features > 0), _at(seeds, 1), config.feature_dropout) > 0
-        spelling = (self.features(features) * known[..., None]).sum(-2)
+        known = 1.0 * (features > 0)
+        letters = dropout(known[..., SHAPES:], _at(seeds, 1), config.feature_dropout)
+        spelling = (self.features(features) * known.at[..., SHAPES:].set(letters)[..., None]).sum(
+            -2
+        )
         both = jnp.concatenate([vectors, spelling], -1)
-        return self.embedding(dropout(both, _at(seeds, 2), config.input_dropout))
+        return jax.nn.gelu(self.embedding(dropout(both, _at(seeds, 2), config.input_dropout)))
 
     def __call__(self, embedded: Steps, segments: Segments, seeds: Seeds | None = None) -> Scores:
         def dropped(x: Steps, index: int) -> Steps:

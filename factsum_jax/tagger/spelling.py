@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Int
 
 SLOTS = 10
+SHAPES = 2  # The first slots. Any word has a shape that training saw, so they are never dropped.
 _RAREST = 2  # A feature that was seen less often would only memorise its one label.
 
 
