@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 CHUNK = 64
 _CHARACTERS = 2_000_000  # A chunk of long documents closes early.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
+_NO_ACCELERATOR = {"JAX_PLATFORMS": "cpu"}  # Each worker's tagger would claim most of its memory.
 
 
 def chunked(
@@ -47,7 +48,7 @@ def map_chunks(
             yield from function(chunk)
         return
     # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
-    pool = loky.ProcessPoolExecutor(workers, env=_ONE_THREAD)
+    pool = loky.ProcessPoolExecutor(workers, env=_ONE_THREAD | _NO_ACCELERATOR)
     pending: deque[Future[list[Result]]] = deque()
     try:
         for chunk in chain(first, chunks):

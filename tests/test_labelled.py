@@ -45,6 +45,11 @@ def conll(line="{word}\t{tag}", tags=IOB2):
         conll('"{word}";{tag}'),
         conll("{word} NNP B-NP {tag}"),
         conll("{n}\t{word}\t{tag}\t_"),
+        conll("{n} {word} {tag} O").replace("I-PER O", "I-PER B-LOC"),
+        conll("bc/cctv 0 {n} {word} NNP {tag}"),
+        conll("{tag}\t{word}"),
+        conll('"{word}"\t"{tag}\xa0"').replace("O\xa0", "O"),
+        "# text = an e-mail\n# o gato\n" + conll("{word} {tag}"),
         "-DOCSTART- -X- O\n\n# sent_id = 7\n" + conll("{word} X {tag}"),
     ],
 )
@@ -57,6 +62,23 @@ def test_every_layout_of_conll_gives_the_same_spans(tmp_path, sentence):
 def test_a_header_names_the_columns_and_a_title_is_passed_over(tmp_path):
     content = "Our labels\n\nLabel\tWord\tNote\n" + conll("{tag}\t{word}\tok")
     assert spans(read(tmp_path, content)[0]) == [(TEXT, SPANS)]
+
+
+def test_a_column_of_sentence_ids_ends_sentences(tmp_path):
+    content = "Sentence #,Word,Tag\ns1,New,B-LOC\n,York,I-LOC\ns2,Oslo,I-LOC\ns2,won,O\n"
+    expected = [("New York", [(0, 8, "LOC")]), ("Oslo won", [(0, 4, "LOC")])]
+    assert spans(read(tmp_path, content)[0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ("person-actor person-actor O O O org", [(0, 7, "person-actor"), (17, 21, "org")]),
+        ("B I B O O O", [(0, 7, "ENTITY"), (8, 10, "ENTITY")]),
+    ],
+)
+def test_tags_may_all_lack_their_roles_or_their_types(tmp_path, tags, expected):
+    assert spans(read(tmp_path, conll(tags=tags))[0]) == [(TEXT, expected)]
 
 
 def objects(start="start", end="end", label="label", wrap=str):
@@ -79,6 +101,9 @@ DONE = {"result": [{"type": "relation"}, *({"type": "labels", "value": v} for v 
         {"text": TEXT, "entities": objects("start_offset", "end_offset"), "label": ["sport"]},
         {"text": TEXT, "spans": objects(), "answer": "accept", "label": "sport"},
         {"text": TEXT, "label": LISTED},
+        {"text": TEXT, "my_control": LISTED, "tokens": [{"start": 0, "end": 3}]},
+        {"text": TEXT, "spans": [*objects(), {"start": 0, "end": 3, "answer": "reject"}]},
+        {"data": {"text": TEXT}, "completions": [DONE]},
         task(DONE, {"result": [], "was_cancelled": True}),
     ],
 )
@@ -96,10 +121,11 @@ def test_a_spacy_file_gives_the_same_spans(tmp_path):
 def test_whatever_is_changed_or_left_out_is_counted(tmp_path, caplog):
     off = [(1, 8, "PER"), (1, 8, "PER"), (17, 19, "ORG"), (19, 21, "LOC")]
     rows = [{"text": TEXT, "label": off}, {"text": TEXT, "answer": "ignore"}, task()]
+    rows += [{"text": "Fine."}, {"text": "Ann\nLee", "label": SPANS[:1]}]
     samples, counts = read(tmp_path, json.dumps(rows))
-    assert spans(samples) == [(TEXT, [SPANS[0], SPANS[2]])]
-    assert list(counts.values()) == [3, 1, 1, 2]
-    assert len(caplog.records) == 4
+    assert spans(samples) == [(TEXT, [SPANS[0], SPANS[2]]), ("Fine.", []), ("Ann\nLee", SPANS[:1])]
+    assert list(counts.values()) == [3, 1, 1, 2, 1, 1]
+    assert len(caplog.records) == 6
 
 
 def second(label, text=TEXT):
@@ -112,8 +138,13 @@ def second(label, text=TEXT):
         ("", "is empty"),
         ("\n \n-DOCSTART- O\n", "is empty"),
         (conll() + "alone\n", "row 7: it needs both a token and a tag"),
-        (conll(tags="O O PER O O O"), "row 3: 'PER' is not a tag"),
-        (conll(tags="O O O B- O O"), "row 4: 'B-' is not a tag"),
+        (conll("{word} NN B-NP {tag}") + "left VBD B-VP\n", "row 7: .* 3 cells, and most have 4"),
+        (conll("{word} {tag}") + "New York B-LOC\n", "row 7: .* 3 cells"),
+        (conll() + "#Oslo\tLOC\n", "row 7: 'LOC' is not a tag"),
+        (json.dumps(task({"result": None})), "row 1: an annotation has no list"),
+        (json.dumps({"text": TEXT, "spans": SPANS, "entities": SPANS}), "Keep one"),
+        (conll(tags="B-PER O PER O O O"), "row 3: 'PER' is not a tag"),
+        (conll(tags="B-PER O O B- O O"), "row 4: 'B-' is not a tag"),
         ((conll() * 5).replace("\n", "\r\r\n"), "an empty row follows every token"),
         (second([[0, 7, "PER"], [4, 10, "ORG"]]), "row 2: .* overlap"),
         (second([[17, 22, "ORG"]]), "row 2: .* outside the text"),

@@ -40,6 +40,10 @@ def test_terms_are_found_as_whole_words(terms, text, expected):
     ("name", "content"),
     [
         ("a.txt", "\ufeff\r\n Flexi Saver \tCredit card\r\n"),
+        ("a.txt", 'Term\tType\tNote\n"Flexi Saver"\tCredit card\tnew\n'),
+        ("a.txt", "- Flexi Saver\tCredit card\n"),
+        ("a.csv", "text,entity\nFlexi Saver,Credit card\n"),
+        ("a.csv", "Term,Entity Type\nFlexi Saver,Credit card\n"),
         ("a.csv", "Our products\n\nType;Term\nCredit card;Flexi Saver\n"),
         ("a.jsonl", '{"label": "Credit card", "pattern": "Flexi Saver"}'),
         ("a.jsonl", '{"label": "Credit card", "pattern": [{"LOWER": "flexi"}, {"POS": "PROPN"}]}'),
@@ -56,6 +60,7 @@ def test_lists_tables_and_patterns_agree(tmp_path, name, content):
         ("a.txt", "\n", "is empty"),
         ("a.txt", "Visa\n???\n", "row 2"),
         ("a.txt", "Visa\tA\nVisa\tB\n", "row 2: 'Visa' is B here and A earlier"),
+        ("a.txt", "Visa,A\nAmex  A\n", "two columns"),
         ("a.csv", "Visa,A\nAmex,A\n", 'no "term" field'),
         ("a.jsonl", '{"pattern": "Visa"}', 'row 1: it needs both a "label"'),
         ("a.jsonl", '{"label": "A", "pattern": [{"LOWR": "visa"}]}', "row 1"),
@@ -135,6 +140,28 @@ def test_any_case_of_a_russian_name_supports_it(entity, label, text):
 )
 def test_a_like_russian_word_does_not(entity, label, text):
     assert not is_supported(entity, text, label)
+
+
+def test_a_russian_term_need_not_be_in_its_words_dictionary_forms(tmp_path):
+    (path := tmp_path / "a.txt").write_text("кредитная карта\nценные бумаги\n")
+    names = [name for name, _ in found("Долг по кредитной карте и рынок ценных бумаг.", path)]
+    assert names == ["кредитной карте", "ценных бумаг"]
+
+
+@pytest.mark.parametrize(
+    ("entity", "label", "text", "expected"),
+    [
+        ("Aspirin", "DRUG", "He took aspirin.", True),
+        ("AIDS", "ILLNESS", "He aids them.", False),
+        ("5 mg", "DOSE", "He took 5mg.", True),
+        ("5 mg", "DOSE", "He took 2.5 mg.", False),
+        ("5 mg", "DOSE", "He took 50 mg for 5 days.", False),
+        ("2019 году", "DATE", "Наступил 2019 год.", True),
+        ("2019 году", "DATE", "Наступил 2018 год.", False),
+    ],
+)
+def test_an_own_type_need_not_be_a_proper_name(entity, label, text, expected):
+    assert is_supported(entity, text, label) == expected
 
 
 def test_scores_are_by_own_type(terms):

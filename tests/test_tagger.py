@@ -10,6 +10,7 @@ import spacy
 
 import factsum_jax
 from factsum_jax import InputError, Tagger
+from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.tagger import model as tagger_model
 from tests.helpers import read_rows, write_rows
 
@@ -135,6 +136,9 @@ def test_it_is_a_spacy_component_that_is_saved_with_its_pipeline(folder, tmp_pat
     shutil.rmtree(copy)
     doc = spacy.load(tmp_path / "pipeline")(TEXT)
     assert [(e.text, e.label_, e.start_char, e.end_char) for e in doc.ents] == FOUND
+    own, saved = (load_recogniser(name).identity for name in (folder, tmp_path / "pipeline"))
+    assert (saved["types"], own["version"] in saved["version"]) == (own["types"], True)
+    assert len({path.stat().st_mode for path in folder.glob("[!.]*")}) == 1
 
 
 def test_a_damaged_or_newer_folder_is_refused(folder, tmp_path):

@@ -1,5 +1,7 @@
 """Reads a file that `--ner` names: a list of terms, a table of them, or spaCy's patterns."""
 
+import csv
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,22 +14,39 @@ from factsum_jax.entities.patterns import PatternFinder
 from factsum_jax.entities.terms import Term, TermFinder
 from factsum_jax.errors import InputError
 from factsum_jax.files import sha256
+from factsum_jax.progress import log
 
-_TERM, _TYPE = ("term", "terms", "name", "entity", "text"), ("type", "label", "tag")
+_TERM = ("term", "terms", "name", "text", "entity")
+_TYPE = ("type", "label", "tag", "category", "entity_type", "class", "entity")
+_BULLET = re.compile(r"^\s*[-*•]\s+")
+_TWO_COLUMNS = re.compile(r"\S(?:[,;] ?|  +)[^\s,;.]+$")
 _UNTYPED = "TERM"
 
 
 def read_rules(path: Path) -> Finder:
     # Naming the columns is what tells a header from a title above it.
-    source = Source(path, Reading({"document": _TERM, "id": _TYPE}))
-    with reading_errors(source):
-        return _finder(source, path.name, sha256(path)[:12])
+    source = Source(path, Reading({"document": _TERM, "id": _TYPE[:-1]}))
+    try:
+        with reading_errors(source):
+            finder = _finder(source, path.name, sha256(path)[:12])
+    except InputError as error:
+        if isinstance(error.__cause__, UnicodeError):  # --encoding is for the data.
+            raise InputError(f"{source} is not UTF-8. Save it as that.") from error
+        raise
+    log.info(f"{source} has the types {', '.join(finder.labels)}.")
+    return finder
 
 
 def _finder(source: Source, name: str, version: str) -> Finder:
     if not is_table(source) and not starts_as_json(source):
         if not (terms := list(_lines(source))):
             raise InputError(f"{source} is empty: it has no terms. Write one on each line.")
+        if len(terms) > 1 and all(
+            t.label == _UNTYPED and _TWO_COLUMNS.search(t.text) for t in terms
+        ):
+            raise InputError(
+                f"{source} seems to have two columns. Put a tab between each term and its type."
+            )
         return TermFinder(name, version, terms)
     rows = list(read_rows(source))
     if any("pattern" in row.fields for row in rows):
@@ -37,9 +56,11 @@ def _finder(source: Source, name: str, version: str) -> Finder:
 
 def _lines(source: Source) -> Iterator[Term]:
     for row, line in enumerate(source.pieces(), 1):
-        text, _, label = line.strip().partition("\t")
-        if text:
-            yield Term(text.strip(), label.strip() or _UNTYPED, f"{source}, row {row}")
+        line = _BULLET.sub("", line)
+        cells = next(csv.reader([line[:10_000]], "excel-tab")) if "\t" in line else [line]
+        text, label, *_ = (cell.strip() for cell in (*cells, ""))
+        if (text or label) and not (plain(text) in _TERM and plain(label) in _TYPE):
+            yield Term(text, label or _UNTYPED, f"{source}, row {row}")
 
 
 def _term(row: Row) -> Term:
@@ -49,6 +70,6 @@ def _term(row: Row) -> Term:
             f'{row.place}: there is no "term" field. Add a header with "term" and "type", or save '
             "the terms as .txt, one on each line."
         )
-    cells = fields[column], next((fields[name] for name in _TYPE if name in fields), None)
+    cells = fields.pop(column), next((fields[name] for name in _TYPE if name in fields), None)
     text, label = ("" if is_absent(cell) else str(cell).strip() for cell in cells)
     return Term(text, label or _UNTYPED, row.place)

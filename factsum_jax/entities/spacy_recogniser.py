@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from factsum_jax.entities.finder import Entity, Finder, without_long_symbol_runs
 from factsum_jax.entities.lockstep import Lockstep, is_stock
 from factsum_jax.entities.spacy_models import locate
-from factsum_jax.entities.types import NAMES
+from factsum_jax.entities.types import NAMES, stock_label
 from factsum_jax.errors import InputError, first_line
 
 _BATCH = 32
@@ -43,6 +43,11 @@ class SpacyRecogniser(Finder):
             )
         self.name, self.version = f"{nlp.meta['lang']}_{nlp.meta['name']}", nlp.meta["version"]
         self.labels = sorted(labels)
+        taggers: list[Any] = [
+            nlp.get_pipe(p) for p in finders if nlp.get_pipe_meta(p).factory == "factsum_tagger"
+        ]
+        self._own = [label for tagger in taggers for label in tagger.labels]
+        self.version = "+".join([self.version, *(tagger.identity for tagger in taggers)])
         # A trained recogniser needs only the encoder that it listens to. Rules may read any tag.
         is_trained = all(nlp.get_pipe_meta(p).factory == "ner" for p in finders)
         needed = [p for p in nlp.pipe_names if not is_trained or self._feeds(p, finders)]
@@ -59,7 +64,8 @@ class SpacyRecogniser(Finder):
 
     @property
     def usual(self) -> Sequence[str]:
-        return [label for label in NAMES if label in self.labels] or self.labels
+        names = [label for name in NAMES for label in self.labels if stock_label(label) == name]
+        return list(dict.fromkeys(names + self._own)) or self.labels
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
         tame = list(map(without_long_symbol_runs, texts))

@@ -24,14 +24,19 @@ class TermFinder(Finder):
     def __init__(self, name: str, version: str, terms: Iterable[Term]) -> None:
         self.name, self.version, labels = name, version, dict[str, None]()
         self._tree: dict[str | None, Any] = {}  # By word. Under None are the terms that end there.
+        self._forms: dict[
+            str, dict[str, None]
+        ] = {}  # From a lemma to the terms' words that have it.
         for term in terms:
             words, node = Words(term.text), self._tree
             if not 0 < len(words) <= _LONGEST:
                 raise InputError(
-                    f"{term.place}: a term has 1 to {_LONGEST} words. Change this one."
+                    f"{term.place}: the term has {len(words)} words, and needs 1 to {_LONGEST}. Change it."
                 )
-            for key in words.keys:
+            for key, word in zip(words.keys, words.written, strict=True):
                 node = node.setdefault(key, {})
+                for lemma in lemmas(word):
+                    self._forms.setdefault(key_of(lemma), {})[key] = None
             if not (known := [t for t, _ in node.setdefault(None, []) if t.text == term.text]):
                 node[None].append((term, words))
             elif known[0].label != term.label:
@@ -48,7 +53,8 @@ class TermFinder(Finder):
     def _found(self, text: Words) -> Iterator[Entity]:
         """From the left, the longest."""
         keys = [
-            dict.fromkeys([key, *map(key_of, lemmas(word))])
+            {key: None}
+            | {k: None for form in lemmas(word) for k in self._forms.get(key_of(form), ())}
             for key, word in zip(text.keys, text.written, strict=True)
         ]
         taken = 0

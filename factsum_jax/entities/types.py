@@ -7,6 +7,7 @@ from factsum_jax.errors import InputError
 NAMES = ("PERSON", "FAC", "GPE", "ORG", "NORP", "LOC", "EVENT")
 DATES = ("DATE", "TIME")
 NUMBERS = ("CARDINAL", "ORDINAL", "MONEY", "PERCENT", "QUANTITY")
+_OTHERS = ("PRODUCT", "WORK_OF_ART", "LAW", "LANGUAGE", "MISC")
 _GROUPS = {"NAMES": NAMES, "DATES": DATES, "NUMBERS": NUMBERS}
 _SAME = {"PER": "PERSON", "PERS": "PERSON", "ORGANIZATION": "ORG", "ORGANISATION": "ORG"}
 _SAME |= {"LOCATION": "LOC", "FACILITY": "FAC"}
@@ -17,6 +18,11 @@ Types = str | Sequence[str]  # Such as "names,dates,PRODUCT".
 def stock_label(label: str) -> str:
     """spaCy's name for a type that labelled sets call something else."""
     return _SAME.get(label.upper(), label.upper())
+
+
+def is_own(label: str | None) -> bool:
+    """Whether it is a team's own type, which need not be a proper name."""
+    return bool(label) and label not in (*NAMES, *DATES, *NUMBERS, *_OTHERS)
 
 
 def listed(types: Types) -> list[str]:

@@ -30,6 +30,12 @@ class Component:
         """spaCy asks before `from_disk` too, when the first folder may be long gone."""
         return self._tagger.types if self._folder.exists() else ()
 
+    @property
+    def identity(self) -> str:
+        from factsum_jax.tagger.stored import identity
+
+        return identity(self._folder)
+
     def __call__(self, doc: Doc) -> Doc:
         return next(self.pipe([doc]))
 

@@ -1,7 +1,5 @@
 """A tagger's folder as a finder, for the filter, the labels, the guard and the metrics."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,8 +13,7 @@ class TaggerFinder(Finder):
     def __init__(self, folder: Path) -> None:
         self._model = stored.load(folder)
         self.labels, self.lang = self._model.design.types, self._model.design.lang
-        content = json.dumps([stored.describe(folder)["sha256"], self.labels])
-        self.version = hashlib.sha256(content.encode()).hexdigest()[:12]
+        self.version = stored.identity(folder)
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
         return list(self._model.stream(texts))

@@ -24,10 +24,10 @@ WORD = regex.compile(
     |[^\s\p{{Cf}}]""",
     regex.V1 | regex.X,
 )
-# A missed end does little harm. One after "Dr." or "ул." would, so short words do not count.
+# A missed end does little harm. One after "Calif." or "проф." would, so short words do not count.
 _END = regex.compile(
     r"""[\r\n。！？]
-    |[.!?…](?<=(?:\p{L}{5}|\b\p{Ll}{3,4}|\d{4}|[)"»”]).)["»”')]?(?=\s+["«“(]?\p{Lu})""",
+    |[.!?…](?<=(?:\p{L}{6}|\b[a-z]{3,5}|\d{4}|[)"»”]).)["»”')]?(?=\s+["«“(]?\p{Lu})""",
     regex.X,
 )
 
@@ -37,9 +37,13 @@ class Passage(NamedTuple):
     own: range  # An entity that starts at any other word is left to the window beside it.
 
 
+def sentence_ends(text: str) -> Iterator[int]:
+    return chain((found.end() for found in _END.finditer(text)), [len(text)])
+
+
 def passages(text: str) -> Iterator[Passage]:
     start = 0
-    for end in chain((found.end() for found in _END.finditer(text)), [len(text)]):
+    for end in sentence_ends(text):
         rest = WORD.finditer(text, start, end, concurrent=False)
         words: list[regex.Match] = []
         first = 0

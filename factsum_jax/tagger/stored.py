@@ -1,5 +1,8 @@
 """A tagger's folder, which holds all that it needs."""
 
+import hashlib
+import json
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -32,6 +35,8 @@ def save(model: Model, folder: Path, training: dict[str, Any]) -> None:
     save_file(weights, folder / _WEIGHTS)
     save_file(design.vectors._asdict(), folder / _VECTORS)
     write_json(folder / _SPELLING, {"features": design.spelling.known})
+    for name in _WEIGHTS, _VECTORS:  # The library makes them private.
+        shutil.copymode(folder / _SPELLING, folder / name)
     description = {
         "format": _FORMAT,
         "version": _VERSION,
@@ -50,14 +55,25 @@ def describe(folder: Path) -> dict[str, Any]:
             f"{folder} is not a tagger: it has no {TAGGER}. "
             "Name the folder that `factsum tagger train --out` wrote."
         )
-    return read_versioned(folder / TAGGER, _FORMAT, _VERSION)
+    description = read_versioned(folder / TAGGER, _FORMAT, _VERSION)
+    if not {"lang", "types", "config", "sha256"} <= description.keys():
+        raise _damaged(folder / TAGGER)
+    return description
+
+
+def identity(folder: Path) -> str:
+    """Equal only for two that find the same entities, wherever they lie."""
+    content = json.dumps([describe(folder)[key] for key in ("sha256", "types")])
+    return hashlib.sha256(content.encode()).hexdigest()[:12]
 
 
 def load(folder: Path) -> Model:
     description = describe(folder)
     for name in _FILES:
-        if not (folder / name).is_file() or sha256(folder / name) != description["sha256"][name]:
-            raise InputError(f"{folder / name} is missing or damaged. Restore it, or train again.")
+        if not (folder / name).is_file() or sha256(folder / name) != description["sha256"].get(
+            name
+        ):
+            raise _damaged(folder / name)
     design = Design(
         updated(TaggerConfig(), description["config"]),
         description["lang"],
@@ -68,8 +84,14 @@ def load(folder: Path) -> Model:
     graph, params = nnx.split(nnx.eval_shape(design.network))
     weights = load_file(folder / _WEIGHTS)
     for path, param in nnx.to_flat_state(params):
+        if np.shape(weights.get(_name(path), ())) != param.shape:
+            raise _damaged(folder / TAGGER)
         param.set_value(jnp.asarray(weights[_name(path)]))
     return Model(design, graph, params)
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is missing or damaged. Restore it, or train again.")
 
 
 def _name(path: tuple[Any, ...]) -> str:

@@ -17,8 +17,10 @@ from factsum_jax.tagger.fit import fit
 from factsum_jax.tagger.labelled.reader import read_labelled
 from factsum_jax.tagger.labelled.sample import Sample
 from factsum_jax.tagger.metrics import evaluate
+from factsum_jax.tagger.passages import WORD
 from factsum_jax.tagger.settings import load_settings
 from factsum_jax.tagger.vector_sources import STOCK, load_vectors
+from factsum_jax.tagger.vectors import Vectors
 
 _LANGUAGE = re.compile(r"([a-z]{2,3})(?:[-_]\w+)*")
 _HELD_OUT = 10  # Without a dev file, one text in so many.
@@ -45,6 +47,8 @@ def train_tagger(
     files = [read_labelled(Source(path, reading)) for path in paths]
     samples = [sample for listed, _ in files for sample in listed]
     if dev is None:
+        if len(samples) < _HELD_OUT:
+            raise InputError(f"{len(samples)} text(s) are too few to hold any out. Pass --dev.")
         held_out = samples[_HELD_OUT - 1 :: _HELD_OUT]
         del samples[_HELD_OUT - 1 :: _HELD_OUT]
         log.info(f"With no --dev, every tenth text is held out: {len(held_out):,} in all.")
@@ -64,7 +68,10 @@ def train_tagger(
     tune_process()
     with staged_folder(out, TAGGER, ()) as staging:
         name = STOCK.get(code[1], "none") if vectors is None else fspath(vectors)
-        model, history = fit(samples, held_out, settings, code[1], load_vectors(name))
+        table = load_vectors(name)
+        if name != "none":
+            _report_coverage(table, name, samples)
+        model, history = fit(samples, held_out, settings, code[1], table)
         training = {"vectors": Path(name).name, **history}
         stored.save(model, staging, training)
     changes = {key: sum(counts[key] for _, counts in files) for key in files[0][1]}
@@ -78,6 +85,16 @@ def evaluate_tagger(path: AnyPath, *, model: AnyPath, encoding: str = "utf-8") -
     samples, changes = read_labelled(source := Source(path, Reading.of(None, encoding, None)))
     unseen = _unseen(samples, tagger.design.types, source.name)
     return evaluate(tagger, samples) | changes | {"unseen_types": unseen}
+
+
+def _report_coverage(vectors: Vectors, name: str, samples: Sequence[Sample]) -> None:
+    words = [word for sample in samples[:2000] for word in WORD.findall(sample.text)]
+    words = [word for word in words if word.isalpha()]
+    if words and (share := (vectors.find(words) >= 0).mean()) < 0.5:
+        log.warning(
+            f"Only {share:.0%} of the training words are in {name}. Check that its words are plain "
+            "ones, in the same language."
+        )
 
 
 def _types(samples: Sequence[Sample]) -> set[str]:

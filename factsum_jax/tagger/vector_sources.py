@@ -67,13 +67,13 @@ def _from_text(source: Source) -> Vectors:
     """A word and its numbers on each line, perhaps under a line with the counts of both."""
     if source.suffix in (".bin", ".model", ".kv", ".pkl", ".npy", ".zip"):
         raise InputError(f"{source}: {source.suffix} files are not read. {_CURE}")
-    hashes, values, size = [], array("f"), 0
+    hashes, values, size, promised = [], array("f"), 0, 0
     for row, line in enumerate(bar("Reading vectors", source.pieces(), unit=" words"), 1):
         # Only spaces and tabs separate: a word may be any other kind of space.
         cells = [cell for cell in line.rstrip("\n").replace("\t", " ").split(" ") if cell]
         is_header = not size and len(cells) == 2 and all(map(str.isdecimal, cells))
         if cells and not size:
-            size = int(cells[1]) if is_header else len(cells) - 1
+            promised, size = map(int, cells) if is_header else (0, len(cells) - 1)
         if not cells or is_header:
             continue
         try:
@@ -86,6 +86,8 @@ def _from_text(source: Source) -> Vectors:
             )
         hashes.append(get_string_id(" ".join(cells[:-size])))
         values.frombytes(numbers.tobytes())
+    if len(hashes) < promised:
+        log.warning(f"{source} has {len(hashes):,} of the {promised:,} words that it promises.")
     if not hashes:
         raise InputError(f"{source} is empty: it has no vectors. {_CURE}")
     return Vectors.of(hashes, range(len(hashes)), np.asarray(values).reshape(-1, size))

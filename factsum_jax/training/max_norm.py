@@ -19,6 +19,8 @@ def max_norm(radius: float, mask: Any = None) -> optax.GradientTransformation:
 
     An array's last axis counts its units, as in a Flax kernel.
     """
+    if not radius > 0:
+        raise ValueError(f"The radius must be above 0, and is {radius}.")
 
     def into_ball(kernel: Array) -> Array:
         norms = jnp.sqrt(jnp.square(kernel).sum(range(kernel.ndim - 1), keepdims=True))

@@ -1,5 +1,6 @@
 """The `strict` matcher: would a reader find this name in the text?"""
 
+import re
 from collections.abc import Iterator
 
 from factsum_jax.entities.match import Match
@@ -8,7 +9,9 @@ from factsum_jax.entities.strict import bodies, numbers, people, places, russian
 from factsum_jax.entities.strict.lexicon import CONNECTORS
 from factsum_jax.entities.strict.phrases import phrase
 from factsum_jax.entities.strict.words import Run, Words, read
-from factsum_jax.entities.types import DATES, NUMBERS, stock_label
+from factsum_jax.entities.types import DATES, NUMBERS, is_own, stock_label
+
+_IN_A_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]\d")  # "2.5 mg" does not hold "5 mg".
 
 
 def strict(entity: str, text: str, label: str | None = None) -> Match:
@@ -35,6 +38,8 @@ def strict(entity: str, text: str, label: str | None = None) -> Match:
 def _together(name: Words, run: Run, text: Words, label: str | None) -> Iterator[list[Run]]:
     """What each rule finds, the surest first. With no type, a name may be of any."""
     yield phrase(name, run, text, label)
+    if _is_a_figure(name, label):
+        return
     if label in ("PERSON", None):
         bare = people.without_titles(name, run)
         yield phrase(name, bare, text, "PERSON") if bare != run else []
@@ -52,15 +57,26 @@ def _in_parts(name: Words, run: Run, text: Words, label: str | None) -> list[Run
     """The last resort. A town's name does not come apart, and one of no type may be a town's."""
     if label == "PERSON":
         return people.in_parts(name, people.without_titles(name, run), text)
-    if label in ("GPE", None):
+    if label in ("GPE", None) or _is_a_figure(name, label):
         return []
     return bodies.in_parts(name, bodies.without_legal_form(name, run), text, label)
+
+
+def _is_a_figure(name: Words, label: str | None) -> bool:
+    """Such as a dose or a model's number, whose words must keep their order."""
+    return is_own(label) and any(map(str.isdigit, name.text))
 
 
 def _is_a_mention(text: Words, found: Run, name: Words, run: Run, label: str | None) -> bool:
     if label in ("GPE", "NORP", None) and places.is_in_another_place(text, found):
         return False
-    return found[1] - found[0] > 1 or _case_agrees(text, found[0], name.written[run[0]])
+    wanted = name.written[run[0]]
+    if is_own(label):
+        if any(_IN_A_NUMBER.match(text.text, at) for at in text.span(found)):
+            return False
+        if not wanted.isupper() and not is_stop_word(wanted):  # Its capital may begin a sentence.
+            return True
+    return found[1] - found[0] > 1 or _case_agrees(text, found[0], wanted)
 
 
 def _case_agrees(text: Words, at: int, wanted: str) -> bool:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from factsum_jax.entities.match import Match
+from factsum_jax.entities.strict.russian import lemma
 from factsum_jax.entities.strict.words import key_of
 from factsum_jax.entities.substrings import Span
 
@@ -115,6 +116,6 @@ def _fits(value: Decimal, before: Decimal) -> bool:
 
 
 def _unit(word: str) -> str:
-    key = key_of(word.replace(" ", ""))
+    key = key_of(lemma(word).replace(" ", ""))
     key = key[:-1] if len(key) > 3 and key.endswith("s") and key[:-1] not in _SCALES else key
     return _SAME.get(key, key)

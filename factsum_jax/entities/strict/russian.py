@@ -24,12 +24,18 @@ def lemmas(word: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys([word.lower(), *(p.normal_form for p in singular or parses)]))
 
 
+@lru_cache(maxsize=1 << 16)
+def lemma(word: str) -> str:
+    """The likeliest of them, or else the word."""
+    return _analyser().parse(word)[0].normal_form if _RUSSIAN.fullmatch(word) else word
+
+
 def in_forms_of(name: Words, text: Words) -> Words:
     """The text, with each form of one of the name's words under that word's key."""
     own = {
-        key_of(lemma): key
+        key_of(form): key
         for word, key in zip(name.written, name.keys, strict=True)
-        for lemma in lemmas(word)
+        for form in lemmas(word)
     }
     if not own:
         return text

@@ -15,13 +15,15 @@ from factsum_jax.errors import InputError, first_line
 from factsum_jax.progress import log
 from factsum_jax.tagger.labelled import conll, spans
 from factsum_jax.tagger.labelled.sample import Sample
-from factsum_jax.tagger.passages import LONGEST, WORD
+from factsum_jax.tagger.passages import LONGEST, WORD, sentence_ends
 
 _NOTES = {
     "spans_adjusted": "span(s) were moved to the borders of words",
     "spans_merged": "span(s) shared a word with the one before, and were joined to it",
     "spans_repeated": "span(s) were listed twice, and count once",
     "rows_not_accepted": "row(s) were rejected, skipped or never labelled, and are left out",
+    "rows_without_spans": "row(s) have no field of spans, and are taken to hold no entity",
+    "spans_over_ends": "span(s) cross the end of a line or a sentence, so tagging cannot find them",
 }
 
 
@@ -92,4 +94,6 @@ def _fitted(sample: Sample, counts: Counter[str]) -> Sample:
                 f"marks, and the limit is {LONGEST}. Shorten it."
             )
         entities.append(Entity(sample.text[start:end], entity.label, start, end))
+    ends = [*sentence_ends(sample.text)]
+    counts["spans_over_ends"] += sum(ends[bisect_right(ends, e.start)] < e.end for e in entities)
     return sample._replace(entities=entities)

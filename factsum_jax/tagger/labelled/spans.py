@@ -27,31 +27,57 @@ def read(source: Source, counts: Counter[str]) -> Iterator[Sample]:
         if text is None:
             raise InputError(f'{row.place}: there is no "text" field. Add it.')
         text = check_text(text, MAX_DOCUMENT, f"{row.place}: the text")
-        spans = _spans(fields, row.place)
-        if spans is None or fields.get("answer", "accept") != "accept":
+        spans = _spans(fields, row.place) if _is_accepted(fields) else None
+        if spans is None:
             counts["rows_not_accepted"] += 1
-        else:
-            yield Sample(text, [_entity(span, text, row.place) for span in spans], row.place)
+            continue
+        counts["rows_without_spans"] += not spans and fields.keys().isdisjoint([*_SPANS, "answer"])
+        entities = [_entity(span, text, row.place) for span in spans if _is_accepted(span)]
+        yield Sample(text, entities, row.place)
+
+
+def _is_accepted(item: Any) -> bool:
+    return not isinstance(item, Mapping) or item.get("answer", "accept") == "accept"
 
 
 def _spans(fields: Mapping[str, Any], place: str) -> list[Any] | None:
     """None for a task of Label Studio's that was skipped, or that nobody has done."""
-    given = [key for key in _SPANS if fields.get(key)]
-    # A list of strings labels the whole text.
-    lists = [fields[k] for k in given if isinstance(fields[k], list)]
-    lists = [spans for spans in lists if not all(isinstance(span, str) for span in spans)]
-    if given and not lists and not any(fields.get(key) == [] for key in _SPANS):
+    if isinstance(fields.get("data"), Mapping):
+        return _of_task(_first(fields, ("annotations", "completions")) or [], place)
+    known = [key for key in _SPANS if key in fields]
+    # A list of strings labels the whole text. Label Studio names a field after the user's control.
+    keys = [k for k in known if isinstance(fields[k], list) and not _are(str, fields[k])]
+    keys += [k for k in fields if not known and _holds_spans(fields[k])]
+    if len(keys) > 1:
+        raise InputError(f'{place} has spans in "{keys[0]}" and in "{keys[1]}". Keep one of them.')
+    if not keys and (given := [k for k in known if fields[k]]) and [] not in map(fields.get, known):
         raise InputError(f'{place}: "{given[0]}" is not a list of spans. {_SHAPE}')
-    spans = lists[0] if lists else []
-    is_task = isinstance(fields.get("data"), Mapping) and "annotations" in fields
-    if not is_task or not all(isinstance(done, Mapping) and "result" in done for done in spans):
-        return spans
-    results = [done["result"] for done in spans if not done.get("was_cancelled")]
+    return fields[keys[0]] if keys else []
+
+
+def _of_task(annotations: Any, place: str) -> list[Any] | None:
+    is_sound = _are(Mapping, annotations) and all(
+        _are(Mapping, a.get("result")) for a in annotations
+    )
+    if not is_sound:
+        raise InputError(f'{place}: an annotation has no list in "result". Export the task again.')
+    results = [done["result"] for done in annotations if not done.get("was_cancelled")]
     if len(results) > 1:
         raise InputError(f"{place} has {len(results)} annotations. Export one for each text.")
     if not results:
         return None
     return [item.get("value") for item in results[0] if item.get("type", "labels") == "labels"]
+
+
+def _are(kind: type, items: Any) -> bool:
+    return isinstance(items, list) and all(isinstance(item, kind) for item in items)
+
+
+def _holds_spans(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    if isinstance(first, Mapping):
+        return _first(first, _START) is not None and _first(first, _LABEL) is not None
+    return isinstance(first, list) and list(map(type, first[:3])) == [int, int, str]
 
 
 def _entity(span: Any, text: str, place: str) -> Entity:
