@@ -1,4 +1,7 @@
-"""The steps by which Meanotek's article reaches the diagonal network, on NEREL at 112k tokens."""
+"""The steps by which Meanotek's article reaches the diagonal network, on NEREL at 112k tokens.
+
+Only one rung has dropout in its layers, and none has our second memory layer or our recall gate.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -12,7 +15,9 @@ _ELMAN = replace(PRESETS["elman"], dropout=0, input_dropout=0, max_norm=0)
 _BOUNDED = replace(_ELMAN, max_norm=_DIAGONAL.max_norm)
 _LAYERED = replace(_BOUNDED, layers=1, gate=_DIAGONAL.gate, top=_DIAGONAL.top, recurrent_top=False)
 _RELU = replace(_LAYERED, activation="relu")
-_DROPOUT: dict[str, Any] = {key: getattr(_DIAGONAL, key) for key in ("dropout", "input_dropout")}
+_DROPOUT: dict[str, Any] = {
+    key: getattr(PRESETS["elman"], key) for key in ("dropout", "input_dropout")
+}
 
 # Each rung's settings, its F1 in the article, and the rung that it is said to beat.
 _RUNGS = {
@@ -22,7 +27,7 @@ _RUNGS = {
     "with max-norm": (_BOUNDED, 71.1, "with dropout"),
     "and feed-forward layers": (_LAYERED, 72.2, "with max-norm"),
     "and ReLU": (_RELU, 73.8, "and feed-forward layers"),
-    "diagonal": (replace(_DIAGONAL, dropout=0, input_dropout=0), 74.8, "and ReLU"),
+    "diagonal": (replace(_RELU, cell="diagonal", recurrent_top=True), 74.8, "and ReLU"),
     "LSTM": (replace(PRESETS["lstm"], dropout=0, input_dropout=0), 74.5, "Elman"),
 }
 

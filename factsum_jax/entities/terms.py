@@ -24,14 +24,12 @@ class TermFinder(Finder):
     def __init__(self, name: str, version: str, terms: Iterable[Term]) -> None:
         self.name, self.version, labels = name, version, dict[str, None]()
         self._tree: dict[str | None, Any] = {}  # By word. Under None are the terms that end there.
-        self._forms: dict[
-            str, dict[str, None]
-        ] = {}  # From a lemma to the terms' words that have it.
+        self._forms: dict[str, dict[str, None]] = {}  # The terms' words, by each lemma.
         for term in terms:
             words, node = Words(term.text), self._tree
             if not 0 < len(words) <= _LONGEST:
                 raise InputError(
-                    f"{term.place}: the term has {len(words)} words, and needs 1 to {_LONGEST}. Change it."
+                    f"{term.place}: a term has 1 to {_LONGEST} words, not {len(words)}. Change it."
                 )
             for key, word in zip(words.keys, words.written, strict=True):
                 node = node.setdefault(key, {})

@@ -15,7 +15,6 @@ from flax import nnx
 from jax import Array
 
 from factsum_jax.errors import InputError
-from factsum_jax.machine import compiler_options
 from factsum_jax.models.dropout import fold
 from factsum_jax.parallel import chunked
 from factsum_jax.progress import bar
@@ -61,8 +60,7 @@ def fit(
     design = Design(config, lang, types, Spelling.learn(words), vectors)
     graph, params = nnx.split(design.network())
     state = _State(params, _optimizer(config).init(params), jax.tree.map(jnp.copy, params))
-    options: dict[str, Any] = {"donate_argnums": 0, "compiler_options": compiler_options()}
-    step = jax.jit(partial(_step, graph, config), **options)
+    step = jax.jit(partial(_step, graph, config), donate_argnums=0)
 
     batches = enumerate(_batches(sequences, design))
     steps = max(len(list(packed(sequences, lambda s: len(s.words)))) // _ROWS, _FEWEST_STEPS)

@@ -2,7 +2,7 @@
 
 1. a feed-forward gate chooses what enters the memory;
 2. the memory is a diagonal recurrence;
-3. a recurrent top decides from the memory and the current word.
+3. a recurrent top decides from the current word, and the part of the memory that it asks for.
 """
 
 from typing import NamedTuple
@@ -45,6 +45,7 @@ class Network(nnx.Module):
         self.memory = nnx.List(
             BothWays(config.cell, size, config.memory, config.activation, rngs) for size in inputs
         )
+        self.recall = nnx.Linear(width, 2 * config.memory, rngs=rngs) if config.recall else None
         seen = 2 * config.memory + width
         self.top: BothWays | nnx.Linear | None = nnx.data(None)
         if config.top and config.recurrent_top:
@@ -75,6 +76,8 @@ class Network(nnx.Module):
         x = embedded if self.gate is None else jnp.tanh(self.gate(embedded))
         for index, layer in enumerate(self.memory, 2):
             x = layer(dropped(x, index), segments)
+        if self.recall is not None:
+            x *= jax.nn.sigmoid(self.recall(embedded))
         if self.top is not None:
             x = dropped(jnp.concatenate([x, embedded], -1), 1)
             x = self.top(x, segments) if isinstance(self.top, BothWays) else jnp.tanh(self.top(x))

@@ -21,25 +21,32 @@ class TaggerConfig:
     spelling: int = setting(48, 1, 4097)
     gate: int = setting(64, 0, 4097)
     memory: int = setting(64, 1, 4097)
-    layers: int = setting(1, 1, 9)
+    layers: int = setting(2, 1, 9)
+    recall: bool = True  # Whether the current word gates what is read from the memory.
     top: int = setting(48, 0, 4097)
     recurrent_top: bool = True
-    dropout: float = setting(0.1, 0, 1)
+    dropout: float = setting(0.0, 0, 1)
     input_dropout: float = setting(0.3, 0, 1)
     word_dropout: float = setting(0.1, 0, 1)
     feature_dropout: float = setting(0.6, 0, 1)
     max_norm: float = setting(1.0, 0)  # 0 for none.
     learning_rate: float = setting(2e-3, 1e-9)
     max_epochs: int = setting(40, 1)
-    patience: int = setting(6, 1)
+    patience: int = setting(5, 1)
     seed: int = setting(0, 0, 2**31)
 
 
-_PLAIN: dict[str, Any] = {"gate": 0, "top": 0, "activation": "tanh"}
+_PLAIN: dict[str, Any] = {
+    "gate": 0,
+    "top": 0,
+    "recall": False,
+    "activation": "tanh",
+    "dropout": 0.1,
+}
 PRESETS = {
     "diagonal": TaggerConfig(),
-    "elman": TaggerConfig(cell="elman", layers=2, **_PLAIN),
-    "lstm": TaggerConfig(cell="lstm", memory=192, **_PLAIN),
+    "elman": TaggerConfig(cell="elman", **_PLAIN),
+    "lstm": TaggerConfig(cell="lstm", memory=128, layers=1, **_PLAIN),
 }
 
 
