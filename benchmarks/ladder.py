@@ -11,24 +11,21 @@ from benchmarks.ner import SMALL, over_seeds
 from factsum_jax.tagger.settings import PRESETS
 
 _DIAGONAL = PRESETS["diagonal"]
-_ELMAN = replace(PRESETS["elman"], dropout=0, input_dropout=0, max_norm=0)
+_ELMAN = replace(PRESETS["elman"], input_dropout=0, max_norm=0)
 _BOUNDED = replace(_ELMAN, max_norm=_DIAGONAL.max_norm)
 _LAYERED = replace(_BOUNDED, layers=1, gate=_DIAGONAL.gate, top=_DIAGONAL.top, recurrent_top=False)
 _RELU = replace(_LAYERED, activation="relu")
-_DROPOUT: dict[str, Any] = {
-    key: getattr(PRESETS["elman"], key) for key in ("dropout", "input_dropout")
-}
 
 # Each rung's settings, its F1 in the article, and the rung that it is said to beat.
 _RUNGS = {
     "Elman": (_ELMAN, 68.5, None),
-    "with dropout": (replace(_ELMAN, **_DROPOUT), 69.0, "Elman"),
+    "with dropout": (replace(_ELMAN, dropout=0.1, input_dropout=0.3), 69.0, "Elman"),
     "smaller": (replace(_ELMAN, memory=_ELMAN.memory // 2), 69.3, "Elman"),
     "with max-norm": (_BOUNDED, 71.1, "with dropout"),
     "and feed-forward layers": (_LAYERED, 72.2, "with max-norm"),
     "and ReLU": (_RELU, 73.8, "and feed-forward layers"),
     "diagonal": (replace(_RELU, cell="diagonal", recurrent_top=True), 74.8, "and ReLU"),
-    "LSTM": (replace(PRESETS["lstm"], dropout=0, input_dropout=0), 74.5, "Elman"),
+    "LSTM": (replace(PRESETS["lstm"], input_dropout=0), 74.5, "Elman"),
 }
 
 

@@ -36,13 +36,7 @@ class TaggerConfig:
     seed: int = setting(0, 0, 2**31)
 
 
-_PLAIN: dict[str, Any] = {
-    "gate": 0,
-    "top": 0,
-    "recall": False,
-    "activation": "tanh",
-    "dropout": 0.1,
-}
+_PLAIN: dict[str, Any] = {"gate": 0, "top": 0, "recall": False, "activation": "tanh"}
 PRESETS = {
     "diagonal": TaggerConfig(),
     "elman": TaggerConfig(cell="elman", **_PLAIN),
