@@ -32,9 +32,11 @@ _RUNGS = {
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--seeds", type=int, default=3)
+    flags.add_argument("--epochs", type=int, default=16, help="at most, for each run")
     flags.add_argument("--split", default="test", help="use dev to work on the tagger")
     given, rungs = flags.parse_args(), dict[str, Any]()
     for name, (config, article, rival) in _RUNGS.items():
+        config = replace(config, max_epochs=given.epochs)
         ours = over_seeds(given.data, "ru", SMALL, config, given.seeds, given.split)
         rungs[name] = ours | {"article_f1": article}
         if rival:
