@@ -73,7 +73,7 @@ def run(
 
         outputs, scores = folder.path / "outputs.jsonl", folder.path / "scores.json"
         inputs = {
-            "step": trained["step"],
+            "step": folder.chosen_step(),
             "decoding": asdict(folder.config().decoding),
             "test": prepared.manifest["splits"]["test"]["content"],
             "filtered": settings.evaluation.filter,

@@ -68,6 +68,8 @@ def trained(result: Result) -> str:
         values = [result.get(f"initial_{key}"), result.get(key)]
         if shown := [format(value, style) for value in values if value is not None]:
             line += f" {name} {' -> '.join(shown)}."
+    if "best_step" in result:
+        line += f" The best checkpoint is step {result['best_step']:,}."
     return line
 
 

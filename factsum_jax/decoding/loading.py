@@ -55,16 +55,17 @@ def open_run(folder: RunFolder) -> Opened:
     from factsum_jax.training import checkpoints  # Orbax takes seconds to import.
 
     config, architecture = folder.config(), folder.architecture()
-    if not (step := folder.last_step()):
+    if not (step := folder.chosen_step()):
         raise InputError(f"{folder.path} has no checkpoint yet. Let its training go on first.")
     tokenizer = load_tokenizer(folder.path)
 
     def read_params() -> nnx.State:
         like, device = abstract_model(architecture)[1], SingleDeviceSharding(jax.devices()[0])
-        return checkpoints.restore_params(folder.checkpoints, step, like, device)
+        like = jax.tree.map(lambda x: x.update(sharding=device), like)
+        return checkpoints.restore_params(folder, step, like)
 
     def identity() -> list[str]:  # Orbax notes there when it wrote the checkpoint.
-        return sorted(map(sha256, (folder.checkpoints / str(step)).glob("_*METADATA")))
+        return sorted(map(sha256, folder.checkpoint(step).glob("_*METADATA")))
 
     search = run_search(config, architecture, tokenizer)
     return Opened(architecture, tokenizer, search, config, read_params, identity)

@@ -13,7 +13,7 @@ from factsum_jax.corpus.recipe import load_recipe
 from factsum_jax.decoding.drafts import Draft, read_draft
 from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.guard import Guard, GuardedTask
-from factsum_jax.decoding.loading import open_model
+from factsum_jax.decoding.loading import Opened, open_model
 from factsum_jax.decoding.pool import Task, decode
 from factsum_jax.decoding.rules import Search
 from factsum_jax.decoding.settings import NAMES, overridden
@@ -45,14 +45,17 @@ class Summary:
 
 
 class Writer:
-    def __init__(self, model: AnyPath, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, model: AnyPath | Opened, arguments: Mapping[str, Any]) -> None:
         """Of `arguments`, the flags count. One that is None leaves the model's own setting."""
         given = {
             key: arguments[flag] for flag, key in _FLAGS.items() if arguments.get(flag) is not None
         }
         flags = updated(Config(), given)
         tune_process()
-        self.name, self.model = fspath(model), open_model(fspath(model))
+        if isinstance(model, Opened):
+            self.name, self.model = model.config.model, model
+        else:
+            self.name, self.model = fspath(model), open_model(fspath(model))
         architecture, tokenizer = self.model.architecture, self.model.tokenizer
         config = updated(self.model.config, given)
         self.search = overridden(self.model.search, flags.decoding, architecture)

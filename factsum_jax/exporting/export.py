@@ -29,7 +29,7 @@ def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
         )
     if not is_vacant(out) and not (out / EXPORTED).is_file():
         raise InputError(f"{out} holds something else. Choose a new or empty folder.")
-    run, step = open_run(folder), folder.last_step()
+    run, step = open_run(folder), folder.chosen_step()
     tensors = published_tensors(run.architecture, run.read_params())
     with staged_folder(out, EXPORTED, ()) as staging:
         weights = staging / "model.safetensors"

@@ -1,7 +1,10 @@
 """What BART and T5 have in common: a pass over whole targets, and a step of decoding."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
@@ -12,6 +15,7 @@ from factsum_jax.models.attention import Bias, Stored, Tokens, own_bias
 from factsum_jax.models.bio_head import BioHead
 from factsum_jax.models.blockwise import MASKED
 from factsum_jax.models.cache import Slots, write
+from factsum_jax.models.dropout import Seeds
 from factsum_jax.models.layers import Embedding, States
 from factsum_jax.models.mode import Mode
 
@@ -27,6 +31,25 @@ class Stack(nnx.Module):
     def bias(self, distances: Int[Array, "... n"]) -> Float[Array, "... heads n"] | None:
         """What attention adds to its score for a key that lies so far after the query."""
         return None
+
+    def through(
+        self, apply: Callable[[Any, States, Mode], States], x: States, modes: Sequence[Mode]
+    ) -> States:
+        """Applies each layer in turn. The modes differ only in their seeds."""
+        graph, mode = nnx.graphdef(self.layers[0]), modes[0]
+
+        def one(x: States, own: tuple[nnx.State, Seeds | None]) -> tuple[States, None]:
+            layer = nnx.merge(graph, mode.placement.weights(own[0]))
+            return mode.placement.rows(apply(layer, x, replace(mode, seeds=own[1]))), None
+
+        step = jax.checkpoint(one, prevent_cse=not mode.scan_layers) if mode.rematerialise else one
+        each = [(nnx.state(layer), m.seeds) for layer, m in zip(self.layers, modes, strict=True)]
+        x = mode.placement.rows(x)
+        if mode.scan_layers:  # Stacked only here, so that checkpoints have one layout.
+            return jax.lax.scan(step, x, jax.tree.map(lambda *parts: jnp.stack(parts), *each))[0]
+        for own in each:
+            x, _ = step(x, own)
+        return x
 
     def leave(self, x: States, mode: Mode) -> States:
         return x
@@ -54,20 +77,22 @@ class EncoderDecoder(nnx.Module):
         first, *modes, last = decoder_mode.split(2 + len(self.decoder.layers))
         x = self.decoder.enter(self.embed(target.ids), target.positions, first)
         bias = own_bias(self.decoder.bias, segments.shape[1], mode, causal=True)
-        for layer, layer_mode in zip(self.decoder.layers, modes, strict=True):
-            own, rest = layer_mode.split(2)
+
+        def apply(layer: Any, x: States, mode: Mode) -> States:
+            own, rest = mode.split(2)
             seen = layer.before_attention(x)
             past = layer.attention.remember(seen, mode)
             looked_back = layer.attention(seen, segments, past, segments, own, bias, causal=True)
             memory = layer.cross.remember(encoded, mode)
-            x = layer(x, looked_back, segments, memory, source.segments, rest)
+            return layer(x, looked_back, segments, memory, source.segments, rest)
+
+        x = self.decoder.through(apply, x, modes)
         return self.logits(x, last), encoded
 
     def encode(self, source: Tokens, mode: Mode) -> States:
         first, *modes, last = mode.split(2 + len(self.encoder.layers))
         x, bias = self.enter_encoder(source, first)
-        for layer, layer_mode in zip(self.encoder.layers, modes, strict=True):
-            x = layer(x, source.segments, bias, layer_mode)
+        x = self.encoder.through(lambda layer, x, m: layer(x, source.segments, bias, m), x, modes)
         return self.encoder.leave(x, last)
 
     def enter_encoder(self, source: Tokens, mode: Mode) -> tuple[States, Bias]:
@@ -85,6 +110,12 @@ class EncoderDecoder(nnx.Module):
     def logits(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
         real = jnp.arange(self.config.padded_vocab) < self.config.vocab
         return jnp.where(real, self.project(self.decoder.leave(x, mode), mode), MASKED)
+
+
+def placed(graph: nnx.GraphDef, params: nnx.State, mode: Mode) -> EncoderDecoder:
+    """The model, with its weights where they are used. Those of a layer wait for their turn."""
+    in_layers, others = nnx.split_state(params, nnx.PathContains("layers"), ...)
+    return nnx.merge(graph, in_layers, mode.placement.weights(others))
 
 
 def step_layer(

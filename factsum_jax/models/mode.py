@@ -3,9 +3,22 @@
 from dataclasses import dataclass, replace
 
 import jax.numpy as jnp
+from flax import nnx
+from jax import Array
 from jax.typing import DTypeLike
 
 from factsum_jax.models.dropout import Seeds, fold
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Tells the compiler which devices hold what a layer works on. This one leaves it to choose."""
+
+    def weights(self, weights: nnx.State) -> nnx.State:
+        return weights
+
+    def rows(self, x: Array) -> Array:
+        return x
 
 
 @dataclass(frozen=True)
@@ -14,6 +27,9 @@ class Mode:
     blockwise: bool = False  # Whether attention over long rows runs block by block.
     headwise: bool = False  # Whether it runs head by head, which is quicker with no gradient.
     turned: bool = False  # Whether kernels lie outputs first, as they do for generating.
+    rematerialise: bool = False  # Whether a layer runs again for its gradient, to save memory.
+    scan_layers: bool = False  # Whether one layer is compiled, and serves for all in its stack.
+    placement: Placement = Placement()
     dropout: float = 0.0
     attention_dropout: float = 0.0
     activation_dropout: float = 0.0

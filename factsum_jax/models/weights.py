@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import safetensors
 from flax import nnx, serialization, traverse_util
@@ -31,13 +30,21 @@ def abstract_model(config: Architecture) -> tuple[nnx.GraphDef, nnx.State]:
     return nnx.split(nnx.eval_shape(lambda: build(config, nnx.Rngs(0))))
 
 
-def initial_params(config: Architecture, files: Sequence[Path], seed: int, rows: int) -> nnx.State:
+def initial_params(
+    config: Architecture,
+    files: Sequence[Path],
+    seed: int,
+    rows: int,
+    shardings: nnx.State | None = None,
+) -> nnx.State:
     """The weights in `files`, whose vocabulary has `rows` entries. What is new is random.
 
     Those from files are still NumPy's, so that they are copied only once, to where they are used.
+    A model with no files is made where `shardings` says.
     """
     if not files:
-        return jax.jit(lambda key: nnx.state(build(config, nnx.Rngs(key))))(jax.random.key(seed))
+        make = jax.jit(lambda key: nnx.state(build(config, nnx.Rngs(key))), out_shardings=shardings)
+        return make(jax.random.key(seed))
     tensors = {name: tensor for file in files for name, tensor in _read(file)}
     if tied := [tensors[f"{name}.weight"] for name in _TIED if f"{name}.weight" in tensors]:
         tensors = {"shared.weight": tied[0], "lm_head.weight": tied[0]} | tensors
@@ -62,8 +69,9 @@ def start_separator(params: nnx.State, first_new: int, separator: int, eos: int)
     is new. From the average token, a short run never learns to write it."""
     for path, param in nnx.to_flat_state(params):
         if path[0] in _BY_TOKEN:
-            table = jnp.asarray(param.get_value())
-            param.set_value(table.at[min(first_new, separator) : separator + 1].set(table[eos]))
+            table = np.array(param.get_value())
+            table[min(first_new, separator) : separator + 1] = table[eos]
+            param.set_value(table)
 
 
 def published_tensors(config: Architecture, params: nnx.State) -> dict[str, np.ndarray]:

@@ -57,10 +57,30 @@ class BatchConfig:
 
 
 @dataclass(frozen=True)
+class MeshConfig:
+    """How a step is laid out on the devices. None of it changes what is computed."""
+
+    data: int | None = setting(None, 1)
+    fsdp: int = setting(1, 1)
+    tensor: int = setting(1, 1)
+    rematerialise: bool | None = None
+    scan_layers: bool | None = None
+
+
+@dataclass(frozen=True)
 class EvaluationConfig:
     every: int | None = setting(None, 1)
     examples: int | None = setting(None, 1)
     filter: bool = False
+    best: Literal[
+        "validation_loss",
+        "bio_f1",
+        "precision_source",
+        "recall_target",
+        "entity_f1",
+        "rouge1",
+        None,
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -93,9 +113,11 @@ class Config:
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
     log_every: int | None = setting(None, 1)
     checkpoint_every: int | None = setting(None, 1)
+    keep_checkpoints: int = setting(2, 1)
     data: DataConfig = DataConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     regularization: RegularizationConfig = RegularizationConfig()
     batch: BatchConfig = BatchConfig()
+    mesh: MeshConfig = MeshConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     decoding: DecodingConfig = DecodingConfig()

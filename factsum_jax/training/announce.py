@@ -8,6 +8,7 @@ from factsum_jax.models.architecture import Architecture, T5Config
 from factsum_jax.progress import log
 from factsum_jax.records.batches import Examples
 from factsum_jax.records.packing import batches_per_epoch
+from factsum_jax.training.sharding import row_shards
 from factsum_jax.training.trainer import Trainer
 
 _UTILISATION = 0.4  # A rough share of a bare product's rate, for a run with its validation.
@@ -32,6 +33,13 @@ def announce(trainer: Trainer, examples: Examples, done: int) -> None:
         f", {trainer.microbatches} microbatch(es) a step. "
         f"Roughly {tqdm.format_interval(seconds)} to go, after compiling."
     )
+    if done:
+        log.info(f"Resuming from step {done}.")
+    if shape.rows % (shards := row_shards(trainer.mesh)):
+        log.warning(
+            f"A step's {shape.rows} row(s) do not divide among {shards} devices, so some work on "
+            f"padding. Make batch.tokens a multiple of {shards * shape.source}."
+        )
     if (config.batch.microbatch_tokens or shape.source) < shape.source:
         log.warning(
             f"A microbatch holds at least one row, of {shape.source} positions. To use less "

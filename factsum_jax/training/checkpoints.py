@@ -1,46 +1,102 @@
-"""Orbax checkpoints: the weights, the optimiser's state and the place in the data."""
+"""Orbax checkpoints: the weights, the optimiser's state and the place in the data.
 
+A folder with a step's number for its name is whole: it gets that name last, and loses it first.
+"""
+
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import orbax.checkpoint as ocp
 from flax import nnx
-from jax.sharding import Sharding
+from jax import Array
 
 from factsum_jax.errors import InputError, first_line
+from factsum_jax.progress import log
 from factsum_jax.records.packing import Cursor
+from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.step import TrainState
 
-_KEEP = 2
+_UNFINISHED = ".orbax-checkpoint-tmp"
 
 
-def save(folder: Path, step: int, state: TrainState, cursor: Cursor) -> None:
-    """The checkpoint appears whole or not at all."""
-    options = ocp.CheckpointManagerOptions(
-        max_to_keep=_KEEP, enable_async_checkpointing=False, cleanup_tmp_directories=True
-    )
-    items = ocp.args.Composite(
-        params=ocp.args.StandardSave(_named(state.params)),
-        optimizer=ocp.args.StandardSave(_named(state.optimizer)),
-        cursor=ocp.args.JsonSave(cursor._asdict()),
-    )
-    with ocp.CheckpointManager(folder.absolute(), options=options) as manager:
-        manager.save(step, args=items, force=True)
+class Saver:
+    """Writes in the background, one checkpoint at a time."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        for left in folder.checkpoints.glob(f"*{_UNFINISHED}*"):
+            shutil.rmtree(left)
+        self._writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
+
+    def save(self, step: int, state: TrainState, cursor: Cursor) -> None:
+        """Returns when the state has been copied from the devices."""
+        arrays = {item: _named(tree) for item, tree in state._asdict().items()}
+        sums = {item: _checksums(named) for item, named in arrays.items()}
+        items = ocp.args.Composite(
+            **{item: ocp.args.StandardSave(named) for item, named in arrays.items()},
+            cursor=ocp.args.JsonSave(cursor._asdict()),
+            checksums=ocp.args.JsonSave(sums | {"cursor": _cursor_checksum(cursor)}),
+        )
+        with self._writing():
+            self._finish()
+            self._writer.save(self._folder.checkpoint(step).absolute(), args=items)
+
+    def close(self) -> None:
+        with self._writing(), closing(self._writer):
+            self._finish()
+
+    def _finish(self) -> None:
+        """Old checkpoints go only when the newest is whole."""
+        self._writer.wait_until_finished()
+        for step in set(self._folder.steps()) - self._folder.steps_to_keep():
+            path = self._folder.checkpoint(step)
+            shutil.rmtree(path.rename(path.with_suffix(_UNFINISHED)))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:  # TensorStore's are ValueErrors.
+            raise InputError(
+                f"Cannot write a checkpoint in {self._folder.checkpoints}: {first_line(error)}. "
+                "The earlier ones are whole. Make room, and run the same command to go on."
+            ) from error
 
 
-def restore_params(folder: Path, step: int, like: nnx.State, sharding: Sharding) -> nnx.State:
-    return _restore_tree(folder, step, "params", like, sharding)
+def resume(folder: RunFolder, like: TrainState) -> tuple[TrainState, Cursor]:
+    """From the newest checkpoint that is sound. Newer ones are set aside under other names.
+
+    `like` has each array's shape and sharding, whatever the mesh that wrote it.
+    """
+    damaged: dict[Path, InputError] = {}
+    for path in map(folder.checkpoint, reversed(folder.steps())):
+        try:
+            cursor = _restore_cursor(path)
+            trees = (_restore_tree(path, item, tree) for item, tree in like._asdict().items())
+            state = TrainState(*trees)
+        except InputError as error:
+            damaged[path] = error
+            continue
+        for newer, fault in damaged.items():
+            names = (newer.with_suffix(f".damaged-{number}") for number in count(1))
+            aside = newer.rename(next(name for name in names if not name.exists()))
+            log.warning(
+                f"The checkpoint {newer} is damaged: {first_line(fault.__cause__ or fault)}. It is "
+                f"kept as {aside.name}, and the run goes back to step {path.name}."
+            )
+        return state, cursor
+    raise next(iter(damaged.values()))
 
 
-def restore(
-    folder: Path, step: int, like: TrainState, sharding: Sharding
-) -> tuple[TrainState, Cursor]:
-    state = TrainState(
-        restore_params(folder, step, like.params, sharding),
-        _restore_tree(folder, step, "optimizer", like.optimizer, sharding),
-    )
-    return state, Cursor(**_restore(folder, step, "cursor", ocp.args.JsonRestore()))
+def restore_params(folder: RunFolder, step: int, like: nnx.State) -> nnx.State:
+    return _restore_tree(folder.checkpoint(step), "params", like)
 
 
 def _named(tree: Any) -> dict[str, Any]:
@@ -51,22 +107,55 @@ def _named(tree: Any) -> dict[str, Any]:
     }
 
 
-def _restore_tree(folder: Path, step: int, item: str, like: Any, sharding: Sharding) -> Any:
-    shapes = {
-        name: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)
-        for name, leaf in _named(like).items()
-    }
-    arrays = _restore(folder, step, item, ocp.args.StandardRestore(shapes))
+def _restore_tree(path: Path, item: str, like: Any) -> Any:
+    shapes = _named(like)
+    with _reading(path):
+        arrays = _restore(path, item, ocp.args.StandardRestore(shapes))
+        _verify(path, item, _checksums(arrays))
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in shapes])
 
 
-def _restore(folder: Path, step: int, item: str, args: Any) -> Any:
-    options = ocp.CheckpointManagerOptions(create=False)
+def _restore_cursor(path: Path) -> Cursor:
+    with _reading(path):
+        cursor = Cursor(**_restore(path, "cursor", ocp.args.JsonRestore()))
+        _verify(path, "cursor", _cursor_checksum(cursor))
+    return cursor
+
+
+def _restore(path: Path, item: str, args: Any) -> Any:
+    with closing(ocp.Checkpointer(ocp.CompositeCheckpointHandler())) as reader:
+        return reader.restore(path.absolute(), args=ocp.args.Composite(**{item: args}))[item]
+
+
+def _verify(path: Path, item: str, found: object) -> None:
+    """Orbax would read a flipped bit as a weight. Earlier releases wrote no checksums."""
+    has_sums = (path / "checksums").exists()
+    if has_sums and _restore(path, "checksums", ocp.args.JsonRestore())[item] != found:
+        raise ValueError(f"its {item} item fails its checksum")
+
+
+def _checksums(arrays: dict[str, Array]) -> dict[str, int]:
+    return {name: int(_sum_of_words(array)) for name, array in arrays.items()}
+
+
+@jax.jit
+def _sum_of_words(x: Array) -> Array:
+    """It wraps around, so it is exact, and the same on any mesh."""
+    return x.view(jnp.uint32).sum(dtype=jnp.uint32)
+
+
+def _cursor_checksum(cursor: Cursor) -> int:
+    return zlib.crc32(str(list(cursor)).encode())
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with ocp.CheckpointManager(folder.absolute(), options=options) as manager:
-            return manager.restore(step, args=ocp.args.Composite(**{item: args}))[item]
+        yield
+    except (MemoryError, jax.errors.JaxRuntimeError):  # These say nothing about the files.
+        raise
     except Exception as error:  # Orbax wraps a failed read in a bare Exception.
         raise InputError(
-            f"Cannot read the checkpoint {folder / str(step)}: {first_line(error)}. "
-            "Copy it again, or delete it to go back to the one before."
+            f"Cannot read the checkpoint {path}: {first_line(error)}. "
+            "Copy it again, or move it away to go back to the one before."
         ) from error

@@ -2,16 +2,18 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
 import jax
+from flax import nnx
 
-from factsum_jax.errors import InputError
 from factsum_jax.progress import bar, log
 from factsum_jax.records.batches import Examples
 from factsum_jax.records.packing import Cursor, plans
-from factsum_jax.training import checkpoints
+from factsum_jax.training.checkpoints import Saver
+from factsum_jax.training.interruptions import TERMINATED, Divergence, check_validation, termination
 from factsum_jax.training.logbook import Logbook
 from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.step import TrainState
@@ -25,6 +27,7 @@ def run_loop(
     cursor: Cursor,
     examples: Examples,
     validator: Validator,
+    score_summaries: Callable[[nnx.State], dict[str, Any]],
     folder: RunFolder,
 ) -> None:
     """Goes on from the folder's last checkpoint, of which `state` and `cursor` are the content."""
@@ -36,14 +39,17 @@ def run_loop(
 
     def validate(step: int) -> dict[str, Any]:
         scores = validator(state.params, with_tags=config.alpha > 0)
+        check_validation(step, scores.validation_loss)
         tagging = "" if scores.bio_f1 is None else f", BIO F1 {scores.bio_f1:.1%}"
         log.info(f"Step {step}: validation loss {scores.validation_loss:.3f}{tagging}")
-        return scores._asdict()
+        return scores._asdict() | (score_summaries(state.params) if step else {})
 
     initial = {} if done else {f"initial_{name}": value for name, value in validate(0).items()}
-    batches = plans(examples.lengths, trainer.shape, config.seed, cursor)
+    batches, divergence = plans(examples.lengths, trainer.shape, config.seed, cursor), Divergence()
     with (
+        termination() as terminated,
         closing(Logbook(folder.path, done)) as logbook,
+        closing(Saver(folder)) as saver,
         bar("Training", total=steps, initial=done, unit="step", smoothing=0.1, delay=0) as progress,
     ):
         tokens, since = 0, time.perf_counter()
@@ -56,28 +62,32 @@ def run_loop(
             plan, cursor = next(batches)  # The next batch is read while the device works.
             rows = examples.read(plan)
 
-            validating, saving = (
-                due(step, config.evaluation.every),
-                due(step, config.checkpoint_every),
-            )
-            if step == 1 or validating or saving or due(step, config.log_every):
-                line = {"step": step} | _finite(jax.device_get(metrics), step)
+            validating, stopping = due(step, config.evaluation.every), terminated.is_set()
+            saving = due(step, config.checkpoint_every) or (validating and config.evaluation.best)
+            logging = step == 1 or validating or saving or due(step, config.log_every)
+            divergence.follow(step, metrics.pop("skipped"), wait=bool(logging or stopping))
+            if logging:
+                line = {"step": step} | _numbers(metrics)
                 speed = tokens / (time.perf_counter() - since)
                 line |= {"learning_rate": trainer.rate(step), "epoch": reached.epoch + 1}
                 line |= {"tokens_per_second": speed} | (initial if step == 1 else {})
                 logbook.write(line | (validate(step) if validating else {}))
-                progress.set_postfix_str(f"loss {line['loss']:.3f}, {speed:,.0f} tokens/s", False)
-                if saving:
-                    checkpoints.save(folder.checkpoints, step, state, reached)
+                loss = math.nan if line["loss"] is None else line["loss"]
+                progress.set_postfix_str(f"loss {loss:.3f}, {speed:,.0f} tokens/s", False)
+            # Weights whose gradient is not finite must not push sound ones out of the folder.
+            if (saving or stopping) and (step == steps or not divergence.in_a_row):
+                saver.save(step, state, reached)
+            if logging:
                 tokens, since = 0, time.perf_counter()
             progress.update()
+            if stopping:
+                break
+    if terminated.is_set():
+        log.warning(f"Terminated. Run the same command to go on from step {folder.last_step()}.")
+        raise SystemExit(TERMINATED)
 
 
-def _finite(metrics: dict[str, Any], step: int) -> dict[str, Any]:
-    values = {name: float(value) for name, value in metrics.items()}
-    if not all(map(math.isfinite, values.values())):
-        raise InputError(
-            f"Training diverged by step {step}: the loss or its gradient is not finite. Nothing "
-            "was saved from it. Start again with a lower optimizer.learning_rate."
-        )
-    return values
+def _numbers(metrics: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no way to write one that is not finite."""
+    values = jax.device_get(metrics)
+    return {name: float(value) if math.isfinite(value) else None for name, value in values.items()}

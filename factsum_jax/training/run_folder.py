@@ -22,6 +22,8 @@ _FREE = (
     "precision",
     "log_every",
     "checkpoint_every",
+    "keep_checkpoints",
+    "mesh.",
     "batch.microbatch_tokens",
     "evaluation.",
     "decoding.",
@@ -65,9 +67,34 @@ class RunFolder:
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()
 
+    def checkpoint(self, step: int) -> Path:
+        return self.checkpoints / str(step)
+
+    def steps(self) -> list[int]:
+        """Of the whole checkpoints, in order."""
+        return sorted(int(p.name) for p in self.checkpoints.glob("*") if p.name.isdecimal())
+
     def last_step(self) -> int:
-        """Of the newest whole checkpoint, or 0."""
-        return max((int(p.name) for p in self.checkpoints.glob("*") if p.name.isdigit()), default=0)
+        return max(self.steps(), default=0)
+
+    def chosen_step(self) -> int:
+        """The checkpoint that stands for the run: the best, if the config says by what."""
+        metric, steps = self.config().evaluation.best, set(self.steps())
+        if metric is None:
+            return self.last_step()
+        lines = [line for line in read_log(self.path, self.last_step()) if metric in line]
+        # Figures compare only on the same rows. Of equals, the later has learnt more.
+        ranked = [
+            (-line[metric] if metric == "validation_loss" else line[metric], line["step"])
+            for line in lines
+            if line[metric] is not None
+            and line["step"] in steps
+            and line["validation_set"] == lines[-1]["validation_set"]
+        ]
+        return max(ranked)[1] if ranked else self.last_step()
+
+    def steps_to_keep(self) -> set[int]:
+        return {*self.steps()[-self.config().keep_checkpoints :], self.chosen_step()}
 
     def description(self) -> dict[str, Any]:
         return read_versioned(self.path / "run.json", FORMAT, VERSION)

@@ -1,14 +1,33 @@
-"""Data parallelism: every device holds all the weights, and its share of each batch's rows."""
+"""How weights and batches lie on the devices.
+
+| mesh axis | splits the batch's rows | splits the weights                            |
+|-----------|-------------------------|-----------------------------------------------|
+| data      | yes                     | no                                            |
+| fsdp      | yes                     | yes, and each layer's are gathered when used  |
+| tensor    | no                      | yes, and each device multiplies by its part   |
+"""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from flax import nnx
+from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from factsum_jax.errors import InputError
+from factsum_jax.models.architecture import Architecture, T5Config
+from factsum_jax.models.mode import Placement
+from factsum_jax.settings.schema import MeshConfig
+
 Tree = TypeVar("Tree")
+
+# From a parameter's logical axes to the mesh's. Any other axis is whole on every device.
+RULES = {"embed": "fsdp", "heads": "tensor", "mlp": "tensor", "vocab": "tensor"}
+_IN_USE = {logical: axis for logical, axis in RULES.items() if axis != "fsdp"}
 
 
 def data_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
@@ -16,22 +35,86 @@ def data_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
     return jax.make_mesh((len(devices),), ("data",), (AxisType.Auto,), devices=devices)
 
 
+def training_mesh(config: MeshConfig, model: Architecture, devices: Sequence[jax.Device]) -> Mesh:
+    sizes = mesh_sizes(config, model, len(devices))
+    return jax.make_mesh((*sizes.values(),), (*sizes,), (AxisType.Auto,) * 3, devices=devices)
+
+
+def mesh_sizes(config: MeshConfig, model: Architecture, devices: int) -> dict[str, int]:
+    """Refuses a mesh that does not fit the devices or the model."""
+    data = config.data or max(devices // (config.fsdp * config.tensor), 1)
+    sizes = {"data": data, "fsdp": config.fsdp, "tensor": config.tensor}
+    if (needed := math.prod(sizes.values())) != devices:
+        shown = " x ".join(f"mesh.{axis} {size}" for axis, size in sizes.items())
+        raise InputError(
+            f"The mesh, {shown}, has {needed} devices, and there are {devices}. Change one of them."
+        )
+    if isinstance(model, T5Config):
+        inner = {"heads": [model.heads], "mlp": [model.mlp]}
+    else:
+        inner = {"heads": [model.encoder_heads, model.decoder_heads]}
+        inner |= {"mlp": [model.encoder_mlp, model.decoder_mlp]}
+    inner["mlp"].append(model.width)  # The BIO head's.
+    for logical, counts in (
+        {"embed": [model.width], "vocab": [model.padded_vocab]} | inner
+    ).items():
+        if (common := math.gcd(*counts)) % sizes[axis := RULES[logical]]:
+            raise InputError(
+                f"mesh.{axis} is {sizes[axis]}, which does not divide the model's {logical} axis. "
+                f"Choose a divisor of {common}."
+            )
+    return sizes
+
+
 def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def microbatch_layout(rows: int, most_per_device: int, mesh: Mesh) -> tuple[int, int]:
+def shardings(tree: Tree, mesh: Mesh, rules: dict[str, str] = RULES) -> Tree:
+    """For parameters, or an optimiser's state, which has their axes."""
+    split = {logical: axis for logical, axis in rules.items() if mesh.shape.get(axis, 1) > 1}
+
+    def of(node: Any) -> Any:
+        spec = PartitionSpec(*map(split.get, getattr(node, "logical_axes", ())))
+        return jax.tree.map(lambda _: NamedSharding(mesh, spec), node)
+
+    return jax.tree.map(of, tree, is_leaf=lambda node: isinstance(node, nnx.Variable))
+
+
+@dataclass(frozen=True)
+class OnMesh(Placement):
+    """Left to itself, the compiler may keep FSDP's weights apart and gather the batch instead."""
+
+    mesh: Mesh
+
+    def weights(self, weights: nnx.State) -> nnx.State:
+        return jax.lax.with_sharding_constraint(weights, shardings(weights, self.mesh, _IN_USE))
+
+    def rows(self, x: Array) -> Array:
+        return jax.lax.with_sharding_constraint(x, _by_row(self.mesh))
+
+
+def row_shards(mesh: Mesh) -> int:
+    return mesh.size // mesh.shape.get("tensor", 1)
+
+
+def microbatch_layout(rows: int, most_per_shard: int, shards: int) -> tuple[int, int]:
     """The fewest microbatches that hold `rows`, and the rows in each, over all devices."""
-    count = math.ceil(rows / (max(most_per_device, 1) * mesh.size))
-    return count, math.ceil(rows / (count * mesh.size)) * mesh.size
+    count = math.ceil(rows / (max(most_per_shard, 1) * shards))
+    return count, math.ceil(rows / (count * shards)) * shards
 
 
 def shard_rows(tree: Tree, mesh: Mesh, microbatches: int | None = None) -> Tree:
     """Spreads arrays of rows over the mesh, under a new first axis if there are microbatches."""
     if microbatches is None:
-        return jax.device_put(tree, NamedSharding(mesh, PartitionSpec("data")))
+        return jax.device_put(tree, _by_row(mesh))
 
     def cut(x: np.ndarray) -> Any:
         return x.reshape(microbatches, -1, *x.shape[1:])
 
-    return jax.device_put(jax.tree.map(cut, tree), NamedSharding(mesh, PartitionSpec(None, "data")))
+    return jax.device_put(jax.tree.map(cut, tree), _by_row(mesh, None))
+
+
+def _by_row(mesh: Mesh, *before: None) -> NamedSharding:
+    axes = ("data", "fsdp") if "fsdp" in mesh.shape else "data"
+    return NamedSharding(mesh, PartitionSpec(*before, axes))

@@ -12,6 +12,7 @@ from flax import nnx
 from jax import Array
 from jaxtyping import UInt32
 
+from factsum_jax.models.encoder_decoder import placed
 from factsum_jax.models.mode import Mode
 from factsum_jax.settings.schema import OptimizerConfig
 from factsum_jax.training.batch import Batch
@@ -49,7 +50,7 @@ def gradients(
 
     def loss(params: nnx.State, micro: Update) -> tuple[Array, Losses]:
         sums = losses(
-            nnx.merge(graph, params), micro.batch, replace(mode, seeds=micro.seeds), smoothing
+            placed(graph, params, mode), micro.batch, replace(mode, seeds=micro.seeds), smoothing
         )
         return sums.total(alpha, target_tokens), sums
 
@@ -78,6 +79,8 @@ def train_step(
             "bio_loss": sums.bio / target_tokens,
             "gradient_norm": global_norm(grads),
         }
-        return TrainState(optax.apply_updates(state.params, changes), moments), metrics
+        is_finite = jnp.isfinite(metrics["loss"]) & jnp.isfinite(metrics["gradient_norm"])
+        updated = TrainState(optax.apply_updates(state.params, changes), moments)
+        return optax.tree.where(is_finite, updated, state), metrics | {"skipped": ~is_finite}
 
     return step

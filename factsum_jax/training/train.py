@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from factsum_jax.decoding.settings import run_search
@@ -24,10 +26,13 @@ from factsum_jax.settings.schema import Config, DataConfig
 from factsum_jax.training import checkpoints
 from factsum_jax.training.announce import announce
 from factsum_jax.training.automatic import choose_batch, choose_decoding, choose_schedule, fill
+from factsum_jax.training.generated import METRICS, score_summaries
+from factsum_jax.training.interruptions import memory_advice
 from factsum_jax.training.logbook import read_log
 from factsum_jax.training.loop import run_loop
 from factsum_jax.training.run_folder import RunFolder
-from factsum_jax.training.sharding import data_mesh, replicated
+from factsum_jax.training.sharding import mesh_sizes, training_mesh
+from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
 from factsum_jax.training.validation import Sample, Scores, Validator
 
@@ -63,40 +68,48 @@ def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> 
     diagonal = config.bio_head == "diagonal"
     architecture = replace(model.architecture, vocab=vocab, bio_head=True, diagonal_head=diagonal)
     run_search(config, architecture, model.tokenizer)  # A bad limit should not wait for training.
-    done, steps = folder.last_step(), config.steps or 0
+    if config.evaluation.best == "bio_f1" and not config.alpha:
+        raise InputError("At alpha 0 there is no bio_f1. Choose another evaluation.best.")
+    steps, mesh = config.steps or 0, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity)
-    params, rows = None, model.architecture.vocab
-    if not done:
-        params = initial_params(architecture, model.weight_files(), config.seed, rows)
-        has_separator = model.settings("factsum.json").get("config", {}).get("jaens")
-        if config.jaens and model.weight_files() and not has_separator:
-            start_separator(params, rows, model.tokenizer.separator, model.tokenizer.eos)
-
-    with locked(folder.path):
-        folder.describe(requested, config, identity, architecture, model.tokenizer)
-        if done == steps:
-            log.info(f"Skipping training: {folder.path} is at its last step, {steps}.")
-        else:
-            folder.stages.unlink(missing_ok=True)  # Outputs of other weights are out of date.
-            trainer = Trainer(config, architecture, mesh := data_mesh())
-            announce(trainer, examples, done)
-            if params is None:
-                log.info(f"Resuming from step {done}.")
-                like = trainer.abstract_state()
-                state, cursor = checkpoints.restore(
-                    folder.checkpoints, done, like, replicated(mesh)
-                )
+    trainer = Trainer(config, architecture, mesh)
+    with memory_advice():
+        # Before the folder is made, because the weights may be unusable.
+        fresh = None if folder.last_step() else _first_state(trainer, model)
+        with locked(folder.path):
+            folder.describe(requested, config, identity, architecture, model.tokenizer)
+            if fresh is None or folder.last_step():
+                state, cursor = checkpoints.resume(folder, trainer.abstract_state())
             else:
-                state, cursor = trainer.start(params), Cursor()
-            shape = trainer.shape._replace(rows=trainer.microbatch_rows)
-            validator = Validator(sample, shape, trainer.graph, trainer.mode, mesh)
-            run_loop(trainer, state, cursor, examples, validator, folder)
-    return {"step": steps, "resumed_from": done} | _figures(folder, steps, sample)
+                state, cursor = fresh, Cursor()
+            if (done := folder.last_step()) == steps:
+                log.info(f"Skipping training: {folder.path} is at its last step, {steps}.")
+            else:
+                folder.stages.unlink(missing_ok=True)  # Outputs of other weights are out of date.
+                announce(trainer, examples, done)
+                shape = trainer.shape._replace(rows=trainer.microbatch_rows)
+                validator = Validator(sample, shape, trainer.graph, trainer.mode, mesh)
+                scorer = partial(score_summaries, config, architecture, model.tokenizer, sample)
+                run_loop(trainer, state, cursor, examples, validator, scorer, folder)
+    best = {"best_step": folder.chosen_step()} if config.evaluation.best else {}
+    return {"step": steps, "resumed_from": done} | best | _figures(folder, steps, sample)
+
+
+def _first_state(trainer: Trainer, model: Published) -> TrainState:
+    config, files, rows = trainer.config, model.weight_files(), model.architecture.vocab
+    params = initial_params(
+        trainer.architecture, files, config.seed, rows, trainer.shardings.params
+    )
+    has_separator = model.settings("factsum.json").get("config", {}).get("jaens")
+    if config.jaens and files and not has_separator:
+        start_separator(params, rows, model.tokenizer.separator, model.tokenizer.eos)
+    return trainer.start(params)
 
 
 def check_settings(config: Config, model: Published) -> None:
     """Finds the faults that no data could cure, so that they need not wait for it."""
     choose_batch(config, np.ones((1, 2), int))
+    mesh_sizes(config.mesh, model.architecture, jax.device_count())
     run_search(config, model.architecture, model.tokenizer)
 
 
@@ -107,8 +120,8 @@ def _figures(folder: RunFolder, steps: int, sample: Sample) -> dict[str, Any]:
     for prefix, when in ("initial_", "first"), ("", "last"):
         if figures.get(f"{prefix}validation_set", sample.name) != sample.name:
             log.warning(f"The {when} validation was on other rows, so its figures are left out.")
-            for name in Scores._fields:
-                del figures[prefix + name]
+            for name in *Scores._fields, *METRICS:
+                figures.pop(prefix + name, None)
     return figures
 
 

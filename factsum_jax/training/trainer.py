@@ -16,7 +16,14 @@ from factsum_jax.records.packing import widened
 from factsum_jax.settings.schema import Config
 from factsum_jax.training.automatic import shape_of
 from factsum_jax.training.optimizer import learning_rate, optimizer
-from factsum_jax.training.sharding import microbatch_layout, replicated, shard_rows
+from factsum_jax.training.sharding import (
+    OnMesh,
+    microbatch_layout,
+    replicated,
+    row_shards,
+    shard_rows,
+    shardings,
+)
 from factsum_jax.training.step import TrainState, Update, dropout_seeds, train_step
 
 
@@ -24,11 +31,22 @@ class Trainer:
     def __init__(self, config: Config, architecture: Architecture, mesh: Mesh) -> None:
         """`config` has every automatic value chosen."""
         self.config, self.architecture, self.mesh = config, architecture, mesh
-        self.graph, self._abstract_params = abstract_model(architecture)
-        self.mode = mode_for(config.precision)
+        self.graph, params = abstract_model(architecture)
+        self._abstract_state = jax.eval_shape(self._state, params)
+        self.shardings = shardings(self._abstract_state, mesh)
+        # Without both of these, FSDP would come to hold every layer's gathered weights at once.
+        again, scan = (
+            config.mesh.fsdp > 1 if given is None else given
+            for given in (config.mesh.rematerialise, config.mesh.scan_layers)
+        )
+        self.mode = mode_for(
+            config.precision, rematerialise=again, scan_layers=scan, placement=OnMesh(mesh)
+        )
         self.shape = shape_of(config.batch)
         most = (config.batch.microbatch_tokens or 0) // self.shape.source
-        self.microbatches, self.microbatch_rows = microbatch_layout(self.shape.rows, most, mesh)
+        self.microbatches, self.microbatch_rows = microbatch_layout(
+            self.shape.rows, most, row_shards(mesh)
+        )
         rates = config.regularization
         mode = replace(
             self.mode,
@@ -39,17 +57,17 @@ class Trainer:
         self._step = jax.jit(
             train_step(self.graph, mode, rates.label_smoothing, config.optimizer),
             donate_argnums=0,
-            out_shardings=replicated(mesh),
+            out_shardings=(self.shardings, replicated(mesh)),
             compiler_options=compiler_options(),
         )
 
     def start(self, params: nnx.State) -> TrainState:
-        return jax.jit(self._state, donate_argnums=0, out_shardings=replicated(self.mesh))(
-            jax.device_put(params, replicated(self.mesh))
-        )
+        make = jax.jit(self._state, donate_argnums=0, out_shardings=self.shardings)
+        return make(jax.device_put(params, self.shardings.params))
 
     def abstract_state(self) -> TrainState:
-        return jax.eval_shape(self._state, self._abstract_params)
+        """Shapes, with their shardings."""
+        return jax.tree.map(lambda x, s: x.update(sharding=s), self._abstract_state, self.shardings)
 
     def rate(self, step: int) -> float:
         schedule = self.config.optimizer
@@ -63,14 +81,20 @@ class Trainer:
         self, state: TrainState, rows: Sequence[Sequence[Example]], step: int
     ) -> tuple[TrainState, dict[str, Array]]:
         """Starts update number `step`, and returns without waiting for it. `state` is used up."""
+        return self._step(state, self._input(rows, step), self.config.alpha, self.rate(step))
+
+    def compiled(self) -> jax.stages.Compiled:
+        """The step for a batch of the usual shape, to be inspected. It needs no weights."""
+        return self._step.lower(self.abstract_state(), self._input([[]], 1), 0.0, 0.0).compile()
+
+    def _input(self, rows: Sequence[Sequence[Example]], step: int) -> Update:
         shape = self.shape._replace(rows=self.microbatches * self.microbatch_rows)
         shape = widened(shape, max(sum(len(e.labels) for e in row) for row in rows))
         update = Update(
             collate(rows, shape, self.architecture.decoder_start),
             dropout_seeds(self.config.seed, step, shape.rows),
         )
-        update = shard_rows(update, self.mesh, self.microbatches)
-        return self._step(state, update, self.config.alpha, self.rate(step))
+        return shard_rows(update, self.mesh, self.microbatches)
 
     def _state(self, params: nnx.State) -> TrainState:
         return TrainState(params, optimizer(self.config.optimizer, 0.0).init(params))

@@ -18,6 +18,7 @@ from jaxtyping import Float, Int
 
 from factsum_jax.entities.bio import UNLABELLED, tagged_spans
 from factsum_jax.machine import compiler_options
+from factsum_jax.models.encoder_decoder import placed
 from factsum_jax.models.mode import Mode
 from factsum_jax.records.batches import Examples, collate
 from factsum_jax.records.packing import Shape, plan_window
@@ -76,7 +77,7 @@ class Validator:
 def _forward(
     graph: nnx.GraphDef, mode: Mode, params: nnx.State, batch: Batch
 ) -> tuple[Float[Array, ""], Int[Array, "batch source"]]:
-    model = nnx.merge(graph, params)
+    model = placed(graph, params, mode)
     logits, encoded = model(batch.source, batch.target, mode)
     loss = cross_entropy(logits, batch.labels, model.config.vocab).sum(where=batch.in_summary)
     tags = model.bio_head(encoded, batch.source.segments, mode).argmax(-1)

@@ -1,0 +1,50 @@
+"""Metrics of the summaries that a model in training writes for the validation sample."""
+
+from typing import Any
+
+import jax
+from flax import nnx
+
+from factsum_jax.decoding.loading import Opened
+from factsum_jax.decoding.settings import run_search
+from factsum_jax.decoding.writer import Writer
+from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.tokenizer import Tokenizer
+from factsum_jax.progress import log
+from factsum_jax.scoring.score import score
+from factsum_jax.settings.schema import Config
+from factsum_jax.training.validation import Sample
+
+METRICS = ("precision_source", "recall_target", "entity_f1", "rouge1")
+
+
+def score_summaries(
+    config: Config,
+    architecture: Architecture,
+    tokenizer: Tokenizer,
+    sample: Sample,
+    params: nnx.State,
+) -> dict[str, Any]:
+    """Generating is slow, so there is nothing unless the best checkpoint goes by one of them."""
+    if config.evaluation.best not in METRICS:
+        return {}
+    examples, search = sample.examples, run_search(config, architecture, tokenizer)
+    records = [examples.records[number] for number in examples.numbers[sample.chosen]]
+    # The engine takes over the tree that it is given, so it gets a new one of the same arrays.
+    model = Opened(
+        architecture, tokenizer, search, config, lambda: jax.tree.map(lambda x: x, params), list
+    )
+    summaries = Writer(model, {}).summarise(((r.document, []) for r in records), has_lists=False)
+    result = score(
+        [record.document for record in records],
+        [summary.text for summary in summaries],
+        [record.target(examples.filtered).reference for record in records],
+        ner=config.data.ner,
+        types=config.data.types,
+        resamples=0,
+    )
+    found = result[config.data.matcher] | result["rouge"]
+    metrics = {name: found[name.removeprefix("entity_")] for name in METRICS}
+    shown = (f"{name} {value:.1%}" for name, value in metrics.items() if value is not None)
+    log.info(f"  Its summaries: {', '.join(shown)}")
+    return metrics
