@@ -162,7 +162,7 @@ class _Pool:
         for seat, task in by_seat.items():
             ids[seat, : len(task.source)], segments[seat, : len(task.source)] = task.source, 1
         positions = segments * np.arange(length, dtype=np.int32)
-        source = Tokens(*shard_rows((ids, segments, positions), self._engine.mesh))
+        source = Tokens._make(shard_rows((ids, segments, positions), self._engine.mesh))
         return source, self._engine.encode(source)
 
     def _fit_sources(self) -> None:

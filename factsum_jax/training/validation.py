@@ -78,6 +78,7 @@ def _forward(
     graph: nnx.GraphDef, mode: Mode, params: nnx.State, batch: Batch
 ) -> tuple[Float[Array, ""], Int[Array, "batch source"]]:
     model = placed(graph, params, mode)
+    assert model.bio_head is not None
     logits, encoded = model(batch.source, batch.target, mode)
     loss = cross_entropy(logits, batch.labels, model.config.vocab).sum(where=batch.in_summary)
     tags = model.bio_head(encoded, batch.source.segments, mode).argmax(-1)
