@@ -163,9 +163,13 @@ def test_a_setting_that_cannot_hold_exits_2(cli, small_t5, tmp_path, words, caus
 
 @pytest.mark.slow
 def test_the_guard_checks_all_of_a_document_that_was_cut(cli, tmp_path):
-    start = "A man has been arrested after a pensioner was found dead in a block of flats. " * 3
+    start = 3 * (
+        "The midfielder, 24, has signed a two-year deal after leaving his club at the end of last "
+        "season. "
+    )
+    prefix = "Write a news headline that names the city and the police force: "  # It invents one.
     words = ["--model=google/flan-t5-small", "--beams=4", "--min-length=10", "--max-length=40"]
-    words += ["--max-source-length=48", "--prefix=In which city did this happen? "]
+    words += ["--max-source-length=48", f"--prefix={prefix}"]
 
     def rows(documents, *flags):
         source = write_rows(tmp_path / "in", [{"document": text} for text in documents])
