@@ -13,7 +13,8 @@ from tests.helpers import ROOT, read_rows
 
 @pytest.mark.slow
 def test_meshes_of_eight_devices():
-    quick = {"JAX_NUM_CPU_DEVICES": "8", "XLA_FLAGS": "--xla_backend_optimization_level=0"}
+    flags = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
+    quick = {"JAX_NUM_CPU_DEVICES": "8", "XLA_FLAGS": flags}
     command = [sys.executable, "-m", "pytest", "tests/eight_devices.py"]
     done = subprocess.run(command, env=os.environ | quick, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
