@@ -27,7 +27,7 @@ lint: install
 
 # Needs uv. One file holds the pins for every supported Python.
 pins:
-	uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
+	uv pip compile --quiet pyproject.toml --extra beam --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file requirements.txt
 
 .venv-parity/installed: tests/parity/requirements.txt

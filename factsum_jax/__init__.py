@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from factsum_jax.entities.matching import is_supported
     from factsum_jax.errors import InputError
     from factsum_jax.exporting.export import export
+    from factsum_jax.fetching import fetch
     from factsum_jax.pipeline import run
+    from factsum_jax.planning.plan import plan
     from factsum_jax.records.filter_file import filter_file
     from factsum_jax.records.prepare import prepare
     from factsum_jax.scoring.score import score, score_file
@@ -34,10 +36,12 @@ __all__ = [
     "default_config",
     "evaluate_tagger",
     "export",
+    "fetch",
     "filter_file",
     "generate",
     "is_supported",
     "max_norm",
+    "plan",
     "prepare",
     "run",
     "score",
@@ -56,10 +60,12 @@ _HOMES = {
     "default_config": "settings.presets",
     "evaluate_tagger": "tagger.training",
     "export": "exporting.export",
+    "fetch": "fetching",
     "filter_file": "records.filter_file",
     "generate": "decoding.generate",
     "is_supported": "entities.matching",
     "max_norm": "training.max_norm",
+    "plan": "planning.plan",
     "prepare": "records.prepare",
     "run": "pipeline",
     "score": "scoring.score",

@@ -6,19 +6,17 @@ import json
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from os import PathLike
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from filelock import FileLock, Timeout
+from factsum_jax.errors import InputError, writing
+from factsum_jax.locks import LOCK, locked
+from factsum_jax.paths import is_remote, upload
 
-from factsum_jax.errors import InputError
-
-AnyPath = str | PathLike[str]
-
-_PARTIAL, _LOCK = ".partial", ".lock"
+PARTIAL = ".partial"
 _STREAM = re.compile(r"-|/dev/(?:stdout|stderr|fd/\d+)")  # These may lead to a redirected file.
 _NOT_JSON = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".source", ".target", ".hypo")
 
@@ -27,9 +25,15 @@ _NOT_JSON = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".source", ".target", 
 def staged(path: Path) -> Iterator[Path]:
     """A hidden place to build a file in, which becomes `path` if all goes well."""
     _check_is_file(path)
+    if is_remote(path):
+        with tempfile.TemporaryDirectory(prefix="factsum-") as scratch:
+            yield Path(scratch, path.name)
+            with writing(path):
+                upload(Path(scratch, path.name), path)
+        return
     target = path.resolve()  # A link is written through.
-    staging = target.with_name(f"{_PARTIAL}-{secrets.token_hex(4)}")
-    with _writing(path):
+    staging = target.with_name(f"{PARTIAL}-{secrets.token_hex(4)}")
+    with writing(path):
         staging.mkdir(parents=True)
     try:
         yield staging / path.name
@@ -39,65 +43,29 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def staged_folder(folder: Path, marker: str, replacing: Collection[str]) -> Iterator[Path]:
-    """A hidden place to build files in, which move up into `folder` if all goes well.
-
-    The file `marker` says that the others are whole. Of the old files, only `replacing` go.
-    """
-    staging = folder / _PARTIAL
+def staged_folder(folder: Path, marker: str) -> Iterator[Path]:
+    """A hidden place to build files in, which move up into `folder` if all goes well."""
+    staging = folder / PARTIAL
     with locked(folder):
         shutil.rmtree(staging, ignore_errors=True)  # Left by a job that was killed.
         staging.mkdir()
         try:
             yield staging
-            for name in marker, *replacing:
-                (folder / name).unlink(missing_ok=True)
-            for path in sorted(staging.iterdir(), key=lambda path: path.name == marker):
-                path.replace(folder / path.name)
+            move_up(staging.iterdir(), folder, marker)
         finally:
             shutil.rmtree(staging)
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Makes the folder, and keeps other jobs from writing it."""
-    with _locking(folder / _LOCK, folder):
-        yield
-
-
-@contextmanager
-def held(path: Path) -> Iterator[None]:
-    """Keeps other jobs from writing the file."""
-    lock = path.with_name(f".{path.name}{_LOCK}")
-    with _locking(lock, path):
-        try:
-            yield
-        finally:
-            lock.unlink(missing_ok=True)
-
-
-def _locking(lock: Path, path: Path) -> AbstractContextManager[Any]:
-    with _writing(path):
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            return FileLock(lock, is_singleton=True).acquire(timeout=0)
-        except Timeout as error:
-            raise InputError(
-                f"Another job is writing {path}. Wait for it, or choose another place."
-            ) from error
+def move_up(files: Iterable[Path], folder: Path, marker: str) -> None:
+    """The file `marker` says that the others are whole, so the old goes first and the new last."""
+    (folder / marker).unlink(missing_ok=True)
+    for path in sorted(files, key=lambda path: path.name == marker):
+        path.replace(folder / path.name)
 
 
 def _check_is_file(path: Path) -> None:
     if _STREAM.fullmatch(str(path)) or (path.exists() and not path.is_file()):
         raise InputError(f"{path} is a folder, a pipe or a device. Name a file to write.")
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
 def check_not_input(path: Path, inputs: Collection[Path]) -> None:
@@ -170,7 +138,7 @@ def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
 def is_vacant(folder: Path) -> bool:
     """Whether `folder` can be filled without touching anything of the user's."""
     return not folder.exists() or (
-        folder.is_dir() and all(path.name in (_PARTIAL, _LOCK) for path in folder.iterdir())
+        folder.is_dir() and all(path.name in (PARTIAL, LOCK) for path in folder.iterdir())
     )
 
 

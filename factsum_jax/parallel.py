@@ -1,5 +1,6 @@
 """A map over all cores that keeps order and reads no further ahead than the workers need."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
@@ -12,9 +13,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CHUNK = 64
+_LEAST_PART = 256
 _CHARACTERS = 2_000_000  # A chunk of long documents closes early.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 _NO_ACCELERATOR = {"JAX_PLATFORMS": "cpu"}  # Each worker's tagger would claim most of its memory.
+
+
+def part_size(rows: int) -> int:
+    """Rows in a part that is saved, or sent to Beam, as one. Parts grow with the job, and so does
+    their number: a million rows make 63."""
+    return max(_LEAST_PART, 16 * math.isqrt(rows))
 
 
 def chunked(

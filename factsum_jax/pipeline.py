@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from factsum_jax import hosts
 from factsum_jax.corpus.examples import Article
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.source import ColumnNames, Reading
@@ -13,9 +14,11 @@ from factsum_jax.decoding.generate import write_summaries
 from factsum_jax.decoding.writer import Writer
 from factsum_jax.entities.matching import MATCHERS
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, locked, read_versioned, sha256, write_json
+from factsum_jax.files import read_versioned, sha256, write_json
+from factsum_jax.locks import locked
 from factsum_jax.machine import tune_process
 from factsum_jax.models.published import find_model
+from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import log
 from factsum_jax.records.manifest import Prepared, training_identity
 from factsum_jax.records.prepare import check_corpus
@@ -48,6 +51,8 @@ def run(
     Returns the test scores as `score_file` does, with each earlier stage's result beside them.
     """
     tune_process()
+    if hosts.are_several():
+        raise InputError("`run` is for one host. Prepare once, then train and generate on all.")
     if train is None:
         if validation is not None or test is not None:
             raise InputError(
@@ -56,7 +61,7 @@ def run(
         log.info("No data was given, so this runs on the built-in sample: model-written fiction.")
         train, validation, test = (_SAMPLE / f"{s}.jsonl" for s in ("train", "validation", "test"))
         config = "demo" if config is None else config
-    settings, folder = load_config(config, overrides), RunFolder(Path(out))
+    settings, folder = load_config(config, overrides), RunFolder(as_path(out))
     job = check_corpus(train, validation, test, Reading.of(columns, encoding, sheet), settings)
     model = find_model(settings.model)
     check_settings(settings, model)

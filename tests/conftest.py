@@ -3,6 +3,7 @@ import os
 # Before JAX starts. TFDS and TensorFlow would otherwise look for Google Cloud's metadata server.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 os.environ["NO_GCE_CHECK"] = "true"
+os.environ["EPATH_USE_TF"] = "false"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 from pathlib import Path
@@ -67,6 +68,17 @@ def prepared(tmp_path_factory, small_config):
     folder = tmp_path_factory.mktemp("prepared")
     factsum_jax.prepare(**helpers.SAMPLE, out=folder, config=small_config)
     return folder
+
+
+@pytest.fixture
+def tfds_folder(tmp_path, monkeypatch):
+    """An empty data folder for TFDS, which is kept from its own bucket."""
+    from tensorflow_datasets.core import constants
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    monkeypatch.setattr(gcs_utils, "_is_gcs_disabled", True)
+    monkeypatch.setattr(constants, "DATA_DIR", str(tmp_path / "tfds"))
+    return tmp_path / "tfds"
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@
 
 import json
 import re
+import socket
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -118,3 +120,40 @@ def random_examples(sizes, vocab, seed=0):
         )
         for source, target in sizes
     ]
+
+
+# Goes before a command that must stay on this machine, and ends it at its first try to leave.
+STAY_LOCAL = """
+import os, sys
+def stay_local(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        address = arguments[1] if event == "socket.connect" else arguments
+        if isinstance(address, tuple) and address[0] not in ALLOWED:
+            print("tried to reach", address, file=sys.stderr, flush=True)
+            os._exit(99)
+sys.addaudithook(stay_local)
+"""
+
+
+def command(*words, allowed=("127.0.0.1",), first=""):
+    """`factsum` in a process of its own, which may connect only to the `allowed` addresses."""
+    main = "import factsum_jax.cli.main as m; sys.exit(m.main())"
+    program = f"ALLOWED = {allowed!r}\n{STAY_LOCAL}\n{first}\n{main}"
+    return [sys.executable, "-c", program, *map(str, words)]
+
+
+def outcome(folder):
+    """All of a run's log but its timings, and every bit of its weights."""
+    import jax
+
+    from factsum_jax.decoding.loading import open_model
+
+    lines = [line | {"tokens_per_second": 0} for line in read_rows(folder / "metrics.jsonl")]
+    weights = jax.tree.leaves(open_model(str(folder)).read_params())
+    return lines, [np.asarray(x).tobytes() for x in weights]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -9,26 +9,17 @@ import subprocess
 import sys
 import time
 
-import jax
 import numpy as np
 import pytest
 
 import factsum_jax
 from factsum_jax import InputError
-from factsum_jax.decoding.loading import open_model
 from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.trainer import Trainer
-from tests.helpers import SAMPLE, read_rows
+from tests.helpers import SAMPLE, outcome
 
 pytestmark = pytest.mark.slow
 KILLS = int(os.environ.get("FACTSUM_KILLS", 3))
-
-
-def outcome(folder):
-    """All of the log but its timings, and every bit of the weights."""
-    lines = [line | {"tokens_per_second": 0} for line in read_rows(folder / "metrics.jsonl")]
-    weights = jax.tree.leaves(open_model(str(folder)).read_params())
-    return lines, [np.asarray(x).tobytes() for x in weights]
 
 
 @pytest.fixture(scope="module")
@@ -110,9 +101,9 @@ def test_a_checkpoint_from_before_checksums_still_opens(finished, train, tmp_pat
 def during_step(monkeypatch, act):
     update = Trainer.update
 
-    def acting(self, state, rows, step):
+    def acting(self, state, rows, step, *rest):
         act(self, step)
-        return update(self, state, rows, step)
+        return update(self, state, rows, step, *rest)
 
     monkeypatch.setattr(Trainer, "update", acting)
 

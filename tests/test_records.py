@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import factsum_jax
 from factsum_jax import InputError, parallel
 from factsum_jax.models.tokenizer import load_tokenizer
-from factsum_jax.records import packing, shards
+from factsum_jax.records import packing
 from factsum_jax.records.batches import Examples, collate
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import (
@@ -35,7 +35,7 @@ def test_records_hold_their_rows_in_order(prepared, small_model):
 
 
 def test_many_shards_give_the_same_records(prepared, small_config, tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "SHARD_BYTES", 2000)
+    monkeypatch.setattr("factsum_jax.records.prepare.part_size", lambda rows: 5)
     factsum_jax.prepare(**SAMPLE, out=tmp_path, config=small_config)
     assert len(list(tmp_path.glob("train-*.tfrecord"))) > 5
     one, many = (open_prepared(folder).split("train") for folder in (prepared, tmp_path))

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from functools import partial
 from importlib.metadata import version
+from itertools import takewhile
 from typing import Any
 
 from factsum_jax.bundled import bundled
 from factsum_jax.errors import InputError
 from factsum_jax.settings.schema import DataConfig
 
-_OVERRIDE, _COLUMN = "--config.", "column."
+_OVERRIDE, _COLUMN, _BEAM = "--config.", "column.", "--beam"
 _SHORTHANDS = ("ner", "types", "matcher", "recipe")  # For --config.data.NAME.
 _ROLES = ("id", "document", "reference")
 _DECODING = {
@@ -29,9 +30,12 @@ _DECODING = {
 
 
 def parse(argv: Sequence[str]) -> Namespace:
-    rest, overrides = _split_overrides(argv)
+    ours = list(takewhile(lambda word: word != _BEAM, argv))
+    rest, overrides = _split_overrides(argv[: len(ours) + 1])
     parser = _parser()
     arguments = parser.parse_args(rest)
+    if "beam" in arguments:
+        arguments.beam = argv[len(ours) + 1 :]
     if roles := [key for key in vars(arguments) if key.startswith(_COLUMN)]:
         named = {key.removeprefix(_COLUMN): vars(arguments).pop(key) for key in roles}
         arguments.columns = {role: names for role, names in named.items() if names}
@@ -74,6 +78,7 @@ def _parser() -> ArgumentParser:
     prepare = command("prepare", "filter, tokenise and label a corpus, once for all settings")
     _corpus(prepare, required=True)
     prepare.add_argument("--out", metavar="DIR", required=True, help="a new folder")
+    _beam(prepare)
 
     filtering = command("filter", "drop summary sentences that name what their document does not")
     filtering.add_argument("path", metavar="FILE", help="rows with document and summary")
@@ -84,6 +89,16 @@ def _parser() -> ArgumentParser:
     train.add_argument("--data", metavar="DIR", required=True, help="a prepared folder")
     train.add_argument("--workdir", metavar="DIR", required=True, help="the run's folder")
     _config(train)
+    _hosts(train)
+
+    _plan(command("plan", "estimate a run's memory and time on accelerators that you do not have"))
+
+    fetch = command("fetch", "gather what a config needs, for a machine with no network")
+    fetch.add_argument("--out", metavar="DIR", required=True, help="the folder for --offline")
+    meaning = "en or ru: add the word vectors to train a tagger on; may be repeated"
+    fetch.add_argument("--lang", action="append", metavar="CODE", help=meaning)
+    _recognisers(fetch)
+    _config(fetch)
 
     _generate(command("generate", "summarise each document of a file, or go on with it"))
 
@@ -100,7 +115,32 @@ def _parser() -> ArgumentParser:
 def _command(commands: Any, name: str, purpose: str) -> ArgumentParser:
     added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
     added.add_argument("--json", action="store_true", help="print one JSON object")
+    meaning = "take models from this folder of `factsum fetch`, and never connect"
+    added.add_argument("--offline", metavar="DIR", help=meaning)
     return added
+
+
+def _beam(parser: ArgumentParser) -> None:
+    meaning = "work on Apache Beam; it comes last, and all that follows it is Beam's own flags"
+    parser.add_argument(_BEAM, action="store_true", default=SUPPRESS, help=meaning)
+
+
+def _hosts(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("several hosts", "run the command on each").add_argument
+    add("--distributed", action="store_true", help="find the others through Slurm or a TPU VM")
+    add("--coordinator", metavar="ADDRESS:PORT", help="or name host 0, with the next two")
+    add("--hosts", type=int, metavar="N", help="how many there are")
+    add("--host", type=int, metavar="N", help="which this is, from 0")
+
+
+def _plan(parser: ArgumentParser) -> None:
+    add = partial(parser.add_argument, default=SUPPRESS)
+    add("--accelerator", metavar="NAME", help="such as a100-40gb or v5e (default: h100)")
+    add("--count", type=int, metavar="N", help="devices over all hosts (default: 1)")
+    add("--data", metavar="DIR", help="a prepared folder, so that lengths need not be assumed")
+    meaning = "of the peak rate, for the time (default: 40%%)"
+    add("--utilisation", type=_share, metavar="SHARE", help=meaning)
+    _config(parser)
 
 
 def _tagger(parser: ArgumentParser) -> None:
@@ -155,6 +195,7 @@ def _generate(parser: ArgumentParser) -> None:
     meaning = "auto is float32 on a CPU and bfloat16 elsewhere"
     add("--precision", choices=["auto", "float32", "bfloat16"], default="auto", help=meaning)
     _reading(parser)
+    _hosts(parser)
 
 
 def _score(parser: ArgumentParser) -> None:
@@ -176,6 +217,7 @@ def _score(parser: ArgumentParser) -> None:
     number: dict[str, Any] = {"type": int, "default": SUPPRESS, "metavar": "N"}
     add("--resamples", help="for the intervals, or 0 for none (default: 1000)", **number)
     add("--seed", help="for the intervals (default: 0)", **number)
+    _beam(parser)
     _reading(parser, (*_ROLES, "hypothesis"))
 
 
@@ -204,7 +246,7 @@ def _reading(parser: ArgumentParser, roles: Sequence[str] = _ROLES) -> None:
 
 def _corpus(parser: ArgumentParser, required: bool) -> None:
     files: dict[str, Any] = {"metavar": "FILE", "nargs": "+", "action": "extend"}
-    meaning = "rows with document and summary"
+    meaning = "rows with document and summary, or tfds:NAME"
     parser.add_argument("--train", required=required, help=meaning, **files)
     for split in "validation", "test":
         parser.add_argument(f"--{split}", metavar="FILE", help="default: held out from --train")

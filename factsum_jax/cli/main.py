@@ -3,14 +3,18 @@
 import io
 import json
 import logging
+import os
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 import factsum_jax
+from factsum_jax import offline
 from factsum_jax.cli import printing
 from factsum_jax.cli.arguments import parse
 from factsum_jax.errors import InputError
@@ -21,6 +25,8 @@ _COMMANDS = {
     "prepare": ("prepare", printing.prepared),
     "filter": ("filter_file", printing.filtered),
     "train": ("train", printing.trained),
+    "plan": ("plan", printing.planned),
+    "fetch": ("fetch", printing.fetched),
     "generate": ("generate", printing.generated),
     "export": ("export", printing.exported),
     "score": ("score_file", printing.scores),
@@ -35,29 +41,67 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [logging.StreamHandler()], False
     try:
         arguments = vars(parse(sys.argv[1:] if argv is None else argv))
-        command, as_json = arguments.pop("command"), arguments.pop("json")
-        if command == "run" and arguments["out"] is None:
-            if arguments["train"]:
-                raise InputError("The run needs a folder. Add --out DIR.")
-            arguments["out"] = "runs/demo"
-        if command == "tagger tag" and arguments["out"] is None:
-            return _tag_to_screen(arguments, as_json)
-        least, matcher = arguments.pop("fail_under", None), arguments.pop("matcher", None)
-        function, describe = _COMMANDS[command]
-        # Whatever a library or a config file prints must not get into the JSON.
-        with logging_redirect_tqdm([log]), redirect_stdout(sys.stderr):
-            result = getattr(factsum_jax, function)(**arguments)
+        with offline.using(arguments.pop("offline")), _joined(arguments):
+            return _command(arguments)
     except InputError as error:
-        print(printing.plain(f"factsum: {error}"), file=sys.stderr)
+        _complain(error)
         return 2
     except KeyboardInterrupt:
         print("factsum: interrupted. Run the same command to go on.", file=sys.stderr)
         return 130
+
+
+def _command(arguments: dict[str, Any]) -> int:
+    command, as_json = arguments.pop("command"), arguments.pop("json")
+    if command == "run" and arguments["out"] is None:
+        if arguments["train"]:
+            raise InputError("The run needs a folder. Add --out DIR.")
+        arguments["out"] = "runs/demo"
+    if command == "tagger tag" and arguments["out"] is None:
+        return _tag_to_screen(arguments, as_json)
+    least, matcher = arguments.pop("fail_under", None), arguments.pop("matcher", None)
+    function, describe = _COMMANDS[command]
+    # Whatever a library or a config file prints must not get into the JSON.
+    with logging_redirect_tqdm([log]), redirect_stdout(sys.stderr):
+        result = getattr(factsum_jax, function)(**arguments)
+    if log.disabled:
+        return 0
     print(json.dumps(result) if as_json else printing.plain(describe(result)))
     written = [arguments.get(key) for key in ("out", "workdir", "details", "report")]
     if not as_json and any(written):
         print(printing.plain(f"\nSaved in {' and '.join(filter(None, written))}"))
     return 0 if least is None else _gate(result, matcher, least)
+
+
+@contextmanager
+def _joined(arguments: dict[str, Any]) -> Iterator[None]:
+    """With the other hosts, if the flags ask for that. Only host 0 then reports."""
+    place = [arguments.pop(name, None) for name in ("coordinator", "hosts", "host")]
+    if not arguments.pop("distributed", False) and place == [None] * 3:
+        yield
+        return
+    from factsum_jax import hosts
+
+    # The library that joins CPUs prints to the descriptor, and only JSON belongs there.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    hosts.join(*place)
+    log.disabled = not hosts.is_lead()
+    # An ordinary exit would wait for the others, which may be waiting for this host in a step.
+    try:
+        yield
+    except InputError as error:
+        _complain(error)
+        time.sleep(2)  # Theirs may be the same, and they are ended if host 0 is first to go.
+        os._exit(2)
+    except (Exception, KeyboardInterrupt):
+        traceback.print_exc()
+        _complain("If another host has stopped, run the same command on all of them to go on.")
+        os._exit(1)
+
+
+def _complain(message: object) -> None:
+    print(printing.plain(f"factsum: {message}"), file=sys.stderr, flush=True)
 
 
 def _tag_to_screen(arguments: dict[str, Any], as_json: bool) -> int:
@@ -82,6 +126,6 @@ def _gate(result: dict[str, Any], matcher: str, least: float) -> int:
         if value is None or value < least:
             shown = "n/a, for want of entities" if value is None else f"{value:.2%}"
             message = f"{matcher} precision-source of {name} is {shown}, and {least:.2%} is needed"
-            print(printing.plain(f"factsum: {message}."), file=sys.stderr)
+            _complain(f"{message}.")
             status = 1
     return status

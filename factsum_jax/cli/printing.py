@@ -87,6 +87,18 @@ def generated(result: Result) -> str:
     return line
 
 
+def fetched(index: Result) -> str:
+    names = ", ".join([*index["downloaded"], *index["own"]])
+    return (
+        f"The folder holds {names}: {index['bytes'] / 1e6:,.0f} MB.\n"
+        "Move it anywhere, and give any command --offline with its path."
+    )
+
+
+def planned(result: Result) -> str:
+    return ""
+
+
 def exported(result: Result) -> str:
     return f"Exported the checkpoint at step {result['step']:,}."
 

@@ -9,7 +9,7 @@ def clean(pair: Pair, recipe: Recipe, keep_empty: bool = False) -> tuple[Pair, s
     document, summary = recipe.clean_document(pair.document), recipe.clean_summary(pair.summary)
     if not keep_empty and not document.strip():
         reason: str | None = "empty document"
-    elif not keep_empty and not summary.strip():
+    elif not keep_empty and recipe.summary_fields and not summary.strip():
         reason = "empty summary"
     else:
         reason = recipe.objection(document, summary)

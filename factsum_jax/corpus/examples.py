@@ -25,6 +25,7 @@ class Pair(NamedTuple):
     id: Id
     document: str
     summary: str
+    gaps: Sequence[int] = ()  # Offsets in the document, where sentences were taken out.
 
 
 class Article(NamedTuple):
@@ -46,11 +47,10 @@ class Example(NamedTuple):
 
 
 def as_pair(row: Row, recipe: Recipe) -> Pair:
-    return Pair(
-        row.id(),
-        row.text(row.key("document", recipe.document_fields), MAX_DOCUMENT),
-        row.text(row.key("reference", recipe.summary_fields), MAX_SUMMARY),
-    )
+    id, document = row.id(), row.text(row.key("document", recipe.document_fields), MAX_DOCUMENT)
+    if not recipe.summary_fields:
+        return Pair(id, document, "")
+    return Pair(id, document, row.text(row.key("reference", recipe.summary_fields), MAX_SUMMARY))
 
 
 def read_articles(

@@ -7,9 +7,9 @@ from itertools import islice
 from factsum_jax.corpus.columns import Columns, Role
 from factsum_jax.corpus.formats import delimited, json_rows, lines
 from factsum_jax.corpus.row import Row
-from factsum_jax.corpus.source import Records, Source, reading_errors
+from factsum_jax.corpus.source import TFDS, Records, Source, reading_errors
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath
+from factsum_jax.paths import AnyPath
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _JSON_START = re.compile(r'\{\s*["}]|\[\s*[{\]]')
@@ -40,7 +40,7 @@ def read_rows(
 
 def is_table(source: Source) -> bool:
     """Whether its name says that it is not plain text, whatever it starts with."""
-    return source.suffix in (".csv", ".tsv", ".parquet", ".xlsx", *_UNREAD_SUFFIXES)
+    return source.suffix in (".csv", ".tsv", ".parquet", ".xlsx", TFDS, *_UNREAD_SUFFIXES)
 
 
 def starts_as_json(source: Source) -> bool:
@@ -56,6 +56,10 @@ def _records(
 ) -> tuple[Records, Columns]:
     """The name's ending decides the format. Without a known one, as in a pipe, the start does."""
     columns, suffix = Columns(source.reading.columns), source.suffix
+    if suffix == TFDS:
+        from factsum_jax.corpus.formats import tfds
+
+        return tfds.read(source), columns
     if suffix in lines.SUFFIXES:
         return lines.read(lines.with_siblings(source, roles)), Columns({})
     if suffix in _UNREAD_SUFFIXES:

@@ -13,7 +13,7 @@ SentenceRule = Literal["split", "lines", "whole"]
 
 class Recipe:
     document_fields: tuple[str, ...] = ("document",)
-    summary_fields: tuple[str, ...] = ("summary",)
+    summary_fields: tuple[str, ...] = ("summary",)  # None are read for pre-training.
     sentences: SentenceRule = "split"
 
     def clean_document(self, document: str) -> str:

@@ -18,9 +18,10 @@ from typing import IO, Any, cast
 from factsum_jax.corpus.columns import USUAL, Role
 from factsum_jax.corpus.row import is_unicode
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath
+from factsum_jax.paths import AnyPath, as_path, is_remote
 
 MAX_LINE = 50_000_000  # Characters.
+TFDS = "tfds:"  # What the name of a TFDS dataset starts with, in place of a file's.
 
 ColumnNames = Mapping[str, str | Sequence[str]]
 Records = Iterator[tuple[int, dict[str, Any]]]  # Each row's place in its file, and its fields.
@@ -51,17 +52,27 @@ class Reading:
         return cls(named, codecs.lookup(encoding).name, sheet)
 
 
+class _Unzipped(gzip.GzipFile):
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(mode="rb", fileobj=file)
+        self.myfileobj = cast(Any, file)  # Which it then closes.
+
+
 class Source:
     def __init__(self, path: AnyPath, reading: Reading | None = None) -> None:
-        self.reading, self.path, self.name = reading or Reading(), Path(path), fspath(path)
-        self.plain_path = Path(self.name[:-3] if self.name.lower().endswith(".gz") else self.name)
+        self.reading, self.path, self.name = reading or Reading(), as_path(path), fspath(path)
+        self.plain_path = as_path(
+            self.name[:-3] if self.name.lower().endswith(".gz") else self.name
+        )
         self.suffix = self.plain_path.suffix.lower()
         if self.name == "-":
             self.name = "standard input"
             self._keep(sys.stdin.buffer)
+        elif self.name.startswith(TFDS):
+            self.suffix = TFDS
         elif not self.path.exists():
             raise InputError(f"{self} does not exist. Check the path.")
-        elif self.path.is_fifo():
+        elif not is_remote(self.path) and self.path.is_fifo():
             with self.path.open("rb") as pipe:
                 self._keep(pipe)
         elif not self.path.is_file():
@@ -71,9 +82,10 @@ class Source:
         return self.name
 
     def open(self) -> IO[bytes]:
-        with self.path.open("rb") as file:
-            gzipped = file.read(2) == b"\x1f\x8b"
-        return cast(IO[bytes], gzip.open(self.path)) if gzipped else self.path.open("rb")
+        file = self.path.open("rb")
+        gzipped = file.read(2) == b"\x1f\x8b"
+        file.seek(0)
+        return cast(IO[bytes], _Unzipped(file)) if gzipped else file
 
     def pieces(self, newline: str | None = None, size: int = MAX_LINE + 1) -> Iterator[str]:
         """The text, cut at line ends and after `size` characters."""

@@ -1,6 +1,8 @@
 """A quick first pass over a corpus: checks every row, and settles which split it goes to."""
 
 import hashlib
+import json
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +21,7 @@ from factsum_jax.progress import bar
 
 SPLITS = ("train", "validation", "test")
 MAX_HELD_OUT = 5000  # Distinct documents in a split that is held out.
+_TEXTS: dict[str, Any] = {"roles": ["document"], "plain_text": "document"}
 
 # A few bytes a row stand in for its text: hashes of its document, of both texts and of its id.
 _DIGEST = np.dtype([("document", "<u8"), ("pair", "<u8"), ("id", "<u8"), ("split", "u1")])
@@ -34,12 +37,23 @@ class Survey:
     def __len__(self) -> int:
         return sum(map(len, self.digests.values()))
 
+    def count(self, split: str) -> int:
+        return len(self._of(split))
+
     def pairs(self) -> Iterator[tuple[str, Pair]]:
-        """Reads the files again, and gives each cleaned pair with its split, in order."""
-        for given, sources in self.files.items():
-            pairs = _usable(sources, self.recipe, given, Counter())
-            for split, pair in zip(self.digests[given]["split"], pairs, strict=True):
-                yield SPLITS[split], pair
+        """Reads the files again, and gives each cleaned pair in order, a split at a time."""
+        with tempfile.TemporaryFile("w+") as held_out:
+            for given, sources in self.files.items():
+                pairs = _usable(sources, self.recipe, given, Counter())
+                for split, pair in zip(self.digests[given]["split"], pairs, strict=True):
+                    if SPLITS[split] == given:
+                        yield given, pair
+                    else:
+                        print(json.dumps([SPLITS[split], *pair]), file=held_out)
+            for wanted in SPLITS:
+                held_out.seek(0)
+                rows = map(json.loads, held_out)
+                yield from ((split, Pair(*pair)) for split, *pair in rows if split == wanted)
 
     def describe(self, split: str) -> dict[str, Any]:
         digests = self._of(split)
@@ -88,7 +102,7 @@ def survey(files: dict[str, list[Source]], recipe: Recipe, fraction: float, seed
 def _usable(
     sources: list[Source], recipe: Recipe, split: str, skipped: Counter[str]
 ) -> Iterator[Pair]:
-    for row in read_rows(*sources):
+    for row in read_rows(*sources, **({} if recipe.summary_fields else _TEXTS)):
         # An empty test row stays, so that outputs line up with the test file.
         pair, reason = clean(as_pair(row, recipe), recipe, keep_empty=split == "test")
         if reason is None:

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack, nullcontext
 from itertools import islice, tee
 from pathlib import Path
 from typing import Any, Literal
 
+from factsum_jax import hosts
 from factsum_jax.corpus.examples import Article, read_articles
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.decoding.journal import open_journal
@@ -14,7 +17,8 @@ from factsum_jax.decoding.loading import recipe_of
 from factsum_jax.decoding.writer import Summary, Writer
 from factsum_jax.entities.recogniser import Names
 from factsum_jax.entities.types import Types
-from factsum_jax.files import AnyPath, check_rows_path, row_writer
+from factsum_jax.files import check_rows_path
+from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import bar, log
 
 Articles = Callable[[], Iterable[Article]]  # They are read once to check them, and once to work.
@@ -49,14 +53,14 @@ def generate(
     """Summarises a file as `Summarizer` would, or goes on with it. Returns counts and settings."""
     flags = dict(locals())
     source, recipe = Source(path, Reading.of(columns, encoding, sheet)), recipe_of(model)
-    check_rows_path(Path(out), made_from=source.path)
+    check_rows_path(as_path(out), made_from=source.path)
 
     def articles() -> Iterable[Article]:
         return read_articles(source, recipe, entities_column)
 
     for _ in articles():  # A broken row should not wait for the model.
         pass
-    return write_summaries(Writer(model, flags), articles, recipe.clean_document, Path(out))
+    return write_summaries(Writer(model, flags), articles, recipe.clean_document, as_path(out))
 
 
 def write_summaries(
@@ -72,13 +76,19 @@ def write_summaries(
     settings = writer.settings
     log.info(f"Decoding with {', '.join(f'{name}={value!r}' for name, value in settings.items())}.")
 
-    with open_journal(out, [writer.identity(), content.hexdigest()]) as journal:
-        if resumed_from := journal.rows:
+    job = [writer.identity(), content.hexdigest()]
+    hosts.check_same(job, "rows, weights or settings")
+    with ExitStack() as stack:
+        opened = open_journal(out, job) if hosts.is_lead() else nullcontext(None)
+        journal = hosts.together(lambda: stack.enter_context(opened))
+        if resumed_from := hosts.gather(journal.rows if journal else 0)[0]:
             log.info(f"Resuming after row {resumed_from:,}.")
         ahead, in_order = tee(
             (a, clean(a.document)) for a in islice(articles(), resumed_from, None)
         )
-        summaries = writer.summarise(((text, given(a)) for a, text in ahead), has_lists)
+        summaries = writer.summarise_on_all_hosts(
+            ((text, given(a)) for a, text in ahead), has_lists
+        )
         summaries = bar("Generating", summaries, total=rows, initial=resumed_from, unit=" rows")
         for summary, (article, text) in zip(summaries, in_order, strict=True):
             facts = {
@@ -88,15 +98,14 @@ def write_summaries(
                 "rows_changed": summary.blocked,
                 "rows_unresolved": summary.unresolved,
             }
-            journal.add(_row(writer, article, summary), [name for name in facts if facts[name]])
-        with row_writer(out) as write:
-            for row in journal:
-                write(row)
+            if journal:
+                journal.add(_row(writer, article, summary), [name for name in facts if facts[name]])
+        counts = Counter(hosts.by_lead(lambda: journal.finish(out) if journal else {}))
     counted = ["hit_length_limit", "sources_cut", "empty_documents"]
     counted += ["rows_changed", "rows_unresolved"] if settings["guard"] else []
     return {
         "n": rows,
-        **{name: journal.counts[name] for name in counted},
+        **{name: counts[name] for name in counted},
         "resumed_from": resumed_from,
         "settings": settings,
         "not_implemented": writer.model.not_implemented,

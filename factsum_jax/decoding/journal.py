@@ -8,8 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import quote
 
-from factsum_jax.files import held, json_line
+import platformdirs
+
+from factsum_jax.files import json_line, row_writer
+from factsum_jax.locks import held
+from factsum_jax.paths import is_remote
 from factsum_jax.progress import log
 
 _KEY, _VERSION = "_progress", 1
@@ -32,8 +37,12 @@ class Journal:
         self.rows += 1
         self.counts.update(counts)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return (row for row, _ in self._entries())
+    def finish(self, out: Path) -> dict[str, int]:
+        """Writes the rows to `out`, and returns the counts."""
+        with row_writer(out) as write:
+            for row, _ in self._entries():
+                write(row)
+        return self.counts
 
     def _entries(self) -> Iterator[tuple[dict[str, Any], list[str]]]:
         """Up to a line that a kill left unfinished."""
@@ -53,12 +62,18 @@ class Journal:
 def open_journal(out: Path, job: Any) -> Iterator[Journal]:
     """`job` is all that decides the rows. A hash of it is in the name, so two jobs never mix."""
     digest = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()[:12]
-    path = out.with_name(f"{out.name}.{digest}.partial")
+    folder = out.parent
+    if is_remote(out):  # A bucket's files cannot grow.
+        folder = (
+            platformdirs.user_cache_path("factsum") / "unfinished" / quote(str(folder), safe="")
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{out.name}.{digest}.partial"
     pattern = f"{glob.escape(out.name)}.{'[0-9a-f]' * 12}.partial"
     with held(out):
-        if not path.exists() and any(out.parent.glob(pattern)):
+        if not path.exists() and any(folder.glob(pattern)):
             log.warning(f"An unfinished {out} had other rows, weights or settings. Starting anew.")
         with path.open("a+b") as file:
             yield Journal(file)
-        for finished in out.parent.glob(pattern):
+        for finished in folder.glob(pattern):
             finished.unlink()

@@ -13,11 +13,12 @@ from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.decoding.rules import Search
 from factsum_jax.decoding.settings import overridden, published_search, run_search
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, read_versioned, sha256
+from factsum_jax.files import read_versioned, sha256
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.published import find_model
 from factsum_jax.models.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.models.weights import abstract_model, initial_params
+from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DataConfig
 from factsum_jax.training.run_folder import RunFolder
@@ -41,13 +42,13 @@ class Opened:
 
 def recipe_of(model: AnyPath) -> Recipe:
     """A run, or its export, reads documents cleaned as its training data was."""
-    run = RunFolder(Path(model))
+    run = RunFolder(as_path(model))
     config = run.config() if run.exists() else _exported(find_model(str(model)).folder, Config())
     return load_recipe(config.data.recipe)
 
 
 def open_model(name: str) -> Opened:
-    folder = RunFolder(Path(name))
+    folder = RunFolder(as_path(name))
     return open_run(folder) if folder.exists() else _open_published(name)
 
 
@@ -60,7 +61,7 @@ def open_run(folder: RunFolder) -> Opened:
     tokenizer = load_tokenizer(folder.path)
 
     def read_params() -> nnx.State:
-        like, device = abstract_model(architecture)[1], SingleDeviceSharding(jax.devices()[0])
+        like, device = abstract_model(architecture)[1], SingleDeviceSharding(jax.local_devices()[0])
         like = jax.tree.map(lambda x: x.update(sharding=device), like)
         return checkpoints.restore_params(folder, step, like)
 
@@ -86,7 +87,7 @@ def _open_published(name: str) -> Opened:
         return initial_params(architecture, model.weight_files(), 0, architecture.vocab)
 
     def identity() -> list[str]:  # A hub model's folder is named after its revision.
-        return [model.identity(), "" if Path(name).is_dir() else model.folder.name]
+        return [model.identity(), "" if model.is_folder else model.folder.name]
 
     return Opened(architecture, tokenizer, search, config, read_params, identity, not_implemented)
 

@@ -10,7 +10,7 @@ from factsum_jax.decoding.writer import Summary, Writer
 from factsum_jax.entities.recogniser import Names
 from factsum_jax.entities.types import Types
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath
+from factsum_jax.paths import AnyPath
 from factsum_jax.progress import log
 
 Entities = str | Sequence[str] | None  # Names, in a list or between commas. None leaves it open.

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 
+from factsum_jax import hosts
 from factsum_jax.corpus.recipe import load_recipe
 from factsum_jax.decoding.drafts import Draft, read_draft
 from factsum_jax.decoding.engine import Engine
@@ -20,10 +21,10 @@ from factsum_jax.decoding.settings import NAMES, overridden
 from factsum_jax.entities.jaens import JOINER, MAX_LIST, entity_list
 from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath
 from factsum_jax.machine import mode_for, on_cpu, tune_process
 from factsum_jax.models.published import check_source
 from factsum_jax.models.weights import abstract_model
+from factsum_jax.paths import AnyPath
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DecodingConfig
 from factsum_jax.training.sharding import data_mesh
@@ -72,7 +73,9 @@ class Writer:
         automatic = "float32" if on_cpu() else "bfloat16"
         self._precision = automatic if flags.precision == "auto" else flags.precision
         # On a CPU, products reach full speed at about 32 beams in all.
-        usual = min(max(32 // self.search.beams, 4), 16) if on_cpu() else 32 * jax.device_count()
+        usual = (
+            min(max(32 // self.search.beams, 4), 16) if on_cpu() else 32 * jax.local_device_count()
+        )
         self.batch_size = config.decoding.batch_size or usual
         graph, mode = abstract_model(architecture)[0], mode_for(self._precision)
         self.engine = Engine(graph, self.model.read_params(), mode, data_mesh())
@@ -130,6 +133,13 @@ class Writer:
             yield Summary(
                 draft.text, [*draft.entities], blocked, unresolved, draft.hit_length_limit, is_cut
             )
+
+    def summarise_on_all_hosts(
+        self, rows: Iterable[tuple[str, list[int]]], has_lists: bool
+    ) -> Iterator[Summary]:
+        """Each host writes its share of the summaries, and gets them all."""
+        results = hosts.in_turns(lambda own: map(asdict, self.summarise(own, has_lists)), rows)
+        return (Summary(**fields) for fields in results)
 
     @property
     def _list_room(self) -> int:

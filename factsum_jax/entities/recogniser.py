@@ -5,10 +5,11 @@ from functools import lru_cache
 from os import PathLike, fspath
 from pathlib import Path
 
+from factsum_jax import offline
 from factsum_jax.entities.finder import Entity, Finder
 from factsum_jax.entities.types import Types, select
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath
+from factsum_jax.paths import AnyPath
 
 TAGGER = "tagger.json"  # Marks a tagger's folder.
 
@@ -58,9 +59,8 @@ def load_recogniser(names: Names, types: Types | None = None) -> Recogniser:
     listed = [names] if isinstance(names, str | PathLike) else names
     if not listed:
         raise InputError("The list of recognisers is empty. Name one, such as en_core_web_sm.")
-    paths = {
-        fspath(name): Path(name, TAGGER) if Path(name).is_dir() else Path(name) for name in listed
-    }
+    found = [offline.own(fspath(name)) for name in listed]
+    paths = {name: Path(name, TAGGER) if Path(name).is_dir() else Path(name) for name in found}
     # A list of terms may be edited, or a tagger trained again, while a notebook stays open.
     changed = {name: path.exists() and path.stat().st_mtime_ns for name, path in paths.items()}
     return Recogniser([_finder(*item) for item in changed.items()], types)

@@ -14,6 +14,7 @@ import spacy.util
 from filelock import FileLock
 from tqdm.utils import CallbackIOWrapper
 
+from factsum_jax import offline
 from factsum_jax.errors import InputError, first_line
 from factsum_jax.progress import bar
 
@@ -25,6 +26,8 @@ def locate(name: str) -> str | Path:
     """What to pass to `spacy.load`."""
     if Path(name).is_dir() or (name.isidentifier() and spacy.util.is_package(name)):
         return name
+    if fetched := offline.downloaded(name):
+        return fetched
     if name not in FETCHABLE:
         raise InputError(
             f"{name!r} is not a file, a folder or an installed spaCy pipeline. Check the path, or "

@@ -11,10 +11,11 @@ from safetensors.numpy import save_file
 from factsum_jax.decoding.loading import EXPORTED, FORMAT, VERSION, Opened, open_run
 from factsum_jax.decoding.settings import NAMES
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, is_vacant, sha256, staged_folder, write_json
+from factsum_jax.files import is_vacant, sha256, staged_folder, write_json
 from factsum_jax.models.architecture import to_published
 from factsum_jax.models.tokenizer import SEPARATOR
 from factsum_jax.models.weights import published_tensors
+from factsum_jax.paths import AnyPath, as_path, local_path
 from factsum_jax.training.run_folder import RunFolder
 
 _CARD = Path(__file__).with_name("model_card.md")
@@ -22,7 +23,7 @@ _CARD = Path(__file__).with_name("model_card.md")
 
 def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
     """Writes a run's last checkpoint to `out`, which is new, empty or an earlier export."""
-    folder, out = RunFolder(Path(model)), Path(out)
+    folder, out = RunFolder(as_path(model)), local_path(out)
     if not folder.exists():
         raise InputError(
             f"{model} is not a run: it has no run.json. Name one that factsum trained."
@@ -31,7 +32,7 @@ def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
         raise InputError(f"{out} holds something else. Choose a new or empty folder.")
     run, step = open_run(folder), folder.chosen_step()
     tensors = published_tensors(run.architecture, run.read_params())
-    with staged_folder(out, EXPORTED, ()) as staging:
+    with staged_folder(out, EXPORTED) as staging:
         weights = staging / "model.safetensors"
         save_file(tensors, weights, metadata={"format": "pt"})
         run.tokenizer.save(staging / "tokenizer.json", with_separator=run.config.jaens)

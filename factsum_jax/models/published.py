@@ -9,6 +9,7 @@ from typing import Any
 import huggingface_hub
 from tqdm import tqdm
 
+from factsum_jax import offline
 from factsum_jax.errors import InputError, first_line
 from factsum_jax.files import read_json, sha256
 from factsum_jax.models.architecture import Architecture, BartConfig, from_published
@@ -16,17 +17,25 @@ from factsum_jax.models.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.progress import bar_options
 from factsum_jax.settings.schema import DataConfig
 
-# A name for a small BART with random weights, and the model whose tokenizer it borrows.
-TINY, _TINY_TOKENIZER = "tiny", "facebook/bart-base"
-_TINY = BartConfig(
-    width=32,
-    encoder_layers=2,
-    decoder_layers=2,
-    encoder_heads=2,
-    decoder_heads=2,
-    encoder_mlp=64,
-    decoder_mlp=64,
-)
+
+def _bart(width: int, layers: int, heads: int, mlp: int) -> BartConfig:
+    sizes: dict[str, Any] = {
+        f"{stack}_{name}": size
+        for stack in ("encoder", "decoder")
+        for name, size in {"layers": layers, "heads": heads, "mlp": mlp}.items()
+    }
+    return BartConfig(width=width, **sizes)
+
+
+# Names for BARTs with random weights, and the model whose tokenizer they borrow.
+RANDOM = {
+    "tiny": _bart(32, 2, 2, 64),
+    "scratch-small": _bart(128, 2, 4, 512),
+    "scratch-base": _bart(768, 6, 12, 3072),
+    "scratch-large": _bart(1024, 12, 16, 4096),
+    "scratch-3b": _bart(2048, 24, 32, 8192),
+}
+_LENDER = "facebook/bart-base"
 _SMALL_FILES = [
     "config.json",
     "generation_config.json",
@@ -50,9 +59,23 @@ class Published:
     def tokenizer(self) -> Tokenizer:
         return load_tokenizer(self.folder)
 
+    @property
+    def origin(self) -> str:
+        """The hub name or the folder that its files come from."""
+        return _LENDER if self.name in RANDOM else self.name
+
+    @property
+    def is_folder(self) -> bool:
+        return self.name not in RANDOM and Path(offline.own(self.name)).is_dir()
+
+    def files(self) -> list[Path]:
+        """All that are ever read."""
+        small = [self.folder / name for name in _SMALL_FILES]
+        return [*filter(Path.is_file, small), *self.weight_files()]
+
     def identity(self) -> str:
         """A hub model's name or, since a folder may move or change, a hash of what is in it."""
-        if self.name == TINY or not Path(self.name).is_dir():
+        if not self.is_folder:
             return self.name
         content = " ".join(map(sha256, [self.folder / "config.json", *self.weight_files()]))
         return f"a folder with the hash {hashlib.sha256(content.encode()).hexdigest()[:16]}"
@@ -81,16 +104,16 @@ class Published:
 
     def settings(self, file: str) -> dict[str, Any]:
         path = self.folder / file
-        return read_json(path) if self.name != TINY and path.is_file() else {}
+        return read_json(path) if self.name not in RANDOM and path.is_file() else {}
 
     def weight_files(self) -> list[Path]:
         """Fetched if need be. A random model has none."""
-        if self.name == TINY:
+        if self.name in RANDOM:
             return []
         for pattern in _WEIGHTS:
             if files := sorted(_folder(self.name, [pattern]).glob(pattern)):
                 return files
-        cure = "" if Path(self.name).is_dir() else "Connect to the network if they are not cached. "
+        cure = "" if self.is_folder else "Connect to the network if they are not cached. "
         raise InputError(
             f"Found no model.safetensors or flax_model.msgpack for {self.name}. {cure}Pickled "
             "weights (.bin) are never read: save them with transformers' save_pretrained."
@@ -113,8 +136,8 @@ def check_source(
 
 def find_model(name: str) -> Published:
     """Fetches all but the weights, and checks that the model is one that we can run."""
-    if name == TINY:
-        return Published(name, _folder(_TINY_TOKENIZER, _SMALL_FILES), _TINY)
+    if name in RANDOM:
+        return Published(name, _folder(_LENDER, _SMALL_FILES), RANDOM[name])
     folder = _folder(name, _SMALL_FILES)
     if (folder / "run.json").is_file():
         raise InputError(
@@ -136,8 +159,10 @@ def find_model(name: str) -> Published:
 
 
 def _folder(name: str, patterns: list[str]) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
+    if (local := Path(offline.own(name))).is_dir():
+        return local
+    if fetched := offline.downloaded(name):
+        return fetched
     try:
         return _fetch(name, *patterns)
     except huggingface_hub.errors.HFValidationError as error:

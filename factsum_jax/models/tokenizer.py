@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
@@ -13,6 +14,7 @@ import tokenizers
 from tokenizers import decoders, pre_tokenizers, processors
 
 from factsum_jax.errors import InputError
+from factsum_jax.paths import is_remote
 
 SEPARATOR = "<summary>"  # How an exported JAENS model spells its separator.
 _SPECIAL = re.compile(r"<(?:/?s|pad|unk|mask|extra_id_\d+)>")
@@ -50,6 +52,7 @@ class Tokenizer:
         self.bos: int | None = vocab["<s>"] if self._is_bytes else None
         self.eos: int = vocab["</s>"]
         self.pad: int = vocab["<pad>"]
+        self._mask: int = vocab.get("<mask>", vocab.get("<extra_id_0>", self.pad))
         self.separator: int = max(vocab.values()) + 1  # JAENS's. No text encodes to it.
 
     @cached_property
@@ -80,14 +83,25 @@ class Tokenizer:
                 )
             size *= 4
 
-    def encode_source(self, text: str, limit: int, prefix: str = "") -> Encoded:
-        """As the encoder reads it. `<s>`, the prefix and `</s>` have no spans."""
-        ids, spans, cut, _ = self.encode(prefix + text, limit - len(self.opening) - 1)
+    def encode_source(
+        self, text: str, limit: int, prefix: str = "", gaps: Sequence[int] = ()
+    ) -> Encoded:
+        """As the encoder reads it, with a mask at each offset in `gaps`.
+
+        `<s>`, the prefix and `</s>` have no spans.
+        """
+        room = limit - len(self.opening) - 1
+        ids, spans, cut, _ = self.encode(prefix + text, room)
         if prefix:
             skip = len(prefix)
             spans = [(max(start - skip, 0), end - skip) for start, end in spans if end > skip]
-        lead = len(self.opening) + len(ids) - len(spans)
-        return Encoded([*self.opening, *ids, self.eos], spans, cut, lead)
+        before = len(ids) - len(spans)
+        for offset in reversed(gaps):
+            at = bisect_left(spans, (offset, 0))
+            ids.insert(before + at, self._mask)
+            spans.insert(at, (offset, offset))
+        ids, spans, cut = ids[:room], spans[: room - before], cut or len(ids) > room
+        return Encoded([*self.opening, *ids, self.eos], spans, cut, len(self.opening) + before)
 
     def decode(self, ids: Iterable[int]) -> str:
         return self._backend.decode([i for i in ids if i < self.separator]).strip()
@@ -143,6 +157,8 @@ def _from_sentencepiece(path: Path) -> str:
 @cache
 def _load(folder: Path, modified: tuple[int, ...]) -> Tokenizer:
     whole, sentencepiece, vocab, merges = (folder / name for name in _FILES)
+    if is_remote(folder):
+        return Tokenizer(whole.read_text())
     if whole.is_file():
         return Tokenizer(tokenizers.Tokenizer.from_file(str(whole)).to_str())
     if sentencepiece.is_file():
@@ -153,6 +169,8 @@ def _load(folder: Path, modified: tuple[int, ...]) -> Tokenizer:
 def load_tokenizer(folder: Path) -> Tokenizer:
     files = [folder / name for name in _FILES]
     try:
+        if is_remote(folder):  # Only our own folders are, and they keep one tokenizer for good.
+            return _load(folder, ())
         return _load(folder.absolute(), tuple(f.stat().st_mtime_ns for f in files if f.exists()))
     except Exception as error:  # The library raises bare Exceptions.
         raise InputError(

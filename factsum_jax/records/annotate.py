@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from factsum_jax.corpus.examples import Pair
-from factsum_jax.corpus.recipe import load_recipe
+from factsum_jax.corpus.recipe import Recipe, load_recipe
+from factsum_jax.corpus.unlabelled import Unlabelled
 from factsum_jax.entities.bio import UNLABELLED, bio_labels
 from factsum_jax.entities.filtering import Reference, filter_reference, read_references
 from factsum_jax.entities.jaens import JOINER, MAX_LIST, entity_list
@@ -14,6 +14,8 @@ from factsum_jax.entities.matching import load_matcher
 from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.entities.support import Verdict
 from factsum_jax.models.tokenizer import Encoded, Tokenizer, load_tokenizer
+from factsum_jax.paths import AnyPath, as_path
+from factsum_jax.records.gap_sentences import with_gaps
 from factsum_jax.records.record import Record, Target
 from factsum_jax.records.tally import Tally
 from factsum_jax.settings.schema import DataConfig
@@ -24,22 +26,39 @@ class Annotator:
     """Small enough to send to a worker, which loads the models for itself."""
 
     settings: DataConfig
-    tokenizer_folder: Path | None  # Needed for records, and for filtering within the cut.
+    tokenizer_folder: AnyPath | None  # Needed for records, and for filtering within the cut.
+
+    @property
+    def recipe(self) -> Recipe:
+        recipe = load_recipe(self.settings.recipe)
+        return Unlabelled(recipe) if self.settings.gap_sentences else recipe
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        assert self.tokenizer_folder is not None
+        return load_tokenizer(as_path(self.tokenizer_folder))
+
+    def paired(self, pair: Pair) -> Pair:
+        """For pre-training, the pair is made from its document."""
+        if not (share := self.settings.gap_sentences):
+            return pair
+        seen = _end(self._source(pair), pair.document)
+        return with_gaps(pair, share, self.tokenizer, seen, self.settings.max_summary_length)
 
     def references(self, pairs: Sequence[Pair]) -> list[Reference]:
         sources = [pair.document for pair in pairs]
         if self.settings.filter_within_cut:
-            sources = [source[: _end(self._source(source), source)] for source in sources]
+            sources = [pair.document[: _end(self._source(pair), pair.document)] for pair in pairs]
         return read_references(
             [pair.summary for pair in pairs],
             sources,
             load_recogniser(self.settings.ner, self.settings.types),
             load_matcher(self.settings.matcher),
-            load_recipe(self.settings.recipe).sentences,
+            self.recipe.sentences,
         )
 
     def record(self, pair: Pair, reference: Reference) -> tuple[Record, Tally]:
-        source, filtered = self._source(pair.document), filter_reference(reference)
+        source, filtered = self._source(pair), filter_reference(reference)
         whole, losses = self._target(pair.document, source, reference.text, reference.verdicts)
         kept = whole if filtered.kept else None
         if filtered.kept and filtered.dropped:
@@ -48,15 +67,10 @@ class Annotator:
         tally.counts.update(losses, sources_cut=int(source.cut))
         return Record(source.ids, whole, kept, pair.id, pair.document), tally
 
-    @property
-    def _tokenizer(self) -> Tokenizer:
-        assert self.tokenizer_folder is not None
-        return load_tokenizer(self.tokenizer_folder)
-
-    def _source(self, document: str) -> Encoded:
+    def _source(self, pair: Pair) -> Encoded:
         cut, prefix = self.settings.max_source_length, self.settings.prefix or ""
         assert cut is not None
-        return self._tokenizer.encode_source(document, cut, prefix)
+        return self.tokenizer.encode_source(pair.document, cut, prefix, pair.gaps)
 
     def _target(
         self, document: str, source: Encoded, text: str, verdicts: Sequence[Verdict]
@@ -74,12 +88,12 @@ class Annotator:
         tags = [*[UNLABELLED] * source.lead, *bio_labels(seen, source.spans), UNLABELLED]
 
         items = entity_list(verdict.names for verdict in verdicts)
-        entities = self._tokenizer.encode(JOINER.join(items), MAX_LIST)
+        entities = self.tokenizer.encode(JOINER.join(items), MAX_LIST)
         losses["lists_cut"] = int(entities.cut)
         if entities.cut:  # Half a name would teach the model to write half names.
             whole_items = JOINER.join(items)[: entities.spans[-1][1] + 1].rpartition(",")[0]
-            entities = self._tokenizer.encode(whole_items, MAX_LIST)
-        summary = self._tokenizer.encode(text.strip(), self.settings.max_summary_length)
+            entities = self.tokenizer.encode(whole_items, MAX_LIST)
+        summary = self.tokenizer.encode(text.strip(), self.settings.max_summary_length)
         losses["summaries_cut"] = int(summary.cut)
         return Target(summary.ids, entities.ids, tags, text), losses
 

@@ -1,6 +1,6 @@
 """From records to the arrays of a batch, under one setting of the filter and JAENS."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,6 +11,7 @@ from factsum_jax.entities.bio import cut_labels
 from factsum_jax.entities.jaens import join_target
 from factsum_jax.models.attention import Tokens
 from factsum_jax.records.packing import Lengths, Plan, Shape
+from factsum_jax.records.record import Record
 from factsum_jax.training.batch import Batch
 
 if TYPE_CHECKING:
@@ -56,7 +57,15 @@ class Examples:
         return len(self.numbers)
 
     def __getitem__(self, position: int) -> Example:
-        record = self.records[self.numbers[position]]
+        return self._example(self.records[self.numbers[position]])
+
+    def read(self, plan: Plan, own: Container[int] | None = None) -> list[list[Example]]:
+        """Rows that are not this host's `own` are left empty."""
+        plan = [row if own is None or at in own else [] for at, row in enumerate(plan)]
+        records = iter(self.records.read(self.numbers[[n for row in plan for n in row]]))
+        return [[self._example(next(records)) for _ in row] for row in plan]
+
+    def _example(self, record: Record) -> Example:
         target = record.target(self.filtered)
         body = target.summary
         if self.separator is not None:
@@ -65,9 +74,6 @@ class Examples:
         tags = [*cut_labels(target.tags[:-1], self.max_source - 1), target.tags[-1]]
         labels = [*self.opening, *body, self.eos]
         return Example(source, tags, labels, len(labels) - len(target.summary) - 1)
-
-    def read(self, plan: Plan) -> list[list[Example]]:
-        return [[self[position] for position in row] for row in plan]
 
 
 def collate(rows: Sequence[Sequence[Example]], shape: Shape, decoder_start: int) -> Batch:

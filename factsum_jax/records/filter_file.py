@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from factsum_jax.corpus.cleaning import clean
@@ -16,9 +15,10 @@ from factsum_jax.entities.filtering import filter_reference
 from factsum_jax.entities.matching import load_matcher
 from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, row_writer
+from factsum_jax.files import row_writer
 from factsum_jax.models.published import find_model
 from factsum_jax.parallel import map_chunks
+from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import bar
 from factsum_jax.records.annotate import Annotator
 from factsum_jax.records.tally import Tally, emptied
@@ -38,6 +38,8 @@ def filter_file(
     """Writes the rows that the filter keeps, in order and with all their fields. Returns counts."""
     settings = load_config(config, overrides)
     data, tokenizer = settings.data, None
+    if data.gap_sentences:
+        raise InputError("data.gap_sentences makes records, not rows. Use `factsum prepare`.")
     if data.filter_within_cut:
         model = find_model(settings.model)
         data = model.settled(data)
@@ -48,7 +50,7 @@ def filter_file(
     total = sum(1 for _ in _usable(source, recipe, skipped))  # Finds a broken row first.
     if not total:
         raise InputError(f"{source}: every row was skipped ({dict(skipped)}). Check the recipe.")
-    with row_writer(Path(out), made_from=source.path) as write:
+    with row_writer(as_path(out), made_from=source.path) as write:
         recogniser = load_recogniser(data.ner, data.types).identity
         work = partial(_filtered, Annotator(data, tokenizer))
         results = map_chunks(work, _usable(source, recipe, Counter()))

@@ -1,33 +1,36 @@
 """`factsum prepare`: from a corpus to TFRecords, once for every later setting."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass
-from functools import partial
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from factsum_jax.beam import Beam
 from factsum_jax.corpus.examples import Pair
-from factsum_jax.corpus.recipe import load_recipe
-from factsum_jax.corpus.source import ColumnNames, Reading, Source
+from factsum_jax.corpus.source import TFDS, ColumnNames, Reading, Source
 from factsum_jax.corpus.splits import SPLITS, Survey, survey
 from factsum_jax.entities.matching import load_matcher
 from factsum_jax.entities.recogniser import load_recogniser
-from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, is_vacant, staged_folder, write_json
+from factsum_jax.errors import InputError, writing
+from factsum_jax.files import PARTIAL, is_vacant, move_up, read_json, write_json
+from factsum_jax.locks import locked
 from factsum_jax.models.published import find_model
-from factsum_jax.parallel import map_chunks
-from factsum_jax.progress import bar, log
+from factsum_jax.parallel import part_size
+from factsum_jax.paths import AnyPath, as_path, remove_tree
+from factsum_jax.progress import log
 from factsum_jax.records.annotate import Annotator
-from factsum_jax.records.example import serialise
 from factsum_jax.records.manifest import FORMAT, MANIFEST, VERSION, Prepared, open_prepared
-from factsum_jax.records.record import lengths
-from factsum_jax.records.shards import SplitWriter
-from factsum_jax.records.tally import Tally, emptied
+from factsum_jax.records.shard_jobs import write_locally, write_on_beam
+from factsum_jax.records.shards import Shard, finished_shards, join_shards
+from factsum_jax.records.tally import emptied
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config
+
+_JOB = "job.json"  # Says what the unfinished shards beside it are of.
 
 
 def prepare(
@@ -41,11 +44,16 @@ def prepare(
     columns: ColumnNames | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    beam: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    """Prepares a corpus in the folder `out`, unless it is there already. Returns its manifest."""
-    reading = Reading.of(columns, encoding, sheet)
+    """Prepares a corpus in the folder `out`, or goes on with it. Returns its manifest.
+
+    With `beam`, a list of Beam's flags that may be empty, the long work is done there.
+    """
+    reading, folder = Reading.of(columns, encoding, sheet), as_path(out)
+    runner = None if beam is None else Beam(beam)
     job = check_corpus(train, validation, test, reading, load_config(config, overrides))
-    return job.prepare(Path(out)).manifest
+    return replace(job, beam=runner).prepare(folder).manifest
 
 
 @dataclass(frozen=True)
@@ -56,17 +64,18 @@ class Preparation:
     annotator: Annotator
     outline: dict[str, Any]  # The manifest, less counts and files.
     filtering: bool
+    beam: Beam | None = None
 
-    def changes(self, prepared: Prepared) -> list[str]:
+    def changes(self, manifest: dict[str, Any]) -> list[str]:
         """How an existing folder differs from what this would write."""
         # Another name for the same tokenizer is no change.
         tokenizer = {"identity": self.outline["tokenizer"]["identity"]}
-        return differences(prepared.manifest, {**self.outline, "tokenizer": tokenizer})
+        return differences(manifest, {**self.outline, "tokenizer": tokenizer})
 
     def prepare(self, out: Path, *, may_replace: bool = False) -> Prepared:
-        old_files: list[str] = []
+        work = out / PARTIAL
         if (out / MANIFEST).is_file():
-            if not (changes := self.changes(prepared := open_prepared(out))):
+            if not (changes := self.changes((prepared := open_prepared(out)).manifest)):
                 for split in SPLITS:
                     prepared.split(split)  # Checks that its files are whole.
                 log.info(f"Skipping preparation: {out} is up to date.")
@@ -76,31 +85,64 @@ class Preparation:
                     f"{out} holds a different preparation: {'; '.join(changes)}. "
                     "Choose another --out, or delete that one."
                 )
-            old_files = [path.name for s in SPLITS for path in out.glob(f"{s}-?????.tfrecord")]
-        elif not is_vacant(out):
+        elif not is_vacant(out) and not (work / _JOB).exists():
             raise InputError(f"{out} holds something else. Choose a new or empty folder.")
-        with staged_folder(out, MANIFEST, old_files) as folder:
-            splits = self._write(folder)
-            if self.filtering and not splits["train"]["pairs_kept"]:
-                raise emptied("the training data", ", or pass --config.filter=False")
-            manifest = {**self.outline, "splits": splits, "overlap": self.rows.overlap()}
-            write_json(folder / MANIFEST, manifest)
+        with locked(out), writing(out):
+            self._claim(work)
+            if not (work / MANIFEST).exists():  # If it is, a job was killed while it moved files.
+                self._write_shards(work)
+                manifest = self._manifest(work)
+                (out / MANIFEST).unlink(missing_ok=True)
+                for old in [path for s in SPLITS for path in out.glob(f"{s}-?????.tfrecord")]:
+                    old.unlink()
+                write_json(work / MANIFEST, manifest)
+            whole = [*work.glob("*.tfrecord"), *work.glob("*.index"), work / MANIFEST]
+            move_up(whole, out, MANIFEST)
+            remove_tree(work)
         return open_prepared(out)
 
-    def _write(self, folder: Path) -> dict[str, dict[str, Any]]:
-        tallies = {split: Tally() for split in SPLITS}
-        records = map_chunks(partial(_records, self.annotator), self.rows.pairs())
-        with ExitStack() as stack:
-            writers = {s: stack.enter_context(closing(SplitWriter(folder, s))) for s in SPLITS}
-            for split, data, sizes, tally in bar(
-                "Preparing", records, total=len(self.rows), unit=" rows"
-            ):
-                writers[split].write(data, sizes)
-                tallies[split].add(tally)
-        return {
-            split: self.outline["splits"][split] | tallies[split].describe() | writer.describe()
-            for split, writer in writers.items()
+    @property
+    def _shard_rows(self) -> dict[str, int]:
+        return {split: part_size(self.rows.count(split)) for split in SPLITS}
+
+    def _claim(self, work: Path) -> None:
+        """Keeps what an earlier start of this very job finished."""
+        if (work / _JOB).exists():
+            earlier = read_json(work / _JOB)
+            if not self.changes(earlier) and earlier["shard_rows"] == self._shard_rows:
+                return
+            log.warning(f"An unfinished {work.parent} had other rows or settings. Starting anew.")
+        remove_tree(work)
+        write_json(work / _JOB, self.outline | {"shard_rows": self._shard_rows})
+
+    def _write_shards(self, work: Path) -> None:
+        finished, sizes = finished_shards(work), self._shard_rows
+        done = sum(min(sizes[s], self.rows.count(s) - n * sizes[s]) for s, n in finished)
+        if finished:
+            log.info(f"Resuming after {len(finished):,} finished shard(s), of {done:,} rows.")
+
+        def rows() -> Iterator[tuple[Shard, Pair]]:
+            counts = Counter[str]()
+            for split, pair in self.rows.pairs():
+                if (shard := Shard(split, counts[split] // sizes[split])) not in finished:
+                    yield shard, pair
+                counts[split] += 1
+
+        if self.beam:
+            write_on_beam(work, self.annotator, rows(), self.beam)
+        else:
+            write_locally(work, self.annotator, rows(), len(self.rows) - done)
+
+    def _manifest(self, work: Path) -> dict[str, Any]:
+        splits = {
+            split: self.outline["splits"][split]
+            | join_shards(work, split, math.ceil(self.rows.count(split) / size))
+            for split, size in self._shard_rows.items()
         }
+        if self.filtering and not splits["train"]["pairs_kept"]:
+            remove_tree(work)
+            raise emptied("the training data", ", or pass --config.filter=False")
+        return {**self.outline, "splits": splits, "overlap": self.rows.overlap()}
 
 
 def check_corpus(
@@ -114,12 +156,18 @@ def check_corpus(
     if not paths["train"]:
         raise InputError("The list of training files is empty. Name at least one.")
     paths |= {s: [p] for s, p in (("validation", validation), ("test", test)) if p is not None}
+    if (first := str(paths["train"][0])).startswith(TFDS):
+        from factsum_jax.corpus.formats import tfds  # Slow to import.
+
+        own = tfds.other_splits(first)
+        paths = {s: paths.get(s) or [own[s]] for s in SPLITS if s in paths or s in own}
     files = {split: [Source(path, reading) for path in paths[split]] for split in paths}
     data = config.data
     load_matcher(data.matcher)
     model = find_model(config.model)
     data = model.settled(data)
-    rows = survey(files, load_recipe(data.recipe), data.holdout_fraction, data.holdout_seed)
+    annotator = Annotator(data, model.folder)
+    rows = survey(files, annotator.recipe, data.holdout_fraction, data.holdout_seed)
     outline = {
         "format": FORMAT,
         "version": VERSION,
@@ -128,16 +176,4 @@ def check_corpus(
         "recogniser": load_recogniser(data.ner, data.types).identity,
         "splits": {split: rows.describe(split) for split in SPLITS},
     }
-    return Preparation(rows, Annotator(data, model.folder), outline, config.filter)
-
-
-def _records(
-    annotator: Annotator, chunk: list[tuple[str, Pair]]
-) -> list[tuple[str, bytes, tuple[Any, ...], Tally]]:
-    results = []
-    references = annotator.references([pair for _, pair in chunk])
-    for (split, pair), reference in zip(chunk, references, strict=True):
-        record, tally = annotator.record(pair, reference)
-        stored = record._replace(id=None) if split == "train" else record
-        results.append((split, serialise(stored), lengths(record), tally))
-    return results
+    return Preparation(rows, annotator, outline, config.filter)

@@ -1,84 +1,108 @@
 """A split on disk: TFRecord shards, and an index that gives random access to them."""
 
-from collections.abc import Iterator
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from factsum_jax.errors import InputError
-from factsum_jax.files import sha256
+from factsum_jax.files import read_json, staged, write_json
+from factsum_jax.paths import file_sizes, is_remote, read_ranges
 from factsum_jax.records.example import parse
 from factsum_jax.records.record import ENTRY, Record
+from factsum_jax.records.tally import Tally
 from factsum_jax.records.tfrecord import frame, unframe
 
-SHARD_BYTES = 128 * 2**20
+
+class Shard(NamedTuple):
+    """One is written by itself, in any order, with notes that `join_shards` reads."""
+
+    split: str
+    number: int
+
+    def file(self, folder: Path, suffix: str) -> Path:
+        return folder / f"{self.split}-{self.number:05}.{suffix}"
+
+    @classmethod
+    def of(cls, file: Path) -> "Shard":
+        split, number = file.stem.split("-")
+        return cls(split, int(number))
 
 
-class SplitWriter:
-    def __init__(self, folder: Path, split: str) -> None:
-        self._folder, self._split = folder, split
-        self._index = (folder / f"{split}.index").open("wb")
-        self._shard = self._open(0)
-        self._sizes = [0]
+class Serialised(NamedTuple):
+    shard: Shard
+    data: bytes
+    lengths: tuple[Any, ...]
+    tally: Tally
 
-    def write(self, data: bytes, lengths: tuple[Any, ...]) -> None:
-        if self._sizes[-1] >= SHARD_BYTES:
-            self._shard.close()
-            self._shard = self._open(len(self._sizes))
-            self._sizes.append(0)
-        size = self._shard.write(frame(data))
-        entry = (len(self._sizes) - 1, self._sizes[-1], size, *lengths)
-        self._index.write(np.array(entry, ENTRY).tobytes())
-        self._sizes[-1] += size
 
-    def close(self) -> None:
-        self._shard.close()
-        self._index.close()
+def write_shard(folder: Path, shard: Shard, records: Iterable[Serialised]) -> None:
+    entries, tally = [], Tally()
+    with staged(shard.file(folder, "tfrecord")) as path, path.open("wb") as file:
+        for record in records:
+            offset = file.tell()
+            entries.append((shard.number, offset, file.write(frame(record.data)), *record.lengths))
+            tally.add(record.tally)
+        notes = {"bytes": file.tell(), "counts": tally.counts, "dropped": tally.dropped}
+    with staged(shard.file(folder, "entries")) as path:
+        np.array(entries, ENTRY).tofile(path)
+    write_json(shard.file(folder, "notes"), notes)
 
-    def describe(self) -> dict[str, Any]:
-        """For the manifest, once closed."""
-        return {
-            "shards": [
-                {"file": self._name(number), "bytes": size}
-                for number, size in enumerate(self._sizes)
-            ],
-            "index_sha256": sha256(Path(self._index.name)),
-        }
 
-    def _name(self, number: int) -> str:
-        return f"{self._split}-{number:05}.tfrecord"
+def finished_shards(folder: Path) -> set[Shard]:
+    return set(map(Shard.of, folder.glob("*.notes")))
 
-    def _open(self, number: int) -> Any:
-        return (self._folder / self._name(number)).open("wb")
+
+def join_shards(folder: Path, split: str, count: int) -> dict[str, Any]:
+    """Writes the split's index, and returns what the manifest says of it."""
+    listed, tally, digest = [], Tally(), hashlib.sha256()
+    with staged(folder / f"{split}.index") as path, path.open("wb") as index:
+        for shard in (Shard(split, number) for number in range(count)):
+            notes = read_json(shard.file(folder, "notes"))
+            tally.add(Tally(Counter(notes["counts"]), notes["dropped"]))
+            listed.append({"file": shard.file(folder, "tfrecord").name, "bytes": notes["bytes"]})
+            index.write(entries := shard.file(folder, "entries").read_bytes())
+            digest.update(entries)
+    return tally.describe() | {"shards": listed, "index_sha256": digest.hexdigest()}
 
 
 class SplitReader:
     def __init__(self, folder: Path, split: str, described: dict[str, Any]) -> None:
         self._shards = [folder / shard["file"] for shard in described["shards"]]
-        for path, shard in zip(self._shards, described["shards"], strict=True):
-            if not path.is_file() or path.stat().st_size != shard["bytes"]:
-                raise _damaged(path, "is missing, or not the size that the manifest gives")
-        path = folder / f"{split}.index"
-        if not path.is_file() or sha256(path) != described["index_sha256"]:
+        sizes, path = file_sizes(folder), folder / f"{split}.index"
+        for shard in described["shards"]:
+            if sizes.get(shard["file"]) != shard["bytes"]:
+                how = "is missing, or not the size that the manifest gives"
+                raise _damaged(folder / shard["file"], how)
+        content: Any = b""
+        if sizes.get(path.name):
+            content = path.read_bytes() if is_remote(path) else np.memmap(path, mode="r")
+        if hashlib.sha256(content).hexdigest() != described["index_sha256"]:
             raise _damaged(path, "is missing or damaged")
-        self.index: np.ndarray = np.memmap(path, ENTRY, "r")
+        self.index = np.frombuffer(content, ENTRY)
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, number: int) -> Record:
-        entry = self.index[number]
-        path = self._shards[entry["shard"]]
-        with path.open("rb", buffering=0) as shard:
-            shard.seek(entry["offset"])
-            data = unframe(shard.read(entry["size"]))
-        if data is None:
-            raise _damaged(path, f"fails its checksum at byte {entry['offset']}")
-        return parse(data)
+        return self.read([number])[0]
 
     def __iter__(self) -> Iterator[Record]:
-        return (self[number] for number in range(len(self)))
+        for start in range(0, len(self), 64):
+            yield from self.read(range(start, min(start + 64, len(self))))
+
+    def read(self, numbers: Sequence[int] | np.ndarray) -> list[Record]:
+        entries = self.index[np.asarray(numbers, int)][["shard", "offset", "size"]].tolist()
+        ranges = [(self._shards[shard], offset, size) for shard, offset, size in entries]
+        records = []
+        for (path, offset, _), framed in zip(ranges, read_ranges(ranges), strict=True):
+            if (data := unframe(framed)) is None:
+                raise _damaged(path, f"fails its checksum at byte {offset}")
+            records.append(parse(data))
+        return records
 
 
 def _damaged(path: Path, how: str) -> InputError:

@@ -1,6 +1,8 @@
 """TFRecord framing: a length, the data, and a masked CRC-32C of each."""
 
 import struct
+from collections.abc import Iterator
+from typing import IO
 
 import google_crc32c
 
@@ -16,6 +18,15 @@ def unframe(framed: bytes) -> bytes | None:
     """The record's data, or None if it is damaged."""
     data = framed[_HEADER:-_FOOTER]
     return data if frame(data) == framed else None
+
+
+def read_frames(file: IO[bytes]) -> Iterator[bytes]:
+    """Each record's data, up to the end or to one that is damaged."""
+    while (header := file.read(_HEADER))[8:] == _checksum(header[:8]):
+        data = unframe(header + file.read(struct.unpack("<Q", header[:8])[0] + _FOOTER))
+        if data is None:
+            return
+        yield data
 
 
 def _checksum(data: bytes) -> bytes:

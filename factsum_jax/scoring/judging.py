@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from factsum_jax.corpus import chat
 from factsum_jax.corpus.examples import Example
 from factsum_jax.entities.finder import Entity
+from factsum_jax.entities.match import Match
 from factsum_jax.entities.matching import MATCHERS
 from factsum_jax.entities.recogniser import Names, load_recogniser
 from factsum_jax.entities.support import Verdict, count_supported, judge
@@ -34,6 +35,16 @@ class Judged(NamedTuple):
     verdicts: dict[str, Verdicts]  # By matcher.
     rouge: Rouge | None
 
+    @classmethod
+    def from_plain(cls, plain: list[Any]) -> "Judged":
+        """From the lists that JSON makes of one."""
+        hypothesis, looks_like_chat, by_matcher, scores = plain
+        verdicts = {
+            name: Verdicts._make([*([_verdict(*v) for v in vs] for vs in lists), supporting, best])
+            for name, (*lists, supporting, best) in by_matcher.items()
+        }
+        return cls(hypothesis, looks_like_chat, verdicts, scores and Rouge(*scores))
+
 
 @dataclass(frozen=True)
 class Judge:
@@ -41,6 +52,9 @@ class Judge:
     types: Types | None
     clean: bool
     rouge: bool
+
+    def of_plain(self, rows: list[list[Any]]) -> list[list[Judged]]:
+        return self([Example(*row) for row in rows])
 
     def __call__(self, examples: Sequence[Example]) -> list[list[Judged]]:
         """For each example, each system's."""
@@ -84,6 +98,11 @@ def _verdicts(
     best = max(range(len(recalls)), key=lambda at: _recall(recalls[at]))
     in_reference = [verdicts[at] for verdicts, at in zip(by_entity, supporting, strict=True)]
     return Verdicts(in_source, in_reference, recalls[best], supporting, best)
+
+
+def _verdict(entity: list[Any], match: list[Any]) -> Verdict:
+    fragments, spans, *rest = match
+    return Verdict(Entity(*entity), Match(tuple(fragments), tuple(map(tuple, spans)), *rest))
 
 
 def _recall(verdicts: Sequence[Verdict]) -> tuple[float, int]:

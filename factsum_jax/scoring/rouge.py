@@ -38,6 +38,11 @@ def rouge(references: Sequence[str], hypothesis: str) -> Rouge:
     return Rouge(*map(max, zip(*scores, strict=True)))
 
 
+def words(text: str) -> list[str]:
+    """What ROUGE counts."""
+    return list(chain(*_lines(text)))
+
+
 def _against(reference_lines: list[_Tokens], lines: list[_Tokens]) -> Rouge:
     reference, hypothesis = list(chain(*reference_lines)), list(chain(*lines))
     total = len(reference) + len(hypothesis)

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from factsum_jax.beam import Beam
 from factsum_jax.corpus.examples import Example
 from factsum_jax.corpus.lists import examples_of
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
@@ -16,12 +17,13 @@ from factsum_jax.corpus.systems import join, sort_files
 from factsum_jax.entities.recogniser import Names, load_recogniser
 from factsum_jax.entities.types import Types, listed
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, check_not_input, text_writer
+from factsum_jax.files import check_not_input, text_writer
 from factsum_jax.parallel import map_chunks
+from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import bar, log
 from factsum_jax.scoring.bootstrap import LEVEL
 from factsum_jax.scoring.details import details, details_writer
-from factsum_jax.scoring.judging import Judge
+from factsum_jax.scoring.judging import Judge, Judged
 from factsum_jax.scoring.report.page import page
 from factsum_jax.scoring.report.worst import Worst
 from factsum_jax.scoring.totals import Result, Totals, length_group, results
@@ -42,6 +44,7 @@ class Options:
     seed: int = 0
     details: AnyPath | None = None
     report: AnyPath | None = None
+    beam: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.resamples <= _MAX_RESAMPLES:
@@ -55,7 +58,7 @@ class Options:
 
     @property
     def outputs(self) -> list[Path]:
-        return [Path(path) for path in (self.details, self.report) if path is not None]
+        return [as_path(path) for path in (self.details, self.report) if path is not None]
 
 
 def score(
@@ -66,7 +69,8 @@ def score(
 ) -> Result:
     """Scores lists of strings. `hypotheses` may map several systems' names to their lists.
 
-    The options are `ner`, `types`, `clean`, `rouge`, `resamples`, `seed`, `details` and `report`.
+    The options are `ner`, `types`, `clean`, `rouge`, `resamples`, `seed`, `details`, `report`
+    and `beam`.
     """
     names, examples = examples_of(documents, hypotheses, references)
     return score_examples(examples, len(examples), names, Options(**options))
@@ -106,11 +110,16 @@ def score_examples(
     totals, worst = {name: Totals() for name in names}, Worst(names)
     lacking = Counter(empty_documents=0, without_reference=0)
     with ExitStack() as outputs:  # Opened first, so that a bad path costs no time.
-        write = options.details and outputs.enter_context(details_writer(Path(options.details)))
-        report = options.report and outputs.enter_context(text_writer(Path(options.report)))
+        write = options.details and outputs.enter_context(details_writer(as_path(options.details)))
+        report = options.report and outputs.enter_context(text_writer(as_path(options.report)))
 
-        examples, ahead = tee(examples)
-        judged = map_chunks(judge, ahead, lambda example: len(example.document))
+        if options.beam is None:
+            examples, ahead = tee(examples)
+            judged = map_chunks(judge, ahead, lambda example: len(example.document))
+        else:  # The examples are read twice, since all are handed over before any comes back.
+            load_recogniser(judge.ner, judge.types)  # A bad one should not wait for a worker.
+            plain = Beam(options.beam).map_chunks(judge.of_plain, examples, rows)
+            judged = ([Judged.from_plain(one) for one in each] for each in plain)
         for example, summaries in bar(
             "Scoring", zip(examples, judged, strict=True), total=rows, unit=" rows"
         ):

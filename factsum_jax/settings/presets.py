@@ -10,7 +10,8 @@ from ml_collections import ConfigDict
 
 from factsum_jax.bundled import bundled
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, read_json
+from factsum_jax.files import read_json
+from factsum_jax.paths import AnyPath
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
 

@@ -21,6 +21,7 @@ class DataConfig:
     max_source_length: int | None = setting(None, 8)
     max_summary_length: int = setting(256, 1)
     filter_within_cut: bool = False
+    gap_sentences: float | None = setting(None, 1e-6, 1)
     holdout_fraction: float = setting(0.05, 1e-6, 0.5)
     holdout_seed: int = setting(0, 0, 2**31)
 

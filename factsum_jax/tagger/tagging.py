@@ -13,8 +13,9 @@ from factsum_jax.corpus.row import Id, check_text, is_absent
 from factsum_jax.corpus.source import MAX_LINE, ColumnNames, Reading, Source, reading_errors
 from factsum_jax.entities.finder import Entity
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, check_rows_path, json_line, text_writer
+from factsum_jax.files import check_rows_path, json_line, text_writer
 from factsum_jax.machine import tune_process
+from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import bar
 from factsum_jax.tagger import stored
 
@@ -53,8 +54,8 @@ def tag_file(
     source, by_type, n = Source(path, Reading.of(columns, encoding, sheet)), Counter[str](), 0
     with ExitStack() as stack:
         if isinstance(out, str | PathLike):
-            check_rows_path(Path(out), made_from=source.path)
-            out = stack.enter_context(text_writer(Path(out)))
+            check_rows_path(as_path(out), made_from=source.path)
+            out = stack.enter_context(text_writer(as_path(out)))
         tune_process()
         rows, ahead = tee(_texts(source))
         tagged = zip(rows, Tagger(model).stream(text for _, text in ahead), strict=True)

@@ -9,8 +9,9 @@ from typing import Any
 from factsum_jax.corpus.source import Reading, Source
 from factsum_jax.entities.recogniser import TAGGER
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, is_vacant, staged_folder
+from factsum_jax.files import is_vacant, staged_folder
 from factsum_jax.machine import tune_process
+from factsum_jax.paths import AnyPath, local_path
 from factsum_jax.progress import log
 from factsum_jax.tagger import stored
 from factsum_jax.tagger.fit import fit
@@ -41,7 +42,7 @@ def train_tagger(
     settings, reading = load_settings(config, overrides), Reading.of(None, encoding, None)
     if not (code := _LANGUAGE.fullmatch(lang.strip().lower())):
         raise InputError(f"{lang!r} is not a language's code. Use one such as en, ru or de.")
-    if not is_vacant(out := Path(out)):
+    if not is_vacant(out := local_path(out)):
         raise InputError(f"{out} is not empty. Choose a new folder, or delete that one.")
     paths = [train] if isinstance(train, str | PathLike) else train
     files = [read_labelled(Source(path, reading)) for path in paths]
@@ -66,7 +67,7 @@ def train_tagger(
             "alone. It does much better with some: pass --vectors."
         )
     tune_process()
-    with staged_folder(out, TAGGER, ()) as staging:
+    with staged_folder(out, TAGGER) as staging:
         name = STOCK.get(code[1], "none") if vectors is None else fspath(vectors)
         table = load_vectors(name)
         if name != "none":

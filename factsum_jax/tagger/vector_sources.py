@@ -14,6 +14,7 @@ from filelock import FileLock
 from navec import Navec
 from spacy.strings import get_string_id
 
+from factsum_jax import offline
 from factsum_jax.corpus.source import Source, reading_errors
 from factsum_jax.entities.spacy_models import FETCHABLE, locate
 from factsum_jax.errors import InputError, first_line
@@ -34,7 +35,7 @@ def load_vectors(name: str) -> Vectors:
     if name == "none":
         return Vectors.none()
     if name == "navec":
-        return _from_navec(_fetched_navec())
+        return _from_navec(fetched_navec())
     is_pipeline = name in FETCHABLE or (name.isidentifier() and spacy.util.is_package(name))
     if is_pipeline or Path(name).is_dir():
         return _from_spacy(name)
@@ -93,7 +94,9 @@ def _from_text(source: Source) -> Vectors:
     return Vectors.of(hashes, range(len(hashes)), np.asarray(values).reshape(-1, size))
 
 
-def _fetched_navec() -> Path:
+def fetched_navec() -> Path:
+    if carried := offline.downloaded("navec"):
+        return carried
     path = platformdirs.user_cache_path("factsum") / "vectors" / Path(_NAVEC).name
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"), tempfile.TemporaryDirectory(dir=path.parent) as scratch:

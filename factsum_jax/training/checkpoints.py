@@ -1,12 +1,13 @@
 """Orbax checkpoints: the weights, the optimiser's state and the place in the data.
 
 A folder with a step's number for its name is whole: it gets that name last, and loses it first.
+In a bucket, its `COMMIT` file does that job.
 """
 
-import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,12 @@ import orbax.checkpoint as ocp
 from flax import nnx
 from jax import Array
 
+from factsum_jax import hosts
 from factsum_jax.errors import InputError, first_line
+from factsum_jax.paths import absolute, is_remote, remove_tree
 from factsum_jax.progress import log
 from factsum_jax.records.packing import Cursor
-from factsum_jax.training.run_folder import RunFolder
+from factsum_jax.training.run_folder import COMMIT, RunFolder
 from factsum_jax.training.step import TrainState
 
 _UNFINISHED = ".orbax-checkpoint-tmp"
@@ -31,8 +34,7 @@ class Saver:
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
-        for left in folder.checkpoints.glob(f"*{_UNFINISHED}*"):
-            shutil.rmtree(left)
+        hosts.by_lead(self._remove_unfinished)
         self._writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
 
     def save(self, step: int, state: TrainState, cursor: Cursor) -> None:
@@ -46,7 +48,7 @@ class Saver:
         )
         with self._writing():
             self._finish()
-            self._writer.save(self._folder.checkpoint(step).absolute(), args=items)
+            self._writer.save(absolute(self._folder.checkpoint(step)), args=items)
 
     def close(self) -> None:
         with self._writing(), closing(self._writer):
@@ -55,9 +57,19 @@ class Saver:
     def _finish(self) -> None:
         """Old checkpoints go only when the newest is whole."""
         self._writer.wait_until_finished()
-        for step in set(self._folder.steps()) - self._folder.steps_to_keep():
-            path = self._folder.checkpoint(step)
-            shutil.rmtree(path.rename(path.with_suffix(_UNFINISHED)))
+        folder = self._folder
+        for step in set(folder.steps()) - folder.steps_to_keep() if hosts.is_lead() else ():
+            if is_remote(path := folder.checkpoint(step)):
+                (path / COMMIT).unlink()
+            else:
+                path = path.rename(path.with_suffix(_UNFINISHED))
+            remove_tree(path)
+
+    def _remove_unfinished(self) -> None:
+        whole = set(map(str, self._folder.steps()))
+        for path in list(self._folder.checkpoints.glob("*")):
+            if _UNFINISHED in path.name or (path.name.isdecimal() and path.name not in whole):
+                remove_tree(path)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -78,25 +90,34 @@ def resume(folder: RunFolder, like: TrainState) -> tuple[TrainState, Cursor]:
     damaged: dict[Path, InputError] = {}
     for path in map(folder.checkpoint, reversed(folder.steps())):
         try:
-            cursor = _restore_cursor(path)
-            trees = (_restore_tree(path, item, tree) for item, tree in like._asdict().items())
-            state = TrainState(*trees)
+            cursor = hosts.together(partial(_restore_cursor, path))
+            trees = {}
+            for item, tree in like._asdict().items():
+                trees[item] = hosts.together(partial(_restore_tree, path, item, tree))
+                hosts.together(partial(_verify_tree, path, item, trees[item]))
         except InputError as error:
             damaged[path] = error
             continue
-        for newer, fault in damaged.items():
-            names = (newer.with_suffix(f".damaged-{number}") for number in count(1))
-            aside = newer.rename(next(name for name in names if not name.exists()))
-            log.warning(
-                f"The checkpoint {newer} is damaged: {first_line(fault.__cause__ or fault)}. It is "
-                f"kept as {aside.name}, and the run goes back to step {path.name}."
-            )
-        return state, cursor
+        hosts.by_lead(partial(_set_aside, damaged, path))
+        return TrainState(**trees), cursor
     raise next(iter(damaged.values()))
 
 
 def restore_params(folder: RunFolder, step: int, like: nnx.State) -> nnx.State:
-    return _restore_tree(folder.checkpoint(step), "params", like)
+    """To this host's devices, whatever the others do."""
+    params = _restore_tree(folder.checkpoint(step), "params", like)
+    _verify_tree(folder.checkpoint(step), "params", params)
+    return params
+
+
+def _set_aside(damaged: dict[Path, InputError], sound: Path) -> None:
+    for path, fault in damaged.items():
+        names = (path.with_suffix(f".damaged-{number}") for number in count(1))
+        aside = path.rename(next(name for name in names if not name.exists()))
+        log.warning(
+            f"The checkpoint {path} is damaged: {first_line(fault.__cause__ or fault)}. It is "
+            f"kept as {aside.name}, and the run goes back to step {sound.name}."
+        )
 
 
 def _named(tree: Any) -> dict[str, Any]:
@@ -111,8 +132,12 @@ def _restore_tree(path: Path, item: str, like: Any) -> Any:
     shapes = _named(like)
     with _reading(path):
         arrays = _restore(path, item, ocp.args.StandardRestore(shapes))
-        _verify(path, item, _checksums(arrays))
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in shapes])
+
+
+def _verify_tree(path: Path, item: str, tree: Any) -> None:
+    with _reading(path):
+        _verify(path, item, _checksums(_named(tree)))
 
 
 def _restore_cursor(path: Path) -> Cursor:
@@ -123,8 +148,12 @@ def _restore_cursor(path: Path) -> Cursor:
 
 
 def _restore(path: Path, item: str, args: Any) -> Any:
-    with closing(ocp.Checkpointer(ocp.CompositeCheckpointHandler())) as reader:
-        return reader.restore(path.absolute(), args=ocp.args.Composite(**{item: args}))[item]
+    # Orbax would wait for the other hosts, and so hang on one whose read has failed.
+    host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+    handler = ocp.CompositeCheckpointHandler()
+    with closing(ocp.Checkpointer(handler, multiprocessing_options=alone)) as reader:
+        return reader.restore(absolute(path), args=ocp.args.Composite(**{item: args}))[item]
 
 
 def _verify(path: Path, item: str, found: object) -> None:

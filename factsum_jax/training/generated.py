@@ -1,10 +1,12 @@
 """Metrics of the summaries that a model in training writes for the validation sample."""
 
+from functools import partial
 from typing import Any
 
 import jax
 from flax import nnx
 
+from factsum_jax import hosts
 from factsum_jax.decoding.loading import Opened
 from factsum_jax.decoding.settings import run_search
 from factsum_jax.decoding.writer import Writer
@@ -29,12 +31,11 @@ def score_summaries(
     if config.evaluation.best not in METRICS:
         return {}
     examples, search = sample.examples, run_search(config, architecture, tokenizer)
-    records = [examples.records[number] for number in examples.numbers[sample.chosen]]
+    records = examples.records.read(examples.numbers[sample.chosen])
     # The engine takes over the tree that it is given, so it gets a new one of the same arrays.
-    model = Opened(
-        architecture, tokenizer, search, config, lambda: jax.tree.map(lambda x: x, params), list
-    )
-    summaries = Writer(model, {}).summarise(((r.document, []) for r in records), has_lists=False)
+    own = partial(jax.tree.map, hosts.whole, params)
+    writer = Writer(Opened(architecture, tokenizer, search, config, own, list), {})
+    summaries = writer.summarise_on_all_hosts(((r.document, []) for r in records), has_lists=False)
     result = score(
         [record.document for record in records],
         [summary.text for summary in summaries],

@@ -4,12 +4,13 @@ import math
 import signal
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import jax
 from jax import Array
 
+from factsum_jax import hosts
 from factsum_jax.errors import InputError, first_line
 from factsum_jax.progress import log
 
@@ -18,15 +19,26 @@ _MOST_SKIPPED = 10  # Updates in a row.
 
 
 @contextmanager
-def termination() -> Iterator[threading.Event]:
-    """Is set by SIGTERM, which schedulers send before they take a machine away."""
-    asked = threading.Event()
+def termination() -> Iterator[Callable[[], bool]]:
+    """Gives a function to call at each step, which says whether SIGTERM has come.
+
+    Schedulers send it before they take a machine away. Several hosts learn of it together, a step
+    late, whichever of them it was sent to.
+    """
+    asked, polls = threading.Event(), deque[Array]()
+
+    def has_come() -> bool:
+        if not hosts.are_several():
+            return asked.is_set()
+        polls.append(hosts.anywhere(asked.is_set()))
+        return len(polls) > 1 and bool(polls.popleft())
+
     if threading.current_thread() is not threading.main_thread():  # Only that one gets signals.
-        yield asked
+        yield has_come
         return
     before = signal.signal(signal.SIGTERM, lambda *_: asked.set())
     try:
-        yield asked
+        yield has_come
     finally:
         signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 

@@ -3,12 +3,14 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import jax
+import numpy as np
 from flax import nnx
 
+from factsum_jax import hosts
 from factsum_jax.progress import bar, log
 from factsum_jax.records.batches import Examples
 from factsum_jax.records.packing import Cursor, plans
@@ -48,21 +50,21 @@ def run_loop(
     batches, divergence = plans(examples.lengths, trainer.shape, config.seed, cursor), Divergence()
     with (
         termination() as terminated,
-        closing(Logbook(folder.path, done)) as logbook,
+        closing(Logbook(folder.path, done)) if hosts.is_lead() else nullcontext() as logbook,
         closing(Saver(folder)) as saver,
         bar("Training", total=steps, initial=done, unit="step", smoothing=0.1, delay=0) as progress,
     ):
         tokens, since = 0, time.perf_counter()
         plan, cursor = next(batches)
-        rows = examples.read(plan)
+        rows = examples.read(plan, trainer.own_rows)
         for step in range(done + 1, steps + 1):
-            state, metrics = trainer.update(state, rows, step)
-            tokens += sum(len(e.source) + len(e.labels) for row in rows for e in row)
-            reached = cursor
+            filled = np.array([examples.lengths[row].sum(0) for row in plan])
+            state, metrics = trainer.update(state, rows, step, int(filled[:, 1].max()))
+            tokens, reached = tokens + int(filled.sum()), cursor
             plan, cursor = next(batches)  # The next batch is read while the device works.
-            rows = examples.read(plan)
+            rows = examples.read(plan, trainer.own_rows)
 
-            validating, stopping = due(step, config.evaluation.every), terminated.is_set()
+            validating, stopping = due(step, config.evaluation.every), terminated()
             saving = due(step, config.checkpoint_every) or (validating and config.evaluation.best)
             logging = step == 1 or validating or saving or due(step, config.log_every)
             divergence.follow(step, metrics.pop("skipped"), wait=bool(logging or stopping))
@@ -71,18 +73,22 @@ def run_loop(
                 speed = tokens / (time.perf_counter() - since)
                 line |= {"learning_rate": trainer.rate(step), "epoch": reached.epoch + 1}
                 line |= {"tokens_per_second": speed} | (initial if step == 1 else {})
-                logbook.write(line | (validate(step) if validating else {}))
+                line |= validate(step) if validating else {}
+                if logbook:
+                    logbook.write(line)
                 loss = math.nan if line["loss"] is None else line["loss"]
                 progress.set_postfix_str(f"loss {loss:.3f}, {speed:,.0f} tokens/s", False)
             # Weights whose gradient is not finite must not push sound ones out of the folder.
             if (saving or stopping) and (step == steps or not divergence.in_a_row):
+                if logbook:
+                    logbook.publish()
                 saver.save(step, state, reached)
             if logging:
                 tokens, since = 0, time.perf_counter()
             progress.update()
             if stopping:
                 break
-    if terminated.is_set():
+    if stopping:
         log.warning(f"Terminated. Run the same command to go on from step {folder.last_step()}.")
         raise SystemExit(TERMINATED)
 

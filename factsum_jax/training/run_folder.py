@@ -9,11 +9,13 @@ from factsum_jax.errors import InputError
 from factsum_jax.files import read_json, read_versioned, staged, write_json
 from factsum_jax.models.architecture import Architecture, from_stored, to_stored
 from factsum_jax.models.tokenizer import Tokenizer
+from factsum_jax.paths import is_remote
 from factsum_jax.settings.keys import differences, flatten, updated
 from factsum_jax.settings.schema import Config
 from factsum_jax.training.logbook import read_log
 
 FORMAT, VERSION = "factsum run", 1
+COMMIT = "commit_success.txt"  # Orbax writes it last, in a bucket, where no folder can be renamed.
 
 # A run is its model, data, optimiser, method and seed. These may change when it resumes.
 _FREE = (
@@ -72,7 +74,11 @@ class RunFolder:
 
     def steps(self) -> list[int]:
         """Of the whole checkpoints, in order."""
-        return sorted(int(p.name) for p in self.checkpoints.glob("*") if p.name.isdecimal())
+        if is_remote(self.path):
+            whole = [path.parent for path in self.checkpoints.glob(f"*/{COMMIT}")]
+        else:
+            whole = list(self.checkpoints.glob("*"))
+        return sorted(int(path.name) for path in whole if path.name.isdecimal())
 
     def last_step(self) -> int:
         return max(self.steps(), default=0)

@@ -18,6 +18,7 @@ from flax import nnx
 from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from factsum_jax import hosts
 from factsum_jax.errors import InputError
 from factsum_jax.models.architecture import Architecture, T5Config
 from factsum_jax.models.mode import Placement
@@ -31,8 +32,8 @@ _IN_USE = {logical: axis for logical, axis in RULES.items() if axis != "fsdp"}
 
 
 def data_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
-    devices = devices or jax.devices()
-    return jax.make_mesh((len(devices),), ("data",), (AxisType.Auto,), devices=devices)
+    """By default of this host's devices alone."""
+    return Mesh(np.array(devices or jax.local_devices()), ("data",), axis_types=(AxisType.Auto,))
 
 
 def training_mesh(config: MeshConfig, model: Architecture, devices: Sequence[jax.Device]) -> Mesh:
@@ -107,12 +108,18 @@ def microbatch_layout(rows: int, most_per_shard: int, shards: int) -> tuple[int,
 def shard_rows(tree: Tree, mesh: Mesh, microbatches: int | None = None) -> Tree:
     """Spreads arrays of rows over the mesh, under a new first axis if there are microbatches."""
     if microbatches is None:
-        return jax.device_put(tree, _by_row(mesh))
+        return jax.tree.map(lambda x: hosts.put(x, _by_row(mesh)), tree)
+    sharding = _by_row(mesh, None)
+    return jax.tree.map(
+        lambda x: hosts.put(x.reshape(microbatches, -1, *x.shape[1:]), sharding), tree
+    )
 
-    def cut(x: np.ndarray) -> Any:
-        return x.reshape(microbatches, -1, *x.shape[1:])
 
-    return jax.device_put(jax.tree.map(cut, tree), _by_row(mesh, None))
+def own_rows(mesh: Mesh, rows: int, microbatches: int = 1) -> set[int]:
+    """Those that `shard_rows` gives this host's devices, of microbatches of `rows` each."""
+    numbers = np.arange(microbatches * rows).reshape(microbatches, rows)
+    parts = _by_row(mesh, None).addressable_devices_indices_map(numbers.shape).values()
+    return {row for part in parts if part for row in numbers[part].ravel().tolist()}
 
 
 def _by_row(mesh: Mesh, *before: None) -> NamedSharding:

@@ -1,20 +1,22 @@
 """`factsum train`: checks that config, data, model and folder agree, then starts or resumes."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from factsum_jax import hosts
 from factsum_jax.decoding.settings import run_search
 from factsum_jax.errors import InputError
-from factsum_jax.files import AnyPath, locked
+from factsum_jax.locks import locked
 from factsum_jax.machine import tune_process
 from factsum_jax.models.published import Published, find_model
 from factsum_jax.models.weights import initial_params, start_separator
+from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import log
 from factsum_jax.records.batches import Examples
 from factsum_jax.records.manifest import Prepared, open_prepared, training_identity
@@ -46,7 +48,7 @@ def train(
 ) -> dict[str, Any]:
     """Trains on prepared data, or resumes. Returns `resumed_from` and the last step's metrics."""
     requested = load_config(config, overrides)
-    return train_prepared(requested, open_prepared(Path(data)), RunFolder(Path(workdir)))
+    return train_prepared(requested, open_prepared(as_path(data)), RunFolder(as_path(workdir)))
 
 
 def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> dict[str, Any]:
@@ -73,26 +75,34 @@ def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> 
     steps, mesh = config.steps or 0, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity)
     trainer = Trainer(config, architecture, mesh)
-    with memory_advice():
+    hosts.check_same([asdict(replace(config, model="")), identity], "settings, data or weights")
+    with memory_advice(), ExitStack() as lock:
         # Before the folder is made, because the weights may be unusable.
-        fresh = None if folder.last_step() else _first_state(trainer, model)
-        with locked(folder.path):
+        fresh = None if hosts.by_lead(folder.last_step) else _first_state(trainer, model)
+
+        def claim() -> None:
+            lock.enter_context(locked(folder.path))
             folder.describe(requested, config, identity, architecture, model.tokenizer)
-            if fresh is None or folder.last_step():
-                state, cursor = checkpoints.resume(folder, trainer.abstract_state())
-            else:
-                state, cursor = fresh, Cursor()
-            if (done := folder.last_step()) == steps:
-                log.info(f"Skipping training: {folder.path} is at its last step, {steps}.")
-            else:
-                folder.stages.unlink(missing_ok=True)  # Outputs of other weights are out of date.
-                announce(trainer, examples, done)
-                shape = trainer.shape._replace(rows=trainer.microbatch_rows)
-                validator = Validator(sample, shape, trainer.graph, trainer.mode, mesh)
-                scorer = partial(score_summaries, config, architecture, model.tokenizer, sample)
-                run_loop(trainer, state, cursor, examples, validator, scorer, folder)
-    best = {"best_step": folder.chosen_step()} if config.evaluation.best else {}
-    return {"step": steps, "resumed_from": done} | best | _figures(folder, steps, sample)
+
+        hosts.by_lead(claim)
+        seen = [folder.exists(), folder.steps()]
+        hosts.check_same(seen, f"files in {folder.path}, which has to be shared")
+        if fresh is None or folder.last_step():
+            state, cursor = checkpoints.resume(folder, trainer.abstract_state())
+        else:
+            state, cursor = fresh, Cursor()
+        if (done := folder.last_step()) == steps:
+            log.info(f"Skipping training: {folder.path} is at its last step, {steps}.")
+        else:
+            # Outputs of other weights are out of date.
+            hosts.by_lead(partial(folder.stages.unlink, missing_ok=True))
+            announce(trainer, examples, done)
+            shape = trainer.shape._replace(rows=trainer.microbatch_rows)
+            validator = Validator(sample, shape, trainer.graph, trainer.mode, mesh)
+            scorer = partial(score_summaries, config, architecture, model.tokenizer, sample)
+            run_loop(trainer, state, cursor, examples, validator, scorer, folder)
+    result = hosts.by_lead(partial(_figures, folder, config, sample))
+    return {"step": steps, "resumed_from": done} | result
 
 
 def _first_state(trainer: Trainer, model: Published) -> TrainState:
@@ -113,16 +123,16 @@ def check_settings(config: Config, model: Published) -> None:
     run_search(config, model.architecture, model.tokenizer)
 
 
-def _figures(folder: RunFolder, steps: int, sample: Sample) -> dict[str, Any]:
+def _figures(folder: RunFolder, config: Config, sample: Sample) -> dict[str, Any]:
     """The first and the last of the log, less any that were measured on other validation rows."""
-    lines = read_log(folder.path, steps) or [{}]
+    lines = read_log(folder.path, config.steps or 0) or [{}]
     figures = {name: v for name, v in lines[0].items() if name.startswith("initial_")} | lines[-1]
     for prefix, when in ("initial_", "first"), ("", "last"):
         if figures.get(f"{prefix}validation_set", sample.name) != sample.name:
             log.warning(f"The {when} validation was on other rows, so its figures are left out.")
             for name in *Scores._fields, *METRICS:
                 figures.pop(prefix + name, None)
-    return figures
+    return ({"best_step": folder.chosen_step()} if config.evaluation.best else {}) | figures
 
 
 def _with_data_settings(config: Config, prepared: Prepared, model: Published) -> Config:

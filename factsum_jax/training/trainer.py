@@ -8,6 +8,7 @@ from flax import nnx
 from jax import Array
 from jax.sharding import Mesh
 
+from factsum_jax import hosts
 from factsum_jax.machine import compiler_options, mode_for
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.weights import abstract_model
@@ -19,6 +20,7 @@ from factsum_jax.training.optimizer import learning_rate, optimizer
 from factsum_jax.training.sharding import (
     OnMesh,
     microbatch_layout,
+    own_rows,
     replicated,
     row_shards,
     shard_rows,
@@ -47,6 +49,7 @@ class Trainer:
         self.microbatches, self.microbatch_rows = microbatch_layout(
             self.shape.rows, most, row_shards(mesh)
         )
+        self.own_rows = own_rows(mesh, self.microbatch_rows, self.microbatches)
         rates = config.regularization
         mode = replace(
             self.mode,
@@ -63,7 +66,7 @@ class Trainer:
 
     def start(self, params: nnx.State) -> TrainState:
         make = jax.jit(self._state, donate_argnums=0, out_shardings=self.shardings)
-        return make(jax.device_put(params, self.shardings.params))
+        return make(jax.tree.map(hosts.put, params, self.shardings.params))
 
     def abstract_state(self) -> TrainState:
         """Shapes, with their shardings."""
@@ -78,18 +81,22 @@ class Trainer:
         )
 
     def update(
-        self, state: TrainState, rows: Sequence[Sequence[Example]], step: int
+        self, state: TrainState, rows: Sequence[Sequence[Example]], step: int, target: int = 0
     ) -> tuple[TrainState, dict[str, Array]]:
-        """Starts update number `step`, and returns without waiting for it. `state` is used up."""
-        return self._step(state, self._input(rows, step), self.config.alpha, self.rate(step))
+        """Starts update number `step`, and returns without waiting for it. `state` is used up.
+
+        `target` is the longest row's, if the `rows` of other hosts are left empty.
+        """
+        update = self._input(rows, step, target)
+        return self._step(state, update, self.config.alpha, self.rate(step))
 
     def compiled(self) -> jax.stages.Compiled:
         """The step for a batch of the usual shape, to be inspected. It needs no weights."""
-        return self._step.lower(self.abstract_state(), self._input([[]], 1), 0.0, 0.0).compile()
+        return self._step.lower(self.abstract_state(), self._input([], 1, 0), 0.0, 0.0).compile()
 
-    def _input(self, rows: Sequence[Sequence[Example]], step: int) -> Update:
+    def _input(self, rows: Sequence[Sequence[Example]], step: int, target: int) -> Update:
         shape = self.shape._replace(rows=self.microbatches * self.microbatch_rows)
-        shape = widened(shape, max(sum(len(e.labels) for e in row) for row in rows))
+        shape = widened(shape, max([target, *(sum(len(e.labels) for e in row) for row in rows)]))
         update = Update(
             collate(rows, shape, self.architecture.decoder_start),
             dropout_seeds(self.config.seed, step, shape.rows),

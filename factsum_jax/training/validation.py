@@ -24,7 +24,9 @@ from factsum_jax.records.batches import Examples, collate
 from factsum_jax.records.packing import Shape, plan_window
 from factsum_jax.training.batch import Batch
 from factsum_jax.training.loss import cross_entropy
-from factsum_jax.training.sharding import shard_rows
+from factsum_jax.training.sharding import own_rows, replicated, shard_rows
+
+_Tags = Int[Array, "batch source"]
 
 
 @dataclass(frozen=True)
@@ -60,26 +62,34 @@ class Validator:
         self._shape = Shape(shape.rows, source, target)
         self._plans = plan_window(examples.lengths, chosen, self._shape, [0])
         self._examples, self._name, self._mesh = examples, sample.name, mesh
-        self._forward = jax.jit(partial(_forward, graph, mode), compiler_options=compiler_options())
+        self._own = own_rows(mesh, shape.rows)
+        self._forward = jax.jit(
+            partial(_forward, graph, mode),
+            out_shardings=replicated(mesh),  # So every host counts every row, and counts it once.
+            compiler_options=compiler_options(),
+        )
 
     def __call__(self, params: nnx.State, with_tags: bool) -> Scores:
         loss, tokens, right, spans = 0.0, 0, 0, 0
         for plan in self._plans:
-            batch = collate(self._examples.read(plan), self._shape, self._examples.start)
-            summed, tags = jax.device_get(self._forward(params, shard_rows(batch, self._mesh)))
-            loss, tokens = loss + float(summed), tokens + int(batch.in_summary.sum())
+            batch = collate(self._examples.read(plan, self._own), self._shape, self._examples.start)
+            results = self._forward(params, shard_rows(batch, self._mesh))
+            summed, counted, *tags = jax.device_get(results)
+            loss, tokens = loss + float(summed), tokens + int(counted)
             # Every source begins and ends unlabelled, so no span runs into the next one.
-            found, wanted = (tagged_spans(x.ravel().tolist()) for x in (tags, batch.tags))
+            found, wanted = (tagged_spans(x.ravel().tolist()) for x in tags)
             right, spans = right + len(found & wanted), spans + len(found) + len(wanted)
         return Scores(loss / tokens, 2 * right / spans if with_tags and spans else None, self._name)
 
 
 def _forward(
     graph: nnx.GraphDef, mode: Mode, params: nnx.State, batch: Batch
-) -> tuple[Float[Array, ""], Int[Array, "batch source"]]:
+) -> tuple[Float[Array, ""], Int[Array, ""], _Tags, _Tags]:
+    """The summed loss, the tokens that it is of, and the predicted and the true tags."""
     model = placed(graph, params, mode)
     assert model.bio_head is not None
     logits, encoded = model(batch.source, batch.target, mode)
     loss = cross_entropy(logits, batch.labels, model.config.vocab).sum(where=batch.in_summary)
     tags = model.bio_head(encoded, batch.source.segments, mode).argmax(-1)
-    return loss, jnp.where(batch.tags == UNLABELLED, UNLABELLED, tags)
+    tags = jnp.where(batch.tags == UNLABELLED, UNLABELLED, tags)
+    return loss, batch.in_summary.sum(), tags, batch.tags

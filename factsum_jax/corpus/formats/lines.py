@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from itertools import zip_longest
-from pathlib import Path
 
 from factsum_jax.corpus.columns import Role
 from factsum_jax.corpus.source import Records, Source
 from factsum_jax.errors import InputError
+from factsum_jax.paths import as_path
 
 SUFFIXES: dict[str, Role] = {".source": "document", ".target": "reference", ".hypo": "hypothesis"}
 
@@ -16,7 +16,7 @@ def with_siblings(source: Source, roles: Collection[Role]) -> dict[Role, Source]
     files = {SUFFIXES[source.suffix]: source}
     for suffix, role in SUFFIXES.items():
         name = str(source.plain_path.with_suffix(suffix))
-        paths = [path for path in (name, f"{name}.gz") if Path(path).is_file()]
+        paths = [path for path in (name, f"{name}.gz") if as_path(path).is_file()]
         is_wanted = role in roles and source.reading.columns.get(role) != []
         if paths and is_wanted and role not in files:
             files[role] = Source(paths[0], source.reading)

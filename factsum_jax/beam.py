@@ -1,0 +1,106 @@
+"""Runs a function on parts of a job with Apache Beam. Each part's rows wait in a file.
+
+Beam only spreads the parts over workers. Order and totals stay with the code that runs locally.
+"""
+
+import json
+import secrets
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from factsum_jax.errors import InputError
+from factsum_jax.files import row_writer
+from factsum_jax.parallel import CHUNK, chunked, part_size
+from factsum_jax.paths import absolute, as_path, remove_tree
+from factsum_jax.progress import bar, log
+
+# Beam's own default downloads a program. This runner is Python, and has a process on each core.
+_LOCAL = {
+    "runner": "FnApiRunner",
+    "direct_running_mode": "multi_processing",
+    "direct_num_workers": 0,
+}
+
+
+class Beam:
+    def __init__(self, flags: Sequence[str]) -> None:
+        """`flags` are Beam's pipeline options, as on a command line."""
+        if isinstance(flags, str):
+            raise InputError("beam is text. Make it a list of Beam's flags, or [] for none.")
+        try:
+            import apache_beam
+        except ImportError as error:
+            raise InputError('Beam is not installed. Run: pip install "factsum[beam]"') from error
+        self._beam = apache_beam
+        # Of two values for one flag, the later wins.
+        named = any(flag.startswith("--runner") for flag in flags)
+        defaults = [] if named else [f"--{name}={value}" for name, value in _LOCAL.items()]
+        self._options = apache_beam.options.pipeline_options.PipelineOptions([*defaults, *flags])
+        try:
+            self._pipeline = apache_beam.Pipeline(options=self._options)
+        except (ValueError, ImportError) as error:
+            cause = " ".join(str(error).split())
+            raise InputError(
+                f"Beam refuses its options: {cause} Check what follows --beam."
+            ) from error
+
+    def for_each(
+        self,
+        work: Callable[[Path, Iterator[Any]], None],
+        parts: Iterable[tuple[Path, Iterable[Any]]],
+    ) -> list[Path]:
+        """Writes each part's rows at its path, as JSON, and has a worker call `work` with both."""
+        paths = []
+        for path, rows in bar("Handing over to Beam", parts, unit=" parts"):
+            _write(path, rows)
+            paths.append(path)
+        log.info(f"Running {len(paths):,} part(s) on Beam.")
+        beam, names = self._beam, list(map(str, paths))
+        _ = self._pipeline | beam.Create(names) | beam.Reshuffle() | beam.Map(partial(_run, work))
+        self._pipeline.run().wait_until_finish()
+        return paths
+
+    def map_chunks(
+        self, function: Callable[[list[Any]], list[Any]], rows: Iterable[Any], count: int
+    ) -> Iterator[Any]:
+        """As `parallel.map_chunks`, but rows and results are as JSON gives them back."""
+        with self._scratch() as folder:
+            parts = enumerate(chunked(rows, part_size(count)))
+            named = ((folder / f"{number}.jsonl", part) for number, part in parts)
+            for path in self.for_each(partial(_mapped, function), named):
+                yield from _read(path.with_suffix(".results"))
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        """Workers on other machines can reach only the runner's own place for such files."""
+        shared = self._options.get_all_options().get("temp_location")
+        folder = absolute(as_path(shared or tempfile.gettempdir()))
+        folder /= f"factsum-{secrets.token_hex(8)}"
+        try:
+            yield folder
+        finally:
+            remove_tree(folder)
+
+
+def _run(work: Callable[[Path, Iterator[Any]], None], name: str) -> None:
+    work(path := as_path(name), _read(path))
+
+
+def _mapped(function: Callable[[list[Any]], list[Any]], path: Path, rows: Iterator[Any]) -> None:
+    results = (result for chunk in chunked(rows, CHUNK) for result in function(chunk))
+    _write(path.with_suffix(".results"), results)
+
+
+def _write(path: Path, rows: Iterable[Any]) -> None:
+    with row_writer(path) as write:
+        for row in rows:
+            write(row)
+
+
+def _read(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file:
+        yield from map(json.loads, file)

@@ -1,0 +1,78 @@
+"""`factsum fetch`: gathers what a config downloads or names, for a machine with no network."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import spacy
+
+from factsum_jax.entities.recogniser import load_recogniser
+from factsum_jax.entities.spacy_models import locate
+from factsum_jax.errors import InputError, writing
+from factsum_jax.files import is_vacant, read_versioned, write_json
+from factsum_jax.locks import locked
+from factsum_jax.models.published import find_model
+from factsum_jax.offline import FORMAT, INDEX, VERSION
+from factsum_jax.paths import AnyPath, local_path, remove_tree
+from factsum_jax.progress import log
+from factsum_jax.settings.presets import ConfigSource, load_config
+from factsum_jax.tagger.vector_sources import STOCK, fetched_navec
+
+
+def fetch(
+    config: ConfigSource = None,
+    *,
+    out: AnyPath,
+    lang: str | Sequence[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Adds to the folder `out`, and returns its index. `lang` adds vectors to train a tagger on."""
+    settings, root = load_config(config, overrides), local_path(out)
+    languages = [lang] if isinstance(lang, str) else lang or []
+    if unknown := [code for code in languages if code not in STOCK]:
+        raise InputError(
+            f"There are no stock vectors for {unknown[0]!r}. Use {' or '.join(STOCK)}."
+        )
+    if not (root / INDEX).is_file() and not is_vacant(root):
+        raise InputError(f"{root} holds something else. Choose a new or empty folder.")
+    ner, model = settings.data.ner, find_model(settings.model)
+    load_recogniser(ner, settings.data.types)  # A fault is easier to mend on this machine.
+    wanted = {model.origin: model.files()}
+    for name in *([ner] if isinstance(ner, str) else ner), *(STOCK[code] for code in languages):
+        wanted[name] = [_located(name)]
+
+    with locked(root), writing(root):
+        index: dict[str, Any] = {"format": FORMAT, "version": VERSION, "downloaded": {}, "own": {}}
+        if (root / INDEX).is_file():
+            index = read_versioned(root / INDEX, FORMAT, VERSION)
+        write_json(root / INDEX, index)
+        for name, paths in wanted.items():
+            log.info(f"Copying {name}.")
+            kind = "own" if Path(name).exists() else "downloaded"
+            place = f"{kind}/_{quote(name, safe='')}"
+            _copy(paths, root / place)
+            index[kind][name] = place if name == model.origin else f"{place}/{paths[0].name}"
+            write_json(root / INDEX, index)
+    return index | {"bytes": sum(p.stat().st_size for p in root.rglob("*") if p.is_file())}
+
+
+def _located(name: str) -> Path:
+    if Path(name).exists():
+        return Path(name).absolute()
+    if name == "navec":
+        return fetched_navec()
+    found = locate(name)
+    return found if isinstance(found, Path) else Path(str(spacy.load(found).path))
+
+
+def _copy(paths: Sequence[Path], folder: Path) -> None:
+    """Links are followed, because the hub's cache is made of them."""
+    partial = folder.with_name(".partial")
+    remove_tree(partial)
+    partial.mkdir(parents=True)
+    for path in paths:
+        (shutil.copytree if path.is_dir() else shutil.copyfile)(path, partial / path.name)
+    remove_tree(folder)
+    partial.rename(folder)

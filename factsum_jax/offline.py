@@ -1,0 +1,62 @@
+"""A folder that `factsum fetch` filled. While one is in use, nothing is asked of the network.
+
+It is named by an environment variable, so that worker processes follow suit.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from factsum_jax.errors import InputError
+from factsum_jax.files import read_versioned
+
+VARIABLE = "FACTSUM_OFFLINE"
+INDEX, FORMAT, VERSION = "fetched.json", "factsum fetched folder", 1
+
+# What was downloaded keeps its name, by which runs know it. The user's own files go by their paths.
+Kind = Literal["downloaded", "own"]
+
+
+@contextmanager
+def using(name: str | None) -> Iterator[None]:
+    if name is None:
+        yield
+        return
+    _listed(Path(name), "own")
+    before, os.environ[VARIABLE] = os.environ.get(VARIABLE, ""), name
+    try:
+        yield
+    finally:
+        os.environ[VARIABLE] = before
+
+
+def folder() -> Path | None:
+    return Path(name) if (name := os.environ.get(VARIABLE)) else None
+
+
+def downloaded(name: str) -> Path | None:
+    """None means that the network may be used."""
+    if (root := folder()) is None:
+        return None
+    if name not in (listed := _listed(root, "downloaded")):
+        raise InputError(
+            f"{name} is not in {root}, which holds {', '.join(listed) or 'no downloads'}. "
+            "Add it with `factsum fetch`, on a machine that has a network."
+        )
+    return root / listed[name]
+
+
+def own(name: str) -> str:
+    """Where a file or folder of the user's is: as named, or else as it was copied."""
+    if (root := folder()) is None or Path(name).exists():
+        return name
+    listed = _listed(root, "own")
+    return str(root / listed[name]) if name in listed else name
+
+
+def _listed(root: Path, kind: Kind) -> dict[str, str]:
+    if not (root / INDEX).is_file():
+        raise InputError(f"{root} has no {INDEX}. Name a folder that `factsum fetch` wrote.")
+    return read_versioned(root / INDEX, FORMAT, VERSION)[kind]

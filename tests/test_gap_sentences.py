@@ -1,0 +1,110 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rouge_score.rouge_scorer import RougeScorer
+
+import factsum_jax
+from factsum_jax.corpus.examples import Pair
+from factsum_jax.corpus.unlabelled import sentences_of
+from factsum_jax.models.tokenizer import load_tokenizer
+from factsum_jax.records.gap_sentences import centrality, with_gaps
+from factsum_jax.records.manifest import open_prepared
+from tests.helpers import SAMPLE, write_rows
+
+SENTENCES = [
+    "The council in Leeds will close the old bridge for repairs.",
+    "It rained.",
+    "Mr. Tom Hale said in Paris that the council will pay for the repairs to the bridge.",
+    "Drivers in Leeds will use the new road.",
+    "The old bridge will close in the spring.",
+]
+TEXT = " ".join(SENTENCES)
+
+
+def test_centrality_is_rouge_against_the_rest():
+    scorer = RougeScorer(["rouge1"], use_stemmer=True)
+    wanted = [scorer.score(TEXT.replace(s, ""), s)["rouge1"].fmeasure for s in SENTENCES]
+    assert centrality(SENTENCES) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        SENTENCES,
+        ["J. K. Hale left the U.S. in May.", '"Why?"', "Nobody knows."],
+        ["Мост закрыт.", "А. С. Иванов уехал!"],
+    ],
+)
+def test_sentences_end_at_stops_but_not_at_titles_or_initials(sentences):
+    text = " ".join(sentences)
+    assert [text[start:end].strip() for start, end in sentences_of(text)] == sentences
+
+
+@given(
+    st.lists(st.sampled_from(SENTENCES), min_size=2, max_size=9),
+    st.floats(0.01, 0.99),
+    st.integers(1, 60),
+)
+def test_source_and_target_are_the_text_in_two_parts(tokenizer, sentences, share, room):
+    text = " ".join(sentences)
+    pair = with_gaps(Pair(1, text, ""), share, tokenizer, len(text), room)
+    whole, taken = pair.document, pair.summary.split("\n")
+    for offset, sentence in reversed(list(zip(pair.gaps, taken, strict=True))):
+        whole = f"{whole[:offset]}{sentence} {whole[offset:]}"
+    assert whole.strip() == text
+    assert pair.document.strip()
+    assert len(taken) == 1 or not tokenizer.encode(pair.summary, room).cut
+
+
+def test_no_gap_lies_beyond_what_the_model_reads(tokenizer):
+    seen = len(" ".join(SENTENCES[1:4])) + 1
+    pair = with_gaps(
+        Pair(1, " ".join(SENTENCES[1:] + SENTENCES[4:] * 5), ""), 0.3, tokenizer, seen, 99
+    )
+    assert pair.summary in SENTENCES[1:4]
+
+
+@pytest.mark.parametrize("family", ["bart", "t5"])
+def test_the_filter_and_the_labels_go_by_the_masked_source(family, small_t5, tmp_path):
+    model = {"bart": "tiny", "t5": str(small_t5)}[family]
+    rows = write_rows(tmp_path / "texts.jsonl", [{"text": TEXT}, {"text": "One sentence."}])
+    (lines := tmp_path / "texts.txt").write_text(f"{TEXT}\r\n\r\n")
+    config = {"model": model, "data": {"gap_sentences": 0.4, "max_source_length": 128}}
+    manifest = factsum_jax.prepare(
+        lines, validation=rows, test=rows, out=tmp_path / "data", config=config
+    )
+    assert manifest["splits"]["validation"]["skipped"] == {"under 2 sentences": 1}
+    (record,) = open_prepared(tmp_path / "data").split("validation")
+    assert record.unfiltered.reference == f"{SENTENCES[0]}\n{SENTENCES[2]}"
+    assert record.filtered.reference == SENTENCES[0]  # Only the gap named Tom Hale and Paris.
+    assert open_prepared(tmp_path / "data").split("train")[0].source == record.source
+
+    from factsum_jax.models.published import find_model
+
+    tokenizer = load_tokenizer(find_model(model).folder)
+    mask = 50264 if family == "bart" else tokenizer.separator - 1
+    first, second = (at for at, token in enumerate(record.source) if token == mask)
+    assert record.source[:first] == (
+        [0] if family == "bart" else tokenizer.encode("sum up: ", 9).ids
+    )
+    assert tokenizer.decode(record.source[first:second]) == SENTENCES[1]
+    tagged = [
+        token for token, tag in zip(record.source, record.filtered.tags, strict=True) if tag > 0
+    ]
+    assert tokenizer.decode(tagged) == tokenizer.decode(record.filtered.entities) == "Leeds"
+
+
+@pytest.mark.slow
+def test_a_model_pre_trains_with_every_method_and_is_then_fine_tuned(
+    prepared, small_config, tmp_path
+):
+    config = small_config | {"jaens": True, "data": {"gap_sentences": 0.3}}
+    factsum_jax.prepare(SAMPLE["train"], out=tmp_path / "data", config=config)
+    first = factsum_jax.train(config, data=tmp_path / "data", workdir=tmp_path / "first")
+    assert first["validation_loss"] < first["initial_validation_loss"]
+    factsum_jax.export(tmp_path / "first", out=tmp_path / "model")
+    changes = {"model": tmp_path / "model", "jaens": True}
+    second = factsum_jax.train(
+        small_config, data=prepared, workdir=tmp_path / "second", overrides=changes
+    )
+    assert second["validation_loss"] < second["initial_validation_loss"]

@@ -1,0 +1,134 @@
+"""Work that is done in parts, resumed or on Beam, comes out as if it were done in one go."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import factsum_jax
+from factsum_jax import InputError
+from factsum_jax.records import shard_jobs
+from tests.helpers import SAMPLE, command, read_rows, write_rows
+
+SMALL_PARTS = "import factsum_jax.parallel as p; p.part_size = lambda rows: 5"
+TWO_WORKERS = "--beam", "--direct_num_workers=2"
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr("factsum_jax.records.prepare.part_size", lambda rows: 5)
+
+
+@pytest.fixture
+def prepare(small_config):
+    """Validation and test rows are held out, so they come from all over the file."""
+    return lambda out, **overrides: factsum_jax.prepare(
+        SAMPLE["train"], out=out, config=small_config, overrides=overrides
+    )
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def interrupted(monkeypatch, job, name, calls):
+    """Stops `job` where it makes one more call than that to `name`."""
+    module, _, attribute = name.rpartition(".")
+    real, left = getattr(sys.modules[module], attribute), iter(range(calls))
+
+    def counted(*arguments):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(name, counted)
+        with pytest.raises(KeyboardInterrupt):
+            job()
+
+
+def test_preparing_goes_on_from_its_finished_shards(prepare, tmp_path, monkeypatch):
+    prepare(tmp_path / "whole")
+    interrupted(
+        monkeypatch, lambda: prepare(tmp_path / "out"), f"{shard_jobs.__name__}.write_shard", 4
+    )
+    rows, real = [], shard_jobs._serialised
+    monkeypatch.setattr(
+        shard_jobs, "_serialised", lambda a, chunk: rows.extend(chunk) or real(a, chunk)
+    )
+    prepare(tmp_path / "out")
+    assert len(rows) == 32 - 4 * 5
+    assert files(tmp_path / "out") == files(tmp_path / "whole")
+
+
+def test_shards_of_other_settings_are_not_kept(prepare, tmp_path, monkeypatch, caplog):
+    other = {"data.max_source_length": 20}
+    interrupted(
+        monkeypatch,
+        lambda: prepare(tmp_path / "out", **other),
+        f"{shard_jobs.__name__}.write_shard",
+        4,
+    )
+    prepare(tmp_path / "out")
+    prepare(tmp_path / "whole")
+    assert "Starting anew" in caplog.text
+    assert files(tmp_path / "out") == files(tmp_path / "whole")
+
+
+def test_a_job_that_was_killed_while_it_moved_its_files_is_finished(prepare, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    interrupted(monkeypatch, lambda: prepare(out), "factsum_jax.records.prepare.move_up", 0)
+    (out / ".partial" / "train-00001.tfrecord").rename(out / "train-00001.tfrecord")
+    prepare(out)
+    prepare(tmp_path / "whole")
+    assert files(out) == files(tmp_path / "whole")
+
+
+def on_beam(*words):
+    job = command(
+        *words, "--json", *TWO_WORKERS, first=SMALL_PARTS, allowed=("127.0.0.1", "localhost")
+    )
+    done = subprocess.run(job, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.slow
+def test_beam_prepares_the_same_bytes(prepare, small_config, tmp_path):
+    (config := tmp_path / "config.json").write_text(json.dumps(small_config))
+    manifest = prepare(tmp_path / "local")
+    words = "--train", SAMPLE["train"], "--config", config, "--out", tmp_path / "beam"
+    assert on_beam("prepare", *words) == manifest
+    assert files(tmp_path / "beam") == files(tmp_path / "local")
+
+
+@pytest.mark.slow
+def test_beam_gives_the_same_scores_details_and_report(tmp_path):
+    rows = read_rows(SAMPLE["train"])
+    outputs = [
+        row
+        | {"hypothesis": rows[at - at % 2]["summary"], "summary": row["summary"] if at else None}
+        for at, row in enumerate(rows)
+    ]
+    path = write_rows(tmp_path / "outputs.jsonl", outputs)
+    local, beam = (
+        {"details": tmp_path / n / "d.csv", "report": tmp_path / n / "r.html"} for n in "lb"
+    )
+    flags = [f"--{name}={value}" for name, value in beam.items()]
+    assert on_beam("score", path, *flags) == json.loads(
+        json.dumps(factsum_jax.score_file(path, **local))
+    )
+    assert files(tmp_path / "b") == files(tmp_path / "l")
+
+
+@pytest.mark.slow
+def test_the_runner_and_its_options_are_passed_to_beam(tmp_path):
+    with pytest.raises(InputError, match=r"Beam refuses.*NoSuchRunner"):
+        factsum_jax.prepare(**SAMPLE, out=tmp_path, beam=["--runner=NoSuchRunner"])
+
+
+def test_without_beam_the_message_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "apache_beam", None)
+    with pytest.raises(InputError, match=r"factsum\[beam\]"):
+        factsum_jax.prepare(**SAMPLE, out=tmp_path, beam=[])
