@@ -10,11 +10,11 @@ import numpy as np
 from benchmarks.harness import serve
 from factsum_jax.machine import product_rate, tune_process
 from factsum_jax.models.architecture import BartConfig
+from factsum_jax.models.flops import weight_flops
 from factsum_jax.models.weights import initial_params
 from factsum_jax.records.batches import Example
 from factsum_jax.records.packing import Cursor, plans
 from factsum_jax.settings.schema import BatchConfig, Config
-from factsum_jax.training.announce import training_flops
 from factsum_jax.training.automatic import choose_batch, choose_schedule
 from factsum_jax.training.sharding import data_mesh
 from factsum_jax.training.trainer import Trainer
@@ -53,7 +53,7 @@ def measure(lengths: list[list[int]], steps: int) -> dict[str, Any]:
         "device": jax.devices()[0].device_kind,
         "source_tokens_per_update": source / steps,
         "source_padding": 1 - source / (steps * trainer.shape.rows * trainer.shape.source),
-        "weight_product_gflops": training_flops(model, source, target) / seconds / 1e9,
+        "weight_product_gflops": weight_flops(model, source, target) / seconds / 1e9,
         "bare_product_gflops": product_rate(trainer.mode) / 1e9,
     }
 

@@ -61,7 +61,11 @@ class Beam:
         log.info(f"Running {len(paths):,} part(s) on Beam.")
         beam, names = self._beam, list(map(str, paths))
         _ = self._pipeline | beam.Create(names) | beam.Reshuffle() | beam.Map(partial(_run, work))
-        self._pipeline.run().wait_until_finish()
+        try:
+            self._pipeline.run().wait_until_finish()
+        except RuntimeError as error:  # Its text is a worker's traceback, which ends in the cause.
+            cause = str(error).strip().rpartition("\n")[2]
+            raise InputError(f"Beam's job failed: {cause} Its log has the details.") from error
         return paths
 
     def map_chunks(

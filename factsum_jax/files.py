@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import os
 import re
 import secrets
 import shutil
@@ -28,8 +29,7 @@ def staged(path: Path) -> Iterator[Path]:
     if is_remote(path):
         with tempfile.TemporaryDirectory(prefix="factsum-") as scratch:
             yield Path(scratch, path.name)
-            with writing(path):
-                upload(Path(scratch, path.name), path)
+            upload(Path(scratch, path.name), path)
         return
     target = path.resolve()  # A link is written through.
     staging = target.with_name(f"{PARTIAL}-{secrets.token_hex(4)}")
@@ -37,6 +37,8 @@ def staged(path: Path) -> Iterator[Path]:
         staging.mkdir(parents=True)
     try:
         yield staging / path.name
+        with (staging / path.name).open("rb") as file:
+            os.fsync(file)  # Or a machine that is lost could leave the name without the content.
         (staging / path.name).replace(target)
     finally:
         shutil.rmtree(staging)

@@ -41,8 +41,9 @@ def downloaded(name: str) -> Path | None:
     if (root := folder()) is None:
         return None
     if name not in (listed := _listed(root, "downloaded")):
+        held = ", ".join([*listed, *_listed(root, "own")]) or "nothing"
         raise InputError(
-            f"{name} is not in {root}, which holds {', '.join(listed) or 'no downloads'}. "
+            f"{name} is not in {root}, which holds {held}. "
             "Add it with `factsum fetch`, on a machine that has a network."
         )
     return root / listed[name]
@@ -52,8 +53,8 @@ def own(name: str) -> str:
     """Where a file or folder of the user's is: as named, or else as it was copied."""
     if (root := folder()) is None or Path(name).exists():
         return name
-    listed = _listed(root, "own")
-    return str(root / listed[name]) if name in listed else name
+    listed = {Path(path): place for path, place in _listed(root, "own").items()}
+    return str(root / listed[Path(name)]) if Path(name) in listed else name
 
 
 def _listed(root: Path, kind: Kind) -> dict[str, str]:

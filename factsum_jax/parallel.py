@@ -1,6 +1,9 @@
 """A map over all cores that keeps order and reads no further ahead than the workers need."""
 
 import math
+import os
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
@@ -56,7 +59,9 @@ def map_chunks(
             yield from function(chunk)
         return
     # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
-    pool = loky.ProcessPoolExecutor(workers, env=_ONE_THREAD | _NO_ACCELERATOR)
+    pool = loky.ProcessPoolExecutor(
+        workers, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD | _NO_ACCELERATOR
+    )
     pending: deque[Future[list[Result]]] = deque()
     try:
         for chunk in chain(first, chunks):
@@ -71,3 +76,14 @@ def map_chunks(
             yield from pending.popleft().result()
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def _end_with(parent: int) -> None:
+    """A job that is killed cannot end its workers."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

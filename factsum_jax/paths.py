@@ -1,8 +1,10 @@
 """Paths that may be in a Google Cloud Storage bucket. Those are `etils.epath`'s, as in Orbax."""
 
+import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
@@ -11,6 +13,9 @@ from typing import Any, cast
 from factsum_jax.errors import InputError, first_line
 
 AnyPath = str | PathLike[str]
+
+# epath settles this once, at its first use. TensorFlow's files lack much that Python's can do.
+os.environ["EPATH_USE_TF"] = "false"
 
 _URL = re.compile(r"\w\w+://")
 _BUCKET = re.compile(r"gs://[^/]+")
@@ -43,7 +48,8 @@ def absolute(path: Path) -> Path:
 
 def upload(local: Path, remote: Path) -> None:
     """The object appears whole or not at all."""
-    _storage().put_file(str(local), str(remote))
+    with _asking(f"write {remote}"):
+        _storage().put_file(str(local), str(remote))
 
 
 def remove_tree(folder: Path) -> None:
@@ -63,7 +69,8 @@ def read_ranges(ranges: Sequence[tuple[Path, int, int]]) -> list[bytes]:
     """From each file, so many bytes at an offset. A bucket's are all asked for at once."""
     if ranges and is_remote(ranges[0][0]):
         requests = [(str(path), start, start + size) for path, start, size in ranges]
-        return _storage().cat_ranges(*map(list, zip(*requests, strict=True)), on_error="raise")
+        with _asking(f"read from {ranges[0][0].parent}"):
+            return _storage().cat_ranges(*map(list, zip(*requests, strict=True)), on_error="raise")
     found = []
     for path, start, size in ranges:
         with open(path, "rb", buffering=0) as file:
@@ -83,10 +90,16 @@ def _storage() -> Any:
 
 @cache
 def _reach(bucket: str) -> None:
-    try:
+    with _asking(f"list the bucket {bucket}"):
         _storage().ls(bucket)
+
+
+@contextmanager
+def _asking(what: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # Those of gcsfs, its HTTP client and google-auth have no one base.
         raise InputError(
-            f"Cannot list the bucket {bucket} ({type(error).__name__}: {first_line(error)}). "
-            "Check its name, and your Google Cloud credentials."
+            f"Cannot {what} ({type(error).__name__}: {first_line(error)}). Check the bucket's "
+            "name, the network and your Google Cloud credentials."
         ) from error

@@ -110,7 +110,8 @@ def _generate(folder: RunFolder, prepared: Prepared, outputs: Path) -> dict[str,
     def articles() -> Iterator[Article]:
         for record in records:
             if record.id is not None and (record.filtered or not filtered):
-                yield Article(record.id, record.document, record.target(filtered).reference)
+                reference = record.target(filtered).reference
+                yield Article(record.id, record.document, reference, gaps=record.gaps)
 
     return write_summaries(Writer(folder.path, {}), articles, str, outputs)  # Already cleaned.
 

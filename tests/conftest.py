@@ -3,7 +3,7 @@ import os
 # Before JAX starts. TFDS and TensorFlow would otherwise look for Google Cloud's metadata server.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 os.environ["NO_GCE_CHECK"] = "true"
-os.environ["EPATH_USE_TF"] = "false"
+os.environ["EPATH_USE_TF"] = "false"  # For the tests that import TFDS before they import us.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 from pathlib import Path

@@ -35,7 +35,6 @@ def bucket(storage, tmp_path_factory):
         "TENSORSTORE_GCS_BACKEND": "gcs",
         "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none",
         "CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("no-keys")),
-        "EPATH_USE_TF": "false",
         "NO_GCE_CHECK": "true",
     }
 

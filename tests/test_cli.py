@@ -184,3 +184,9 @@ def test_the_demo_fine_tunes_bart_base(tmp_path):
     result = json.loads(done.stdout)
     assert result["train"]["validation_loss"] < 0.7 * result["train"]["initial_validation_loss"]
     assert "Sandwick" in result["first_outputs"][0]["hypothesis"]
+
+
+def test_the_result_is_printed_though_a_library_turns_the_log_off(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("factsum_jax.progress.log.disabled", True)
+    _, out, _ = cli("filter", SAMPLE["test"], "--out", tmp_path / "kept.jsonl", "--json")
+    assert json.loads(out)["pairs"] == 8

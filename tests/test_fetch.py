@@ -63,7 +63,7 @@ def test_a_model_and_terms_of_ones_own_are_carried_too(tmp_path, monkeypatch, cl
     assert cli("fetch", "--config.model=mine", "--ner", "drugs.txt", "--out", "../kit")[0] == 0
     monkeypatch.chdir(tmp_path / "away")
     with offline.using("../kit"):
-        assert (find_model("mine").identity(), load_recogniser("drugs.txt").identity) == wanted
+        assert (find_model("./mine/").identity(), load_recogniser("drugs.txt").identity) == wanted
         with pytest.raises(InputError, match=r"facebook/bart-base is not in.*factsum fetch"):
             find_model("facebook/bart-base")
     assert offline.folder() is None

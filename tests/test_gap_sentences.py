@@ -1,11 +1,17 @@
+import textwrap
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 import factsum_jax
+from factsum_jax import InputError
 from factsum_jax.corpus.examples import Pair
-from factsum_jax.corpus.unlabelled import sentences_of
+from factsum_jax.corpus.recipe import Recipe
+from factsum_jax.corpus.source import Source
+from factsum_jax.corpus.splits import SPLITS, survey
+from factsum_jax.corpus.unlabelled import Unlabelled, sentences_of
 from factsum_jax.models.tokenizer import load_tokenizer
 from factsum_jax.records.gap_sentences import centrality, with_gaps
 from factsum_jax.records.manifest import open_prepared
@@ -33,11 +39,39 @@ def test_centrality_is_rouge_against_the_rest():
         SENTENCES,
         ["J. K. Hale left the U.S. in May.", '"Why?"', "Nobody knows."],
         ["Мост закрыт.", "А. С. Иванов уехал!"],
+        ["mr. hale left .", "the bridge is shut ."],
+        ["桥关了。", "他说：「为什么？」", "没人知道。"],
     ],
 )
 def test_sentences_end_at_stops_but_not_at_titles_or_initials(sentences):
     text = " ".join(sentences)
     assert [text[start:end].strip() for start, end in sentences_of(text)] == sentences
+
+
+@given(st.integers(10, 90), st.sampled_from(["\n", "\r\n", " \n  "]))
+def test_wrapped_text_has_the_same_sentences(width, line_end):
+    wrapped = line_end.join(textwrap.wrap(TEXT, width))
+    text = Unlabelled(Recipe()).clean_document(f"A title\n\n{wrapped}")
+    assert [text[start:end].strip() for start, end in sentences_of(text)] == ["A title", *SENTENCES]
+
+
+def documents_in(path):
+    found = survey({split: [Source(path)] for split in SPLITS}, Unlabelled(Recipe()), 0.1, 0)
+    return [pair.document for split, pair in found.pairs() if split == "train"]
+
+
+@pytest.mark.parametrize(
+    "lines", [SENTENCES, textwrap.wrap(TEXT, 72), textwrap.wrap(f"{TEXT} " * 3, 120)]
+)
+def test_plain_text_whose_lines_are_not_documents_is_refused(lines, tmp_path):
+    (path := tmp_path / "texts.txt").write_text("\n".join([*lines, "", *lines]))
+    with pytest.raises(InputError, match="each document on a line of its own"):
+        documents_in(path)
+
+
+def test_a_table_under_the_name_of_plain_text_is_read_as_one(tmp_path):
+    (path := tmp_path / "texts.txt").write_text(f"url\ttext\nexample.org/1\t{TEXT}\n")
+    assert documents_in(path) == [TEXT]
 
 
 @given(
@@ -83,6 +117,7 @@ def test_the_filter_and_the_labels_go_by_the_masked_source(family, small_t5, tmp
 
     tokenizer = load_tokenizer(find_model(model).folder)
     mask = 50264 if family == "bart" else tokenizer.separator - 1
+    assert record.gaps == (0, len(SENTENCES[1]) + 1)
     first, second = (at for at, token in enumerate(record.source) if token == mask)
     assert record.source[:first] == (
         [0] if family == "bart" else tokenizer.encode("sum up: ", 9).ids
@@ -108,3 +143,15 @@ def test_a_model_pre_trains_with_every_method_and_is_then_fine_tuned(
         small_config, data=prepared, workdir=tmp_path / "second", overrides=changes
     )
     assert second["validation_loss"] < second["initial_validation_loss"]
+
+
+@pytest.mark.slow
+def test_summaries_are_written_from_the_masked_source(small_config, tmp_path, monkeypatch):
+    from factsum_jax.decoding import writer
+
+    sources, real = [], writer.Task
+    monkeypatch.setattr(writer, "Task", lambda ids, given: sources.append(ids) or real(ids, given))
+    changes = {"steps": 2, "data.gap_sentences": 0.3, "evaluation.best": "rouge1"}
+    factsum_jax.run(**SAMPLE, out=tmp_path, config=small_config, overrides=changes)
+    splits = map(open_prepared(tmp_path / "data").split, ("validation", "test"))
+    assert sorted(sources) == sorted(record.source for split in splits for record in split)

@@ -1,9 +1,12 @@
 """Work that is done in parts, resumed or on Beam, comes out as if it were done in one go."""
 
 import json
+import os
 import subprocess
 import sys
 
+import loky
+import psutil
 import pytest
 
 import factsum_jax
@@ -60,6 +63,30 @@ def test_preparing_goes_on_from_its_finished_shards(prepare, tmp_path, monkeypat
     prepare(tmp_path / "out")
     assert len(rows) == 32 - 4 * 5
     assert files(tmp_path / "out") == files(tmp_path / "whole")
+
+
+def test_a_finished_shard_that_was_cut_short_is_made_again(prepare, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    interrupted(monkeypatch, lambda: prepare(out), f"{shard_jobs.__name__}.write_shard", 4)
+    os.truncate(out / ".partial" / "train-00001.tfrecord", 100)
+    prepare(out)
+    prepare(tmp_path / "whole")
+    assert files(out) == files(tmp_path / "whole")
+
+
+@pytest.mark.skipif(loky.cpu_count() < 2, reason="one core has no workers")
+def test_workers_end_when_their_job_is_killed():
+    program = """
+import itertools, factsum_jax.parallel as p
+for row in p.map_chunks(list, itertools.count()):
+    if row == 1000:
+        print(flush=True)
+"""
+    with psutil.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        assert job.children()
+        job.kill()
+        job.communicate(timeout=30)  # The pipe is open for as long as any of them lives.
 
 
 def test_shards_of_other_settings_are_not_kept(prepare, tmp_path, monkeypatch, caplog):
@@ -126,6 +153,13 @@ def test_beam_gives_the_same_scores_details_and_report(tmp_path):
 def test_the_runner_and_its_options_are_passed_to_beam(tmp_path):
     with pytest.raises(InputError, match=r"Beam refuses.*NoSuchRunner"):
         factsum_jax.prepare(**SAMPLE, out=tmp_path, beam=["--runner=NoSuchRunner"])
+
+
+@pytest.mark.parametrize("late", ["--fail-under=0.9", "--json", "--config.data.ner=x"])
+def test_a_flag_of_ours_after_beams_is_not_lost(cli, late):
+    status, _, error = cli("score", "outputs.jsonl", "--beam", "--region", "x", late)
+    assert status == 2
+    assert f"Put {late} before it" in error
 
 
 def test_without_beam_the_message_names_the_extra(tmp_path, monkeypatch):

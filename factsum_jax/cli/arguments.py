@@ -36,6 +36,10 @@ def parse(argv: Sequence[str]) -> Namespace:
     arguments = parser.parse_args(rest)
     if "beam" in arguments:
         arguments.beam = argv[len(ours) + 1 :]
+        _, unknown = parser.parse_known_args([*rest, *arguments.beam])
+        for word in arguments.beam:  # Beam would pass over one of ours.
+            if word.startswith(_OVERRIDE) or word not in unknown:
+                raise InputError(f"All that follows {_BEAM} goes to Beam. Put {word} before it.")
     if roles := [key for key in vars(arguments) if key.startswith(_COLUMN)]:
         named = {key.removeprefix(_COLUMN): vars(arguments).pop(key) for key in roles}
         arguments.columns = {role: names for role, names in named.items() if names}
@@ -135,7 +139,7 @@ def _hosts(parser: ArgumentParser) -> None:
 
 def _plan(parser: ArgumentParser) -> None:
     add = partial(parser.add_argument, default=SUPPRESS)
-    add("--accelerator", metavar="NAME", help="such as a100-40gb or v5e (default: h100)")
+    add("--accelerator", metavar="NAME", help="such as a100-40gb, v5e or cpu (default: h100)")
     add("--count", type=int, metavar="N", help="devices over all hosts (default: 1)")
     add("--data", metavar="DIR", help="a prepared folder, so that lengths need not be assumed")
     meaning = "of the peak rate, for the time (default: 40%%)"

@@ -41,8 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [logging.StreamHandler()], False
     try:
         arguments = vars(parse(sys.argv[1:] if argv is None else argv))
-        with offline.using(arguments.pop("offline")), _joined(arguments):
-            return _command(arguments)
+        with offline.using(arguments.pop("offline")), _joined(arguments) as is_lead:
+            return _command(arguments, is_lead)
     except InputError as error:
         _complain(error)
         return 2
@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _command(arguments: dict[str, Any]) -> int:
+def _command(arguments: dict[str, Any], is_lead: bool) -> int:
     command, as_json = arguments.pop("command"), arguments.pop("json")
     if command == "run" and arguments["out"] is None:
         if arguments["train"]:
@@ -64,7 +64,7 @@ def _command(arguments: dict[str, Any]) -> int:
     # Whatever a library or a config file prints must not get into the JSON.
     with logging_redirect_tqdm([log]), redirect_stdout(sys.stderr):
         result = getattr(factsum_jax, function)(**arguments)
-    if log.disabled:
+    if not is_lead:
         return 0
     print(json.dumps(result) if as_json else printing.plain(describe(result)))
     written = [arguments.get(key) for key in ("out", "workdir", "details", "report")]
@@ -74,11 +74,11 @@ def _command(arguments: dict[str, Any]) -> int:
 
 
 @contextmanager
-def _joined(arguments: dict[str, Any]) -> Iterator[None]:
-    """With the other hosts, if the flags ask for that. Only host 0 then reports."""
+def _joined(arguments: dict[str, Any]) -> Iterator[bool]:
+    """With the other hosts, if the flags ask for that. Says whether this is the one to report."""
     place = [arguments.pop(name, None) for name in ("coordinator", "hosts", "host")]
     if not arguments.pop("distributed", False) and place == [None] * 3:
-        yield
+        yield True
         return
     from factsum_jax import hosts
 
@@ -89,7 +89,7 @@ def _joined(arguments: dict[str, Any]) -> Iterator[None]:
     log.disabled = not hosts.is_lead()
     # An ordinary exit would wait for the others, which may be waiting for this host in a step.
     try:
-        yield
+        yield hosts.is_lead()
     except InputError as error:
         _complain(error)
         time.sleep(2)  # Theirs may be the same, and they are ended if host 0 is first to go.

@@ -35,6 +35,7 @@ class Article(NamedTuple):
     document: str
     reference: str | Sequence[str] | None
     entities: Sequence[str] | None = None  # The names that the user wants the summary to be about.
+    gaps: Sequence[int] = ()
 
 
 class Example(NamedTuple):

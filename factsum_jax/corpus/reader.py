@@ -81,7 +81,8 @@ def _records(
         read = json_rows.read_array if _start(source).startswith("[") else json_rows.read_lines
         return read(source), columns
     if plain_text and suffix not in (".csv", ".tsv"):
-        header, _ = delimited.best_header(source, columns)
-        if header.known_names < 2:
+        header, separator = delimited.best_header(source, columns)
+        # Prose has commas, but no tabs, so between those the one name that is needed will do.
+        if header.known_names < (1 if [*roles] == ["document"] and separator == "\t" else 2):
             return lines.read({plain_text: source}), Columns({})
     return delimited.read(source, columns), columns

@@ -16,6 +16,7 @@ from factsum_jax.corpus.examples import Pair, as_pair
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.source import Source
+from factsum_jax.corpus.unlabelled import Unlabelled, check_plain_text
 from factsum_jax.errors import InputError
 from factsum_jax.progress import bar
 
@@ -83,6 +84,8 @@ class Survey:
 def survey(files: dict[str, list[Source]], recipe: Recipe, fraction: float, seed: int) -> Survey:
     digests, skipped = {}, {split: Counter[str]() for split in files}
     for split, sources in files.items():
+        for source in sources if isinstance(recipe, Unlabelled) else ():
+            check_plain_text(source)
         pairs = bar(
             f"Checking {split}", _usable(sources, recipe, split, skipped[split]), unit=" rows"
         )

@@ -1,21 +1,58 @@
 """Texts with no summaries, for pre-training: how they are cleaned, and cut into sentences."""
 
+from itertools import islice, pairwise
+
 import regex
 
+from factsum_jax.corpus.reader import is_table, read_rows, starts_as_json
 from factsum_jax.corpus.recipe import Recipe
-from factsum_jax.entities.sentences import sentence_spans
+from factsum_jax.corpus.source import Source
+from factsum_jax.entities.sentences import spans_between
 from factsum_jax.entities.substrings import Span
+from factsum_jax.errors import InputError
 
-# A capital after a stop, unless the stop follows an initial or a title. A trained splitter would
-# take longer over whole documents than all the rest of their preparation.
+# A stop that follows no initial or title. A trained splitter would take longer over whole
+# documents than all the rest of their preparation.
 _TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Gen|Gov|Sen|Rep|Lt|Col|Sgt|Capt|Rev|Jr|vs"
+_CLOSING = r"""['"”’»)\]」』]*"""
+_STOP = rf"(?<!\b(?:\p{{Lu}}|(?i:{_TITLES})))[.!?…।؟]{_CLOSING}"
+_WIDE_STOP = rf"[。！？]{_CLOSING}"  # No space follows these.
 _START = regex.compile(
-    rf"""(?<!\b(?:\p{{Lu}}|{_TITLES}))[.!?…]['"”’)\]]*\s+\K(?=['"“‘«(]?[\p{{Lu}}\p{{Lo}}])"""
+    rf"""(?:{_STOP}\s+|{_WIDE_STOP}\s*)(?=['"“‘«(「『]?(?P<first>\p{{L}}))|[\r\n]\s*"""
 )
+_CAPITAL = regex.compile(r"\p{Lu}")
+_WRAP = regex.compile(
+    rf"(?<=\S)(?=\h*+[\r\n])(?<!{_STOP}|{_WIDE_STOP}|:)\h*+(?:\r\n?+|\n)\h*+(?=\S)"
+)
+_LINES_CHECKED = 1000
 
 
 def sentences_of(text: str) -> list[Span]:
-    return sentence_spans(text, "split", [], [found.start() for found in _START.finditer(text)])
+    """One starts on each line. If the text has capitals, no other starts in lower case."""
+    is_cased, starts = _CAPITAL.search(text), []
+    for found in _START.finditer(text):
+        if not (is_cased and (found["first"] or "").islower()) or "\n" in found[0]:
+            starts.append(found.end())
+    return spans_between(text, starts)
+
+
+def check_plain_text(source: Source) -> None:
+    """Wrapped text, or a sentence on each line, would give pairs that mean nothing."""
+    if is_table(source) or starts_as_json(source):
+        return
+    rows = islice(read_rows(source, roles=["document"], plain_text="document"), _LINES_CHECKED)
+    lines = [row.fields["document"] for row in rows if [*row.fields] == ["document"]]
+    lines = list(filter(None, lines))
+    pieces = sum(
+        len(sentences_of(line)) < 2 or (line[-1].isalnum() and after[:1].islower())
+        for line, after in pairwise([*lines, ""])
+    )
+    if pieces > len(lines) / 2:
+        raise InputError(
+            f"{source}: each line is read as a document, but {pieces:,} of the first "
+            f"{len(lines):,} hold only one sentence, or stop in the middle of one. Put each "
+            "document on a line of its own, or use JSON Lines."
+        )
 
 
 class Unlabelled(Recipe):
@@ -28,7 +65,8 @@ class Unlabelled(Recipe):
         self._recipe, self.document_fields = recipe, recipe.document_fields
 
     def clean_document(self, document: str) -> str:
-        return self._recipe.clean_document(document)
+        """A line break in mid-sentence becomes a space. Blank lines stay."""
+        return _WRAP.sub(" ", self._recipe.clean_document(document))
 
     def objection(self, document: str, summary: str) -> str | None:
         if len(sentences_of(document)) < 2:

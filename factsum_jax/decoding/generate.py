@@ -14,7 +14,7 @@ from factsum_jax.corpus.examples import Article, read_articles
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.decoding.journal import open_journal
 from factsum_jax.decoding.loading import recipe_of
-from factsum_jax.decoding.writer import Summary, Writer
+from factsum_jax.decoding.writer import Request, Summary, Writer
 from factsum_jax.entities.recogniser import Names
 from factsum_jax.entities.types import Types
 from factsum_jax.files import check_rows_path
@@ -72,7 +72,7 @@ def write_summaries(
     rows, has_lists, content = 0, False, hashlib.sha256()
     for article in articles():
         rows, has_lists = rows + 1, bool(given(article)) or has_lists
-        content.update(json.dumps(article).encode())
+        content.update(json.dumps([*article[:-1], *article.gaps]).encode())
     settings = writer.settings
     log.info(f"Decoding with {', '.join(f'{name}={value!r}' for name, value in settings.items())}.")
 
@@ -87,7 +87,7 @@ def write_summaries(
             (a, clean(a.document)) for a in islice(articles(), resumed_from, None)
         )
         summaries = writer.summarise_on_all_hosts(
-            ((text, given(a)) for a, text in ahead), has_lists
+            (Request(text, given(a), a.gaps) for a, text in ahead), has_lists
         )
         summaries = bar("Generating", summaries, total=rows, initial=resumed_from, unit=" rows")
         for summary, (article, text) in zip(summaries, in_order, strict=True):

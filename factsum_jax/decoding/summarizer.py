@@ -6,7 +6,7 @@ from typing import Any, Literal, overload
 
 from factsum_jax.corpus.examples import MAX_DOCUMENT, as_entities
 from factsum_jax.corpus.row import check_text
-from factsum_jax.decoding.writer import Summary, Writer
+from factsum_jax.decoding.writer import Request, Summary, Writer
 from factsum_jax.entities.recogniser import Names
 from factsum_jax.entities.types import Types
 from factsum_jax.errors import InputError
@@ -84,7 +84,7 @@ class Summarizer:
                 raise InputError(f"{name} is not a list. Pass one, with an item for each document.")
         writer = self._writer
         rows = (
-            (
+            Request(
                 writer.recipe.clean_document(check_text(text, MAX_DOCUMENT, f"documents[{at}]")),
                 writer.given_list(as_entities(names, f"entities[{at}]"), f"entities[{at}]"),
             )

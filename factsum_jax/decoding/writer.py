@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import tee
 from os import fspath
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
@@ -33,6 +33,12 @@ from factsum_jax.training.sharding import data_mesh
 _FLAGS = {name: f"decoding.{name}" for name in asdict(DecodingConfig())}
 _FLAGS |= {name: f"data.{name}" for name in ("ner", "types", "prefix", "max_source_length")}
 _FLAGS |= {"precision": "precision"}
+
+
+class Request(NamedTuple):
+    document: str  # Cleaned.
+    given: list[int]  # From `Writer.given_list`.
+    gaps: Sequence[int] = ()  # Where a pre-training source has masks.
 
 
 @dataclass(frozen=True)
@@ -117,12 +123,10 @@ class Writer:
             raise InputError(f"{what} has over {self._list_room} tokens. List fewer names.")
         return [*encoded.ids, tokenizer.separator]
 
-    def summarise(
-        self, rows: Iterable[tuple[str, list[int]]], has_lists: bool
-    ) -> Iterator[Summary]:
-        """From each cleaned document and its `given_list`, in order."""
+    def summarise(self, rows: Iterable[Request], has_lists: bool) -> Iterator[Summary]:
+        """In order."""
         search = replace(self.search, given_list=self._list_room) if has_lists else self.search
-        ahead, in_order = tee(self._task(search, *row) for row in rows)
+        ahead, in_order = tee(self._task(search, row) for row in rows)
         done = decode(self.engine, search, (task for task, _ in ahead), self.batch_size)
         for task, (_, is_cut) in zip(done, in_order, strict=True):
             draft, blocked, unresolved = Draft(), [], []
@@ -134,9 +138,7 @@ class Writer:
                 draft.text, [*draft.entities], blocked, unresolved, draft.hit_length_limit, is_cut
             )
 
-    def summarise_on_all_hosts(
-        self, rows: Iterable[tuple[str, list[int]]], has_lists: bool
-    ) -> Iterator[Summary]:
+    def summarise_on_all_hosts(self, rows: Iterable[Request], has_lists: bool) -> Iterator[Summary]:
         """Each host writes its share of the summaries, and gets them all."""
         results = hosts.in_turns(lambda own: map(asdict, self.summarise(own, has_lists)), rows)
         return (Summary(**fields) for fields in results)
@@ -145,10 +147,11 @@ class Writer:
     def _list_room(self) -> int:
         return min(MAX_LIST, self.model.architecture.max_positions - self.search.max_length - 1)
 
-    def _task(self, search: Search, document: str, given: list[int]) -> tuple[Task, bool]:
+    def _task(self, search: Search, request: Request) -> tuple[Task, bool]:
+        document, given, gaps = request
         if not document.strip():
             return Task([]), False
-        source = self.model.tokenizer.encode_source(document, self._cut, self._prefix)
+        source = self.model.tokenizer.encode_source(document, self._cut, self._prefix, gaps)
         if self._guard is None:
             return Task(source.ids, given), source.cut
         read = partial(read_draft, self.model.tokenizer, search)

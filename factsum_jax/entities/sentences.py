@@ -1,7 +1,7 @@
 """Cuts a summary into the sentences that the filter keeps or drops."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from factsum_jax.corpus.recipe import SentenceRule
@@ -26,10 +26,14 @@ def sentence_spans(
         starts |= _after_stops(summary, set(splitter_starts)) - {
             offset for entity in entities for offset in range(entity.start + 1, entity.end)
         }
-    # Punctuation alone is no sentence: it stays with its neighbour, and shares its fate.
-    pieces = pairwise(sorted({0, *starts, len(summary)}))
-    worded = [start for start, end in pieces if _WORD.search(summary, start, end)]
-    return list(pairwise([0, *worded[1:], len(summary)]))
+    return spans_between(summary, starts)
+
+
+def spans_between(text: str, starts: Iterable[int]) -> list[Span]:
+    """Punctuation alone is no sentence: it stays with its neighbour, and shares its fate."""
+    pieces = pairwise(sorted({0, *starts, len(text)}))
+    worded = [start for start, end in pieces if _WORD.search(text, start, end)]
+    return list(pairwise([0, *worded[1:], len(text)]))
 
 
 def _after_stops(summary: str, splitter_starts: set[int]) -> set[int]:

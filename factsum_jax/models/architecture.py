@@ -1,12 +1,22 @@
 """The sizes of a BART or a T5, and their names in a Hugging Face `config.json`."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from factsum_jax.errors import InputError
 
 _ACTIVATIONS = ("gelu", "gelu_new", "relu")
 _CURE = "Choose a checkpoint such as facebook/bart-base or google/flan-t5-base."
+
+
+class StackSizes(NamedTuple):
+    """An encoder's or a decoder's, in terms that hold for both families."""
+
+    layers: int
+    heads: int
+    inner: int  # The width of all heads together.
+    mlp: int
+    gated: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,13 @@ class BartConfig(_Shared):
     def usual_source(self) -> int:
         """Where a source is cut unless the user says otherwise."""
         return self.max_positions
+
+    @property
+    def stacks(self) -> tuple[StackSizes, StackSizes]:
+        return (
+            StackSizes(self.encoder_layers, self.encoder_heads, self.width, self.encoder_mlp),
+            StackSizes(self.decoder_layers, self.decoder_heads, self.width, self.decoder_mlp),
+        )
 
     @classmethod
     def read(cls, published: dict[str, Any], name: str) -> "BartConfig":
@@ -113,6 +130,11 @@ class T5Config(_Shared):
         "max_distance": "relative_attention_max_distance",
         "usual_source": "n_positions",
     }
+
+    @property
+    def stacks(self) -> tuple[StackSizes, StackSizes]:
+        each = self.heads, self.heads * self.head_dim, self.mlp, self.gated
+        return StackSizes(self.encoder_layers, *each), StackSizes(self.decoder_layers, *each)
 
     @classmethod
     def read(cls, published: dict[str, Any], name: str) -> "T5Config":

@@ -36,6 +36,7 @@ RANDOM = {
     "scratch-3b": _bart(2048, 24, 32, 8192),
 }
 _LENDER = "facebook/bart-base"
+_SAME_SIZES = {_LENDER: "scratch-base", "facebook/bart-large": "scratch-large"}
 _SMALL_FILES = [
     "config.json",
     "generation_config.json",
@@ -156,6 +157,11 @@ def find_model(name: str) -> Published:
             f"{model.architecture.vocab:,}. Put the model's own tokenizer beside it."
         )
     return model
+
+
+def architecture_of(name: str) -> Architecture:
+    """The presets' models need no network for this."""
+    return RANDOM.get(_SAME_SIZES.get(name, name)) or find_model(name).architecture
 
 
 def _folder(name: str, patterns: list[str]) -> Path:

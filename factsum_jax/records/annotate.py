@@ -65,7 +65,7 @@ class Annotator:
             kept, _ = self._target(pair.document, source, filtered.text, filtered.verdicts)
         tally = Tally.of(pair.id, reference, filtered)
         tally.counts.update(losses, sources_cut=int(source.cut))
-        return Record(source.ids, whole, kept, pair.id, pair.document), tally
+        return Record(source.ids, whole, kept, pair.id, pair.document, pair.gaps), tally
 
     def _source(self, pair: Pair) -> Encoded:
         cut, prefix = self.settings.max_source_length, self.settings.prefix or ""

@@ -17,6 +17,8 @@ def serialise(record: Record) -> bytes:
             f"{prefix}entities": entities,
             f"{prefix}tags": tags,
         }
+    if record.gaps and record.id is not None:
+        numbers["gaps"] = record.gaps
     example = tf_example_pb2.Example()
     for name, values in numbers.items():
         example.features.feature[name].int64_list.value.extend(values)
@@ -41,4 +43,6 @@ def parse(data: bytes) -> Record:
 
     filtered = target("filtered_") if numbers("kept") == [1] else None
     id = json.loads(text("id") or "null")
-    return Record(numbers("source"), target(""), filtered, id, text("document"))
+    return Record(
+        numbers("source"), target(""), filtered, id, text("document"), (*numbers("gaps"),)
+    )

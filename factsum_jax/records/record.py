@@ -23,6 +23,7 @@ class Record(NamedTuple):
     filtered: Target | None  # None if the filter drops the pair.
     id: str | int | None = None
     document: str = ""
+    gaps: Sequence[int] = ()  # Where in the document the source has masks.
 
     def target(self, filtered: bool) -> Target:
         target = self.filtered if filtered else self.unfiltered

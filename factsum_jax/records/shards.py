@@ -53,7 +53,12 @@ def write_shard(folder: Path, shard: Shard, records: Iterable[Serialised]) -> No
 
 
 def finished_shards(folder: Path) -> set[Shard]:
-    return set(map(Shard.of, folder.glob("*.notes")))
+    sizes = file_sizes(folder)
+    return {
+        Shard.of(notes)
+        for notes in folder.glob("*.notes")
+        if sizes.get(f"{notes.stem}.tfrecord") == read_json(notes)["bytes"]
+    }
 
 
 def join_shards(folder: Path, split: str, count: int) -> dict[str, Any]:

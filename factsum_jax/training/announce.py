@@ -4,7 +4,7 @@ import jax
 from tqdm import tqdm
 
 from factsum_jax.machine import product_rate
-from factsum_jax.models.architecture import Architecture, T5Config
+from factsum_jax.models.flops import weight_flops
 from factsum_jax.progress import log
 from factsum_jax.records.batches import Examples
 from factsum_jax.records.packing import batches_per_epoch
@@ -18,7 +18,7 @@ def announce(trainer: Trainer, examples: Examples, done: int) -> None:
     config, shape, steps = trainer.config, trainer.shape, trainer.config.steps or 0
     per_epoch = batches_per_epoch(examples.lengths, shape)
     source, target = examples.lengths.sum(0) / per_epoch
-    flops = (steps - done) * shape.rows * training_flops(trainer.architecture, *shape[1:])
+    flops = (steps - done) * shape.rows * weight_flops(trainer.architecture, *shape[1:])
     seconds = flops / (_UTILISATION * product_rate(trainer.mode) * trainer.mesh.size)
     switch = {True: "on", False: "off"}
     log.info(
@@ -49,19 +49,3 @@ def announce(trainer: Trainer, examples: Examples, done: int) -> None:
         log.warning(
             f"The learning rate is 0 after step {decay_steps}: raise optimizer.decay_steps."
         )
-
-
-def training_flops(model: Architecture, source: float, target: float) -> float:
-    """Of the products with weights, forward and backward, for so many positions."""
-    if isinstance(model, T5Config):
-        square = model.width * model.heads * model.head_dim
-        encoder_mlp = decoder_mlp = (2 + model.gated) * model.width * model.mlp
-    else:
-        square = model.width**2
-        encoder_mlp, decoder_mlp = (
-            2 * model.width * size for size in (model.encoder_mlp, model.decoder_mlp)
-        )
-    encoder = model.encoder_layers * (4 * square + encoder_mlp)
-    decoder = model.decoder_layers * (6 * square + decoder_mlp)
-    cross = model.decoder_layers * 2 * square
-    return 6 * (source * (encoder + cross) + target * (decoder + model.vocab * model.width))

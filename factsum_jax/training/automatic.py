@@ -26,13 +26,16 @@ def shape_of(batch: BatchConfig) -> Shape:
     return Shape(batch.tokens // batch.source_row, batch.source_row, batch.target_row)
 
 
-def choose_batch(config: Config, lengths: Lengths) -> Config:
+def choose_batch(config: Config, lengths: Lengths, accelerators: int | None = None) -> Config:
+    """For this machine's devices, or for so many `accelerators`, of which 0 means a CPU."""
+    if accelerators is None:
+        accelerators = 0 if on_cpu() else jax.device_count()
     longest_source = int(lengths[:, 0].max())
-    per_device = 2048 if on_cpu() else 8192
-    default = per_device if on_cpu() else per_device * jax.device_count()
+    per_device = 8192 if accelerators else 2048
+    default = per_device * max(accelerators, 1)
     tokens = config.batch.tokens or max(default, longest_source, config.batch.source_row or 0)
     # Longer rows pack better. Only a CPU skips the attention between a row's examples.
-    wanted = max(2048 if on_cpu() else 1024, longest_source)
+    wanted = max(1024 if accelerators else 2048, longest_source)
     row = tokens // max(tokens // wanted, 1)
     if longest_source <= row // 128 * 128:
         row = row // 128 * 128

@@ -9,7 +9,7 @@ from flax import nnx
 from factsum_jax import hosts
 from factsum_jax.decoding.loading import Opened
 from factsum_jax.decoding.settings import run_search
-from factsum_jax.decoding.writer import Writer
+from factsum_jax.decoding.writer import Request, Writer
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.tokenizer import Tokenizer
 from factsum_jax.progress import log
@@ -35,7 +35,8 @@ def score_summaries(
     # The engine takes over the tree that it is given, so it gets a new one of the same arrays.
     own = partial(jax.tree.map, hosts.whole, params)
     writer = Writer(Opened(architecture, tokenizer, search, config, own, list), {})
-    summaries = writer.summarise_on_all_hosts(((r.document, []) for r in records), has_lists=False)
+    requests = (Request(record.document, [], record.gaps) for record in records)
+    summaries = writer.summarise_on_all_hosts(requests, has_lists=False)
     result = score(
         [record.document for record in records],
         [summary.text for summary in summaries],

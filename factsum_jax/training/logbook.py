@@ -9,8 +9,10 @@ from typing import Any
 
 from tensorboardX import SummaryWriter
 
+from factsum_jax.errors import InputError
 from factsum_jax.files import row_writer
 from factsum_jax.paths import is_remote, upload
+from factsum_jax.progress import log
 
 _LOG = "metrics.jsonl"
 _UPLOAD_SECONDS = 60
@@ -31,7 +33,7 @@ class Logbook:
         self._folder, self._local, self._open = folder, folder, ExitStack()
         if is_remote(folder):
             self._local = Path(self._open.enter_context(tempfile.TemporaryDirectory()))
-        self._open.callback(self.publish)
+            self._open.callback(self._publish_all)
         with row_writer(self._local / _LOG) as write:
             for line in read_log(folder, resumed_from):
                 write(line)
@@ -50,15 +52,22 @@ class Logbook:
             if name != "step" and isinstance(value, int | float):
                 step = 0 if name.startswith("initial_") else line["step"]
                 self._board.add_scalar(name.removeprefix("initial_"), value, step)
-        if time.monotonic() > self._published + _UPLOAD_SECONDS:
-            self.publish()
+        if is_remote(self._folder) and time.monotonic() > self._published + _UPLOAD_SECONDS:
+            self._publish_all()
 
     def publish(self) -> None:
         """Comes before each checkpoint, so that none is ever ahead of the log."""
         if is_remote(self._folder):
+            upload(self._local / _LOG, self._folder / _LOG)
+
+    def _publish_all(self) -> None:
+        """Only for onlookers, so a failure does not stop the run."""
+        self._published = time.monotonic()
+        try:
             for path in filter(Path.is_file, self._local.rglob("*")):
                 upload(path, self._folder / path.relative_to(self._local))
-        self._published = time.monotonic()
+        except InputError as error:
+            log.warning(f"The bucket's copy of the logs is behind. {error}")
 
     def close(self) -> None:
         self._open.close()

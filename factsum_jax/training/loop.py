@@ -33,7 +33,7 @@ def run_loop(
     folder: RunFolder,
 ) -> None:
     """Goes on from the folder's last checkpoint, of which `state` and `cursor` are the content."""
-    config, done = trainer.config, folder.last_step()
+    config, done = trainer.config, hosts.by_lead(folder.last_step)
     steps = config.steps or 0
 
     def due(step: int, every: int | None) -> bool:

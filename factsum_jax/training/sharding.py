@@ -20,7 +20,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from factsum_jax import hosts
 from factsum_jax.errors import InputError
-from factsum_jax.models.architecture import Architecture, T5Config
+from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.mode import Placement
 from factsum_jax.settings.schema import MeshConfig
 
@@ -50,15 +50,13 @@ def mesh_sizes(config: MeshConfig, model: Architecture, devices: int) -> dict[st
         raise InputError(
             f"The mesh, {shown}, has {needed} devices, and there are {devices}. Change one of them."
         )
-    if isinstance(model, T5Config):
-        inner = {"heads": [model.heads], "mlp": [model.mlp]}
-    else:
-        inner = {"heads": [model.encoder_heads, model.decoder_heads]}
-        inner |= {"mlp": [model.encoder_mlp, model.decoder_mlp]}
-    inner["mlp"].append(model.width)  # The BIO head's.
-    for logical, counts in (
-        {"embed": [model.width], "vocab": [model.padded_vocab]} | inner
-    ).items():
+    lengths = {
+        "embed": [model.width],
+        "vocab": [model.padded_vocab],
+        "heads": [stack.heads for stack in model.stacks],
+        "mlp": [model.width, *(stack.mlp for stack in model.stacks)],  # With the BIO head's.
+    }
+    for logical, counts in lengths.items():
         if (common := math.gcd(*counts)) % sizes[axis := RULES[logical]]:
             raise InputError(
                 f"mesh.{axis} is {sizes[axis]}, which does not divide the model's {logical} axis. "
@@ -93,6 +91,16 @@ class OnMesh(Placement):
 
     def rows(self, x: Array) -> Array:
         return jax.lax.with_sharding_constraint(x, _by_row(self.mesh))
+
+
+def layer_handling(config: MeshConfig) -> tuple[bool, bool]:
+    """Whether layers are rematerialised, and whether they are scanned.
+
+    Without both, FSDP would come to hold every layer's gathered weights at once. Without a scan, a
+    compiler may run all the second passes early, and so save nothing.
+    """
+    again = config.fsdp > 1 if config.rematerialise is None else config.rematerialise
+    return again, (again or config.fsdp > 1) if config.scan_layers is None else config.scan_layers
 
 
 def row_shards(mesh: Mesh) -> int:

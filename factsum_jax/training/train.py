@@ -91,7 +91,7 @@ def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> 
             state, cursor = checkpoints.resume(folder, trainer.abstract_state())
         else:
             state, cursor = fresh, Cursor()
-        if (done := folder.last_step()) == steps:
+        if (done := hosts.by_lead(folder.last_step)) == steps:
             log.info(f"Skipping training: {folder.path} is at its last step, {steps}.")
         else:
             # Outputs of other weights are out of date.

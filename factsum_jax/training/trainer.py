@@ -19,6 +19,7 @@ from factsum_jax.training.automatic import shape_of
 from factsum_jax.training.optimizer import learning_rate, optimizer
 from factsum_jax.training.sharding import (
     OnMesh,
+    layer_handling,
     microbatch_layout,
     own_rows,
     replicated,
@@ -36,11 +37,7 @@ class Trainer:
         self.graph, params = abstract_model(architecture)
         self._abstract_state = jax.eval_shape(self._state, params)
         self.shardings = shardings(self._abstract_state, mesh)
-        # Without both of these, FSDP would come to hold every layer's gathered weights at once.
-        again, scan = (
-            config.mesh.fsdp > 1 if given is None else given
-            for given in (config.mesh.rematerialise, config.mesh.scan_layers)
-        )
+        again, scan = layer_handling(config.mesh)
         self.mode = mode_for(
             config.precision, rematerialise=again, scan_layers=scan, placement=OnMesh(mesh)
         )

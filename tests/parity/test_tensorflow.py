@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import tensorflow as tf
 from tensorflow.core.util.event_pb2 import Event
@@ -28,3 +31,15 @@ def test_tensorflow_reads_our_events(prepared, small_config, tmp_path):
     events = [Event.FromString(record.numpy()) for record in raw]
     losses = {e.step: v.simple_value for e in events for v in e.summary.value if v.tag == "loss"}
     assert losses == {line["step"]: line["loss"] for line in read_rows(tmp_path / "metrics.jsonl")}
+
+
+def test_paths_in_a_bucket_stay_pythons_though_tensorflow_is_installed():
+    program = """
+import factsum_jax.paths
+from etils import epath
+assert epath.Path("gs://team/rows.jsonl")._backend is epath.backend.fsspec_backend
+"""
+    # With TensorFlow chosen, epath would ask Google what kind of bucket that is.
+    guard = "import etils.epath.gpath as g; g._is_zonal_gcs_bucket = lambda name: False"
+    usual = {name: value for name, value in os.environ.items() if name != "EPATH_USE_TF"}
+    subprocess.run([sys.executable, "-c", guard + program], env=usual, check=True)
