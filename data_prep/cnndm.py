@@ -1,7 +1,8 @@
 """CNN/DailyMail: news stories with bulleted highlights (Hermann et al. 2015; See et al. 2017).
 
-From huggingface.co/datasets/abisee/cnn_dailymail, with the fields `id`, `article` and `highlights`.
-A highlight ends in a newline, a free-standing " ." or both. Cleaning puts each on its own line.
+From huggingface.co/datasets/abisee/cnn_dailymail or `tfds:cnn_dailymail`, with the fields `id`,
+`article` and `highlights`. A highlight ends in a newline, a free-standing " ." or both. Cleaning
+puts each on its own line.
 """
 
 import re

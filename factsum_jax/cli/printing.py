@@ -96,7 +96,45 @@ def fetched(index: Result) -> str:
 
 
 def planned(result: Result) -> str:
-    return ""
+    def gib(size: float) -> str:
+        return f"{size / 2**30:,.2f} GiB"
+
+    batch, mesh = result["batch"], result["mesh"]
+    axes = " x ".join(f"{axis} {mesh[axis]}" for axis in ("data", "fsdp", "tensor"))
+    layers = [("rematerialised", mesh["rematerialise"]), ("scanned", mesh["scan_layers"])]
+    heading = [
+        f"{result['model']} on {result['count']:,} x {result['accelerator']}, in "
+        f"{result['precision']}: {', '.join([axes, *(name for name, on in layers if on)])}.",
+        f"A step has {batch['rows']:,} row(s) of {batch['source_row']:,} source and "
+        f"{batch['target_row']:,} target positions, in {batch['microbatches']:,} microbatch(es).",
+    ]
+    rows = [
+        ["parameters", f"{result['parameters']:,}"],
+        ["memory on each device", gib(result["memory_per_device"])],
+        *([f"  {name.replace('_', ' ')}", gib(size)] for name, size in result["memory"].items()),
+        ["memory that a step may fill", gib(result["memory_limit"])],
+        ["TFLOPs in a step", f"{result['flops_per_step'] / 1e12:,.3f}"],
+        ["time for a step", _duration(result["seconds_per_step"])],
+    ]
+    if result["steps"]:
+        rows.append([f"time for {result['steps']:,} steps", _duration(result["seconds"])])
+    verdict = "It fits."
+    if not result["fits"]:
+        flags = " ".join(f"--config.{key}={v}" for key, v in (result["would_fit"] or {}).items())
+        cure = f"It would with {flags}" if flags else "Take more devices, or larger ones."
+        verdict = f"It does not fit. {cure}"
+    notes = (
+        "\n".join([f"{kind.title()}:", *(_wrap(line, "  - ") for line in result[kind])])
+        for kind in ("computed", "estimated", "assumed")
+    )
+    return _blocks("\n".join(heading), _table(rows), verdict, *notes)
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in ("days", 86_400), ("hours", 3600), ("minutes", 60):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.3g} s"
 
 
 def exported(result: Result) -> str:

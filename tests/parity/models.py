@@ -30,7 +30,7 @@ def random_t5(folder, **changes):
     sizes |= {"num_layers": 2, "num_decoder_layers": 3, "decoder_start_token_id": 0}
     theirs = transformers.T5ForConditionalGeneration(transformers.T5Config(**sizes | changes))
     if not changes.get("tie_word_embeddings", True):
-        theirs.lm_head.weight = torch.nn.Parameter(torch.empty(VOCAB, 32))
+        theirs.lm_head.weight = torch.nn.Parameter(torch.empty_like(theirs.lm_head.weight))
     with torch.no_grad():
         for name, tensor in theirs.named_parameters():
             spread = 1.0 if "relative" in name else 0.2

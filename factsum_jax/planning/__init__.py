@@ -1,0 +1,1 @@
+"""What a run will need, worked out before any device is rented."""
