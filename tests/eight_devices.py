@@ -94,4 +94,5 @@ def test_an_fsdp_step_never_holds_the_whole_model():
     whole = 4 * sum(x.size for x in jax.tree.leaves(trainer.abstract_state().params))
     step = trainer.compiled()
     assert re.search(r"f32\[(1,)?256,1024\]\S* all-gather", step.as_text())
+    assert "collective-permute" not in step.as_text()  # Shards are gathered, and never traded.
     assert step.memory_analysis().temp_size_in_bytes < 0.8 * whole

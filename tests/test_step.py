@@ -17,7 +17,7 @@ from factsum_jax.settings.presets import load_config
 from factsum_jax.settings.schema import OptimizerConfig
 from factsum_jax.training.automatic import choose_batch, choose_schedule
 from factsum_jax.training.loss import losses
-from factsum_jax.training.optimizer import _clipped, learning_rate, optimizer
+from factsum_jax.training.optimizer import _clipped, learning_rate, norm_by_slices, optimizer
 from factsum_jax.training.sharding import data_mesh
 from factsum_jax.training.trainer import Trainer
 from tests.helpers import random_examples
@@ -169,5 +169,5 @@ def test_clipping_equals_that_of_optax(size):
         shape: np.float32(size * random.randn(*shape)) for shape in [(48, 1500), (48, 5), (3,)]
     }
     expected, _ = optax.clip_by_global_norm(0.1).update(grads, optax.EmptyState())
-    for name, value in _clipped(grads, 0.1).items():
+    for name, value in _clipped(grads, norm_by_slices(grads), 0.1).items():
         np.testing.assert_allclose(value, expected[name], rtol=1e-6)

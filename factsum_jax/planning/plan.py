@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from factsum_jax.errors import InputError
-from factsum_jax.machine import training_precision
 from factsum_jax.models.architecture import Architecture, BartConfig
 from factsum_jax.models.flops import attention_flops, second_pass_flops, weight_flops
 from factsum_jax.models.published import architecture_of
@@ -46,8 +45,8 @@ def plan(
     diagonal, is_cpu = settings.bio_head == "diagonal", name == CPU
     model = replace(architecture_of(settings.model), bio_head=True, diagonal_head=diagonal)
     lengths = _lengths(settings, model, data)
-    if settings.precision == "auto":
-        settings = replace(settings, precision=training_precision("auto") if is_cpu else "bfloat16")
+    if settings.precision == "auto" and not is_cpu:
+        settings = replace(settings, precision="bfloat16")
     settings = choose_batch(settings, lengths, 0 if is_cpu else count)
     steps = settings.steps or settings.optimizer.decay_steps
     if data is not None:

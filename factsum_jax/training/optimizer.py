@@ -1,6 +1,7 @@
 """The paper's optimiser: clipped AdamW, with linear warm-up and linear decay."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -19,12 +20,16 @@ def learning_rate(step: int, peak: float, warmup_steps: int, decay_steps: int) -
     return peak * max(decay_steps + 1 - step, 0) / max(decay_steps + 1 - warmup_steps, 1)
 
 
-def optimizer(config: OptimizerConfig, rate: Array | float) -> optax.GradientTransformation:
+def optimizer(
+    config: OptimizerConfig,
+    rate: Array | float,
+    norm: Callable[[nnx.State], Array] = optax.tree.norm,
+) -> optax.GradientTransformation:
     """The rate is an argument, so that a new schedule needs no new compilation."""
     part = "bio_head" if config.max_norm_layers == "head" else config.max_norm_layers
     bounded = named("kernel", lambda layer: part in ("all", layer[0]))
     return optax.chain(
-        optax.stateless(lambda grads, _: _clipped(grads, config.clip_norm)),
+        optax.stateless(lambda grads, _: _clipped(grads, norm(grads), config.clip_norm)),
         optax.adamw(
             rate, config.b1, config.b2, config.eps, weight_decay=config.weight_decay, mask=_decays
         ),
@@ -35,8 +40,11 @@ def optimizer(config: OptimizerConfig, rate: Array | float) -> optax.GradientTra
     )
 
 
-def global_norm(grads: nnx.State) -> Array:
-    """Slices are added first: a CPU would otherwise store every square, and add them one by one."""
+def norm_by_slices(grads: nnx.State) -> Array:
+    """For a CPU, which would otherwise store every square, and add them one by one.
+
+    Not for weights that are split among devices, which would have to exchange the slices.
+    """
 
     def squares(x: Array) -> Array:
         slices = math.gcd(len(x), 16) if x.size > 2**16 else 1  # Slices are slow to compile.
@@ -45,9 +53,9 @@ def global_norm(grads: nnx.State) -> Array:
     return jnp.sqrt(sum(map(squares, jax.tree.leaves(grads))))
 
 
-def _clipped(grads: nnx.State, limit: float) -> nnx.State:
+def _clipped(grads: nnx.State, norm: Array, limit: float) -> nnx.State:
     """As optax clips, but by a product, which fuses into Adam's passes. A quotient does not."""
-    return optax.tree.scale(limit / jnp.maximum(global_norm(grads), limit), grads)
+    return optax.tree.scale(limit / jnp.maximum(norm, limit), grads)
 
 
 def _decays(params: nnx.State) -> nnx.State:

@@ -17,7 +17,7 @@ from factsum_jax.models.mode import Mode
 from factsum_jax.settings.schema import OptimizerConfig
 from factsum_jax.training.batch import Batch
 from factsum_jax.training.loss import Losses, losses
-from factsum_jax.training.optimizer import global_norm, optimizer
+from factsum_jax.training.optimizer import optimizer
 
 
 class TrainState(NamedTuple):
@@ -65,19 +65,24 @@ def gradients(
 
 
 def train_step(
-    graph: nnx.GraphDef, mode: Mode, smoothing: float, config: OptimizerConfig
+    graph: nnx.GraphDef,
+    mode: Mode,
+    smoothing: float,
+    config: OptimizerConfig,
+    norm: Callable[[nnx.State], Array],
 ) -> Callable[[TrainState, Update, float, float], tuple[TrainState, dict[str, Array]]]:
     def step(
         state: TrainState, update: Update, alpha: float, rate: float
     ) -> tuple[TrainState, dict[str, Array]]:
         grads, sums = gradients(graph, state.params, update, alpha, mode, smoothing)
-        changes, moments = optimizer(config, rate).update(grads, state.optimizer, state.params)
+        rule = optimizer(config, rate, norm)
+        changes, moments = rule.update(grads, state.optimizer, state.params)
         target_tokens = (update.batch.target.segments > 0).sum()
         metrics = {
             "loss": sums.total(alpha, target_tokens),
             "token_loss": sums.tokens / target_tokens,
             "bio_loss": sums.bio / target_tokens,
-            "gradient_norm": global_norm(grads),
+            "gradient_norm": norm(grads),
         }
         is_finite = jnp.isfinite(metrics["loss"]) & jnp.isfinite(metrics["gradient_norm"])
         updated = TrainState(optax.apply_updates(state.params, changes), moments)

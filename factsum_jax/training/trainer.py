@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import jax
+import optax
 from flax import nnx
 from jax import Array
 from jax.sharding import Mesh
 
 from factsum_jax import hosts
-from factsum_jax.machine import compiler_options, mode_for
+from factsum_jax.machine import compiler_options, mode_for, on_cpu
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.weights import abstract_model
 from factsum_jax.records.batches import Example, collate
 from factsum_jax.records.packing import widened
 from factsum_jax.settings.schema import Config
 from factsum_jax.training.automatic import shape_of
-from factsum_jax.training.optimizer import learning_rate, optimizer
+from factsum_jax.training.optimizer import learning_rate, norm_by_slices, optimizer
 from factsum_jax.training.sharding import (
     OnMesh,
     layer_handling,
@@ -54,8 +55,10 @@ class Trainer:
             attention_dropout=rates.attention_dropout,
             activation_dropout=rates.activation_dropout,
         )
+        is_whole = config.mesh.fsdp == config.mesh.tensor == 1
+        norm = norm_by_slices if on_cpu() and is_whole else optax.tree.norm
         self._step = jax.jit(
-            train_step(self.graph, mode, rates.label_smoothing, config.optimizer),
+            train_step(self.graph, mode, rates.label_smoothing, config.optimizer, norm),
             donate_argnums=0,
             out_shardings=(self.shardings, replicated(mesh)),
             compiler_options=compiler_options(),
