@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import platformdirs
+from jax.typing import DTypeLike
 
 from factsum_jax.allocator import keep_freed_memory
 from factsum_jax.models.mode import Mode
@@ -65,11 +66,12 @@ def tune_process() -> None:
         keep_freed_memory()
 
 
-def product_rate(mode: Mode) -> float:
+@cache
+def product_rate(dtype: DTypeLike) -> float:
     """FLOP/s of a large matrix product on one device."""
     size = 1024 if on_cpu() else 8192
-    multiply = jax.jit(lambda x: raw_product("ij,jk->ik", x, x, mode.dtype))
-    x, seconds = jnp.ones((size, size), mode.dtype), []
+    multiply = jax.jit(lambda x: raw_product("ij,jk->ik", x, x, dtype))
+    x, seconds = jnp.ones((size, size), dtype), []
     for _ in range(4):
         start = time.perf_counter()
         multiply(x).block_until_ready()

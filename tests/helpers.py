@@ -142,13 +142,16 @@ def command(*words, allowed=("127.0.0.1",), first=""):
     return [sys.executable, "-c", program, *map(str, words)]
 
 
+NO_TIMINGS = dict.fromkeys(["tokens_per_second", "flops_per_second", "utilisation"], 0)
+
+
 def outcome(folder):
     """All of a run's log but its timings, and every bit of its weights."""
     import jax
 
     from factsum_jax.decoding.loading import open_model
 
-    lines = [line | {"tokens_per_second": 0} for line in read_rows(folder / "metrics.jsonl")]
+    lines = [line | NO_TIMINGS for line in read_rows(folder / "metrics.jsonl")]
     weights = jax.tree.leaves(open_model(str(folder)).read_params())
     return lines, [np.asarray(x).tobytes() for x in weights]
 

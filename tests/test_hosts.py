@@ -12,7 +12,7 @@ import pytest
 
 import factsum_jax
 from factsum_jax.training.run_folder import RunFolder
-from tests.helpers import SAMPLE, command, free_port, outcome, read_rows, write_rows
+from tests.helpers import NO_TIMINGS, SAMPLE, command, free_port, outcome, read_rows, write_rows
 
 # Each host then says which records it read.
 SPY = """
@@ -87,7 +87,7 @@ def test_two_hosts_train_validate_and_generate_as_one(
     alone = factsum_jax.train(
         small_config, data=prepared, workdir=tmp_path / "one", overrides=settings
     )
-    assert found == nearly(alone | {"tokens_per_second": found["tokens_per_second"]})
+    assert found | NO_TIMINGS == nearly(alone | NO_TIMINGS)
     assert_alike(tmp_path / "run", tmp_path / "one")
     first, second = (json.loads(text.rpartition("read")[2])[:6] for text in said(tmp_path))
     assert len({*first, *second}) == 12

@@ -49,7 +49,7 @@ def limits(name: str, precision: str) -> tuple[float, float, float]:
     """One device's bytes, those that a step may fill, and its FLOP/s. A CPU is this machine's."""
     if name == CPU:
         memory = psutil.virtual_memory().total
-        return memory, _OTHER_SHARE * memory, product_rate(mode_for(precision))
+        return memory, _OTHER_SHARE * memory, product_rate(mode_for(precision).dtype)
     device = _KNOWN[name]
     memory = device.gib * 2**30
     return memory, device.usable * memory, getattr(device, precision) * 1e12

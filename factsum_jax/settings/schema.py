@@ -115,6 +115,7 @@ class Config:
     log_every: int | None = setting(None, 1)
     checkpoint_every: int | None = setting(None, 1)
     keep_checkpoints: int = setting(2, 1)
+    profile: bool = False
     data: DataConfig = DataConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     regularization: RegularizationConfig = RegularizationConfig()

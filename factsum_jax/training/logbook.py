@@ -38,8 +38,9 @@ class Logbook:
             for line in read_log(folder, resumed_from):
                 write(line)
         self._file = self._open.enter_context((self._local / _LOG).open("a"))
+        self.board_folder = (self._local / "tensorboard").absolute()
         board = SummaryWriter(
-            str((self._local / "tensorboard").absolute()),
+            str(self.board_folder),
             purge_step=resumed_from + 1,
             filename_suffix=f".{resumed_from}",
             flush_secs=10,

@@ -1,7 +1,6 @@
 """The training loop: update, log, validate, save."""
 
 import math
-import time
 from collections.abc import Callable
 from contextlib import closing, nullcontext
 from typing import Any
@@ -18,6 +17,7 @@ from factsum_jax.training.checkpoints import Saver
 from factsum_jax.training.interruptions import TERMINATED, Divergence, check_validation, termination
 from factsum_jax.training.logbook import Logbook
 from factsum_jax.training.run_folder import RunFolder
+from factsum_jax.training.speed import Speedometer, Tracer
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
 from factsum_jax.training.validation import Validator
@@ -51,40 +51,41 @@ def run_loop(
     with (
         termination() as terminated,
         closing(Logbook(folder.path, done)) if hosts.is_lead() else nullcontext() as logbook,
+        closing(Tracer(logbook if config.profile else None, done, steps)) as tracer,
         closing(Saver(folder)) as saver,
         bar("Training", total=steps, initial=done, unit="step", smoothing=0.1, delay=0) as progress,
     ):
-        tokens, since = 0, time.perf_counter()
-        plan, cursor = next(batches)
+        speed, (plan, cursor) = Speedometer(trainer), next(batches)
         rows = examples.read(plan, trainer.own_rows)
         for step in range(done + 1, steps + 1):
-            filled = np.array([examples.lengths[row].sum(0) for row in plan])
-            state, metrics = trainer.update(state, rows, step, int(filled[:, 1].max()))
-            tokens, reached = tokens + int(filled.sum()), cursor
+            tracer.before(step, state)
+            lengths, reached = [examples.lengths[row] for row in plan], cursor
+            longest = max(int(row[:, 1].sum()) for row in lengths)
+            state, metrics = trainer.update(state, rows, step, longest)
+            speed.count(np.concatenate(lengths))
             plan, cursor = next(batches)  # The next batch is read while the device works.
             rows = examples.read(plan, trainer.own_rows)
+            tracer.after(step, state)
 
             validating, stopping = due(step, config.evaluation.every), terminated()
             saving = due(step, config.checkpoint_every) or (validating and config.evaluation.best)
             logging = step == 1 or validating or saving or due(step, config.log_every)
             divergence.follow(step, metrics.pop("skipped"), wait=bool(logging or stopping))
             if logging:
-                line = {"step": step} | _numbers(metrics)
-                speed = tokens / (time.perf_counter() - since)
+                line = {"step": step} | _numbers(metrics) | speed.rates()
                 line |= {"learning_rate": trainer.rate(step), "epoch": reached.epoch + 1}
-                line |= {"tokens_per_second": speed} | (initial if step == 1 else {})
+                line |= initial if step == 1 else {}
                 line |= validate(step) if validating else {}
                 if logbook:
                     logbook.write(line)
-                loss = math.nan if line["loss"] is None else line["loss"]
-                progress.set_postfix_str(f"loss {loss:.3f}, {speed:,.0f} tokens/s", False)
+                progress.set_postfix_str(_shown(line), False)
             # Weights whose gradient is not finite must not push sound ones out of the folder.
             if (saving or stopping) and (step == steps or not divergence.in_a_row):
                 if logbook:
                     logbook.publish()
                 saver.save(step, state, reached)
             if logging:
-                tokens, since = 0, time.perf_counter()
+                speed.restart()
             progress.update()
             if stopping:
                 break
@@ -97,3 +98,8 @@ def _numbers(metrics: dict[str, Any]) -> dict[str, Any]:
     """JSON has no way to write one that is not finite."""
     values = jax.device_get(metrics)
     return {name: float(value) if math.isfinite(value) else None for name, value in values.items()}
+
+
+def _shown(line: dict[str, Any]) -> str:
+    loss = math.nan if line["loss"] is None else line["loss"]
+    return f"loss {loss:.3f}, {line['tokens_per_second']:,.0f} tokens/s"

@@ -25,6 +25,7 @@ _FREE = (
     "log_every",
     "checkpoint_every",
     "keep_checkpoints",
+    "profile",
     "mesh.",
     "batch.microbatch_tokens",
     "evaluation.",

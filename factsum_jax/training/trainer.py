@@ -92,7 +92,14 @@ class Trainer:
 
     def compiled(self) -> jax.stages.Compiled:
         """The step for a batch of the usual shape, to be inspected. It needs no weights."""
-        return self._step.lower(self.abstract_state(), self._input([], 1, 0), 0.0, 0.0).compile()
+        return self._step.lower(*self._usual_arguments()).compile()
+
+    def exported(self, platform: str) -> jax.export.Exported:
+        """That step, lowered for a kind of device that need not be here."""
+        return jax.export.export(self._step, platforms=[platform])(*self._usual_arguments())
+
+    def _usual_arguments(self) -> tuple[TrainState, Update, float, float]:
+        return self.abstract_state(), self._input([], 1, 0), 0.0, 0.0
 
     def _input(self, rows: Sequence[Sequence[Example]], step: int, target: int) -> Update:
         shape = self.shape._replace(rows=self.microbatches * self.microbatch_rows)

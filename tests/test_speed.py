@@ -1,0 +1,74 @@
+"""What a run says of its speed, and the step that accelerators would get."""
+
+import re
+import shutil
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+import factsum_jax
+from factsum_jax.machine import compiler_options
+from factsum_jax.models.published import find_model
+from factsum_jax.settings.presets import load_config
+from factsum_jax.training import speed
+from factsum_jax.training.automatic import choose_batch, choose_schedule
+from factsum_jax.training.sharding import training_mesh
+from factsum_jax.training.trainer import Trainer
+from tests.helpers import outcome
+
+
+def trainer_for(folder, **settings):
+    model = replace(find_model(str(folder)).architecture, bio_head=True, diagonal_head=True)
+    lengths = np.array([[200, 24]])
+    config = choose_schedule(choose_batch(load_config(settings), lengths), lengths)
+    return Trainer(config, model, training_mesh(config.mesh, model, jax.devices()))
+
+
+def test_a_full_batch_counts_as_the_flops_of_its_plan(small_model, monkeypatch):
+    batch = {"tokens": 300, "source_row": 100, "target_row": 16}
+    config = {"model": small_model, "batch": batch, "data.max_source_length": 100}
+    flops, trainer = factsum_jax.plan(config)["flops_per_step"], trainer_for(small_model)
+    monkeypatch.setattr(speed, "product_rate", lambda dtype: flops)
+    monkeypatch.setattr(speed, "time", type("Clock", (), {"perf_counter": iter([1, 5]).__next__}))
+    meter = speed.Speedometer(trainer)
+    for _ in range(2):
+        meter.count(np.array([[100, 16]] * 3))
+    assert meter.rates() == {
+        "tokens_per_second": 2 * 3 * 116 / 4,
+        "flops_per_second": flops / 2,
+        "utilisation": 1 / 2 / jax.device_count(),
+    }
+
+
+@pytest.mark.slow
+def test_a_resumed_run_can_be_traced_and_is_the_same_run(prepared, small_config, tmp_path):
+    factsum_jax.train(small_config, data=prepared, workdir=tmp_path)
+    wanted = outcome(tmp_path)
+    assert not list(tmp_path.rglob("*.xplane.pb"))
+    shutil.rmtree(tmp_path / "checkpoints" / "6")
+    factsum_jax.train(small_config | {"profile": True}, data=prepared, workdir=tmp_path)
+    assert outcome(tmp_path) == wanted
+    (trace,) = tmp_path.glob("tensorboard/plugins/profile/*/*.xplane.pb")
+    events = jax.profiler.ProfileData.from_file(str(trace)).find_plane_with_name("/host:CPU")
+    names = [event.name for line in events.lines for event in line.events]
+    assert "PjitFunction(step)" in names
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize(("model", "mesh"), [("small_model", {}), ("small_t5", {"fsdp": 4})])
+def test_the_step_lowers_for_accelerators_with_bf16_products(
+    request, monkeypatch, platform, model, mesh
+):
+    folder = request.getfixturevalue(model)
+    compiler_options()  # They are cached, and later tests need this machine's.
+    monkeypatch.setattr(jax, "default_backend", lambda: platform)
+    exported = trainer_for(folder, mesh=mesh).exported(platform)
+    assert (exported.platforms, exported.nr_devices) == ((platform,), 4)
+    products = re.findall(
+        r"dot_general.*: \(tensor<(\S+)>, tensor<(\S+)>\)", exported.mlir_module()
+    )
+    assert len(products) > 30
+    assert all(operand.endswith("xbf16") for pair in products for operand in pair)
