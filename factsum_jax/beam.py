@@ -64,8 +64,9 @@ class Beam:
         try:
             self._pipeline.run().wait_until_finish()
         except RuntimeError as error:  # Its text is a worker's traceback, which ends in the cause.
-            cause = str(error).strip().rpartition("\n")[2]
-            raise InputError(f"Beam's job failed: {cause} Its log has the details.") from error
+            cause = str(error).strip().rpartition("\n")[2].partition(" [while running")[0]
+            cause = cause.removeprefix("RuntimeError: ").rstrip(".")
+            raise InputError(f"Beam's job failed: {cause}. Its log has the details.") from error
         return paths
 
     def map_chunks(

@@ -106,3 +106,17 @@ def test_another_kind_of_address_does_not_become_a_local_folder(tmp_path, monkey
     with pytest.raises(InputError, match="Cannot use s3://team/data"):
         factsum_jax.prepare(**SAMPLE, out="s3://team/data")
     assert not any(tmp_path.iterdir())
+
+
+def test_only_the_upload_before_a_checkpoint_has_to_succeed(tmp_path, monkeypatch, caplog):
+    from factsum_jax.training import logbook
+
+    monkeypatch.setattr("factsum_jax.paths._storage", lambda: 1 / 0)
+    monkeypatch.setattr(logbook, "is_remote", lambda folder: True)
+    monkeypatch.setattr(logbook, "_UPLOAD_SECONDS", -1)
+    book = logbook.Logbook(tmp_path, 0)
+    book.write({"step": 1, "loss": 2.0})
+    assert "copy of the logs is behind" in caplog.text
+    with pytest.raises(InputError, match=r"Cannot write.*metrics.jsonl"):
+        book.publish()
+    book.close()

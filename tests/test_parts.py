@@ -150,6 +150,16 @@ def test_beam_gives_the_same_scores_details_and_report(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_workers_failure_ends_in_a_message(tmp_path):
+    path = write_rows(tmp_path / "outputs.jsonl", [{"document": "Rain.", "hypothesis": "Rain."}])
+    lost = "import factsum_jax.beam as b; b._write = lambda path, rows: None"
+    job = command("score", path, *TWO_WORKERS, first=lost, allowed=("127.0.0.1", "localhost"))
+    done = subprocess.run(job, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 2
+    assert "factsum: Beam's job failed: FileNotFoundError" in done.stderr
+
+
+@pytest.mark.slow
 def test_the_runner_and_its_options_are_passed_to_beam(tmp_path):
     with pytest.raises(InputError, match=r"Beam refuses.*NoSuchRunner"):
         factsum_jax.prepare(**SAMPLE, out=tmp_path, beam=["--runner=NoSuchRunner"])
