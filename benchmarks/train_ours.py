@@ -54,7 +54,7 @@ def measure(lengths: list[list[int]], steps: int) -> dict[str, Any]:
         "source_tokens_per_update": source / steps,
         "source_padding": 1 - source / (steps * trainer.shape.rows * trainer.shape.source),
         "weight_product_gflops": weight_flops(model, source, target) / seconds / 1e9,
-        "bare_product_gflops": product_rate(trainer.mode.dtype) / 1e9,
+        "bare_product_gflops": product_rate(config.precision) / 1e9,
     }
 
 

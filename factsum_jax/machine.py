@@ -11,7 +11,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import platformdirs
-from jax.typing import DTypeLike
 
 from factsum_jax.allocator import keep_freed_memory
 from factsum_jax.models.mode import Mode
@@ -67,9 +66,9 @@ def tune_process() -> None:
 
 
 @cache
-def product_rate(dtype: DTypeLike) -> float:
+def product_rate(precision: str) -> float:
     """FLOP/s of a large matrix product on one device."""
-    size = 1024 if on_cpu() else 8192
+    size, dtype = 1024 if on_cpu() else 8192, jnp.dtype(precision)
     multiply = jax.jit(lambda x: raw_product("ij,jk->ik", x, x, dtype))
     x, seconds = jnp.ones((size, size), dtype), []
     for _ in range(4):

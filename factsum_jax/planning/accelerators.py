@@ -5,7 +5,7 @@ from typing import NamedTuple
 import psutil
 
 from factsum_jax.errors import InputError
-from factsum_jax.machine import mode_for, on_cpu, product_rate
+from factsum_jax.machine import on_cpu, product_rate
 
 CPU = "cpu"
 _GPU_SHARE = 0.75  # What JAX takes, unless XLA_PYTHON_CLIENT_MEM_FRACTION says otherwise.
@@ -49,7 +49,7 @@ def limits(name: str, precision: str) -> tuple[float, float, float]:
     """One device's bytes, those that a step may fill, and its FLOP/s. A CPU is this machine's."""
     if name == CPU:
         memory = psutil.virtual_memory().total
-        return memory, _OTHER_SHARE * memory, product_rate(mode_for(precision).dtype)
+        return memory, _OTHER_SHARE * memory, product_rate(precision)
     device = _KNOWN[name]
     memory = device.gib * 2**30
     return memory, device.usable * memory, getattr(device, precision) * 1e12

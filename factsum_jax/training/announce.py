@@ -19,7 +19,7 @@ def announce(trainer: Trainer, examples: Examples, done: int) -> None:
     per_epoch = batches_per_epoch(examples.lengths, shape)
     source, target = examples.lengths.sum(0) / per_epoch
     flops = (steps - done) * shape.rows * weight_flops(trainer.architecture, *shape[1:])
-    seconds = flops / (_UTILISATION * product_rate(trainer.mode.dtype) * trainer.mesh.size)
+    seconds = flops / (_UTILISATION * product_rate(config.precision) * trainer.mesh.size)
     switch = {True: "on", False: "off"}
     log.info(
         f"Training {config.model} on {len(examples):,} pairs: filter {switch[config.filter]}, "

@@ -20,7 +20,7 @@ class Speedometer:
 
     def __init__(self, trainer: Trainer) -> None:
         self._model = trainer.architecture
-        self._ceiling = trainer.mesh.size * product_rate(trainer.mode.dtype)
+        self._ceiling = trainer.mesh.size * product_rate(trainer.config.precision)
         self.restart()
 
     def restart(self) -> None:

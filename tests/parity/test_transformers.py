@@ -52,6 +52,11 @@ def test_packed_logits_loss_and_gradients_equal_those_of_single_examples(
     tmp_path, make, changes, blockwise
 ):
     theirs = make(tmp_path, **changes)
+    if not changes.get("tie_word_embeddings", True):
+        # To the size of a tied head's logits. Unscaled, transformers' own f32 misses the bound.
+        theirs.lm_head.weight.data *= theirs.config.d_model**-0.5
+        theirs.save_pretrained(tmp_path)
+    theirs.double()  # So that only our rounding counts.
     graph, params = ours(tmp_path, bio_head=True)
     config = find_model(str(tmp_path)).architecture
     examples = random_examples([(200, 9), (37, 20), (130, 5)], VOCAB)
@@ -61,7 +66,8 @@ def test_packed_logits_loss_and_gradients_equal_those_of_single_examples(
     )
 
     head = {
-        name: torch.tensor(np.array(p[...])) for name, p in nnx.to_flat_state(params["bio_head"])
+        name: torch.tensor(np.array(p[...], float))
+        for name, p in nnx.to_flat_state(params["bio_head"])
     }
     outputs = [their_output(theirs, example) for example in examples]
     logits = torch.cat([output.logits[0] for output in outputs])
