@@ -19,7 +19,7 @@ from factsum_jax.parallel import part_size
 from factsum_jax.records.batches import Examples, collate
 from factsum_jax.records.example import serialise
 from factsum_jax.records.manifest import MANIFEST, open_prepared
-from factsum_jax.records.packing import Cursor, plans
+from factsum_jax.records.packing import Cursor, plans, widened
 from factsum_jax.records.record import lengths
 from factsum_jax.records.shards import Serialised, Shard, join_shards, write_shard
 from factsum_jax.records.tally import Tally
@@ -51,8 +51,7 @@ def tokens_per_second(folder: Path) -> float:
     tokens, start = 0, time.perf_counter()
     for plan, _ in islice(plans(examples.lengths, shape, 0, Cursor()), _BATCHES):
         filled = np.array([examples.lengths[row].sum(0) for row in plan])
-        wide = shape._replace(target=max(shape.target, filled[:, 1].max()))
-        collate(examples.read(plan), wide, 2)
+        collate(examples.read(plan), widened(shape, filled[:, 1].max()), 2)
         tokens += int(filled.sum())
     return tokens / (time.perf_counter() - start)
 

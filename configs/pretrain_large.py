@@ -1,22 +1,15 @@
-"""bart-large's sizes from random weights, on gap sentences made from text with no summaries."""
+"""`pretrain_base` at bart-large's sizes."""
+
+import runpy
 
 from ml_collections import ConfigDict
 
-from factsum_jax import default_config
+from factsum_jax.bundled import bundled
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
+    config = runpy.run_path(str(bundled("configs")["pretrain_base"]))["get_config"]()
     config.model = "scratch-large"
-    config.steps = 500_000
-    config.data.gap_sentences = 0.3
-    config.data.max_source_length = 512
-    config.data.filter_within_cut = True  # A name beyond the cut is one that the model must invent.
     config.batch.tokens = 1_048_576
     config.optimizer.learning_rate = 3e-4
-    config.optimizer.head_rate_factor = 1
-    config.optimizer.warmup_steps = 10_000
-    config.optimizer.b2 = 0.98
-    config.optimizer.eps = 1e-6
-    config.regularization.label_smoothing = 0
     return config

@@ -16,13 +16,12 @@ from factsum_jax.corpus.examples import Pair, as_pair
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.source import Source
-from factsum_jax.corpus.unlabelled import Unlabelled, check_plain_text
+from factsum_jax.corpus.unlabelled import Unlabelled, check_plain_text, read_texts
 from factsum_jax.errors import InputError
 from factsum_jax.progress import bar
 
 SPLITS = ("train", "validation", "test")
 MAX_HELD_OUT = 5000  # Distinct documents in a split that is held out.
-_TEXTS: dict[str, Any] = {"roles": ["document"], "plain_text": "document"}
 
 # A few bytes a row stand in for its text: hashes of its document, of both texts and of its id.
 _DIGEST = np.dtype([("document", "<u8"), ("pair", "<u8"), ("id", "<u8"), ("split", "u1")])
@@ -105,7 +104,7 @@ def survey(files: dict[str, list[Source]], recipe: Recipe, fraction: float, seed
 def _usable(
     sources: list[Source], recipe: Recipe, split: str, skipped: Counter[str]
 ) -> Iterator[Pair]:
-    for row in read_rows(*sources, **({} if recipe.summary_fields else _TEXTS)):
+    for row in read_rows(*sources) if recipe.summary_fields else read_texts(*sources):
         # An empty test row stays, so that outputs line up with the test file.
         pair, reason = clean(as_pair(row, recipe), recipe, keep_empty=split == "test")
         if reason is None:

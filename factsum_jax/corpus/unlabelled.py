@@ -1,11 +1,13 @@
 """Texts with no summaries, for pre-training: how they are cleaned, and cut into sentences."""
 
+from collections.abc import Iterator
 from itertools import islice, pairwise
 
 import regex
 
 from factsum_jax.corpus.reader import is_table, read_rows, starts_as_json
 from factsum_jax.corpus.recipe import Recipe
+from factsum_jax.corpus.row import Row
 from factsum_jax.corpus.source import Source
 from factsum_jax.entities.sentences import spans_between
 from factsum_jax.entities.substrings import Span
@@ -36,11 +38,15 @@ def sentences_of(text: str) -> list[Span]:
     return spans_between(text, starts)
 
 
+def read_texts(*sources: Source) -> Iterator[Row]:
+    return read_rows(*sources, roles=["document"], plain_text="document")
+
+
 def check_plain_text(source: Source) -> None:
     """Wrapped text, or a sentence on each line, would give pairs that mean nothing."""
     if is_table(source) or starts_as_json(source):
         return
-    rows = islice(read_rows(source, roles=["document"], plain_text="document"), _LINES_CHECKED)
+    rows = islice(read_texts(source), _LINES_CHECKED)
     lines = [row.fields["document"] for row in rows if [*row.fields] == ["document"]]
     lines = list(filter(None, lines))
     pieces = sum(

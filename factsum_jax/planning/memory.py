@@ -41,8 +41,7 @@ class Layout(NamedTuple):
     def of(cls, config: Config, model: Architecture, devices: int, blockwise: bool) -> "Layout":
         data, fsdp, tensor = mesh_sizes(config.mesh, model, devices).values()
         shape, shards = shape_of(config.batch), data * fsdp
-        most = (config.batch.microbatch_tokens or 0) // shape.source
-        count, rows = microbatch_layout(shape.rows, most, shards)
+        count, rows = microbatch_layout(config.batch, shards)
         batch = count, rows // shards, shape.source, shape.target
         operand = jax.numpy.dtype(config.precision).itemsize
         return cls(data, fsdp, tensor, *layer_handling(config.mesh), *batch, operand, blockwise)

@@ -27,13 +27,14 @@ def run_loop(
     trainer: Trainer,
     state: TrainState,
     cursor: Cursor,
+    done: int,
     examples: Examples,
     validator: Validator,
     score_summaries: Callable[[nnx.State], dict[str, Any]],
     folder: RunFolder,
 ) -> None:
-    """Goes on from the folder's last checkpoint, of which `state` and `cursor` are the content."""
-    config, done = trainer.config, hosts.by_lead(folder.last_step)
+    """Goes on after step `done`, which left `state` and `cursor`."""
+    config = trainer.config
     steps = config.steps or 0
 
     def due(step: int, every: int | None) -> bool:

@@ -22,7 +22,8 @@ from factsum_jax import hosts
 from factsum_jax.errors import InputError
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.mode import Placement
-from factsum_jax.settings.schema import MeshConfig
+from factsum_jax.settings.schema import BatchConfig, MeshConfig
+from factsum_jax.training.automatic import shape_of
 
 Tree = TypeVar("Tree")
 
@@ -107,9 +108,11 @@ def row_shards(mesh: Mesh) -> int:
     return mesh.size // mesh.shape.get("tensor", 1)
 
 
-def microbatch_layout(rows: int, most_per_shard: int, shards: int) -> tuple[int, int]:
-    """The fewest microbatches that hold `rows`, and the rows in each, over all devices."""
-    count = math.ceil(rows / (max(most_per_shard, 1) * shards))
+def microbatch_layout(batch: BatchConfig, shards: int) -> tuple[int, int]:
+    """The fewest microbatches that hold a step's rows, and the rows in each, over all devices."""
+    rows, source, _ = shape_of(batch)
+    most_per_shard = max((batch.microbatch_tokens or 0) // source, 1)
+    count = math.ceil(rows / (most_per_shard * shards))
     return count, math.ceil(rows / (count * shards)) * shards
 
 

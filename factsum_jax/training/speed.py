@@ -3,6 +3,7 @@
 import time
 
 import jax
+import numpy as np
 
 from factsum_jax.machine import product_rate
 from factsum_jax.models.flops import attention_flops, weight_flops
@@ -31,7 +32,7 @@ class Speedometer:
         source, target = lengths.sum(0).tolist()
         self._tokens += source + target
         self._flops += weight_flops(self._model, source, target)
-        self._flops += sum(attention_flops(self._model, *pair) for pair in lengths.tolist())
+        self._flops += np.sum(attention_flops(self._model, *lengths.T.astype(np.int64))).item()
 
     def rates(self) -> dict[str, float]:
         seconds = time.perf_counter() - self._since

@@ -100,7 +100,7 @@ def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> 
             shape = trainer.shape._replace(rows=trainer.microbatch_rows)
             validator = Validator(sample, shape, trainer.graph, trainer.mode, mesh)
             scorer = partial(score_summaries, config, architecture, model.tokenizer, sample)
-            run_loop(trainer, state, cursor, examples, validator, scorer, folder)
+            run_loop(trainer, state, cursor, done, examples, validator, scorer, folder)
     result = hosts.by_lead(partial(_figures, folder, config, sample))
     return {"step": steps, "resumed_from": done} | result
 

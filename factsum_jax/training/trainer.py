@@ -43,10 +43,7 @@ class Trainer:
             config.precision, rematerialise=again, scan_layers=scan, placement=OnMesh(mesh)
         )
         self.shape = shape_of(config.batch)
-        most = (config.batch.microbatch_tokens or 0) // self.shape.source
-        self.microbatches, self.microbatch_rows = microbatch_layout(
-            self.shape.rows, most, row_shards(mesh)
-        )
+        self.microbatches, self.microbatch_rows = microbatch_layout(config.batch, row_shards(mesh))
         self.own_rows = own_rows(mesh, self.microbatch_rows, self.microbatches)
         rates = config.regularization
         mode = replace(
