@@ -15,6 +15,7 @@ from factsum_jax.models.layers import Dense, States
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.products import large_first, product
 from factsum_jax.models.reductions import row_max, row_sum
+from factsum_jax.models.windows import block_sizes
 
 Heads = Float[Array, "batch heads length head_dim"]
 Scores = Float[Array, "batch heads queries keys"]
@@ -89,20 +90,20 @@ def attend_headwise(
 
 
 def own_bias(by_distance: ByDistance, length: int, mode: Mode, causal: bool = False) -> Bias:
-    """For a row that attends to itself: whole, or in the tiles that blockwise attention takes.
+    """For a row that attends to itself: whole, or the band that blockwise attention cuts from.
 
     An example is in one piece, so its distances are the same wherever in a packed row it lies.
     """
-    size, offsets = length, jnp.int32(0)
+    rows, keys = length, range(length)
     if _in_blocks(length, mode, causal):
-        blocks = -(-length // BLOCK)
-        size, offsets = BLOCK, BLOCK * jnp.arange(1 - blocks, blocks)[:, None]
-    if (line := by_distance(offsets + jnp.arange(1 - size, size + 1))) is None:
+        rows, window = map(max, zip(*block_sizes(length, length, mode.longest_source), strict=True))
+        keys = range(-window, window)
+    if (line := by_distance(jnp.arange(keys.start + 1 - rows, keys.stop + 1))) is None:
         return None
     # Repeated, and cut into rows that are one shorter, the line moves on by one in each row.
     # A look-up would do too, but its gradient is millions of additions to the same few cells.
-    repeated = jnp.tile(line, size)[..., size - 1 : -1]
-    return repeated.reshape(*line.shape[:-1], size, -1)[..., :size]
+    repeated = jnp.tile(line, rows)[..., rows - 1 : -1]
+    return repeated.reshape(len(line), rows, -1)[..., : len(keys)]
 
 
 def _in_blocks(queries: int, mode: Mode, causal: bool) -> bool:

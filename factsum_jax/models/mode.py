@@ -25,15 +25,16 @@ class Placement:
 class Mode:
     dtype: DTypeLike = jnp.float32  # Of the operands of products; all else is f32.
     blockwise: bool = False  # Whether attention over long rows runs block by block.
-    headwise: bool = False  # Whether it runs head by head, which is quicker with no gradient.
-    turned: bool = False  # Whether kernels lie outputs first, as they do for generating.
-    rematerialise: bool = False  # Whether a layer runs again for its gradient, to save memory.
-    scan_layers: bool = False  # Whether one layer is compiled, and serves for all in its stack.
-    placement: Placement = Placement()
     dropout: float = 0.0
     attention_dropout: float = 0.0
     activation_dropout: float = 0.0
     seeds: Seeds | None = None  # One for each row. None turns all dropout off.
+    longest_source: int | None = None  # If it is known, fewer sizes of block are compiled.
+    headwise: bool = False  # Whether attention runs head by head: quicker, with no gradient.
+    turned: bool = False  # Whether kernels lie outputs first, as they do for generating.
+    rematerialise: bool = False  # Whether a layer runs again for its gradient, to save memory.
+    scan_layers: bool = False  # Whether one layer is compiled, and serves for all in its stack.
+    placement: Placement = Placement()
 
     def split(self, count: int) -> list["Mode"]:
         """Modes for `count` sublayers, each with random bits of its own."""

@@ -36,4 +36,6 @@ def top_k(x: Float[Array, "rows columns"], k: int) -> tuple[Array, Array]:
 
 def _slices(x: Array) -> list[Array]:
     """XLA reduces a row one element at a time, but combines slices a vector at a time."""
-    return jnp.split(x, math.gcd(x.shape[-1], 16) if x.shape[-1] >= 128 else 1, axis=-1)
+    columns = x.shape[-1]
+    most = 16 if columns >= 256 else 8 if columns >= 128 else 1  # A vector has 16 numbers.
+    return jnp.split(x, math.gcd(columns, most), axis=-1)

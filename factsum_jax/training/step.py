@@ -75,8 +75,6 @@ def train_step(
         state: TrainState, update: Update, alpha: float, rate: float
     ) -> tuple[TrainState, dict[str, Array]]:
         grads, sums = gradients(graph, state.params, update, alpha, mode, smoothing)
-        rule = optimizer(config, rate, norm)
-        changes, moments = rule.update(grads, state.optimizer, state.params)
         target_tokens = (update.batch.target.segments > 0).sum()
         metrics = {
             "loss": sums.total(alpha, target_tokens),
@@ -84,8 +82,15 @@ def train_step(
             "bio_loss": sums.bio / target_tokens,
             "gradient_norm": norm(grads),
         }
+
+        def updated(old: TrainState) -> TrainState:
+            rule = optimizer(config, rate, lambda _: metrics["gradient_norm"])
+            changes, moments = rule.update(grads, old.optimizer, old.params)
+            return TrainState(optax.apply_updates(old.params, changes), moments)
+
         is_finite = jnp.isfinite(metrics["loss"]) & jnp.isfinite(metrics["gradient_norm"])
-        updated = TrainState(optax.apply_updates(state.params, changes), moments)
-        return optax.tree.where(is_finite, updated, state), metrics | {"skipped": ~is_finite}
+        # A choice element by element would make XLA copy the whole state.
+        state = jax.lax.cond(is_finite, updated, lambda old: old, state)
+        return state, metrics | {"skipped": ~is_finite}
 
     return step

@@ -40,7 +40,11 @@ class Trainer:
         self.shardings = shardings(self._abstract_state, mesh)
         again, scan = layer_handling(config.mesh)
         self.mode = mode_for(
-            config.precision, rematerialise=again, scan_layers=scan, placement=OnMesh(mesh)
+            config.precision,
+            rematerialise=again,
+            scan_layers=scan,
+            placement=OnMesh(mesh),
+            longest_source=config.data.max_source_length,
         )
         self.shape = shape_of(config.batch)
         self.microbatches, self.microbatch_rows = microbatch_layout(config.batch, row_shards(mesh))
