@@ -1,16 +1,16 @@
 """What benchmarks share: their flags, a process for each contender, and the report."""
 
 import json
+import os
 import platform
 import resource
 import subprocess
 import sys
+import time
 from argparse import ArgumentParser
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-import loky
 
 ROOT = Path(__file__).parent.parent
 
@@ -23,12 +23,16 @@ def parser(purpose: str | None) -> ArgumentParser:
     return made
 
 
-def in_process(module: str, **arguments: Any) -> dict[str, Any]:
+def in_process(module: str, deadline: float | None = None, **arguments: Any) -> dict[str, Any]:
     """Runs a module that calls `serve`, alone, so that its threads and memory are its own."""
-    command = [sys.executable, "-m", f"benchmarks.{module}"]
-    done = subprocess.run(
-        command, input=json.dumps(arguments), capture_output=True, text=True, cwd=ROOT
-    )
+    command, given = [sys.executable, "-m", f"benchmarks.{module}"], json.dumps(arguments)
+    left = deadline and deadline - time.time()
+    try:
+        done = subprocess.run(
+            command, input=given, capture_output=True, text=True, cwd=ROOT, timeout=left
+        )
+    except subprocess.TimeoutExpired:
+        return {"failed": "out of time"}
     if done.returncode:
         return {"failed": done.stderr.strip()[-500:] or f"exit status {done.returncode}"}
     return json.loads(done.stdout.splitlines()[-1])
@@ -44,5 +48,5 @@ def peak_gb(who: int) -> float:
 
 
 def report(result: dict[str, Any], as_json: bool) -> None:
-    result |= {"machine": f"{platform.machine()}, {loky.cpu_count()} cores"}
+    result |= {"machine": f"{platform.machine()}, {os.cpu_count()} cores"}
     print(json.dumps(result, indent=None if as_json else 2))

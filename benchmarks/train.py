@@ -1,4 +1,4 @@
-"""Training speed: real tokens a second of bart-base on XSum's lengths, ours over PyTorch's best.
+"""Training speed: real tokens a second on a corpus's lengths, ours over PyTorch's best.
 
 Both sides run forward, backward, clipping and AdamW, with dropout and label smoothing, at the same
 precision and the same tokens per update. Weights and token ids are random.
@@ -9,14 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import in_process, parser, report
-from factsum_jax.corpus.examples import as_pair
-from factsum_jax.corpus.reader import read_rows
-from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.errors import InputError
-from factsum_jax.models.published import find_model
+from factsum_jax.models.published import architecture_of, find_model
 
 _CHARACTERS_PER_TOKEN = 4.6
-_PEERS: dict[str, dict[str, Any]] = {
+PEERS: dict[str, dict[str, Any]] = {
     "sdpa": {"attention": "sdpa"},
     "eager": {"attention": "eager"},
     "eager, default allocator": {"attention": "eager", "tune_allocator": False},
@@ -24,62 +21,85 @@ _PEERS: dict[str, dict[str, Any]] = {
 }
 
 
-def xsum_lengths(data: Path) -> tuple[list[list[int]], str]:
-    """Source and target tokens of each pair, and how they were counted."""
-    pairs = [as_pair(row, Recipe()) for row in read_rows(data / "xsum" / "train.jsonl.gz")]
+def corpus_lengths(folder: Path, model: str) -> tuple[list[list[int]], str]:
+    """Source and target tokens of each training pair, and how they were counted."""
+    # Not at the top: a bare accelerator image lacks what the readers need.
+    from factsum_jax.corpus.examples import as_pair
+    from factsum_jax.corpus.reader import read_rows
+    from factsum_jax.corpus.recipe import Recipe
+
+    pairs = [as_pair(row, Recipe()) for row in read_rows(folder / "train.jsonl.gz")]
+    cut = architecture_of(model).usual_source
     try:
-        tokenizer, how = find_model("facebook/bart-base").tokenizer, "bart-base's tokenizer"
+        tokenizer, how = find_model(model).tokenizer, "the model's tokenizer"
     except InputError:
         tokenizer, how = None, "estimated from characters: the tokenizer could not be fetched"
 
-    def count(text: str) -> int:
+    def count(text: str, most: int) -> int:
         if tokenizer is None:
-            return min(round(len(text) / _CHARACTERS_PER_TOKEN) + 2, 1024)
-        return len(tokenizer.encode_source(text, 1024).ids)
+            return min(round(len(text) / _CHARACTERS_PER_TOKEN) + 2, most)
+        return len(tokenizer.encode_source(text, most).ids)
 
-    return [[count(pair.document), count(pair.summary)] for pair in pairs], how
+    return [[count(pair.document, cut), count(pair.summary, 256)] for pair in pairs], how
+
+
+def compare(
+    peers: list[str], rounds: int, tokens: int | None = None, **shared: Any
+) -> dict[str, Any]:
+    """Both sides get the `model`, `lengths` and `steps` that are `shared`."""
+
+    def measure(name: str, module: str, **options: Any) -> dict[str, Any]:
+        result = in_process(module, **shared, **options)
+        print(f"{name}: {result}", file=sys.stderr)
+        return result
+
+    ours = measure("factsum", "train_ours", tokens=tokens)
+    if "failed" in ours:
+        return {"failed": "factsum's own step failed.", "factsum": ours}
+    same = {key: ours[key] for key in ("precision", "platform", "source_tokens_per_update")}
+    tried = {name: measure(name, "train_peer", **same, **PEERS[name]) for name in peers}
+    if all("failed" in peer for peer in tried.values()):
+        cure = "`make parity` makes an environment that has them: .venv-parity."
+        return {"failed": f"No peer ran. {cure}", "factsum": ours, "peers": tried}
+    best = max(tried, key=lambda name: _rate(tried[name]))
+    # Other tenants slow a shared machine in spells, so the two take turns, and the fastest count.
+    runs = {"factsum": [ours], best: [tried[best]]}
+    for _ in range(rounds - 1):
+        runs["factsum"].append(measure("factsum", "train_ours", tokens=tokens))
+        runs[best].append(measure(best, "train_peer", **same, **PEERS[best]))
+    ours, tried[best] = (max(of, key=_rate) for of in runs.values())
+    ratio = _rate(ours) / _rate(tried[best])
+    return {
+        "ratio": ratio,
+        "ratio_at_the_ceiling": ratio / ours["utilisation"],
+        "best_peer": best,
+        "rounds": {name: list(map(_rate, of)) for name, of in runs.items()},
+        "factsum": ours,
+        "peers": tried,
+    }
+
+
+def _rate(run: dict[str, Any]) -> float:
+    return run.get("tokens_per_second", 0)
 
 
 def main() -> None:
     flags = parser(__doc__)
+    flags.add_argument("--model", default="facebook/bart-base", help="only its sizes are used")
+    flags.add_argument("--corpus", choices=["xsum", "cnndm"], default="xsum")
     flags.add_argument("--steps", type=int, default=8, help="timed updates for each contender")
     flags.add_argument("--rounds", type=int, default=2, help="runs of ours and of the best peer")
     flags.add_argument("--no-compile", action="store_true", help="skip torch.compile's long start")
-    arguments = flags.parse_args()
+    given = flags.parse_args()
     try:
-        lengths, how = xsum_lengths(arguments.data)
+        lengths, how = corpus_lengths(given.data / given.corpus, given.model)
     except InputError as error:
         flags.error(str(error))
-
-    def measure(name: str, module: str, **options: Any) -> dict[str, Any]:
-        result = in_process(module, lengths=lengths, steps=arguments.steps, **options)
-        print(f"{name}: {result}", file=sys.stderr)
-        return result
-
-    ours = measure("factsum", "train_ours")
-    if "failed" in ours:
-        sys.exit("factsum's own step failed.")
-    same = {key: ours[key] for key in ("precision", "platform", "source_tokens_per_update")}
-    peers = {
-        name: measure(name, "train_peer", **same, **options)
-        for name, options in _PEERS.items()
-        if not (arguments.no_compile and options.get("compiled"))
-    }
-    rates = {
-        name: peer["tokens_per_second"] for name, peer in peers.items() if "failed" not in peer
-    }
-    if not rates:
-        sys.exit("No peer ran. `make parity` makes an environment that has them: .venv-parity.")
-    best = max(rates, key=rates.__getitem__)
-    # Other tenants slow a shared machine in spells, so the two take turns, and the fastest count.
-    runs = {"factsum": [ours], best: [peers[best]]}
-    for _ in range(arguments.rounds - 1):
-        runs["factsum"].append(measure("factsum", "train_ours"))
-        runs[best].append(measure(best, "train_peer", **same, **_PEERS[best]))
-    rounds = {name: [run.get("tokens_per_second", 0) for run in of] for name, of in runs.items()}
-    result = {"ratio": max(rounds["factsum"]) / max(rounds[best]), "best_peer": best}
-    result |= {"rounds": rounds, "factsum": ours, "peers": peers, "lengths": how}
-    report(result, arguments.json)
+    peers = [name for name in PEERS if not (given.no_compile and PEERS[name].get("compiled"))]
+    result = compare(peers, given.rounds, model=given.model, lengths=lengths, steps=given.steps)
+    if "failed" in result:
+        sys.exit(result["failed"])
+    report(result | {"model": given.model, "corpus": given.corpus, "lengths": how}, given.json)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Our side of `benchmarks.train`: the default config's step, BIO head and packing included."""
 
 import time
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -9,52 +10,79 @@ import numpy as np
 
 from benchmarks.harness import serve
 from factsum_jax.machine import product_rate, tune_process
-from factsum_jax.models.architecture import BartConfig
-from factsum_jax.models.flops import weight_flops
+from factsum_jax.models.published import architecture_of
 from factsum_jax.models.weights import initial_params
 from factsum_jax.records.batches import Example
 from factsum_jax.records.packing import Cursor, plans
-from factsum_jax.settings.schema import BatchConfig, Config
+from factsum_jax.settings.keys import updated
+from factsum_jax.settings.schema import Config
 from factsum_jax.training.automatic import choose_batch, choose_schedule
 from factsum_jax.training.sharding import data_mesh
+from factsum_jax.training.speed import Speedometer
+from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
 
 WARM_UP = 2
 
+Rows = list[list[Example]]
 
-def measure(lengths: list[list[int]], steps: int) -> dict[str, Any]:
+
+def warmed_up(
+    model: str, lengths: list[list[int]], steps: int, tokens: int | None = None
+) -> tuple[Trainer, TrainState, list[Rows]]:
+    """On one device, as the peer is, with each update in one microbatch. Gives `steps` batches."""
     tune_process()
-    sizes, model, random = np.array(lengths), BartConfig(bio_head=True), np.random.RandomState(0)
-    per_device = None if jax.device_count() == 1 else 8192  # The peer has one device.
-    config = Config(batch=BatchConfig(tokens=per_device))
-    config = choose_schedule(choose_batch(config, sizes), sizes)
-    trainer = Trainer(config, model, data_mesh(jax.devices()[:1]))
-    state = trainer.start(initial_params(model, [], 0, model.vocab))
+    sizes, random = np.array(lengths), np.random.RandomState(0)
+    architecture = replace(architecture_of(model), bio_head=True)
+    settings = {
+        "batch": {"tokens": tokens, "microbatch_tokens": tokens},
+        "data.max_source_length": architecture.usual_source,
+        # transformers' T5 cannot turn it off.
+        "regularization.activation_dropout": 0.1 * (architecture.family == "t5"),
+    }
+    accelerators = int(jax.default_backend() != "cpu")
+    config = choose_schedule(choose_batch(updated(Config(), settings), sizes, accelerators), sizes)
+    trainer = Trainer(config, architecture, data_mesh(jax.devices()[:1]))
+    state = trainer.start(initial_params(architecture, [], 0, architecture.vocab))
 
     def example(source: int, target: int) -> Example:
-        ids, labels = (random.randint(4, model.vocab, n).tolist() for n in (source, target))
+        ids, labels = (random.randint(4, architecture.vocab, n).tolist() for n in (source, target))
         return Example(ids, random.randint(0, 3, source).tolist(), labels, 1)
 
-    planned = [p for p, _ in islice(plans(sizes, trainer.shape, 0, Cursor()), WARM_UP + steps)]
-    batches = [[[example(*sizes[i]) for i in row] for row in plan] for plan in planned]
-    for step, rows in enumerate(batches):
-        if step == WARM_UP:
-            jax.block_until_ready(state)
-            start = time.perf_counter()
-        state, _ = trainer.update(state, rows, step + 1)
-    jax.block_until_ready(state)
-    seconds = time.perf_counter() - start
+    planned = islice(plans(sizes, trainer.shape, 0, Cursor()), steps)
+    batches = [[[example(*sizes[i]) for i in row] for row in plan] for plan, _ in planned]
+    # A batch with a very long target has a shape of its own, which is compiled here too.
+    widest = max(batches, key=lambda rows: max(sum(len(e.labels) for e in row) for row in rows))
+    for step, rows in enumerate([batches[0], widest], 1):
+        state, _ = trainer.update(state, rows, step)
+    return trainer, jax.block_until_ready(state), batches
 
-    source, target = sizes[[i for plan in planned[WARM_UP:] for row in plan for i in row]].sum(0)
-    return {
-        "tokens_per_second": (source + target) / seconds,
-        "precision": config.precision,
+
+def measure(model: str, lengths: list[list[int]], steps: int, tokens: int | None) -> dict[str, Any]:
+    start = time.perf_counter()
+    trainer, state, batches = warmed_up(model, lengths, steps, tokens)
+    warm_up_seconds = time.perf_counter() - start
+    sizes = np.array([(len(e.source), len(e.labels)) for b in batches for row in b for e in row])
+    ceilings = {name: product_rate(name) for name in ("float32", "bfloat16")}
+    speed = Speedometer(trainer)
+    for step, rows in enumerate(batches, WARM_UP + 1):
+        state, _ = trainer.update(state, rows, step)
+    speed.count(sizes)
+    jax.block_until_ready(state)
+    rates, source = speed.rates(), int(sizes[:, 0].sum())
+    memory = jax.devices()[0].memory_stats() or {}
+    return rates | {
+        # Where bf16 is emulated, and slower than f32, it would be too easy a ceiling.
+        "utilisation": rates["flops_per_second"] / max(ceilings.values()),
+        "bare_product_flops_per_second": ceilings,
+        "precision": trainer.config.precision,
+        "attention": trainer.attention.description,
         "platform": jax.default_backend(),
         "device": jax.devices()[0].device_kind,
         "source_tokens_per_update": source / steps,
         "source_padding": 1 - source / (steps * trainer.shape.rows * trainer.shape.source),
-        "weight_product_gflops": weight_flops(model, source, target) / seconds / 1e9,
-        "bare_product_gflops": product_rate(config.precision) / 1e9,
+        "warm_up_seconds": warm_up_seconds,
+        "peak_device_gb": memory.get("peak_bytes_in_use", 0) / 1e9 or None,
     }
 
 

@@ -1,4 +1,4 @@
-"""The peer's side of `benchmarks.train`: transformers' BART, with perfect length grouping."""
+"""The peer's side of `benchmarks.train`: transformers' model, with perfect length grouping."""
 
 import time
 from typing import Any
@@ -9,18 +9,12 @@ import transformers
 
 from benchmarks.harness import serve
 from factsum_jax.allocator import keep_freed_memory
+from factsum_jax.models.architecture import to_published
+from factsum_jax.models.published import architecture_of
 
-BART_BASE = {
-    "d_model": 768,
-    "encoder_layers": 6,
-    "decoder_layers": 6,
-    "encoder_attention_heads": 12,
-    "decoder_attention_heads": 12,
-    "encoder_ffn_dim": 3072,
-    "decoder_ffn_dim": 3072,
-    "dropout": 0.1,
-    "attention_dropout": 0.1,
-    "activation_dropout": 0.0,
+_DROPOUT = {
+    "bart": {"dropout": 0.1, "attention_dropout": 0.1, "activation_dropout": 0.0},
+    "t5": {"dropout_rate": 0.1},
 }
 
 
@@ -33,6 +27,7 @@ def grouped(lengths: np.ndarray, tokens: float, count: int) -> list[np.ndarray]:
 
 
 def measure(
+    model: str,
     lengths: list[list[int]],
     steps: int,
     precision: str,
@@ -45,18 +40,27 @@ def measure(
     if tune_allocator:
         keep_freed_memory()
     device = {"cpu": "cpu", "gpu": "cuda"}[platform]
-    config = transformers.BartConfig(**BART_BASE, attn_implementation=attention)
-    model = transformers.BartForConditionalGeneration(config).to(device).train()
-    optimizer = torch.optim.AdamW(model.parameters(), 3e-5, weight_decay=0.01, fused=True)
+    sizes = architecture_of(model)
+    config = transformers.AutoConfig.for_model(**to_published(sizes), **_DROPOUT[sizes.family])
+    with torch.device(device):
+        network = transformers.AutoModelForSeq2SeqLM.from_config(
+            config, attn_implementation=attention
+        ).train()
+    optimizer = torch.optim.AdamW(network.parameters(), 3e-5, weight_decay=0.01, fused=True)
 
-    def loss(source: Any, mask: Any, target: Any, labels: Any) -> Any:
+    def cross_entropy(logits: Any, labels: Any) -> Any:
+        flat = logits.flatten(0, 1).float(), labels.flatten()
+        return torch.nn.functional.cross_entropy(*flat, label_smoothing=0.1)
+
+    loss = torch.compile(cross_entropy, dynamic=True) if compiled else cross_entropy
+    # Layer by layer, one compilation serves a whole stack. All at once, it takes many minutes.
+    for layer in network.modules() if compiled else ():
+        if isinstance(layer, transformers.GradientCheckpointingLayer):
+            layer.compile(dynamic=True)
+
+    def forward(source: Any, mask: Any, target: Any, labels: Any) -> Any:
         with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
-            logits = model(source, mask, target, use_cache=False).logits
-            return torch.nn.functional.cross_entropy(
-                logits.flatten(0, 1), labels.flatten(), label_smoothing=0.1
-            )
-
-    forward = torch.compile(loss, dynamic=True) if compiled else loss
+            return loss(network(source, mask, target, use_cache=False).logits, labels)
 
     def tensors(sizes: np.ndarray) -> list[Any]:
         mask, real = (torch.arange(n.max()) < torch.tensor(n)[:, None] for n in sizes.T)
@@ -67,7 +71,7 @@ def measure(
         start = time.perf_counter()
         for batch in batches:
             forward(*batch).backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 0.1, foreach=True)
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 0.1, foreach=True)
             optimizer.step()
             optimizer.zero_grad()
         getattr(torch, device).synchronize()
@@ -78,7 +82,10 @@ def measure(
     # Where a new shape costs a compilation or a kernel search, every shape is warmed up.
     every_shape = compiled or precision == "bfloat16"
     run(batches if every_shape else [batches[0], batches[-1]])
-    return {"tokens_per_second": np.concatenate(groups).sum() / run(batches)}
+    return {
+        "tokens_per_second": np.concatenate(groups).sum() / run(batches),
+        "peak_device_gb": torch.cuda.max_memory_allocated() / 1e9 if device == "cuda" else None,
+    }
 
 
 if __name__ == "__main__":

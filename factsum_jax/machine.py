@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import platformdirs
+import numpy as np
 
 from factsum_jax.allocator import keep_freed_memory
 from factsum_jax.models.mode import Mode
@@ -55,6 +55,8 @@ def compiler_options() -> dict[str, Any]:
 def tune_process() -> None:
     """Settings that hold for the whole process. Call it before anything starts a thread."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
+        import platformdirs  # A bare accelerator image lacks it.
+
         cache_folder = platformdirs.user_cache_path("factsum") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache_folder))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
@@ -70,8 +72,9 @@ def product_rate(precision: str) -> float:
     """FLOP/s of a large matrix product on one device."""
     size, dtype = 1024 if on_cpu() else 8192, jnp.dtype(precision)
     multiply = jax.jit(lambda x: raw_product("ij,jk->ik", x, x, dtype))
-    x, seconds = jnp.ones((size, size), dtype), []
-    for _ in range(4):
+    # A GPU runs hotter, and so slower, on numbers that vary.
+    x, seconds = jnp.asarray(np.random.default_rng(0).normal(size=(size, size)), dtype), []
+    for _ in range(12):
         start = time.perf_counter()
         multiply(x).block_until_ready()
         seconds.append(time.perf_counter() - start)

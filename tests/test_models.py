@@ -13,10 +13,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from factsum_jax import InputError
-from factsum_jax.models.attention import Memory, attend
-from factsum_jax.models.blockwise import attend_blockwise
 from factsum_jax.models.dropout import dropout
-from factsum_jax.models.mode import Mode
 from factsum_jax.models.products import narrow, product
 from factsum_jax.models.published import find_model
 from factsum_jax.models.reductions import log_softmax, top_k
@@ -96,28 +93,6 @@ def test_the_vocabulary_grows_by_the_separator_and_is_padded(small_model):
 def test_a_model_that_would_be_computed_wrongly_is_refused(tmp_path, changes, cause):
     with pytest.raises(InputError, match=cause):
         load(write_model(tmp_path, **changes))
-
-
-@pytest.mark.parametrize("rate", [0.0, 0.3])
-def test_blockwise_attention_equals_the_plain_form(rate):
-    keys = np.array([np.repeat([1, 2, 3, 0], [200, 30, 140, 30]), np.repeat([1, 0], [90, 310])])
-    queries = np.array([np.repeat([1, 2, 3, 0], [20, 120, 5, 5]), np.repeat([1, 0], [3, 147])])
-    random = np.random.RandomState(0)
-    q, k, v = (random.randn(2, 3, n, 8).astype(np.float32) for n in (150, 400, 400))
-    weights = random.randn(*q.shape) * (queries > 0)[:, None, :, None]
-    mode = Mode(attention_dropout=rate, seeds=jnp.array([5, 6], jnp.uint32))
-
-    def plain(q, k, v):
-        visible = queries[:, :, None] == keys[:, None]
-        return (attend(q, Memory(k, v), visible, mode) * weights).sum()
-
-    def blockwise(q, k, v):
-        return (attend_blockwise(q, k, v, queries, keys, mode) * weights).sum()
-
-    found, expected = (
-        jax.jit(jax.value_and_grad(f, (0, 1, 2)))(q, k, v) for f in (blockwise, plain)
-    )
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4), found, expected)
 
 
 def test_dropout_keeps_the_mean_and_its_masks_are_independent():

@@ -12,7 +12,7 @@ import factsum_jax
 from factsum_jax.machine import compiler_options
 from factsum_jax.models.published import find_model
 from factsum_jax.settings.presets import load_config
-from factsum_jax.training import speed
+from factsum_jax.training import attention_path, speed
 from factsum_jax.training.automatic import choose_batch, choose_schedule
 from factsum_jax.training.sharding import training_mesh
 from factsum_jax.training.trainer import Trainer
@@ -58,17 +58,26 @@ def test_a_resumed_run_can_be_traced_and_is_the_same_run(prepared, small_config,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
-@pytest.mark.parametrize(("model", "mesh"), [("small_model", {}), ("small_t5", {"fsdp": 4})])
+@pytest.mark.parametrize(
+    ("model", "mesh", "kernels"),
+    [("small_model", {"tensor": 2}, True), ("small_t5", {"fsdp": 4}, False)],
+)
 def test_the_step_lowers_for_accelerators_with_bf16_products(
-    request, monkeypatch, platform, model, mesh
+    request, monkeypatch, platform, model, mesh, kernels
 ):
     folder = request.getfixturevalue(model)
     compiler_options()  # They are cached, and later tests need this machine's.
-    monkeypatch.setattr(jax, "default_backend", lambda: platform)
-    exported = trainer_for(folder, mesh=mesh).exported(platform)
+    monkeypatch.setattr(jax, "default_backend", lambda: {"cuda": "gpu"}.get(platform, platform))
+    monkeypatch.setattr(attention_path, "_fault", lambda *_: None)
+    dropout = {"attention_dropout": 0.1 * (platform == "cuda")}
+    exported = trainer_for(folder, mesh=mesh, regularization=dropout).exported(platform)
+    call = {"cuda": "xla.gpu.triton", "tpu": "tpu_custom_call"}[platform]
+    assert (call in exported.mlir_module()) == kernels
     assert (exported.platforms, exported.nr_devices) == ((platform,), 4)
+    # Splash also has a sum of f32 products along each row, which is a dot to the compiler.
     products = re.findall(
-        r"dot_general.*: \(tensor<(\S+)>, tensor<(\S+)>\)", exported.mlir_module()
+        r"dot_general(?!.*batching_dims = \[0, 1, 2\]).*: \(tensor<(\S+)>, tensor<(\S+)>\)",
+        exported.mlir_module(),
     )
     assert len(products) > 30
     assert all(operand.endswith("xbf16") for pair in products for operand in pair)

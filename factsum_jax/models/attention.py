@@ -134,9 +134,10 @@ class Attention(nnx.Module):
         causal: bool = False,
     ) -> States:
         """Each position attends to the memory of its own segment."""
-        if isinstance(memory, Memory) and _in_blocks(segments.shape[1], mode, causal):
-            queries = self._queries(x, mode)
-            mixed = attend_blockwise(queries, *memory, segments, memory_segments, mode, bias)
+        kernel = attend_blockwise if _in_blocks(segments.shape[1], mode, causal) else mode.fused
+        if kernel and isinstance(memory, Memory) and not causal:
+            inputs = self._queries(x, mode), *memory, segments, memory_segments, mode
+            mixed = mode.placement.local(kernel)(*inputs, **{} if bias is None else {"bias": bias})
             return self._join(mixed, mode)
         visible = segments[:, :, None] == memory_segments[:, None, :]
         return self.masked(x, memory, jnp.tril(visible) if causal else visible, mode, bias)

@@ -85,7 +85,7 @@ def _forward(
     queries, keys, values = (_stored(x, dtype) for x in heads)
     product = partial(raw_product, dtype=dtype)
 
-    def visit(block: Block, sums: tuple[Array, ...]) -> tuple[Array, ...]:
+    def visit(block: Block, sums: tuple) -> tuple:
         query = block.queries.of(queries).view(dtype)
         key, value = (block.keys.of(x).view(dtype) for x in (keys, values))
         scores = _masked(product("hqd,hkd->hqk", query, key), block, bias)

@@ -12,9 +12,14 @@ from jaxtyping import Float, UInt32
 Seeds = UInt32[Array, "batch"]
 
 
+def skipped(seed: UInt32[Array, "..."], count: Array | int) -> UInt32[Array, "..."]:
+    """The stream `seed` without its first `count` words."""
+    return seed + jnp.asarray(count, jnp.uint32) * jnp.uint32(0x9E3779B9)
+
+
 def fold(seed: UInt32[Array, "..."], index: Array | int) -> UInt32[Array, "..."]:
     """The `index`-th word of the stream `seed`: a Weyl sequence through MurmurHash3's finaliser."""
-    word = seed + (jnp.asarray(index, jnp.uint32) + 1) * jnp.uint32(0x9E3779B9)
+    word = skipped(seed, index + 1)
     word = (word ^ (word >> 16)) * jnp.uint32(0x85EBCA6B)
     word = (word ^ (word >> 13)) * jnp.uint32(0xC2B2AE35)
     return word ^ (word >> 16)

@@ -1,5 +1,6 @@
 """How one pass through a network is computed, as opposed to what the network is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import jax.numpy as jnp
@@ -8,6 +9,9 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from factsum_jax.models.dropout import Seeds, fold
+
+# Attention, from queries, keys, values, the segments of both sides, a mode, and perhaps a bias.
+Kernel = Callable[..., Array]
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,10 @@ class Placement:
     def rows(self, x: Array) -> Array:
         return x
 
+    def local(self, kernel: Kernel) -> Kernel:
+        """The compiler cannot split a kernel, so each device runs it on its own rows and heads."""
+        return kernel
+
 
 @dataclass(frozen=True)
 class Mode:
@@ -29,6 +37,7 @@ class Mode:
     attention_dropout: float = 0.0
     activation_dropout: float = 0.0
     seeds: Seeds | None = None  # One for each row. None turns all dropout off.
+    fused: Kernel | None = None  # An accelerator's, for all attention but the causal.
     longest_source: int | None = None  # If it is known, fewer sizes of block are compiled.
     headwise: bool = False  # Whether attention runs head by head: quicker, with no gradient.
     turned: bool = False  # Whether kernels lie outputs first, as they do for generating.

@@ -38,4 +38,4 @@ def _slices(x: Array) -> list[Array]:
     """XLA reduces a row one element at a time, but combines slices a vector at a time."""
     columns = x.shape[-1]
     most = 16 if columns >= 256 else 8 if columns >= 128 else 1  # A vector has 16 numbers.
-    return jnp.split(x, math.gcd(columns, most), axis=-1)
+    return jnp.split(x, math.gcd(columns, most) if jax.default_backend() == "cpu" else 1, axis=-1)

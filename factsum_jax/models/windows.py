@@ -105,3 +105,8 @@ def segment_bounds(segments: Segments, wanted: Segments) -> tuple[Segments, Segm
     ordered = jnp.where(segments > 0, segments, jnp.iinfo(segments.dtype).max)
     search = jax.vmap(jnp.searchsorted)
     return search(ordered, wanted), search(ordered, wanted + 1)
+
+
+def padded(x: Array, axis: int, multiple: int) -> Array:
+    """With zeros, which as segment ids mean padding."""
+    return jnp.pad(x, [(0, -size % multiple * (at == axis)) for at, size in enumerate(x.shape)])

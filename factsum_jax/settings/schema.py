@@ -123,3 +123,4 @@ class Config:
     mesh: MeshConfig = MeshConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     decoding: DecodingConfig = DecodingConfig()
+    attention: Literal["auto", "plain"] = "auto"

@@ -34,7 +34,7 @@ def choose_batch(config: Config, lengths: Lengths, accelerators: int | None = No
     per_device = 8192 if accelerators else 2048
     default = per_device * max(accelerators, 1)
     tokens = config.batch.tokens or max(default, longest_source, config.batch.source_row or 0)
-    # Longer rows pack better. Only a CPU skips the attention between a row's examples.
+    # Longer rows pack better. An accelerator may have to attend across a whole row.
     wanted = max(1024 if accelerators else 2048, longest_source)
     row = tokens // max(tokens // wanted, 1)
     if longest_source <= row // 128 * 128:

@@ -22,6 +22,7 @@ _FREE = (
     "steps",
     "epochs",
     "precision",
+    "attention",
     "log_every",
     "checkpoint_every",
     "keep_checkpoints",

@@ -9,7 +9,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -21,7 +22,8 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from factsum_jax import hosts
 from factsum_jax.errors import InputError
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.models.mode import Placement
+from factsum_jax.models.dropout import skipped
+from factsum_jax.models.mode import Kernel, Mode, Placement
 from factsum_jax.settings.schema import BatchConfig, MeshConfig
 from factsum_jax.training.automatic import shape_of
 
@@ -92,6 +94,25 @@ class OnMesh(Placement):
 
     def rows(self, x: Array) -> Array:
         return jax.lax.with_sharding_constraint(x, _by_row(self.mesh))
+
+    def local(self, kernel: Kernel) -> Kernel:
+        rows, tensor = _by_row(self.mesh).spec, "tensor" if "tensor" in self.mesh.shape else None
+        heads = PartitionSpec(*rows, tensor)
+        specs = heads, heads, heads, rows, rows, rows, PartitionSpec(tensor)
+
+        def on_device(mode: Mode, *inputs: Any) -> Array:
+            *arrays, seeds, bias = inputs
+            if tensor and seeds is not None:  # A head's dropout goes by its number among them all.
+                seeds = skipped(seeds, jax.lax.axis_index(tensor) * arrays[0].shape[1])
+            return kernel(*arrays, replace(mode, seeds=seeds), **bias)
+
+        def spread(*inputs: Any, **bias: Array) -> Array:
+            *arrays, mode = inputs
+            where: dict[str, Any] = {"mesh": self.mesh, "in_specs": specs, "out_specs": heads}
+            each = jax.shard_map(partial(on_device, mode), **where, check_vma=False)
+            return each(*arrays, mode.seeds, bias)
+
+        return spread if self.mesh.size > 1 else kernel
 
 
 def layer_handling(config: MeshConfig) -> tuple[bool, bool]:

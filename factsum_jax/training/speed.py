@@ -1,6 +1,7 @@
 """How fast a run goes: rates for its log, and the profiler's trace of a few steps."""
 
 import time
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -9,9 +10,11 @@ from factsum_jax.machine import product_rate
 from factsum_jax.models.flops import attention_flops, weight_flops
 from factsum_jax.progress import log
 from factsum_jax.records.packing import Lengths
-from factsum_jax.training.logbook import Logbook
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
+
+if TYPE_CHECKING:
+    from factsum_jax.training.logbook import Logbook
 
 _UNTRACED, _TRACED = 2, 3  # Steps. The first ones compile, and touch their memory.
 
@@ -46,7 +49,7 @@ class Speedometer:
 class Tracer:
     """Writes beside the logbook's events. With no logbook, it does nothing."""
 
-    def __init__(self, logbook: Logbook | None, done: int, steps: int) -> None:
+    def __init__(self, logbook: "Logbook | None", done: int, steps: int) -> None:
         self._logbook, self._is_on = logbook, False
         self._first = max(min(done + _UNTRACED, steps - _TRACED), done) + 1
         self._last = min(self._first + _TRACED - 1, steps)

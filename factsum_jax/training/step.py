@@ -89,8 +89,11 @@ def train_step(
             return TrainState(optax.apply_updates(old.params, changes), moments)
 
         is_finite = jnp.isfinite(metrics["loss"]) & jnp.isfinite(metrics["gradient_norm"])
-        # A choice element by element would make XLA copy the whole state.
-        state = jax.lax.cond(is_finite, updated, lambda old: old, state)
+        # A CPU would copy the whole state to select from it, and a GPU's host waits at a branch.
+        state = jax.lax.platform_dependent(
+            cpu=lambda: jax.lax.cond(is_finite, updated, lambda old: old, state),
+            default=lambda: optax.tree.where(is_finite, updated(state), state),
+        )
         return state, metrics | {"skipped": ~is_finite}
 
     return step

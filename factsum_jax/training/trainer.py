@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import optax
 from flax import nnx
 from jax import Array
 from jax.sharding import Mesh
 
 from factsum_jax import hosts
-from factsum_jax.machine import compiler_options, mode_for, on_cpu
+from factsum_jax.machine import compiler_options, on_cpu
 from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.mode import Mode
 from factsum_jax.models.weights import abstract_model
 from factsum_jax.records.batches import Example, collate
 from factsum_jax.records.packing import widened
 from factsum_jax.settings.schema import Config
+from factsum_jax.training.attention_path import checked_path
 from factsum_jax.training.automatic import shape_of
 from factsum_jax.training.optimizer import learning_rate, norm_by_slices, optimizer
 from factsum_jax.training.sharding import (
@@ -39,8 +42,11 @@ class Trainer:
         self._abstract_state = jax.eval_shape(self._state, params)
         self.shardings = shardings(self._abstract_state, mesh)
         again, scan = layer_handling(config.mesh)
-        self.mode = mode_for(
-            config.precision,
+        self.attention = checked_path(config, architecture)
+        self.mode = Mode(
+            jnp.dtype(config.precision),
+            blockwise=self.attention.blockwise,
+            fused=self.attention.fused,
             rematerialise=again,
             scan_layers=scan,
             placement=OnMesh(mesh),
@@ -97,7 +103,10 @@ class Trainer:
 
     def exported(self, platform: str) -> jax.export.Exported:
         """That step, lowered for a kind of device that need not be here."""
-        return jax.export.export(self._step, platforms=[platform])(*self._usual_arguments())
+        # JAX does not promise that a later release could load this kernel.
+        unstable = [jax.export.DisabledSafetyCheck.custom_call("__gpu$xla.gpu.triton")]
+        export = jax.export.export(self._step, platforms=[platform], disabled_checks=unstable)
+        return export(*self._usual_arguments())
 
     def _usual_arguments(self) -> tuple[TrainState, Update, float, float]:
         return self.abstract_state(), self._input([], 1, 0), 0.0, 0.0

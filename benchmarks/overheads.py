@@ -1,0 +1,84 @@
+"""What the loop and the BIO head add to the bare step, in a run of bart-base on XSum.
+
+A shared machine varies by more than either of them costs, so all is timed within the one run. The
+step is waited for, which keeps the loop's work from hiding behind it.
+"""
+
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+from typing import Any
+from unittest.mock import patch
+
+import jax
+import numpy as np
+from flax import nnx
+
+import factsum_jax
+from benchmarks.harness import parser, report
+from factsum_jax.machine import compiler_options, mode_for
+from factsum_jax.models.architecture import BartConfig
+from factsum_jax.models.bio_head import BioHead
+from factsum_jax.training.checkpoints import Saver
+from factsum_jax.training.loss import cross_entropy
+from factsum_jax.training.run_folder import RunFolder
+from factsum_jax.training.trainer import Trainer
+from factsum_jax.training.validation import Validator
+
+Spans = list[tuple[float, float]]
+
+
+def timed(function: Callable, spans: Spans) -> Callable:
+    def call(*arguments: Any, **named: Any) -> Any:
+        start = time.perf_counter()
+        result = jax.block_until_ready(function(*arguments, **named))
+        spans.append((start, time.perf_counter()))
+        return result
+
+    return call
+
+
+def head_seconds(precision: str, tokens: int) -> float:
+    """Forward and backward, with its loss."""
+    model, random = BartConfig(), np.random.RandomState(0)
+    graph, params = nnx.split(BioHead(model, nnx.Rngs(0)))
+    tags, spans = jax.numpy.asarray(random.randint(0, 3, (1, tokens))), Spans()
+
+    def loss(params: nnx.State, encoded: jax.Array) -> jax.Array:
+        logits = nnx.merge(graph, params)(encoded, tags, mode_for(precision))
+        return cross_entropy(logits, tags, 3).sum()
+
+    gradient = jax.jit(jax.value_and_grad(loss, (0, 1)), compiler_options=compiler_options())
+    encoded = jax.numpy.asarray(random.randn(1, tokens, model.width))
+    for _ in range(20):
+        timed(gradient, spans)(params, encoded)
+    return median(end - start for start, end in spans)
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("--steps", type=int, default=20, help="with one checkpoint, after the last")
+    given, spans = flags.parse_args(), defaultdict[type, Spans](list)
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as patches:
+        data, run = Path(scratch, "data"), Path(scratch, "run")
+        factsum_jax.prepare(given.data / "xsum" / "train.jsonl.gz", out=data)
+        for owner, name in (Trainer, "update"), (Validator, "__call__"), (Saver, "close"):
+            patches.enter_context(
+                patch.object(owner, name, timed(getattr(owner, name), spans[owner]))
+            )
+        factsum_jax.train({"steps": given.steps + 1}, data=data, workdir=run)
+        config = RunFolder(run).config()
+    steps, start = [end - start for start, end in spans[Trainer][1:]], spans[Trainer][0][1]
+    validating = sum(end - began for began, end in spans[Validator] if began > start)
+    loop = spans[Saver][-1][1] - start - validating
+    head = head_seconds(config.precision, config.batch.tokens or 0)
+    result = {"seconds_per_step": median(steps), "loop_adds": loop / sum(steps) - 1}
+    report(result | {"bio_head_adds": head / (median(steps) - head)}, given.json)
+
+
+if __name__ == "__main__":
+    main()
