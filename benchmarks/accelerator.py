@@ -18,7 +18,7 @@ from benchmarks.harness import ROOT, in_process, report
 from benchmarks.train import compare
 
 _TESTS = "tests/test_attention.py"
-_TEST_SHARE, _TRAINING_SHARE = 0.25, 0.8  # Of the time allowed, by which each has to be over.
+_TEST_SHARE, _TRAINING_SHARE = 0.2, 0.75  # Of the time allowed, by which each has to be over.
 
 
 class Size(NamedTuple):
@@ -34,7 +34,7 @@ class Size(NamedTuple):
 
 
 _PAPER = Size(
-    "facebook/bart-large", 32_768, 12, 1024, 128, 60, 64, ["sdpa, torch.compile", "sdpa"], ""
+    "facebook/bart-large", 32_768, 12, 1024, 128, 60, 64, ["sdpa", "sdpa, torch.compile"], ""
 )
 _SMALL = Size("tiny", 256, 2, 100, 4, 6, 4, ["sdpa"], "gpu and bfloat16")
 
@@ -60,11 +60,11 @@ def time_generation(size: Size, precision: str, deadline: float) -> dict[str, An
     shared |= {"lengths": lengths, "precision": precision}
     runs = {
         side: in_process("generate_random", deadline, side=side, **shared)
-        for side in ("factsum", "transformers")
+        for side in ("transformers", "factsum")  # The one that compiles nothing goes first.
     }
     if any("failed" in run for run in runs.values()):
         return {"failed": "A side failed.", **runs}
-    ours, theirs = (run["documents_per_second"] for run in runs.values())
+    theirs, ours = (run["documents_per_second"] for run in runs.values())
     return {"ratio": ours / theirs, **runs}
 
 
@@ -73,6 +73,7 @@ def main() -> None:
     flags.add_argument("--small", action="store_true", help="a tiny model, to try this on a CPU")
     flags.add_argument("--minutes", type=float, default=7.8, help="what is not over by then fails")
     flags.add_argument("--peak", type=float, default=989, help="TFLOP/s in bf16; an H100's")
+    flags.add_argument("--microbatch-tokens", type=int, help="ours, if not the default")
     flags.add_argument("--json", action="store_true", help="print one JSON object")
     given, start = flags.parse_args(), time.time()
     size = _SMALL if given.small else _PAPER
@@ -81,13 +82,16 @@ def main() -> None:
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", scratch)
         os.environ["HF_HUB_OFFLINE"] = "1"
         tests = run_tests(size, ends[0])
-        shared = {key: getattr(size, key) for key in ("model", "tokens", "steps")}
+        shared = {key: getattr(size, key) for key in ("model", "steps")}
+        batch = {"tokens": size.tokens, "microbatch_tokens": given.microbatch_tokens}
         lengths = drawn_lengths(size.longest).tolist()
-        training = compare(size.peers, 1, deadline=ends[1], lengths=lengths, **shared)
+        training = compare(size.peers, 1, batch, deadline=ends[1], lengths=lengths, **shared)
         ours = training["factsum"]
         generation = time_generation(size, ours.get("precision", "bfloat16"), ends[2])
     if ours.get("platform", "cpu") != "cpu":
         training["share_of_peak"] = ours["flops_per_second"] / (given.peak * 1e12)
+    if any("failed" in peer for peer in training.get("peers", {}).values()):
+        training |= {"failed": "A peer failed, and it may be the faster one.", "ratio": None}
     parts = {"tests": tests, "training": training, "generation": generation}
     report(parts | {"ratio": training.get("ratio"), "seconds": time.time() - start}, given.json)
     sys.exit(any("failed" in part for part in parts.values()))

@@ -9,7 +9,7 @@ import jax
 
 from benchmarks.harness import parser, report
 from benchmarks.train import corpus_lengths
-from benchmarks.train_ours import WARM_UP, warmed_up
+from benchmarks.train_ours import warmed_up
 
 _STEPS = 3
 # For an operation's line in the compiled program. The first that matches names its part.
@@ -50,11 +50,11 @@ def seconds_by_part(trace: Path, parts: dict[str, str]) -> dict[str, float]:
 def main() -> None:
     given, model = parser(__doc__).parse_args(), "facebook/bart-base"
     trainer, state, batches = warmed_up(
-        model, corpus_lengths(given.data / "xsum", model)[0], _STEPS
+        model, corpus_lengths(given.data / "xsum", model)[0], _STEPS, {}
     )
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder):
-            for step, rows in enumerate(batches, WARM_UP + 1):
+            for step, rows in enumerate(batches, 2):
                 state, _ = jax.block_until_ready(trainer.update(state, rows, step))
         parts = parts_by_name(trainer.compiled().as_text() or "")
         seconds = seconds_by_part(next(Path(folder).rglob("*.xplane.pb")), parts)

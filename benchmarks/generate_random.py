@@ -37,12 +37,13 @@ def _ours(model: Architecture, output: int, batch_size: int, precision: str) -> 
     from factsum_jax.decoding.pool import Task, decode
     from factsum_jax.decoding.rules import Search
     from factsum_jax.machine import mode_for
-    from factsum_jax.models.weights import abstract_model, initial_params
+    from factsum_jax.models.weights import abstract_model
     from factsum_jax.training.sharding import data_mesh
 
-    params = jax.device_get(initial_params(model, [], 0, model.vocab))
+    (graph, shapes), random = abstract_model(model), np.random.default_rng(0)
+    params = jax.tree.map(lambda x: 0.05 * (random.random(x.shape, np.float32) - 0.5), shapes)
     mesh = data_mesh(jax.devices()[:1])
-    engine = Engine(abstract_model(model)[0], params, mode_for(precision), mesh)
+    engine = Engine(graph, params, mode_for(precision), mesh)
     search = Search(model.decoder_start, 2, _BEAMS, output, output, no_repeat_ngram=_NGRAM)
     return lambda sources: [
         task.candidates[0] for task in decode(engine, search, map(Task, sources), batch_size)

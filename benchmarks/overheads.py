@@ -29,6 +29,8 @@ from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.trainer import Trainer
 from factsum_jax.training.validation import Validator
 
+_TIMED = (Trainer, "update"), (Trainer, "_input"), (Validator, "__call__"), (Saver, "close")
+
 Spans = list[tuple[float, float]]
 
 
@@ -62,21 +64,23 @@ def head_seconds(precision: str, tokens: int) -> float:
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--steps", type=int, default=20, help="with one checkpoint, after the last")
-    given, spans = flags.parse_args(), defaultdict[type, Spans](list)
+    given, spans = flags.parse_args(), defaultdict[str, Spans](list)
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as patches:
         data, run = Path(scratch, "data"), Path(scratch, "run")
         factsum_jax.prepare(given.data / "xsum" / "train.jsonl.gz", out=data)
-        for owner, name in (Trainer, "update"), (Validator, "__call__"), (Saver, "close"):
-            patches.enter_context(
-                patch.object(owner, name, timed(getattr(owner, name), spans[owner]))
-            )
+        for owner, name in _TIMED:
+            timer = timed(getattr(owner, name), spans[name])
+            patches.enter_context(patch.object(owner, name, timer))
         factsum_jax.train({"steps": given.steps + 1}, data=data, workdir=run)
         config = RunFolder(run).config()
-    steps, start = [end - start for start, end in spans[Trainer][1:]], spans[Trainer][0][1]
-    validating = sum(end - began for began, end in spans[Validator] if began > start)
-    loop = spans[Saver][-1][1] - start - validating
+    # A bare step begins when its input is on the device. The first one compiles, and is left out.
+    steps = [end - fed for (_, fed), (_, end) in zip(spans["_input"], spans["update"], strict=True)]
+    steps, start = steps[1:], spans["update"][0][1]
+    validating = sum(end - began for began, end in spans["__call__"] if began > start)
+    loop = spans["close"][-1][1] - start - validating
     head = head_seconds(config.precision, config.batch.tokens or 0)
-    result = {"seconds_per_step": median(steps), "loop_adds": loop / sum(steps) - 1}
+    result = {"seconds_per_step": median(steps), "slowest_step_seconds": max(steps)}
+    result["loop_adds"] = (loop - sum(steps)) / (len(steps) * median(steps))
     report(result | {"bio_head_adds": head / (median(steps) - head)}, given.json)
 
 

@@ -10,10 +10,11 @@ import numpy as np
 
 import factsum_jax
 from benchmarks.harness import parser, report
-from factsum_jax.models.mode import Mode
 from factsum_jax.models.published import architecture_of
+from factsum_jax.planning.accelerators import platform_of
 from factsum_jax.settings.presets import load_config
-from factsum_jax.training.automatic import choose_batch, choose_schedule
+from factsum_jax.training.attention_path import AttentionPath, intended_path
+from factsum_jax.training.automatic import choose_batch, choose_schedule, fill
 from factsum_jax.training.sharding import training_mesh
 from factsum_jax.training.trainer import Trainer
 
@@ -40,9 +41,11 @@ def compare(
     config = load_config(preset, changes | chosen | {"precision": planned["precision"]})
     config = choose_schedule(choose_batch(config, lengths, 0 if is_cpu else count), lengths)
     model = replace(architecture_of(config.model), bio_head=True)
-    # Only a CPU's attention goes block by block.
-    mode = Mode(jax.numpy.dtype(config.precision), blockwise=is_cpu)
-    with patch("factsum_jax.training.trainer.mode_for", lambda _, **rest: replace(mode, **rest)):
+    config = fill(config, {"data.max_source_length": model.usual_source})
+    # A fused kernel cannot be compiled here. Blockwise attention keeps the same arrays.
+    path = intended_path(config, model, platform_of(accelerator))
+    stand_in = AttentionPath(path.description, blockwise=not path.is_plain)
+    with patch("factsum_jax.training.trainer.checked_path", lambda *_: stand_in):
         trainer = Trainer(config, model, training_mesh(config.mesh, model, jax.devices()[:count]))
     figures: Any = trainer.compiled().memory_analysis()
     ours = planned["memory_per_device"]

@@ -43,17 +43,15 @@ def corpus_lengths(folder: Path, model: str) -> tuple[list[list[int]], str]:
     return [[count(pair.document, cut), count(pair.summary, 256)] for pair in pairs], how
 
 
-def compare(
-    peers: list[str], rounds: int, tokens: int | None = None, **shared: Any
-) -> dict[str, Any]:
-    """Both sides get the `model`, `lengths` and `steps` that are `shared`."""
+def compare(peers: list[str], rounds: int, batch: dict[str, Any], **shared: Any) -> dict[str, Any]:
+    """`batch` is for our config. Both sides get the `shared` model, lengths and steps."""
 
     def measure(name: str, module: str, **options: Any) -> dict[str, Any]:
         result = in_process(module, **shared, **options)
         print(f"{name}: {result}", file=sys.stderr)
         return result
 
-    ours = measure("factsum", "train_ours", tokens=tokens)
+    ours = measure("factsum", "train_ours", batch=batch)
     if "failed" in ours:
         return {"failed": "factsum's own step failed.", "factsum": ours}
     same = {key: ours[key] for key in ("precision", "platform", "source_tokens_per_update")}
@@ -65,7 +63,7 @@ def compare(
     # Other tenants slow a shared machine in spells, so the two take turns, and the fastest count.
     runs = {"factsum": [ours], best: [tried[best]]}
     for _ in range(rounds - 1):
-        runs["factsum"].append(measure("factsum", "train_ours", tokens=tokens))
+        runs["factsum"].append(measure("factsum", "train_ours", batch=batch))
         runs[best].append(measure(best, "train_peer", **same, **PEERS[best]))
     ours, tried[best] = (max(of, key=_rate) for of in runs.values())
     ratio = _rate(ours) / _rate(tried[best])
@@ -96,7 +94,7 @@ def main() -> None:
     except InputError as error:
         flags.error(str(error))
     peers = [name for name in PEERS if not (given.no_compile and PEERS[name].get("compiled"))]
-    result = compare(peers, given.rounds, model=given.model, lengths=lengths, steps=given.steps)
+    result = compare(peers, given.rounds, {}, model=given.model, lengths=lengths, steps=given.steps)
     if "failed" in result:
         sys.exit(result["failed"])
     report(result | {"model": given.model, "corpus": given.corpus, "lengths": how}, given.json)

@@ -10,10 +10,11 @@ import numpy as np
 
 from benchmarks.harness import serve
 from factsum_jax.machine import product_rate, tune_process
+from factsum_jax.models.flops import weight_flops
 from factsum_jax.models.published import architecture_of
 from factsum_jax.models.weights import initial_params
 from factsum_jax.records.batches import Example
-from factsum_jax.records.packing import Cursor, plans
+from factsum_jax.records.packing import Cursor, plans, widened
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
 from factsum_jax.training.automatic import choose_batch, choose_schedule
@@ -22,20 +23,18 @@ from factsum_jax.training.speed import Speedometer
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
 
-WARM_UP = 2
-
 Rows = list[list[Example]]
 
 
 def warmed_up(
-    model: str, lengths: list[list[int]], steps: int, tokens: int | None = None
+    model: str, lengths: list[list[int]], steps: int, batch: dict[str, Any]
 ) -> tuple[Trainer, TrainState, list[Rows]]:
-    """On one device, as the peer is, with each update in one microbatch. Gives `steps` batches."""
+    """On one device, as the peer is. Gives `steps` batches."""
     tune_process()
     sizes, random = np.array(lengths), np.random.RandomState(0)
     architecture = replace(architecture_of(model), bio_head=True)
     settings = {
-        "batch": {"tokens": tokens, "microbatch_tokens": tokens},
+        "batch": batch,
         "data.max_source_length": architecture.usual_source,
         # transformers' T5 cannot turn it off.
         "regularization.activation_dropout": 0.1 * (architecture.family == "t5"),
@@ -51,30 +50,39 @@ def warmed_up(
 
     planned = islice(plans(sizes, trainer.shape, 0, Cursor()), steps)
     batches = [[[example(*sizes[i]) for i in row] for row in plan] for plan, _ in planned]
-    # A batch with a very long target has a shape of its own, which is compiled here too.
-    widest = max(batches, key=lambda rows: max(sum(len(e.labels) for e in row) for row in rows))
-    for step, rows in enumerate([batches[0], widest], 1):
-        state, _ = trainer.update(state, rows, step)
+    # A batch with a very long target has a shape of its own to compile.
+    targets = (max(sum(len(e.labels) for e in row) for row in rows) for rows in batches)
+    shapes = {widened(trainer.shape, n): rows for n, rows in zip(targets, batches, strict=True)}
+    for rows in batches[0], *shapes.values():
+        state, _ = trainer.update(state, rows, 1)
     return trainer, jax.block_until_ready(state), batches
 
 
-def measure(model: str, lengths: list[list[int]], steps: int, tokens: int | None) -> dict[str, Any]:
+def measure(
+    model: str, lengths: list[list[int]], steps: int, batch: dict[str, Any]
+) -> dict[str, Any]:
     start = time.perf_counter()
-    trainer, state, batches = warmed_up(model, lengths, steps, tokens)
+    trainer, state, batches = warmed_up(model, lengths, steps, batch)
     warm_up_seconds = time.perf_counter() - start
     sizes = np.array([(len(e.source), len(e.labels)) for b in batches for row in b for e in row])
-    ceilings = {name: product_rate(name) for name in ("float32", "bfloat16")}
+    ceilings = {
+        name: max(product_rate(name), product_rate(name, 2048)) for name in ("float32", "bfloat16")
+    }
     speed = Speedometer(trainer)
-    for step, rows in enumerate(batches, WARM_UP + 1):
+    for step, rows in enumerate(batches, 2):
         state, _ = trainer.update(state, rows, step)
     speed.count(sizes)
     jax.block_until_ready(state)
-    rates, source = speed.rates(), int(sizes[:, 0].sum())
+    rates, (source, target) = speed.rates(), sizes.sum(0).tolist()
+    per_token = weight_flops(trainer.architecture, source, target) / (source + target)
     memory = jax.devices()[0].memory_stats() or {}
     return rates | {
         # Where bf16 is emulated, and slower than f32, it would be too easy a ceiling.
         "utilisation": rates["flops_per_second"] / max(ceilings.values()),
-        "bare_product_flops_per_second": ceilings,
+        "ceilings": ceilings,
+        "weight_product_gflops": per_token * rates["tokens_per_second"] / 1e9,
+        "bare_product_gflops": ceilings[trainer.config.precision] / 1e9,
+        "microbatches": trainer.microbatches,
         "precision": trainer.config.precision,
         "attention": trainer.attention.description,
         "platform": jax.default_backend(),

@@ -42,6 +42,8 @@ def measure(
     device = {"cpu": "cpu", "gpu": "cuda"}[platform]
     sizes = architecture_of(model)
     config = transformers.AutoConfig.for_model(**to_published(sizes), **_DROPOUT[sizes.family])
+    aligned = 8 if device == "cuda" else 1  # A GPU's kernels are quicker on such lengths.
+    config.vocab_size += -config.vocab_size % aligned
     with torch.device(device):
         network = transformers.AutoModelForSeq2SeqLM.from_config(
             config, attn_implementation=attention
@@ -52,6 +54,7 @@ def measure(
         flat = logits.flatten(0, 1).float(), labels.flatten()
         return torch.nn.functional.cross_entropy(*flat, label_smoothing=0.1)
 
+    torch._dynamo.config.recompile_limit = 64  # Past it, a layer would run uncompiled.
     loss = torch.compile(cross_entropy, dynamic=True) if compiled else cross_entropy
     # Layer by layer, one compilation serves a whole stack. All at once, it takes many minutes.
     for layer in network.modules() if compiled else ():
@@ -63,7 +66,9 @@ def measure(
             return loss(network(source, mask, target, use_cache=False).logits, labels)
 
     def tensors(sizes: np.ndarray) -> list[Any]:
-        mask, real = (torch.arange(n.max()) < torch.tensor(n)[:, None] for n in sizes.T)
+        mask, real = (
+            torch.arange(n.max() + -n.max() % aligned) < torch.tensor(n)[:, None] for n in sizes.T
+        )
         source, target = (torch.randint(4, config.vocab_size, m.shape) for m in (mask, real))
         return [x.to(device) for x in (source, mask.long(), target, target.where(real, -100))]
 

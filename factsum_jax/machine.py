@@ -68,9 +68,9 @@ def tune_process() -> None:
 
 
 @cache
-def product_rate(precision: str) -> float:
+def product_rate(precision: str, size: int | None = None) -> float:
     """FLOP/s of a large matrix product on one device."""
-    size, dtype = 1024 if on_cpu() else 8192, jnp.dtype(precision)
+    size, dtype = size or (1024 if on_cpu() else 8192), jnp.dtype(precision)
     multiply = jax.jit(lambda x: raw_product("ij,jk->ik", x, x, dtype))
     # A GPU runs hotter, and so slower, on numbers that vary.
     x, seconds = jnp.asarray(np.random.default_rng(0).normal(size=(size, size)), dtype), []

@@ -1,5 +1,6 @@
 """What a run says of its speed, and the step that accelerators would get."""
 
+import inspect
 import re
 import shutil
 from dataclasses import replace
@@ -7,6 +8,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from jax.experimental.pallas import triton
 
 import factsum_jax
 from factsum_jax.machine import compiler_options
@@ -16,7 +18,7 @@ from factsum_jax.training import attention_path, speed
 from factsum_jax.training.automatic import choose_batch, choose_schedule
 from factsum_jax.training.sharding import training_mesh
 from factsum_jax.training.trainer import Trainer
-from tests.helpers import outcome
+from tests.helpers import outcome, random_examples
 
 
 def trainer_for(folder, **settings):
@@ -40,6 +42,12 @@ def test_a_full_batch_counts_as_the_flops_of_its_plan(small_model, monkeypatch):
         "flops_per_second": flops / 2,
         "utilisation": 1 / 2 / jax.device_count(),
     }
+
+
+def test_a_source_that_no_window_would_hold_is_refused(small_model):
+    trainer = trainer_for(small_model, data={"max_source_length": 300})
+    with pytest.raises(ValueError, match="longer than 300"):
+        trainer.update(None, [random_examples([(301, 5)], 600)], 1)
 
 
 @pytest.mark.slow
@@ -69,6 +77,9 @@ def test_the_step_lowers_for_accelerators_with_bf16_products(
     compiler_options()  # They are cached, and later tests need this machine's.
     monkeypatch.setattr(jax, "default_backend", lambda: {"cuda": "gpu"}.get(platform, platform))
     monkeypatch.setattr(attention_path, "_fault", lambda *_: None)
+    if hasattr(triton, "get_gpu_info"):  # From JAX 0.11 on, lowering asks what GPU this is.
+        h100 = triton.get_gpu_info_from_version(triton.GpuVersion.H100)
+        monkeypatch.setitem(inspect.getmodule(triton.get_gpu_info).registry, "cpu", lambda: h100)
     dropout = {"attention_dropout": 0.1 * (platform == "cuda")}
     exported = trainer_for(folder, mesh=mesh, regularization=dropout).exported(platform)
     call = {"cuda": "xla.gpu.triton", "tpu": "tpu_custom_call"}[platform]

@@ -17,10 +17,12 @@ class Accelerator(NamedTuple):
     usable: float  # The share of that memory that a step may fill.
     bfloat16: float  # Peak TFLOP/s, without sparsity.
     float32: float
+    platform: str = "gpu"
 
 
 def _tpu(gib: float, teraflops: float) -> Accelerator:
-    return Accelerator(gib, _OTHER_SHARE, teraflops, teraflops / 6)  # f32 takes six passes.
+    in_f32 = teraflops / 6  # It takes six passes.
+    return Accelerator(gib, _OTHER_SHARE, teraflops, in_f32, "tpu")
 
 
 _KNOWN = {
@@ -43,6 +45,11 @@ def usual_name(name: str) -> str:
     if usual not in (names := [*_KNOWN, CPU] if on_cpu() else list(_KNOWN)):
         raise InputError(f"There are no figures for {name!r}. Choose one of: {', '.join(names)}.")
     return usual
+
+
+def platform_of(name: str) -> str:
+    """As JAX calls it."""
+    return CPU if name == CPU else _KNOWN[name].platform
 
 
 def limits(name: str, precision: str) -> tuple[float, float, float]:

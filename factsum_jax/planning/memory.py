@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     source: int
     target: int
     operand: int  # Bytes in an operand of a product.
-    blockwise: bool
+    blockwise: bool  # Whether attention keeps no scores, which holds for a fused kernel too.
 
     @classmethod
     def of(cls, config: Config, model: Architecture, devices: int, blockwise: bool) -> "Layout":

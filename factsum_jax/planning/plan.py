@@ -13,7 +13,7 @@ from factsum_jax.models.architecture import Architecture, BartConfig
 from factsum_jax.models.flops import attention_flops, second_pass_flops, weight_flops
 from factsum_jax.models.published import architecture_of
 from factsum_jax.paths import AnyPath, as_path
-from factsum_jax.planning.accelerators import CPU, limits, usual_name
+from factsum_jax.planning.accelerators import CPU, limits, platform_of, usual_name
 from factsum_jax.planning.memory import Layout, parameters, step_memory
 from factsum_jax.records.batches import Examples
 from factsum_jax.records.manifest import open_prepared
@@ -22,6 +22,7 @@ from factsum_jax.records.tally import emptied
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config
+from factsum_jax.training.attention_path import intended_path
 from factsum_jax.training.automatic import choose_batch, choose_schedule, shape_of
 
 _TARGET_SHARE = 1 / 8  # Of a source's length. News corpora's run from about 1/16 up to this.
@@ -52,7 +53,9 @@ def plan(
     if data is not None:
         steps = choose_schedule(settings, lengths).steps
 
-    layout, shape = Layout.of(settings, model, count, is_cpu), shape_of(settings.batch)
+    attention = intended_path(settings, model, platform_of(name))
+    layout = Layout.of(settings, model, count, not attention.is_plain)
+    shape = shape_of(settings.batch)
     memory = step_memory(model, layout)
     size, limit, rate = limits(name, settings.precision)
     row = shape.source, shape.target
@@ -66,6 +69,7 @@ def plan(
         f"A device has {size / 2**30:.3g} GiB and does {rate / 1e12:.3g} TFLOP/s: {device}.",
         f"A step may fill {limit / size:.0%} of that memory, and reaches {utilisation:.0%} of that "
         "rate, with its communication. Compiling, validating and saving take no time.",
+        f"Attention is {attention.description}.",
     ]
     if data is None:
         ending = "" if settings.steps or not steps else " The run lasts until its rate is 0."

@@ -26,6 +26,10 @@ class AttentionPath(NamedTuple):
     blockwise: bool = False
     fused: Kernel | None = None
 
+    @property
+    def is_plain(self) -> bool:
+        return not self.blockwise and self.fused is None
+
 
 def intended_path(config: Config, model: Architecture, platform: str) -> AttentionPath:
     """No setting is ever given up for a kernel's sake."""

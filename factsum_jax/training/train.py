@@ -76,7 +76,7 @@ def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> 
     folder.check(replace(requested, steps=steps), identity)
     trainer = Trainer(config, architecture, mesh)
     hosts.check_same([asdict(replace(config, model="")), identity], "settings, data or weights")
-    hosts.check_same(trainer.attention.description, "forms of attention")
+    hosts.check_same(trainer.attention.is_plain, "forms of attention (try attention=plain)")
     with memory_advice(), ExitStack() as lock:
         # Before the folder is made, because the weights may be unusable.
         fresh = None if hosts.by_lead(folder.last_step) else _first_state(trainer, model)

@@ -95,6 +95,8 @@ class Trainer:
         `target` is the longest row's, if the `rows` of other hosts are left empty.
         """
         update = self._input(rows, step, target)
+        if on_cpu():  # Each step that is queued there takes scratch memory of its own.
+            jax.block_until_ready(state)
         return self._step(state, update, self.config.alpha, self.rate(step))
 
     def compiled(self) -> jax.stages.Compiled:
@@ -112,6 +114,9 @@ class Trainer:
         return self.abstract_state(), self._input([], 1, 0), 0.0, 0.0
 
     def _input(self, rows: Sequence[Sequence[Example]], step: int, target: int) -> Update:
+        longest = self.mode.longest_source or self.shape.source
+        if any(len(example.source) > longest for row in rows for example in row):
+            raise ValueError(f"a source is longer than {longest} tokens")
         shape = self.shape._replace(rows=self.microbatches * self.microbatch_rows)
         shape = widened(shape, max([target, *(sum(len(e.labels) for e in row) for row in rows)]))
         update = Update(
