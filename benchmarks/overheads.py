@@ -29,7 +29,7 @@ from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.trainer import Trainer
 from factsum_jax.training.validation import Validator
 
-_TIMED = (Trainer, "update"), (Trainer, "_input"), (Validator, "__call__"), (Saver, "close")
+_TIMED = {Trainer: ["update", "_input"], Validator: ["__call__"], Saver: ["save", "close"]}
 
 Spans = list[tuple[float, float]]
 
@@ -63,25 +63,31 @@ def head_seconds(precision: str, tokens: int) -> float:
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.add_argument("--steps", type=int, default=20, help="with one checkpoint, after the last")
+    flags.add_argument("--steps", type=int, default=10, help="with one checkpoint, after the last")
     given, spans = flags.parse_args(), defaultdict[str, Spans](list)
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as patches:
         data, run = Path(scratch, "data"), Path(scratch, "run")
         factsum_jax.prepare(given.data / "xsum" / "train.jsonl.gz", out=data)
-        for owner, name in _TIMED:
-            timer = timed(getattr(owner, name), spans[name])
-            patches.enter_context(patch.object(owner, name, timer))
+        for owner, names in _TIMED.items():
+            for name in names:
+                timer = timed(getattr(owner, name), spans[name])
+                patches.enter_context(patch.object(owner, name, timer))
         factsum_jax.train({"steps": given.steps + 1}, data=data, workdir=run)
         config = RunFolder(run).config()
     # A bare step begins when its input is on the device. The first one compiles, and is left out.
     steps = [end - fed for (_, fed), (_, end) in zip(spans["_input"], spans["update"], strict=True)]
     steps, start = steps[1:], spans["update"][0][1]
     validating = sum(end - began for began, end in spans["__call__"] if began > start)
-    loop = spans["close"][-1][1] - start - validating
+    saving, step = spans["save"][-1][0], median(steps)
+    between = (saving - start - validating - sum(steps)) / len(steps)
+    checkpoint = spans["close"][-1][1] - saving  # Waited for. A run trains on while it is written.
     head = head_seconds(config.precision, config.batch.tokens or 0)
-    result = {"seconds_per_step": median(steps), "slowest_step_seconds": max(steps)}
-    result["loop_adds"] = (loop - sum(steps)) / (len(steps) * median(steps))
-    report(result | {"bio_head_adds": head / (median(steps) - head)}, given.json)
+    seconds = {"step": step, "slowest": max(steps), "between": between, "checkpoint": checkpoint}
+    shares = {
+        "loop_adds": (between + checkpoint / (config.checkpoint_every or 1)) / step,
+        "bio_head_adds": head / (step - head),
+    }
+    report(shares | {"seconds": seconds}, given.json)
 
 
 if __name__ == "__main__":
