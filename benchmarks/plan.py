@@ -18,7 +18,7 @@ from factsum_jax.training.automatic import choose_batch, choose_schedule, fill
 from factsum_jax.training.sharding import training_mesh
 from factsum_jax.training.trainer import Trainer
 
-# A preset, its changes, the accelerator and the count. The formula was fitted to none of these.
+# A preset, its changes, the accelerator and the count.
 _CASES: dict[str, tuple[str | None, dict[str, Any], str, int]] = {
     "tiny": ("tiny", {}, "cpu", 1),
     "bart-base, cpu": (None, {"precision": "float32"}, "cpu", 1),

@@ -68,8 +68,10 @@ def step_memory(model: Architecture, layout: Layout) -> dict[str, int]:
     accumulates = layout.microbatches > 1
     # FSDP gathers the embedding for the whole step, and its gradients are whole until the end.
     gathered = table * (3.5 + 1.5 * accumulates) if layout.fsdp > 1 else 0
+    # Unless they are summed or stacked, gradients take the place of activations as they come.
+    early = 1.75 if accumulates else 1 if layout.scan_layers else 0.25
     backward = {
-        "gradients": weights * (1 + 0.75 * accumulates),
+        "gradients": weights * early,
         "copies_of_weights": gathered + _copies(model, layout, table),
         "activations": _activations(model, layout),
     }
