@@ -79,7 +79,7 @@ def test_the_step_lowers_for_accelerators_with_bf16_products(
     monkeypatch.setattr(attention_path, "_fault", lambda *_: None)
     if hasattr(triton, "get_gpu_info"):  # From JAX 0.11 on, lowering asks what GPU this is.
         h100 = triton.get_gpu_info_from_version(triton.GpuVersion.H100)
-        monkeypatch.setitem(inspect.getmodule(triton.get_gpu_info).registry, "cpu", lambda: h100)
+        monkeypatch.setitem(inspect.getmodule(triton.GpuVersion).registry, "cpu", lambda: h100)
     dropout = {"attention_dropout": 0.1 * (platform == "cuda")}
     exported = trainer_for(folder, mesh=mesh, regularization=dropout).exported(platform)
     call = {"cuda": "xla.gpu.triton", "tpu": "tpu_custom_call"}[platform]
