@@ -169,7 +169,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(finished, train, start, tm
     folder = shutil.copytree(finished, tmp_path / "run")
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))"
     assert start(folder, "--config.steps=8", first=limit).wait(200) == 2
-    assert "Cannot write a checkpoint" in (tmp_path / "errors").read_text()
+    errors = (tmp_path / "errors").read_text()
+    assert "Cannot write a checkpoint" in errors
+    assert "Traceback" not in errors
     assert (RunFolder(folder).steps(), train(folder, steps=8)["resumed_from"]) == ([4, 6], 6)
 
 

@@ -17,6 +17,7 @@ import factsum_jax
 from factsum_jax import offline
 from factsum_jax.cli import printing
 from factsum_jax.cli.arguments import parse
+from factsum_jax.cli.noise import hush_libraries
 from factsum_jax.errors import InputError
 from factsum_jax.progress import log
 
@@ -37,6 +38,8 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # The process is ours, and not a caller's.
+        hush_libraries()
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [logging.StreamHandler()], False
     try:
