@@ -1,5 +1,7 @@
 """A small BART with random weights that trains in seconds: for trying a set-up, not for text."""
 
+from typing import Any
+
 from ml_collections import ConfigDict
 
 from factsum_jax import default_config
@@ -25,3 +27,11 @@ def get_config() -> ConfigDict:
     config.decoding.beams = 2
     config.decoding.max_length = 24
     return config
+
+
+def get_sweep() -> list[dict[str, Any]]:
+    return [
+        {"name": "baseline", "filter": False, "alpha": 0},
+        {"name": "filtered", "filter": True, "alpha": 0},
+        {"name": "bio", "filter": True, "alpha": [0.15, 0.3]},
+    ]

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from factsum_jax.records.prepare import prepare
     from factsum_jax.scoring.score import score, score_file
     from factsum_jax.settings.presets import default_config
+    from factsum_jax.sweeps.sweep import sweep
     from factsum_jax.tagger.tagging import Tagger, tag_file
     from factsum_jax.tagger.training import evaluate_tagger, train_tagger
     from factsum_jax.training.max_norm import max_norm
@@ -46,6 +47,7 @@ __all__ = [
     "run",
     "score",
     "score_file",
+    "sweep",
     "tag_file",
     "train",
     "train_tagger",
@@ -70,6 +72,7 @@ _HOMES = {
     "run": "pipeline",
     "score": "scoring.score",
     "score_file": "scoring.score",
+    "sweep": "sweeps.sweep",
     "tag_file": "tagger.tagging",
     "train": "training.train",
     "train_tagger": "tagger.training",

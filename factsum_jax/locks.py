@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,10 +22,29 @@ _MISSED = 6  # Renewals that a job may miss before it is taken for dead.
 _leases: set[Path] = set()
 
 
+class _TakenError(InputError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"Another job is writing {path}. Wait for it, or choose another place.")
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Makes the folder, and keeps other jobs from writing it."""
     with _locking(folder / LOCK, folder):
+        yield
+
+
+@contextmanager
+def awaited(folder: Path) -> Iterator[None]:
+    """As `locked`, but waits for its turn."""
+    with ExitStack() as lock:
+        for attempt in count():
+            with suppress(_TakenError):
+                lock.enter_context(locked(folder))
+                break
+            if not attempt:
+                log.info(f"Waiting for another job to finish with {folder}.")
+            time.sleep(min(attempt + 1, 10) / 10)
         yield
 
 
@@ -49,7 +68,7 @@ def _locking(lock: Path, path: Path) -> AbstractContextManager[Any]:
         try:
             return FileLock(lock, is_singleton=True).acquire(timeout=0)
         except Timeout as error:
-            raise _taken(path) from error
+            raise _TakenError(path) from error
 
 
 @contextmanager
@@ -60,13 +79,13 @@ def _leased(lock: Path, path: Path) -> Iterator[None]:
         for _ in range(_MISSED):
             time.sleep(_BEAT)
             if _read(lock) not in (first_seen, ""):
-                raise _taken(path)
+                raise _TakenError(path)
     owner, over = secrets.token_hex(8), threading.Event()
     with writing(path):
         lock.write_text(owner)
     time.sleep(_BEAT / 5)  # Of two that start together, the later writer wins.
     if _read(lock) != owner:
-        raise _taken(path)
+        raise _TakenError(path)
     renewer = threading.Thread(target=_renew, args=(lock, owner, over), daemon=True)
     renewer.start()
     _leases.add(lock)
@@ -93,7 +112,3 @@ def _renew(lock: Path, owner: str, over: threading.Event) -> None:
 
 def _read(lock: Path) -> str:
     return lock.read_text() if lock.exists() else ""
-
-
-def _taken(path: Path) -> InputError:
-    return InputError(f"Another job is writing {path}. Wait for it, or choose another place.")

@@ -23,13 +23,13 @@ from factsum_jax.progress import log
 from factsum_jax.records.manifest import Prepared, training_identity
 from factsum_jax.records.prepare import check_corpus
 from factsum_jax.records.tally import emptied
+from factsum_jax.sample import sample_files
 from factsum_jax.scoring.score import score_file
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.train import check_settings, train_prepared
 
-_SAMPLE = Path(__file__).parent / "sample"
 _FORMAT, _VERSION = "factsum stage list", 1
 _SHOWN = 3
 
@@ -54,12 +54,7 @@ def run(
     if hosts.are_several():
         raise InputError("`run` is for one host. Prepare once, then train and generate on all.")
     if train is None:
-        if validation is not None or test is not None:
-            raise InputError(
-                "There is a validation or test file, but no training file. Add --train."
-            )
-        log.info("No data was given, so this runs on the built-in sample: model-written fiction.")
-        train, validation, test = (_SAMPLE / f"{s}.jsonl" for s in ("train", "validation", "test"))
+        train, validation, test = sample_files(validation, test)
         config = "demo" if config is None else config
     settings, folder = load_config(config, overrides), RunFolder(as_path(out))
     job = check_corpus(train, validation, test, Reading.of(columns, encoding, sheet), settings)
@@ -108,10 +103,7 @@ def _generate(folder: RunFolder, prepared: Prepared, outputs: Path) -> dict[str,
     filtered, records = folder.config().evaluation.filter, prepared.split("test")
 
     def articles() -> Iterator[Article]:
-        for record in records:
-            if record.id is not None and (record.filtered or not filtered):
-                reference = record.target(filtered).reference
-                yield Article(record.id, record.document, reference, gaps=record.gaps)
+        return (r.article(filtered) for r in records if r.filtered or not filtered)
 
     return write_summaries(Writer(folder.path, {}), articles, str, outputs)  # Already cleaned.
 

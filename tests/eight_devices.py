@@ -74,7 +74,7 @@ def test_a_mesh_gives_the_loss_and_weights_of_one_device(family, mesh):
 def test_fsdp_makes_an_eighth_of_the_state_on_each_device(family):
     model = MODELS[family]
     trainer = trainer_for(model, {"fsdp": 8})
-    params = initial_params(model, [], 0, 600, trainer.shardings.params)
+    params = trainer.random_params(jax.random.key(0))
     assert share_on_a_device(params) < 0.16
     jax.tree.map(np.testing.assert_array_equal, params, first_weights(family))
     assert share_on_a_device(trainer.start(params)) < 0.16

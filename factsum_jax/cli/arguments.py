@@ -43,6 +43,8 @@ def parse(argv: Sequence[str]) -> Namespace:
     if roles := [key for key in vars(arguments) if key.startswith(_COLUMN)]:
         named = {key.removeprefix(_COLUMN): vars(arguments).pop(key) for key in roles}
         arguments.columns = {role: names for role, names in named.items() if names}
+    if axes := getattr(arguments, "vary", None):
+        arguments.vary = {key: [v for k, vs in axes if k == key for v in vs] for key, _ in axes}
     if arguments.command == "tagger":
         arguments.command = f"tagger {vars(arguments).pop('action')}"
     if "config" in arguments:
@@ -95,6 +97,8 @@ def _parser() -> ArgumentParser:
     _config(train)
     _hosts(train)
 
+    _sweep(command("sweep", "train and compare arms that differ in a few settings, or go on"))
+
     _plan(command("plan", "estimate a run's memory and time on accelerators that you do not have"))
 
     fetch = command("fetch", "gather what a config needs, for a machine with no network")
@@ -135,6 +139,28 @@ def _hosts(parser: ArgumentParser) -> None:
     add("--coordinator", metavar="ADDRESS:PORT", help="or name host 0, with the next two")
     add("--hosts", type=int, metavar="N", help="how many there are")
     add("--host", type=int, metavar="N", help="which this is, from 0")
+
+
+def _sweep(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--workdir", metavar="DIR", required=True, help="the sweep's folder")
+    add("--data", metavar="DIR", help="a prepared folder, in place of --train")
+    _corpus(parser, required=False)
+    add = parser.add_argument_group("arms", "by default the config's, or else paper").add_argument
+    meaning = "the paper's four, alpha from 0 to 0.5, or none but those of --vary"
+    add("--arms", metavar="paper|alpha|none", help=meaning)
+    meaning = "try each value in every arm, such as seed=0,1,2; may be repeated"
+    add("--vary", type=_axis, action="append", metavar="KEY=A,B", help=meaning)
+    add("--arm", metavar="NAME|N", help="run only this one, counted from 0: for a job array")
+    add("--baseline", metavar="NAME", help="the arm to take differences from (default: the first)")
+    add("--table-only", action="store_true", help="run nothing, and compare what is finished")
+
+
+def _axis(text: str) -> tuple[str, list[str]]:
+    key, _, values = text.partition("=")
+    if not (listed := [value.strip() for value in values.strip("[] ").split(",") if value.strip()]):
+        raise ArgumentTypeError(f"{text!r} has no values. Write it as seed=0,1,2.")
+    return key.strip().removeprefix("config."), listed
 
 
 def _plan(parser: ArgumentParser) -> None:

@@ -26,6 +26,7 @@ _COMMANDS = {
     "prepare": ("prepare", printing.prepared),
     "filter": ("filter_file", printing.filtered),
     "train": ("train", printing.trained),
+    "sweep": ("sweep", printing.swept),
     "plan": ("plan", printing.planned),
     "fetch": ("fetch", printing.fetched),
     "generate": ("generate", printing.generated),
@@ -73,6 +74,9 @@ def _command(arguments: dict[str, Any], is_lead: bool) -> int:
     written = [arguments.get(key) for key in ("out", "workdir", "details", "report")]
     if not as_json and any(written):
         print(printing.plain(f"\nSaved in {' and '.join(filter(None, written))}"))
+    if command == "sweep" and result["failed"]:
+        _complain(f"{result['failed']} arm(s) failed. The same command tries only those again.")
+        return 1
     return 0 if least is None else _gate(result, matcher, least)
 
 

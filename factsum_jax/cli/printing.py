@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from factsum_jax.scoring import tables
+from factsum_jax.sweeps import tables as arms
 
 Result = dict[str, Any]
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_STAR = "* marks an interval that leaves out 0."
 _LEFT_OUT = {
     "sources_cut": "sources cut",
     "summaries_cut": "summaries cut",
@@ -31,7 +33,7 @@ def scores(result: Result) -> str:
     blocks = [_figures(tables.figures(systems)), _figures(tables.breakdowns(systems))]
     if listed := result.get("differences"):
         from_first = [of for of in listed if of["baseline"] == listed[0]["baseline"]]
-        title = "Differences in points. * marks an interval that leaves out 0.\n"
+        title = f"Differences in points. {_STAR}\n"
         blocks.append(title + _figures(tables.differences(from_first)))
     return _blocks(*blocks, "\n".join(tables.notes(result, systems)))
 
@@ -177,6 +179,23 @@ def run(result: Result) -> str:
         f"On the {'filtered' if result['test_filtered'] else 'unfiltered'} test set:\n"
         + _figures(tables.figures({"": result})),
         "\n".join(tables.notes(result, {"": result})),
+    )
+
+
+def swept(result: Result) -> str:
+    shown, blocks = arms.columns("strict"), []
+    both = shown | {"paper's precision-source": ("paper", "precision_source")}
+    for part, title in arms.TEST_SETS.items():
+        if rows := result["rows"][part]:
+            heading = f"{title}, {rows:,} rows, by the strict matcher:\n"
+            blocks.append(heading + _figures(arms.figures(result, part, both)))
+        if (table := arms.differences(result, part, shown)).rows:
+            heading = f"Differences from {result['baseline']} in points. {_STAR}\n"
+            blocks.append(heading + _figures(table))
+    return _blocks(
+        f"{arms.budget(result)}\n{_figures(arms.budgets(result))}",
+        *blocks,
+        "\n".join(_wrap(line, "") for line in [*arms.notes(result), *arms.failures(result)]),
     )
 
 

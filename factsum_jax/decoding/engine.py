@@ -6,7 +6,7 @@ all the others, so a new shape costs about a second, and shapes can follow the w
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import jax
@@ -45,14 +45,14 @@ class Engine:
         mode = replace(mode, turned=True, blockwise=False, headwise=mode.blockwise)
         self.mesh, self.vocab, decoder = mesh, model.config.padded_vocab, model.decoder.layers
 
-        bound = partial(_bound, mesh)
-        (self._enter,) = bound([model], lambda m, source: m.enter_encoder(source, mode))
-        self._encoder = bound(model.encoder.layers, lambda layer, *args: layer(*args, mode))
-        (self._leave,) = bound([model.encoder], lambda encoder, x: encoder.leave(x, mode))
-        self._readers = bound([layer.cross for layer in decoder], partial(_read, mode), True)
-        (self._enter_step,) = bound([model], partial(_enter_step, mode))
-        self._decoder = bound(decoder, partial(step_layer, mode=mode), True)
-        (self._logits,) = bound([model], lambda m, x: m.logits(x, mode))
+        bound = partial(_bound, mesh, mode)
+        (self._enter,) = bound([model], type(model).enter_encoder)
+        self._encoder = bound(model.encoder.layers, type(model.encoder.layers[0]).__call__)
+        (self._leave,) = bound([model.encoder], type(model.encoder).leave)
+        self._readers = bound([layer.cross for layer in decoder], _read, donate=True)
+        (self._enter_step,) = bound([model], _enter_step)
+        self._decoder = bound(decoder, step_layer, donate=True)
+        (self._logits,) = bound([model], type(model).logits)
         x = jax.ShapeDtypeStruct((1, 1, model.config.width), jnp.float32)
         self._memory = jax.eval_shape(lambda x: decoder[0].cross.remember(x, mode).stored(mode), x)
 
@@ -104,20 +104,30 @@ class Engine:
 
 
 def _bound(
-    mesh: Mesh, modules: Sequence[Any], function: Compiled, donate: bool = False
+    mesh: Mesh, mode: Mode, modules: Sequence[Any], function: Compiled, donate: bool = False
 ) -> list[Compiled]:
-    """`function` with each of some like modules as its first argument. `donate` is its second."""
+    """`function` with each of some like modules as its first argument, and `mode` as its last.
+
+    `donate` is its second.
+    """
     graph, structure = nnx.graphdef(modules[0]), jax.tree.structure(nnx.state(modules[0]))
-
-    def local(weights: list[Array], first: Any, others: tuple) -> Any:
-        return function(nnx.merge(graph, jax.tree.unflatten(structure, weights)), first, *others)
-
-    shared = _jit(mesh, local, (PartitionSpec(), _BY_ROW, _BY_ROW), (1,) if donate else ())
+    shared = _for_modules(mesh, mode, graph, structure, function, donate)
 
     def call(weights: list[Array], first: Any, *others: Any) -> Any:
         return shared(weights, first, others)
 
     return [partial(call, jax.tree.leaves(nnx.state(module))) for module in modules]
+
+
+@lru_cache(maxsize=7)  # One engine's, for the next with other weights of the same shapes.
+def _for_modules(
+    mesh: Mesh, mode: Mode, graph: nnx.GraphDef, structure: Any, function: Compiled, donate: bool
+) -> Compiled:
+    def local(weights: list[Array], first: Any, others: tuple) -> Any:
+        module = nnx.merge(graph, jax.tree.unflatten(structure, weights))
+        return function(module, first, *others, mode)
+
+    return _jit(mesh, local, (PartitionSpec(), _BY_ROW, _BY_ROW), (1,) if donate else ())
 
 
 @cache
@@ -130,7 +140,7 @@ def _jit(mesh: Mesh, local: Compiled, specs: Any, donated: tuple[int, ...]) -> C
     return jax.jit(whole, donate_argnums=donated, compiler_options=compiler_options())
 
 
-def _read(mode: Mode, cross: Attention, old: Stored, encoded: States, places: Array) -> Stored:
+def _read(cross: Attention, old: Stored, encoded: States, places: Array, mode: Mode) -> Stored:
     new, length = cross.remember(encoded, mode).stored(mode), encoded.shape[1]
     return Stored(
         old.keys.at[places, :, :length].set(new.keys, mode="drop"),
@@ -143,7 +153,7 @@ def _place(old: Array, new: Array, places: Array) -> Array:
 
 
 def _enter_step(
-    mode: Mode, model: EncoderDecoder, slots: Slots, tokens: PerBeam, parents: PerBeam
+    model: EncoderDecoder, slots: Slots, tokens: PerBeam, parents: PerBeam, mode: Mode
 ) -> tuple[Slots, States, Bias]:
     slots = slots.advance(parents)
     return slots, *model.enter_step(tokens, slots, mode)

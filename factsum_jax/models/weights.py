@@ -30,21 +30,17 @@ def abstract_model(config: Architecture) -> tuple[nnx.GraphDef, nnx.State]:
     return nnx.split(nnx.eval_shape(lambda: build(config, nnx.Rngs(0))))
 
 
-def initial_params(
-    config: Architecture,
-    files: Sequence[Path],
-    seed: int,
-    rows: int,
-    shardings: nnx.State | None = None,
-) -> nnx.State:
+def random_params(config: Architecture, key: jax.Array) -> nnx.State:
+    return nnx.state(build(config, nnx.Rngs(key)))
+
+
+def initial_params(config: Architecture, files: Sequence[Path], seed: int, rows: int) -> nnx.State:
     """The weights in `files`, whose vocabulary has `rows` entries. What is new is random.
 
     Those from files are still NumPy's, so that they are copied only once, to where they are used.
-    A model with no files is made where `shardings` says.
     """
     if not files:
-        make = jax.jit(lambda key: nnx.state(build(config, nnx.Rngs(key))), out_shardings=shardings)
-        return make(jax.random.key(seed))
+        return jax.jit(random_params, static_argnums=0)(config, jax.random.key(seed))
     tensors = {name: tensor for file in files for name, tensor in _read(file)}
     if tied := [tensors[f"{name}.weight"] for name in _TIED if f"{name}.weight" in tensors]:
         tensors = {"shared.weight": tied[0], "lm_head.weight": tied[0]} | tensors

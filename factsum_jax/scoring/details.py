@@ -29,7 +29,7 @@ def details_writer(path: Path) -> Iterator[Callable[[dict[str, Any]], object]]:
     with text_writer(path, "utf-8-sig") as file:  # Excel takes a file without the mark for ANSI.
         writer = csv.writer(file, delimiter=_SEPARATORS[suffix])
         writer.writerow(_FIELDS.split())
-        yield lambda row: writer.writerow(map(_as_text, row.values()))
+        yield lambda row: writer.writerow(map(as_text, row.values()))
 
 
 def details(example: Example, system: str, judged: Judged) -> Iterator[dict[str, Any]]:
@@ -52,7 +52,7 @@ def details(example: Example, system: str, judged: Judged) -> Iterator[dict[str,
             yield row(verdict, "reference", "hypothesis", judged.hypothesis, verdicts.recalled)
 
 
-def _as_text(value: object) -> object:
+def as_text(value: object) -> object:
     """A spreadsheet would run a cell that starts like a formula. After a quote, it is text."""
     is_formula = isinstance(value, str) and any(
         text.startswith(_FORMULA_STARTS) for text in (value, value.lstrip())

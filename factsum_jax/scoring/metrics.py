@@ -7,13 +7,13 @@ recall-target      entities of t that h supports / entities of t
 Every figure is a sum of parts over a sum of wholes, so any sample of rows gives it the same way.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from factsum_jax.entities.support import count_supported
-from factsum_jax.scoring.judging import Judged, Verdicts
+from factsum_jax.scoring.judging import Verdicts
 
 Figure = tuple[str, ...]  # Its place in the result, such as ("paper", "mean", "f1").
 Terms = dict[Figure, tuple[float, float]]  # One row's part and whole, for each figure.
@@ -34,13 +34,15 @@ def count(verdicts: Verdicts) -> Counts:
     return Counts(len(judged[0]), len(judged[2]), *map(count_supported, judged))
 
 
-def terms(judged: Judged) -> Terms:
+def terms(
+    counts: Mapping[str, Counts], rouge: Sequence[float] | None, has_reference: bool
+) -> Terms:
+    """`counts` is by matcher."""
     found: Terms = {}
-    for matcher, verdicts in judged.verdicts.items():
-        n = count(verdicts)
+    for matcher, n in counts.items():
         ratios = {
             "precision_source": (n.hypothesis_in_source, n.hypothesis_entities),
-            "precision_target": (n.hypothesis_in_reference, len(verdicts.in_reference)),
+            "precision_target": (n.hypothesis_in_reference, n.hypothesis_entities * has_reference),
             "recall_target": (n.reference_in_hypothesis, n.reference_entities),
         }
         for name, (part, whole) in ratios.items():
@@ -49,14 +51,17 @@ def terms(judged: Judged) -> Terms:
         found[matcher, "fully_supported"] = n.hypothesis_in_source == n.hypothesis_entities, 1
         found["entities_per_summary",] = n.hypothesis_entities, 1
     for at, name in enumerate(("rouge1", "rouge2", "rougeL", "rougeLsum")):
-        found["rouge", name] = (judged.rouge[at], 1) if judged.rouge else (0, 0)
+        found["rouge", name] = (rouge[at], 1) if rouge else (0, 0)
     return found
 
 
-def figures(sums: Mapping[Figure, np.ndarray]) -> dict[Figure, np.ndarray]:
-    """From summed terms, with the part and the whole on the last axis. NaN is nothing to count."""
+def figures(named: Sequence[Figure], sums: np.ndarray) -> dict[Figure, np.ndarray]:
+    """From summed terms: a part and a whole for each figure, along the last axis.
+
+    NaN is nothing to count.
+    """
     with np.errstate(invalid="ignore"):
-        found = {figure: pair[..., 0] / pair[..., 1] for figure, pair in sums.items()}
+        found = {name: sums[..., 2 * at] / sums[..., 2 * at + 1] for at, name in enumerate(named)}
         for *place, name in list(found):
             if name == "recall_target":
                 precision, recall = found[*place, "precision_target"], found[*place, name]

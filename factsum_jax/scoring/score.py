@@ -127,7 +127,7 @@ def score_examples(
             lacking["without_reference"] += not example.references
             length = length_group(example.document)
             for name, summary in zip(names, summaries, strict=True):
-                totals[name].add(summary, length)
+                totals[name].add(summary, length, bool(example.references))
                 if report:
                     worst.consider(example, name, summary)
                 if write:

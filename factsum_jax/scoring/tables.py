@@ -16,7 +16,7 @@ METRICS = {
     "f1": "F1",
 }
 BREAKDOWNS = {"by_type": "type", "by_source_length": "words in the source"}
-_ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L", "rougeLsum": "ROUGE-Lsum"}
+ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L", "rougeLsum": "ROUGE-Lsum"}
 _COUNT: Figure = ("entities_per_summary",)
 
 
@@ -39,13 +39,13 @@ def figures(columns: Mapping[str, Result], are_differences: bool = False) -> Tab
         for matcher in MATCHERS
     }
     sections["summaries"] = {"entities per summary": _COUNT}
-    sections["summaries"] |= {name: ("rouge", key) for key, name in _ROUGE.items()}
+    sections["summaries"] |= {name: ("rouge", key) for key, name in ROUGE.items()}
     rows: list[tuple[str, list[Cell]]] = []
     for heading, named in sections.items():
         rows.append((heading, []))
         for name, figure in named.items():
-            cells = [_cell(result, figure, are_differences) for result in columns.values()]
-            if figure[-1] == "precision_source" or any(cell.value != "n/a" for cell in cells):
+            cells = [cell(result, figure, are_differences) for result in columns.values()]
+            if figure[-1] == "precision_source" or any(each.value != "n/a" for each in cells):
                 rows.append((name, cells))
     return Table(list(columns), rows)
 
@@ -98,7 +98,7 @@ def look_up(result: Result, figure: Figure) -> Any:
     return reduce(getitem, figure, result)
 
 
-def _cell(result: Result, figure: Figure, is_difference: bool) -> Cell:
+def cell(result: Result, figure: Figure, is_difference: bool) -> Cell:
     value, interval = look_up(result, figure), look_up(result["intervals"], figure)
     if value is None:
         return Cell("n/a")

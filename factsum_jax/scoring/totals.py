@@ -33,14 +33,15 @@ class Totals:
         # By matcher, by breakdown and group, and by whether the source supports the entity.
         self._groups: Counter[tuple[str, str, str, bool]] = Counter()
 
-    def add(self, judged: Judged, length: str) -> None:
-        row = terms(judged)
+    def add(self, judged: Judged, length: str, has_reference: bool) -> None:
+        counts = {matcher: count(verdicts) for matcher, verdicts in judged.verdicts.items()}
+        row = terms(counts, judged.rouge, has_reference)
         self._figures = list(row)
         self._terms.extend(chain(*row.values()))
         self._rows["empty_hypotheses"] += not judged.hypothesis.strip()
         self._rows["chat_like_hypotheses"] += judged.looks_like_chat
         for matcher, verdicts in judged.verdicts.items():
-            self._counts[matcher] += count(verdicts)
+            self._counts[matcher] += counts[matcher]
             for entity, match in verdicts.in_source:
                 self._groups[matcher, "by_type", entity.label, match.supported] += 1
                 self._groups[matcher, "by_source_length", length, match.supported] += 1
@@ -49,8 +50,7 @@ class Totals:
         return np.frombuffer(self._terms).reshape(-1, 2 * len(self._figures))
 
     def figures(self, sums: np.ndarray) -> dict[Figure, np.ndarray]:
-        pairs = np.split(sums, len(self._figures), axis=-1)
-        return figures(dict(zip(self._figures, pairs, strict=True)))
+        return figures(self._figures, sums)
 
     def tallies(self, types: Sequence[str]) -> dict[Figure, Any]:
         found: dict[Figure, Any] = {(name,): rows for name, rows in self._rows.items()}
@@ -78,29 +78,29 @@ def results(
     ):
         values[name], draws[name] = map(systems[name].figures, (table.sum(0), sums))
     each = {
-        name: _nested(_estimates(values[name], draws[name]) | totals.tallies(types))
+        name: nested(estimates(values[name], draws[name]) | totals.tallies(types))
         for name, totals in systems.items()
     }
     differences = [
         {"system": name, "baseline": baseline}
-        | _nested(_estimates(*(_minus(of[name], of[baseline]) for of in (values, draws))))
+        | nested(estimates(*(minus(of[name], of[baseline]) for of in (values, draws))))
         for baseline, name in combinations(systems, 2)
     ]
     return each, differences
 
 
-def _minus(a: dict[Figure, np.ndarray], b: dict[Figure, np.ndarray]) -> dict[Figure, np.ndarray]:
+def minus(a: dict[Figure, np.ndarray], b: dict[Figure, np.ndarray]) -> dict[Figure, np.ndarray]:
     return {figure: a[figure] - b[figure] for figure in a}
 
 
-def _estimates(
+def estimates(
     values: Mapping[Figure, np.ndarray], draws: Mapping[Figure, np.ndarray]
 ) -> dict[Figure, Any]:
     points = {figure: None if np.isnan(v) else float(v) for figure, v in values.items()}
     return points | {("intervals", *figure): interval(draws[figure]) for figure in values}
 
 
-def _nested(flat: Mapping[Figure, Any]) -> Result:
+def nested(flat: Mapping[Figure, Any]) -> Result:
     tree: Result = {}
     for (*branches, leaf), value in flat.items():
         node = tree

@@ -17,6 +17,8 @@ from factsum_jax.settings.schema import Config
 
 ConfigSource: TypeAlias = AnyPath | ConfigDict | Mapping[str, Any] | None
 
+_SWEEP = "sweep"
+
 
 def default_config() -> ConfigDict:
     """Every setting at its default, locked against new keys, for a config file to change."""
@@ -24,27 +26,33 @@ def default_config() -> ConfigDict:
 
 
 def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
-    if source is None:
-        values: Mapping[str, Any] = {}
-    elif isinstance(source, ConfigDict):
-        values = source.to_dict()
-    else:
-        values = source if isinstance(source, Mapping) else _read(source)
+    values = {key: value for key, value in _values(source).items() if key != _SWEEP}
     return updated(updated(Config(), values), overrides or {})
 
 
-def _read(name: AnyPath) -> dict[str, Any]:
+def declared_sweep(source: ConfigSource) -> Any:
+    """The arms that stand beside the config, as they were written, or None."""
+    return _values(source).get(_SWEEP)
+
+
+def _values(source: ConfigSource) -> Mapping[str, Any]:
+    if isinstance(source, ConfigDict):
+        return source.to_dict()
+    if source is None or isinstance(source, Mapping):
+        return source or {}
     presets = bundled("configs")
-    path = presets.get(str(name), Path(name))
+    path = presets.get(str(source), Path(source))
     if not path.is_file() or path.suffix not in (".py", ".json"):
         raise InputError(
-            f"{name} is neither a preset nor a .py or .json config file. "
+            f"{source} is neither a preset nor a .py or .json config file. "
             f"The presets are: {', '.join(presets)}."
         )
     if path.suffix == ".json":
         return read_json(path)
     try:
-        return ConfigDict(runpy.run_path(str(path))["get_config"]()).to_dict()
+        defined = runpy.run_path(str(path))
+        values = ConfigDict(defined["get_config"]()).to_dict()
+        return values | ({_SWEEP: defined["get_sweep"]()} if "get_sweep" in defined else {})
     except Exception as error:  # The file is the user's program, and may raise anything.
         raise InputError(
             f"{path}: {type(error).__name__}: {' '.join(str(error).split())} (A config file "

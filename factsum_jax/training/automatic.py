@@ -1,7 +1,7 @@
 """Chooses each setting that the config leaves as None, from the data and the machine."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -11,6 +11,9 @@ from factsum_jax.machine import on_cpu, training_precision
 from factsum_jax.records.packing import Lengths, Shape, batches_per_epoch, target_row_for
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.schema import BatchConfig, Config
+
+if TYPE_CHECKING:
+    from factsum_jax.models.published import Published
 
 
 def fill(config: Config, defaults: dict[str, Any]) -> Config:
@@ -78,8 +81,9 @@ def choose_schedule(config: Config, lengths: Lengths) -> Config:
     return fill(config, chosen)
 
 
-def choose_decoding(config: Config, targets: np.ndarray, max_positions: int, lead: int) -> Config:
-    """Limits that nearly every training summary is within. `lead` tokens come before it."""
+def choose_decoding(config: Config, targets: np.ndarray, model: "Published") -> Config:
+    """Limits that nearly every training summary is within."""
+    lead, max_positions = 1 + len(model.tokenizer.opening), model.architecture.max_positions
     shortest, longest = np.percentile(targets["summary"], [1, 99])
     budget = int(np.ceil(np.percentile(targets["entities"], 99)))
     given = config.decoding

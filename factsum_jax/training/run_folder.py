@@ -55,6 +55,11 @@ _WRITTEN = (
 )
 
 
+def defining_settings(config: Config) -> dict[str, Any]:
+    """Those that a run cannot change when it resumes."""
+    return {key: value for key, value in flatten(config).items() if not key.startswith(_FREE)}
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -126,8 +131,8 @@ class RunFolder:
         resolved = flatten(self.config())
         asked = {
             key: value
-            for key, value in flatten(config).items()
-            if not key.startswith(_FREE) and value != saved["requested"].get(key, resolved[key])
+            for key, value in defining_settings(config).items()
+            if value != saved["requested"].get(key, resolved[key])
         }
         changes = differences(resolved, asked) + differences(saved["inputs"], inputs)
         if config.steps is not None and config.steps < self.last_step():

@@ -1,6 +1,6 @@
 """`factsum train`: checks that config, data, model and folder agree, then starts or resumes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
@@ -8,12 +8,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from factsum_jax import hosts
 from factsum_jax.decoding.settings import run_search
 from factsum_jax.errors import InputError
 from factsum_jax.locks import locked
 from factsum_jax.machine import tune_process
+from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.published import Published, find_model
 from factsum_jax.models.weights import initial_params, start_separator
 from factsum_jax.paths import AnyPath, as_path
@@ -51,19 +53,23 @@ def train(
     return train_prepared(requested, open_prepared(as_path(data)), RunFolder(as_path(workdir)))
 
 
-def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> dict[str, Any]:
+def train_prepared(
+    requested: Config,
+    prepared: Prepared,
+    folder: RunFolder,
+    make_trainer: Callable[[Config, Architecture, Mesh], Trainer] = Trainer,
+) -> dict[str, Any]:
     tune_process()
     model = find_model(requested.model)
     config = _with_data_settings(requested, prepared, model)
     identity = training_identity(prepared.manifest, config.data.max_source_length)
     identity["model"] = model.identity()
     folder.check(requested, identity)
-    examples, held_out = (_examples(prepared, s, config, model) for s in ("train", "validation"))
+    examples, held_out = (examples_of(prepared, s, config, model) for s in ("train", "validation"))
 
     config = choose_batch(fill(config, folder.kept_choices()), examples.lengths)
     config = choose_schedule(config, examples.lengths)
-    lead = 1 + len(model.tokenizer.opening)
-    config = choose_decoding(config, examples.targets, model.architecture.max_positions, lead)
+    config = choose_decoding(config, examples.targets, model)
     content = prepared.manifest["splits"]["validation"]["content"]
     sample = Sample(held_out, content, config.evaluation.examples or len(held_out))
     vocab = max(model.architecture.vocab, (examples.separator or 0) + 1)
@@ -74,7 +80,7 @@ def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> 
         raise InputError("At alpha 0 there is no bio_f1. Choose another evaluation.best.")
     steps, mesh = config.steps or 0, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity)
-    trainer = Trainer(config, architecture, mesh)
+    trainer = make_trainer(config, architecture, mesh)
     hosts.check_same([asdict(replace(config, model="")), identity], "settings, data or weights")
     hosts.check_same(trainer.attention.is_plain, "forms of attention (try attention=plain)")
     with memory_advice(), ExitStack() as lock:
@@ -99,7 +105,7 @@ def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> 
             hosts.by_lead(partial(folder.stages.unlink, missing_ok=True))
             announce(trainer, examples, done)
             shape = trainer.shape._replace(rows=trainer.microbatch_rows)
-            validator = Validator(sample, shape, trainer.graph, trainer.mode, mesh)
+            validator = Validator(sample, shape, trainer.validation_step, mesh)
             scorer = partial(score_summaries, config, architecture, model.tokenizer, sample)
             run_loop(trainer, state, cursor, done, examples, validator, scorer, folder)
     result = hosts.by_lead(partial(_figures, folder, config, sample))
@@ -108,11 +114,11 @@ def train_prepared(requested: Config, prepared: Prepared, folder: RunFolder) -> 
 
 def _first_state(trainer: Trainer, model: Published) -> TrainState:
     config, files, rows = trainer.config, model.weight_files(), model.architecture.vocab
-    params = initial_params(
-        trainer.architecture, files, config.seed, rows, trainer.shardings.params
-    )
+    if not files:  # Each device makes its own part of them.
+        return trainer.start(trainer.random_params(jax.random.key(config.seed)))
+    params = initial_params(trainer.architecture, files, config.seed, rows)
     has_separator = model.settings("factsum.json").get("config", {}).get("jaens")
-    if config.jaens and files and not has_separator:
+    if config.jaens and not has_separator:
         start_separator(params, rows, model.tokenizer.separator, model.tokenizer.eos)
     return trainer.start(params)
 
@@ -167,7 +173,7 @@ def _with_data_settings(config: Config, prepared: Prepared, model: Published) ->
     return updated(config, {"data": settings})
 
 
-def _examples(prepared: Prepared, split: str, config: Config, model: Published) -> Examples:
+def examples_of(prepared: Prepared, split: str, config: Config, model: Published) -> Examples:
     key, filtered = ("filter", config.filter)
     if split != "train":
         key, filtered = ("evaluation.filter", config.evaluation.filter)

@@ -1,7 +1,10 @@
-"""The jitted step for a config and a mesh. The loop and the benchmark both run this."""
+"""The jitted programs for a config and a mesh. The loop and the benchmark both run these."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +17,10 @@ from factsum_jax import hosts
 from factsum_jax.machine import compiler_options, on_cpu
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.weights import abstract_model
+from factsum_jax.models.weights import abstract_model, random_params
 from factsum_jax.records.batches import Example, collate
 from factsum_jax.records.packing import widened
+from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.schema import Config
 from factsum_jax.training.attention_path import checked_path
 from factsum_jax.training.automatic import shape_of
@@ -32,6 +36,27 @@ from factsum_jax.training.sharding import (
     shardings,
 )
 from factsum_jax.training.step import TrainState, Update, dropout_seeds, train_step
+from factsum_jax.training.validation import validation_step
+
+# These are arguments of the compiled programs, or act outside them.
+_NOT_COMPILED = (
+    "alpha",
+    "seed",
+    "optimizer.learning_rate",
+    "optimizer.warmup_steps",
+    "optimizer.decay_steps",
+    "steps",
+    "epochs",
+    "filter",
+    "data.matcher",
+    "evaluation.",
+    "decoding.",
+)
+
+
+def compiled_settings(config: Config) -> dict[str, Any]:
+    """Runs that agree in these can share their programs."""
+    return {key: v for key, v in flatten(config).items() if not key.startswith(_NOT_COMPILED)}
 
 
 class Trainer:
@@ -70,10 +95,18 @@ class Trainer:
             out_shardings=(self.shardings, replicated(mesh)),
             compiler_options=compiler_options(),
         )
+        self.validation_step = jax.jit(
+            partial(validation_step, self.graph, self.mode),
+            out_shardings=replicated(mesh),  # So every host counts every row, and counts it once.
+            compiler_options=compiler_options(),
+        )
+        self.random_params = jax.jit(
+            partial(random_params, architecture), out_shardings=self.shardings.params
+        )
+        self._start = jax.jit(self._state, donate_argnums=0, out_shardings=self.shardings)
 
     def start(self, params: nnx.State) -> TrainState:
-        make = jax.jit(self._state, donate_argnums=0, out_shardings=self.shardings)
-        return make(jax.tree.map(hosts.put, params, self.shardings.params))
+        return self._start(jax.tree.map(hosts.put, params, self.shardings.params))
 
     def abstract_state(self) -> TrainState:
         """Shapes, with their shardings."""
@@ -127,3 +160,18 @@ class Trainer:
 
     def _state(self, params: nnx.State) -> TrainState:
         return TrainState(params, optimizer(self.config.optimizer, 0.0).init(params))
+
+
+class Trainers:
+    """Makes a trainer for each run of a series, with the last one's programs if they will do."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Any, Trainer] | None = None
+
+    def __call__(self, config: Config, architecture: Architecture, mesh: Mesh) -> Trainer:
+        needs = compiled_settings(config), architecture, mesh
+        if self._last is None or self._last[0] != needs:
+            self._last = needs, Trainer(config, architecture, mesh)
+        trainer = copy(self._last[1])
+        trainer.config = config
+        return trainer

@@ -4,9 +4,9 @@ The loss is the plain negative log-likelihood of the summary's tokens and `</s>`
 smoothing, BIO term or entity list, so that runs with different methods compare.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,14 +17,13 @@ from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
 from factsum_jax.entities.bio import UNLABELLED, tagged_spans
-from factsum_jax.machine import compiler_options
 from factsum_jax.models.encoder_decoder import placed
 from factsum_jax.models.mode import Mode
 from factsum_jax.records.batches import Examples, collate
 from factsum_jax.records.packing import Shape, plan_window
 from factsum_jax.training.batch import Batch
 from factsum_jax.training.loss import cross_entropy
-from factsum_jax.training.sharding import own_rows, replicated, shard_rows
+from factsum_jax.training.sharding import own_rows, shard_rows
 
 _Tags = Int[Array, "batch source"]
 
@@ -54,26 +53,20 @@ class Scores(NamedTuple):
 
 
 class Validator:
-    def __init__(
-        self, sample: Sample, shape: Shape, graph: nnx.GraphDef, mode: Mode, mesh: Mesh
-    ) -> None:
+    def __init__(self, sample: Sample, shape: Shape, step: Callable[..., Any], mesh: Mesh) -> None:
+        """`step` is `validation_step`, jitted with its graph and mode."""
         examples, chosen = sample.examples, sample.chosen
         source, target = np.maximum(examples.lengths[chosen].max(0), shape[1:]).tolist()
         self._shape = Shape(shape.rows, source, target)
         self._plans = plan_window(examples.lengths, chosen, self._shape, [0])
         self._examples, self._name, self._mesh = examples, sample.name, mesh
-        self._own = own_rows(mesh, shape.rows)
-        self._forward = jax.jit(
-            partial(_forward, graph, mode),
-            out_shardings=replicated(mesh),  # So every host counts every row, and counts it once.
-            compiler_options=compiler_options(),
-        )
+        self._own, self._step = own_rows(mesh, shape.rows), step
 
     def __call__(self, params: nnx.State, with_tags: bool) -> Scores:
         loss, tokens, right, spans = 0.0, 0, 0, 0
         for plan in self._plans:
             batch = collate(self._examples.read(plan, self._own), self._shape, self._examples.start)
-            results = self._forward(params, shard_rows(batch, self._mesh))
+            results = self._step(params, shard_rows(batch, self._mesh))
             summed, counted, *tags = jax.device_get(results)
             loss, tokens = loss + float(summed), tokens + int(counted)
             # Every source begins and ends unlabelled, so no span runs into the next one.
@@ -82,7 +75,7 @@ class Validator:
         return Scores(loss / tokens, 2 * right / spans if with_tags and spans else None, self._name)
 
 
-def _forward(
+def validation_step(
     graph: nnx.GraphDef, mode: Mode, params: nnx.State, batch: Batch
 ) -> tuple[Float[Array, ""], Int[Array, ""], _Tags, _Tags]:
     """The summed loss, the tokens that it is of, and the predicted and the true tags."""

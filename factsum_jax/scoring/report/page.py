@@ -2,25 +2,18 @@
 
 import base64
 import hashlib
-from importlib.resources import files
-
-import jinja2
 
 from factsum_jax.scoring import tables
 from factsum_jax.scoring.report.plots import plots
+from factsum_jax.scoring.report.templates import render, resource
 from factsum_jax.scoring.report.worst import Worst
 
 
 def page(result: tables.Result, worst: Worst) -> str:
-    template, style, script = (
-        (files(__package__) / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
-    )
+    style, script = (resource(f"scoring/report/page.{kind}") for kind in ("css", "js"))
     systems = result["systems"]
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    return environment.from_string(template).render(
+    return render(
+        "scoring/report/page.html",
         systems=list(systems),
         types=result["recogniser"]["types"],
         rows=result["n"],

@@ -28,16 +28,16 @@ class Worst:
         unsupported = len(verdicts) - count_supported(verdicts)
         rank = unsupported, unsupported / max(len(verdicts), 1), -next(self._order)
         if len(heap) < self.each:
-            heapq.heappush(heap, (rank, _shown(example, system, judged)))
+            heapq.heappush(heap, (rank, shown(example, system, judged)))
         elif rank > heap[0][0]:
-            heapq.heapreplace(heap, (rank, _shown(example, system, judged)))
+            heapq.heapreplace(heap, (rank, shown(example, system, judged)))
 
     def examples(self) -> list[dict[str, Any]]:
         ranked = sorted((item for heap in self._heaps.values() for item in heap), reverse=True)
-        return [shown for _, shown in ranked]
+        return [example for _, example in ranked]
 
 
-def _shown(example: Example, system: str, judged: Judged) -> dict[str, Any]:
+def shown(example: Example, system: str, judged: Judged) -> dict[str, Any]:
     strict, paper = (judged.verdicts[matcher].in_source for matcher in ("strict", "paper"))
     named = {(entity.start, entity.end): [at] for at, (entity, _) in enumerate(strict)}
     evidence: dict[Span, list[int]] = {}

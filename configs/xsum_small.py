@@ -1,0 +1,36 @@
+"""The paper's claims on XSum, cut down to bart-base on two CPU cores. See docs/results.md."""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from factsum_jax import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config()
+    config.steps = 150
+    config.precision = "float32"  # So that arms from different machines compare.
+    config.checkpoint_every = 50
+    config.keep_checkpoints = 1
+    config.data.recipe = "xsum"
+    config.data.max_source_length = 512
+    config.batch.tokens = 2048
+    config.evaluation.every = 75
+    config.evaluation.examples = 48
+    config.decoding.beams = 6
+    config.decoding.min_length = 10
+    config.decoding.max_length = 60
+    config.decoding.length_penalty = 1.0
+    config.decoding.no_repeat_ngram = 0
+    return config
+
+
+def get_sweep() -> list[dict[str, Any]]:
+    return [
+        {"name": "baseline", "filter": False, "alpha": 0},
+        {"name": "filtered", "alpha": 0},
+        {"name": "bio", "alpha": [0.15, 0.3, 0.5]},
+        {"name": "jaens", "alpha": 0, "jaens": True},
+        {"name": "filtered-strict", "alpha": 0, "data.matcher": "strict"},
+    ]

@@ -1,0 +1,15 @@
+"""Private. The built-in sample, for a command that is given no data."""
+
+from pathlib import Path
+
+from factsum_jax.errors import InputError
+from factsum_jax.paths import AnyPath
+from factsum_jax.progress import log
+
+
+def sample_files(validation: AnyPath | None, test: AnyPath | None) -> list[Path]:
+    """Its three splits. The user's other files make no sense without a training file."""
+    if validation is not None or test is not None:
+        raise InputError("There is a validation or test file, but no training file. Add --train.")
+    log.info("No data was given, so this runs on the built-in sample: model-written fiction.")
+    return [Path(__file__).with_name(f"{split}.jsonl") for split in ("train", "validation", "test")]

@@ -1,0 +1,1 @@
+"""Private. `factsum sweep`: runs that differ in a few settings, and how they compare."""

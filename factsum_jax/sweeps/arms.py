@@ -1,0 +1,115 @@
+"""From a sweep as it is declared, to a named config for each arm.
+
+A sweep is one mapping of config keys, or a list of them. In each, a list of values is an axis of a
+grid, and `name` names its arms.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, TypeAlias
+
+from ml_collections import ConfigDict
+
+from factsum_jax.errors import InputError
+from factsum_jax.settings.keys import flatten, updated
+from factsum_jax.settings.schema import Config
+
+Declared: TypeAlias = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+MAX_ARMS = 1000
+PRESETS: dict[str, Declared] = {
+    "paper": [
+        {"name": "baseline", "filter": False, "alpha": 0, "jaens": False},
+        {"name": "filtered", "filter": True, "alpha": 0, "jaens": False},
+        {"name": "bio", "filter": True, "jaens": False},  # At the config's own alpha.
+        {"name": "jaens", "filter": True, "alpha": 0, "jaens": True},
+    ],
+    "alpha": {"alpha": [0, 0.1, 0.2, 0.3, 0.4, 0.5]},
+    "none": {},
+}
+_FORM = 'Declare a grid, {"alpha": [0, 0.3]}, or a list, [{"name": "plain", "alpha": 0}, ...].'
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    group: str  # Arms that differ only in seed have the same.
+    settings: dict[str, Any]  # What it sets on top of the config.
+    config: Config
+
+
+def expand(declared: Declared, vary: Mapping[str, Any], base: Config) -> list[Arm]:
+    """Each declared arm, at every point of the grid `vary`."""
+    entries = [_crossed(entry, flatten(vary)) for entry in _entries(declared)]
+    if (count := sum(math.prod(map(len, axes.values())) for _, axes in entries)) > MAX_ARMS:
+        raise InputError(f"The sweep has {count:,} arms, and the limit is {MAX_ARMS:,}. Split it.")
+    arms: dict[Config, Arm] = {}
+    groups: dict[Config, str] = {}
+    for arm in (arm for name, axes in entries for arm in _grid(name, axes, base)):
+        if arm.config in arms:
+            raise InputError(
+                f"The arms {arms[arm.config].name} and {arm.name} have the same settings. "
+                "Remove one, or change the config so that they differ."
+            )
+        group = groups.setdefault(replace(arm.config, seed=0), arm.group)
+        arms[arm.config] = replace(arm, group=group)
+    for names in [arm.name for arm in arms.values()], list(groups.values()):
+        if len(set(names)) < len(names):
+            raise InputError(f"Two arms are named {max(names, key=names.count)}. Rename one.")
+    return list(arms.values())
+
+
+def _entries(declared: Any) -> list[dict[str, Any]]:
+    if isinstance(declared, str):
+        if declared.lower() not in PRESETS:
+            raise InputError(
+                f"There are no arms called {declared!r}. The presets are: {', '.join(PRESETS)}. "
+                "Your own go beside the config, in its file."
+            )
+        declared = PRESETS[declared.lower()]
+    listed = _values(declared)
+    listed = [entry.to_dict() if isinstance(entry, ConfigDict) else entry for entry in listed]
+    if not listed or not all(isinstance(entry, Mapping) for entry in listed):
+        raise InputError(f"The sweep is empty, or holds something other than settings. {_FORM}")
+    return list(map(flatten, listed))
+
+
+def _crossed(entry: dict[str, Any], vary: dict[str, Any]) -> tuple[str | None, dict[str, list]]:
+    name = entry.pop("name", None)
+    if name is not None and not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise InputError(f"An arm's name is {name!r}. Make it one line of text.")
+    if both := [key for key in vary if key in entry]:
+        raise InputError(
+            f"The arms already set {both[0]}, so it cannot be varied as well. To vary it in "
+            "place of them, add --arms none."
+        )
+    axes = {key: _values(value) for key, value in (entry | vary).items()}
+    if empty := [key for key, values in axes.items() if not values]:
+        raise InputError(f"The sweep lists no values for {empty[0]}. List at least one.")
+    return name, axes
+
+
+def _values(value: Any) -> list[Any]:
+    is_one = isinstance(value, str | Mapping | ConfigDict) or not isinstance(value, Iterable)
+    return [value] if is_one else list(value)
+
+
+def _grid(name: str | None, axes: dict[str, list], base: Config) -> Iterator[Arm]:
+    shown = [key for key in axes if key != "seed" and (name is None or len(axes[key]) > 1)]
+    for values in product(*axes.values()):
+        config = updated(base, dict(zip(axes, values, strict=True)))
+        settings = {key: value for key, value in flatten(config).items() if key in axes}
+        parts = [*filter(None, [name]), *(_label(key, settings[key]) for key in shown)]
+        seed = [_label("seed", config.seed)] if "seed" in axes else []
+        yield Arm(",".join(parts + seed) or "base", ",".join(parts) or "base", settings, config)
+
+
+def _label(key: str, value: Any) -> str:
+    short = key.rpartition(".")[2]
+    if isinstance(value, tuple):
+        value = "+".join(value)
+    elif not isinstance(value, str):
+        value = f"{value:.10g}" if isinstance(value, float) else str(value).lower()
+    return f"{key if hasattr(Config, short) else short}={value}"

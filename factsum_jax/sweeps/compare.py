@@ -1,0 +1,151 @@
+"""A sweep's result, from its description and its arms' counts alone.
+
+Arms that differ only in seed are a group, whose figure is the mean of theirs. An interval draws
+the rows again, and the seeds too (Sellam et al. 2022, "The MultiBERTs"). All groups get the same
+draws of rows, and those with the same seeds get the same draws of seeds, which pairs them.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from factsum_jax.errors import InputError
+from factsum_jax.scoring.bootstrap import LEVEL, resampled_sums
+from factsum_jax.scoring.metrics import Figure, figures
+from factsum_jax.scoring.totals import Result, estimates, minus, nested
+from factsum_jax.sweeps.counts import FIGURES, SETS, Finished, read_counts
+from factsum_jax.sweeps.folder import SweepFolder
+
+_RESAMPLES = 1000
+
+_Figures = dict[Figure, np.ndarray]
+
+
+class _Estimate(NamedTuple):
+    mean: _Figures
+    spread: _Figures
+    draws: _Figures
+
+
+def compare(folder: SweepFolder, baseline: str | None = None) -> Result:
+    description = folder.description()
+    members: dict[str, list[Result]] = defaultdict(list)
+    for arm in description["arms"]:
+        members[arm["group"]].append(arm)
+    baseline = check_baseline(baseline or description["baseline"], list(members))
+
+    arms, groups, rows = {}, {}, dict.fromkeys(SETS, 0)
+    from_baseline: dict[str, _Estimate] = {}
+    for name in sorted(members, key=lambda name: name != baseline):  # One at a time, for memory.
+        finished = {}
+        for arm in members[name]:
+            arms[arm["name"]], counts = _arm(folder, arm)
+            if counts:
+                finished[arm["seed"]] = counts
+                rows = {part: len(table) for part, table in counts.terms.items()}
+        own = {part: _estimate(finished, part) for part in SETS if finished and rows[part]}
+        from_baseline = own if name == baseline else from_baseline
+        against = {} if name == baseline else from_baseline
+        groups[name] = _group([arms[arm["name"]] for arm in members[name]], own, against)
+    for group in groups.values():
+        group["one_seed"] = min(len(group["seeds"]), len(groups[baseline]["seeds"]) or 2) == 1
+
+    listed = [groups[name] for name in members]
+    return {
+        "arms": [arms[arm["name"]] for arm in description["arms"]],
+        "groups": listed,
+        "baseline": baseline,
+        "alphas": _alphas(listed, members, description["matcher"]),
+        "failed": sum(arm["status"] == "failed" for arm in arms.values()),
+        "rows": rows,
+        **{key: description[key] for key in ("budget", "matcher", "recogniser")},
+        "bootstrap": {"resamples": _RESAMPLES, "seed": 0, "level": LEVEL},
+    }
+
+
+def check_baseline(name: str | None, groups: Sequence[str]) -> str:
+    if name is not None and name not in groups:
+        listed = "; ".join(dict.fromkeys(groups))
+        raise InputError(f"There is no arm {name!r} to compare with. Choose among: {listed}.")
+    return name or groups[0]
+
+
+def _arm(folder: SweepFolder, arm: Result) -> tuple[Result, Finished | None]:
+    entry = {key: arm[key] for key in ("name", "group", "settings", "seed", "key")}
+    place, error = (arm["name"], arm["key"]), arm["error"]
+    if error is None and (path := folder.counts(*place)).exists():
+        counts = read_counts(path)
+        points = {
+            part: _plain(figures(FIGURES, table.sum(0))) if len(table) else None
+            for part, table in counts.terms.items()
+        }
+        return entry | {"status": "finished", "error": None} | counts.training | points, counts
+    if error is None and (note := folder.error(*place)).exists():
+        error = note.read_text("utf-8")
+    return entry | {"status": "unfinished" if error is None else "failed", "error": error}, None
+
+
+def _estimate(by_seed: Mapping[int, Finished], part: str) -> _Estimate:
+    seeds = sorted(by_seed)
+    tables = [by_seed[seed].terms[part] for seed in seeds]
+    points = figures(FIGURES, np.stack([table.sum(0) for table in tables]))
+    draws = figures(FIGURES, np.stack(resampled_sums(tables, _RESAMPLES, 0)))
+    drawn = np.random.default_rng([1, *seeds]).integers(len(seeds), size=(len(seeds), _RESAMPLES))
+    return _Estimate(
+        {figure: values.mean() for figure, values in points.items()},
+        {figure: v.std(ddof=1) if len(v) > 1 else np.nan for figure, v in points.items()},
+        {figure: np.take_along_axis(v, drawn, 0).mean(0) for figure, v in draws.items()},
+    )
+
+
+def _group(
+    arms: Sequence[Result], own: Mapping[str, _Estimate], baseline: Mapping[str, _Estimate]
+) -> Result:
+    finished = [arm for arm in arms if arm["status"] == "finished"]
+    group: Result = {
+        "name": arms[0]["group"],
+        "arms": [arm["name"] for arm in arms],
+        "seeds": [arm["seed"] for arm in finished],
+        **{key: finished[0][key] if finished else None for key in ("pairs", "steps", "epochs")},
+        **dict.fromkeys(SETS),
+    }
+    for part, (mean, spread, draws) in own.items():
+        difference = None
+        if other := baseline.get(part):
+            difference = nested(estimates(minus(mean, other.mean), minus(draws, other.draws)))
+        group[part] = nested(estimates(mean, draws))
+        group[part] |= {"spread": _plain(spread), "difference": difference}
+    return group
+
+
+def _plain(values: _Figures) -> Result:
+    return nested({figure: None if np.isnan(v) else float(v) for figure, v in values.items()})
+
+
+def _alphas(
+    groups: Sequence[Result], members: Mapping[str, Sequence[Result]], matcher: str
+) -> list[Result]:
+    """Each series of groups that differ only in alpha, and the best on validation by F1."""
+    series: dict[str, dict[float, Result]] = defaultdict(dict)
+    for group in groups:
+        if group["validation"]:
+            arm = members[group["name"]][0]
+            series[arm["series"]][arm["alpha"]] = group
+    found = []
+    for by_alpha in (by_alpha for by_alpha in series.values() if len(by_alpha) > 1):
+        alphas = sorted(by_alpha)
+        scores = {alpha: by_alpha[alpha]["validation"][matcher]["f1"] for alpha in alphas}
+        scored = {alpha: f1 for alpha, f1 in scores.items() if f1 is not None}
+        best = max(scored, key=scored.__getitem__, default=None)  # Of equals, the lowest.
+        found.append(
+            {
+                "alphas": alphas,
+                "groups": [by_alpha[alpha]["name"] for alpha in alphas],
+                "validation_f1": list(scores.values()),
+                "alpha": best,
+                "chosen": None if best is None else by_alpha[best]["name"],
+            }
+        )
+    return found

@@ -1,0 +1,72 @@
+"""A sweep's folder. What it stores is named by a hash of all that decides it, so that arms share
+what they can, and a changed setting never meets an old result."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from factsum_jax.errors import InputError
+from factsum_jax.files import read_versioned, write_json
+
+FORMAT, VERSION = "factsum sweep", 1
+RESULTS = ("results.csv", "results.json", "results.html")
+_FOLDERS = ("prepared", "runs", "outputs", "counts")
+
+
+def key_of(identity: Any) -> str:
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    @property
+    def prepared(self) -> Path:
+        return self.path / "prepared"
+
+    def run(self, name: str, key: str) -> Path:
+        return self._place("runs", name, key)
+
+    def outputs(self, name: str, key: str) -> Path:
+        return self._place("outputs", name, key)
+
+    def counts(self, name: str, key: str) -> Path:
+        """An arm is finished when this file is there."""
+        return self._place("counts", name, f"{key}.json")
+
+    def error(self, name: str, key: str) -> Path:
+        return self.outputs(name, key) / "error.txt"
+
+    def examples(self, name: str, key: str) -> Path:
+        return self.outputs(name, key) / "examples.json"
+
+    def check(self) -> None:
+        """Refuses a folder where something of the user's would be replaced."""
+        if self._description.exists():
+            self.description()
+        elif taken := [n for n in (*RESULTS, *_FOLDERS, "run.json") if (self.path / n).exists()]:
+            raise InputError(
+                f"{self.path} is not a sweep, but holds {taken[0]}. Choose another folder."
+            )
+
+    def describe(self, description: dict[str, Any]) -> None:
+        write_json(self._description, {"format": FORMAT, "version": VERSION} | description)
+
+    def description(self) -> dict[str, Any]:
+        if not self._description.exists():
+            raise InputError(f"{self.path} has no sweep.json. Name the folder of a sweep.")
+        return read_versioned(self._description, FORMAT, VERSION)
+
+    @property
+    def _description(self) -> Path:
+        return self.path / "sweep.json"
+
+    def _place(self, kind: str, name: str, ending: str) -> Path:
+        """The name is only for people: an arm that is renamed keeps what it has."""
+        readable = re.sub(r"[^\w.=]+", "-", name, flags=re.ASCII).strip(".-")[:60] or "arm"
+        folder = self.path / kind
+        return next(iter(folder.glob(f"*-{ending}")), folder / f"{readable}-{ending}")

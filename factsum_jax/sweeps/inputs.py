@@ -1,0 +1,72 @@
+"""A sweep's data: one prepared folder, or input files that are prepared once for each need."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+from factsum_jax.errors import InputError
+from factsum_jax.locks import awaited
+from factsum_jax.models.published import find_model
+from factsum_jax.records.manifest import Prepared
+from factsum_jax.records.prepare import Preparation
+from factsum_jax.settings.keys import differences
+from factsum_jax.settings.schema import Config
+from factsum_jax.sweeps.folder import SweepFolder, key_of
+
+
+class Data(NamedTuple):
+    outline: dict[str, Any]  # As much of the manifest as is known before preparing.
+    open: Callable[[], Prepared]
+
+
+class FromFolder:
+    def __init__(self, prepared: Prepared, base: Config) -> None:
+        self._prepared, self._base = prepared, asdict(base.data)
+
+    def __call__(self, config: Config) -> Data:
+        """Training would only warn of other data settings, and the arm would pass for a test."""
+        prepared = self._prepared.manifest["settings"]
+        own = {key: v for key, v in asdict(config.data).items() if v != self._base[key]}
+        if (own.get("max_source_length") or 0) <= prepared["max_source_length"]:
+            own.pop("max_source_length", None)
+        if changes := differences({"data": prepared}, {"data": own}):
+            raise InputError(
+                f"{self._prepared.folder} was prepared otherwise: {'; '.join(changes)}. Give the "
+                "sweep the input files, with --train, and it prepares what each arm needs."
+            )
+        return Data(self._prepared.manifest, lambda: self._prepared)
+
+
+class FromFiles:
+    def __init__(
+        self, check: Callable[[Config], Preparation], base: Config, folder: SweepFolder
+    ) -> None:
+        self._check, self._base, self._folder = check, base, folder
+        self._known: dict[Any, Data] = {}
+
+    def __call__(self, config: Config) -> Data:
+        model = find_model(config.model)
+        data = model.settled(config.data)
+        usual = replace(data, max_source_length=self._base.data.max_source_length)
+        cut = min(usual.max_source_length or 0, model.architecture.max_positions) or None
+        usual = model.settled(replace(usual, max_source_length=cut))
+        # Training can cut sources shorter, unless the targets depend on the cut.
+        can_cut = not (data.filter_within_cut or data.gap_sentences)
+        if can_cut and (data.max_source_length or 0) <= (usual.max_source_length or 0):
+            data = usual
+        if (needs := (model.tokenizer.identity, data)) not in self._known:
+            # If the filter keeps nothing, that fails only the arms that use it.
+            self._known[needs] = self._data(self._check(replace(config, data=data, filter=False)))
+        return self._known[needs]
+
+    def _data(self, job: Preparation) -> Data:
+        identity = job.outline | {"tokenizer": job.outline["tokenizer"]["identity"]}
+        out = self._folder.prepared / key_of(identity)
+
+        @cache
+        def prepare() -> Prepared:
+            with awaited(out):
+                return job.prepare(out)
+
+        return Data(job.outline, prepare)

@@ -1,0 +1,93 @@
+"""What each arm needs, and which arms can share it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from typing import Any
+
+from factsum_jax.errors import InputError
+from factsum_jax.models.published import find_model
+from factsum_jax.records.manifest import training_identity
+from factsum_jax.settings.keys import flatten
+from factsum_jax.settings.schema import Config
+from factsum_jax.sweeps.arms import Arm
+from factsum_jax.sweeps.folder import key_of
+from factsum_jax.sweeps.inputs import Data
+from factsum_jax.training.run_folder import defining_settings
+from factsum_jax.training.train import check_settings
+
+_DEFAULTS = flatten(Config())
+_JUDGED = ("validation", "test")
+
+
+@dataclass(frozen=True)
+class Job:
+    arm: Arm
+    data: Data
+    training: Config  # With the sweep's own decoding, so that it can serve several arms.
+    run_key: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every arm is judged on the rows, and by the recogniser, of the sweep's own config."""
+
+    judged_on: Data
+    jobs: dict[str, Job]  # By the arm's name.
+    errors: dict[str, str]  # Of the arms that cannot start.
+
+
+def plan_jobs(arms: Sequence[Arm], base: Config, data_for: Callable[[Config], Data]) -> Plan:
+    """Reads the corpus, and writes nothing. If no arm can start, that is bad input."""
+    faults: dict[str, InputError] = {}
+    for arm in arms:
+        try:
+            check_settings(arm.config, find_model(arm.config.model))
+        except InputError as error:
+            faults[arm.name] = error
+    sound = [arm for arm in arms if arm.name not in faults]
+    if not sound:
+        raise faults[arms[0].name]
+    judged_on = data_for(replace(base, model=sound[0].config.model))
+    weights_of, jobs = cache(lambda name: find_model(name).identity()), {}
+    for arm in sound:
+        try:
+            data, weights = data_for(arm.config), weights_of(arm.config.model)
+            jobs[arm.name] = _job(arm, base, data, weights, judged_on.outline)
+        except InputError as error:
+            faults[arm.name] = error
+    if not jobs:
+        raise faults[arms[0].name]
+    return Plan(judged_on, jobs, {name: str(error) for name, error in faults.items()})
+
+
+def _job(arm: Arm, base: Config, data: Data, weights: str, judged: dict[str, Any]) -> Job:
+    for split in _JUDGED:
+        own, common = (outline["splits"][split] for outline in (data.outline, judged))
+        if common["held_out"] and own["content"] != common["content"]:
+            raise InputError(
+                f"Its data settings hold out other {split} rows than the sweep's, so it might "
+                "train on those that it is judged on. Give --validation and --test files."
+            )
+    training, usual = replace(arm.config, decoding=base.decoding), flatten(base)
+    settings = flatten(training)
+    # A setting that a run may change on resuming counts only in an arm that is there to try it.
+    decisive = {*defining_settings(training), "steps", "epochs"}
+    decisive |= {key for key in arm.settings if settings[key] != usual[key] and key != "model"}
+    if training.evaluation.best:
+        decisive |= {key for key in settings if key.startswith(("evaluation.", "decoding."))}
+    run = [
+        # Less the defaults, so that a key which a later release adds changes no hash.
+        {key: settings[key] for key in decisive if settings[key] != _DEFAULTS[key]},
+        training_identity(data.outline, training.data.max_source_length),
+        weights,
+        training.evaluation.best and data.outline["splits"]["validation"]["content"],
+    ]
+    decoding = asdict(replace(arm.config.decoding, batch_size=None))
+    scoring = [
+        {key: value for key, value in decoding.items() if value is not None},
+        [judged["splits"][split]["content"] for split in _JUDGED],
+        training_identity(judged, None),  # The filter's settings choose the filtered part.
+    ]
+    return Job(arm, data, training, key_of(run), key_of([run, scoring]))

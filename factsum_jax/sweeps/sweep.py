@@ -1,0 +1,145 @@
+"""`factsum sweep`: trains, generates and scores each arm that is not finished, and compares all."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from factsum_jax import hosts
+from factsum_jax.corpus.source import ColumnNames, Reading
+from factsum_jax.entities.recogniser import load_recogniser
+from factsum_jax.errors import InputError
+from factsum_jax.files import text_writer, write_json
+from factsum_jax.locks import awaited
+from factsum_jax.machine import tune_process
+from factsum_jax.paths import AnyPath, as_path
+from factsum_jax.progress import log
+from factsum_jax.records.manifest import open_prepared
+from factsum_jax.records.prepare import check_corpus
+from factsum_jax.sample import sample_files
+from factsum_jax.settings.keys import flatten
+from factsum_jax.settings.presets import ConfigSource, declared_sweep, load_config
+from factsum_jax.sweeps.arms import Arm, Declared, expand
+from factsum_jax.sweeps.compare import check_baseline, compare
+from factsum_jax.sweeps.folder import RESULTS, SweepFolder, key_of
+from factsum_jax.sweeps.inputs import FromFiles, FromFolder
+from factsum_jax.sweeps.jobs import Plan, plan_jobs
+from factsum_jax.sweeps.page import page
+from factsum_jax.sweeps.spreadsheet import write_csv
+from factsum_jax.sweeps.work import Worker
+
+
+def sweep(
+    config: ConfigSource = None,
+    *,
+    workdir: AnyPath,
+    data: AnyPath | None = None,
+    train: AnyPath | Sequence[AnyPath] | None = None,
+    validation: AnyPath | None = None,
+    test: AnyPath | None = None,
+    arms: Declared | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    arm: str | int | None = None,
+    baseline: str | None = None,
+    table_only: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    columns: ColumnNames | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+) -> dict[str, Any]:
+    """Runs a sweep on a prepared folder `data`, or on input files, or goes on with it.
+
+    An arm that fails raises nothing: it has its `error` in the result, which counts the `failed`.
+    """
+    start, folder = time.perf_counter(), SweepFolder(as_path(workdir))
+    if table_only:
+        folder.description()
+        return _conclude(folder, baseline)
+    tune_process()
+    if hosts.are_several():
+        raise InputError("A sweep's arm is for one host. Give each host its own, with --arm.")
+    if data is not None and (train, validation, test) != (None, None, None):
+        raise InputError(
+            "There is both a prepared folder and an input file. Give one or the other."
+        )
+    if data is None and train is None:
+        train, validation, test = sample_files(validation, test)
+        config = "demo" if config is None else config
+    base = load_config(config, overrides)
+    declared = declared_sweep(config) if arms is None else arms
+    if declared is None:
+        declared = "none" if vary else "paper"
+    every = expand(declared, vary or {}, base)
+    for key in flatten(overrides or {}):
+        if all(key in each.settings for each in every):
+            log.warning(f"Every arm sets its own {key}, in place of the one that you gave.")
+    wanted = every if arm is None else [_one(every, str(arm))]
+    baseline = check_baseline(baseline, [each.group for each in every])
+    folder.check()
+
+    if train is None:
+        assert data is not None
+        plan = plan_jobs(every, base, FromFolder(open_prepared(as_path(data)), base))
+    else:
+        check = partial(check_corpus, train, validation, test, Reading.of(columns, encoding, sheet))
+        plan = plan_jobs(every, base, FromFiles(check, base, folder))
+    description = _description(every, plan) | {"baseline": baseline}
+    with awaited(folder.path):
+        folder.describe(description)
+    for name, error in plan.errors.items():
+        log.error(f"The arm {name} cannot start: {error}")
+
+    worker = Worker(plan, folder)
+    worker.finish([plan.jobs[each.name] for each in wanted if each.name in plan.jobs])
+    result = _conclude(folder, baseline)
+    names = {each.name for each in wanted}
+    failed = [a for a in result["arms"] if a["status"] == "failed" and a["name"] in names]
+    seconds = {**worker.seconds, "total": time.perf_counter() - start}
+    return result | {"failed": len(failed), "seconds": seconds}
+
+
+def _one(arms: Sequence[Arm], wanted: str) -> Arm:
+    known = {str(at): arm for at, arm in enumerate(arms)} | {arm.name: arm for arm in arms}
+    if wanted not in known:
+        listed = "; ".join(f"{at} or {arm.name}" for at, arm in enumerate(arms))
+        raise InputError(f"There is no arm {wanted!r}. Choose among: {listed}.")
+    return known[wanted]
+
+
+def _description(arms: Sequence[Arm], plan: Plan) -> dict[str, Any]:
+    settings = plan.judged_on.outline["settings"]
+    budgets = {
+        ("steps", arm.config.steps) if arm.config.steps else ("epochs", arm.config.epochs)
+        for arm in arms
+    }
+    return {
+        "budget": dict(budgets) if len(budgets) == 1 else None,
+        "matcher": settings["matcher"],
+        "recogniser": load_recogniser(settings["ner"], settings["types"]).identity,
+        "arms": [
+            {
+                "name": arm.name,
+                "group": arm.group,
+                "series": key_of(asdict(replace(arm.config, alpha=0, seed=0))),
+                "settings": arm.settings,
+                "alpha": arm.config.alpha,
+                "seed": arm.config.seed,
+                "key": plan.jobs[arm.name].key if arm.name in plan.jobs else None,
+                "error": plan.errors.get(arm.name),
+            }
+            for arm in arms
+        ],
+    }
+
+
+def _conclude(folder: SweepFolder, baseline: str | None) -> dict[str, Any]:
+    """Under the lock, so that the last job of an array writes what all of them did."""
+    sheet, tree, report = (folder.path / name for name in RESULTS)
+    with awaited(folder.path):
+        result = compare(folder, baseline)
+        write_csv(sheet, result)
+        write_json(tree, result)
+        with text_writer(report) as file:
+            file.write(page(result, folder))
+    return result

@@ -1,0 +1,108 @@
+"""A sweep's result as tables and sentences, for the terminal and the page alike."""
+
+from collections.abc import Mapping
+
+from factsum_jax.scoring.tables import (
+    MATCHERS,
+    METRICS,
+    ROUGE,
+    Cell,
+    Figure,
+    Result,
+    Table,
+    cell,
+    look_up,
+    percent,
+)
+
+SHOWN: list[Figure] = [
+    *((matcher, key) for matcher in MATCHERS for key in (*METRICS, "fully_supported")),
+    ("entities_per_summary",),
+    *(("rouge", key) for key in ROUGE),
+]
+TEST_SETS = {"test": "The whole test set", "filtered_test": "The part of it that the filter keeps"}
+
+
+def columns(matcher: str) -> dict[str, Figure]:
+    """Few enough for a terminal."""
+    keys = "precision_source", "recall_target", "f1"
+    return {METRICS[key]: (matcher, key) for key in keys} | {"ROUGE-1": ("rouge", "rouge1")}
+
+
+def status_of(group: Result, result: Result) -> str:
+    found = {arm["status"] for arm in result["arms"] if arm["group"] == group["name"]}
+    return next(status for status in ("failed", "unfinished", "finished") if status in found)
+
+
+def budgets(result: Result) -> Table:
+    rows = []
+    for group in result["groups"]:
+        done, total = len(group["seeds"]), len(group["arms"])
+        cells = [status_of(group, result), str(done) if done == total else f"{done} of {total}"]
+        for key, style in ("pairs", ","), ("steps", ","), ("epochs", ".2f"):
+            cells.append(format(group[key], style) if done else "")
+        rows.append((group["name"], list(map(Cell, cells))))
+    return Table(["status", "seeds", "training pairs", "steps", "epochs"], rows)
+
+
+def figures(result: Result, part: str, shown: Mapping[str, Figure]) -> Table:
+    """Means over seeds, with their spread."""
+
+    def mean(found: Result, figure: Figure) -> Cell:
+        spread = look_up(found["spread"], figure)
+        return Cell(
+            percent(look_up(found, figure)), "" if spread is None else f"±{100 * spread:.1f}"
+        )
+
+    groups = [group for group in result["groups"] if group[part]]
+    return Table(
+        list(shown), [(g["name"], [mean(g[part], f) for f in shown.values()]) for g in groups]
+    )
+
+
+def differences(result: Result, part: str, shown: Mapping[str, Figure]) -> Table:
+    rows = [
+        (
+            group["name"] + " (one seed)" * group["one_seed"],
+            [cell(group[part]["difference"], figure, True) for figure in shown.values()],
+        )
+        for group in result["groups"]
+        if group[part] and group[part]["difference"]
+    ]
+    return Table(list(shown), rows)
+
+
+def budget(result: Result) -> str:
+    if result["budget"] is None:
+        return "The arms set budgets of their own, which are not equal."
+    ((unit, amount),) = result["budget"].items()
+    other = "more epochs" if unit == "steps" else "fewer steps"
+    return f"Every arm has a budget of {amount:,.10g} {unit}, so one with fewer pairs gets {other}."
+
+
+def notes(result: Result) -> list[str]:
+    """What a reader of the figures has to know."""
+    recogniser, matcher, lines = result["recogniser"], result["matcher"], []
+    for series in result["alphas"]:
+        pairs = zip(series["alphas"], series["validation_f1"], strict=True)
+        tried = ", ".join(f"{percent(f1)} at {alpha:g}" for alpha, f1 in pairs)
+        verdict = f"No alpha is chosen for {series['groups'][0]}: there are no entities to go by"
+        if series["chosen"]:
+            verdict = f"Alpha {series['alpha']:g} is chosen ({series['chosen']})"
+        rows = f"{result['rows']['validation']:,} validation rows"
+        lines.append(f"{verdict}. F1 by the {matcher} matcher on {rows} is {tried}.")
+    if any(len(group["seeds"]) > 1 for group in result["groups"]):
+        lines.append("Figures are means over seeds, and ± is their standard deviation.")
+    lines.append(
+        f"Brackets hold paired {result['bootstrap']['level']:.0%} intervals. With one seed, an "
+        "interval covers the choice of rows, and not the luck of training."
+    )
+    lines.append(
+        f"Entities are found by {recogniser['name']} {recogniser['version']}, and the test set "
+        f"is filtered with the {matcher} matcher."
+    )
+    return lines
+
+
+def failures(result: Result) -> list[str]:
+    return [f"{arm['name']} failed: {arm['error']}" for arm in result["arms"] if arm["error"]]

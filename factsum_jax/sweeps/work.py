@@ -1,0 +1,155 @@
+"""Takes arms from their data to their counts. One that fails does not stop the others."""
+
+import gc
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from factsum_jax.corpus.examples import Article
+from factsum_jax.decoding.generate import write_summaries
+from factsum_jax.decoding.loading import open_run
+from factsum_jax.decoding.settings import run_search
+from factsum_jax.decoding.writer import Writer
+from factsum_jax.errors import InputError, first_line
+from factsum_jax.files import text_writer, write_json
+from factsum_jax.locks import awaited
+from factsum_jax.models.published import find_model
+from factsum_jax.progress import log
+from factsum_jax.records.manifest import Prepared
+from factsum_jax.records.packing import batches_per_epoch
+from factsum_jax.records.record import Record
+from factsum_jax.settings.schema import Config
+from factsum_jax.sweeps.counting import count_rows
+from factsum_jax.sweeps.counts import write_counts
+from factsum_jax.sweeps.folder import SweepFolder, key_of
+from factsum_jax.sweeps.jobs import Job, Plan
+from factsum_jax.training.automatic import choose_decoding, shape_of
+from factsum_jax.training.logbook import read_log
+from factsum_jax.training.run_folder import RunFolder
+from factsum_jax.training.train import examples_of, train_prepared
+from factsum_jax.training.trainer import Trainers, compiled_settings
+
+_VALIDATION_ROWS = 2000  # At most.
+_CURVE = 200  # Points, at most.
+
+
+class Worker:
+    def __init__(self, plan: Plan, folder: SweepFolder) -> None:
+        self._plan, self._folder, self._trainers = plan, folder, Trainers()
+        self.seconds = Counter(preparing=0.0, training=0.0, generating=0.0, scoring=0.0)
+
+    def finish(self, jobs: Sequence[Job]) -> None:
+        """Arms that share a compilation go one after another, since only one is kept."""
+        kinds = [key_of([compiled_settings(job.training), job.training.filter]) for job in jobs]
+        for number, at in enumerate(
+            sorted(range(len(jobs)), key=lambda at: kinds.index(kinds[at]))
+        ):
+            name, key = jobs[at].arm.name, jobs[at].key
+            if self._folder.counts(name, key).exists():
+                log.info(f"Skipping the arm {name}: it is finished.")
+                continue
+            log.info(f"\nArm {number + 1} of {len(jobs)}: {name}")
+            with awaited(self._folder.outputs(name, key)):
+                if not self._folder.counts(name, key).exists():  # Another job may have done it.
+                    self._attempt(jobs[at])
+
+    def _attempt(self, job: Job) -> None:
+        note = self._folder.error(job.arm.name, job.key)
+        note.unlink(missing_ok=True)
+        try:
+            self._run(job)
+        except Exception as error:
+            is_known = isinstance(error, InputError)
+            cause = str(error) if is_known else f"{type(error).__name__}: {first_line(error)}"
+            log.error(f"The arm {job.arm.name} failed: {cause}", exc_info=not is_known)
+            with text_writer(note) as file:
+                file.write(cause)
+        gc.collect()  # Cycles would hold this arm's weights while the next loads its own.
+
+    def _run(self, job: Job) -> None:
+        name, folder = job.arm.name, self._folder
+        with self._timed("preparing"):
+            prepared, judged_on = job.data.open(), self._plan.judged_on.open()
+        first = next(j for j in self._plan.jobs.values() if j.run_key == job.run_key)
+        run = RunFolder(folder.run(first.arm.name, job.run_key))
+        with self._timed("training"), awaited(run.path):
+            train_prepared(_with_limits(job.training, prepared), prepared, run, self._trainers)
+
+        rows = {split: partial(_records, judged_on, split) for split in ("validation", "test")}
+        outputs = {split: folder.outputs(name, job.key) / f"{split}.jsonl" for split in rows}
+        with self._timed("generating"):
+            if missing := [split for split in rows if not outputs[split].exists()]:
+                writer = _writer(run, _with_limits(job.arm.config, prepared))
+                for split in missing:  # The documents are already cleaned.
+                    write_summaries(
+                        writer, partial(_articles, judged_on, split), str, outputs[split]
+                    )
+        with self._timed("scoring"):
+            counts, examples = count_rows(rows, outputs, judged_on.manifest["settings"])
+        write_json(folder.examples(name, job.key), {"examples": examples})
+        write_counts(folder.counts(name, job.key), _training(run, prepared), counts)
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds[stage] += time.perf_counter() - start
+
+
+def _with_limits(config: Config, prepared: Prepared) -> Config:
+    """From the unfiltered summaries, or an ablation of the filter would change decoding too."""
+    targets = prepared.split("train").index["unfiltered"]
+    return choose_decoding(config, targets, find_model(config.model))
+
+
+def _records(prepared: Prepared, split: str) -> Iterator[Record]:
+    records = prepared.split(split)
+    if split == "test":
+        return iter(records)
+    chosen = np.random.RandomState(0).permutation(len(records))[:_VALIDATION_ROWS]
+    return map(records.__getitem__, sorted(chosen))
+
+
+def _articles(prepared: Prepared, split: str) -> Iterator[Article]:
+    return (record.article(filtered=False) for record in _records(prepared, split))
+
+
+def _writer(run: RunFolder, wanted: Config) -> Writer:
+    model = open_run(run)
+    config = replace(model.config, decoding=wanted.decoding)
+    search = run_search(config, model.architecture, model.tokenizer)
+    return Writer(replace(model, config=config, search=search), {})
+
+
+def _training(run: RunFolder, prepared: Prepared) -> dict[str, Any]:
+    """What the arm was given, and its loss curves."""
+    config = run.config()
+    steps, examples = (
+        run.last_step(),
+        examples_of(prepared, "train", config, find_model(config.model)),
+    )
+    lines = read_log(run.path, steps)
+    losses = np.array([(x["step"], x["token_loss"]) for x in lines if x["token_loss"] is not None])
+    parts = np.array_split(losses, min(len(losses), _CURVE)) if len(losses) else []
+    return {
+        "run": run.path.name,
+        "pairs": len(examples),
+        "steps": steps,
+        "tokens_per_step": config.batch.tokens,
+        "epochs": steps / batches_per_epoch(examples.lengths, shape_of(config.batch)),
+        "training_loss": [part.mean(0).round(4).tolist() for part in parts],
+        "validation_loss": [
+            (0 if key.startswith("initial_") else line["step"], line[key])
+            for line in lines
+            for key in ("initial_validation_loss", "validation_loss")
+            if key in line
+        ],
+    }
