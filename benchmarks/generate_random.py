@@ -37,8 +37,8 @@ def _ours(model: Architecture, output: int, batch_size: int, precision: str) -> 
     from factsum_jax.decoding.pool import Task, decode
     from factsum_jax.decoding.rules import Search
     from factsum_jax.machine import mode_for
+    from factsum_jax.mesh import data_mesh
     from factsum_jax.models.weights import abstract_model
-    from factsum_jax.training.sharding import data_mesh
 
     (graph, shapes), random = abstract_model(model), np.random.default_rng(0)
     params = jax.tree.map(lambda x: 0.05 * (random.random(x.shape, np.float32) - 0.5), shapes)

@@ -11,7 +11,7 @@ import numpy as np
 
 import factsum_jax
 from benchmarks.harness import parser, report
-from factsum_jax.training.logbook import read_log
+from factsum_jax.runs.logbook import read_log
 
 _ARMS = {
     "tuned": {"precision": "bfloat16"},

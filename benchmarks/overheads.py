@@ -23,9 +23,9 @@ from benchmarks.harness import parser, report
 from factsum_jax.machine import compiler_options, mode_for
 from factsum_jax.models.architecture import BartConfig
 from factsum_jax.models.bio_head import BioHead
-from factsum_jax.training.checkpoints import Saver
+from factsum_jax.runs.checkpoints import Saver
+from factsum_jax.runs.folder import RunFolder
 from factsum_jax.training.loss import cross_entropy
-from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.trainer import Trainer
 from factsum_jax.training.validation import Validator
 

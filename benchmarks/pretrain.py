@@ -5,7 +5,7 @@ from pathlib import Path
 
 import factsum_jax
 from benchmarks.harness import parser, report
-from factsum_jax.training.logbook import read_log
+from factsum_jax.runs.logbook import read_log
 
 _SHARED = {
     "model": "scratch-small",

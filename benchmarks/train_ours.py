@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.harness import serve
 from factsum_jax.machine import product_rate, tune_process
+from factsum_jax.mesh import data_mesh
 from factsum_jax.models.flops import weight_flops
 from factsum_jax.models.published import architecture_of
 from factsum_jax.models.weights import initial_params
@@ -18,7 +19,6 @@ from factsum_jax.records.packing import Cursor, plans, widened
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
 from factsum_jax.training.automatic import choose_batch, choose_schedule
-from factsum_jax.training.sharding import data_mesh
 from factsum_jax.training.speed import Speedometer
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer

@@ -23,11 +23,11 @@ from factsum_jax.progress import log
 from factsum_jax.records.manifest import Prepared, training_identity
 from factsum_jax.records.prepare import check_corpus
 from factsum_jax.records.tally import emptied
+from factsum_jax.runs.folder import RunFolder
 from factsum_jax.sample import sample_files
 from factsum_jax.scoring.score import score_file
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
-from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.train import check_settings, train_prepared
 
 _FORMAT, _VERSION = "factsum stage list", 1

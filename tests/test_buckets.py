@@ -109,7 +109,7 @@ def test_another_kind_of_address_does_not_become_a_local_folder(tmp_path, monkey
 
 
 def test_only_the_upload_before_a_checkpoint_has_to_succeed(tmp_path, monkeypatch, caplog):
-    from factsum_jax.training import logbook
+    from factsum_jax.runs import logbook
 
     monkeypatch.setattr("factsum_jax.paths._storage", lambda: 1 / 0)
     monkeypatch.setattr(logbook, "is_remote", lambda folder: True)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import factsum_jax
-from factsum_jax.training.run_folder import RunFolder
+from factsum_jax.runs.folder import RunFolder
 from tests.helpers import NO_TIMINGS, SAMPLE, command, free_port, outcome, read_rows, write_rows
 
 # Each host then says which records it read.

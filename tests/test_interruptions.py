@@ -14,7 +14,7 @@ import pytest
 
 import factsum_jax
 from factsum_jax import InputError
-from factsum_jax.training.run_folder import RunFolder
+from factsum_jax.runs.folder import RunFolder
 from factsum_jax.training.trainer import Trainer
 from tests.helpers import SAMPLE, outcome
 

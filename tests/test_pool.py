@@ -13,11 +13,11 @@ from factsum_jax.decoding.loading import open_model
 from factsum_jax.decoding.pool import Task, decode
 from factsum_jax.decoding.rows import Rows
 from factsum_jax.machine import mode_for
+from factsum_jax.mesh import data_mesh
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.weights import abstract_model
 from factsum_jax.records.batches import collate
 from factsum_jax.records.packing import Shape
-from factsum_jax.training.sharding import data_mesh
 from tests.helpers import random_examples
 
 

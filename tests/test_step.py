@@ -8,6 +8,7 @@ import optax
 import pytest
 from flax import nnx
 
+from factsum_jax.mesh import data_mesh
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.published import find_model
 from factsum_jax.models.weights import abstract_model, initial_params
@@ -18,7 +19,6 @@ from factsum_jax.settings.schema import OptimizerConfig
 from factsum_jax.training.automatic import choose_batch, choose_schedule
 from factsum_jax.training.loss import losses
 from factsum_jax.training.optimizer import _clipped, learning_rate, norm_by_slices, optimizer
-from factsum_jax.training.sharding import data_mesh
 from factsum_jax.training.trainer import Trainer
 from tests.helpers import random_examples
 

@@ -6,7 +6,7 @@ from filelock import FileLock
 
 import factsum_jax
 from factsum_jax import InputError
-from factsum_jax.training.run_folder import RunFolder
+from factsum_jax.runs.folder import RunFolder
 from tests.helpers import SAMPLE, read_rows, write_model
 
 

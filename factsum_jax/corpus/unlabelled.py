@@ -9,8 +9,7 @@ from factsum_jax.corpus.reader import is_table, read_rows, starts_as_json
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.row import Row
 from factsum_jax.corpus.source import Source
-from factsum_jax.entities.sentences import spans_between
-from factsum_jax.entities.substrings import Span
+from factsum_jax.corpus.spans import Span, spans_between
 from factsum_jax.errors import InputError
 
 # A stop that follows no initial or title. A trained splitter would take longer over whole

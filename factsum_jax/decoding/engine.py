@@ -22,12 +22,12 @@ from factsum_jax.decoding.beam_search import PerBeam, State
 from factsum_jax.decoding.rows import Rows
 from factsum_jax.decoding.rules import Scores, Search, Steering
 from factsum_jax.machine import compiler_options
+from factsum_jax.mesh import replicated
 from factsum_jax.models.attention import Attention, Bias, Stored, Tokens
 from factsum_jax.models.cache import Slots, fitted
 from factsum_jax.models.encoder_decoder import EncoderDecoder, step_layer
 from factsum_jax.models.layers import States
 from factsum_jax.models.mode import Mode
-from factsum_jax.training.sharding import replicated
 
 Compiled = Callable[..., Any]
 _BY_ROW = PartitionSpec("data")

@@ -19,9 +19,9 @@ from factsum_jax.models.published import find_model
 from factsum_jax.models.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.models.weights import abstract_model, initial_params
 from factsum_jax.paths import AnyPath, as_path
+from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DataConfig
-from factsum_jax.training.run_folder import RunFolder
 
 # An exported run keeps what transformers has no place for in this file.
 EXPORTED, FORMAT, VERSION = "factsum.json", "factsum export", 1
@@ -53,7 +53,7 @@ def open_model(name: str) -> Opened:
 
 
 def open_run(folder: RunFolder) -> Opened:
-    from factsum_jax.training import checkpoints  # Orbax takes seconds to import.
+    from factsum_jax.runs import checkpoints  # Orbax takes seconds to import.
 
     config, architecture = folder.config(), folder.architecture()
     if not (step := folder.chosen_step()):

@@ -16,9 +16,9 @@ from jaxtyping import Bool
 from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.rules import UNWRITTEN, Search, Steering
 from factsum_jax.machine import on_cpu
+from factsum_jax.mesh import shard_rows
 from factsum_jax.models.attention import Tokens
 from factsum_jax.models.layers import States
-from factsum_jax.training.sharding import shard_rows
 
 # From a beam's tokens to those that may follow. Any id past the end of the mask may not.
 Constraint = Callable[[list[int]], Bool[np.ndarray, "tokens"]]

@@ -22,12 +22,12 @@ from factsum_jax.entities.jaens import JOINER, MAX_LIST, entity_list
 from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.errors import InputError
 from factsum_jax.machine import mode_for, on_cpu, tune_process
+from factsum_jax.mesh import data_mesh
 from factsum_jax.models.published import check_source
 from factsum_jax.models.weights import abstract_model
 from factsum_jax.paths import AnyPath
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DecodingConfig
-from factsum_jax.training.sharding import data_mesh
 
 # The config key behind each of the flags that `generate` and `Summarizer` share.
 _FLAGS = {name: f"decoding.{name}" for name in asdict(DecodingConfig())}

@@ -4,7 +4,8 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 
-from factsum_jax.entities.substrings import Span, occurrences
+from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.substrings import occurrences
 
 OUTSIDE, BEGIN, INSIDE = 0, 1, 2
 UNLABELLED = -1  # Special tokens and padding, which carry no loss.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from factsum_jax.entities.substrings import Span
+from factsum_jax.corpus.spans import Span
 
 
 class Match(NamedTuple):

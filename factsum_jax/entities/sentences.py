@@ -1,17 +1,15 @@
 """Cuts a summary into the sentences that the filter keeps or drops."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 from factsum_jax.corpus.recipe import SentenceRule
+from factsum_jax.corpus.spans import Span, spans_between
 from factsum_jax.entities.finder import Entity
-from factsum_jax.entities.substrings import Span
 
 _LINE_END = re.compile(r"[\r\n]\s*")
 _FREE_STOP = re.compile(r" \.(?: (?:''|[”’)]))*\s+")  # With any tokenised closing marks.
 _STOP = re.compile(r"""[.!?…](?:['"”’)\]]| ''| [”’)])*\s+(?=([\W_]{0,4}))""")
-_WORD = re.compile(r"[^\W_]")
 
 
 def sentence_spans(
@@ -27,13 +25,6 @@ def sentence_spans(
             offset for entity in entities for offset in range(entity.start + 1, entity.end)
         }
     return spans_between(summary, starts)
-
-
-def spans_between(text: str, starts: Iterable[int]) -> list[Span]:
-    """Punctuation alone is no sentence: it stays with its neighbour, and shares its fate."""
-    pieces = pairwise(sorted({0, *starts, len(text)}))
-    worded = [start for start, end in pieces if _WORD.search(text, start, end)]
-    return list(pairwise([0, *worded[1:], len(text)]))
 
 
 def _after_stops(summary: str, splitter_starts: set[int]) -> set[int]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-Span = tuple[int, int]
+from factsum_jax.corpus.spans import Span
 
 
 def occurs(fragment: str, text: str) -> bool:

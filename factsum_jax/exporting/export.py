@@ -16,7 +16,7 @@ from factsum_jax.models.architecture import to_published
 from factsum_jax.models.tokenizer import SEPARATOR
 from factsum_jax.models.weights import published_tensors
 from factsum_jax.paths import AnyPath, as_path, local_path
-from factsum_jax.training.run_folder import RunFolder
+from factsum_jax.runs.folder import RunFolder
 
 _CARD = Path(__file__).with_name("model_card.md")
 

@@ -10,9 +10,9 @@ import numpy as np
 from factsum_jax.entities.bio import cut_labels
 from factsum_jax.entities.jaens import join_target
 from factsum_jax.models.attention import Tokens
+from factsum_jax.models.batch import Batch
 from factsum_jax.records.packing import Lengths, Plan, Shape
 from factsum_jax.records.record import Record
-from factsum_jax.training.batch import Batch
 
 if TYPE_CHECKING:
     from factsum_jax.records.shards import SplitReader

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from factsum_jax.corpus.formats.tfrecord import frame, unframe
 from factsum_jax.errors import InputError
 from factsum_jax.files import read_json, staged, write_json
 from factsum_jax.paths import file_sizes, is_remote, read_ranges
 from factsum_jax.records.example import parse
 from factsum_jax.records.record import ENTRY, Record
 from factsum_jax.records.tally import Tally
-from factsum_jax.records.tfrecord import frame, unframe
 
 
 class Shard(NamedTuple):

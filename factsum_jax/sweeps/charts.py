@@ -64,7 +64,7 @@ def losses(result: Result) -> Iterator[Chart]:
             if curve := arm[key]:
                 parts = np.array_split(np.array(curve), min(len(curve), _SMOOTHED))
                 label = arm["name"] if key == "validation_loss" else ""
-                points = [Point(*part.mean(0), label) for part in parts]
+                points = [Point(x, y, label) for x, y in (part.mean(0) for part in parts)]
                 series.append(Series(colours[arm["group"]], points))
         if series:
             yield _chart(title, "step", series)

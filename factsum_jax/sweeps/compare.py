@@ -95,7 +95,7 @@ def _estimate(by_seed: Mapping[int, Finished], part: str) -> _Estimate:
     drawn = np.random.default_rng([1, *seeds]).integers(len(seeds), size=(len(seeds), _RESAMPLES))
     return _Estimate(
         {figure: values.mean() for figure, values in points.items()},
-        {figure: v.std(ddof=1) if len(v) > 1 else np.nan for figure, v in points.items()},
+        {figure: np.array(v.std(ddof=1) if len(v) > 1 else np.nan) for figure, v in points.items()},
         {figure: np.take_along_axis(v, drawn, 0).mean(0) for figure, v in draws.items()},
     )
 

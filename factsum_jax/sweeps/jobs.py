@@ -8,12 +8,12 @@ from typing import Any
 from factsum_jax.errors import InputError
 from factsum_jax.models.published import find_model
 from factsum_jax.records.manifest import training_identity
+from factsum_jax.runs.folder import defining_settings
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.schema import Config
 from factsum_jax.sweeps.arms import Arm
 from factsum_jax.sweeps.folder import key_of
 from factsum_jax.sweeps.inputs import Data
-from factsum_jax.training.run_folder import defining_settings
 from factsum_jax.training.train import check_settings
 
 _DEFAULTS = flatten(Config())

@@ -2,7 +2,6 @@
 
 import gc
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,14 +23,14 @@ from factsum_jax.progress import log
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.packing import batches_per_epoch
 from factsum_jax.records.record import Record
+from factsum_jax.runs.folder import RunFolder
+from factsum_jax.runs.logbook import read_log
 from factsum_jax.settings.schema import Config
 from factsum_jax.sweeps.counting import count_rows
 from factsum_jax.sweeps.counts import write_counts
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 from factsum_jax.sweeps.jobs import Job, Plan
 from factsum_jax.training.automatic import choose_decoding, shape_of
-from factsum_jax.training.logbook import read_log
-from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.train import examples_of, train_prepared
 from factsum_jax.training.trainer import Trainers, compiled_settings
 
@@ -42,7 +41,7 @@ _CURVE = 200  # Points, at most.
 class Worker:
     def __init__(self, plan: Plan, folder: SweepFolder) -> None:
         self._plan, self._folder, self._trainers = plan, folder, Trainers()
-        self.seconds = Counter(preparing=0.0, training=0.0, generating=0.0, scoring=0.0)
+        self.seconds = dict.fromkeys(["preparing", "training", "generating", "scoring"], 0.0)
 
     def finish(self, jobs: Sequence[Job]) -> None:
         """Arms that share a compilation go one after another, since only one is kept."""

@@ -4,11 +4,11 @@ import jax
 from tqdm import tqdm
 
 from factsum_jax.machine import product_rate
+from factsum_jax.mesh import row_shards
 from factsum_jax.models.flops import weight_flops
 from factsum_jax.progress import log
 from factsum_jax.records.batches import Examples
 from factsum_jax.records.packing import batches_per_epoch
-from factsum_jax.training.sharding import row_shards
 from factsum_jax.training.trainer import Trainer
 
 _UTILISATION = 0.4  # A rough share of a bare product's rate, for a run with its validation.

@@ -13,10 +13,10 @@ from factsum_jax import hosts
 from factsum_jax.progress import bar, log
 from factsum_jax.records.batches import Examples
 from factsum_jax.records.packing import Cursor, plans
-from factsum_jax.training.checkpoints import Saver
+from factsum_jax.runs.checkpoints import Saver
+from factsum_jax.runs.folder import RunFolder
+from factsum_jax.runs.logbook import Logbook
 from factsum_jax.training.interruptions import TERMINATED, Divergence, check_validation, termination
-from factsum_jax.training.logbook import Logbook
-from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.speed import Speedometer, Tracer
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer

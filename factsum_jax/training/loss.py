@@ -13,9 +13,9 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
+from factsum_jax.models.batch import Batch
 from factsum_jax.models.encoder_decoder import EncoderDecoder
 from factsum_jax.models.mode import Mode
-from factsum_jax.training.batch import Batch
 
 
 class Losses(NamedTuple):

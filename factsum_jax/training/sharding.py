@@ -1,4 +1,4 @@
-"""How weights and batches lie on the devices.
+"""How a run's weights lie on the devices. `factsum_jax.mesh` places the rows.
 
 | mesh axis | splits the batch's rows | splits the weights                            |
 |-----------|-------------------------|-----------------------------------------------|
@@ -11,32 +11,24 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-import numpy as np
 from flax import nnx
 from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from factsum_jax import hosts
 from factsum_jax.errors import InputError
+from factsum_jax.mesh import Tree, by_row
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.dropout import skipped
 from factsum_jax.models.mode import Kernel, Mode, Placement
 from factsum_jax.settings.schema import BatchConfig, MeshConfig
 from factsum_jax.training.automatic import shape_of
 
-Tree = TypeVar("Tree")
-
 # From a parameter's logical axes to the mesh's. Any other axis is whole on every device.
 RULES = {"embed": "fsdp", "heads": "tensor", "mlp": "tensor", "vocab": "tensor"}
 _IN_USE = {logical: axis for logical, axis in RULES.items() if axis != "fsdp"}
-
-
-def data_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
-    """By default of this host's devices alone."""
-    return Mesh(np.array(devices or jax.local_devices()), ("data",), axis_types=(AxisType.Auto,))
 
 
 def training_mesh(config: MeshConfig, model: Architecture, devices: Sequence[jax.Device]) -> Mesh:
@@ -68,10 +60,6 @@ def mesh_sizes(config: MeshConfig, model: Architecture, devices: int) -> dict[st
     return sizes
 
 
-def replicated(mesh: Mesh) -> NamedSharding:
-    return NamedSharding(mesh, PartitionSpec())
-
-
 def shardings(tree: Tree, mesh: Mesh, rules: dict[str, str] = RULES) -> Tree:
     """For parameters, or an optimiser's state, which has their axes."""
     split = {logical: axis for logical, axis in rules.items() if mesh.shape.get(axis, 1) > 1}
@@ -93,10 +81,10 @@ class OnMesh(Placement):
         return jax.lax.with_sharding_constraint(weights, shardings(weights, self.mesh, _IN_USE))
 
     def rows(self, x: Array) -> Array:
-        return jax.lax.with_sharding_constraint(x, _by_row(self.mesh))
+        return jax.lax.with_sharding_constraint(x, by_row(self.mesh))
 
     def local(self, kernel: Kernel) -> Kernel:
-        rows, tensor = _by_row(self.mesh).spec, "tensor" if "tensor" in self.mesh.shape else None
+        rows, tensor = by_row(self.mesh).spec, "tensor" if "tensor" in self.mesh.shape else None
         heads = PartitionSpec(*rows, tensor)
         specs = heads, heads, heads, rows, rows, rows, PartitionSpec(tensor)
 
@@ -125,35 +113,9 @@ def layer_handling(config: MeshConfig) -> tuple[bool, bool]:
     return again, (again or config.fsdp > 1) if config.scan_layers is None else config.scan_layers
 
 
-def row_shards(mesh: Mesh) -> int:
-    return mesh.size // mesh.shape.get("tensor", 1)
-
-
 def microbatch_layout(batch: BatchConfig, shards: int) -> tuple[int, int]:
     """The fewest microbatches that hold a step's rows, and the rows in each, over all devices."""
     rows, source, _ = shape_of(batch)
     most_per_shard = max((batch.microbatch_tokens or 0) // source, 1)
     count = math.ceil(rows / (most_per_shard * shards))
     return count, math.ceil(rows / (count * shards)) * shards
-
-
-def shard_rows(tree: Tree, mesh: Mesh, microbatches: int | None = None) -> Tree:
-    """Spreads arrays of rows over the mesh, under a new first axis if there are microbatches."""
-    if microbatches is None:
-        return jax.tree.map(lambda x: hosts.put(x, _by_row(mesh)), tree)
-    sharding = _by_row(mesh, None)
-    return jax.tree.map(
-        lambda x: hosts.put(x.reshape(microbatches, -1, *x.shape[1:]), sharding), tree
-    )
-
-
-def own_rows(mesh: Mesh, rows: int, microbatches: int = 1) -> set[int]:
-    """Those that `shard_rows` gives this host's devices, of microbatches of `rows` each."""
-    numbers = np.arange(microbatches * rows).reshape(microbatches, rows)
-    parts = _by_row(mesh, None).addressable_devices_indices_map(numbers.shape).values()
-    return {row for part in parts if part for row in numbers[part].ravel().tolist()}
-
-
-def _by_row(mesh: Mesh, *before: None) -> NamedSharding:
-    axes = ("data", "fsdp") if "fsdp" in mesh.shape else "data"
-    return NamedSharding(mesh, PartitionSpec(*before, axes))

@@ -14,7 +14,7 @@ from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
 
 if TYPE_CHECKING:
-    from factsum_jax.training.logbook import Logbook
+    from factsum_jax.runs.logbook import Logbook
 
 _UNTRACED, _TRACED = 2, 3  # Steps. The first ones compile, and touch their memory.
 

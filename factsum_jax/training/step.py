@@ -12,10 +12,10 @@ from flax import nnx
 from jax import Array
 from jaxtyping import UInt32
 
+from factsum_jax.models.batch import Batch
 from factsum_jax.models.encoder_decoder import placed
 from factsum_jax.models.mode import Mode
 from factsum_jax.settings.schema import OptimizerConfig
-from factsum_jax.training.batch import Batch
 from factsum_jax.training.loss import Losses, losses
 from factsum_jax.training.optimizer import optimizer
 

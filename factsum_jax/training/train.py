@@ -24,17 +24,17 @@ from factsum_jax.records.batches import Examples
 from factsum_jax.records.manifest import Prepared, open_prepared, training_identity
 from factsum_jax.records.packing import Cursor
 from factsum_jax.records.tally import emptied
+from factsum_jax.runs import checkpoints
+from factsum_jax.runs.folder import RunFolder
+from factsum_jax.runs.logbook import read_log
 from factsum_jax.settings.keys import differences, updated
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config, DataConfig
-from factsum_jax.training import checkpoints
 from factsum_jax.training.announce import announce
 from factsum_jax.training.automatic import choose_batch, choose_decoding, choose_schedule, fill
 from factsum_jax.training.generated import METRICS, score_summaries
 from factsum_jax.training.interruptions import memory_advice
-from factsum_jax.training.logbook import read_log
 from factsum_jax.training.loop import run_loop
-from factsum_jax.training.run_folder import RunFolder
 from factsum_jax.training.sharding import mesh_sizes, training_mesh
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer

@@ -15,6 +15,7 @@ from jax.sharding import Mesh
 
 from factsum_jax import hosts
 from factsum_jax.machine import compiler_options, on_cpu
+from factsum_jax.mesh import own_rows, replicated, row_shards, shard_rows
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.weights import abstract_model, random_params
@@ -25,16 +26,7 @@ from factsum_jax.settings.schema import Config
 from factsum_jax.training.attention_path import checked_path
 from factsum_jax.training.automatic import shape_of
 from factsum_jax.training.optimizer import learning_rate, norm_by_slices, optimizer
-from factsum_jax.training.sharding import (
-    OnMesh,
-    layer_handling,
-    microbatch_layout,
-    own_rows,
-    replicated,
-    row_shards,
-    shard_rows,
-    shardings,
-)
+from factsum_jax.training.sharding import OnMesh, layer_handling, microbatch_layout, shardings
 from factsum_jax.training.step import TrainState, Update, dropout_seeds, train_step
 from factsum_jax.training.validation import validation_step
 

@@ -17,13 +17,13 @@ from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
 from factsum_jax.entities.bio import UNLABELLED, tagged_spans
+from factsum_jax.mesh import own_rows, shard_rows
+from factsum_jax.models.batch import Batch
 from factsum_jax.models.encoder_decoder import placed
 from factsum_jax.models.mode import Mode
 from factsum_jax.records.batches import Examples, collate
 from factsum_jax.records.packing import Shape, plan_window
-from factsum_jax.training.batch import Batch
 from factsum_jax.training.loss import cross_entropy
-from factsum_jax.training.sharding import own_rows, shard_rows
 
 _Tags = Int[Array, "batch source"]
 

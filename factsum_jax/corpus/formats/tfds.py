@@ -14,11 +14,11 @@ import tensorflow_datasets.text
 
 from factsum_jax import offline
 from factsum_jax.corpus.formats import parquet
+from factsum_jax.corpus.formats.tfrecord import read_frames
 from factsum_jax.corpus.source import TFDS, Records, Source
 from factsum_jax.errors import InputError, first_line
 from factsum_jax.paths import as_path
 from factsum_jax.progress import log
-from factsum_jax.records.tfrecord import read_frames
 
 
 def read(source: Source) -> Records:

@@ -7,10 +7,10 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
+from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.match import Match
 from factsum_jax.entities.strict.russian import lemma
 from factsum_jax.entities.strict.words import key_of
-from factsum_jax.entities.substrings import Span
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen"""

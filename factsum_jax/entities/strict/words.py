@@ -8,9 +8,9 @@ from itertools import accumulate, pairwise
 
 import regex
 
+from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.paper import is_stop_word
 from factsum_jax.entities.strict.lexicon import ABBREVIATIONS, AFTER_A_PERSON, AMERICAN, TITLES
-from factsum_jax.entities.substrings import Span
 
 Run = tuple[int, int]  # Of words: the first, and the one after the last.
 

@@ -6,7 +6,7 @@ from itertools import count, pairwise
 from typing import Any
 
 from factsum_jax.corpus.examples import Example
-from factsum_jax.entities.substrings import Span
+from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.support import count_supported
 from factsum_jax.scoring.judging import Judged
 

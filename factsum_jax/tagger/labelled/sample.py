@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.finder import Entity
-from factsum_jax.entities.substrings import Span
 
 
 class Sample(NamedTuple):

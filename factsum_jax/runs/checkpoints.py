@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -23,8 +23,9 @@ from factsum_jax.errors import InputError, first_line
 from factsum_jax.paths import absolute, is_remote, remove_tree
 from factsum_jax.progress import log
 from factsum_jax.records.packing import Cursor
-from factsum_jax.training.run_folder import COMMIT, RunFolder
-from factsum_jax.training.step import TrainState
+from factsum_jax.runs.folder import COMMIT, RunFolder
+
+State = TypeVar("State", bound=NamedTuple)  # Each field is a tree of arrays, and an item.
 
 _UNFINISHED = ".orbax-checkpoint-tmp"
 
@@ -37,7 +38,7 @@ class Saver:
         hosts.by_lead(self._remove_unfinished)
         self._writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
 
-    def save(self, step: int, state: TrainState, cursor: Cursor) -> None:
+    def save(self, step: int, state: NamedTuple, cursor: Cursor) -> None:
         """Returns when the state has been copied from the devices."""
         arrays = {item: _named(tree) for item, tree in state._asdict().items()}
         sums = {item: _checksums(named) for item, named in arrays.items()}
@@ -82,7 +83,7 @@ class Saver:
             ) from error
 
 
-def resume(folder: RunFolder, like: TrainState) -> tuple[TrainState, Cursor]:
+def resume(folder: RunFolder, like: State) -> tuple[State, Cursor]:
     """From the newest checkpoint that is sound. Newer ones are set aside under other names.
 
     `like` has each array's shape and sharding, whatever the mesh that wrote it.
@@ -99,7 +100,7 @@ def resume(folder: RunFolder, like: TrainState) -> tuple[TrainState, Cursor]:
             damaged[path] = error
             continue
         hosts.by_lead(partial(_set_aside, damaged, path))
-        return TrainState(**trees), cursor
+        return like._replace(**trees), cursor
     raise next(iter(damaged.values()))
 
 

@@ -10,9 +10,9 @@ from factsum_jax.files import read_json, read_versioned, staged, write_json
 from factsum_jax.models.architecture import Architecture, from_stored, to_stored
 from factsum_jax.models.tokenizer import Tokenizer
 from factsum_jax.paths import is_remote
+from factsum_jax.runs.logbook import read_log
 from factsum_jax.settings.keys import differences, flatten, updated
 from factsum_jax.settings.schema import Config
-from factsum_jax.training.logbook import read_log
 
 FORMAT, VERSION = "factsum run", 1
 COMMIT = "commit_success.txt"  # Orbax writes it last, in a bucket, where no folder can be renamed.

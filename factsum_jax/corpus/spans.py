@@ -1,0 +1,16 @@
+"""Stretches of a text, by their offsets."""
+
+import re
+from collections.abc import Iterable
+from itertools import pairwise
+
+Span = tuple[int, int]
+
+_WORD = re.compile(r"[^\W_]")
+
+
+def spans_between(text: str, starts: Iterable[int]) -> list[Span]:
+    """Punctuation alone is no sentence: it stays with its neighbour, and shares its fate."""
+    pieces = pairwise(sorted({0, *starts, len(text)}))
+    worded = [start for start, end in pieces if _WORD.search(text, start, end)]
+    return list(pairwise([0, *worded[1:], len(text)]))

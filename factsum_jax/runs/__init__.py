@@ -1,0 +1,1 @@
+"""Private. A run as it is stored, which training writes and decoding reads."""
