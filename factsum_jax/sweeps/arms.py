@@ -7,7 +7,7 @@ grid, and `name` names its arms.
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import islice, product
 from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
@@ -93,7 +93,10 @@ def _crossed(entry: dict[str, Any], vary: dict[str, Any]) -> tuple[str | None, d
 
 def _values(value: Any) -> list[Any]:
     is_one = isinstance(value, str | Mapping | ConfigDict) or not isinstance(value, Iterable)
-    return [value] if is_one else list(value)
+    values = [value] if is_one else list(islice(value, MAX_ARMS + 1))
+    if len(values) > MAX_ARMS:
+        raise InputError(f"The sweep lists too many arms: the limit is {MAX_ARMS:,}. Split it.")
+    return values
 
 
 def _grid(name: str | None, axes: dict[str, list], base: Config) -> Iterator[Arm]:

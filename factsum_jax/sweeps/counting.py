@@ -7,12 +7,14 @@ from typing import Any
 
 from factsum_jax.corpus.examples import Example
 from factsum_jax.corpus.reader import read_rows
+from factsum_jax.files import read_versioned, write_json
 from factsum_jax.parallel import map_chunks
 from factsum_jax.records.record import Record
 from factsum_jax.scoring.judging import Judge
 from factsum_jax.scoring.report.worst import shown
 from factsum_jax.sweeps.counts import SETS, Row, row_of
 
+_FORMAT, _VERSION = "factsum example list", 1
 _EXAMPLES = 24  # The first of the test rows, for the page.
 
 
@@ -46,3 +48,11 @@ def count_rows(
         if "test" in sets and len(first) < _EXAMPLES:
             first.append(shown(example, "", judged))
     return counts, first
+
+
+def write_examples(path: Path, examples: list[dict[str, Any]]) -> None:
+    write_json(path, {"format": _FORMAT, "version": _VERSION, "examples": examples})
+
+
+def read_examples(path: Path) -> list[dict[str, Any]]:
+    return read_versioned(path, _FORMAT, _VERSION)["examples"]

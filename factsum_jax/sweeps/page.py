@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from factsum_jax.files import read_json
 from factsum_jax.scoring.report.templates import render, resource
 from factsum_jax.scoring.tables import MATCHERS, METRICS, ROUGE, Result
 from factsum_jax.sweeps import charts, tables
+from factsum_jax.sweeps.counting import read_examples
 from factsum_jax.sweeps.folder import SweepFolder
 
 
@@ -43,6 +43,6 @@ def _articles(result: Result, folder: SweepFolder) -> list[dict[str, Any]]:
     for arm in result["arms"]:
         path = folder.examples(arm["name"], arm["key"])
         if arm["status"] == "finished" and arm["group"] not in written and path.exists():
-            written[arm["group"]] = read_json(path)["examples"]
+            written[arm["group"]] = read_examples(path)
     by_article = zip(*written.values(), strict=True)
     return [dict(zip(written, each, strict=True)) for each in by_article]

@@ -54,7 +54,7 @@ def sweep(
     """
     start, folder = time.perf_counter(), SweepFolder(as_path(workdir))
     if table_only:
-        folder.description()
+        folder.description()  # The lock would make a folder of a mistyped name.
         return _conclude(folder, baseline)
     tune_process()
     if hosts.are_several():

@@ -86,7 +86,7 @@ def notes(result: Result) -> list[str]:
     for series in result["alphas"]:
         pairs = zip(series["alphas"], series["validation_f1"], strict=True)
         tried = ", ".join(f"{percent(f1)} at {alpha:g}" for alpha, f1 in pairs)
-        verdict = f"No alpha is chosen for {series['groups'][0]}: there are no entities to go by"
+        verdict = f"No alpha is chosen among {'; '.join(series['groups'])}, for want of entities"
         if series["chosen"]:
             verdict = f"Alpha {series['alpha']:g} is chosen ({series['chosen']})"
         rows = f"{result['rows']['validation']:,} validation rows"

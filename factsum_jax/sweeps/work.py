@@ -16,7 +16,7 @@ from factsum_jax.decoding.loading import open_run
 from factsum_jax.decoding.settings import run_search
 from factsum_jax.decoding.writer import Writer
 from factsum_jax.errors import InputError, first_line
-from factsum_jax.files import text_writer, write_json
+from factsum_jax.files import text_writer
 from factsum_jax.locks import awaited
 from factsum_jax.models.published import find_model
 from factsum_jax.progress import log
@@ -26,7 +26,7 @@ from factsum_jax.records.record import Record
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.settings.schema import Config
-from factsum_jax.sweeps.counting import count_rows
+from factsum_jax.sweeps.counting import count_rows, write_examples
 from factsum_jax.sweeps.counts import write_counts
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 from factsum_jax.sweeps.jobs import Job, Plan
@@ -46,17 +46,16 @@ class Worker:
     def finish(self, jobs: Sequence[Job]) -> None:
         """Arms that share a compilation go one after another, since only one is kept."""
         kinds = [key_of([compiled_settings(job.training), job.training.filter]) for job in jobs]
-        for number, at in enumerate(
-            sorted(range(len(jobs)), key=lambda at: kinds.index(kinds[at]))
-        ):
-            name, key = jobs[at].arm.name, jobs[at].key
+        in_turn = sorted(zip(kinds, jobs, strict=True), key=lambda pair: kinds.index(pair[0]))
+        for number, (_, job) in enumerate(in_turn, 1):
+            name, key = job.arm.name, job.key
             if self._folder.counts(name, key).exists():
                 log.info(f"Skipping the arm {name}: it is finished.")
                 continue
-            log.info(f"\nArm {number + 1} of {len(jobs)}: {name}")
+            log.info(f"\nArm {number} of {len(jobs)}: {name}")
             with awaited(self._folder.outputs(name, key)):
                 if not self._folder.counts(name, key).exists():  # Another job may have done it.
-                    self._attempt(jobs[at])
+                    self._attempt(job)
 
     def _attempt(self, job: Job) -> None:
         note = self._folder.error(job.arm.name, job.key)
@@ -85,13 +84,13 @@ class Worker:
         with self._timed("generating"):
             if missing := [split for split in rows if not outputs[split].exists()]:
                 writer = _writer(run, _with_limits(job.arm.config, prepared))
-                for split in missing:  # The documents are already cleaned.
-                    write_summaries(
-                        writer, partial(_articles, judged_on, split), str, outputs[split]
-                    )
+                for split in missing:
+                    log.info(f"Summarising the {split} rows.")
+                    articles = partial(_articles, judged_on, split)
+                    write_summaries(writer, articles, str, outputs[split])  # Already cleaned.
         with self._timed("scoring"):
             counts, examples = count_rows(rows, outputs, judged_on.manifest["settings"])
-        write_json(folder.examples(name, job.key), {"examples": examples})
+        write_examples(folder.examples(name, job.key), examples)
         write_counts(folder.counts(name, job.key), _training(run, prepared), counts)
 
     @contextmanager
@@ -131,10 +130,8 @@ def _writer(run: RunFolder, wanted: Config) -> Writer:
 def _training(run: RunFolder, prepared: Prepared) -> dict[str, Any]:
     """What the arm was given, and its loss curves."""
     config = run.config()
-    steps, examples = (
-        run.last_step(),
-        examples_of(prepared, "train", config, find_model(config.model)),
-    )
+    steps, model = run.last_step(), find_model(config.model)
+    examples = examples_of(prepared, "train", config, model)
     lines = read_log(run.path, steps)
     losses = np.array([(x["step"], x["token_loss"]) for x in lines if x["token_loss"] is not None])
     parts = np.array_split(losses, min(len(losses), _CURVE)) if len(losses) else []

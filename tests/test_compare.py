@@ -1,0 +1,123 @@
+"""A sweep's tables, from counts that are made up so that the right figures are known."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+
+import factsum_jax
+from factsum_jax.sweeps.counts import write_counts
+from factsum_jax.sweeps.folder import SweepFolder
+
+TRAINING = {"run": "r", "pairs": 9, "steps": 4, "tokens_per_step": 8, "epochs": 1.5}
+TRAINING |= {"training_loss": [[1, 3.0], [4, 2.0]], "validation_loss": [[0, 4.0], [4, 2.5]]}
+
+
+def rows(right):
+    """Each summary and reference has four entities, and so many of them are `right` in all ways."""
+    return [[at, *[4, 4, n, n, n] * 2, *[n / 4] * 4] for at, n in enumerate(map(int, right))]
+
+
+def write(path, *arms):
+    """Each arm is its group, seed, alpha, and what it gets right on test and on validation."""
+    folder, listed = SweepFolder(path), []
+    for key, (group, seed, alpha, test, validation) in enumerate(arms):
+        arm = {"name": f"{group},seed={seed}", "group": group, "series": "s", "settings": {}}
+        listed.append(arm | {"alpha": alpha, "seed": seed, "key": f"k{key}", "error": None})
+        if test is not None:
+            sets = {"validation": validation, "test": test, "filtered_test": test[:1]}
+            counts = {name: rows(right) for name, right in sets.items()}
+            write_counts(folder.counts(group, f"k{key}"), TRAINING, counts)
+    common = {"budget": {"steps": 4}, "matcher": "paper", "baseline": None}
+    folder.describe(common | {"recogniser": {"name": "n", "version": "1"}, "arms": listed})
+    return path
+
+
+def table(path, *arms, **options):
+    result = factsum_jax.sweep(workdir=write(path, *arms), table_only=True, **options)
+    return result, {group["name"]: group for group in result["groups"]}
+
+
+def difference(group):
+    found = group["test"]["difference"]
+    return found["strict"]["precision_source"], found["intervals"]["strict"]["precision_source"]
+
+
+NOISY = np.random.RandomState(0).randint(4, size=200)
+
+
+def test_a_gain_on_every_row_has_no_width_however_the_rows_vary(tmp_path):
+    _, groups = table(tmp_path, ("a", 0, 0, NOISY, [1]), ("b", 0, 0, NOISY + 1, [1]))
+    gain, interval = difference(groups["b"])
+    assert [gain, *interval] == pytest.approx([0.25] * 3)
+    low, high = groups["b"]["test"]["intervals"]["strict"]["precision_source"]
+    assert high - low == pytest.approx(2 * 1.96 * (NOISY / 4).std() / 200**0.5, rel=0.1)
+    assert (groups["a"]["test"]["difference"], groups["b"]["one_seed"]) == (None, True)
+
+
+def test_seeds_give_a_mean_and_a_spread_and_widen_the_interval(tmp_path):
+    arms = [("a", seed, 0, [2] * 50, [1]) for seed in range(3)]
+    arms += [("b", seed, 0, [right] * 50, [1]) for seed, right in enumerate([1, 3, 4])]
+    _, groups = table(tmp_path, *arms)
+    found = groups["b"]["test"]
+    assert found["paper"]["f1"] == pytest.approx(8 / 12)
+    assert found["spread"]["paper"]["f1"] == pytest.approx(np.std([0.25, 0.75, 1], ddof=1))
+    gain, (low, high) = difference(groups["b"])
+    assert (gain, low < 0 < high, groups["b"]["one_seed"]) == (pytest.approx(1 / 6), True, False)
+
+
+def test_luck_that_the_same_seeds_share_cancels(tmp_path):
+    arms = [(g, seed, 0, [seed + up] * 5, [1]) for up, g in enumerate("ab") for seed in range(3)]
+    assert difference(table(tmp_path, *arms)[1]["b"])[1] == pytest.approx([0.25, 0.25])
+
+
+def test_alpha_is_chosen_on_validation_though_test_says_otherwise(tmp_path):
+    arms = ("a", 0, 0, [4], [1]), ("b", 0, 0.2, [0], [3]), ("c", 0, 0.4, [4], [3])
+    (series,) = table(tmp_path, *arms)[0]["alphas"]
+    assert (series["chosen"], series["alpha"]) == ("b", 0.2)
+    assert series["validation_f1"] == [0.25, 0.75, 0.75]
+
+
+def test_any_arm_may_be_the_baseline(tmp_path):
+    arms = ("a", 0, 0, [1], [1]), ("b", 0, 0, [3], [1])
+    assert difference(table(tmp_path, *arms, baseline="b")[1]["a"])[0] == -0.5
+    with pytest.raises(factsum_jax.InputError, match="Choose among: a; b"):
+        table(tmp_path, *arms, baseline="c")
+
+
+def test_without_its_baseline_an_arm_has_figures_and_no_differences(tmp_path, cli):
+    write(tmp_path, ("a", 0, 0, None, None), ("b", 0, 0, [3], [1]), ("b", 1, 0, None, None))
+    status, out, _ = cli("sweep", "--workdir", tmp_path, "--table-only")
+    assert (status, "75.0%" in out, "1 of 2" in out, "Differences" in out) == (0, True, True, False)
+
+
+def test_terminal_spreadsheet_json_and_page_agree_and_keep_names_as_text(tmp_path, cli):
+    name = "=1+<b>"
+    write(tmp_path, ("a", 0, 0, [1, 2], [1]), (name, 0, 0.3, [3, 4], [2]))
+    _, out, _ = cli("sweep", "--workdir", tmp_path, "--table-only")
+    with (tmp_path / "results.csv").open(encoding="utf-8-sig") as file:
+        sheet = {(row["arm"], row["set"]): row for row in csv.DictReader(file)}
+    page, whole = (tmp_path / "results.html").read_text(), sheet[f"'{name}", "test"]
+    assert (whole["strict_f1"], whole["rouge1_difference_low"]) == ("0.875", "0.5")
+    assert (sheet[f"'{name}", "filtered_test"]["strict_f1"], whole["one_seed"]) == ("0.75", "True")
+    assert difference(json.loads((tmp_path / "results.json").read_text())["groups"][1])[0] == 0.5
+    for shown in "87.5%", "+50.0", "(one seed)", "a budget of 4 steps", "Alpha 0.3 is chosen":
+        assert (shown in out, shown in page) == (True, True), shown
+    assert ("<b>" in page, "=1+&lt;b&gt;" in page) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"version": 2}, "Upgrade factsum"), ({"test": [[0, 1]]}, "is damaged")],
+)
+def test_counts_that_cannot_be_read_are_named(tmp_path, change, message):
+    (path,) = write(tmp_path, ("a", 0, 0, [1], [1])).glob("counts/*")
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(factsum_jax.InputError, match=f"{path.name}.*{message}"):
+        factsum_jax.sweep(workdir=tmp_path, table_only=True)
+
+
+def test_a_mistyped_folder_is_not_made(tmp_path, cli):
+    status, _, err = cli("sweep", "--workdir", tmp_path / "none", "--table-only")
+    assert (status, "has no sweep.json" in err, list(tmp_path.iterdir())) == (2, True, [])
