@@ -1,0 +1,83 @@
+"""Zips a small run with its prepared data, an export and a tagger, in today's formats.
+
+    python -m tests.stored.make NUMBER
+
+All come of the built-in sample, which is model-written. The tagger's labels are spaCy's.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+
+import factsum_jax
+from factsum_jax.entities.recogniser import load_recogniser
+from tests.helpers import SAMPLE, read_rows, write_model, write_rows
+
+FILES = {split: f"{split}.jsonl" for split in SAMPLE}
+CONFIG = {
+    "model": "model",
+    "jaens": True,
+    "steps": 200,
+    "log_every": 50,
+    "keep_checkpoints": 1,
+    "precision": "float32",
+    "batch": {"tokens": 512, "source_row": 128},
+    "optimizer": {"learning_rate": 0.01, "decay_steps": 1000},
+    "regularization": {"dropout": 0, "attention_dropout": 0},
+    "decoding": {"beams": 2, "max_length": 16},
+}
+TAGGER = {"embedding": 16, "spelling": 8, "gate": 8, "memory": 8, "top": 8}
+TAGGER |= {"learning_rate": 0.02, "max_epochs": 150, "patience": 150, "feature_dropout": 0.1}
+
+
+def train_tagger(out):
+    texts = [row["document"] for row in read_rows(SAMPLE["train"])]
+    found = load_recogniser(["en_core_web_sm"], None).entities(texts)
+    spans = [[[e.start, e.end, e.label] for e in entities] for entities in found]
+    rows = [{"text": text, "spans": own} for text, own in zip(texts, spans, strict=True)]
+    random, words = np.random.RandomState(0), ["the", "in", "of", "said", "at", "from"]
+    lines = [" ".join([word, *map(str, random.randn(4))]) for word in words]
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("vectors.txt").write_text("\n".join(lines))
+        write_rows(Path("labelled.jsonl"), rows)
+        options = {"lang": "en", "vectors": "vectors.txt", "overrides": TAGGER}
+        factsum_jax.train_tagger("labelled.jsonl", out=out, **options)
+
+
+def expected():
+    """What a later release has to find in them."""
+    documents = [row["document"] for row in read_rows(SAMPLE["test"])]
+    tagged = [[list(e) for e in found] for found in factsum_jax.Tagger("tagger").stream(documents)]
+    with tempfile.TemporaryDirectory() as folder:
+        longer = shutil.copytree("run", Path(folder) / "run")
+        factsum_jax.train(CONFIG | {"steps": 203}, data="run/data", workdir=longer)
+        loss = read_rows(longer / "metrics.jsonl")[-1]["loss"]
+    return {"config": CONFIG, "loss_three_steps_on": loss, "entities": tagged}
+
+
+def store():
+    for split, name in FILES.items():
+        shutil.copy(SAMPLE[split], name)
+    write_model(Path("model"))
+    factsum_jax.run(**FILES, out="run", config=CONFIG)
+    factsum_jax.export(model="run", out="export")
+    train_tagger(Path("tagger").resolve())
+    # These name the machine and its paths.
+    shutil.rmtree("run/tensorboard")
+    for mark in Path("run").rglob("commit_success.txt"):
+        mark.write_text("")
+    Path("expected.json").write_text(json.dumps(expected()) + "\n")
+
+
+if __name__ == "__main__":
+    archive = Path(__file__).resolve().with_name(sys.argv[1])
+    if archive.with_suffix(".zip").exists():
+        sys.exit("That one is kept as it is. Take the next number.")
+    with tempfile.TemporaryDirectory() as work, chdir(work):  # Every stored path is relative.
+        store()
+        shutil.make_archive(str(archive), "zip")

@@ -1,0 +1,70 @@
+"""What earlier releases stored still opens. Each archive in `stored/` was made once."""
+
+import json
+import shutil
+
+import pytest
+
+import factsum_jax
+from factsum_jax.models.published import find_model
+from factsum_jax.records.manifest import open_prepared
+from tests.helpers import ROOT, read_rows
+from tests.stored.make import FILES
+
+RELEASES = sorted((ROOT / "tests" / "stored").glob("*.zip"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def stored(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(request.param, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path, json.loads((tmp_path / "expected.json").read_text())
+
+
+def test_the_first_formats_are_kept():
+    assert RELEASES[0].name == "1.zip"
+
+
+def test_prepared_records_hold_what_was_prepared(stored):
+    folder = stored[0]
+    prepared, tokenizer = open_prepared(folder / "run" / "data"), find_model("model").tokenizer
+    for split, name in FILES.items():
+        for record, row in zip(prepared.split(split), read_rows(folder / name), strict=True):
+            assert tokenizer.decode(record.unfiltered.summary) == row["summary"]
+            assert row["document"].startswith(tokenizer.decode(record.source[1:50]))
+            assert len(record.unfiltered.tags) == len(record.source)
+            if split != "train":
+                assert (record.id, record.document) == (row["id"], row["document"])
+    assert sum(record.filtered is not None for record in prepared.split("train")) == 26
+
+
+def test_a_finished_run_does_no_work_again(stored, caplog):
+    folder, expected = stored
+    with caplog.at_level("INFO", "factsum_jax"):
+        result = factsum_jax.run(**FILES, out="run", config=expected["config"])
+    assert result["train"]["resumed_from"] == result["train"]["step"] == 200
+    assert result["paper"] == json.loads((folder / "run" / "scores.json").read_text())["paper"]
+    assert ("Skipping generating" in caplog.text, "Skipping scoring" in caplog.text) == (True, True)
+
+
+def test_a_run_goes_on_with_its_weights_its_optimiser_and_its_place_in_the_data(stored):
+    expected = stored[1]
+    result = factsum_jax.train(expected["config"] | {"steps": 203}, data="run/data", workdir="run")
+    assert result["loss"] == pytest.approx(expected["loss_three_steps_on"], rel=1e-4)
+
+
+@pytest.mark.parametrize("model", ["run", "export"])
+def test_a_model_writes_what_it_wrote(stored, model):
+    shutil.rmtree("model")  # It needs nothing else.
+    rows = read_rows(stored[0] / "run" / "outputs.jsonl")
+    written = factsum_jax.Summarizer(model).stream(row["document"] for row in rows)
+    assert [(s.text, s.entities) for s in written] == [
+        (row["hypothesis"], row["entities"]) for row in rows
+    ]
+
+
+def test_a_tagger_finds_what_it_found(stored):
+    folder, expected = stored
+    documents = [row["document"] for row in read_rows(folder / FILES["test"])]
+    found = [list(map(list, each)) for each in factsum_jax.Tagger("tagger").stream(documents)]
+    assert (found, all(found)) == (expected["entities"], True)
