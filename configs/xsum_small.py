@@ -10,7 +10,6 @@ from factsum_jax import default_config
 def get_config() -> ConfigDict:
     config = default_config()
     config.steps = 150
-    config.precision = "float32"  # So that arms from different machines compare.
     config.checkpoint_every = 50
     config.keep_checkpoints = 1
     config.data.recipe = "xsum"

@@ -52,6 +52,25 @@ def test_a_name_shows_only_what_varies_under_it():
     assert names(declared) == ["bio,alpha=0.1", "bio,alpha=0.2", "evaluation.filter=true"]
 
 
+@pytest.mark.parametrize(
+    ("declared", "expected"),
+    [
+        ({"plain": {"alpha": 0}, "bio": {"seed": [1, 2]}}, ["plain", "bio,seed=1", "bio,seed=2"]),
+        (["none", {"alpha": 0}], ["base", "alpha=0"]),
+        ({"decoding": [{"beams": 1}, {"guard": True}]}, ["beams=1", "guard=true"]),
+        ({"decoding": {"beams": 1}, "data": {"matcher": "strict"}}, ["beams=1,matcher=strict"]),
+    ],
+)
+def test_other_natural_forms_are_understood(declared, expected):
+    assert names(declared) == expected
+
+
+def test_a_varied_prefix_is_kept_as_typed():
+    vary = parse(["sweep", "--workdir", "w", "--vary", "data.prefix=[news] in short: ,"]).vary
+    prefixes = [arm.config.data.prefix for arm in expand("none", vary, Config())]
+    assert prefixes == ["[news] in short: ", ""]
+
+
 def test_the_flag_varies_a_key_in_every_arm():
     words = ["--vary", "config.seed=[0, 1]", "--vary", "decoding.guard=True,", "--vary", "seed=2"]
     vary = parse(["sweep", "--workdir", "w", *words]).vary
@@ -71,6 +90,9 @@ def test_the_flag_varies_a_key_in_every_arm():
         ({"alpha": [0.1, "0.10"]}, {}, "have the same settings"),
         ([{"name": "a"}, {"name": "a", "alpha": 0}], {}, "Two arms are named a"),
         ({"name": "a\nb"}, {}, "one line"),
+        ({"name": "2"}, {}, "not a number"),
+        ({"steps": 5, "epochs": [1, 2]}, {}, "do nothing while steps is 5"),
+        ({"decodng": {"beams": 2}}, {}, "Did you mean 'decoding.beams'"),
         ("paper", {"alpha": [0.1]}, "--arms none"),
         ({"seed": range(1000), "steps": range(1, 1001)}, {}, "1,000,000 arms"),
         ({"seed": range(10**12)}, {}, "the limit is 1,000"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import factsum_jax
-from factsum_jax.sweeps.counts import write_counts
+from factsum_jax.sweeps.counts import SETS, write_counts
 from factsum_jax.sweeps.folder import SweepFolder
 
 TRAINING = {"run": "r", "pairs": 9, "steps": 4, "tokens_per_step": 8, "epochs": 1.5}
@@ -77,6 +77,24 @@ def test_alpha_is_chosen_on_validation_though_test_says_otherwise(tmp_path):
     (series,) = table(tmp_path, *arms)[0]["alphas"]
     assert (series["chosen"], series["alpha"]) == ("b", 0.2)
     assert series["validation_f1"] == [0.25, 0.75, 0.75]
+
+
+def test_no_alpha_is_chosen_while_one_is_unfinished(tmp_path):
+    arms = ("a", 0, 0, [4], [1]), ("b", 0, 0.2, [0], [3]), ("c", 0, 0.4, None, None)
+    (series,) = table(tmp_path, *arms)[0]["alphas"]
+    assert (series["chosen"], series["validation_f1"]) == (None, [0.25, 0.75])
+
+
+@pytest.mark.parametrize(
+    ("budget", "change"),
+    [({"steps": 4}, {"tokens_per_step": 16}), ({"epochs": 1.5}, {"epochs": 1})],
+)
+def test_a_budget_that_an_arm_did_not_get_is_not_claimed(tmp_path, budget, change):
+    folder = SweepFolder(write(tmp_path, ("a", 0, 0, [1], [1]), ("b", 0, 0, [3], [1])))
+    folder.describe(folder.description() | {"budget": budget})
+    assert factsum_jax.sweep(workdir=tmp_path, table_only=True)["budget"] == budget
+    write_counts(folder.counts("b", "k1"), TRAINING | change, dict.fromkeys(SETS, rows([1])))
+    assert factsum_jax.sweep(workdir=tmp_path, table_only=True)["budget"] is None
 
 
 def test_any_arm_may_be_the_baseline(tmp_path):

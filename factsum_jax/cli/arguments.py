@@ -158,9 +158,12 @@ def _sweep(parser: ArgumentParser) -> None:
 
 def _axis(text: str) -> tuple[str, list[str]]:
     key, _, values = text.partition("=")
+    key = key.strip().removeprefix("config.")
+    if key == "data.prefix":  # Its spaces count, and it may be empty.
+        return key, values.split(",")
     if not (listed := [value.strip() for value in values.strip("[] ").split(",") if value.strip()]):
         raise ArgumentTypeError(f"{text!r} has no values. Write it as seed=0,1,2.")
-    return key.strip().removeprefix("config."), listed
+    return key, listed
 
 
 def _plan(parser: ArgumentParser) -> None:

@@ -1,7 +1,7 @@
 """From a sweep as it is declared, to a named config for each arm.
 
-A sweep is one mapping of config keys, or a list of them. In each, a list of values is an axis of a
-grid, and `name` names its arms.
+A sweep is a preset's name, a mapping of config keys, or a list of those. In a mapping, a list of
+values is an axis of a grid, and `name` names its arms.
 """
 
 import math
@@ -16,7 +16,7 @@ from factsum_jax.errors import InputError
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.schema import Config
 
-Declared: TypeAlias = str | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+Declared: TypeAlias = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 
 MAX_ARMS = 1000
 PRESETS: dict[str, Declared] = {
@@ -29,6 +29,7 @@ PRESETS: dict[str, Declared] = {
     "alpha": {"alpha": [0, 0.1, 0.2, 0.3, 0.4, 0.5]},
     "none": {},
 }
+_GROUPS = {key.partition(".")[0] for key in flatten(Config())}
 _FORM = 'Declare a grid, {"alpha": [0, 0.3]}, or a list, [{"name": "plain", "alpha": 0}, ...].'
 
 
@@ -62,24 +63,34 @@ def expand(declared: Declared, vary: Mapping[str, Any], base: Config) -> list[Ar
 
 
 def _entries(declared: Any) -> list[dict[str, Any]]:
-    if isinstance(declared, str):
-        if declared.lower() not in PRESETS:
+    entries = [entry for item in _values(declared) for entry in _unfolded(item)]
+    if not entries:
+        raise InputError(f"The sweep is empty. {_FORM}")
+    return entries
+
+
+def _unfolded(item: Any) -> list[dict[str, Any]]:
+    if isinstance(item, str):
+        if item.lower() not in PRESETS:
             raise InputError(
-                f"There are no arms called {declared!r}. The presets are: {', '.join(PRESETS)}. "
+                f"There are no arms called {item!r}. The presets are: {', '.join(PRESETS)}. "
                 "Your own go beside the config, in its file."
             )
-        declared = PRESETS[declared.lower()]
-    listed = _values(declared)
-    listed = [entry.to_dict() if isinstance(entry, ConfigDict) else entry for entry in listed]
-    if not listed or not all(isinstance(entry, Mapping) for entry in listed):
-        raise InputError(f"The sweep is empty, or holds something other than settings. {_FORM}")
-    return list(map(flatten, listed))
+        return _entries(PRESETS[item.lower()])
+    item = item.to_dict() if isinstance(item, ConfigDict) else item
+    if not isinstance(item, Mapping):
+        raise InputError(f"The sweep holds something other than settings. {_FORM}")
+    # Arms by name. With one key alone, that is more likely a mistyped group.
+    if len(item) > 1 and all(isinstance(v, Mapping) and k not in _GROUPS for k, v in item.items()):
+        return [{"name": name} | flatten(settings) for name, settings in item.items()]
+    return [flatten(item)]
 
 
 def _crossed(entry: dict[str, Any], vary: dict[str, Any]) -> tuple[str | None, dict[str, list]]:
     name = entry.pop("name", None)
-    if name is not None and not (isinstance(name, str) and name.strip() and name.isprintable()):
-        raise InputError(f"An arm's name is {name!r}. Make it one line of text.")
+    is_text = isinstance(name, str) and name.strip() and name.isprintable()
+    if name is not None and (not is_text or name.isdigit()):  # --arm takes numbers too.
+        raise InputError(f"An arm's name is {name!r}. Make it one line of text, and not a number.")
     if both := [key for key in vary if key in entry]:
         raise InputError(
             f"The arms already set {both[0]}, so it cannot be varied as well. To vary it in "
@@ -100,11 +111,18 @@ def _values(value: Any) -> list[Any]:
 
 
 def _grid(name: str | None, axes: dict[str, list], base: Config) -> Iterator[Arm]:
-    shown = [key for key in axes if key != "seed" and (name is None or len(axes[key]) > 1)]
     for values in product(*axes.values()):
-        config = updated(base, dict(zip(axes, values, strict=True)))
-        settings = {key: value for key, value in flatten(config).items() if key in axes}
-        parts = [*filter(None, [name]), *(_label(key, settings[key]) for key in shown)]
+        point = dict(zip(axes, values, strict=True))  # A value may be a whole group of settings.
+        config, keys = updated(base, point), flatten(point)
+        if "epochs" in keys and config.steps:
+            raise InputError(
+                f"The arms set epochs, which do nothing while steps is {config.steps}. "
+                "Add --config.steps=none."
+            )
+        settings = {key: value for key, value in flatten(config).items() if key in keys}
+        shown = flatten({key: v for key, v in point.items() if not name or len(axes[key]) > 1})
+        parts = [name] if name else []
+        parts += [_label(key, settings[key]) for key in shown if key != "seed"]
         seed = [_label("seed", config.seed)] if "seed" in axes else []
         yield Arm(",".join(parts + seed) or "base", ",".join(parts) or "base", settings, config)
 

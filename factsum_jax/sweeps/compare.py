@@ -19,6 +19,7 @@ from factsum_jax.sweeps.counts import FIGURES, SETS, Finished, read_counts
 from factsum_jax.sweeps.folder import SweepFolder
 
 _RESAMPLES = 1000
+_GIVEN = ("pairs", "steps", "tokens_per_step", "epochs")
 
 _Figures = dict[Figure, np.ndarray]
 
@@ -29,8 +30,7 @@ class _Estimate(NamedTuple):
     draws: _Figures
 
 
-def compare(folder: SweepFolder, baseline: str | None = None) -> Result:
-    description = folder.description()
+def compare(folder: SweepFolder, description: Result, baseline: str | None = None) -> Result:
     members: dict[str, list[Result]] = defaultdict(list)
     for arm in description["arms"]:
         members[arm["group"]].append(arm)
@@ -60,7 +60,8 @@ def compare(folder: SweepFolder, baseline: str | None = None) -> Result:
         "alphas": _alphas(listed, members, description["matcher"]),
         "failed": sum(arm["status"] == "failed" for arm in arms.values()),
         "rows": rows,
-        **{key: description[key] for key in ("budget", "matcher", "recogniser")},
+        "budget": description["budget"] if _is_kept(description["budget"], arms) else None,
+        **{key: description[key] for key in ("matcher", "recogniser")},
         "bootstrap": {"resamples": _RESAMPLES, "seed": 0, "level": LEVEL},
     }
 
@@ -70,6 +71,14 @@ def check_baseline(name: str | None, groups: Sequence[str]) -> str:
         listed = "; ".join(dict.fromkeys(groups))
         raise InputError(f"There is no arm {name!r} to compare with. Choose among: {listed}.")
     return name or groups[0]
+
+
+def _is_kept(budget: Result | None, arms: Mapping[str, Result]) -> bool:
+    """Steps may differ in size, and the end of the rate's decay may cut epochs short."""
+    finished = [arm for arm in arms.values() if arm["status"] == "finished"]
+    if budget and "epochs" in budget:
+        return all(arm["epochs"] > budget["epochs"] - 1e-6 for arm in finished)
+    return len({arm["tokens_per_step"] for arm in finished}) <= 1
 
 
 def _arm(folder: SweepFolder, arm: Result) -> tuple[Result, Finished | None]:
@@ -108,7 +117,7 @@ def _group(
         "name": arms[0]["group"],
         "arms": [arm["name"] for arm in arms],
         "seeds": [arm["seed"] for arm in finished],
-        **{key: finished[0][key] if finished else None for key in ("pairs", "steps", "epochs")},
+        **{key: finished[0][key] if finished else None for key in _GIVEN},
         **dict.fromkeys(SETS),
     }
     for part, (mean, spread, draws) in own.items():
@@ -127,23 +136,26 @@ def _plain(values: _Figures) -> Result:
 def _alphas(
     groups: Sequence[Result], members: Mapping[str, Sequence[Result]], matcher: str
 ) -> list[Result]:
-    """Each series of groups that differ only in alpha, and the best on validation by F1."""
+    """Each series of groups that differ only in alpha, and once all is in, the best by F1."""
     series: dict[str, dict[float, Result]] = defaultdict(dict)
     for group in groups:
-        if group["validation"]:
-            arm = members[group["name"]][0]
-            series[arm["series"]][arm["alpha"]] = group
+        arm = members[group["name"]][0]
+        series[arm["series"]][arm["alpha"]] = group
     found = []
-    for by_alpha in (by_alpha for by_alpha in series.values() if len(by_alpha) > 1):
-        alphas = sorted(by_alpha)
+    for by_alpha in series.values():
+        alphas = sorted(alpha for alpha, group in by_alpha.items() if group["validation"])
+        if len(alphas) < 2:
+            continue
+        is_whole = all(len(group["seeds"]) == len(group["arms"]) for group in by_alpha.values())
         scores = {alpha: by_alpha[alpha]["validation"][matcher]["f1"] for alpha in alphas}
-        scored = {alpha: f1 for alpha, f1 in scores.items() if f1 is not None}
+        scored = {alpha: f1 for alpha, f1 in scores.items() if f1 is not None and is_whole}
         best = max(scored, key=scored.__getitem__, default=None)  # Of equals, the lowest.
         found.append(
             {
                 "alphas": alphas,
                 "groups": [by_alpha[alpha]["name"] for alpha in alphas],
                 "validation_f1": list(scores.values()),
+                "finished": is_whole,
                 "alpha": best,
                 "chosen": None if best is None else by_alpha[best]["name"],
             }

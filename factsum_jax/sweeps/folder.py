@@ -44,14 +44,15 @@ class SweepFolder:
     def examples(self, name: str, key: str) -> Path:
         return self.outputs(name, key) / "examples.json"
 
-    def check(self) -> None:
-        """Refuses a folder where something of the user's would be replaced."""
+    def earlier(self) -> dict[str, Any] | None:
+        """The last description. Refuses a folder where a file of the user's would be replaced."""
         if self._description.exists():
-            self.description()
-        elif taken := [n for n in (*RESULTS, *_FOLDERS, "run.json") if (self.path / n).exists()]:
+            return self.description()
+        if taken := [n for n in (*RESULTS, *_FOLDERS, "run.json") if (self.path / n).exists()]:
             raise InputError(
                 f"{self.path} is not a sweep, but holds {taken[0]}. Choose another folder."
             )
+        return None
 
     def describe(self, description: dict[str, Any]) -> None:
         write_json(self._description, {"format": FORMAT, "version": VERSION} | description)

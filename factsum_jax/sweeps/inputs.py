@@ -1,10 +1,11 @@
 """A sweep's data: one prepared folder, or input files that are prepared once for each need."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cache
 from typing import Any, NamedTuple
 
+from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.errors import InputError
 from factsum_jax.locks import awaited
 from factsum_jax.models.published import find_model
@@ -12,6 +13,7 @@ from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.prepare import Preparation
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.schema import Config
+from factsum_jax.sweeps.arms import Arm
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 
 
@@ -21,13 +23,21 @@ class Data(NamedTuple):
 
 
 class FromFolder:
-    def __init__(self, prepared: Prepared, base: Config) -> None:
-        self._prepared, self._base = prepared, asdict(base.data)
+    def __init__(self, prepared: Prepared, arms: Sequence[Arm]) -> None:
+        settings = prepared.manifest["settings"]
+        found = load_recogniser(settings["ner"], settings["types"]).identity
+        if found != prepared.manifest["recogniser"]:
+            raise InputError(
+                f"The recogniser {found['name']} has changed since {prepared.folder} was prepared, "
+                "so arms would not be judged alike. Prepare the data again."
+            )
+        self._prepared = prepared
+        self._varied = {key for arm in arms for key in arm.settings}
 
     def __call__(self, config: Config) -> Data:
         """Training would only warn of other data settings, and the arm would pass for a test."""
         prepared = self._prepared.manifest["settings"]
-        own = {key: v for key, v in asdict(config.data).items() if v != self._base[key]}
+        own = {key: v for key, v in asdict(config.data).items() if f"data.{key}" in self._varied}
         if (own.get("max_source_length") or 0) <= prepared["max_source_length"]:
             own.pop("max_source_length", None)
         if changes := differences({"data": prepared}, {"data": own}):

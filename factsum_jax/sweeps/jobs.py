@@ -1,6 +1,6 @@
 """What each arm needs, and which arms can share it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
@@ -10,10 +10,11 @@ from factsum_jax.models.published import find_model
 from factsum_jax.records.manifest import training_identity
 from factsum_jax.runs.folder import defining_settings
 from factsum_jax.settings.keys import flatten
-from factsum_jax.settings.schema import Config
+from factsum_jax.settings.schema import Config, DecodingConfig
 from factsum_jax.sweeps.arms import Arm
 from factsum_jax.sweeps.folder import key_of
 from factsum_jax.sweeps.inputs import Data
+from factsum_jax.training.generated import METRICS
 from factsum_jax.training.train import check_settings
 
 _DEFAULTS = flatten(Config())
@@ -70,24 +71,41 @@ def _job(arm: Arm, base: Config, data: Data, weights: str, judged: dict[str, Any
                 f"Its data settings hold out other {split} rows than the sweep's, so it might "
                 "train on those that it is judged on. Give --validation and --test files."
             )
-    training, usual = replace(arm.config, decoding=base.decoding), flatten(base)
-    settings = flatten(training)
-    # A setting that a run may change on resuming counts only in an arm that is there to try it.
-    decisive = {*defining_settings(training), "steps", "epochs"}
-    decisive |= {key for key in arm.settings if settings[key] != usual[key] and key != "model"}
-    if training.evaluation.best:
-        decisive |= {key for key in settings if key.startswith(("evaluation.", "decoding."))}
+    training = replace(arm.config, decoding=base.decoding)
     run = [
-        # Less the defaults, so that a key which a later release adds changes no hash.
-        {key: settings[key] for key in decisive if settings[key] != _DEFAULTS[key]},
+        _decisive(training, arm.settings),
         training_identity(data.outline, training.data.max_source_length),
         weights,
         training.evaluation.best and data.outline["splits"]["validation"]["content"],
+        training.evaluation.best in METRICS and _search(training.decoding),
     ]
-    decoding = asdict(replace(arm.config.decoding, batch_size=None))
     scoring = [
-        {key: value for key, value in decoding.items() if value is not None},
+        _search(arm.config.decoding),
         [judged["splits"][split]["content"] for split in _JUDGED],
-        training_identity(judged, None),  # The filter's settings choose the filtered part.
+        _judge(judged),
     ]
     return Job(arm, data, training, key_of(run), key_of([run, scoring]))
+
+
+def _decisive(config: Config, varied: Iterable[str]) -> dict[str, Any]:
+    """Less the defaults, so that a key which a later release adds changes no hash."""
+    settings = flatten(config)
+    keys = {*defining_settings(config), "precision", "steps" if config.steps else "epochs"}
+    # Anything else that a run may change on resuming counts in an arm that is there to try it.
+    keys |= {key for key in varied if not key.startswith(("model", "data.", "decoding."))}
+    if config.evaluation.best:
+        keys |= {key for key in settings if key.startswith("evaluation.")}
+    return {key: settings[key] for key in keys if settings[key] != _DEFAULTS[key]}
+
+
+def _search(decoding: DecodingConfig) -> dict[str, Any]:
+    settings = asdict(replace(decoding, batch_size=None, guard=decoding.guard or None))
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _judge(outline: dict[str, Any]) -> Any:
+    """What cleans and filters the judged rows. The model seldom has a part in that."""
+    settings = outline["settings"]
+    if settings["filter_within_cut"] or settings["gap_sentences"]:
+        return training_identity(outline, None)
+    return [outline["recogniser"], settings["recipe"], settings["matcher"]]

@@ -54,8 +54,7 @@ def sweep(
     """
     start, folder = time.perf_counter(), SweepFolder(as_path(workdir))
     if table_only:
-        folder.description()  # The lock would make a folder of a mistyped name.
-        return _conclude(folder, baseline)
+        return _conclude(folder, folder.description(), baseline)
     tune_process()
     if hosts.are_several():
         raise InputError("A sweep's arm is for one host. Give each host its own, with --arm.")
@@ -63,28 +62,36 @@ def sweep(
         raise InputError(
             "There is both a prepared folder and an input file. Give one or the other."
         )
-    if data is None and train is None:
+    if on_sample := data is None and train is None:
         train, validation, test = sample_files(validation, test)
         config = "demo" if config is None else config
     base = load_config(config, overrides)
     declared = declared_sweep(config) if arms is None else arms
-    if declared is None:
-        declared = "none" if vary else "paper"
+    if declared is None:  # Seeds alone would leave nothing to compare.
+        declared = "none" if set(vary or {}) - {"seed"} else "paper"
+        log.info(f"The config has no get_sweep(), so this is --arms {declared}.")
     every = expand(declared, vary or {}, base)
     for key in flatten(overrides or {}):
         if all(key in each.settings for each in every):
             log.warning(f"Every arm sets its own {key}, in place of the one that you gave.")
     wanted = every if arm is None else [_one(every, str(arm))]
     baseline = check_baseline(baseline, [each.group for each in every])
-    folder.check()
+    earlier = folder.earlier()
+    if on_sample and earlier and not earlier["on_sample"]:
+        raise InputError(
+            f"{folder.path} is a sweep on your own data. Give that again, or add --table-only."
+        )
 
     if train is None:
         assert data is not None
-        plan = plan_jobs(every, base, FromFolder(open_prepared(as_path(data)), base))
+        plan = plan_jobs(every, base, FromFolder(open_prepared(as_path(data)), every))
     else:
         check = partial(check_corpus, train, validation, test, Reading.of(columns, encoding, sheet))
         plan = plan_jobs(every, base, FromFiles(check, base, folder))
-    description = _description(every, plan) | {"baseline": baseline}
+    description = _description(every, plan) | {"baseline": baseline, "on_sample": on_sample}
+    log.info(f"The arms are: {'; '.join(each.name for each in every)}.")
+    if left := _left_out(folder, earlier, plan):
+        log.warning(f"These finished arms leave the tables, and stay on disk: {'; '.join(left)}.")
     with awaited(folder.path):
         folder.describe(description)
     for name, error in plan.errors.items():
@@ -92,7 +99,7 @@ def sweep(
 
     worker = Worker(plan, folder)
     worker.finish([plan.jobs[each.name] for each in wanted if each.name in plan.jobs])
-    result = _conclude(folder, baseline)
+    result = _conclude(folder, description)
     names = {each.name for each in wanted}
     failed = [a for a in result["arms"] if a["status"] == "failed" and a["name"] in names]
     seconds = {**worker.seconds, "total": time.perf_counter() - start}
@@ -105,6 +112,12 @@ def _one(arms: Sequence[Arm], wanted: str) -> Arm:
         listed = "; ".join(f"{at} or {arm.name}" for at, arm in enumerate(arms))
         raise InputError(f"There is no arm {wanted!r}. Choose among: {listed}.")
     return known[wanted]
+
+
+def _left_out(folder: SweepFolder, earlier: dict[str, Any] | None, plan: Plan) -> list[str]:
+    keys = {job.key for job in plan.jobs.values()}
+    gone = [arm for arm in earlier["arms"] if arm["key"] not in keys] if earlier else []
+    return [arm["name"] for arm in gone if folder.counts(arm["name"], arm["key"]).exists()]
 
 
 def _description(arms: Sequence[Arm], plan: Plan) -> dict[str, Any]:
@@ -133,11 +146,14 @@ def _description(arms: Sequence[Arm], plan: Plan) -> dict[str, Any]:
     }
 
 
-def _conclude(folder: SweepFolder, baseline: str | None) -> dict[str, Any]:
+def _conclude(
+    folder: SweepFolder, description: dict[str, Any], baseline: str | None = None
+) -> dict[str, Any]:
     """Under the lock, so that the last job of an array writes what all of them did."""
     sheet, tree, report = (folder.path / name for name in RESULTS)
     with awaited(folder.path):
-        result = compare(folder, baseline)
+        result = compare(folder, description, baseline)
+        folder.describe(description)  # Another command may have put its own there meanwhile.
         write_csv(sheet, result)
         write_json(tree, result)
         with text_writer(report) as file:

@@ -39,10 +39,15 @@ def budgets(result: Result) -> Table:
     for group in result["groups"]:
         done, total = len(group["seeds"]), len(group["arms"])
         cells = [status_of(group, result), str(done) if done == total else f"{done} of {total}"]
-        for key, style in ("pairs", ","), ("steps", ","), ("epochs", ".2f"):
+        for key, style in (
+            ("pairs", ","),
+            ("steps", ","),
+            ("tokens_per_step", ","),
+            ("epochs", ".2f"),
+        ):
             cells.append(format(group[key], style) if done else "")
         rows.append((group["name"], list(map(Cell, cells))))
-    return Table(["status", "seeds", "training pairs", "steps", "epochs"], rows)
+    return Table(["status", "seeds", "training pairs", "steps", "tokens a step", "epochs"], rows)
 
 
 def figures(result: Result, part: str, shown: Mapping[str, Figure]) -> Table:
@@ -74,7 +79,7 @@ def differences(result: Result, part: str, shown: Mapping[str, Figure]) -> Table
 
 def budget(result: Result) -> str:
     if result["budget"] is None:
-        return "The arms set budgets of their own, which are not equal."
+        return "The arms' budgets are not equal."
     ((unit, amount),) = result["budget"].items()
     other = "more epochs" if unit == "steps" else "fewer steps"
     return f"Every arm has a budget of {amount:,.10g} {unit}, so one with fewer pairs gets {other}."
@@ -87,6 +92,8 @@ def notes(result: Result) -> list[str]:
         pairs = zip(series["alphas"], series["validation_f1"], strict=True)
         tried = ", ".join(f"{percent(f1)} at {alpha:g}" for alpha, f1 in pairs)
         verdict = f"No alpha is chosen among {'; '.join(series['groups'])}, for want of entities"
+        if not series["finished"]:
+            verdict = "No alpha is chosen until all of its arms are finished"
         if series["chosen"]:
             verdict = f"Alpha {series['alpha']:g} is chosen ({series['chosen']})"
         rows = f"{result['rows']['validation']:,} validation rows"
@@ -95,7 +102,8 @@ def notes(result: Result) -> list[str]:
         lines.append("Figures are means over seeds, and ± is their standard deviation.")
     lines.append(
         f"Brackets hold paired {result['bootstrap']['level']:.0%} intervals. With one seed, an "
-        "interval covers the choice of rows, and not the luck of training."
+        "interval covers the choice of rows, and not the luck of training. With fewer than five, "
+        "it understates that luck."
     )
     lines.append(
         f"Entities are found by {recogniser['name']} {recogniser['version']}, and the test set "

@@ -30,7 +30,7 @@ from factsum_jax.sweeps.counting import count_rows, write_examples
 from factsum_jax.sweeps.counts import write_counts
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 from factsum_jax.sweeps.jobs import Job, Plan
-from factsum_jax.training.automatic import choose_decoding, shape_of
+from factsum_jax.training.automatic import choose_decoding, fill, shape_of, validation_examples
 from factsum_jax.training.train import examples_of, train_prepared
 from factsum_jax.training.trainer import Trainers, compiled_settings
 
@@ -103,9 +103,12 @@ class Worker:
 
 
 def _with_limits(config: Config, prepared: Prepared) -> Config:
-    """From the unfiltered summaries, or an ablation of the filter would change decoding too."""
-    targets = prepared.split("train").index["unfiltered"]
-    return choose_decoding(config, targets, find_model(config.model))
+    """From the unfiltered pairs, or the filter would change decoding and validation too."""
+    index = prepared.split("train").index
+    if config.steps is None:
+        examples = validation_examples(config.epochs * index["source"].sum())
+        config = fill(config, {"evaluation.examples": examples})
+    return choose_decoding(config, index["unfiltered"], find_model(config.model))
 
 
 def _records(prepared: Prepared, split: str) -> Iterator[Record]:

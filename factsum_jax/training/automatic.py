@@ -76,9 +76,14 @@ def choose_schedule(config: Config, lengths: Lengths) -> Config:
         "checkpoint_every": 100 if on_cpu() else 1000,
         # These keep validation to about a tenth of the time.
         "evaluation.every": min(max(math.ceil(steps / 4), 25), 1000),
-        "evaluation.examples": min(max(steps * shape.rows * shape.source // 8192, 16), 2000),
+        "evaluation.examples": validation_examples(steps * shape.rows * shape.source),
     }
     return fill(config, chosen)
+
+
+def validation_examples(source_tokens: float) -> int:
+    """For a run that trains on so many."""
+    return min(max(int(source_tokens) // 8192, 16), 2000)
 
 
 def choose_decoding(config: Config, targets: np.ndarray, model: "Published") -> Config:
