@@ -38,9 +38,10 @@ def fetch(
     if not (root / INDEX).is_file() and not is_vacant(root):
         raise InputError(f"{root} holds something else. Choose a new or empty folder.")
     ner, model = settings.data.ner, find_model(settings.model)
-    load_recogniser(ner, settings.data.types)  # A fault is easier to mend on this machine.
+    recogniser = load_recogniser(ner, settings.data.types)  # A fault is easier to mend here.
     wanted = {model.origin: model.files()}
-    for name in *([ner] if isinstance(ner, str) else ner), *(STOCK[code] for code in languages):
+    vectors = (STOCK[code] for code in languages)
+    for name in *([ner] if isinstance(ner, str) else ner), *recogniser.needs, *vectors:
         wanted[name] = [_located(name)]
 
     with locked(root), writing(root):
@@ -48,6 +49,8 @@ def fetch(
         if (root / INDEX).is_file():
             index = read_versioned(root / INDEX, FORMAT, VERSION)
         write_json(root / INDEX, index)
+        if model.origin != model.name and model.origin in index["downloaded"]:
+            del wanted[model.origin]  # A borrowed tokenizer would replace its lender's weights.
         for name, paths in wanted.items():
             log.info(f"Copying {name}.")
             kind = "own" if Path(name).exists() else "downloaded"

@@ -36,8 +36,8 @@ def training_precision(wanted: str) -> str:
     return "float32" if on_cpu() and not flags & {"avx512_bf16", "amx_bf16"} else "bfloat16"
 
 
-def mode_for(precision: str, **others: Any) -> Mode:
-    return Mode(jnp.dtype(precision), blockwise=on_cpu(), **others)
+def mode_for(precision: str) -> Mode:
+    return Mode(jnp.dtype(precision), blockwise=on_cpu())
 
 
 @cache

@@ -61,6 +61,7 @@ def test_a_corpus_that_the_filter_empties_exits_2(cli, tmp_path, small_model, na
         (["--config.data.max_source_length=999"], "at most 128"),
         (["--config.batch.tokens=128", "--config.batch.source_row=256"], "Raise it"),
         (["--config.decoding.max_length=500"], "at most 128"),
+        (["--config.alpha=0", "--config.evaluation.best=bio_f1"], "no bio_f1"),
         (["--config.decoding.min_length=9", "--config.decoding.max_length=8"], "over the maximum"),
     ],
     ids=str,
@@ -69,6 +70,12 @@ def test_a_bad_setting_exits_2_before_preparing(cli, tmp_path, small_model, word
     status, _, err = cli(*command("run", SAMPLE["train"], tmp_path, small_model), *words)
     assert (status, cause in err) == (2, True), err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_minimum_length_alone_draws_no_warning(cli, tmp_path, small_model):
+    words = command("run", SAMPLE["train"], tmp_path, small_model)
+    _, _, err = cli(*words, "--config.decoding.min_length=30", "--config.batch.tokens=16")
+    assert ("Raise it" in err, "over the maximum" in err) == (True, False)
 
 
 def test_a_batch_too_small_for_the_data_exits_2_before_training(cli, tmp_path, small_model):

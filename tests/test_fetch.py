@@ -8,7 +8,7 @@ import factsum_jax
 from factsum_jax import InputError, offline
 from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.models.published import find_model
-from tests.helpers import SAMPLE, command, write_model
+from tests.helpers import SAMPLE, command, write_model, write_rows
 
 
 @pytest.mark.slow
@@ -67,6 +67,20 @@ def test_a_model_and_terms_of_ones_own_are_carried_too(tmp_path, monkeypatch, cl
         with pytest.raises(InputError, match=r"facebook/bart-base is not in.*factsum fetch"):
             find_model("facebook/bart-base")
     assert offline.folder() is None
+
+
+def test_a_borrowed_tokenizer_leaves_its_lenders_weights(tmp_path, small_model, monkeypatch):
+    monkeypatch.setattr("factsum_jax.models.published._fetch", lambda *_: small_model)
+    factsum_jax.fetch(out=tmp_path)
+    factsum_jax.fetch("tiny", out=tmp_path)
+    assert len(list(tmp_path.glob("downloaded/*/model.safetensors"))) == 1
+
+
+def test_the_pipeline_that_a_pattern_needs_is_carried(tmp_path, small_model):
+    patterns = write_rows(tmp_path / "p.jsonl", [{"label": "A", "pattern": [{"POS": "PROPN"}]}])
+    overrides = {"model": small_model, "data.ner": patterns}
+    index = factsum_jax.fetch(out=tmp_path / "kit", overrides=overrides)
+    assert list(index["downloaded"]) == ["en_core_web_sm"]
 
 
 def test_other_folders_are_refused(tmp_path, cli):

@@ -12,8 +12,8 @@ from factsum_jax.decoding.drafts import Draft
 from factsum_jax.decoding.pool import Task
 from factsum_jax.decoding.source_names import WORD, SourceNames, starts_sentence
 from factsum_jax.decoding.spelling import Spelling, is_capitalised
-from factsum_jax.entities.paper import is_stop_word
 from factsum_jax.entities.recogniser import Recogniser
+from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.matcher import strict
 from factsum_jax.entities.support import judge
 from factsum_jax.models.tokenizer import Tokenizer

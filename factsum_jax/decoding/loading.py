@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -13,7 +12,7 @@ from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.decoding.rules import Search
 from factsum_jax.decoding.settings import overridden, published_search, run_search
 from factsum_jax.errors import InputError
-from factsum_jax.files import read_versioned, sha256
+from factsum_jax.files import sha256
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.published import find_model
 from factsum_jax.models.tokenizer import Tokenizer, load_tokenizer
@@ -22,9 +21,6 @@ from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DataConfig
-
-# An exported run keeps what transformers has no place for in this file.
-EXPORTED, FORMAT, VERSION = "factsum.json", "factsum export", 1
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ class Opened:
 def recipe_of(model: AnyPath) -> Recipe:
     """A run, or its export, reads documents cleaned as its training data was."""
     run = RunFolder(as_path(model))
-    config = run.config() if run.exists() else _exported(find_model(str(model)).folder, Config())
+    config = run.config() if run.exists() else updated(Config(), find_model(str(model)).exported())
     return load_recipe(config.data.recipe)
 
 
@@ -77,7 +73,7 @@ def _open_published(name: str) -> Opened:
     architecture, tokenizer = model.architecture, model.tokenizer
     search, not_implemented = published_search(model)
     data = replace(model.settled(DataConfig()), max_source_length=architecture.usual_source)
-    config = _exported(model.folder, Config(data=data))
+    config = updated(Config(data=data), model.exported())
     if config.jaens:  # Its generation_config.json is only the nearest that transformers can do.
         search = run_search(config, architecture, tokenizer)
     else:
@@ -90,9 +86,3 @@ def _open_published(name: str) -> Opened:
         return [model.identity(), "" if model.is_folder else model.folder.name]
 
     return Opened(architecture, tokenizer, search, config, read_params, identity, not_implemented)
-
-
-def _exported(folder: Path, config: Config) -> Config:
-    if not (folder / EXPORTED).is_file():
-        return config
-    return updated(config, read_versioned(folder / EXPORTED, FORMAT, VERSION)["config"])

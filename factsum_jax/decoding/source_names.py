@@ -14,7 +14,7 @@ from itertools import pairwise
 import regex
 
 from factsum_jax.decoding.spelling import LETTER, Mask, Spelling, capitalised, is_capitalised
-from factsum_jax.entities.paper import stop_words
+from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.strict.lexicon import TITLES
 from factsum_jax.entities.strict.words import is_abbreviated
 

@@ -1,7 +1,7 @@
 """What a spaCy pipeline, a tagger and a list of terms have in common."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ class Finder:
     labels: Sequence[str]
     lang = "en"
     is_stock = False  # A team's own finder wins over one that is.
+    needs: Sequence[str] = ()  # The spaCy pipelines that it loads, besides itself.
 
     @property
     def usual(self) -> Sequence[str]:
@@ -33,6 +34,13 @@ class Finder:
     def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
         docs = _splitter(self.lang).pipe(map(without_long_symbol_runs, texts))
         return [[token.idx for token in doc if token.is_sent_start] for doc in docs]
+
+
+def from_spacy(text: str, spans: Iterable[Any]) -> list[Entity]:
+    """spaCy may have read the text with its runs of symbols blanked."""
+    return [
+        Entity(text[s.start_char : s.end_char], s.label_, s.start_char, s.end_char) for s in spans
+    ]
 
 
 def without_long_symbol_runs(text: str) -> str:

@@ -1,6 +1,7 @@
 """JAENS: the model writes the summary's entities, then a separator, then the summary.
 
-This file holds the format. `decoding/rules.py` holds what it means for decoding.
+This file holds the format. `decoding/rules.py` holds what it means for decoding, and
+`models/weights.py` gives the separator its first embedding.
 """
 
 from collections.abc import Iterable, Sequence
@@ -19,6 +20,11 @@ def entity_list(names: Iterable[Sequence[str]]) -> list[str]:
         item = " ".join(fragments[0].replace(", ", " ").replace(",", "").split())
         items.setdefault(item.casefold(), item)
     return list(items.values())
+
+
+def cut_list(items: Sequence[str], characters: int) -> str:
+    """The whole items that fit. Half a name would teach the model to write half names."""
+    return JOINER.join(items)[: characters + 1].rpartition(",")[0]
 
 
 def split_list(text: str) -> list[str]:

@@ -1,8 +1,7 @@
 """The `paper` matcher: that of Nan et al. 2021."""
 
-from functools import cache
-
 from factsum_jax.entities.match import Match
+from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.substrings import occurrences, occurs
 
 
@@ -21,14 +20,3 @@ def paper(entity: str, text: str, label: str | None = None) -> Match:
             spans = {span for fragment in set(fragments) for span in occurrences(fragment, text)}
             return Match(fragments, tuple(sorted(spans)))
     return Match(missing=entity)
-
-
-def is_stop_word(word: str) -> bool:
-    return word != "US" and word.lower() in stop_words()
-
-
-@cache
-def stop_words() -> set[str]:
-    from spacy.lang.en.stop_words import STOP_WORDS  # Late, as in `load_recogniser`.
-
-    return STOP_WORDS

@@ -7,7 +7,7 @@ import spacy
 from spacy.schemas import validate_token_pattern
 
 from factsum_jax.corpus.row import Row
-from factsum_jax.entities.finder import Entity, Finder, without_long_symbol_runs
+from factsum_jax.entities.finder import Entity, Finder, from_spacy, without_long_symbol_runs
 from factsum_jax.entities.spacy_models import locate
 from factsum_jax.errors import InputError, first_line
 
@@ -20,7 +20,8 @@ class PatternFinder(Finder):
         patterns = [_checked(row) for row in rows]
         tokens = (t for p in patterns if isinstance(p["pattern"], list) for t in p["pattern"])
         if any(key.upper() in _FROM_A_MODEL for token in tokens for key in token):
-            self._nlp = spacy.load(locate("en_core_web_sm"), exclude=["ner"])
+            self.needs = ["en_core_web_sm"]
+            self._nlp = spacy.load(locate(self.needs[0]), exclude=["ner"])
         else:
             self._nlp = spacy.blank("en")
         ruler: Any = self._nlp.add_pipe("entity_ruler")
@@ -32,13 +33,7 @@ class PatternFinder(Finder):
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
         docs = self._nlp.pipe(map(without_long_symbol_runs, texts))
-        return [
-            [
-                Entity(text[e.start_char : e.end_char], e.label_, e.start_char, e.end_char)
-                for e in d.ents
-            ]
-            for text, d in zip(texts, docs, strict=True)
-        ]
+        return [from_spacy(text, doc.ents) for text, doc in zip(texts, docs, strict=True)]
 
 
 def _checked(row: Row) -> dict[str, Any]:

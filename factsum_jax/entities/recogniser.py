@@ -21,6 +21,7 @@ class Recogniser:
 
     def __init__(self, finders: Sequence[Finder], types: Types | None) -> None:
         self._finders = finders
+        self.needs = [name for finder in finders for name in finder.needs]
         labels = [label for finder in finders for label in finder.labels]
         self._name = " + ".join(finder.name for finder in finders)
         chosen = None if types is None else select(types, labels, self._name)

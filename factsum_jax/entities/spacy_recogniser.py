@@ -11,7 +11,7 @@ from spacy.tokens import Span
 from thinc.api import NumpyOps
 from threadpoolctl import threadpool_limits
 
-from factsum_jax.entities.finder import Entity, Finder, without_long_symbol_runs
+from factsum_jax.entities.finder import Entity, Finder, from_spacy, without_long_symbol_runs
 from factsum_jax.entities.lockstep import Lockstep, is_stock
 from factsum_jax.entities.spacy_models import locate
 from factsum_jax.entities.types import NAMES, stock_label
@@ -70,7 +70,7 @@ class SpacyRecogniser(Finder):
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
         tame = list(map(without_long_symbol_runs, texts))
         with self._bounded():
-            found = list(map(_entities, texts, self._quick_spans(tame)))
+            found = list(map(from_spacy, texts, self._quick_spans(tame)))
             # The parser changes one thing: it keeps an entity from crossing a sentence's end, as
             # in "He joined Acme Inc. Police said so." So it runs only where that may have happened.
             doubtful = [
@@ -80,7 +80,7 @@ class SpacyRecogniser(Finder):
             ]
             docs = self._nlp.pipe((tame[at] for at in doubtful), batch_size=_BATCH)
             for at, doc in zip(doubtful, docs, strict=True):
-                found[at] = _entities(texts[at], doc.ents)
+                found[at] = from_spacy(texts[at], doc.ents)
         return found
 
     def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
@@ -107,9 +107,3 @@ class SpacyRecogniser(Finder):
     def _feeds(self, pipe: str, finders: list[str]) -> bool:
         listeners = getattr(self._nlp.get_pipe(pipe), "listening_components", ())
         return pipe in finders or any(listener in finders for listener in listeners)
-
-
-def _entities(text: str, spans: Sequence[Span]) -> list[Entity]:
-    return [
-        Entity(text[s.start_char : s.end_char], s.label_, s.start_char, s.end_char) for s in spans
-    ]

@@ -9,7 +9,7 @@ from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.bio import mentions
 from factsum_jax.entities.finder import Entity
 from factsum_jax.entities.match import Match, Matcher
-from factsum_jax.entities.paper import is_stop_word
+from factsum_jax.entities.stop_words import is_stop_word
 
 _CORE = re.compile(r"[^\W_](?:.*[^\W_])?")  # A word without the punctuation around it.
 

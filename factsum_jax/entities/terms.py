@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from factsum_jax.entities.finder import Entity, Finder
-from factsum_jax.entities.paper import is_stop_word
+from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.russian import lemmas
 from factsum_jax.entities.strict.words import Words, key_of
 from factsum_jax.errors import InputError

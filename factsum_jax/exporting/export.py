@@ -8,11 +8,12 @@ from typing import Any
 import jinja2
 from safetensors.numpy import save_file
 
-from factsum_jax.decoding.loading import EXPORTED, FORMAT, VERSION, Opened, open_run
+from factsum_jax.decoding.loading import Opened, open_run
 from factsum_jax.decoding.settings import NAMES
 from factsum_jax.errors import InputError
 from factsum_jax.files import is_vacant, sha256, staged_folder, write_json
 from factsum_jax.models.architecture import to_published
+from factsum_jax.models.published import EXPORTED, FORMAT, VERSION
 from factsum_jax.models.tokenizer import SEPARATOR
 from factsum_jax.models.weights import published_tensors
 from factsum_jax.paths import AnyPath, as_path, local_path
@@ -22,7 +23,7 @@ _CARD = Path(__file__).with_name("model_card.md")
 
 
 def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
-    """Writes a run's last checkpoint to `out`, which is new, empty or an earlier export."""
+    """Writes a run's best checkpoint, or else its last, to a new or empty folder or an export."""
     folder, out = RunFolder(as_path(model)), local_path(out)
     if not folder.exists():
         raise InputError(
@@ -41,7 +42,10 @@ def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
         weights.chmod((staging / EXPORTED).stat().st_mode)  # The library makes it private.
         result = {"step": step, "sha256": sha256(weights)}
         card = jinja2.Template(
-            _CARD.read_text(), trim_blocks=True, keep_trailing_newline=True
+            _CARD.read_text(),
+            trim_blocks=True,
+            keep_trailing_newline=True,
+            undefined=jinja2.StrictUndefined,
         ).render(
             **result,
             config=run.config,

@@ -1,7 +1,7 @@
 """The sizes of a BART or a T5, and their names in a Hugging Face `config.json`."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 from factsum_jax.errors import InputError
 
@@ -33,6 +33,10 @@ class _Shared:
     def padded_vocab(self) -> int:
         """Rows in the embedding table: a multiple of 128, which divides over any usual mesh."""
         return -(-self.vocab // 128) * 128
+
+    def with_head(self, kind: str) -> Self:
+        """As it is trained: with a BIO head, which is dense or diagonal."""
+        return replace(self, bio_head=True, diagonal_head=kind == "diagonal")
 
 
 @dataclass(frozen=True)

@@ -11,41 +11,16 @@ from tqdm import tqdm
 
 from factsum_jax import offline
 from factsum_jax.errors import InputError, first_line
-from factsum_jax.files import read_json, sha256
+from factsum_jax.files import read_json, read_versioned, sha256
 from factsum_jax.models.architecture import Architecture, BartConfig, from_published
-from factsum_jax.models.tokenizer import Tokenizer, load_tokenizer
+from factsum_jax.models.scratch import LENDER, RANDOM, SAME_SIZES
+from factsum_jax.models.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
 from factsum_jax.progress import bar_options
 from factsum_jax.settings.schema import DataConfig
 
-
-def _bart(width: int, layers: int, heads: int, mlp: int) -> BartConfig:
-    sizes: dict[str, Any] = {
-        f"{stack}_{name}": size
-        for stack in ("encoder", "decoder")
-        for name, size in {"layers": layers, "heads": heads, "mlp": mlp}.items()
-    }
-    return BartConfig(width=width, **sizes)
-
-
-# Names for BARTs with random weights, and the model whose tokenizer they borrow.
-RANDOM = {
-    "tiny": _bart(32, 2, 2, 64),
-    "scratch-small": _bart(128, 2, 4, 512),
-    "scratch-base": _bart(768, 6, 12, 3072),
-    "scratch-large": _bart(1024, 12, 16, 4096),
-    "scratch-3b": _bart(2048, 24, 32, 8192),
-}
-_LENDER = "facebook/bart-base"
-_SAME_SIZES = {_LENDER: "scratch-base", "facebook/bart-large": "scratch-large"}
-_SMALL_FILES = [
-    "config.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "vocab.json",
-    "merges.txt",
-    "spiece.model",
-    "factsum.json",
-]
+# An exported run keeps what transformers has no place for in this file.
+EXPORTED, FORMAT, VERSION = "factsum.json", "factsum export", 1
+_SMALL_FILES = ["config.json", "generation_config.json", *TOKENIZER_FILES, EXPORTED]
 # In order of preference. `pytorch_model.bin` is a pickle, which can run code, and is never read.
 _WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors", "flax_model.msgpack"]
 
@@ -63,7 +38,7 @@ class Published:
     @property
     def origin(self) -> str:
         """The hub name or the folder that its files come from."""
-        return _LENDER if self.name in RANDOM else self.name
+        return LENDER if self.name in RANDOM else self.name
 
     @property
     def is_folder(self) -> bool:
@@ -82,8 +57,8 @@ class Published:
         return f"a folder with the hash {hashlib.sha256(content.encode()).hexdigest()[:16]}"
 
     def settled(self, data: DataConfig) -> DataConfig:
-        """With the model's own prefix and cut, 1,024 tokens at most, unless it has others."""
-        cut = data.max_source_length or min(self.architecture.usual_source, 1024)
+        """With the model's own prefix and cut, unless it has others."""
+        cut = data.max_source_length or default_cut(self.architecture)
         prefix = self.prefix() if data.prefix is None else data.prefix
         check_source(self.architecture, self.tokenizer, cut, prefix, self.name)
         # "" stays only where it overrides something, so that equal preparations compare equal.
@@ -107,6 +82,11 @@ class Published:
         path = self.folder / file
         return read_json(path) if self.name not in RANDOM and path.is_file() else {}
 
+    def exported(self) -> dict[str, Any]:
+        """The settings of the run that it was exported from, if any."""
+        path = self.folder / EXPORTED
+        return read_versioned(path, FORMAT, VERSION)["config"] if path.is_file() else {}
+
     def weight_files(self) -> list[Path]:
         """Fetched if need be. A random model has none."""
         if self.name in RANDOM:
@@ -119,6 +99,11 @@ class Published:
             f"Found no model.safetensors or flax_model.msgpack for {self.name}. {cure}Pickled "
             "weights (.bin) are never read: save them with transformers' save_pretrained."
         )
+
+
+def default_cut(architecture: Architecture) -> int:
+    """Where training cuts a source."""
+    return min(architecture.usual_source, 1024)
 
 
 def check_source(
@@ -138,7 +123,7 @@ def check_source(
 def find_model(name: str) -> Published:
     """Fetches all but the weights, and checks that the model is one that we can run."""
     if name in RANDOM:
-        return Published(name, _folder(_LENDER, _SMALL_FILES), RANDOM[name])
+        return Published(name, _folder(LENDER, _SMALL_FILES), RANDOM[name])
     folder = _folder(name, _SMALL_FILES)
     if (folder / "run.json").is_file():
         raise InputError(
@@ -161,7 +146,7 @@ def find_model(name: str) -> Published:
 
 def architecture_of(name: str) -> Architecture:
     """The presets' models need no network for this."""
-    return RANDOM.get(_SAME_SIZES.get(name, name)) or find_model(name).architecture
+    return RANDOM.get(SAME_SIZES.get(name, name)) or find_model(name).architecture
 
 
 def _folder(name: str, patterns: list[str]) -> Path:

@@ -19,7 +19,7 @@ from factsum_jax.paths import is_remote
 SEPARATOR = "<summary>"  # How an exported JAENS model spells its separator.
 _SPECIAL = re.compile(r"<(?:/?s|pad|unk|mask|extra_id_\d+)>")
 _LONGEST_TOKEN = 128  # Characters.
-_FILES = ("tokenizer.json", "spiece.model", "vocab.json", "merges.txt")
+TOKENIZER_FILES = ("tokenizer.json", "spiece.model", "vocab.json", "merges.txt")
 
 
 class Encoded(NamedTuple):
@@ -156,7 +156,7 @@ def _from_sentencepiece(path: Path) -> str:
 
 @cache
 def _load(folder: Path, modified: tuple[int, ...]) -> Tokenizer:
-    whole, sentencepiece, vocab, merges = (folder / name for name in _FILES)
+    whole, sentencepiece, vocab, merges = (folder / name for name in TOKENIZER_FILES)
     if is_remote(folder):
         return Tokenizer(whole.read_text())
     if whole.is_file():
@@ -167,7 +167,7 @@ def _load(folder: Path, modified: tuple[int, ...]) -> Tokenizer:
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
-    files = [folder / name for name in _FILES]
+    files = [folder / name for name in TOKENIZER_FILES]
     try:
         if is_remote(folder):  # Only our own folders are, and they keep one tokenizer for good.
             return _load(folder, ())

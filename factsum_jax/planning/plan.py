@@ -11,7 +11,7 @@ import numpy as np
 from factsum_jax.errors import InputError
 from factsum_jax.models.architecture import Architecture, BartConfig
 from factsum_jax.models.flops import attention_flops, second_pass_flops, weight_flops
-from factsum_jax.models.published import architecture_of
+from factsum_jax.models.published import architecture_of, default_cut
 from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.planning.accelerators import CPU, limits, platform_of, usual_name
 from factsum_jax.planning.memory import Layout, parameters, step_memory
@@ -43,8 +43,7 @@ def plan(
         raise InputError(f"The count of devices is {count}. Make it at least 1.")
     if not 0 < utilisation <= 1:
         raise InputError(f"The utilisation is {utilisation:g}. Make it over 0, and at most 1.")
-    diagonal, is_cpu = settings.bio_head == "diagonal", name == CPU
-    model = replace(architecture_of(settings.model), bio_head=True, diagonal_head=diagonal)
+    model, is_cpu = architecture_of(settings.model).with_head(settings.bio_head), name == CPU
     lengths = _lengths(settings, model, data)
     if settings.precision == "auto" and not is_cpu:
         settings = replace(settings, precision="bfloat16")
@@ -115,7 +114,7 @@ def plan(
 def _lengths(config: Config, model: Architecture, data: AnyPath | None) -> Lengths:
     cut = min(config.data.max_source_length or model.max_positions, model.max_positions)
     if data is None:
-        source = cut if config.data.max_source_length else min(model.usual_source, 1024)
+        source = cut if config.data.max_source_length else default_cut(model)
         target = math.ceil(source * (config.data.gap_sentences or _TARGET_SHARE))
         # Enough of them to fill many rows, from which a target row's length is chosen.
         return np.tile([source, min(target, config.data.max_summary_length)], (256, 1))

@@ -9,7 +9,7 @@ from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.corpus.unlabelled import Unlabelled
 from factsum_jax.entities.bio import UNLABELLED, bio_labels
 from factsum_jax.entities.filtering import Reference, filter_reference, read_references
-from factsum_jax.entities.jaens import JOINER, MAX_LIST, entity_list
+from factsum_jax.entities.jaens import JOINER, MAX_LIST, cut_list, entity_list
 from factsum_jax.entities.matching import load_matcher
 from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.entities.support import Verdict
@@ -90,12 +90,16 @@ class Annotator:
         items = entity_list(verdict.names for verdict in verdicts)
         entities = self.tokenizer.encode(JOINER.join(items), MAX_LIST)
         losses["lists_cut"] = int(entities.cut)
-        if entities.cut:  # Half a name would teach the model to write half names.
-            whole_items = JOINER.join(items)[: entities.spans[-1][1] + 1].rpartition(",")[0]
-            entities = self.tokenizer.encode(whole_items, MAX_LIST)
+        if entities.cut:
+            entities = self.tokenizer.encode(cut_list(items, entities.spans[-1][1]), MAX_LIST)
         summary = self.tokenizer.encode(text.strip(), self.settings.max_summary_length)
         losses["summaries_cut"] = int(summary.cut)
         return Target(summary.ids, entities.ids, tags, text), losses
+
+
+def document_length(item: tuple[object, Pair]) -> int:
+    """Of a pair, with where it goes or came from."""
+    return len(item[1].document)
 
 
 def _end(source: Encoded, document: str) -> int:

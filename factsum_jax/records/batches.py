@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from factsum_jax.entities.bio import cut_labels
+from factsum_jax.entities.bio import UNLABELLED, cut_labels
 from factsum_jax.entities.jaens import join_target
 from factsum_jax.models.attention import Tokens
 from factsum_jax.models.batch import Batch
@@ -83,7 +83,8 @@ def collate(rows: Sequence[Sequence[Example]], shape: Shape, decoder_start: int)
         return np.full((shape.rows, length), fill, np.int32)
 
     source, target = (Tokens(blank(n), blank(n), blank(n)) for n in (shape.source, shape.target))
-    tags, labels, in_summary = blank(shape.source, -1), blank(shape.target), blank(shape.target) > 0
+    tags = blank(shape.source, UNLABELLED)
+    labels, in_summary = blank(shape.target), blank(shape.target) > 0
     for row, examples in enumerate(rows):
         s = t = slice(0, 0)
         for segment, example in enumerate(examples, 1):

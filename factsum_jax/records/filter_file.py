@@ -20,7 +20,7 @@ from factsum_jax.models.published import find_model
 from factsum_jax.parallel import map_chunks
 from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import bar
-from factsum_jax.records.annotate import Annotator
+from factsum_jax.records.annotate import Annotator, document_length
 from factsum_jax.records.tally import Tally, emptied
 from factsum_jax.settings.presets import ConfigSource, load_config
 
@@ -53,7 +53,7 @@ def filter_file(
     with row_writer(as_path(out), made_from=source.path) as write:
         recogniser = load_recogniser(data.ner, data.types).identity
         work = partial(_filtered, Annotator(data, tokenizer))
-        results = map_chunks(work, _usable(source, recipe, Counter()))
+        results = map_chunks(work, _usable(source, recipe, Counter()), document_length)
         for fields, counted in bar("Filtering", results, total=total, unit=" rows"):
             tally.add(counted)
             if fields is not None:

@@ -158,7 +158,7 @@ def _restore(path: Path, item: str, args: Any) -> Any:
 
 
 def _verify(path: Path, item: str, found: object) -> None:
-    """Orbax would read a flipped bit as a weight. Earlier releases wrote no checksums."""
+    """Orbax would read a flipped bit as a weight. A checkpoint with no checksums goes unchecked."""
     has_sums = (path / "checksums").exists()
     if has_sums and _restore(path, "checksums", ocp.args.JsonRestore())[item] != found:
         raise ValueError(f"its {item} item fails its checksum")

@@ -70,7 +70,7 @@ class RunFolder:
 
     @property
     def stages(self) -> Path:
-        """Says what `factsum run` has made from the last checkpoint."""
+        """Says what `factsum run` has made from the chosen checkpoint."""
         return self.path / "stages.json"
 
     def exists(self) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 
 from factsum_jax.entities.support import count_supported
 from factsum_jax.scoring.judging import Verdicts
+from factsum_jax.scoring.rouge import Rouge
 
 Figure = tuple[str, ...]  # Its place in the result, such as ("paper", "mean", "f1").
 Terms = dict[Figure, tuple[float, float]]  # One row's part and whole, for each figure.
@@ -50,7 +51,7 @@ def terms(
             found[matcher, "mean", name] = (part / whole, 1) if whole else (0, 0)
         found[matcher, "fully_supported"] = n.hypothesis_in_source == n.hypothesis_entities, 1
         found["entities_per_summary",] = n.hypothesis_entities, 1
-    for at, name in enumerate(("rouge1", "rouge2", "rougeL", "rougeLsum")):
+    for at, name in enumerate(Rouge._fields):
         found["rouge", name] = (rouge[at], 1) if rouge else (0, 0)
     return found
 

@@ -54,10 +54,10 @@ def differences(listed: Sequence[Result]) -> Table:
     return figures({f"{d['system']} - {d['baseline']}": d for d in listed}, are_differences=True)
 
 
-def breakdowns(systems: Mapping[str, Result], keys: Sequence[str] = (*BREAKDOWNS,)) -> Table:
+def breakdowns(systems: Mapping[str, Result]) -> Table:
     rows: list[tuple[str, list[Cell]]] = []
-    for key in keys:
-        rows.append((f"strict precision-source by {BREAKDOWNS[key]}", []))
+    for key, name in BREAKDOWNS.items():
+        rows.append((f"strict precision-source by {name}", []))
         columns = [result["strict"][key] for result in systems.values()]
         for group in columns[0]:
             found = [column[group] for column in columns]

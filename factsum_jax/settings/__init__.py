@@ -1,1 +1,1 @@
-"""Private. The config: its keys, how presets and overrides are read, and its automatic values."""
+"""Private. The config: its keys, and how presets and overrides are read."""

@@ -39,5 +39,5 @@ def segments_of(lengths: Sequence[Sequence[int]], rows: int) -> Int[np.ndarray, 
 def spread(values: Iterable[int], segments: np.ndarray) -> Int[np.ndarray, "length rows"]:
     """A value for each word, in its place. The network reads the transpose."""
     placed = np.zeros(segments.shape, np.int32)
-    placed[segments > 0] = values if isinstance(values, np.ndarray) else list(values)
+    placed[segments > 0] = list(values)
     return placed.T

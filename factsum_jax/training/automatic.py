@@ -92,7 +92,8 @@ def choose_decoding(config: Config, targets: np.ndarray, model: "Published") -> 
     shortest, longest = np.percentile(targets["summary"], [1, 99])
     budget = int(np.ceil(np.percentile(targets["entities"], 99)))
     given = config.decoding
-    listed = (given.entity_budget or budget) + 1 if config.jaens else 0
+    budget = budget if given.entity_budget is None else given.entity_budget
+    listed = budget + 1 if config.jaens else 0
     max_length = min(
         max(lead + math.ceil(1.2 * longest) + 1, given.min_length or 0, 4), max_positions - listed
     )

@@ -17,8 +17,9 @@ from factsum_jax.runs.checkpoints import Saver
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import Logbook
 from factsum_jax.training.interruptions import TERMINATED, Divergence, check_validation, termination
-from factsum_jax.training.speed import Speedometer, Tracer
+from factsum_jax.training.speed import Speedometer
 from factsum_jax.training.step import TrainState
+from factsum_jax.training.tracing import Tracer
 from factsum_jax.training.trainer import Trainer
 from factsum_jax.training.validation import Validator
 

@@ -31,6 +31,10 @@ class Update(NamedTuple):
     batch: Batch
     seeds: UInt32[Any, "microbatches batch"]
 
+    def target_tokens(self) -> Array:
+        """The denominator of both losses."""
+        return (self.batch.target.segments > 0).sum()
+
 
 def dropout_seeds(seed: int, step: int, rows: int) -> UInt32[np.ndarray, "rows"]:
     """A seed for each row of a global batch, whichever microbatch or device it goes to."""
@@ -46,7 +50,7 @@ def gradients(
     smoothing: float,
 ) -> tuple[nnx.State, Losses]:
     """The gradient of the whole batch's loss, accumulated over its microbatches."""
-    target_tokens = (update.batch.target.segments > 0).sum()
+    target_tokens = update.target_tokens()
 
     def loss(params: nnx.State, micro: Update) -> tuple[Array, Losses]:
         sums = losses(
@@ -75,7 +79,7 @@ def train_step(
         state: TrainState, update: Update, alpha: float, rate: float
     ) -> tuple[TrainState, dict[str, Array]]:
         grads, sums = gradients(graph, state.params, update, alpha, mode, smoothing)
-        target_tokens = (update.batch.target.segments > 0).sum()
+        target_tokens = update.target_tokens()
         metrics = {
             "loss": sums.total(alpha, target_tokens),
             "token_loss": sums.tokens / target_tokens,

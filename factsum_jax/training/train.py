@@ -61,6 +61,7 @@ def train_prepared(
 ) -> dict[str, Any]:
     tune_process()
     model = find_model(requested.model)
+    check_settings(requested, model)
     config = _with_data_settings(requested, prepared, model)
     identity = training_identity(prepared.manifest, config.data.max_source_length)
     identity["model"] = model.identity()
@@ -73,11 +74,8 @@ def train_prepared(
     content = prepared.manifest["splits"]["validation"]["content"]
     sample = Sample(held_out, content, config.evaluation.examples or len(held_out))
     vocab = max(model.architecture.vocab, (examples.separator or 0) + 1)
-    diagonal = config.bio_head == "diagonal"
-    architecture = replace(model.architecture, vocab=vocab, bio_head=True, diagonal_head=diagonal)
+    architecture = replace(model.architecture.with_head(config.bio_head), vocab=vocab)
     run_search(config, architecture, model.tokenizer)  # A bad limit should not wait for training.
-    if config.evaluation.best == "bio_f1" and not config.alpha:
-        raise InputError("At alpha 0 there is no bio_f1. Choose another evaluation.best.")
     steps, mesh = config.steps or 0, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity)
     trainer = make_trainer(config, architecture, mesh)
@@ -117,8 +115,7 @@ def _first_state(trainer: Trainer, model: Published) -> TrainState:
     if not files:  # Each device makes its own part of them.
         return trainer.start(trainer.random_params(jax.random.key(config.seed)))
     params = initial_params(trainer.architecture, files, config.seed, rows)
-    has_separator = model.settings("factsum.json").get("config", {}).get("jaens")
-    if config.jaens and not has_separator:
+    if config.jaens and not model.exported().get("jaens"):  # Or it has learnt its separator.
         start_separator(params, rows, model.tokenizer.separator, model.tokenizer.eos)
     return trainer.start(params)
 
@@ -127,7 +124,10 @@ def check_settings(config: Config, model: Published) -> None:
     """Finds the faults that no data could cure, so that they need not wait for it."""
     choose_batch(config, np.ones((1, 2), int))
     mesh_sizes(config.mesh, model.architecture, jax.device_count())
-    run_search(config, model.architecture, model.tokenizer)
+    longest = max(config.decoding.min_length or 0, 4)  # The data will give the real one.
+    run_search(fill(config, {"decoding.max_length": longest}), model.architecture, model.tokenizer)
+    if config.evaluation.best == "bio_f1" and not config.alpha:
+        raise InputError("At alpha 0 there is no bio_f1. Choose another evaluation.best.")
 
 
 def _figures(folder: RunFolder, config: Config, sample: Sample) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import lru_cache
 
-from factsum_jax.entities.paper import is_stop_word
+from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import CONNECTORS, KINDS
 from factsum_jax.entities.strict.words import Run, Words
 

@@ -1,6 +1,6 @@
 """The names of organisations, buildings, places and events."""
 
-from factsum_jax.entities.paper import is_stop_word
+from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.acronyms import LONGEST
 from factsum_jax.entities.strict.lexicon import (
     CLUBS,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from factsum_jax.entities.match import Match
-from factsum_jax.entities.paper import is_stop_word
+from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict import bodies, numbers, people, places, russian
 from factsum_jax.entities.strict.lexicon import CONNECTORS
 from factsum_jax.entities.strict.phrases import phrase

@@ -1,6 +1,6 @@
 """People's names. A summary may give less of one than the text does, and never more."""
 
-from factsum_jax.entities.paper import is_stop_word
+from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import AFTER_A_PERSON, PARTICLES, TITLES
 from factsum_jax.entities.strict.words import Run, Words, close_together
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from factsum_jax.entities.paper import is_stop_word
+from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict import acronyms, places
 from factsum_jax.entities.strict.lexicon import CONNECTORS
 from factsum_jax.entities.strict.words import Run, Words

@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 import regex
 
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.paper import is_stop_word
+from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import ABBREVIATIONS, AFTER_A_PERSON, AMERICAN, TITLES
 
 Run = tuple[int, int]  # Of words: the first, and the one after the last.

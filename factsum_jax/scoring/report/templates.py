@@ -12,7 +12,7 @@ def resource(path: str) -> str:
 
 def render(path: str, **values: Any) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(resource),
+        loader=jinja2.PackageLoader("factsum_jax", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,0 +1,14 @@
+"""Words that name nothing by themselves."""
+
+from functools import cache
+
+
+def is_stop_word(word: str) -> bool:
+    return word != "US" and word.lower() in stop_words()
+
+
+@cache
+def stop_words() -> set[str]:
+    from spacy.lang.en.stop_words import STOP_WORDS  # Late, as in `load_recogniser`.
+
+    return STOP_WORDS
