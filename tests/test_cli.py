@@ -2,9 +2,11 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
+from factsum_jax.progress import bar
 from tests.helpers import ROOT, SAMPLE, read_rows, write_model, write_rows
 
 GOOD = {"document": "Rain fell.", "summary": "It rained.", "hypothesis": "Rain."}
@@ -119,6 +121,22 @@ def test_the_tiny_preset_runs_on_the_built_in_sample(cli, tmp_path):
     assert (status, "model-written" in err) == (0, True)
     for shown in "not in the source: Edinburgh", "[sample-39]", "precision-source", "unfiltered":
         assert shown in out
+
+
+def test_the_bare_command_lists_the_others(cli, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cli()
+    assert "measure how many names" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("delay", [0.01, 60])
+def test_a_note_leaves_no_bar_unfinished_and_a_log_has_no_cursor_moves(capsys, delay):
+    with bar("Outer", total=2, delay=delay) as outer, bar("Inner", total=1, delay=0):
+        time.sleep(0.02)
+        outer.write("A note.", sys.stderr)
+        outer.update(2)
+    err = capsys.readouterr().err
+    assert ("Outer" in err, "2/2" in err, "\x1b" in err) == (delay < 1, delay < 1, False)
 
 
 @pytest.mark.slow

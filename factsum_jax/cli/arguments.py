@@ -33,6 +33,8 @@ def parse(argv: Sequence[str]) -> Namespace:
     ours = list(takewhile(lambda word: word != _BEAM, argv))
     rest, overrides = _split_overrides(argv[: len(ours) + 1])
     parser = _parser()
+    if not argv:
+        parser.exit(2, parser.format_help())
     arguments = parser.parse_args(rest)
     if "beam" in arguments:
         arguments.beam = argv[len(ours) + 1 :]

@@ -46,7 +46,9 @@ def prepared(manifest: Result) -> str:
     splits = manifest["splits"]
     header = ["", *(name + " (held out)" * split["held_out"] for name, split in splits.items())]
     left_out = [
-        [name, *(f"{s[key]:,}" for s in splits.values())] for key, name in _LEFT_OUT.items()
+        [name, *(f"{s[key]:,}" for s in splits.values())]
+        for key, name in _LEFT_OUT.items()
+        if any(s[key] for s in splits.values())
     ]
     overlaps = [
         "Overlap: {:,} {} row(s) have a document that is also in {}.".format(n, *key.split("_in_"))

@@ -1,13 +1,13 @@
 """Finds a published model's files, in a folder or on the Hugging Face hub. Imports no JAX."""
 
 import hashlib
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from tqdm import tqdm
 
 from factsum_jax import offline
 from factsum_jax.errors import InputError, first_line
@@ -15,7 +15,7 @@ from factsum_jax.files import read_json, read_versioned, sha256
 from factsum_jax.models.architecture import Architecture, BartConfig, from_published
 from factsum_jax.models.scratch import LENDER, RANDOM, SAME_SIZES
 from factsum_jax.models.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
-from factsum_jax.progress import bar_options
+from factsum_jax.progress import Bar
 from factsum_jax.settings.schema import DataConfig
 
 # An exported run keeps what transformers has no place for in this file.
@@ -168,18 +168,15 @@ def _folder(name: str, patterns: list[str]) -> Path:
         ) from error
 
 
-class _Bar(tqdm):
-    """Stays hidden when the files turn out to be cached."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options | bar_options())
-
-    def display(self, *args: Any, **options: Any) -> Any:
-        return self.format_dict["elapsed"] >= self.delay and super().display(*args, **options)
-
-
 @cache
 def _fetch(name: str, *patterns: str) -> Path:
-    return Path(
-        huggingface_hub.snapshot_download(name, allow_patterns=list(patterns), tqdm_class=_Bar)
-    )
+    class Passing(Bar):
+        """The hub leaves its bars open, with the cursor on one of them."""
+
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"leave": False})
+            bars.callback(self.close)
+
+    with ExitStack() as bars:
+        options: dict[str, Any] = {"allow_patterns": list(patterns), "tqdm_class": Passing}
+        return Path(huggingface_hub.snapshot_download(name, **options))
