@@ -56,7 +56,7 @@ def test_a_name_shows_only_what_varies_under_it():
     ("declared", "expected"),
     [
         ({"plain": {"alpha": 0}, "bio": {"seed": [1, 2]}}, ["plain", "bio,seed=1", "bio,seed=2"]),
-        (["none", {"alpha": 0}], ["base", "alpha=0"]),
+        (["none", {"name": " plain ", "alpha": 0}], ["base", "plain"]),
         ({"decoding": [{"beams": 1}, {"guard": True}]}, ["beams=1", "guard=true"]),
         ({"decoding": {"beams": 1}, "data": {"matcher": "strict"}}, ["beams=1,matcher=strict"]),
     ],
@@ -107,7 +107,7 @@ def test_arms_stand_beside_the_config_in_python_or_json(tmp_path):
     (tmp_path / "a.py").write_text(
         "def get_config(): return {'steps': 7}\ndef get_sweep(): yield {'alpha': [0, 0.3]}\n"
     )
-    (tmp_path / "a.json").write_text(json.dumps({"steps": 7, "sweep": {"alpha": [0, 0.3]}}))
+    (tmp_path / "a.JSON").write_text(json.dumps({"steps": 7, "sweep": {"alpha": [0, 0.3]}}))
     for path in tmp_path.iterdir():
         arms = expand(declared_sweep(path), {}, load_config(path))
         assert [(arm.config.steps, arm.config.alpha) for arm in arms] == [(7, 0), (7, 0.3)]

@@ -42,12 +42,12 @@ def _values(source: ConfigSource) -> Mapping[str, Any]:
         return source or {}
     presets = bundled("configs")
     path = presets.get(str(source), Path(source))
-    if not path.is_file() or path.suffix not in (".py", ".json"):
+    if not path.is_file() or path.suffix.lower() not in (".py", ".json"):
         raise InputError(
             f"{source} is neither a preset nor a .py or .json config file. "
             f"The presets are: {', '.join(presets)}."
         )
-    if path.suffix == ".json":
+    if path.suffix.lower() == ".json":
         return read_json(path)
     try:
         defined = runpy.run_path(str(path))

@@ -88,7 +88,8 @@ def _unfolded(item: Any) -> list[dict[str, Any]]:
 
 def _crossed(entry: dict[str, Any], vary: dict[str, Any]) -> tuple[str | None, dict[str, list]]:
     name = entry.pop("name", None)
-    is_text = isinstance(name, str) and name.strip() and name.isprintable()
+    name = name.strip() if isinstance(name, str) else name
+    is_text = isinstance(name, str) and name and name.isprintable()
     if name is not None and (not is_text or name.isdigit()):  # --arm takes numbers too.
         raise InputError(f"An arm's name is {name!r}. Make it one line of text, and not a number.")
     if both := [key for key in vary if key in entry]:
