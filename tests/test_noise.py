@@ -1,0 +1,24 @@
+import subprocess
+import sys
+
+import pytest
+
+PROGRAM = """
+import asyncio
+from factsum_jax.cli.noise import hush_libraries
+
+async def main():
+    asyncio.ensure_future(write())
+    await asyncio.sleep(0)
+
+exec(compile("async def write(): raise OSError('full')", {file!r}, "exec"))
+hush_libraries()
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(("file", "is_shown"), [("orbax/write.py", False), ("ours.py", True)])
+def test_a_forgotten_task_s_failure_is_hidden_only_if_it_is_orbax_s(file, is_shown):
+    command = [sys.executable, "-c", PROGRAM.format(file=file)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert ("OSError: full" in done.stderr) == is_shown
