@@ -9,15 +9,15 @@ from factsum_jax import default_config
 
 def get_config() -> ConfigDict:
     config = default_config()
-    config.steps = 150
-    config.checkpoint_every = 50
+    config.steps = 80
+    config.checkpoint_every = 40
     config.keep_checkpoints = 1
     config.data.recipe = "xsum"
-    config.data.max_source_length = 512
+    config.data.max_source_length = 384
     config.batch.tokens = 2048
-    config.evaluation.every = 75
+    config.evaluation.every = 40
     config.evaluation.examples = 48
-    config.decoding.beams = 6
+    config.decoding.beams = 4
     config.decoding.min_length = 10
     config.decoding.max_length = 60
     config.decoding.length_penalty = 1.0
