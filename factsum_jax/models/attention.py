@@ -122,6 +122,7 @@ class Attention(nnx.Module):
         self.out = Dense(inner, width, ("heads", "embed"), rngs, bias=not bare)
         self.heads = heads
         self.scale = 1.0 if bare else head_dim**-0.5
+        self.in_halves = bare  # Unscaled scores magnify the rounding of queries and keys.
 
     def __call__(
         self,
@@ -156,10 +157,11 @@ class Attention(nnx.Module):
         return self._join(attend(queries, memory, visible, mode, bias), mode)
 
     def remember(self, x: States, mode: Mode) -> Memory:
-        return Memory(self._split(self.key(x, mode)), self._split(self.value(x, mode)))
+        keys = self.key(x, mode, self.in_halves)
+        return Memory(self._split(keys), self._split(self.value(x, mode)))
 
     def _queries(self, x: States, mode: Mode) -> Heads:
-        return self._split(self.query(x, mode) * self.scale)
+        return self._split(self.query(x, mode, self.in_halves) * self.scale)
 
     def _split(self, x: States) -> Heads:
         return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)

@@ -37,10 +37,16 @@ class Dense(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(outputs), logical_axes=axes[1:]) if bias else None
 
     def __call__(
-        self, x: Float[Array, "batch length inputs"], mode: Mode
+        self, x: Float[Array, "batch length inputs"], mode: Mode, in_halves: bool = False
     ) -> Float[Array, "batch length outputs"]:
+        """Two short sums round less than a long one, which shows only in f32."""
         if mode.turned:
             y = turned_product(self.kernel[...], x, mode.dtype)
+        elif in_halves and mode.dtype == jnp.float32:
+            halves = zip(
+                jnp.array_split(x, 2, -1), jnp.array_split(self.kernel[...], 2), strict=True
+            )
+            y = jnp.add(*(product("bli,io->blo", *half, mode.dtype) for half in halves))
         else:
             y = product("bli,io->blo", x, self.kernel[...], mode.dtype)
         return y if self.bias is None else y + self.bias[...]
