@@ -32,4 +32,6 @@ def get_sweep() -> list[dict[str, Any]]:
         {"name": "bio", "alpha": [0.15, 0.3, 0.5]},
         {"name": "jaens", "alpha": 0, "jaens": True},
         {"name": "filtered-strict", "alpha": 0, "data.matcher": "strict"},
+        # The best of the first six by validation F1.
+        {"name": "bio,alpha=0.3+guard", "alpha": 0.3, "decoding.guard": True},
     ]
