@@ -11,6 +11,7 @@ import openpyxl
 import pytest
 
 import factsum_jax
+from benchmarks import claims
 from factsum_jax.cli.arguments import parse
 from factsum_jax.settings.presets import load_config
 from tests.helpers import ROOT, SAMPLE, read_rows, write_rows
@@ -46,6 +47,12 @@ def test_the_public_names_are_those_that_are_listed():
     cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / "python.md").read_text(), re.MULTILINE)
     assert sorted(re.findall(r"`(\w+)`", " ".join(cells))) == sorted(factsum_jax.__all__)
     assert all(callable(getattr(factsum_jax, name)) for name in factsum_jax.__all__)
+
+
+def test_the_results_are_those_of_the_stored_counts():
+    page = (ROOT / "docs" / "results.md").read_text()
+    for table in claims.tables():
+        assert f"\n\n{table}\n\n" in page
 
 
 def test_every_command_has_flags_and_settings_that_exist():
