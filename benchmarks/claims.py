@@ -1,30 +1,28 @@
 """Prints the tables of docs/results.md, from the arms' counts in benchmarks/results/ alone."""
 
-from collections.abc import Iterable, Iterator
 from functools import cache
 
 from benchmarks.harness import ROOT
-from factsum_jax.scoring.tables import Figure, Result, cell
+from factsum_jax.scoring.tables import METRICS, ROUGE, Figure, Result, cell
 from factsum_jax.sweeps.compare import compare
 from factsum_jax.sweeps.folder import SweepFolder
 
 _FOLDER = SweepFolder(ROOT / "benchmarks" / "results" / "xsum_small")
-_METRICS = {"precision-source": "precision_source", "recall-target": "recall_target", "F1": "f1"}
-_ROUGE: dict[str, Figure] = {f"ROUGE-{n}": ("rouge", f"rouge{n}") for n in "12L"}
-_WHOLE: dict[str, Figure] = {
-    "precision-source, `paper`": ("paper", "precision_source"),
-    **{name: ("strict", key) for name, key in _METRICS.items()},
-    "entities per summary": ("entities_per_summary",),
-    **_ROUGE,
-}
-_AS_THE_PAPER: dict[str, Figure] = {name: ("paper", key) for name, key in _METRICS.items()}
-_AS_THE_PAPER["ROUGE-1"] = _ROUGE["ROUGE-1"]
+_BY_PAPER: dict[str, Figure] = {"precision-source, `paper`": ("paper", "precision_source")}
+
+
+def _metrics(matcher: str) -> dict[str, Figure]:
+    return {METRICS[key]: (matcher, key) for key in ("precision_source", "recall_target", "f1")}
+
+
+def _rouge(*keys: str) -> dict[str, Figure]:
+    return {ROUGE[key]: ("rouge", key) for key in keys}
 
 
 @cache
 def _groups(baseline: str) -> dict[str, Result]:
     result = compare(_FOLDER, _FOLDER.description(), baseline)
-    return {group["name"]: group for group in result["groups"] if group["test"]}
+    return {group["name"]: group for group in result["groups"]}
 
 
 def _builds_on(arm: str) -> str:
@@ -34,35 +32,36 @@ def _builds_on(arm: str) -> str:
     return "baseline" if arm == "filtered" else "filtered"
 
 
-def _markdown(header: Iterable[str], rows: Iterable[list[str]]) -> str:
-    names = list(header)
-    return "\n".join(f"| {' | '.join(row)} |" for row in [names, ["---"] * len(names), *rows])
+def _markdown(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def _figures() -> Iterator[list[str]]:
+def _figures(shown: dict[str, Figure]) -> str:
+    rows = []
     for name, group in _groups("baseline").items():
-        values = [cell(group["test"], figure, False).value for figure in _WHOLE.values()]
+        values = [cell(group["test"], figure, False).value for figure in shown.values()]
         chosen_by = cell(group["validation"], ("paper", "f1"), False).value
-        yield [name, f"{group['pairs']:,}", *(v.rstrip("%") for v in [chosen_by, *values])]
+        rows.append([name, f"{group['pairs']:,}", *(v.rstrip("%") for v in [chosen_by, *values])])
+    return _markdown(["arm", "pairs", "validation F1", *shown], rows)
 
 
-def _differences(part: str, shown: Iterable[Figure]) -> Iterator[list[str]]:
+def _differences(part: str, shown: dict[str, Figure]) -> str:
+    rows = []
     for name in list(_groups("baseline"))[1:]:
         found = _groups(other := _builds_on(name))[name][part]["difference"]
-        cells = [cell(found, figure, True) for figure in shown]
+        cells = [cell(found, figure, True) for figure in shown.values()]
         texts = [f"**{c.value}** {c.note}" if c.is_clear else f"{c.value} {c.note}" for c in cells]
-        yield [name, other, *texts]
+        rows.append([name, other, *texts])
+    return _markdown(["arm", "minus", *shown], rows)
 
 
 def tables() -> list[str]:
-    whole = {name: figure for name, figure in _WHOLE.items() if name not in list(_ROUGE)[1:]}
-    del whole["entities per summary"]
+    entities = _BY_PAPER | _metrics("strict")
+    count: dict[str, Figure] = {"entities per summary": ("entities_per_summary",)}
     return [
-        _markdown(["arm", "pairs", "validation F1", *_WHOLE], _figures()),
-        _markdown(["arm", "minus", *whole], _differences("test", whole.values())),
-        _markdown(
-            ["arm", "minus", *_AS_THE_PAPER], _differences("filtered_test", _AS_THE_PAPER.values())
-        ),
+        _figures(entities | count | _rouge("rouge1", "rouge2", "rougeL")),
+        _differences("test", entities | _rouge("rouge1")),
+        _differences("filtered_test", _metrics("paper") | _rouge("rouge1")),
     ]
 
 
