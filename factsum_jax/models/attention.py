@@ -116,13 +116,13 @@ class Attention(nnx.Module):
     ) -> None:
         """T5's is `bare`: it has no biases, and does not scale its scores."""
         inner = heads * head_dim
-        self.query = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare)
-        self.key = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare)
+        # Unscaled scores magnify the rounding of queries and keys.
+        self.query = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare, in_halves=bare)
+        self.key = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare, in_halves=bare)
         self.value = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare)
         self.out = Dense(inner, width, ("heads", "embed"), rngs, bias=not bare)
         self.heads = heads
         self.scale = 1.0 if bare else head_dim**-0.5
-        self.in_halves = bare  # Unscaled scores magnify the rounding of queries and keys.
 
     def __call__(
         self,
@@ -157,11 +157,10 @@ class Attention(nnx.Module):
         return self._join(attend(queries, memory, visible, mode, bias), mode)
 
     def remember(self, x: States, mode: Mode) -> Memory:
-        keys = self.key(x, mode, self.in_halves)
-        return Memory(self._split(keys), self._split(self.value(x, mode)))
+        return Memory(self._split(self.key(x, mode)), self._split(self.value(x, mode)))
 
     def _queries(self, x: States, mode: Mode) -> Heads:
-        return self._split(self.query(x, mode, self.in_halves) * self.scale)
+        return self._split(self.query(x, mode) * self.scale)
 
     def _split(self, x: States) -> Heads:
         return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)

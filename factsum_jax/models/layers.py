@@ -31,22 +31,27 @@ _initial = nnx.initializers.normal(0.02)
 
 class Dense(nnx.Module):
     def __init__(
-        self, inputs: int, outputs: int, axes: tuple[str, str], rngs: nnx.Rngs, bias: bool = True
+        self,
+        inputs: int,
+        outputs: int,
+        axes: tuple[str, str],
+        rngs: nnx.Rngs,
+        bias: bool = True,
+        *,
+        in_halves: bool = False,
     ) -> None:
+        self.in_halves = in_halves  # Two short sums round less than a long one, as shows in f32.
         self.kernel = nnx.Param(_initial(rngs.params(), (inputs, outputs)), logical_axes=axes)
         self.bias = nnx.Param(jnp.zeros(outputs), logical_axes=axes[1:]) if bias else None
 
     def __call__(
-        self, x: Float[Array, "batch length inputs"], mode: Mode, in_halves: bool = False
+        self, x: Float[Array, "batch length inputs"], mode: Mode
     ) -> Float[Array, "batch length outputs"]:
-        """Two short sums round less than a long one, which shows only in f32."""
         if mode.turned:
             y = turned_product(self.kernel[...], x, mode.dtype)
-        elif in_halves and mode.dtype == jnp.float32:
-            halves = zip(
-                jnp.array_split(x, 2, -1), jnp.array_split(self.kernel[...], 2), strict=True
-            )
-            y = jnp.add(*(product("bli,io->blo", *half, mode.dtype) for half in halves))
+        elif self.in_halves and mode.dtype == jnp.float32:
+            halves = jnp.array_split(x, 2, -1), jnp.array_split(self.kernel[...], 2)
+            y = jnp.add(*map(partial(product, "bli,io->blo", dtype=mode.dtype), *halves))
         else:
             y = product("bli,io->blo", x, self.kernel[...], mode.dtype)
         return y if self.bias is None else y + self.bias[...]
