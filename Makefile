@@ -1,21 +1,24 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 PARITY_BIN := .venv-parity/bin
-# Small models take far longer to compile than to run. The other targets keep XLA's defaults.
-QUICK_XLA := --xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0
 
-.PHONY: install demo test test-all parity lint pins
+.PHONY: install demo test test-all test-wheel parity lint pins
 
-install: .venv/installed
+install: $(VENV)/installed
 
 demo: install
 	$(BIN)/factsum run --out runs/demo
 
 test: install
-	XLA_FLAGS="$(QUICK_XLA)" $(BIN)/pytest -m "not slow" -n 2 --dist loadfile
+	FACTSUM_QUICK_XLA=1 $(BIN)/pytest -m "not slow" -n 2 --dist loadfile
 
 test-all: install
 	$(BIN)/pytest $(TESTS)
+
+# As a user installs it: from a wheel, with whatever versions pip picks today.
+test-wheel:
+	PYTHON="$(PYTHON)" bash tests/wheel.sh
 
 parity: .venv-parity/installed
 	$(PARITY_BIN)/pytest tests/parity
@@ -35,7 +38,7 @@ pins:
 
 # The pip that comes with Python 3.11 takes twice as long as a recent one. Any pip would compile on
 # one core, and every package's tests too. A file that fails to compile is no error.
-.venv/installed .venv-parity/installed: pyproject.toml requirements.txt
+$(VENV)/installed .venv-parity/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet "pip>=26"
 	$(@D)/bin/python -m pip install --quiet --no-compile $(addprefix -r ,$(filter %.txt,$^)) -e .

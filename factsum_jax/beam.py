@@ -34,7 +34,9 @@ class Beam:
         try:
             import apache_beam
         except ImportError as error:
-            raise InputError('Beam is not installed. Run: pip install "factsum[beam]"') from error
+            raise InputError(
+                'Beam is not installed. In a clone of factsum, run: pip install ".[beam]"'
+            ) from error
         self._beam = apache_beam
         # Of two values for one flag, the later wins.
         named = any(flag.startswith("--runner") for flag in flags)

@@ -13,6 +13,9 @@ import pytest
 
 from tests import helpers
 
+if os.environ.get("FACTSUM_QUICK_XLA"):
+    os.environ["XLA_FLAGS"] = helpers.QUICK_XLA
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

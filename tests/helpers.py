@@ -5,6 +5,7 @@ import re
 import socket
 import sys
 from collections import Counter
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,11 @@ ROOT = Path(__file__).parent.parent
 SAMPLE = {
     s: ROOT / "factsum_jax" / "sample" / f"{s}.jsonl" for s in ("train", "validation", "test")
 }
+
+# Small models take far longer to compile than to run. XLA aborts on a flag that it has dropped.
+QUICK_XLA = "--xla_backend_optimization_level=0"
+if version("jaxlib").startswith("0.10."):
+    QUICK_XLA += " --xla_cpu_use_fusion_emitters=false"
 
 
 def write_rows(path, rows):

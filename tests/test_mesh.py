@@ -8,13 +8,12 @@ import pytest
 import factsum_jax
 from factsum_jax import InputError
 from factsum_jax.training.trainer import Trainer
-from tests.helpers import ROOT, read_rows
+from tests.helpers import QUICK_XLA, ROOT, read_rows
 
 
 @pytest.mark.slow
 def test_meshes_of_eight_devices():
-    flags = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
-    quick = {"JAX_NUM_CPU_DEVICES": "8", "XLA_FLAGS": flags}
+    quick = {"JAX_NUM_CPU_DEVICES": "8", "XLA_FLAGS": QUICK_XLA}
     command = [sys.executable, "-m", "pytest", "tests/eight_devices.py"]
     done = subprocess.run(command, env=os.environ | quick, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
