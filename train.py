@@ -2,7 +2,7 @@
 
 import sys
 
-from factsum_jax.cli.main import main
+from factsum_jax.__main__ import main
 
 if __name__ == "__main__":
     sys.argv.insert(1, "train")

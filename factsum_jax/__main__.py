@@ -1,8 +1,17 @@
-"""`python -m factsum_jax` is `factsum`."""
+"""The `factsum` command, which is also `python -m factsum_jax`."""
 
+import signal
 import sys
 
-from factsum_jax.cli.main import main
+
+def main() -> int:
+    """Imports the command line and runs it. During the import, Ctrl-C ends it in silence."""
+    before = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from factsum_jax.cli import main as cli
+
+    signal.signal(signal.SIGINT, before)
+    return cli.main()
+
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -4,20 +4,23 @@ Beam only spreads the parts over workers. Order and totals stay with the code th
 """
 
 import json
+import os
 import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from factsum_jax.errors import InputError
 from factsum_jax.files import row_writer
-from factsum_jax.parallel import CHUNK, chunked, part_size
+from factsum_jax.parallel import CHUNK, NO_ACCELERATOR, chunked, part_size
 from factsum_jax.paths import absolute, as_path, remove_tree
 from factsum_jax.progress import bar, log
 
+_THIS_PROCESS = secrets.token_hex(8)
 # Beam's own default downloads a program. This runner is Python, and has a process on each core.
 _LOCAL = {
     "runner": "FnApiRunner",
@@ -62,13 +65,16 @@ class Beam:
             paths.append(path)
         log.info(f"Running {len(paths):,} part(s) on Beam.")
         beam, names = self._beam, list(map(str, paths))
-        _ = self._pipeline | beam.Create(names) | beam.Reshuffle() | beam.Map(partial(_run, work))
+        on_worker = beam.Map(partial(_run, _THIS_PROCESS, work))
+        _ = self._pipeline | beam.Create(names) | beam.Reshuffle() | on_worker
         try:
-            self._pipeline.run().wait_until_finish()
-        except RuntimeError as error:  # Its text is a worker's traceback, which ends in the cause.
+            state = self._pipeline.run().wait_until_finish()
+        except Exception as error:  # Each runner has its own, with a worker's traceback for text.
             cause = str(error).strip().rpartition("\n")[2].partition(" [while running")[0]
             cause = cause.removeprefix("RuntimeError: ").rstrip(".")
             raise InputError(f"Beam's job failed: {cause}. Its log has the details.") from error
+        if state not in (None, "DONE"):
+            raise InputError(f"Beam's job ended as {state}. Its log has the details.")
         return paths
 
     def map_chunks(
@@ -76,7 +82,7 @@ class Beam:
     ) -> Iterator[Any]:
         """As `parallel.map_chunks`, but rows and results are as JSON gives them back."""
         with self._scratch() as folder:
-            parts = enumerate(chunked(rows, part_size(count)))
+            parts = enumerate(_parts(rows, part_size(count)))
             named = ((folder / f"{number}.jsonl", part) for number, part in parts)
             for path in self.for_each(partial(_mapped, function), named):
                 yield from _read(path.with_suffix(".results"))
@@ -93,12 +99,21 @@ class Beam:
             remove_tree(folder)
 
 
-def _run(work: Callable[[Path, Iterator[Any]], None], name: str) -> None:
+def _parts(rows: Iterable[Any], size: int) -> Iterator[Iterable[Any]]:
+    """Groups the rows without holding a part, which may be thousands of long documents."""
+    for _, part in groupby(enumerate(rows), lambda numbered: numbered[0] // size):
+        yield (row for _, row in part)
+
+
+def _run(launcher: str, work: Callable[[Path, Iterator[Any]], None], name: str) -> None:
+    if launcher != _THIS_PROCESS:  # Some runners work in the user's own process.
+        os.environ.update(NO_ACCELERATOR)
     work(path := as_path(name), _read(path))
 
 
 def _mapped(function: Callable[[list[Any]], list[Any]], path: Path, rows: Iterator[Any]) -> None:
-    results = (result for chunk in chunked(rows, CHUNK) for result in function(chunk))
+    chunks = chunked(rows, CHUNK, lambda row: len(str(row)))
+    results = (result for chunk in chunks for result in function(chunk))
     _write(path.with_suffix(".results"), results)
 
 

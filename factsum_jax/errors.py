@@ -1,7 +1,14 @@
-"""The one exception that means "the input is wrong", as opposed to "the program is"."""
+"""Tells faults of the input or the machine, which a user can cure, from faults of the program."""
 
+import errno
+import os
 from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
+
+DEBUG = "FACTSUM_DEBUG"  # With this variable set, a failure shows its traceback.
+_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_GO_ON = "run the same command to go on."
 
 
 class InputError(ValueError):
@@ -9,14 +16,58 @@ class InputError(ValueError):
 
 
 def first_line(error: BaseException) -> str:
-    """Another library's error, short enough to quote in a message."""
+    """Shortens another library's error, so that a message can quote it."""
     return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yields an error, then the one that it was raised from, and so on."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def lack_of_room(error: BaseException) -> str | None:
+    """Returns the system's words for a full disk or quota, if that is behind the error.
+
+    It goes by the text, which is all that libraries in Rust and C++ pass on.
+    """
+    return next((text for cause in causes(error) for text in _NO_ROOM if text in str(cause)), None)
+
+
+def explanation(error: BaseException, outputs: str = "the output") -> str | None:
+    """Words the cause and the cure of a failure. None means that the program is at fault."""
+    if isinstance(error, InputError):
+        return str(error)
+    if cause := lack_of_room(error):
+        place = getattr(error, "filename", None) or outputs
+        return f"Cannot finish writing {place}: {cause}. Make room, and {_GO_ON}"
+    if isinstance(error, BrokenExecutor):
+        return (
+            "A worker process was killed, most often for want of memory. Free some, or set "
+            f"LOKY_MAX_CPU_COUNT to use fewer workers, and {_GO_ON}"
+        )
+    if isinstance(error, MemoryError):
+        return f"This machine ran out of memory. Free some, and {_GO_ON}"
+    if isinstance(error, OSError):
+        return f"A read or a write failed: {first_line(error)}. Mend that, and {_GO_ON}"
+    return None
+
+
+def unexpected(error: BaseException) -> str:
+    """Words a failure that has no `explanation`."""
+    return (
+        f"{type(error).__name__}: {first_line(error)} (This may be a bug in factsum. Set "
+        f"{DEBUG}=1 to see where it happens.)"
+    )
 
 
 @contextmanager
 def writing(path: object) -> Iterator[None]:
+    """Turns the system's refusal to write `path` into an `InputError` that names it."""
     try:
         yield
     except OSError as error:
         cause = error.strerror or first_line(error)
-        raise InputError(f"Cannot write {path}: {cause}. Choose another place.") from error
+        cure = f"Make room, and {_GO_ON}" if lack_of_room(error) else "Choose another place."
+        raise InputError(f"Cannot write {path}: {cause}. {cure}") from error

@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import spacy
-
 from factsum_jax.entities.recogniser import load_recogniser
-from factsum_jax.entities.spacy_models import locate
+from factsum_jax.entities.spacy_models import load_pipeline, locate
 from factsum_jax.errors import InputError, writing
-from factsum_jax.files import is_vacant, read_versioned, write_json
+from factsum_jax.files import is_vacant, write_json
 from factsum_jax.locks import locked
 from factsum_jax.models.published import find_model
-from factsum_jax.offline import FORMAT, INDEX, VERSION
+from factsum_jax.offline import FORMAT, INDEX, VERSION, read_index
 from factsum_jax.paths import AnyPath, local_path, remove_tree
 from factsum_jax.progress import log
 from factsum_jax.settings.presets import ConfigSource, load_config
@@ -47,7 +45,7 @@ def fetch(
     with locked(root), writing(root):
         index: dict[str, Any] = {"format": FORMAT, "version": VERSION, "downloaded": {}, "own": {}}
         if (root / INDEX).is_file():
-            index = read_versioned(root / INDEX, FORMAT, VERSION)
+            index = read_index(root)
         write_json(root / INDEX, index)
         if model.origin != model.name and model.origin in index["downloaded"]:
             del wanted[model.origin]  # A borrowed tokenizer would replace its lender's weights.
@@ -57,6 +55,8 @@ def fetch(
             place = f"{kind}/_{quote(name, safe='')}"
             _copy(paths, root / place)
             index[kind][name] = place if name == model.origin else f"{place}/{paths[0].name}"
+            if name == model.origin and model.commit:
+                index.setdefault("commits", {})[name] = model.commit
             write_json(root / INDEX, index)
     return index | {"bytes": sum(p.stat().st_size for p in root.rglob("*") if p.is_file())}
 
@@ -67,7 +67,7 @@ def _located(name: str) -> Path:
     if name == "navec":
         return fetched_navec()
     found = locate(name)
-    return found if isinstance(found, Path) else Path(str(spacy.load(found).path))
+    return found if isinstance(found, Path) else Path(str(load_pipeline(name).path))
 
 
 def _copy(paths: Sequence[Path], folder: Path) -> None:

@@ -1,61 +1,73 @@
-"""Writing so that a file is either whole or absent, and reading versioned JSON back."""
+"""Writes files so that each is either whole or absent, and never in place of an input."""
 
 import gzip
 import hashlib
 import json
 import os
 import re
-import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from factsum_jax.errors import InputError, writing
 from factsum_jax.locks import LOCK, locked
 from factsum_jax.paths import is_remote, upload
+from factsum_jax.scratch import PARTIAL, scratch
 
-PARTIAL = ".partial"
 _STREAM = re.compile(r"-|/dev/(?:stdout|stderr|fd/\d+)")  # These may lead to a redirected file.
 _NOT_JSON = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".source", ".target", ".hypo")
 
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """A hidden place to build a file in, which becomes `path` if all goes well."""
+    """Gives a hidden place to build a file in, which becomes `path` if all goes well."""
     _check_is_file(path)
     if is_remote(path):
-        with tempfile.TemporaryDirectory(prefix="factsum-") as scratch:
-            yield Path(scratch, path.name)
-            upload(Path(scratch, path.name), path)
+        with tempfile.TemporaryDirectory(prefix="factsum-") as folder:
+            yield Path(folder, path.name)
+            upload(Path(folder, path.name), path)
         return
     target = path.resolve()  # A link is written through.
-    staging = target.with_name(f"{PARTIAL}-{secrets.token_hex(4)}")
-    with writing(path):
-        staging.mkdir(parents=True)
-    try:
-        yield staging / path.name
-        with (staging / path.name).open("rb") as file:
-            os.fsync(file)  # Or a machine that is lost could leave the name without the content.
-        (staging / path.name).replace(target)
-    finally:
-        shutil.rmtree(staging)
+    with ExitStack() as stack:
+        with writing(path):
+            partial = stack.enter_context(scratch(target.parent)) / path.name
+        yield partial
+        _sync(partial)
+        partial.replace(target)
 
 
 @contextmanager
 def staged_folder(folder: Path, marker: str) -> Iterator[Path]:
-    """A hidden place to build files in, which move up into `folder` if all goes well."""
+    """Gives a hidden place to build files in, which move up into `folder` once it has `marker`.
+
+    Write that file last. If a job is killed while it moves them, the next one finishes the move.
+    """
     staging = folder / PARTIAL
+
+    def settle() -> None:
+        if (staging / marker).exists():
+            files = [path for path in staging.iterdir() if not path.name.startswith(PARTIAL)]
+            for path in files:
+                _sync(path)
+            move_up(files, folder, marker)
+        shutil.rmtree(staging, ignore_errors=True)
+
     with locked(folder):
-        shutil.rmtree(staging, ignore_errors=True)  # Left by a job that was killed.
+        settle()
         staging.mkdir()
         try:
             yield staging
-            move_up(staging.iterdir(), folder, marker)
         finally:
-            shutil.rmtree(staging)
+            settle()
+
+
+def is_half_moved(folder: Path, marker: str) -> bool:
+    """Says whether a job was killed after it had built all the files of a `staged_folder`."""
+    staging = folder / PARTIAL
+    return staging.is_dir() and any((place / marker).is_file() for place in (staging, folder))
 
 
 def move_up(files: Iterable[Path], folder: Path, marker: str) -> None:
@@ -65,14 +77,25 @@ def move_up(files: Iterable[Path], folder: Path, marker: str) -> None:
         path.replace(folder / path.name)
 
 
+def _sync(path: Path) -> None:
+    """Forces the file to disk, or a machine that is lost could leave only its name."""
+    with path.open("r+b") as file:  # Windows syncs only a handle that may write.
+        os.fsync(file)
+
+
 def _check_is_file(path: Path) -> None:
     if _STREAM.fullmatch(str(path)) or (path.exists() and not path.is_file()):
         raise InputError(f"{path} is a folder, a pipe or a device. Name a file to write.")
 
 
-def check_not_input(path: Path, inputs: Collection[Path]) -> None:
-    if path.resolve() in [given.resolve() for given in inputs]:
-        raise InputError(f"{path} is both the input and the output. Write to another file.")
+def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuses an output that is an input under any name, such as a link's or another case's."""
+    existing = [path for path in outputs if path.exists()]
+    for given in inputs if existing else ():
+        for path in existing:
+            is_local = not is_remote(path) and not is_remote(given)
+            if (given.exists() and path.samefile(given)) if is_local else str(path) == str(given):
+                raise InputError(f"{path} is both an input and an output. Write somewhere else.")
 
 
 def text_suffix(path: Path) -> str:
@@ -91,16 +114,15 @@ def text_writer(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
         yield file
 
 
-def check_rows_path(path: Path, *, made_from: Path | None = None) -> None:
-    check_not_input(path, [] if made_from is None else [made_from])
+def check_rows_path(path: Path) -> None:
     _check_is_file(path)
     if text_suffix(path) in _NOT_JSON:
         raise InputError(f"{path}: this output is JSON Lines. End its name in .jsonl or .jsonl.gz.")
 
 
 @contextmanager
-def row_writer(path: Path, *, made_from: Path | None = None) -> Iterator[Callable[[Any], object]]:
-    check_rows_path(path, made_from=made_from)
+def row_writer(path: Path) -> Iterator[Callable[[Any], object]]:
+    check_rows_path(path)
     with text_writer(path) as file:
         yield lambda row: file.write(json_line(row))
 
@@ -112,35 +134,13 @@ def json_line(row: Any) -> str:
 
 def write_json(path: Path, value: Any) -> None:
     with staged(path) as partial:
-        partial.write_text(json.dumps(value, indent=2) + "\n")
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        value = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}. Restore it, or make it again.") from error
-    if not isinstance(value, dict):
-        raise InputError(f"{path} is not a JSON object. Restore it, or make it again.")
-    return value
-
-
-def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
-    value = read_json(path)
-    if value.get("format") != kind:
-        raise InputError(f"{path} does not describe a {kind}. Name a folder that factsum wrote.")
-    if value.get("version") != version:
-        raise InputError(
-            f"{path} has format version {value.get('version')}, and this release reads version "
-            f"{version}. Upgrade factsum."
-        )
-    return value
+        partial.write_bytes(json.dumps(value, indent=2).encode() + b"\n")
 
 
 def is_vacant(folder: Path) -> bool:
     """Whether `folder` can be filled without touching anything of the user's."""
     return not folder.exists() or (
-        folder.is_dir() and all(path.name in (PARTIAL, LOCK) for path in folder.iterdir())
+        folder.is_dir() and all(path.name.startswith((PARTIAL, LOCK)) for path in folder.iterdir())
     )
 
 

@@ -4,7 +4,9 @@ Every host must make these calls in the same order.
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from itertools import islice, zip_longest
 from typing import Any, TypeVar
@@ -17,6 +19,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from factsum_jax.errors import InputError, first_line
 from factsum_jax.machine import tune_process
+from factsum_jax.progress import log
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")  # Something that JSON can hold.
@@ -39,6 +42,8 @@ def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
         options["cluster_detection_method"] = "deactivate"
         if address in ("127.0.0.1", "localhost"):  # It would listen on every interface.
             options["coordinator_bind_address"] = coordinator
+    else:
+        options["local_device_ids"] = _own_gpus(os.environ)
     tune_process()
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
     try:
@@ -50,6 +55,28 @@ def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
             f"Cannot join the other hosts: {first_line(error)} Outside Slurm and TPU VMs, give "
             "--coordinator, --hosts and --host."
         ) from error
+
+
+def _own_gpus(environment: Mapping[str, str]) -> list[int] | None:
+    """Returns [] for all the GPUs that this process sees, or None for JAX's choice of one."""
+
+    def number(*names: str) -> int:
+        values = (environment.get(name, "") for name in names)
+        return next((int(value) for value in values if value.isdecimal()), 0)
+
+    if "JAX_LOCAL_DEVICE_IDS" in environment:
+        return None
+    nodes = number("SLURM_STEP_NUM_NODES", "SLURM_NNODES", "SLURM_JOB_NUM_NODES")
+    by_slurm = math.ceil(number("SLURM_NTASKS") / nodes) if nodes else 0
+    on_node = number("OMPI_COMM_WORLD_LOCAL_SIZE") or by_slurm
+    if on_node == 1 or "SLURM_GPUS_PER_TASK" in environment:
+        return []
+    if 0 < on_node < (gpus := number("SLURM_GPUS_ON_NODE")):
+        log.warning(
+            f"This node has {gpus} GPUs, and its {on_node} tasks use one each. Start one task for "
+            "each GPU, or one for each node."
+        )
+    return None
 
 
 def are_several() -> bool:

@@ -1,6 +1,11 @@
-"""Keeps two jobs from writing one place: by the file system's lock, or in a bucket by a lease."""
+"""Keeps two jobs from writing one place.
 
-import _thread
+The system frees a killed job's `flock`. A bucket has no such lock, and nor do some clusters' file
+systems, so there a job holds a lease: a file that it keeps rewriting for as long as it lives.
+"""
+
+import ctypes
+import errno
 import secrets
 import threading
 import time
@@ -19,7 +24,8 @@ from factsum_jax.progress import log
 LOCK = ".lock"
 _BEAT = 10.0  # Seconds between renewals of a lease.
 _MISSED = 6  # Renewals that a job may miss before it is taken for dead.
-_leases: set[Path] = set()
+_NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
+_leases: set[tuple[Path, int]] = set()  # Each with the thread that holds it.
 
 
 class _TakenError(InputError):
@@ -36,7 +42,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def awaited(folder: Path) -> Iterator[None]:
-    """As `locked`, but waits for its turn."""
+    """Locks the folder as `locked` does, but waits for its turn."""
     with ExitStack() as lock:
         for attempt in count():
             with suppress(_TakenError):
@@ -57,58 +63,87 @@ def held(path: Path) -> Iterator[None]:
             yield
         finally:
             if not is_remote(lock):
-                lock.unlink(missing_ok=True)
+                discard(lock)
+
+
+def flock(
+    lock: Path, timeout: float = 0, is_reentrant: bool = False
+) -> AbstractContextManager[Any] | None:
+    """Takes the file system's lock, or raises TimeoutError. Returns None if it has no locks."""
+    try:  # The library's own substitute never goes stale for another host.
+        native = FileLock(lock, is_singleton=is_reentrant, fallback_to_soft=False)
+        return native.acquire(timeout=timeout)
+    except OSError as error:
+        if error.errno not in _NO_FLOCK:
+            raise
+        return None
+
+
+def discard(lock: Path) -> None:
+    """Deletes a lock's file while it is held. Windows refuses, and deletes it on release."""
+    with suppress(OSError):
+        lock.unlink()
 
 
 def _locking(lock: Path, path: Path) -> AbstractContextManager[Any]:
-    if is_remote(lock):
-        return nullcontext() if lock in _leases else _leased(lock, path)
-    with writing(path):
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            return FileLock(lock, is_singleton=True).acquire(timeout=0)
-        except Timeout as error:
-            raise _TakenError(path) from error
+    if not is_remote(lock):
+        with writing(path):
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                if taken := flock(lock, is_reentrant=True):
+                    return taken
+            except Timeout as error:
+                raise _TakenError(path) from error
+    return nullcontext() if (lock, threading.get_ident()) in _leases else _leased(lock, path)
 
 
 @contextmanager
 def _leased(lock: Path, path: Path) -> Iterator[None]:
-    """Nothing frees a killed job's lock in a bucket, so a live job keeps rewriting its own."""
     if first_seen := _read(lock):
         log.info(f"Waiting up to {_MISSED * _BEAT:g} s to see if another job still writes {path}.")
         for _ in range(_MISSED):
             time.sleep(_BEAT)
             if _read(lock) not in (first_seen, ""):
                 raise _TakenError(path)
+    holder = lock, threading.get_ident()
     owner, over = secrets.token_hex(8), threading.Event()
     with writing(path):
-        lock.write_text(owner)
+        _write(lock, owner)
     time.sleep(_BEAT / 5)  # Of two that start together, the later writer wins.
-    if _read(lock) != owner:
+    if not _read(lock).startswith(owner):
         raise _TakenError(path)
-    renewer = threading.Thread(target=_renew, args=(lock, owner, over), daemon=True)
+    renewer = threading.Thread(target=_renew, args=(holder, owner, over), daemon=True)
     renewer.start()
-    _leases.add(lock)
+    _leases.add(holder)
     try:
         yield
     finally:
-        _leases.remove(lock)
+        _leases.remove(holder)
         over.set()
         renewer.join()
         if _read(lock).startswith(owner):
             lock.unlink()
 
 
-def _renew(lock: Path, owner: str, over: threading.Event) -> None:
+def _renew(holder: tuple[Path, int], owner: str, over: threading.Event) -> None:
+    lock, thread = holder
     for beat in count():
         if over.wait(_BEAT):
             return
         with suppress(Exception):  # Whatever the network did, the next beat tries again.
             if not (_read(lock) or owner).startswith(owner):
                 log.error(f"Another job has taken over {lock.parent}, so this one stops.")
-                return _thread.interrupt_main()
-            lock.write_text(f"{owner} {beat}")
+                stop = ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(*stop)  # It need not be the main one.
+                return
+            _write(lock, f"{owner} {beat}")
 
 
 def _read(lock: Path) -> str:
-    return lock.read_text() if lock.exists() else ""
+    return lock.read_bytes().decode(errors="replace") if lock.exists() else ""
+
+
+def _write(lock: Path, text: str) -> None:
+    """Never leaves the file empty, even for a moment, because an empty lease is free."""
+    with lock.open("r+b" if not is_remote(lock) and lock.exists() else "wb") as file:
+        file.write(text.encode().ljust(64))

@@ -1,6 +1,5 @@
 """What depends on the hardware: precision, the form of attention, and the compiler's settings."""
 
-import os
 import time
 from contextlib import suppress
 from functools import cache
@@ -13,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from factsum_jax.allocator import keep_freed_memory
+from factsum_jax.backend import start_backend
+from factsum_jax.compilation_cache import use_own_cache
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.products import raw_product
 
@@ -32,7 +33,7 @@ def training_precision(wanted: str) -> str:
     if wanted != "auto":
         return wanted
     info = Path("/proc/cpuinfo")
-    flags = set(info.read_text().split()) if info.exists() else set()
+    flags = set(info.read_text("utf-8").split()) if info.exists() else set()
     return "float32" if on_cpu() and not flags & {"avx512_bf16", "amx_bf16"} else "bfloat16"
 
 
@@ -40,8 +41,15 @@ def mode_for(precision: str) -> Mode:
     return Mode(jnp.dtype(precision), blockwise=on_cpu())
 
 
+def compiler_options(deterministic: bool = False) -> dict[str, Any]:
+    """With `deterministic`, a GPU avoids kernels whose sums depend on timing, as the others do."""
+    if deterministic and jax.default_backend() == "gpu":
+        return {"xla_gpu_deterministic_ops": True}
+    return _cpu_options()
+
+
 @cache
-def compiler_options() -> dict[str, Any]:
+def _cpu_options() -> dict[str, Any]:
     """Those of the CPU options that this release of XLA knows: they come and go."""
     known = {}
     for name, value in _CPU_OPTIONS.items() if on_cpu() else ():
@@ -51,26 +59,28 @@ def compiler_options() -> dict[str, Any]:
     return known
 
 
+def start_jax() -> None:
+    """Comes before a command's first use of a device, and after it has joined any other hosts."""
+    tune_process()
+    start_backend()
+
+
 @cache
 def tune_process() -> None:
     """Settings that hold for the whole process. Call it before anything starts a thread."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        import platformdirs  # A bare accelerator image lacks it.
-
-        cache_folder = platformdirs.user_cache_path("factsum") / "compiled"
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder))
-    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
-        # Generation compiles many small programs, which the default would leave out.
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    use_own_cache()
     # Asking JAX for its devices would start its threads.
     if not any(map(find_spec, ("jax_plugins", "libtpu"))):
         keep_freed_memory()
 
 
-@cache
 def product_rate(precision: str, size: int | None = None) -> float:
     """FLOP/s of a large matrix product on one device."""
-    size, dtype = size or (1024 if on_cpu() else 8192), jnp.dtype(precision)
+    return _measured_rate(jnp.dtype(precision), size or (1024 if on_cpu() else 8192))
+
+
+@cache
+def _measured_rate(dtype: np.dtype, size: int) -> float:
     multiply = jax.jit(lambda x: raw_product("ij,jk->ik", x, x, dtype))
     # A GPU runs hotter, and so slower, on numbers that vary.
     x, seconds = jnp.asarray(np.random.default_rng(0).normal(size=(size, size)), dtype), []

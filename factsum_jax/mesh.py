@@ -1,15 +1,49 @@
-"""How a batch's rows lie on the devices, in training and in decoding alike."""
+"""How devices form a mesh, and how a batch's rows lie on it, in training and in decoding."""
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import jax
 import numpy as np
+from jax.experimental import mesh_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from factsum_jax import hosts
+from factsum_jax.progress import log
 
 Tree = TypeVar("Tree")
+
+
+def device_grid(sizes: Mapping[str, int], devices: Sequence[jax.Device]) -> np.ndarray:
+    """Arranges devices along axes that are given from the least traffic to the most.
+
+    A slice is a GPU node or a TPU slice. Links within one are much faster than those between two,
+    so the earliest axes that can are the ones that cross slices.
+    """
+    slices, shape = Counter(map(_slice_of, devices)), [*sizes.values()]
+    if len(slices) == 1:
+        return mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
+    if len(set(slices.values())) > 1:  # JAX has no layout for these.
+        log.warning("The nodes have unequal numbers of devices, so any mesh axis may cross them.")
+        return np.array(sorted(devices, key=lambda d: (_slice_of(d), d.id))).reshape(shape)
+    across: dict[str, int] = {}
+    for axis, size in sizes.items():
+        across[axis] = math.gcd(size, len(slices) // math.prod(across.values()))
+    if across.get("tensor", 1) > 1:
+        log.warning(
+            f"mesh.tensor is {sizes['tensor']}, so every layer waits for the links between nodes. "
+            f"Choose a divisor of a node's {len(devices) // len(slices)} devices."
+        )
+    within = [size // across[axis] for axis, size in sizes.items()]
+    return mesh_utils.create_hybrid_device_mesh(
+        within, [*across.values()], devices, allow_split_physical_axes=True
+    )
+
+
+def _slice_of(device: jax.Device) -> int:
+    return getattr(device, "slice_index", 0)
 
 
 def data_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:

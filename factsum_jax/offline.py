@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from factsum_jax.descriptions import read_versioned
 from factsum_jax.errors import InputError
-from factsum_jax.files import read_versioned
 
 VARIABLE = "FACTSUM_OFFLINE"
 INDEX, FORMAT, VERSION = "fetched.json", "factsum fetched folder", 1
@@ -57,7 +57,17 @@ def own(name: str) -> str:
     return str(root / listed[Path(name)]) if Path(name) in listed else name
 
 
-def _listed(root: Path, kind: Kind) -> dict[str, str]:
+def commit_of(name: str) -> str | None:
+    """Returns the hub's commit that a model was fetched at, if the folder records it."""
+    root = folder()
+    return read_index(root).get("commits", {}).get(name) if root else None
+
+
+def read_index(root: Path) -> dict[str, Any]:
     if not (root / INDEX).is_file():
         raise InputError(f"{root} has no {INDEX}. Name a folder that `factsum fetch` wrote.")
-    return read_versioned(root / INDEX, FORMAT, VERSION)[kind]
+    return read_versioned(root / INDEX, FORMAT, VERSION, {"downloaded": dict, "own": dict})
+
+
+def _listed(root: Path, kind: Kind) -> dict[str, str]:
+    return read_index(root)[kind]

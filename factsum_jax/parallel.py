@@ -2,24 +2,29 @@
 
 import math
 import os
+import signal
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from itertools import chain, islice
 from typing import TypeVar
 
 import loky
+import psutil
+
+from factsum_jax.interrupts import deaf_children
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CHUNK = 64
 _LEAST_PART = 256
-_CHARACTERS = 2_000_000  # A chunk of long documents closes early.
+_CHARACTERS = 2_000_000  # A chunk of long texts closes early.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
-_NO_ACCELERATOR = {"JAX_PLATFORMS": "cpu"}  # Each worker's tagger would claim most of its memory.
+NO_ACCELERATOR = {"JAX_PLATFORMS": "cpu"}  # Each worker's tagger would claim most of its memory.
 
 
 def part_size(rows: int) -> int:
@@ -29,14 +34,18 @@ def part_size(rows: int) -> int:
 
 
 def chunked(
-    items: Iterable[Item], size: int, characters: Callable[[Item], int] = lambda item: 0
+    items: Iterable[Item],
+    size: int,
+    characters: Callable[[Item], int] = lambda item: 0,
+    most_characters: int = _CHARACTERS,
 ) -> Iterator[list[Item]]:
+    """Groups the items in lists of `size`. A list closes early at `most_characters`."""
     chunk: list[Item] = []
     held = 0
     for item in items:
         chunk.append(item)
         held += characters(item)
-        if len(chunk) == size or held > _CHARACTERS:
+        if len(chunk) == size or held >= most_characters:
             yield chunk
             chunk, held = [], 0
     if chunk:
@@ -60,13 +69,14 @@ def map_chunks(
         return
     # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
     pool = loky.ProcessPoolExecutor(
-        workers, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD | _NO_ACCELERATOR
+        workers, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD | NO_ACCELERATOR
     )
     pending: deque[Future[list[Result]]] = deque()
     try:
         for chunk in chain(first, chunks):
             if sum(not job.done() for job in pending) < 2 * workers:
-                pending.append(pool.submit(function, chunk))
+                with deaf_children():
+                    pending.append(pool.submit(function, chunk))
             else:
                 pending.append(Future())
                 pending[-1].set_result(function(chunk))
@@ -79,11 +89,14 @@ def map_chunks(
 
 
 def _end_with(parent: int) -> None:
-    """A job that is killed cannot end its workers."""
+    """Makes a worker end when its job does, since a job that is killed cannot end it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
+        with suppress(psutil.NoSuchProcess):
+            job = psutil.Process(parent)
+            while job.is_running() and job.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(1)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

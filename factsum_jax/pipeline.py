@@ -12,11 +12,12 @@ from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.source import ColumnNames, Reading
 from factsum_jax.decoding.generate import write_summaries
 from factsum_jax.decoding.writer import Writer
+from factsum_jax.descriptions import check_shape, read_versioned
 from factsum_jax.entities.matching import MATCHERS
 from factsum_jax.errors import InputError
-from factsum_jax.files import read_versioned, sha256, write_json
+from factsum_jax.files import check_not_inputs, sha256, write_json
 from factsum_jax.locks import locked
-from factsum_jax.machine import tune_process
+from factsum_jax.machine import start_jax
 from factsum_jax.models.published import find_model
 from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import log
@@ -28,7 +29,7 @@ from factsum_jax.sample import sample_files
 from factsum_jax.scoring.score import score_file
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
-from factsum_jax.training.train import check_settings, train_prepared
+from factsum_jax.training.train import check_run, train_prepared
 
 _FORMAT, _VERSION = "factsum stage list", 1
 _SHOWN = 3
@@ -50,7 +51,7 @@ def run(
 
     Returns the test scores as `score_file` does, with each earlier stage's result beside them.
     """
-    tune_process()
+    start_jax()
     if hosts.are_several():
         raise InputError("`run` is for one host. Prepare once, then train and generate on all.")
     if train is None:
@@ -58,10 +59,12 @@ def run(
         config = "demo" if config is None else config
     settings, folder = load_config(config, overrides), RunFolder(as_path(out))
     job = check_corpus(train, validation, test, Reading.of(columns, encoding, sheet), settings)
+    outputs, scores = folder.path / "outputs.jsonl", folder.path / "scores.json"
+    check_not_inputs([outputs, scores], job.files())
     model = find_model(settings.model)
-    check_settings(settings, model)
+    check_run(settings, model)
     data = training_identity(job.outline, job.annotator.settings.max_source_length)
-    folder.check(settings, data | {"model": model.identity()})
+    folder.check(settings, data | {"model": model.identity()}, model.commit)
     if not folder.last_step():
         model.weight_files()  # If they cannot be had, say so now.
 
@@ -71,7 +74,6 @@ def run(
             raise emptied("the test data", ", or pass --config.evaluation.filter=False")
         trained = train_prepared(settings, prepared, folder)
 
-        outputs, scores = folder.path / "outputs.jsonl", folder.path / "scores.json"
         inputs = {
             "step": folder.chosen_step(),
             "decoding": asdict(folder.config().decoding),
@@ -116,6 +118,8 @@ def _once(
     stages = {"format": _FORMAT, "version": _VERSION}
     stages = read_versioned(path, _FORMAT, _VERSION) if path.exists() else stages
     last: Any = stages.get(stage, {})
+    if last:
+        check_shape(path, stages, {stage: {"inputs": dict, "sha256": str, "result": dict}})
     is_same = last and not differences(last["inputs"], inputs)
     if is_same and product.exists() and last["sha256"] == sha256(product):
         log.info(f"Skipping {stage}: {product} is up to date.")

@@ -1,13 +1,28 @@
 """Notes and progress bars, all on standard error."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
 
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def without_controls(text: str) -> str:
+    """Blanks the characters by which a user's text could steer a terminal."""
+    return _CONTROL.sub(" ", text)
+
+
+def _as_plain_text(record: logging.LogRecord) -> bool:
+    record.msg, record.args = without_controls(record.getMessage()), None
+    return True
+
+
 log = logging.getLogger("factsum_jax")
+log.addFilter(_as_plain_text)
 
 
 class Bar(tqdm):
@@ -29,4 +44,4 @@ class Bar(tqdm):
 
 
 def bar(description: str, iterable: Iterable[Any] | None = None, **options: Any) -> tqdm:
-    return Bar(iterable, description, **options)
+    return Bar(iterable, without_controls(description), **options)

@@ -6,6 +6,7 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["EPATH_USE_TF"] = "false"  # For the tests that import TFDS before they import us.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+import signal
 from pathlib import Path
 
 import hypothesis
@@ -13,6 +14,8 @@ import pytest
 
 from tests import helpers
 
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 if os.environ.get("FACTSUM_QUICK_XLA"):
     os.environ["XLA_FLAGS"] = helpers.QUICK_XLA
 

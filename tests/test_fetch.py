@@ -70,7 +70,7 @@ def test_a_model_and_terms_of_ones_own_are_carried_too(tmp_path, monkeypatch, cl
 
 
 def test_a_borrowed_tokenizer_leaves_its_lenders_weights(tmp_path, small_model, monkeypatch):
-    monkeypatch.setattr("factsum_jax.models.published._fetch", lambda *_: small_model)
+    monkeypatch.setattr("factsum_jax.models.hub._download", lambda *_: small_model)
     factsum_jax.fetch(out=tmp_path)
     factsum_jax.fetch("tiny", out=tmp_path)
     assert len(list(tmp_path.glob("downloaded/*/model.safetensors"))) == 1

@@ -139,6 +139,25 @@ def test_two_hosts_go_back_together_from_a_damaged_checkpoint(
     assert_alike(tmp_path / "run", tmp_path / "one")
 
 
+# Each host then says which programs it found compiled. Its own cache is as a new machine's. JAX
+# gives each host of CPUs its own keys, so that part of them is made the same, as it is for GPUs.
+CACHE_SPY = """
+import logging, tempfile, jax._src.cache_key
+jax._src.cache_key._hash_accelerator_config = lambda *_: None
+os.environ["XDG_CACHE_HOME"] = (own := tempfile.TemporaryDirectory()).name
+os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+logging.getLogger("jax._src.compiler").setLevel(logging.DEBUG)
+"""
+
+
+@pytest.mark.slow
+def test_hosts_share_what_was_compiled_for_their_run(train, tmp_path):
+    result(train("--config.steps=2", first=CACHE_SPY), tmp_path)
+    assert any((tmp_path / "run" / "compiled").glob("jit_step-*"))
+    result(train("--config.steps=4", first=CACHE_SPY), tmp_path)
+    assert ["cache hit for 'jit_step'" in text for text in said(tmp_path)] == [True, True]
+
+
 @pytest.mark.slow
 def test_hosts_with_different_settings_both_refuse(train, tmp_path):
     assert [process.wait(120) for process in train(on_second=["--config.alpha=0.5"])] == [2, 2]

@@ -1,5 +1,6 @@
 """A run loses nothing to kills, damage, a full disk or a bad gradient."""
 
+import errno
 import json
 import os
 import random
@@ -14,6 +15,7 @@ import pytest
 
 import factsum_jax
 from factsum_jax import InputError
+from factsum_jax.runs import checkpoints
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.training.trainer import Trainer
 from tests.helpers import SAMPLE, outcome
@@ -61,7 +63,15 @@ def other_weights(folder):
     shutil.copytree(folder.with_name("4") / "params", folder / "params")
 
 
+def garble(folder):
+    """Inside the compressed part, where it is met before the file's own checksum."""
+    data = (path := folder / "params" / "manifest.ocdbt").read_bytes()
+    path.write_bytes(data[:14] + b"junk" + data[18:])
+
+
 DAMAGE = {
+    "a garbled index": garble,
+    "a lost file": lambda folder: shutil.rmtree(folder / "params" / "ocdbt.process_0"),
     "a cut file": cut,
     "other weights": other_weights,
     "a lost item": lambda folder: shutil.rmtree(folder / "optimizer"),
@@ -89,6 +99,39 @@ def test_with_no_sound_checkpoint_nothing_is_touched(finished, train, tmp_path):
         cut(folder / "checkpoints" / step)
     with pytest.raises(InputError, match="Cannot read the checkpoint"):
         train(folder, steps=8)
+    assert RunFolder(folder).steps() == [4, 6]
+
+
+TIMEOUTS = [
+    TimeoutError(errno.ETIMEDOUT, "Connection timed out"),
+    OSError(errno.EIO, "Input/output error"),
+    ValueError('DEADLINE_EXCEEDED: Error reading "params/d/0"'),
+    ValueError("FAILED_PRECONDITION: [OS error 107: Transport endpoint is not connected]"),
+]
+
+
+def failing_reads(monkeypatch, error, times):
+    restore, left = checkpoints._restore, iter(range(times))
+
+    def failing(path, item, args):
+        if item == "optimizer" and path.name == "6" and next(left, None) is not None:
+            raise Exception("Encountered error while reading array") from error  # As Orbax does.
+        return restore(path, item, args)
+
+    monkeypatch.setattr(checkpoints, "_restore", failing)
+
+
+@pytest.mark.parametrize("error", [*TIMEOUTS, FileNotFoundError()], ids=repr)
+def test_one_failed_read_is_tried_again(finished, train, tmp_path, monkeypatch, error):
+    failing_reads(monkeypatch, error, times=1)
+    assert train(shutil.copytree(finished, tmp_path / "run"))["resumed_from"] == 6
+
+
+@pytest.mark.parametrize("error", TIMEOUTS, ids=repr)
+def test_reads_that_keep_timing_out_are_no_damage(finished, train, tmp_path, monkeypatch, error):
+    failing_reads(monkeypatch, error, times=99)
+    with pytest.raises(InputError, match="may well be sound"):
+        train(folder := shutil.copytree(finished, tmp_path / "run"))
     assert RunFolder(folder).steps() == [4, 6]
 
 
@@ -153,6 +196,42 @@ def test_the_best_checkpoint_is_kept_and_used(train, tmp_path, monkeypatch):
     assert train(tmp_path / "run", evaluation={"best": "validation_loss"})["best_step"] == 6
 
 
+@pytest.fixture
+def best_is_2(train, tmp_path, monkeypatch):
+    figures = iter([0.2, 0.9, 0.1, 0.1, 0.3, 0.5, 0.4, 0.4])
+    monkeypatch.setattr(
+        "factsum_jax.training.train.score_summaries", lambda *_: {"entity_f1": next(figures)}
+    )
+    train(tmp_path / "run", evaluation={"every": 1, "best": "entity_f1"})
+    return RunFolder(tmp_path / "run")
+
+
+def exported_step(run):
+    return factsum_jax.export(run.path, out=run.path.with_name("export"))["step"]
+
+
+def test_the_best_checkpoint_outlives_the_log_and_a_shorter_command(best_is_2, train):
+    (best_is_2.path / "metrics.jsonl").unlink()
+    assert train(best_is_2.path)["best_step"] == exported_step(best_is_2) == 2
+    train(best_is_2.path, steps=8)
+    assert (best_is_2.steps(), exported_step(best_is_2)) == ([2, 6, 8], 2)
+    train(best_is_2.path, steps=8, evaluation={"best": "last"})
+    assert exported_step(best_is_2) == 8
+
+
+@pytest.mark.parametrize("has_log", [True, False])
+def test_checkpoints_without_figures_take_the_logs_or_all_stay(best_is_2, train, caplog, has_log):
+    for item in best_is_2.checkpoints.glob("*/validation"):
+        shutil.rmtree(item)
+    if has_log:
+        assert train(best_is_2.path)["best_step"] == 2
+    (best_is_2.path / "metrics.jsonl").unlink()
+    train(best_is_2.path, steps=8)
+    assert best_is_2.steps() == ([2, 6, 8] if has_log else [2, 5, 6, 8])
+    assert exported_step(best_is_2) == (2 if has_log else 8)
+    assert ("may not be the best" in caplog.text) != has_log
+
+
 def test_validation_scores_what_the_checkpoint_would_write(finished, train, tmp_path):
     train(tmp_path / "run", evaluation={"best": "rouge1", "every": 3})
     assert outcome(tmp_path / "run")[1] == outcome(finished)[1]
@@ -176,18 +255,32 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(finished, train, start, tm
 
 
 def test_killed_at_random_a_run_ends_bit_for_bit_as_an_unbroken_one(start, tmp_path):
-    """Every other kill waits for a save to be under way."""
-    flags = f"--config.steps={12 * KILLS}", "--config.checkpoint_every=3"
+    """Every other kill waits for a save to be under way, and one in five comes as it resumes."""
+    flags = f"--config.steps={4 * KILLS + 24}", "--config.checkpoint_every=3"
     assert start(tmp_path / "unbroken", *flags).wait() == 0
     folder, choices, unfinished = RunFolder(tmp_path / "run"), random.Random(0), 0
-    for kill in range(KILLS):
-        goal, process = folder.last_step() + choices.randint(1, 7), start(folder.path, *flags)
-        log = folder.path / "metrics.jsonl"
-        while not (log.exists() and f'"step": {goal},' in log.read_text()) or (
-            kill % 2 and not any(folder.checkpoints.glob("*tmp*"))
-        ):
+    log, description = folder.path / "metrics.jsonl", folder.path / "run.json"
+
+    def wait_until(has_happened):
+        while not has_happened():
             assert process.poll() is None, (tmp_path / "errors").read_text()
             time.sleep(0.002)
+
+    def rewriting(path):
+        """Gives a check that the file has been replaced, so that an earlier start's won't do."""
+        before = path.exists() and path.stat().st_ino
+        return lambda: path.exists() and path.stat().st_ino != before
+
+    for kill in range(KILLS):
+        goal = f'"step": {folder.last_step() + choices.randint(1, 7)},'
+        has_claimed, has_own_log = rewriting(description), rewriting(log)
+        process = start(folder.path, *flags)
+        wait_until(has_claimed)
+        if kill % 5 != 4:
+            wait_until(has_own_log)
+            wait_until(lambda goal=goal: goal in log.read_text())
+        if kill % 5 != 4 and kill % 2:
+            wait_until(lambda: any(folder.checkpoints.glob("*tmp*")))
         time.sleep(choices.uniform(0, 0.02))
         process.kill()
         process.wait()

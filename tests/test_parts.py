@@ -174,5 +174,5 @@ def test_a_flag_of_ours_after_beams_is_not_lost(cli, late):
 
 def test_without_beam_the_message_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "apache_beam", None)
-    with pytest.raises(InputError, match=r"factsum\[beam\]"):
+    with pytest.raises(InputError, match=r'pip install "\.\[beam\]"'):
         factsum_jax.prepare(**SAMPLE, out=tmp_path, beam=[])

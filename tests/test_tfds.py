@@ -1,15 +1,32 @@
 """TFDS's own Newsroom builder, which needs no network. The parity tests build the other two."""
 
+from contextlib import contextmanager
+from unittest.mock import patch
+
 import pytest
 
 import factsum_jax
-from factsum_jax import InputError
+from factsum_jax import InputError, offline
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.records.manifest import open_prepared
 from tests.helpers import write_rows
 
 TEXTS = "title", "url", "date", "density_bin", "coverage_bin", "compression_bin"
 OTHERS = dict.fromkeys(TEXTS, "") | dict.fromkeys(("density", "coverage", "compression"), 0.5)
+
+
+@contextmanager
+def without_network(folder):
+    """A set's own builder is what asks TFDS's bucket, so none may be made."""
+    index = {"format": offline.FORMAT, "version": 1, "downloaded": {}, "own": {}}
+    write_rows(folder / offline.INDEX, [index])
+    with offline.using(str(folder)), patch("tensorflow_datasets.builder", None):
+        yield
+
+
+def test_offline_a_set_that_is_not_built_is_refused_at_once(tfds_folder, tmp_path):
+    with without_network(tmp_path), pytest.raises(InputError, match=f"not built in {tfds_folder}"):
+        list(read_rows("tfds:cnn_dailymail"))
 
 
 @pytest.mark.slow
@@ -38,6 +55,8 @@ def test_a_set_is_built_from_its_manual_download_and_prepared(
         assert (ours, described["held_out"]) == (wanted, False)
 
     assert len(list(read_rows("tfds:newsroom@train[:25%]"))) == 10
+    with without_network(tmp_path):
+        assert len(list(read_rows("tfds:newsroom"))) == 40
     with pytest.raises(InputError, match=r"no split 'dev'.*validation"):
         list(read_rows("tfds:newsroom@dev"))
 

@@ -6,10 +6,11 @@ from decimal import Decimal, InvalidOperation
 from functools import partial
 from importlib.metadata import version
 from itertools import takewhile
-from typing import Any
+from typing import Any, NoReturn
 
 from factsum_jax.bundled import bundled
 from factsum_jax.errors import InputError
+from factsum_jax.progress import without_controls
 from factsum_jax.settings.schema import DataConfig
 
 _OVERRIDE, _COLUMN, _BEAM = "--config.", "column.", "--beam"
@@ -27,6 +28,12 @@ _DECODING = {
     "entity-budget": (int, "the most tokens in a JAENS run's entity list"),
     "batch-size": (int, "articles decoded at once"),
 }
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The message may quote a file's name, which a shell's wildcard put on the line."""
+        super().error(without_controls(message))
 
 
 def parse(argv: Sequence[str]) -> Namespace:
@@ -71,7 +78,7 @@ def _split_overrides(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 
 
 def _parser() -> ArgumentParser:
-    parser = ArgumentParser(
+    parser = _Parser(
         "factsum",
         description="Train summarisers that do not invent names, and measure how often any does.",
     )

@@ -4,21 +4,24 @@ import io
 import json
 import logging
 import os
+import signal
 import sys
 import time
-import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from typing import Any, NoReturn
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 import factsum_jax
 from factsum_jax import offline
-from factsum_jax.cli import printing
+from factsum_jax.cli import failures, printing
 from factsum_jax.cli.arguments import parse
+from factsum_jax.cli.failures import complain
 from factsum_jax.cli.noise import hush_libraries
 from factsum_jax.errors import InputError
+from factsum_jax.interrupts import interruptible
+from factsum_jax.parallel import NO_ACCELERATOR
 from factsum_jax.progress import log
 
 _COMMANDS = {
@@ -36,23 +39,40 @@ _COMMANDS = {
     "tagger eval": ("evaluate_tagger", printing.tagger_scores),
     "tagger tag": ("tag_file", printing.tagged),
 }
+_ON_THE_CPU = {"prepare", "filter", "fetch", "score"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:  # The process is ours, and not a caller's.
-        hush_libraries()
+    """Runs a command, and returns its exit status. With no `argv`, the process is the command's."""
+    if argv is not None:
+        return _status(argv)
+    failures.replace_closed_output()
+    hush_libraries()
+    if set(sys.argv[1:2]) & _ON_THE_CPU:  # A tagger then runs here just as it does in the workers.
+        os.environ.update(NO_ACCELERATOR)
+    try:
+        return _status(sys.argv[1:])
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # No traceback from the exit handlers.
+        failures.drop_unwritable_output()
+
+
+def _status(argv: Sequence[str]) -> int:
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [logging.StreamHandler()], False
+    arguments: dict[str, Any] = {}
+    is_joined = False
     try:
-        arguments = vars(parse(sys.argv[1:] if argv is None else argv))
-        with offline.using(arguments.pop("offline")), _joined(arguments) as is_lead:
-            return _command(arguments, is_lead)
-    except InputError as error:
-        _complain(error)
-        return 2
-    except KeyboardInterrupt:
-        print("factsum: interrupted. Run the same command to go on.", file=sys.stderr)
-        return 130
+        with interruptible():
+            arguments = vars(parse(argv))
+            with offline.using(arguments.pop("offline")):
+                is_joined = _join(arguments)
+                return _command(arguments, is_lead=not is_joined or _take_role())
+    except (Exception, KeyboardInterrupt) as error:
+        status = failures.report(error, _outputs(arguments))
+        if is_joined:
+            _leave(error, status)
+        return status
 
 
 def _command(arguments: dict[str, Any], is_lead: bool) -> int:
@@ -70,58 +90,66 @@ def _command(arguments: dict[str, Any], is_lead: bool) -> int:
         result = getattr(factsum_jax, function)(**arguments)
     if not is_lead:
         return 0
-    print(json.dumps(result) if as_json else printing.plain(describe(result)))
-    written = [arguments.get(key) for key in ("out", "workdir", "details", "report")]
-    if not as_json and any(written):
-        print(printing.plain(f"\nSaved in {' and '.join(filter(None, written))}"))
+    saved = f"\n\nSaved in {outputs}" if (outputs := _outputs(arguments)) else ""
+    _show(json.dumps(result) if as_json else printing.plain(describe(result) + saved))
     if command == "sweep" and result["failed"]:
-        _complain(f"{result['failed']} arm(s) failed. The same command tries only those again.")
+        complain(f"{result['failed']} arm(s) failed. The same command tries only those again.")
         return 1
     return 0 if least is None else _gate(result, matcher, least)
 
 
-@contextmanager
-def _joined(arguments: dict[str, Any]) -> Iterator[bool]:
-    """With the other hosts, if the flags ask for that. Says whether this is the one to report."""
+def _outputs(arguments: dict[str, Any]) -> str:
+    written = (arguments.get(key) for key in ("out", "workdir", "details", "report"))
+    return " and ".join(path for path in written if isinstance(path, str))
+
+
+def _show(text: str) -> None:
+    with suppress(BrokenPipeError):  # The reader has had enough, as `head` does.
+        print(text, flush=True)
+
+
+def _join(arguments: dict[str, Any]) -> bool:
+    """Joins the other hosts if the flags ask for that, and says whether they do."""
     place = [arguments.pop(name, None) for name in ("coordinator", "hosts", "host")]
     if not arguments.pop("distributed", False) and place == [None] * 3:
-        yield True
-        return
+        return False
     from factsum_jax import hosts
 
     # The library that joins CPUs prints to the descriptor, and only JSON belongs there.
     sys.stdout = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     hosts.join(*place)
+    return True
+
+
+def _take_role() -> bool:
+    """Starts this host's devices, and says whether it is the one that logs and prints."""
+    from factsum_jax import backend, hosts
+
+    backend.start_backend()
     log.disabled = not hosts.is_lead()
-    # An ordinary exit would wait for the others, which may be waiting for this host in a step.
-    try:
-        yield hosts.is_lead()
-    except InputError as error:
-        _complain(error)
+    return hosts.is_lead()
+
+
+def _leave(error: BaseException, status: int) -> NoReturn:
+    """Exits at once. An ordinary exit would wait for hosts that may be waiting for this one."""
+    if isinstance(error, InputError):
         time.sleep(2)  # Theirs may be the same, and they are ended if host 0 is first to go.
-        os._exit(2)
-    except (Exception, KeyboardInterrupt):
-        traceback.print_exc()
-        _complain("If another host has stopped, run the same command on all of them to go on.")
-        os._exit(1)
-
-
-def _complain(message: object) -> None:
-    print(printing.plain(f"factsum: {message}"), file=sys.stderr, flush=True)
+    else:
+        complain("If another host has stopped, run the same command on all of them to go on.")
+    os._exit(status)
 
 
 def _tag_to_screen(arguments: dict[str, Any], as_json: bool) -> int:
     """The rows are the output. As one JSON object, they have to wait for the last."""
     held = io.StringIO()
     arguments["out"] = held if as_json else sys.stdout
-    try:
+    with suppress(BrokenPipeError):
         result = factsum_jax.tag_file(**arguments)
-    except BrokenPipeError:  # The reader has had enough, as `head` does.
-        return 0
-    if as_json:
-        held.seek(0)
-        print(json.dumps(result | {"rows": list(map(json.loads, held))}))
+        if as_json:
+            held.seek(0)
+            print(json.dumps(result | {"rows": list(map(json.loads, held))}))
+        sys.stdout.flush()
     return 0
 
 
@@ -133,6 +161,6 @@ def _gate(result: dict[str, Any], matcher: str, least: float) -> int:
         if value is None or value < least:
             shown = "n/a, for want of entities" if value is None else f"{value:.2%}"
             message = f"{matcher} precision-source of {name} is {shown}, and {least:.2%} is needed"
-            _complain(f"{message}.")
+            complain(f"{message}.")
             status = 1
     return status

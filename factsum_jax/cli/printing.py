@@ -1,17 +1,16 @@
 """Each command's result, as text for a terminal."""
 
-import re
 import sys
 import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from factsum_jax.progress import without_controls
 from factsum_jax.scoring import tables
 from factsum_jax.sweeps import tables as arms
 
 Result = dict[str, Any]
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _STAR = "* marks an interval that leaves out 0."
 _LEFT_OUT = {
     "sources_cut": "sources cut",
@@ -25,7 +24,7 @@ _LEFT_OUT = {
 def plain(text: str) -> str:
     """Users' text must not steer the terminal, or fail to be printed on it."""
     encoding = sys.stdout.encoding or "utf-8"
-    return _CONTROL.sub(" ", text).encode(encoding, "backslashreplace").decode(encoding)
+    return without_controls(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def scores(result: Result) -> str:

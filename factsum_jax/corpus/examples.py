@@ -46,6 +46,9 @@ class Example(NamedTuple):
     references: Sequence[str]
     hypotheses: Sequence[str]  # One for each system.
 
+    def characters(self) -> int:
+        return sum(map(len, (self.document, *self.references, *self.hypotheses)))
+
 
 def as_pair(row: Row, recipe: Recipe) -> Pair:
     id, document = row.id(), row.text(row.key("document", recipe.document_fields), MAX_DOCUMENT)

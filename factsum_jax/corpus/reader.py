@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 
-from factsum_jax.corpus.columns import Columns, Role
+from factsum_jax.corpus.columns import USUAL, Columns, Role
 from factsum_jax.corpus.formats import delimited, json_rows, lines
 from factsum_jax.corpus.row import Row
 from factsum_jax.corpus.source import TFDS, Records, Source, reading_errors
@@ -36,6 +37,13 @@ def read_rows(
                 yield Row(fields, number, f"{source}, row {place}", columns)
         if number == before:
             raise InputError(f"{source} is empty: it has no rows. Check that it is the right file.")
+
+
+def files_of(source: Source) -> list[Path]:
+    """Lists the files that reading `source` may take rows from."""
+    is_parallel = source.suffix in lines.SUFFIXES
+    sources = lines.with_siblings(source, USUAL).values() if is_parallel else [source]
+    return [each.origin for each in sources]
 
 
 def is_table(source: Source) -> bool:

@@ -6,6 +6,7 @@ import io
 import shutil
 import sys
 import tempfile
+import weakref
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -65,6 +66,8 @@ class Source:
             self.name[:-3] if self.name.lower().endswith(".gz") else self.name
         )
         self.suffix = self.plain_path.suffix.lower()
+        # A pipe's `path` becomes that of a copy. Standard input may be a file that was redirected.
+        self.origin = Path("/dev/stdin") if self.name == "-" else self.path
         if self.name == "-":
             self.name = "standard input"
             self._keep(sys.stdin.buffer)
@@ -112,10 +115,11 @@ class Source:
 
     def _keep(self, stream: IO[bytes]) -> None:
         """A pipe gives its bytes once, so they wait in a file that lives as long as this does."""
-        self._copy = tempfile.NamedTemporaryFile(prefix="factsum-")  # noqa: SIM115
-        shutil.copyfileobj(stream, self._copy)
-        self._copy.flush()
-        self.path = Path(self._copy.name)
+        folder = tempfile.mkdtemp(prefix="factsum-")  # Windows cannot reopen a temporary file.
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.path = Path(folder, "copy")
+        with self.path.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
 
 
 @contextmanager

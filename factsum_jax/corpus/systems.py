@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
-from factsum_jax.corpus.columns import USUAL, Role
+from factsum_jax.corpus.columns import Role
 from factsum_jax.corpus.examples import Example
 from factsum_jax.corpus.formats import lines
 from factsum_jax.corpus.outputs import Part, Table
+from factsum_jax.corpus.reader import files_of
 from factsum_jax.corpus.source import Source
 from factsum_jax.errors import InputError
 from factsum_jax.progress import log
@@ -25,9 +25,7 @@ class Joined:
     left_out: dict[str, int]  # For each file, the rows whose id is not in all the others.
 
     def paths(self) -> list[Path]:
-        sources = [table.source for table in self.tables]
-        parallel = (lines.with_siblings(s, USUAL) for s in sources if s.suffix in lines.SUFFIXES)
-        return [s.path for s in chain(sources, *(files.values() for files in parallel))]
+        return [path for table in self.tables for path in files_of(table.source)]
 
     def __iter__(self) -> Iterator[Example]:
         named = next((at for at, table in enumerate(self.tables) if table.has_ids), 0)

@@ -5,19 +5,21 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, nullcontext
-from itertools import islice, tee
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, Literal
 
 from factsum_jax import hosts
 from factsum_jax.corpus.examples import Article, read_articles
+from factsum_jax.corpus.reader import files_of
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.decoding.journal import open_journal
-from factsum_jax.decoding.loading import recipe_of
+from factsum_jax.decoding.loading import model_files, recipe_of
 from factsum_jax.decoding.writer import Request, Summary, Writer
-from factsum_jax.entities.recogniser import Names
+from factsum_jax.entities.recogniser import Names, recogniser_files
 from factsum_jax.entities.types import Types
-from factsum_jax.files import check_rows_path
+from factsum_jax.files import check_not_inputs, check_rows_path
+from factsum_jax.interrupts import interruptible
 from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import bar, log
 
@@ -53,7 +55,9 @@ def generate(
     """Summarises a file as `Summarizer` would, or goes on with it. Returns counts and settings."""
     flags = dict(locals())
     source, recipe = Source(path, Reading.of(columns, encoding, sheet)), recipe_of(model)
-    check_rows_path(as_path(out), made_from=source.path)
+    check_rows_path(as_path(out))
+    inputs = chain(files_of(source), model_files(model), recogniser_files(ner))
+    check_not_inputs([as_path(out)], inputs)
 
     def articles() -> Iterable[Article]:
         return read_articles(source, recipe, entities_column)
@@ -63,6 +67,7 @@ def generate(
     return write_summaries(Writer(model, flags), articles, recipe.clean_document, as_path(out))
 
 
+@interruptible()
 def write_summaries(
     writer: Writer, articles: Articles, clean: Callable[[str], str], out: Path
 ) -> dict[str, Any]:
@@ -79,7 +84,8 @@ def write_summaries(
     job = [writer.identity(), content.hexdigest()]
     hosts.check_same(job, "rows, weights or settings")
     with ExitStack() as stack:
-        opened = open_journal(out, job) if hosts.is_lead() else nullcontext(None)
+        inputs = map(_from_input, articles())
+        opened = open_journal(out, job, inputs) if hosts.is_lead() else nullcontext(None)
         journal = hosts.together(lambda: stack.enter_context(opened))
         if resumed_from := hosts.gather(journal.rows if journal else 0)[0]:
             log.info(f"Resuming after row {resumed_from:,}.")
@@ -112,11 +118,14 @@ def write_summaries(
     }
 
 
+def _from_input(article: Article) -> dict[str, Any]:
+    """Returns the fields that a row of the output takes from its input."""
+    reference = {} if article.reference is None else {"reference": article.reference}
+    return {"id": article.id, "document": article.document} | reference
+
+
 def _row(writer: Writer, article: Article, summary: Summary) -> dict[str, Any]:
-    row: dict[str, Any] = {"id": article.id, "document": article.document}
-    if article.reference is not None:
-        row["reference"] = article.reference
-    row["hypothesis"] = summary.text
+    row = _from_input(article) | {"hypothesis": summary.text}
     if writer.is_jaens:
         row["entities"] = summary.entities
     if writer.settings["guard"]:

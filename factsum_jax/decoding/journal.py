@@ -4,7 +4,7 @@ import glob
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -21,17 +21,22 @@ _KEY, _VERSION = "_progress", 1
 
 
 class Journal:
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], inputs: Iterable[dict[str, Any]]) -> None:
+        """Keeps the file's rows for as long as each has the fields of the input in its place."""
         self._file, self.rows, self.counts = file, 0, Counter[str]()
         end = 0
-        for _, counts in self._entries():
+        for (row, progress), given in zip(self._entries(), inputs, strict=False):
+            is_in_place = progress.get("row", self.rows) == self.rows  # Inputs may repeat.
+            if not is_in_place or row | given != row:
+                log.warning(f"The unfinished output is wrong from row {self.rows + 1:,} on.")
+                break
             self.rows, end = self.rows + 1, file.tell()
-            self.counts.update(counts)
+            self.counts.update(progress["counts"])
         file.truncate(end)
 
     def add(self, row: dict[str, Any], counts: list[str]) -> None:
         """`counts` names the job's counts that this row adds to."""
-        line = json_line(row | {_KEY: {"version": _VERSION, "counts": counts}})
+        line = json_line(row | {_KEY: {"version": _VERSION, "row": self.rows, "counts": counts}})
         self._file.write(line.encode(errors="backslashreplace"))
         self._file.flush()
         self.rows += 1
@@ -44,22 +49,23 @@ class Journal:
                 write(row)
         return self.counts
 
-    def _entries(self) -> Iterator[tuple[dict[str, Any], list[str]]]:
-        """Up to a line that a kill left unfinished."""
+    def _entries(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """Yields each row with its note, up to a line that is unfinished or damaged."""
         self._file.seek(0)
         for line in self._file:
             try:
                 row = json.loads(line)
                 progress = row.pop(_KEY)
+                is_whole = isinstance(progress["counts"], list) and "hypothesis" in row
             except (ValueError, KeyError, AttributeError, TypeError):
                 return
-            if not line.endswith(b"\n") or progress["version"] != _VERSION:
+            if not is_whole or not line.endswith(b"\n") or progress.get("version") != _VERSION:
                 return
-            yield row, progress["counts"]
+            yield row, progress
 
 
 @contextmanager
-def open_journal(out: Path, job: Any) -> Iterator[Journal]:
+def open_journal(out: Path, job: Any, inputs: Iterable[dict[str, Any]]) -> Iterator[Journal]:
     """`job` is all that decides the rows. A hash of it is in the name, so two jobs never mix."""
     digest = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()[:12]
     folder = out.parent
@@ -74,6 +80,6 @@ def open_journal(out: Path, job: Any) -> Iterator[Journal]:
         if not path.exists() and any(folder.glob(pattern)):
             log.warning(f"An unfinished {out} had other rows, weights or settings. Starting anew.")
         with path.open("a+b") as file:
-            yield Journal(file)
+            yield Journal(file, inputs)
         for finished in folder.glob(pattern):
             finished.unlink()

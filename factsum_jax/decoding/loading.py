@@ -1,23 +1,26 @@
 """Opens a run's folder, a model's folder or a hub name, with all that it says about decoding."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import jax
 from flax import nnx
-from jax.sharding import SingleDeviceSharding
 
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.decoding.rules import Search
 from factsum_jax.decoding.settings import overridden, published_search, run_search
+from factsum_jax.entities.recogniser import recogniser_files
 from factsum_jax.errors import InputError
 from factsum_jax.files import sha256
+from factsum_jax.mesh import data_mesh, replicated
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.published import find_model
 from factsum_jax.models.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.models.weights import abstract_model, initial_params
 from factsum_jax.paths import AnyPath, as_path
+from factsum_jax.progress import log
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DataConfig
@@ -38,9 +41,22 @@ class Opened:
 
 def recipe_of(model: AnyPath) -> Recipe:
     """A run, or its export, reads documents cleaned as its training data was."""
+    return load_recipe(_config_of(model).data.recipe)
+
+
+def model_files(model: AnyPath) -> Iterator[Path]:
+    """Lists the user's files that decoding with `model` reads, its guard's among them."""
     run = RunFolder(as_path(model))
-    config = run.config() if run.exists() else updated(Config(), find_model(str(model)).exported())
-    return load_recipe(config.data.recipe)
+    if run.exists():
+        yield from run.files()
+    elif (published := find_model(str(model))).is_folder:
+        yield from published.files()
+    yield from recogniser_files(_config_of(model).data.ner)
+
+
+def _config_of(model: AnyPath) -> Config:
+    run = RunFolder(as_path(model))
+    return run.config() if run.exists() else updated(Config(), find_model(str(model)).exported())
 
 
 def open_model(name: str) -> Opened:
@@ -54,17 +70,25 @@ def open_run(folder: RunFolder) -> Opened:
     config, architecture = folder.config(), folder.architecture()
     if not (step := folder.chosen_step()):
         raise InputError(f"{folder.path} has no checkpoint yet. Let its training go on first.")
+    if unranked := folder.unranked_steps():
+        log.warning(
+            f"Using step {step} of {folder.path}, which may not be the best: the validation "
+            f"figures of step(s) {', '.join(map(str, unranked))} are lost. Restore metrics.jsonl."
+        )
     tokenizer = load_tokenizer(folder.path)
 
     def read_params() -> nnx.State:
-        like, device = abstract_model(architecture)[1], SingleDeviceSharding(jax.local_devices()[0])
+        like, device = (
+            abstract_model(architecture)[1],
+            replicated(data_mesh(jax.local_devices()[:1])),
+        )
         like = jax.tree.map(lambda x: x.update(sharding=device), like)
         return checkpoints.restore_params(folder, step, like)
 
     def identity() -> list[str]:  # Orbax notes there when it wrote the checkpoint.
         return sorted(map(sha256, folder.checkpoint(step).glob("_*METADATA")))
 
-    search = run_search(config, architecture, tokenizer)
+    search = run_search(config, architecture, tokenizer.special)
     return Opened(architecture, tokenizer, search, config, read_params, identity)
 
 
@@ -75,7 +99,7 @@ def _open_published(name: str) -> Opened:
     data = replace(model.settled(DataConfig()), max_source_length=architecture.usual_source)
     config = updated(Config(data=data), model.exported())
     if config.jaens:  # Its generation_config.json is only the nearest that transformers can do.
-        search = run_search(config, architecture, tokenizer)
+        search = run_search(config, architecture, tokenizer.special)
     else:
         search = overridden(search, config.decoding, architecture)
 

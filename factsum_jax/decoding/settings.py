@@ -7,7 +7,7 @@ from factsum_jax.decoding.rules import Search
 from factsum_jax.errors import InputError
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.published import Published
-from factsum_jax.models.tokenizer import Tokenizer
+from factsum_jax.models.tokenizer import SpecialIds
 from factsum_jax.progress import log
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DecodingConfig
@@ -61,15 +61,15 @@ _NOT_IMPLEMENTED = {
 _DEFAULT_MAX_LENGTH = 128
 
 
-def run_search(config: Config, architecture: Architecture, tokenizer: Tokenizer) -> Search:
+def run_search(config: Config, architecture: Architecture, special: SpecialIds) -> Search:
     search = Search(
         architecture.decoder_start,
-        tokenizer.eos,
+        special.eos,
         early_stopping=True,
-        forced_first=tokenizer.bos,
-        forced_last=tokenizer.eos,
-        barred=tuple(tokenizer.opening),  # Or a fine-tuned bart-large repeats <s> without end.
-        separator=tokenizer.separator if config.jaens else None,
+        forced_first=special.bos,
+        forced_last=special.eos,
+        barred=tuple(special.opening),  # Or a fine-tuned bart-large repeats <s> without end.
+        separator=special.separator if config.jaens else None,
     )
     return overridden(search, config.decoding, architecture)
 

@@ -21,7 +21,7 @@ from factsum_jax.decoding.settings import NAMES, overridden
 from factsum_jax.entities.jaens import JOINER, MAX_LIST, entity_list
 from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.errors import InputError
-from factsum_jax.machine import mode_for, on_cpu, tune_process
+from factsum_jax.machine import mode_for, on_cpu, start_jax
 from factsum_jax.mesh import data_mesh
 from factsum_jax.models.published import check_source
 from factsum_jax.models.weights import abstract_model
@@ -58,7 +58,7 @@ class Writer:
             key: arguments[flag] for flag, key in _FLAGS.items() if arguments.get(flag) is not None
         }
         flags = updated(Config(), given)
-        tune_process()
+        start_jax()
         if isinstance(model, Opened):
             self.name, self.model = model.config.model, model
         else:

@@ -1,26 +1,25 @@
 """BIO labels: mark each mention, in the source, of an entity that belongs in the summary."""
 
-import unicodedata
+import heapq
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.substrings import occurrences
+from factsum_jax.entities.substrings import searchable
 
 OUTSIDE, BEGIN, INSIDE = 0, 1, 2
 UNLABELLED = -1  # Special tokens and padding, which carry no loss.
 
 
-def mentions(fragments: Iterable[str], source: str) -> list[Span]:
-    """Whole-word occurrences. One in lower case needs a lower-case fragment: "us" is not "US"."""
-    return [
-        (start, end)
-        for fragment in fragments
-        for start, end in occurrences(fragment, source)
-        if not _in_word(source, start - 1)
-        and not _in_word(source, end)
-        and (fragment.islower() or not source[start:end].islower())
-    ]
+def mentions(fragments: Iterable[str], source: str) -> Iterator[Span]:
+    """Yields whole-word occurrences in order. One in lower case needs a lower-case fragment."""
+
+    def of(fragment: str) -> Iterator[Span]:
+        for start, end in searchable(source).whole_words(fragment):
+            if fragment.islower() or not source[start:end].islower():  # "us" is not "US".
+                yield start, end
+
+    return heapq.merge(*map(of, set(fragments)))
 
 
 def bio_labels(spans: Iterable[Span], tokens: Sequence[Span]) -> list[int]:
@@ -51,10 +50,3 @@ def tagged_spans(labels: Iterable[int]) -> set[Span]:
         elif label in (BEGIN, INSIDE):
             spans.append((position, position + 1))
     return set(spans)
-
-
-def _in_word(text: str, offset: int) -> bool:
-    """Letters, digits and combining accents are parts of words. An emoji's selector is not."""
-    if not 0 <= offset < len(text) or text[offset] in "\ufe0e\ufe0f\u20e3":
-        return False
-    return unicodedata.category(text[offset])[0] in "LNM"

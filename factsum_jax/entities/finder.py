@@ -1,10 +1,16 @@
 """What a spaCy pipeline, a tagger and a list of terms have in common."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from threading import RLock
 from typing import Any, NamedTuple
 
+from factsum_jax.parallel import chunked
+
+# Held to load or run a pipeline. Two threads in one would corrupt its vocabulary for good.
+SPACY = RLock()
+_BATCH, _BATCH_CHARACTERS = 32, 20_000
 _MANY_SYMBOLS = re.compile(r"(?:[^\w\s]|_){64,}")
 
 
@@ -32,8 +38,9 @@ class Finder:
         raise NotImplementedError
 
     def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
-        docs = _splitter(self.lang).pipe(map(without_long_symbol_runs, texts))
-        return [[token.idx for token in doc if token.is_sent_start] for doc in docs]
+        with SPACY:
+            docs = _splitter(self.lang).pipe(map(without_long_symbol_runs, texts))
+            return [[token.idx for token in doc if token.is_sent_start] for doc in docs]
 
 
 def from_spacy(text: str, spans: Iterable[Any]) -> list[Entity]:
@@ -41,6 +48,11 @@ def from_spacy(text: str, spans: Iterable[Any]) -> list[Entity]:
     return [
         Entity(text[s.start_char : s.end_char], s.label_, s.start_char, s.end_char) for s in spans
     ]
+
+
+def batches(texts: Iterable[str]) -> Iterator[list[str]]:
+    """Groups texts for a spaCy pipeline, whose memory grows with a batch's characters."""
+    return chunked(map(without_long_symbol_runs, texts), _BATCH, len, _BATCH_CHARACTERS)
 
 
 def without_long_symbol_runs(text: str) -> str:

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from factsum_jax.corpus.spans import Span
 
+EVIDENCE = 10  # The most spans that are kept only to be shown.
+
 
 class Match(NamedTuple):
     fragments: tuple[str, ...] = ()  # The parts of the entity that the text holds.
-    spans: tuple[Span, ...] = ()  # Where it holds them.
+    spans: tuple[Span, ...] = ()  # Where it holds them. Unless `whole`, only the first places.
     missing: str = ""  # Of an unsupported entity, the part that the text lacks.
     whole: bool = False  # Whether the spans are mentions of the entity, and not just substrings.
 

@@ -1,8 +1,13 @@
 """The `paper` matcher: that of Nan et al. 2021."""
 
-from factsum_jax.entities.match import Match
+import heapq
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, islice
+
+from factsum_jax.entities.match import EVIDENCE, Match
 from factsum_jax.entities.stop_words import is_stop_word
-from factsum_jax.entities.substrings import occurrences, occurs
+from factsum_jax.entities.substrings import Searchable, caseless, searchable
 
 
 def paper(entity: str, text: str, label: str | None = None) -> Match:
@@ -10,13 +15,32 @@ def paper(entity: str, text: str, label: str | None = None) -> Match:
 
     It is lenient by design ("Iran" matches "Tirana"), so that figures compare with published ones.
     """
-    words = entity.split()
-    for size in range(len(words), 0, -1):
-        runs = (" ".join(words[i : i + size]) for i in range(len(words) - size + 1))
-        fragments = tuple(
-            run for run in runs if (size > 1 or not is_stop_word(run)) and occurs(run, text)
-        )
-        if fragments:
-            spans = {span for fragment in set(fragments) for span in occurrences(fragment, text)}
-            return Match(fragments, tuple(sorted(spans)))
-    return Match(missing=entity)
+    source = searchable(text)
+    runs = _longest_runs(entity.split(), source)
+    if not (fragments := tuple(run for run in runs if " " in run or not is_stop_word(run))):
+        return Match(missing=entity)
+    spans = heapq.merge(*map(source.occurrences, set(map(caseless, fragments))))
+    return Match(fragments, tuple(islice(spans, EVIDENCE)))
+
+
+def _longest_runs(words: Sequence[str], source: Searchable) -> Iterator[str]:
+    """Finds them in one pass: a run occurs only if its parts do, so the size need never fall."""
+    joined = " ".join(words)
+    lower, offsets = caseless(joined), [0, *accumulate(len(word) + 1 for word in words)]
+    holds = lru_cache(64)(source.holds) if len(words) > 8 else source.holds  # A loop repeats.
+    lacking = [0, *accumulate(not source.holds_word(word) for word in lower.split())]
+
+    def occurs(first: int, size: int) -> bool:
+        if first + size > len(words) or lacking[first + size] > lacking[first]:
+            return False
+        return size == 1 or holds(lower[offsets[first] : offsets[first + size] - 1])
+
+    size, firsts = 1, list[int]()
+    for first in range(len(words)):
+        if occurs(first, size):
+            while occurs(first, size + 1):
+                size, firsts = size + 1, []
+            firsts.append(first)
+    shared: dict[str, str] = {}  # Equal runs are one string in memory.
+    runs = (joined[offsets[first] : offsets[first + size] - 1] for first in firsts)
+    return (shared.setdefault(run, run) for run in runs)

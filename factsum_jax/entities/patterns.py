@@ -1,14 +1,21 @@
 """A pattern file of spaCy's EntityRuler as a finder."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import spacy
 from spacy.schemas import validate_token_pattern
 
 from factsum_jax.corpus.row import Row
-from factsum_jax.entities.finder import Entity, Finder, from_spacy, without_long_symbol_runs
-from factsum_jax.entities.spacy_models import locate
+from factsum_jax.entities.finder import (
+    SPACY,
+    Entity,
+    Finder,
+    batches,
+    from_spacy,
+)
+from factsum_jax.entities.spacy_models import load_pipeline
 from factsum_jax.errors import InputError, first_line
 
 _FROM_A_MODEL = {"POS", "TAG", "LEMMA", "MORPH", "DEP", "IS_SENT_START", "SENT_START"}
@@ -21,7 +28,7 @@ class PatternFinder(Finder):
         tokens = (t for p in patterns if isinstance(p["pattern"], list) for t in p["pattern"])
         if any(key.upper() in _FROM_A_MODEL for token in tokens for key in token):
             self.needs = ["en_core_web_sm"]
-            self._nlp = spacy.load(locate(self.needs[0]), exclude=["ner"])
+            self._nlp = load_pipeline(self.needs[0], exclude=["ner"])
         else:
             self._nlp = spacy.blank("en")
         ruler: Any = self._nlp.add_pipe("entity_ruler")
@@ -32,8 +39,9 @@ class PatternFinder(Finder):
         self.labels = ruler.labels
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
-        docs = self._nlp.pipe(map(without_long_symbol_runs, texts))
-        return [from_spacy(text, doc.ents) for text, doc in zip(texts, docs, strict=True)]
+        with SPACY:
+            docs = chain.from_iterable(map(self._nlp.pipe, batches(texts)))
+            return [from_spacy(text, doc.ents) for text, doc in zip(texts, docs, strict=True)]
 
 
 def _checked(row: Row) -> dict[str, Any]:

@@ -1,17 +1,18 @@
 """Recognisers find the entities of a summary. They never run on a source."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from os import PathLike, fspath
 from pathlib import Path
 
 from factsum_jax import offline
-from factsum_jax.entities.finder import Entity, Finder
+from factsum_jax.entities.finder import SPACY, Entity, Finder
 from factsum_jax.entities.types import Types, select
 from factsum_jax.errors import InputError
 from factsum_jax.paths import AnyPath
 
 TAGGER = "tagger.json"  # Marks a tagger's folder.
+TAGGER_PARTS = ("weights.safetensors", "vectors.safetensors", "spelling.json")
 
 Names = AnyPath | Sequence[AnyPath]
 
@@ -56,6 +57,18 @@ def _merged(lists: Sequence[list[Entity]]) -> list[Entity]:
     return sorted(kept, key=lambda entity: entity.start)
 
 
+def recogniser_files(names: Names | None) -> Iterator[Path]:
+    """Lists the files that these recognisers are read from, without loading any."""
+    for name in [names] if isinstance(names, str | PathLike) else names or ():
+        path = Path(offline.own(fspath(name)))
+        yield path
+        if (path / TAGGER).is_file():
+            yield from (path / part for part in (TAGGER, *TAGGER_PARTS))
+        elif (path / "config.cfg").is_file():  # A spaCy pipeline, whose components are folders.
+            yield from (path / part for part in ("config.cfg", "meta.json", "tokenizer"))
+            yield from path.glob("*/*")
+
+
 def load_recogniser(names: Names, types: Types | None = None) -> Recogniser:
     listed = [names] if isinstance(names, str | PathLike) else names
     if not listed:
@@ -64,7 +77,8 @@ def load_recogniser(names: Names, types: Types | None = None) -> Recogniser:
     paths = {name: Path(name, TAGGER) if Path(name).is_dir() else Path(name) for name in found}
     # A list of terms may be edited, or a tagger trained again, while a notebook stays open.
     changed = {name: path.exists() and path.stat().st_mtime_ns for name, path in paths.items()}
-    return Recogniser([_finder(*item) for item in changed.items()], types)
+    with SPACY:
+        return Recogniser([_finder(*item) for item in changed.items()], types)
 
 
 @lru_cache(maxsize=8)

@@ -3,21 +3,27 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from itertools import chain
 from typing import Any
 
-import spacy
 from spacy.pipeline import Sentencizer, TrainablePipe
 from spacy.tokens import Span
 from thinc.api import NumpyOps
 from threadpoolctl import threadpool_limits
 
-from factsum_jax.entities.finder import Entity, Finder, from_spacy, without_long_symbol_runs
+from factsum_jax.entities.finder import (
+    SPACY,
+    Entity,
+    Finder,
+    batches,
+    from_spacy,
+)
 from factsum_jax.entities.lockstep import Lockstep, is_stock
-from factsum_jax.entities.spacy_models import locate
+from factsum_jax.entities.spacy_models import load_pipeline
 from factsum_jax.entities.types import NAMES, stock_label
-from factsum_jax.errors import InputError, first_line
+from factsum_jax.errors import InputError
 
-_BATCH = 32
+_FEWEST_IN_LOCKSTEP = 3  # Texts. With fewer to share each step, spaCy's own loop is faster.
 _VOCABULARY = 100_000  # Strings that a process remembers, beyond the pipeline's own.
 _MAY_END_SENTENCE = re.compile(r"[.!?…\n]\S*\s|\n|[a-z][.!?]")
 
@@ -26,13 +32,7 @@ class SpacyRecogniser(Finder):
     is_stock = True
 
     def __init__(self, name: str) -> None:
-        try:
-            self._nlp = nlp = spacy.load(locate(name))
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot load {name} as a spaCy pipeline: {first_line(error)} "
-                "Pass --ner the name or the folder of a pipeline."
-            ) from error
+        self._nlp = nlp = load_pipeline(name)
         finders = [p for p in nlp.pipe_names if "doc.ents" in nlp.get_pipe_meta(p).assigns]
         finders += [p for p in nlp.pipe_names if getattr(nlp.get_pipe(p), "annotate_ents", False)]
         labels = {label for p in finders for label in getattr(nlp.get_pipe(p), "labels", ())}
@@ -68,9 +68,8 @@ class SpacyRecogniser(Finder):
         return list(dict.fromkeys(names + self._own)) or self.labels
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
-        tame = list(map(without_long_symbol_runs, texts))
         with self._bounded():
-            found = list(map(from_spacy, texts, self._quick_spans(tame)))
+            found = list(map(from_spacy, texts, self._quick_spans(texts)))
             # The parser changes one thing: it keeps an entity from crossing a sentence's end, as
             # in "He joined Acme Inc. Police said so." So it runs only where that may have happened.
             doubtful = [
@@ -78,31 +77,33 @@ class SpacyRecogniser(Finder):
                 for at, entities in enumerate(found)
                 if self._skipped and any(_MAY_END_SENTENCE.search(e.text) for e in entities)
             ]
-            docs = self._nlp.pipe((tame[at] for at in doubtful), batch_size=_BATCH)
+            docs = chain.from_iterable(map(self._nlp.pipe, batches(texts[at] for at in doubtful)))
             for at, doc in zip(doubtful, docs, strict=True):
                 found[at] = from_spacy(texts[at], doc.ents)
         return found
 
     def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
         with self._bounded():
-            tame = map(without_long_symbol_runs, texts)
-            docs = self._splitter.pipe(map(self._nlp.make_doc, tame), batch_size=_BATCH)
-            return [[token.idx for token in doc if token.is_sent_start] for doc in docs]
+            return [
+                [token.idx for token in doc if token.is_sent_start]
+                for batch in batches(texts)
+                for doc in self._splitter.pipe(map(self._nlp.make_doc, batch))
+            ]
 
     def _quick_spans(self, texts: Sequence[str]) -> Iterator[Sequence[Span]]:
-        if self._lockstep is None:
-            for doc in self._nlp.pipe(texts, batch_size=_BATCH, disable=self._skipped):
-                yield doc.ents
-        else:
-            for docs in spacy.util.minibatch(map(self._nlp.make_doc, texts), _BATCH):
-                yield from self._lockstep(docs)
+        for batch in batches(texts):
+            if self._lockstep is None or len(batch) < _FEWEST_IN_LOCKSTEP:
+                yield from (doc.ents for doc in self._nlp.pipe(batch, disable=self._skipped))
+            else:
+                yield from self._lockstep(list(map(self._nlp.make_doc, batch)))
 
     @contextmanager
     def _bounded(self) -> Iterator[None]:
-        """To one core, as each has a process, and to a vocabulary that stops growing."""
-        is_full = len(self._nlp.vocab.strings) > self._most_strings
-        with threadpool_limits(1), self._nlp.memory_zone() if is_full else nullcontext():
-            yield
+        """Keeps to one thread, on one core, and to a vocabulary that stops growing."""
+        with SPACY, threadpool_limits(1):
+            is_full = len(self._nlp.vocab.strings) > self._most_strings
+            with self._nlp.memory_zone() if is_full else nullcontext():
+                yield
 
     def _feeds(self, pipe: str, finders: list[str]) -> bool:
         listeners = getattr(self._nlp.get_pipe(pipe), "listening_components", ())

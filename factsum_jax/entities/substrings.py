@@ -1,28 +1,61 @@
 """Finds a piece of text in another, in any letter case, and keeps the offsets."""
 
+import unicodedata
 from collections.abc import Iterator
-from functools import lru_cache
 
 from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.per_text import per_text
+
+_LONG = 50_000  # Characters.
 
 
-def occurs(fragment: str, text: str) -> bool:
-    return _caseless(fragment) in _caseless_text(text)
-
-
-def occurrences(fragment: str, text: str) -> Iterator[Span]:
-    """Every place where `fragment` is a substring of `text`, in any case."""
-    needle, haystack = _caseless(fragment), _caseless_text(text)
-    start = haystack.find(needle)
-    while start >= 0:
-        yield start, start + len(needle)
-        start = haystack.find(needle, start + 1)
-
-
-def _caseless(text: str) -> str:
+def caseless(text: str) -> str:
     """Lower case that keeps every offset, and joins the letters that have two lower-case forms."""
     lower = text.replace("İ", "i").lower()
     return lower.replace("ı", "i").replace("ς", "σ").replace("ſ", "s").replace("µ", "μ")
 
 
-_caseless_text = lru_cache(maxsize=4)(_caseless)  # One text is searched for many fragments.
+class Searchable:
+    """A text that is searched for many pieces."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._caseless = text, caseless(text)
+        # What has no white space lies inside one word, and a long text has far fewer distinct ones.
+        is_long = len(text) > _LONG
+        self._words = " ".join(set(self._caseless.split())) if is_long else self._caseless
+        self._whole_words: dict[str, list[Span]] = {}
+
+    def holds(self, needle: str) -> bool:
+        """Says whether `needle`, which is already `caseless`, is a substring."""
+        return needle in self._caseless
+
+    def holds_word(self, needle: str) -> bool:
+        """Answers as `holds` does, and faster, for a needle with no white space."""
+        return needle in self._words
+
+    def occurrences(self, fragment: str) -> Iterator[Span]:
+        """Yields every place where `fragment` is a substring."""
+        needle = caseless(fragment)
+        start = self._caseless.find(needle)
+        while start >= 0:
+            yield start, start + len(needle)
+            start = self._caseless.find(needle, start + 1)
+
+    def whole_words(self, fragment: str) -> list[Span]:
+        """Lists the occurrences that are not inside a longer word."""
+        if fragment not in self._whole_words:
+            self._whole_words[fragment] = [
+                (start, end)
+                for start, end in self.occurrences(fragment)
+                if not self._in_word(start - 1) and not self._in_word(end)
+            ]
+        return self._whole_words[fragment]
+
+    def _in_word(self, offset: int) -> bool:
+        """Letters, digits and combining accents are parts of words. An emoji's selector is not."""
+        if not 0 <= offset < len(self._text) or self._text[offset] in "\ufe0e\ufe0f\u20e3":
+            return False
+        return unicodedata.category(self._text[offset])[0] in "LNM"
+
+
+searchable = per_text(Searchable)

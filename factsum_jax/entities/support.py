@@ -1,7 +1,7 @@
 """An entity of a summary, with what a text holds of it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -21,12 +21,12 @@ class Verdict(NamedTuple):
     @property
     def names(self) -> list[str]:
         """The fragments worth tagging or listing: not those of only stop words and punctuation."""
-        fragments = self.match.fragments
+        fragments = dict.fromkeys(self.match.fragments)
         return [f for f in fragments if self.match.whole or any(map(_has_content, f.split()))]
 
-    def mentions(self, text: str) -> list[Span]:
-        """Where the text that was judged names the entity, in whole words."""
-        return list(self.match.spans) if self.match.whole else mentions(self.names, text)
+    def mentions(self, text: str) -> Iterator[Span]:
+        """Yields the places, in order, where the text that was judged names the entity."""
+        return iter(self.match.spans) if self.match.whole else mentions(self.names, text)
 
 
 def judge(entities: Iterable[Entity], text: str, matcher: Matcher) -> list[Verdict]:

@@ -1,27 +1,28 @@
 """`factsum export`: a run as a Hugging Face folder."""
 
-import json
 from dataclasses import asdict
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-import jinja2
 from safetensors.numpy import save_file
 
+from factsum_jax.backend import without_accelerators
 from factsum_jax.decoding.loading import Opened, open_run
 from factsum_jax.decoding.settings import NAMES
+from factsum_jax.descriptions import read_json
 from factsum_jax.errors import InputError
-from factsum_jax.files import is_vacant, sha256, staged_folder, write_json
+from factsum_jax.exporting.card import CARD, digest, is_edited, render_card
+from factsum_jax.files import is_half_moved, is_vacant, sha256, staged_folder, write_json
 from factsum_jax.models.architecture import to_published
 from factsum_jax.models.published import EXPORTED, FORMAT, VERSION
-from factsum_jax.models.tokenizer import SEPARATOR
 from factsum_jax.models.weights import published_tensors
 from factsum_jax.paths import AnyPath, as_path, local_path
+from factsum_jax.progress import log
 from factsum_jax.runs.folder import RunFolder
 
-_CARD = Path(__file__).with_name("model_card.md")
 
-
+@without_accelerators()
 def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
     """Writes a run's best checkpoint, or else its last, to a new or empty folder or an export."""
     folder, out = RunFolder(as_path(model)), local_path(out)
@@ -29,7 +30,7 @@ def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
         raise InputError(
             f"{model} is not a run: it has no run.json. Name one that factsum trained."
         )
-    if not is_vacant(out) and not (out / EXPORTED).is_file():
+    if not (is_vacant(out) or (out / EXPORTED).is_file() or is_half_moved(out, EXPORTED)):
         raise InputError(f"{out} holds something else. Choose a new or empty folder.")
     run, step = open_run(folder), folder.chosen_step()
     tensors = published_tensors(run.architecture, run.read_params())
@@ -37,24 +38,28 @@ def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
         weights = staging / "model.safetensors"
         save_file(tensors, weights, metadata={"format": "pt"})
         run.tokenizer.save(staging / "tokenizer.json", with_separator=run.config.jaens)
-        for name, content in _descriptions(run).items():
+        weights.chmod((staging / "tokenizer.json").stat().st_mode)  # The library makes it private.
+        result: dict[str, Any] = {"step": step, "sha256": sha256(weights)}
+        card = render_card(run.config, folder.description(), **result)
+        (staging / _card_name(out, card)).write_bytes(card)
+        descriptions = _descriptions(run)
+        ours = descriptions.pop(EXPORTED) | {"card_sha256": digest(card)}
+        for name, content in *descriptions.items(), (EXPORTED, ours):
             write_json(staging / name, content)
-        weights.chmod((staging / EXPORTED).stat().st_mode)  # The library makes it private.
-        result = {"step": step, "sha256": sha256(weights)}
-        card = jinja2.Template(
-            _CARD.read_text(),
-            trim_blocks=True,
-            keep_trailing_newline=True,
-            undefined=jinja2.StrictUndefined,
-        ).render(
-            **result,
-            config=run.config,
-            base=folder.description()["inputs"]["model"],
-            prefix=json.dumps(run.config.data.prefix) if run.config.data.prefix else "",
-            separator=SEPARATOR,
-        )
-        (staging / "README.md").write_text(card, "utf-8")
     return result
+
+
+def _card_name(out: Path, card: bytes) -> str:
+    """Chooses the first name that holds no edited card, and removes factsum's own earlier card."""
+    written = read_json(out / EXPORTED).get("card_sha256") if (out / EXPORTED).is_file() else None
+    names = chain([CARD, "README.new.md"], (f"README.new-{number}.md" for number in count(2)))
+    name = next(name for name in names if not is_edited(out / name, written, card))
+    for earlier in out.glob("README.new*.md"):
+        if not is_edited(earlier, written, card):
+            earlier.unlink()
+    if name != CARD:
+        log.warning(f"{out / CARD} has been edited, so it stays. These weights' card is {name}.")
+    return name
 
 
 def _descriptions(run: Opened) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The sizes of a BART or a T5, and their names in a Hugging Face `config.json`."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 from factsum_jax.errors import InputError
@@ -195,10 +195,22 @@ def to_stored(architecture: Architecture) -> dict[str, Any]:
     return {"family": architecture.family, **asdict(architecture)}
 
 
+def stored_shape(stored: dict[str, Any]) -> dict[str, Any]:
+    """Gives the keys and types that `from_stored` needs. A default would make another model."""
+    types: dict[str, Any] = {field.name: field.type for field in fields(_family_of(stored))}
+    return {name: kind for name, kind in types.items() if name != "diagonal_head"}
+
+
 def from_stored(stored: dict[str, Any]) -> Architecture:
+    family = _family_of(stored)
+    return family(**{f.name: stored[f.name] for f in fields(family) if f.name in stored})
+
+
+def _family_of(stored: dict[str, Any]) -> type[Architecture]:
     """A run that names no family is a BART."""
-    fields = dict(stored)
-    return _FAMILIES[fields.pop("family", "bart")](**fields)
+    if (family := stored.get("family", "bart")) not in list(_FAMILIES):
+        raise InputError(f"The run's model is of an unknown family, {family!r}. Upgrade factsum.")
+    return _FAMILIES[family]
 
 
 def _sizes(names: dict[str, str], published: dict[str, Any], name: str) -> dict[str, Any]:

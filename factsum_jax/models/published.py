@@ -1,21 +1,19 @@
 """Finds a published model's files, in a folder or on the Hugging Face hub. Imports no JAX."""
 
 import hashlib
-from contextlib import ExitStack
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
-
 from factsum_jax import offline
-from factsum_jax.errors import InputError, first_line
-from factsum_jax.files import read_json, read_versioned, sha256
+from factsum_jax.descriptions import read_json, read_versioned
+from factsum_jax.errors import InputError
+from factsum_jax.files import sha256
+from factsum_jax.models import hub
 from factsum_jax.models.architecture import Architecture, BartConfig, from_published
 from factsum_jax.models.scratch import LENDER, RANDOM, SAME_SIZES
 from factsum_jax.models.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
-from factsum_jax.progress import Bar
 from factsum_jax.settings.schema import DataConfig
 
 # An exported run keeps what transformers has no place for in this file.
@@ -44,10 +42,19 @@ class Published:
     def is_folder(self) -> bool:
         return self.name not in RANDOM and Path(offline.own(self.name)).is_dir()
 
+    @property
+    def commit(self) -> str | None:
+        """The hub's commit that its name stands for. A folder or a random model has none."""
+        if self.name in RANDOM or self.is_folder:
+            return None
+        return offline.commit_of(self.name) if offline.folder() else self.folder.name
+
     def files(self) -> list[Path]:
         """All that are ever read."""
-        small = [self.folder / name for name in _SMALL_FILES]
-        return [*filter(Path.is_file, small), *self.weight_files()]
+        return [*self.small_files(), *self.weight_files()]
+
+    def small_files(self) -> list[Path]:
+        return [self.folder / name for name in _SMALL_FILES if (self.folder / name).is_file()]
 
     def identity(self) -> str:
         """A hub model's name or, since a folder may move or change, a hash of what is in it."""
@@ -85,20 +92,43 @@ class Published:
     def exported(self) -> dict[str, Any]:
         """The settings of the run that it was exported from, if any."""
         path = self.folder / EXPORTED
-        return read_versioned(path, FORMAT, VERSION)["config"] if path.is_file() else {}
+        return read_export(path)["config"] if path.is_file() else {}
 
     def weight_files(self) -> list[Path]:
         """Fetched if need be. A random model has none."""
         if self.name in RANDOM:
             return []
-        for pattern in _WEIGHTS:
-            if files := sorted(_folder(self.name, [pattern]).glob(pattern)):
-                return files
-        cure = "" if self.is_folder else "Connect to the network if they are not cached. "
-        raise InputError(
-            f"Found no model.safetensors or flax_model.msgpack for {self.name}. {cure}Pickled "
-            "weights (.bin) are never read: save them with transformers' save_pretrained."
-        )
+        if self.is_folder or offline.folder():
+            files, cure = _weights_in(lambda pattern: self.folder), ""
+        else:
+            files, cure = self._fetch_weights(), "Connect to the network if they are not cached. "
+        if not files:
+            raise InputError(
+                f"Found no model.safetensors or flax_model.msgpack for {self.name}. {cure}Pickled "
+                "weights (.bin) are never read: save them with transformers' save_pretrained."
+            )
+        return files
+
+    def _fetch_weights(self) -> list[Path]:
+        """Takes them from the commit that the other files came from, or from its conversion."""
+
+        def at(commit: str) -> list[Path]:
+            return _weights_in(lambda pattern: hub.snapshot(self.name, [pattern], commit))
+
+        if files := at(self.folder.name):
+            return files
+        converted = hub.conversion(self.name, self.folder.name)
+        return at(converted) if converted else []
+
+
+def _weights_in(folder_for: Callable[[str], Path]) -> list[Path]:
+    found = (sorted(folder_for(pattern).glob(pattern)) for pattern in _WEIGHTS)
+    return next(filter(None, found), [])
+
+
+def read_export(path: Path) -> dict[str, Any]:
+    shape = {"config": {"jaens": bool, "data": dict, "decoding": dict}}
+    return read_versioned(path, FORMAT, VERSION, shape)
 
 
 def default_cut(architecture: Architecture) -> int:
@@ -123,8 +153,8 @@ def check_source(
 def find_model(name: str) -> Published:
     """Fetches all but the weights, and checks that the model is one that we can run."""
     if name in RANDOM:
-        return Published(name, _folder(LENDER, _SMALL_FILES), RANDOM[name])
-    folder = _folder(name, _SMALL_FILES)
+        return Published(name, _folder(LENDER), RANDOM[name])
+    folder = _folder(name)
     if (folder / "run.json").is_file():
         raise InputError(
             f"{name} is a factsum run, not a published model. To train it further, repeat its "
@@ -149,34 +179,12 @@ def architecture_of(name: str) -> Architecture:
     return RANDOM.get(SAME_SIZES.get(name, name)) or find_model(name).architecture
 
 
-def _folder(name: str, patterns: list[str]) -> Path:
+def tokenizer_of(name: str) -> str:
+    """Names a model that has this one's tokenizer. The presets' models all have the same."""
+    return LENDER if SAME_SIZES.get(name, name) in RANDOM else name
+
+
+def _folder(name: str) -> Path:
     if (local := Path(offline.own(name))).is_dir():
         return local
-    if fetched := offline.downloaded(name):
-        return fetched
-    try:
-        return _fetch(name, *patterns)
-    except huggingface_hub.errors.HFValidationError as error:
-        raise InputError(
-            f"The model {name} is neither a folder nor a hub name. Check it."
-        ) from error
-    except Exception as error:  # The hub's errors and its HTTP client's have no common base.
-        raise InputError(
-            f"The model {name} is not a folder, is not cached, and could not be fetched from the "
-            f"Hugging Face hub ({first_line(error.__cause__ or error)}). Check the name, "
-            "connect to the network once, or name a folder that holds the model."
-        ) from error
-
-
-@cache
-def _fetch(name: str, *patterns: str) -> Path:
-    class Passing(Bar):
-        """The hub leaves its bars open, with the cursor on one of them."""
-
-        def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(*args, **options | {"leave": False})
-            bars.callback(self.close)
-
-    with ExitStack() as bars:
-        options: dict[str, Any] = {"allow_patterns": list(patterns), "tqdm_class": Passing}
-        return Path(huggingface_hub.snapshot_download(name, **options))
+    return offline.downloaded(name) or hub.snapshot(name, _SMALL_FILES)

@@ -29,6 +29,19 @@ class Encoded(NamedTuple):
     lead: int = 0  # Tokens before the first that has a span.
 
 
+class SpecialIds(NamedTuple):
+    """The tokens that are put around a text. Where only lengths matter, any ids will do."""
+
+    bos: int | None
+    eos: int = 0
+    separator: int = 0
+
+    @property
+    def opening(self) -> list[int]:
+        """What sources and targets start with."""
+        return [] if self.bos is None else [self.bos]
+
+
 class Tokenizer:
     def __init__(self, described: str) -> None:
         """From the text of a `tokenizer.json`."""
@@ -69,8 +82,11 @@ class Tokenizer:
 
     @property
     def opening(self) -> list[int]:
-        """What sources and targets start with."""
-        return [] if self.bos is None else [self.bos]
+        return self.special.opening
+
+    @property
+    def special(self) -> SpecialIds:
+        return SpecialIds(self.bos, self.eos, self.separator)
 
     def encode(self, text: str, limit: int) -> Encoded:
         """The first `limit` tokens. Text that cannot be among them is not even read."""
@@ -158,7 +174,7 @@ def _from_sentencepiece(path: Path) -> str:
 def _load(folder: Path, modified: tuple[int, ...]) -> Tokenizer:
     whole, sentencepiece, vocab, merges = (folder / name for name in TOKENIZER_FILES)
     if is_remote(folder):
-        return Tokenizer(whole.read_text())
+        return Tokenizer(whole.read_bytes().decode())
     if whole.is_file():
         return Tokenizer(tokenizers.Tokenizer.from_file(str(whole)).to_str())
     if sentencepiece.is_file():

@@ -4,30 +4,33 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from factsum_jax.backend import without_accelerators
 from factsum_jax.errors import InputError
 from factsum_jax.models.architecture import Architecture, BartConfig
 from factsum_jax.models.flops import attention_flops, second_pass_flops, weight_flops
-from factsum_jax.models.published import architecture_of, default_cut
+from factsum_jax.models.published import architecture_of, default_cut, find_model, tokenizer_of
+from factsum_jax.models.tokenizer import SpecialIds
 from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.planning.accelerators import CPU, limits, platform_of, usual_name
 from factsum_jax.planning.memory import Layout, parameters, step_memory
-from factsum_jax.records.batches import Examples
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Lengths
-from factsum_jax.records.tally import emptied
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config
 from factsum_jax.training.attention_path import intended_path
-from factsum_jax.training.automatic import choose_batch, choose_schedule, shape_of
+from factsum_jax.training.automatic import choose_batch, shape_of
+from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
 
 _TARGET_SHARE = 1 / 8  # Of a source's length. News corpora's run from about 1/16 up to this.
 
 
+@without_accelerators()
 def plan(
     config: ConfigSource = None,
     *,
@@ -44,13 +47,22 @@ def plan(
     if not 0 < utilisation <= 1:
         raise InputError(f"The utilisation is {utilisation:g}. Make it over 0, and at most 1.")
     model, is_cpu = architecture_of(settings.model).with_head(settings.bio_head), name == CPU
-    lengths = _lengths(settings, model, data)
+    special = SpecialIds(0 if isinstance(model, BartConfig) else None)
+    accelerators = 0 if is_cpu else count
+    check_settings(settings, model, special, count)
     if settings.precision == "auto" and not is_cpu:
         settings = replace(settings, precision="bfloat16")
-    settings = choose_batch(settings, lengths, 0 if is_cpu else count)
+    if data is None:
+        lengths = _assumed_lengths(settings, model)
+        settings = choose_batch(settings, lengths, accelerators)
+    else:
+        prepared = open_prepared(as_path(data))
+        lender, used = map(tokenizer_of, (settings.model, prepared.manifest["tokenizer"]["name"]))
+        if lender != used or Path(lender).is_dir():  # Otherwise the network is not needed.
+            check_tokenizer(prepared, find_model(lender).tokenizer, settings.model)
+        settings = with_data_settings(settings, prepared, model)
+        settings = set_up(settings, prepared, model, special, accelerators).config
     steps = settings.steps or settings.optimizer.decay_steps
-    if data is not None:
-        steps = choose_schedule(settings, lengths).steps
 
     attention = intended_path(settings, model, platform_of(name))
     layout = Layout.of(settings, model, count, not attention.is_plain)
@@ -111,19 +123,11 @@ def plan(
     }
 
 
-def _lengths(config: Config, model: Architecture, data: AnyPath | None) -> Lengths:
-    cut = min(config.data.max_source_length or model.max_positions, model.max_positions)
-    if data is None:
-        source = cut if config.data.max_source_length else default_cut(model)
-        target = math.ceil(source * (config.data.gap_sentences or _TARGET_SHARE))
-        # Enough of them to fill many rows, from which a target row's length is chosen.
-        return np.tile([source, min(target, config.data.max_summary_length)], (256, 1))
-    # Only lengths are read, so any ids will do.
-    opening, separator = [0] * isinstance(model, BartConfig), 0 if config.jaens else None
-    records = open_prepared(as_path(data)).split("train")
-    if not len(examples := Examples(records, config.filter, cut, 0, opening, 0, separator)):
-        raise emptied(f"the train split of {data}", ", or pass --config.filter=False")
-    return examples.lengths
+def _assumed_lengths(config: Config, model: Architecture) -> Lengths:
+    source = min(config.data.max_source_length or default_cut(model), model.max_positions)
+    target = math.ceil(source * (config.data.gap_sentences or _TARGET_SHARE))
+    # Enough of them to fill many rows, from which a target row's length is chosen.
+    return np.tile([source, min(target, config.data.max_summary_length)], (256, 1))
 
 
 def _least_change(

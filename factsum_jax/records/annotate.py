@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from factsum_jax.corpus.examples import Pair
 from factsum_jax.corpus.recipe import Recipe, load_recipe
@@ -78,11 +79,11 @@ class Annotator:
         """The target, and counts of what it leaves out."""
         losses = Counter(entities_lost_to_cut=0, entities_without_mention=0)
         end, seen = _end(source, document), []
-        supported = {v.match: v for v in verdicts if v.match.supported}
-        for match, repeats in Counter(v.match for v in verdicts if v.match.supported).items():
-            found = supported[match].mentions(document)
-            inside = [span for span in found if span[1] <= end]
-            seen += inside
+        supported = {v.entity[:2]: v for v in verdicts if v.match.supported}  # By name and type.
+        for name, repeats in Counter(v.entity[:2] for v in verdicts if v.match.supported).items():
+            found = next(supported[name].mentions(document), None)
+            before_cut = takewhile(lambda span: span[0] < end, supported[name].mentions(document))
+            seen += (inside := [span for span in before_cut if span[1] <= end])
             if not inside:
                 losses["entities_lost_to_cut" if found else "entities_without_mention"] += repeats
         tags = [*[UNLABELLED] * source.lead, *bio_labels(seen, source.spans), UNLABELLED]
@@ -97,9 +98,9 @@ class Annotator:
         return Target(summary.ids, entities.ids, tags, text), losses
 
 
-def document_length(item: tuple[object, Pair]) -> int:
-    """Of a pair, with where it goes or came from."""
-    return len(item[1].document)
+def characters(item: tuple[object, Pair]) -> int:
+    """Counts those of a pair, which comes with where it goes or came from."""
+    return len(item[1].document) + len(item[1].summary)
 
 
 def _end(source: Encoded, document: str) -> int:

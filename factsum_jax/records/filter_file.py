@@ -7,22 +7,22 @@ from typing import Any
 
 from factsum_jax.corpus.cleaning import clean
 from factsum_jax.corpus.examples import Pair, as_pair
-from factsum_jax.corpus.reader import read_rows
+from factsum_jax.corpus.reader import files_of, read_rows
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.corpus.row import Row
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.entities.filtering import filter_reference
 from factsum_jax.entities.matching import load_matcher
-from factsum_jax.entities.recogniser import load_recogniser
+from factsum_jax.entities.recogniser import load_recogniser, recogniser_files
 from factsum_jax.errors import InputError
-from factsum_jax.files import row_writer
+from factsum_jax.files import check_not_inputs, row_writer
 from factsum_jax.models.published import find_model
 from factsum_jax.parallel import map_chunks
 from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import bar
-from factsum_jax.records.annotate import Annotator, document_length
+from factsum_jax.records.annotate import Annotator, characters
 from factsum_jax.records.tally import Tally, emptied
-from factsum_jax.settings.presets import ConfigSource, load_config
+from factsum_jax.settings.presets import ConfigSource, config_files, load_config
 
 
 def filter_file(
@@ -38,22 +38,25 @@ def filter_file(
     """Writes the rows that the filter keeps, in order and with all their fields. Returns counts."""
     settings = load_config(config, overrides)
     data, tokenizer = settings.data, None
+    inputs = [*config_files(config), *recogniser_files(data.ner)]
     if data.gap_sentences:
         raise InputError("data.gap_sentences makes records, not rows. Use `factsum prepare`.")
     if data.filter_within_cut:
         model = find_model(settings.model)
         data = model.settled(data)
         tokenizer = model.folder
+        inputs += model.small_files()
     recipe, skipped, tally = load_recipe(data.recipe), Counter[str](), Tally()
     load_matcher(data.matcher)
     source = Source(path, Reading.of(columns, encoding, sheet))
+    check_not_inputs([as_path(out)], [*files_of(source), *inputs])
     total = sum(1 for _ in _usable(source, recipe, skipped))  # Finds a broken row first.
     if not total:
         raise InputError(f"{source}: every row was skipped ({dict(skipped)}). Check the recipe.")
-    with row_writer(as_path(out), made_from=source.path) as write:
+    with row_writer(as_path(out)) as write:
         recogniser = load_recogniser(data.ner, data.types).identity
         work = partial(_filtered, Annotator(data, tokenizer))
-        results = map_chunks(work, _usable(source, recipe, Counter()), document_length)
+        results = map_chunks(work, _usable(source, recipe, Counter()), characters)
         for fields, counted in bar("Filtering", results, total=total, unit=" rows"):
             tally.add(counted)
             if fields is not None:

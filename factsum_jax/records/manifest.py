@@ -4,11 +4,31 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from factsum_jax.descriptions import read_versioned
 from factsum_jax.errors import InputError
-from factsum_jax.files import read_versioned
 from factsum_jax.records.shards import SplitReader
 
 MANIFEST, FORMAT, VERSION = "manifest.json", "factsum prepared corpus", 1
+_SETTINGS = """recipe ner types matcher max_summary_length filter_within_cut gap_sentences
+    holdout_fraction holdout_seed"""
+_COUNTS = """pairs pairs_kept sentences sentences_kept sources_cut summaries_cut lists_cut
+    entities_lost_to_cut entities_without_mention"""
+_SPLIT = dict.fromkeys(_COUNTS.split(), int) | {
+    "content": str,
+    "held_out": bool,
+    "skipped": dict,
+    "precision_source": float | int | None,
+    "first_dropped": [{"id": object, "sentence": str, "unsupported": [str]}],
+    "shards": [{"file": str, "bytes": int}],
+    "index_sha256": str,
+}
+_SHAPE = {
+    "settings": dict.fromkeys(_SETTINGS.split(), object) | {"max_source_length": int},
+    "tokenizer": {"name": str, "identity": str},
+    "recogniser": {"name": str, "version": str, "types": [str]},
+    "splits": dict.fromkeys(("train", "validation", "test"), _SPLIT),
+    "overlap": dict,
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +46,7 @@ def open_prepared(folder: Path) -> Prepared:
             f"{folder} is not prepared data: it has no {MANIFEST}. "
             "Name the folder that `factsum prepare --out` wrote."
         )
-    return Prepared(folder, read_versioned(folder / MANIFEST, FORMAT, VERSION))
+    return Prepared(folder, read_versioned(folder / MANIFEST, FORMAT, VERSION, _SHAPE))
 
 
 def training_identity(manifest: dict[str, Any], source_cut: int | None) -> dict[str, Any]:

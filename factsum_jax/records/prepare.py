@@ -3,19 +3,23 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from factsum_jax.beam import Beam
 from factsum_jax.corpus.examples import Pair
+from factsum_jax.corpus.reader import files_of
 from factsum_jax.corpus.source import TFDS, ColumnNames, Reading, Source
 from factsum_jax.corpus.splits import SPLITS, Survey, survey
+from factsum_jax.descriptions import read_json
 from factsum_jax.entities.matching import load_matcher
-from factsum_jax.entities.recogniser import load_recogniser
+from factsum_jax.entities.recogniser import load_recogniser, recogniser_files
 from factsum_jax.errors import InputError, writing
-from factsum_jax.files import PARTIAL, is_vacant, move_up, read_json, write_json
+from factsum_jax.files import is_vacant, move_up, write_json
 from factsum_jax.locks import locked
 from factsum_jax.models.published import find_model
 from factsum_jax.parallel import part_size
@@ -26,6 +30,7 @@ from factsum_jax.records.manifest import FORMAT, MANIFEST, VERSION, Prepared, op
 from factsum_jax.records.shard_jobs import write_locally, write_on_beam
 from factsum_jax.records.shards import Shard, finished_shards, join_shards
 from factsum_jax.records.tally import emptied
+from factsum_jax.scratch import PARTIAL
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config
@@ -72,12 +77,21 @@ class Preparation:
         tokenizer = {"identity": self.outline["tokenizer"]["identity"]}
         return differences(manifest, {**self.outline, "tokenizer": tokenizer})
 
+    def files(self) -> Iterator[Path]:
+        """Lists the user's files that the rows and the entities come from."""
+        for source in chain(*self.rows.files.values()):
+            yield from files_of(source)
+        yield from recogniser_files(self.annotator.settings.ner)
+
     def prepare(self, out: Path, *, may_replace: bool = False) -> Prepared:
         work = out / PARTIAL
         if (out / MANIFEST).is_file():
             if not (changes := self.changes((prepared := open_prepared(out)).manifest)):
                 for split in SPLITS:
                     prepared.split(split)  # Checks that its files are whole.
+                if work.exists():  # A job was killed as it cleared up, or is still at work.
+                    with suppress(InputError), locked(out):
+                        remove_tree(work)
                 log.info(f"Skipping preparation: {out} is up to date.")
                 return prepared
             if not may_replace:
@@ -108,7 +122,7 @@ class Preparation:
     def _claim(self, work: Path) -> None:
         """Keeps what an earlier start of this very job finished."""
         if (work / _JOB).exists():
-            earlier = read_json(work / _JOB)
+            earlier = read_json(work / _JOB, {"shard_rows": dict})
             if not self.changes(earlier) and earlier["shard_rows"] == self._shard_rows:
                 return
             log.warning(f"An unfinished {work.parent} had other rows or settings. Starting anew.")

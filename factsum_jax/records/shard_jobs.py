@@ -13,7 +13,7 @@ from factsum_jax.files import staged
 from factsum_jax.parallel import CHUNK, chunked, map_chunks
 from factsum_jax.paths import absolute
 from factsum_jax.progress import bar
-from factsum_jax.records.annotate import Annotator, document_length
+from factsum_jax.records.annotate import Annotator, characters
 from factsum_jax.records.example import serialise
 from factsum_jax.records.record import lengths
 from factsum_jax.records.shards import Serialised, Shard, write_shard
@@ -22,7 +22,7 @@ Rows = Iterable[tuple[Shard, Pair]]  # Each shard's come together.
 
 
 def write_locally(folder: Path, annotator: Annotator, rows: Rows, count: int) -> None:
-    records = map_chunks(partial(_serialised, annotator), rows, document_length)
+    records = map_chunks(partial(_serialised, annotator), rows, characters)
     counted = bar("Preparing", records, total=count, unit=" rows")
     for shard, own in groupby(counted, lambda record: record.shard):
         write_shard(folder, shard, own)
@@ -42,7 +42,7 @@ def write_on_beam(folder: Path, annotator: Annotator, rows: Rows, beam: Beam) ->
 
 def _write_part(annotator: Annotator, file: Path, rows: Iterator[Any]) -> None:
     shard = Shard.of(file)
-    chunks = chunked(((shard, Pair(*row)) for row in rows), CHUNK, document_length)
+    chunks = chunked(((shard, Pair(*row)) for row in rows), CHUNK, characters)
     write_shard(file.parent, shard, (r for chunk in chunks for r in _serialised(annotator, chunk)))
 
 

@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from factsum_jax.corpus.formats.tfrecord import frame, unframe
+from factsum_jax.descriptions import read_json
 from factsum_jax.errors import InputError
-from factsum_jax.files import read_json, staged, write_json
+from factsum_jax.files import staged, write_json
 from factsum_jax.paths import file_sizes, is_remote, read_ranges
 from factsum_jax.records.example import parse
 from factsum_jax.records.record import ENTRY, Record
 from factsum_jax.records.tally import Tally
+
+_NOTES = {"bytes": int, "counts": dict, "dropped": list}
 
 
 class Shard(NamedTuple):
@@ -48,7 +51,7 @@ def write_shard(folder: Path, shard: Shard, records: Iterable[Serialised]) -> No
             tally.add(record.tally)
         notes = {"bytes": file.tell(), "counts": tally.counts, "dropped": tally.dropped}
     with staged(shard.file(folder, "entries")) as path:
-        np.array(entries, ENTRY).tofile(path)
+        path.write_bytes(np.array(entries, ENTRY).tobytes())
     write_json(shard.file(folder, "notes"), notes)
 
 
@@ -57,7 +60,7 @@ def finished_shards(folder: Path) -> set[Shard]:
     return {
         Shard.of(notes)
         for notes in folder.glob("*.notes")
-        if sizes.get(f"{notes.stem}.tfrecord") == read_json(notes)["bytes"]
+        if sizes.get(f"{notes.stem}.tfrecord") == read_json(notes, _NOTES)["bytes"]
     }
 
 

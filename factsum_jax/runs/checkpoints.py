@@ -4,8 +4,12 @@ A folder with a step's number for its name is whole: it gets that name last, and
 In a bucket, its `COMMIT` file does that job.
 """
 
+import errno
+import json
+import re
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import count
@@ -19,15 +23,34 @@ from flax import nnx
 from jax import Array
 
 from factsum_jax import hosts
-from factsum_jax.errors import InputError, first_line
+from factsum_jax.errors import InputError, first_line, lack_of_room
 from factsum_jax.paths import absolute, is_remote, remove_tree
 from factsum_jax.progress import log
 from factsum_jax.records.packing import Cursor
+from factsum_jax.runs import best
+from factsum_jax.runs.best import Figures
 from factsum_jax.runs.folder import COMMIT, RunFolder
 
 State = TypeVar("State", bound=NamedTuple)  # Each field is a tree of arrays, and an item.
+Item = TypeVar("Item")
 
 _UNFINISHED = ".orbax-checkpoint-tmp"
+_PAUSES = (0.5, 2.0)  # Seconds before each further try of a read.
+# A file that is missing, cut short or garbled. Orbax's KeyError is an item that is missing.
+_DAMAGE = (FileNotFoundError, NotADirectoryError, KeyError, json.JSONDecodeError, UnicodeError)
+# TensorStore has one kind of exception, whose text has a status and any error of the system's.
+_DAMAGE_TO_TENSORS = re.compile(
+    r"^(?:NOT_FOUND|DATA_LOSS|OUT_OF_RANGE|FAILED_PRECONDITION)|Error decoding"
+)
+_OS_ERROR = re.compile(r"OS error (\d+)|os_error_code='(\d+)")
+
+
+class _DamagedError(InputError):
+    """A checkpoint's files are wrong, as opposed to out of reach for now."""
+
+
+class _ChecksumError(ValueError):
+    """An item can be read, but is not what was saved."""
 
 
 class Saver:
@@ -35,16 +58,16 @@ class Saver:
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
-        hosts.by_lead(self._remove_unfinished)
         self._writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
 
-    def save(self, step: int, state: NamedTuple, cursor: Cursor) -> None:
-        """Returns when the state has been copied from the devices."""
+    def save(self, step: int, state: NamedTuple, cursor: Cursor, figures: Figures) -> None:
+        """Returns when the state has been copied from the devices. `figures` are validation's."""
         arrays = {item: _named(tree) for item, tree in state._asdict().items()}
         sums = {item: _checksums(named) for item, named in arrays.items()}
         items = ocp.args.Composite(
             **{item: ocp.args.StandardSave(named) for item, named in arrays.items()},
             cursor=ocp.args.JsonSave(cursor._asdict()),
+            **{best.ITEM: ocp.args.JsonSave(figures)},
             checksums=ocp.args.JsonSave(sums | {"cursor": _cursor_checksum(cursor)}),
         )
         with self._writing():
@@ -66,21 +89,28 @@ class Saver:
                 path = path.rename(path.with_suffix(_UNFINISHED))
             remove_tree(path)
 
-    def _remove_unfinished(self) -> None:
-        whole = set(map(str, self._folder.steps()))
-        for path in list(self._folder.checkpoints.glob("*")):
-            if _UNFINISHED in path.name or (path.name.isdecimal() and path.name not in whole):
-                remove_tree(path)
-
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError) as error:  # TensorStore's are ValueErrors.
+            full = lack_of_room(error)
             raise InputError(
-                f"Cannot write a checkpoint in {self._folder.checkpoints}: {first_line(error)}. "
-                "The earlier ones are whole. Make room, and run the same command to go on."
+                f"Cannot write a checkpoint in {self._folder.checkpoints}: "
+                f"{full or _worded(error)}. The earlier ones are whole. "
+                f"{'Make room' if full else 'Mend that'}, and run the same command to go on."
             ) from error
+
+
+def tidy(folder: RunFolder) -> None:
+    """Removes the saves that a killed job left unfinished, and stores figures from the log."""
+    whole = set(map(str, folder.steps()))
+    for path in list(folder.checkpoints.glob("*")):
+        if _UNFINISHED in path.name or (path.name.isdecimal() and path.name not in whole):
+            remove_tree(path)
+    for step, figures in folder.figures().items():
+        if figures is not None and best.stored_figures(folder.checkpoint(step)) is None:
+            best.store_figures(folder.checkpoint(step), figures)
 
 
 def resume(folder: RunFolder, like: State) -> tuple[State, Cursor]:
@@ -97,6 +127,8 @@ def resume(folder: RunFolder, like: State) -> tuple[State, Cursor]:
                 trees[item] = hosts.together(partial(_restore_tree, path, item, tree))
                 hosts.together(partial(_verify_tree, path, item, trees[item]))
         except InputError as error:
+            if not any(hosts.gather(isinstance(error, _DamagedError))):
+                raise
             damaged[path] = error
             continue
         hosts.by_lead(partial(_set_aside, damaged, path))
@@ -116,7 +148,7 @@ def _set_aside(damaged: dict[Path, InputError], sound: Path) -> None:
         names = (path.with_suffix(f".damaged-{number}") for number in count(1))
         aside = path.rename(next(name for name in names if not name.exists()))
         log.warning(
-            f"The checkpoint {path} is damaged: {first_line(fault.__cause__ or fault)}. It is "
+            f"The checkpoint {path} is damaged: {_worded(fault)}. It is "
             f"kept as {aside.name}, and the run goes back to step {sound.name}."
         )
 
@@ -131,21 +163,23 @@ def _named(tree: Any) -> dict[str, Any]:
 
 def _restore_tree(path: Path, item: str, like: Any) -> Any:
     shapes = _named(like)
-    with _reading(path):
-        arrays = _restore(path, item, ocp.args.StandardRestore(shapes))
+    arrays = _read(path, lambda: _restore(path, item, ocp.args.StandardRestore(shapes)))
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in shapes])
 
 
 def _verify_tree(path: Path, item: str, tree: Any) -> None:
-    with _reading(path):
-        _verify(path, item, _checksums(_named(tree)))
+    sums = _checksums(_named(tree))
+    _read(path, lambda: _verify(path, item, sums))
 
 
 def _restore_cursor(path: Path) -> Cursor:
-    with _reading(path):
-        cursor = Cursor(**_restore(path, "cursor", ocp.args.JsonRestore()))
+    def checked() -> Cursor:
+        stored = _restore(path, "cursor", ocp.args.JsonRestore())
+        cursor = Cursor(*(stored[name] for name in Cursor._fields))
         _verify(path, "cursor", _cursor_checksum(cursor))
-    return cursor
+        return cursor
+
+    return _read(path, checked)
 
 
 def _restore(path: Path, item: str, args: Any) -> Any:
@@ -161,7 +195,7 @@ def _verify(path: Path, item: str, found: object) -> None:
     """Orbax would read a flipped bit as a weight. A checkpoint with no checksums goes unchecked."""
     has_sums = (path / "checksums").exists()
     if has_sums and _restore(path, "checksums", ocp.args.JsonRestore())[item] != found:
-        raise ValueError(f"its {item} item fails its checksum")
+        raise _ChecksumError(f"its {item} item fails its checksum")
 
 
 def _checksums(arrays: dict[str, Array]) -> dict[str, int]:
@@ -178,14 +212,47 @@ def _cursor_checksum(cursor: Cursor) -> int:
     return zlib.crc32(str(list(cursor)).encode())
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (MemoryError, jax.errors.JaxRuntimeError):  # These say nothing about the files.
-        raise
-    except Exception as error:  # Orbax wraps a failed read in a bare Exception.
+def _read(path: Path, read: Callable[[], Item]) -> Item:
+    """Tries a read several times, and calls the checkpoint damaged only if every try says so.
+
+    One try is not enough, because libraries take a file for missing when asking after it fails.
+    """
+    faults: list[Exception] = []
+    for pause in 0, *_PAUSES:
+        time.sleep(pause)
+        try:
+            return read()
+        except (MemoryError, jax.errors.JaxRuntimeError):  # These say nothing about the files.
+            raise
+        except Exception as error:  # Orbax wraps a failed read in a bare Exception.
+            faults.append(error)
+    try:  # Unlike a library's `exists`, this does not hide why a file is out of reach.
+        for file in () if is_remote(path) else path.rglob("*"):
+            file.stat()
+    except OSError as error:
+        faults.append(error)
+    if passing := [fault for fault in faults if not _is_damage(fault)]:
         raise InputError(
-            f"Cannot read the checkpoint {path}: {first_line(error)}. "
-            "Copy it again, or move it away to go back to the one before."
-        ) from error
+            f"Cannot read the checkpoint {path}: {_worded(passing[-1])}. It may well be sound, "
+            "so it stays. Run the command again, or move it away to go back to the one before."
+        ) from passing[-1]
+    raise _DamagedError(
+        f"Cannot read the checkpoint {path}: {_worded(faults[-1])}. "
+        "Copy it again, or move it away to go back to the one before."
+    ) from faults[-1]
+
+
+def _is_damage(error: BaseException) -> bool:
+    error = _root_cause(error)
+    if found := _OS_ERROR.search(text := str(error)):
+        return int(found[1] or found[2]) in (errno.ENOENT, errno.ENOTDIR)
+    return bool(_DAMAGE_TO_TENSORS.search(text)) or isinstance(error, (*_DAMAGE, _ChecksumError))
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    return _root_cause(error.__cause__) if error.__cause__ else error
+
+
+def _worded(error: BaseException) -> str:
+    """Quotes the root cause, without the long description of the store that TensorStore adds."""
+    return re.split(r" \[[a-z_ ]+='", first_line(_root_cause(error)))[0]

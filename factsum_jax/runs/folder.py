@@ -1,21 +1,26 @@
 """A run's folder: what it holds, and whether a command means the run that is already in it."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from factsum_jax.descriptions import check_shape, read_json, read_versioned
 from factsum_jax.errors import InputError
-from factsum_jax.files import read_json, read_versioned, staged, write_json
-from factsum_jax.models.architecture import Architecture, from_stored, to_stored
+from factsum_jax.files import staged, write_json
+from factsum_jax.models.architecture import Architecture, from_stored, stored_shape, to_stored
 from factsum_jax.models.tokenizer import Tokenizer
 from factsum_jax.paths import is_remote
+from factsum_jax.runs.best import Figures, best_step, stored_figures
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.settings.keys import differences, flatten, updated
 from factsum_jax.settings.schema import Config
 
 FORMAT, VERSION = "factsum run", 1
 COMMIT = "commit_success.txt"  # Orbax writes it last, in a bucket, where no folder can be renamed.
+_INPUTS = {"training_rows": str, "source_cut": int, "tokenizer": str, "recogniser": dict}
+_SHAPE = {"architecture": dict, "inputs": _INPUTS | {"data": dict, "model": str}, "requested": dict}
 
 # A run is its model, data, optimiser, method and seed. These may change when it resumes.
 _FREE = (
@@ -23,6 +28,7 @@ _FREE = (
     "epochs",
     "precision",
     "attention",
+    "deterministic",
     "log_every",
     "checkpoint_every",
     "keep_checkpoints",
@@ -35,13 +41,14 @@ _FREE = (
     "model",
     "data.",
 )
-# Where these were chosen automatically, a resumed run keeps the first choice.
+# Where a command leaves these unset, a resumed run keeps the earlier choice.
 _KEPT = (
     "batch.tokens",
     "batch.source_row",
     "batch.target_row",
     "optimizer.warmup_steps",
     "evaluation.examples",
+    "evaluation.best",
 )
 _WRITTEN = (
     "config.json",
@@ -69,6 +76,11 @@ class RunFolder:
         return self.path / "checkpoints"
 
     @property
+    def compiled(self) -> Path:
+        """The compilation cache of a run on several hosts."""
+        return self.path / "compiled"
+
+    @property
     def stages(self) -> Path:
         """Says what `factsum run` has made from the chosen checkpoint."""
         return self.path / "stages.json"
@@ -90,36 +102,53 @@ class RunFolder:
     def last_step(self) -> int:
         return max(self.steps(), default=0)
 
+    def figures(self) -> dict[int, Figures | None]:
+        """Gives each checkpoint's validation figures. The log stands in for any that lack them."""
+        found = {step: stored_figures(self.checkpoint(step)) for step in self.steps()}
+        if None in found.values():
+            logged = {line["step"]: line for line in read_log(self.path, self.last_step())}
+            return {step: logged.get(step) if own is None else own for step, own in found.items()}
+        return found
+
     def chosen_step(self) -> int:
         """The checkpoint that stands for the run: the best, if the config says by what."""
-        metric, steps = self.config().evaluation.best, set(self.steps())
-        if metric is None:
+        if (metric := self.config().evaluation.best) is None:
             return self.last_step()
-        lines = [line for line in read_log(self.path, self.last_step()) if metric in line]
-        # Figures compare only on the same rows. Of equals, the later has learnt more.
-        ranked = [
-            (-line[metric] if metric == "validation_loss" else line[metric], line["step"])
-            for line in lines
-            if line[metric] is not None
-            and line["step"] in steps
-            and line["validation_set"] == lines[-1]["validation_set"]
-        ]
-        return max(ranked)[1] if ranked else self.last_step()
+        return best_step(self.figures(), metric) or self.last_step()
+
+    def unranked_steps(self) -> list[int]:
+        """Lists the checkpoints that could be the best, but whose figures are lost."""
+        figures = self.figures() if self.config().evaluation.best else {}
+        return [step for step in figures if figures[step] is None]
 
     def steps_to_keep(self) -> set[int]:
-        return {*self.steps()[-self.config().keep_checkpoints :], self.chosen_step()}
+        newest = self.steps()[-self.config().keep_checkpoints :]
+        return {*newest, self.chosen_step(), *self.unranked_steps()}
+
+    def files(self) -> Iterator[Path]:
+        """Lists those that make up the run, as opposed to any that were made from it."""
+        yield from (self.path / name for name in ("run.json", *_WRITTEN[:3]))
+        yield from () if is_remote(self.path) else self.checkpoints.rglob("*")
 
     def description(self) -> dict[str, Any]:
-        return read_versioned(self.path / "run.json", FORMAT, VERSION)
+        found = read_versioned(path := self.path / "run.json", FORMAT, VERSION, _SHAPE)
+        check_shape(path, found, {"architecture": stored_shape(found["architecture"])})
+        return found
 
     def config(self) -> Config:
-        return updated(Config(), read_json(self.path / "config.json"))
+        stored = read_json(path := self.path / "config.json")
+        # Only a key that was added after the run began may take its default.
+        check_shape(path, flatten(stored), dict.fromkeys(self.description()["requested"], object))
+        return updated(Config(), stored)
 
     def architecture(self) -> Architecture:
         return from_stored(self.description()["architecture"])
 
-    def check(self, config: Config, inputs: dict[str, Any]) -> None:
-        """Refuses a folder that holds anything but this run, or a start that saved nothing."""
+    def check(self, config: Config, inputs: dict[str, Any], commit: str | None) -> None:
+        """Refuses a folder that holds anything but this run, or a start that saved nothing.
+
+        `commit` is the hub's, of the model that the config names.
+        """
         cure = "Choose another folder, or delete that one."
         if not self.exists():
             if taken := [name for name in _WRITTEN if (self.path / name).exists()]:
@@ -134,6 +163,8 @@ class RunFolder:
             for key, value in defining_settings(config).items()
             if value != saved["requested"].get(key, resolved[key])
         }
+        if commit and commit == saved.get("commit"):  # One model, with or without a revision.
+            inputs = inputs | {"model": saved["inputs"]["model"]}
         changes = differences(resolved, asked) + differences(saved["inputs"], inputs)
         if config.steps is not None and config.steps < self.last_step():
             changes.append(f"it is at step {self.last_step()}, and steps is {config.steps} here")
@@ -149,17 +180,19 @@ class RunFolder:
         requested: Config,
         resolved: Config,
         inputs: dict[str, Any],
+        commit: str | None,
         architecture: Architecture,
         tokenizer: Tokenizer,
     ) -> None:
         """Writes all that `generate` needs besides the weights."""
-        first_request = self.description()["requested"] if self.last_step() else flatten(requested)
+        start = {"inputs": inputs, "commit": commit, "requested": flatten(requested)}
+        if self.last_step():
+            start = {key: self.description().get(key) for key in start}
         description = {
             "format": FORMAT,
             "version": VERSION,
             "architecture": to_stored(architecture),
-            "inputs": inputs,
-            "requested": first_request,
+            **start,
         }
         write_json(self.path / "run.json", description)
         write_json(self.path / "config.json", asdict(resolved))

@@ -3,11 +3,14 @@
 import json
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.summary import scalar
 
 from factsum_jax.errors import InputError
 from factsum_jax.files import row_writer
@@ -19,10 +22,20 @@ _UPLOAD_SECONDS = 60
 
 
 def read_log(folder: Path, up_to: int) -> list[dict[str, Any]]:
+    """Returns the lines up to a step, without any that a kill or a full disk has cut."""
+    return [line for line in _lines(folder) if line and line["step"] <= up_to]
+
+
+def _lines(folder: Path) -> Iterator[dict[str, Any] | None]:
+    """Yields None for a line that is damaged."""
     path = folder / _LOG
     # What follows the last line end is half a line, from a run that was killed.
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [line for line in map(json.loads, filter(str.strip, lines)) if line["step"] <= up_to]
+    for text in filter(bytes.strip, path.read_bytes().split(b"\n")[:-1] if path.exists() else []):
+        try:
+            line = json.loads(text)
+        except ValueError:
+            line = None
+        yield line if isinstance(line, dict) and isinstance(line.get("step"), int) else None
 
 
 class Logbook:
@@ -34,27 +47,33 @@ class Logbook:
         if is_remote(folder):
             self._local = Path(self._open.enter_context(tempfile.TemporaryDirectory()))
             self._open.callback(self._publish_all)
+        if damaged := list(_lines(folder)).count(None):
+            log.warning(f"Leaving out {damaged:,} damaged line(s) of {folder / _LOG}.")
         with row_writer(self._local / _LOG) as write:
             for line in read_log(folder, resumed_from):
                 write(line)
-        self._file = self._open.enter_context((self._local / _LOG).open("a"))
+        self._file = self._open.enter_context((self._local / _LOG).open("ab"))
         self.board_folder = (self._local / "tensorboard").absolute()
-        board = SummaryWriter(
-            str(self.board_folder),
-            purge_step=resumed_from + 1,
-            filename_suffix=f".{resumed_from}",
-            flush_secs=10,
-        )
+        self.board_folder.mkdir(exist_ok=True)
+        # SummaryWriter writes from a thread, which a full disk ends, and then waits for it.
+        board = EventsWriter(str(self.board_folder / "events"), f".{resumed_from}")
         self._board, self._published = self._open.enter_context(closing(board)), time.monotonic()
+        # TensorBoard drops its earlier events from this step on.
+        self._add_event(resumed_from + 1, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, line: dict[str, Any]) -> None:
-        print(json.dumps(line), file=self._file, flush=True)
+        self._file.write(json.dumps(line).encode() + b"\n")
+        self._file.flush()
         for name, value in line.items():
             if name != "step" and isinstance(value, int | float):
                 step = 0 if name.startswith("initial_") else line["step"]
-                self._board.add_scalar(name.removeprefix("initial_"), value, step)
+                self._add_event(step, summary=scalar(name.removeprefix("initial_"), value))
+        self._board.flush()
         if is_remote(self._folder) and time.monotonic() > self._published + _UPLOAD_SECONDS:
             self._publish_all()
+
+    def _add_event(self, step: int, **content: Any) -> None:
+        self._board.write_event(Event(wall_time=time.time(), step=step, **content))
 
     def publish(self) -> None:
         """Comes before each checkpoint, so that none is ever ahead of the log."""

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 from factsum_jax.corpus import chat
 from factsum_jax.corpus.examples import Example
 from factsum_jax.entities.finder import Entity
-from factsum_jax.entities.match import Match
+from factsum_jax.entities.match import EVIDENCE, Match
 from factsum_jax.entities.matching import MATCHERS
 from factsum_jax.entities.recogniser import Names, load_recogniser
 from factsum_jax.entities.support import Verdict, count_supported, judge
 from factsum_jax.entities.types import Types
 from factsum_jax.scoring.rouge import Rouge, rouge
-
-_SPANS = 10  # Of evidence, kept for each verdict.
 
 
 class Verdicts(NamedTuple):
@@ -85,7 +83,7 @@ def _verdicts(
 ) -> Verdicts:
     def of(summary: str, text: str) -> list[Verdict]:
         return [
-            Verdict(entity, match._replace(spans=match.spans[:_SPANS]))
+            Verdict(entity, match._replace(spans=match.spans[:EVIDENCE]))
             for entity, match in judge(entities[summary], text, MATCHERS[matcher])
         ]
 

@@ -14,10 +14,10 @@ from factsum_jax.corpus.examples import Example
 from factsum_jax.corpus.lists import examples_of
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.corpus.systems import join, sort_files
-from factsum_jax.entities.recogniser import Names, load_recogniser
+from factsum_jax.entities.recogniser import Names, load_recogniser, recogniser_files
 from factsum_jax.entities.types import Types, listed
 from factsum_jax.errors import InputError
-from factsum_jax.files import check_not_input, text_writer
+from factsum_jax.files import check_not_inputs, text_writer
 from factsum_jax.parallel import map_chunks
 from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import bar, log
@@ -55,6 +55,7 @@ class Options:
             listed(self.types)
         if len({path.resolve() for path in self.outputs}) < len(self.outputs):
             raise InputError(f"{self.report} is both the report and the details. Name two files.")
+        check_not_inputs(self.outputs, recogniser_files(self.ner))
 
     @property
     def outputs(self) -> list[Path]:
@@ -94,8 +95,7 @@ def score_file(
         None if given is None else Source(given, reading) for given in (documents, references)
     ]
     joined = join(*sort_files([Source(given, reading) for given in paths], *shared), common_ids)
-    for output in settings.outputs:
-        check_not_input(output, joined.paths())
+    check_not_inputs(settings.outputs, joined.paths())
     return score_examples(joined, len(joined.keys), joined.names, settings, joined.left_out)
 
 
@@ -115,7 +115,7 @@ def score_examples(
 
         if options.beam is None:
             examples, ahead = tee(examples)
-            judged = map_chunks(judge, ahead, lambda example: len(example.document))
+            judged = map_chunks(judge, ahead, Example.characters)
         else:  # The examples are read twice, since all are handed over before any comes back.
             load_recogniser(judge.ner, judge.types)  # A bad one should not wait for a worker.
             plain = Beam(options.beam).map_chunks(judge.of_plain, examples, rows)

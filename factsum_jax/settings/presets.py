@@ -3,14 +3,15 @@
 import runpy
 from collections.abc import Mapping
 from dataclasses import asdict
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
 from factsum_jax.bundled import bundled
+from factsum_jax.descriptions import read_json
 from factsum_jax.errors import InputError
-from factsum_jax.files import read_json
 from factsum_jax.paths import AnyPath
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
@@ -28,6 +29,11 @@ def default_config() -> ConfigDict:
 def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
     values = {key: value for key, value in _values(source).items() if key != _SWEEP}
     return updated(updated(Config(), values), overrides or {})
+
+
+def config_files(source: ConfigSource) -> list[Path]:
+    """Lists the file that the config is read from, if there is one."""
+    return [Path(source)] if isinstance(source, str | PathLike) else []
 
 
 def declared_sweep(source: ConfigSource) -> Any:

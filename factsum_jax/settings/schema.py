@@ -80,6 +80,7 @@ class EvaluationConfig:
         "recall_target",
         "entity_f1",
         "rouge1",
+        "last",  # Ends a resumed run's earlier choice, which None would keep.
         None,
     ] = None
 
@@ -124,3 +125,4 @@ class Config:
     evaluation: EvaluationConfig = EvaluationConfig()
     decoding: DecodingConfig = DecodingConfig()
     attention: Literal["auto", "plain"] = "auto"
+    deterministic: bool = False

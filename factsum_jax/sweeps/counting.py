@@ -7,7 +7,8 @@ from typing import Any
 
 from factsum_jax.corpus.examples import Example
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.files import read_versioned, write_json
+from factsum_jax.descriptions import read_versioned
+from factsum_jax.files import write_json
 from factsum_jax.parallel import map_chunks
 from factsum_jax.records.record import Record
 from factsum_jax.scoring.judging import Judge
@@ -39,7 +40,7 @@ def count_rows(
 
     judge = Judge(settings["ner"], settings["types"], clean=False, rouge=True)
     in_order, ahead = tee(examples())
-    results = map_chunks(judge, (example for _, example in ahead), lambda e: len(e.document))
+    results = map_chunks(judge, (example for _, example in ahead), Example.characters)
     counts: dict[str, list[Row]] = {name: [] for name in SETS}
     first: list[dict[str, Any]] = []
     for (sets, example), (judged,) in zip(in_order, results, strict=True):
@@ -55,4 +56,4 @@ def write_examples(path: Path, examples: list[dict[str, Any]]) -> None:
 
 
 def read_examples(path: Path) -> list[dict[str, Any]]:
-    return read_versioned(path, _FORMAT, _VERSION)["examples"]
+    return read_versioned(path, _FORMAT, _VERSION, {"examples": list})["examples"]

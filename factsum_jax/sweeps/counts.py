@@ -10,8 +10,9 @@ import numpy as np
 from jaxtyping import Float
 
 from factsum_jax.corpus.row import Id
+from factsum_jax.descriptions import read_versioned
 from factsum_jax.errors import InputError
-from factsum_jax.files import read_versioned, text_writer
+from factsum_jax.files import text_writer
 from factsum_jax.scoring.judging import Judged
 from factsum_jax.scoring.metrics import Counts, Figure, Terms, count, terms
 from factsum_jax.scoring.rouge import Rouge

@@ -8,12 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from factsum_jax.descriptions import read_versioned
 from factsum_jax.errors import InputError
-from factsum_jax.files import read_versioned, write_json
+from factsum_jax.files import write_json
 
 FORMAT, VERSION = "factsum sweep", 1
 RESULTS = ("results.csv", "results.json", "results.html")
 _FOLDERS = ("prepared", "runs", "outputs", "counts")
+_ARM = {"name": str, "group": str, "series": str, "settings": dict, "alpha": float | int}
+_SHAPE = {
+    "arms": [_ARM | {"seed": int, "key": str | None, "error": str | None}],
+    "baseline": str | None,
+    "budget": dict | None,
+    "matcher": str,
+    "recogniser": {"name": str, "version": str, "types": [str]},
+}
 
 
 def key_of(identity: Any) -> str:
@@ -60,7 +69,7 @@ class SweepFolder:
     def description(self) -> dict[str, Any]:
         if not self._description.exists():
             raise InputError(f"{self.path} has no sweep.json. Name the folder of a sweep.")
-        return read_versioned(self._description, FORMAT, VERSION)
+        return read_versioned(self._description, FORMAT, VERSION, _SHAPE)
 
     @property
     def _description(self) -> Path:

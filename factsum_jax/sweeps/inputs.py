@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.errors import InputError
+from factsum_jax.files import check_not_inputs
 from factsum_jax.locks import awaited
 from factsum_jax.models.published import find_model
 from factsum_jax.records.manifest import Prepared
@@ -14,7 +15,7 @@ from factsum_jax.records.prepare import Preparation
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.schema import Config
 from factsum_jax.sweeps.arms import Arm
-from factsum_jax.sweeps.folder import SweepFolder, key_of
+from factsum_jax.sweeps.folder import RESULTS, SweepFolder, key_of
 
 
 class Data(NamedTuple):
@@ -71,6 +72,7 @@ class FromFiles:
         return self._known[needs]
 
     def _data(self, job: Preparation) -> Data:
+        check_not_inputs([self._folder.path / name for name in RESULTS], job.files())
         identity = job.outline | {"tokenizer": job.outline["tokenizer"]["identity"]}
         out = self._folder.prepared / key_of(identity)
 

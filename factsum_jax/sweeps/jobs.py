@@ -15,7 +15,7 @@ from factsum_jax.sweeps.arms import Arm
 from factsum_jax.sweeps.folder import key_of
 from factsum_jax.sweeps.inputs import Data
 from factsum_jax.training.generated import METRICS
-from factsum_jax.training.train import check_settings
+from factsum_jax.training.train import check_run
 
 _DEFAULTS = flatten(Config())
 _JUDGED = ("validation", "test")
@@ -44,7 +44,7 @@ def plan_jobs(arms: Sequence[Arm], base: Config, data_for: Callable[[Config], Da
     faults: dict[str, InputError] = {}
     for arm in arms:
         try:
-            check_settings(arm.config, find_model(arm.config.model))
+            check_run(arm.config, find_model(arm.config.model))
         except InputError as error:
             faults[arm.name] = error
     sound = [arm for arm in arms if arm.name not in faults]

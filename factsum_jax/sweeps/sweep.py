@@ -12,7 +12,7 @@ from factsum_jax.entities.recogniser import load_recogniser
 from factsum_jax.errors import InputError
 from factsum_jax.files import text_writer, write_json
 from factsum_jax.locks import awaited
-from factsum_jax.machine import tune_process
+from factsum_jax.machine import start_jax
 from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import log
 from factsum_jax.records.manifest import open_prepared
@@ -55,7 +55,7 @@ def sweep(
     start, folder = time.perf_counter(), SweepFolder(as_path(workdir))
     if table_only:
         return _conclude(folder, folder.description(), baseline)
-    tune_process()
+    start_jax()
     if hosts.are_several():
         raise InputError("A sweep's arm is for one host. Give each host its own, with --arm.")
     if data is not None and (train, validation, test) != (None, None, None):
@@ -77,7 +77,7 @@ def sweep(
     wanted = every if arm is None else [_one(every, str(arm))]
     baseline = check_baseline(baseline, [each.group for each in every])
     earlier = folder.earlier()
-    if on_sample and earlier and not earlier["on_sample"]:
+    if on_sample and earlier and not earlier.get("on_sample"):
         raise InputError(
             f"{folder.path} is a sweep on your own data. Give that again, or add --table-only."
         )

@@ -1,6 +1,7 @@
 """Takes arms from their data to their counts. One that fails does not stop the others."""
 
 import gc
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from factsum_jax.decoding.generate import write_summaries
 from factsum_jax.decoding.loading import open_run
 from factsum_jax.decoding.settings import run_search
 from factsum_jax.decoding.writer import Writer
-from factsum_jax.errors import InputError, first_line
+from factsum_jax.errors import DEBUG, explanation, lack_of_room, unexpected
 from factsum_jax.files import text_writer
 from factsum_jax.locks import awaited
 from factsum_jax.models.published import find_model
@@ -31,7 +32,8 @@ from factsum_jax.sweeps.counts import write_counts
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 from factsum_jax.sweeps.jobs import Job, Plan
 from factsum_jax.training.automatic import choose_decoding, fill, shape_of, validation_examples
-from factsum_jax.training.train import examples_of, train_prepared
+from factsum_jax.training.setup import examples_of
+from factsum_jax.training.train import train_prepared
 from factsum_jax.training.trainer import Trainers, compiled_settings
 
 _VALIDATION_ROWS = 2000  # At most.
@@ -63,9 +65,10 @@ class Worker:
         try:
             self._run(job)
         except Exception as error:
-            is_known = isinstance(error, InputError)
-            cause = str(error) if is_known else f"{type(error).__name__}: {first_line(error)}"
-            log.error(f"The arm {job.arm.name} failed: {cause}", exc_info=not is_known)
+            if lack_of_room(error):  # It is no fault of this arm's, and the next would meet it.
+                raise
+            cause = explanation(error) or unexpected(error)
+            log.error(f"The arm {job.arm.name} failed: {cause}", exc_info=DEBUG in os.environ)
             with text_writer(note) as file:
                 file.write(cause)
         gc.collect()  # Cycles would hold this arm's weights while the next loads its own.
@@ -108,7 +111,8 @@ def _with_limits(config: Config, prepared: Prepared) -> Config:
     if config.steps is None:
         examples = validation_examples(config.epochs * index["source"].sum())
         config = fill(config, {"evaluation.examples": examples})
-    return choose_decoding(config, index["unfiltered"], find_model(config.model))
+    model = find_model(config.model)
+    return choose_decoding(config, index["unfiltered"], model.architecture, model.tokenizer.special)
 
 
 def _records(prepared: Prepared, split: str) -> Iterator[Record]:
@@ -126,7 +130,7 @@ def _articles(prepared: Prepared, split: str) -> Iterator[Article]:
 def _writer(run: RunFolder, wanted: Config) -> Writer:
     model = open_run(run)
     config = replace(model.config, decoding=wanted.decoding)
-    search = run_search(config, model.architecture, model.tokenizer)
+    search = run_search(config, model.architecture, model.tokenizer.special)
     return Writer(replace(model, config=config, search=search), {})
 
 
@@ -134,7 +138,7 @@ def _training(run: RunFolder, prepared: Prepared) -> dict[str, Any]:
     """What the arm was given, and its loss curves."""
     config = run.config()
     steps, model = run.last_step(), find_model(config.model)
-    examples = examples_of(prepared, "train", config, model)
+    examples = examples_of(prepared, "train", config, model.architecture, model.tokenizer.special)
     lines = read_log(run.path, steps)
     losses = np.array([(x["step"], x["token_loss"]) for x in lines if x["token_loss"] is not None])
     parts = np.array_split(losses, min(len(losses), _CURVE)) if len(losses) else []

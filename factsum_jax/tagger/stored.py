@@ -12,9 +12,11 @@ import numpy as np
 from flax import nnx
 from safetensors.numpy import load_file, save_file
 
-from factsum_jax.entities.recogniser import TAGGER
+from factsum_jax.backend import start_backend
+from factsum_jax.descriptions import read_json, read_versioned
+from factsum_jax.entities.recogniser import TAGGER, TAGGER_PARTS
 from factsum_jax.errors import InputError
-from factsum_jax.files import read_json, read_versioned, sha256, write_json
+from factsum_jax.files import sha256, write_json
 from factsum_jax.settings.keys import updated
 from factsum_jax.tagger.model import Design, Model
 from factsum_jax.tagger.settings import TaggerConfig
@@ -22,11 +24,7 @@ from factsum_jax.tagger.spelling import Spelling
 from factsum_jax.tagger.vectors import Vectors
 
 _FORMAT, _VERSION = "factsum tagger", 1
-_WEIGHTS, _VECTORS, _SPELLING = _FILES = (
-    "weights.safetensors",
-    "vectors.safetensors",
-    "spelling.json",
-)
+_WEIGHTS, _VECTORS, _SPELLING = TAGGER_PARTS
 
 
 def save(model: Model, folder: Path, training: dict[str, Any]) -> None:
@@ -44,7 +42,7 @@ def save(model: Model, folder: Path, training: dict[str, Any]) -> None:
         "types": design.types,
         "config": asdict(design.config),
         "training": training,
-        "sha256": {name: sha256(folder / name) for name in _FILES},
+        "sha256": {name: sha256(folder / name) for name in TAGGER_PARTS},
     }
     write_json(folder / TAGGER, description)
 
@@ -55,10 +53,8 @@ def describe(folder: Path) -> dict[str, Any]:
             f"{folder} is not a tagger: it has no {TAGGER}. "
             "Name the folder that `factsum tagger train --out` wrote."
         )
-    description = read_versioned(folder / TAGGER, _FORMAT, _VERSION)
-    if not {"lang", "types", "config", "sha256"} <= description.keys():
-        raise _damaged(folder / TAGGER)
-    return description
+    shape = {"lang": str, "types": [str], "config": dict, "sha256": dict}
+    return read_versioned(folder / TAGGER, _FORMAT, _VERSION, shape)
 
 
 def identity(folder: Path) -> str:
@@ -69,7 +65,8 @@ def identity(folder: Path) -> str:
 
 def load(folder: Path) -> Model:
     description = describe(folder)
-    for name in _FILES:
+    start_backend()
+    for name in TAGGER_PARTS:
         if not (folder / name).is_file() or sha256(folder / name) != description["sha256"].get(
             name
         ):

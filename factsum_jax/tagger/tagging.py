@@ -8,13 +8,14 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
-from factsum_jax.corpus.reader import is_table, read_rows, starts_as_json
+from factsum_jax.corpus.reader import files_of, is_table, read_rows, starts_as_json
 from factsum_jax.corpus.row import Id, check_text, is_absent
 from factsum_jax.corpus.source import MAX_LINE, ColumnNames, Reading, Source, reading_errors
 from factsum_jax.entities.finder import Entity
+from factsum_jax.entities.recogniser import recogniser_files
 from factsum_jax.errors import InputError
-from factsum_jax.files import check_rows_path, json_line, text_writer
-from factsum_jax.machine import tune_process
+from factsum_jax.files import check_not_inputs, check_rows_path, json_line, text_writer
+from factsum_jax.machine import start_jax
 from factsum_jax.paths import AnyPath, as_path
 from factsum_jax.progress import bar
 from factsum_jax.tagger import stored
@@ -54,9 +55,10 @@ def tag_file(
     source, by_type, n = Source(path, Reading.of(columns, encoding, sheet)), Counter[str](), 0
     with ExitStack() as stack:
         if isinstance(out, str | PathLike):
-            check_rows_path(as_path(out), made_from=source.path)
+            check_rows_path(as_path(out))
+            check_not_inputs([as_path(out)], [*files_of(source), *recogniser_files(model)])
             out = stack.enter_context(text_writer(as_path(out)))
-        tune_process()
+        start_jax()
         rows, ahead = tee(_texts(source))
         tagged = zip(rows, Tagger(model).stream(text for _, text in ahead), strict=True)
         for (key, text), entities in bar("Tagging", tagged, unit=" texts"):

@@ -9,8 +9,9 @@ from typing import Any
 from factsum_jax.corpus.source import Reading, Source
 from factsum_jax.entities.recogniser import TAGGER
 from factsum_jax.errors import InputError
-from factsum_jax.files import is_vacant, staged_folder
-from factsum_jax.machine import tune_process
+from factsum_jax.files import is_half_moved, is_vacant, staged_folder
+from factsum_jax.interrupts import interruptible
+from factsum_jax.machine import start_jax
 from factsum_jax.paths import AnyPath, local_path
 from factsum_jax.progress import log
 from factsum_jax.tagger import stored
@@ -27,6 +28,7 @@ _LANGUAGE = re.compile(r"([a-z]{2,3})(?:[-_]\w+)*")
 _HELD_OUT = 10  # Without a dev file, one text in so many.
 
 
+@interruptible()
 def train_tagger(
     train: AnyPath | Sequence[AnyPath],
     *,
@@ -42,7 +44,7 @@ def train_tagger(
     settings, reading = load_settings(config, overrides), Reading.of(None, encoding, None)
     if not (code := _LANGUAGE.fullmatch(lang.strip().lower())):
         raise InputError(f"{lang!r} is not a language's code. Use one such as en, ru or de.")
-    if not is_vacant(out := local_path(out)):
+    if not is_vacant(out := local_path(out)) and not is_half_moved(out, TAGGER):
         raise InputError(f"{out} is not empty. Choose a new folder, or delete that one.")
     paths = [train] if isinstance(train, str | PathLike) else train
     files = [read_labelled(Source(path, reading)) for path in paths]
@@ -66,7 +68,7 @@ def train_tagger(
             f"There are no stock word vectors for {code[1]!r}, so the tagger works from spelling "
             "alone. It does much better with some: pass --vectors."
         )
-    tune_process()
+    start_jax()
     with staged_folder(out, TAGGER) as staging:
         name = STOCK.get(code[1], "none") if vectors is None else fspath(vectors)
         table = load_vectors(name)
@@ -74,14 +76,15 @@ def train_tagger(
             _report_coverage(table, name, samples)
         model, history = fit(samples, held_out, settings, code[1], table)
         training = {"vectors": Path(name).name, **history}
+        scores = evaluate(model, held_out)
         stored.save(model, staging, training)
     changes = {key: sum(counts[key] for _, counts in files) for key in files[0][1]}
-    return evaluate(model, held_out) | training | changes | {"unseen_types": unseen}
+    return scores | training | changes | {"unseen_types": unseen}
 
 
 def evaluate_tagger(path: AnyPath, *, model: AnyPath, encoding: str = "utf-8") -> dict[str, Any]:
     """Precision, recall and F1 on a labelled file: exact and by overlap, in all and by type."""
-    tune_process()
+    start_jax()
     tagger = stored.load(Path(model))
     samples, changes = read_labelled(source := Source(path, Reading.of(None, encoding, None)))
     unseen = _unseen(samples, tagger.design.types, source.name)

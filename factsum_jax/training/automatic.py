@@ -8,12 +8,13 @@ import numpy as np
 
 from factsum_jax.errors import InputError
 from factsum_jax.machine import on_cpu, training_precision
+from factsum_jax.models.architecture import Architecture
 from factsum_jax.records.packing import Lengths, Shape, batches_per_epoch, target_row_for
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.schema import BatchConfig, Config
 
-if TYPE_CHECKING:
-    from factsum_jax.models.published import Published
+if TYPE_CHECKING:  # A bare accelerator image has no tokenizers.
+    from factsum_jax.models.tokenizer import SpecialIds
 
 
 def fill(config: Config, defaults: dict[str, Any]) -> Config:
@@ -86,9 +87,11 @@ def validation_examples(source_tokens: float) -> int:
     return min(max(int(source_tokens) // 8192, 16), 2000)
 
 
-def choose_decoding(config: Config, targets: np.ndarray, model: "Published") -> Config:
+def choose_decoding(
+    config: Config, targets: np.ndarray, model: Architecture, special: "SpecialIds"
+) -> Config:
     """Limits that nearly every training summary is within."""
-    lead, max_positions = 1 + len(model.tokenizer.opening), model.architecture.max_positions
+    lead, max_positions = 1 + len(special.opening), model.max_positions
     shortest, longest = np.percentile(targets["summary"], [1, 99])
     budget = int(np.ceil(np.percentile(targets["entities"], 99)))
     given = config.decoding

@@ -30,7 +30,7 @@ def score_summaries(
     """Generating is slow, so there is nothing unless the best checkpoint goes by one of them."""
     if config.evaluation.best not in METRICS:
         return {}
-    examples, search = sample.examples, run_search(config, architecture, tokenizer)
+    examples, search = sample.examples, run_search(config, architecture, tokenizer.special)
     records = examples.records.read(examples.numbers[sample.chosen])
     # The engine takes over the tree that it is given, so it gets a new one of the same arrays.
     own = partial(jax.tree.map, hosts.whole, params)

@@ -73,11 +73,12 @@ def run_loop(
             saving = due(step, config.checkpoint_every) or (validating and config.evaluation.best)
             logging = step == 1 or validating or saving or due(step, config.log_every)
             divergence.follow(step, metrics.pop("skipped"), wait=bool(logging or stopping))
+            figures: dict[str, Any] = {}
             if logging:
                 line = {"step": step} | _numbers(metrics) | speed.rates()
                 line |= {"learning_rate": trainer.rate(step), "epoch": reached.epoch + 1}
                 line |= initial if step == 1 else {}
-                line |= validate(step) if validating else {}
+                line |= (figures := validate(step) if validating else {})
                 if logbook:
                     logbook.write(line)
                 progress.set_postfix_str(_shown(line), False)
@@ -85,7 +86,7 @@ def run_loop(
             if (saving or stopping) and (step == steps or not divergence.in_a_row):
                 if logbook:
                     logbook.publish()
-                saver.save(step, state, reached)
+                saver.save(step, state, reached, figures)
             if logging:
                 speed.restart()
             progress.update()

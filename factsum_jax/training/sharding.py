@@ -19,7 +19,7 @@ from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from factsum_jax.errors import InputError
-from factsum_jax.mesh import Tree, by_row
+from factsum_jax.mesh import Tree, by_row, device_grid
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.dropout import skipped
 from factsum_jax.models.mode import Kernel, Mode, Placement
@@ -33,7 +33,7 @@ _IN_USE = {logical: axis for logical, axis in RULES.items() if axis != "fsdp"}
 
 def training_mesh(config: MeshConfig, model: Architecture, devices: Sequence[jax.Device]) -> Mesh:
     sizes = mesh_sizes(config, model, len(devices))
-    return jax.make_mesh((*sizes.values(),), (*sizes,), (AxisType.Auto,) * 3, devices=devices)
+    return Mesh(device_grid(sizes, devices), (*sizes,), axis_types=(AxisType.Auto,) * 3)
 
 
 def mesh_sizes(config: MeshConfig, model: Architecture, devices: int) -> dict[str, int]:

@@ -85,12 +85,12 @@ class Trainer:
             train_step(self.graph, mode, rates.label_smoothing, config.optimizer, norm),
             donate_argnums=0,
             out_shardings=(self.shardings, replicated(mesh)),
-            compiler_options=compiler_options(),
+            compiler_options=compiler_options(config.deterministic),
         )
         self.validation_step = jax.jit(
             partial(validation_step, self.graph, self.mode),
             out_shardings=replicated(mesh),  # So every host counts every row, and counts it once.
-            compiler_options=compiler_options(),
+            compiler_options=compiler_options(config.deterministic),
         )
         self.random_params = jax.jit(
             partial(random_params, architecture), out_shardings=self.shardings.params

@@ -11,6 +11,8 @@ import numpy as np
 import tensorflow_datasets as tfds
 import tensorflow_datasets.summarization  # TFDS finds older builders only if they are imported.
 import tensorflow_datasets.text
+from tensorflow_datasets.core import read_only_builder, registered
+from tensorflow_datasets.core.utils import file_utils
 
 from factsum_jax import offline
 from factsum_jax.corpus.formats import parquet
@@ -49,12 +51,25 @@ def _built(name: str) -> Any:
             f"{TFDS}{name} is a community set, which runs a stranger's code. Use its files."
         )
     try:
-        builder = tfds.builder(name, try_gcs=False)
+        builder = _from_disk(name) if offline.folder() else tfds.builder(name, try_gcs=False)
+    except InputError:
+        raise
     except (ValueError, AssertionError, TypeError) as error:
         raise InputError(f"TFDS cannot open {name}: {first_line(error)} Check the name.") from error
     if not builder.is_prepared():
         _build(builder, name)
     return builder
+
+
+def _from_disk(name: str) -> Any:
+    """Opens a built set by its files alone. Its own builder may ask TFDS's bucket about it."""
+    try:
+        return read_only_builder.builder_from_files(name)
+    except registered.DatasetNotFoundError as error:
+        folder = ", ".join(map(str, file_utils.list_data_dirs()))
+        raise InputError(
+            f"{name} is not built in {folder}. Copy it there, or set TFDS_DATA_DIR."
+        ) from error
 
 
 def _build(builder: Any, name: str) -> None:
@@ -63,10 +78,6 @@ def _build(builder: Any, name: str) -> None:
     by_hand = f"{name} has to be downloaded by hand, into {manual}. TFDS says: {steps}"
     if steps and not any(manual.glob("*")):
         raise InputError(by_hand)
-    if offline.folder():
-        raise InputError(
-            f"{name} is not built in {builder.data_dir_root}. Copy it there, or set TFDS_DATA_DIR."
-        )
     log.info(f"TFDS is building {name} in {builder.data_dir}. It does so once.")
     config = tfds.download.DownloadConfig(manual_dir=manual, try_download_gcs=False)
     try:  # Parquet, because only TensorFlow writes its TFRecords.
