@@ -1,5 +1,7 @@
 """The entity filter: drop each summary sentence that names something the source does not."""
 
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -42,15 +44,19 @@ def read_references(
 
 
 def filter_reference(reference: Reference) -> Filtered:
-    kept, dropped = [], []
-    left = list(reference.verdicts)
-    for start, end in reference.sentences:
-        # An entity that runs over a line end belongs to both sentences.
-        held = [v for v in reference.verdicts if v.entity.start < end and start < v.entity.end]
-        if unsupported := [v.entity.text for v in held if not v.match.supported]:
-            dropped.append((reference.text[start:end].strip(), unsupported))
-            left = [v for v in left if v.entity.start >= end or start >= v.entity.end]
-        else:
-            kept.append(reference.text[start:end])
-    text = "".join(kept).strip() if dropped else reference.text
-    return Filtered(text, left, len(kept), dropped)
+    starts, ends = ([span[side] for span in reference.sentences] for side in (0, 1))
+    # An entity that runs over a line end belongs to both sentences.
+    places = [
+        range(bisect_right(ends, entity.start), bisect_left(starts, entity.end))
+        for entity, _ in reference.verdicts
+    ]
+    unsupported = defaultdict(list)
+    for (entity, match), own in zip(reference.verdicts, places, strict=True):
+        for at in () if match.supported else own:
+            unsupported[at].append(entity.text)
+    sentences = [reference.text[start:end] for start, end in reference.sentences]
+    kept = [sentence for at, sentence in enumerate(sentences) if at not in unsupported]
+    dropped = [(sentences[at].strip(), unsupported[at]) for at in sorted(unsupported)]
+    pairs = zip(reference.verdicts, places, strict=True)
+    left = [verdict for verdict, own in pairs if unsupported.keys().isdisjoint(own)]
+    return Filtered("".join(kept).strip() if dropped else reference.text, left, len(kept), dropped)

@@ -7,6 +7,7 @@ from factsum_jax.corpus.source import MAX_LINE, Records, Source
 from factsum_jax.errors import InputError, first_line
 
 _PIECE = 1 << 16
+_DEEPEST = 100  # Python's recursion limit is met in copying or printing a much deeper row.
 _CURE = "Write one whole {...} object on each line, or one array of objects."
 
 
@@ -18,7 +19,9 @@ def read_lines(source: Source) -> Records:
             value = json.loads(line.rstrip("\n"), strict=False)  # Allows a typed tab in a string.
         except json.JSONDecodeError as error:
             raise _invalid(source, number, f"{error.msg}: column {error.colno}") from error
-        except (ValueError, RecursionError) as error:
+        except RecursionError as error:
+            raise _too_deep(source, number) from error
+        except ValueError as error:
             raise _invalid(source, number, str(error)) from error
         yield number, _fields(source, number, value)
 
@@ -48,7 +51,19 @@ def read_array(source: Source) -> Records:
 def _fields(source: Source, number: int, value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InputError(f"{source}, row {number}: not a JSON object. {_CURE}")
-    return value
+    level: list[Any] = [value]
+    for _ in range(_DEEPEST):
+        inside = (item.values() if isinstance(item, dict) else item for item in level)
+        if not (level := [v for values in inside for v in values if isinstance(v, dict | list)]):
+            return value
+    raise _too_deep(source, number)
+
+
+def _too_deep(source: Source, number: int) -> InputError:
+    return InputError(
+        f"{source}, row {number}: its lists and objects are nested over {_DEEPEST} deep. "
+        "Flatten or remove that field."
+    )
 
 
 def _invalid(source: Source, number: int, cause: str) -> InputError:

@@ -1,24 +1,31 @@
 """An xlsx workbook. Every cell is read as text, and a formula as the value that was saved."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from functools import partial
+from threading import Lock
+from typing import IO, Any
 from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import openpyxl
 from openpyxl.utils.escape import unescape
 
 from factsum_jax.corpus.columns import Columns
 from factsum_jax.corpus.formats.grid import Cells, header_likeness, records
-from factsum_jax.corpus.source import Records, Source
+from factsum_jax.corpus.source import MAX_LINE, Records, Source
 from factsum_jax.errors import InputError, first_line
+
+_UNREAD_PARTS = re.compile(r"xl/(?:media|embeddings|model|pivotCache|calcChain|drawings|comments)")
+_ROW_END = re.compile(rb"</(?:\w+:)?(?:row|si)>")  # `si` is a text that cells share.
+_quiet = Lock()  # The filters of warnings belong to the whole process.
 
 
 def read(source: Source, columns: Columns) -> Records:
     try:
-        with source.open() as file, closing(_load(file)) as book:
+        with source.open() as file, closing(_load(file, source)) as book:
             sheet = _sheet(book.worksheets, source, columns)
             yield from records(_grid(sheet), columns, source.name, ragged=True)
     except (BadZipFile, KeyError, ParseError) as error:
@@ -28,9 +35,25 @@ def read(source: Source, columns: Columns) -> Records:
         ) from error
 
 
-def _load(file: Any) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
+def _load(file: Any, source: Source) -> Any:
+    with ZipFile(file) as archive:
+        for part in archive.infolist():
+            if part.file_size > MAX_LINE and not _UNREAD_PARTS.match(part.filename):
+                _check_rows(archive.open(part), source)
+    with _quiet, warnings.catch_warnings(action="ignore"):  # About styles, which are not read.
         return openpyxl.load_workbook(file, read_only=True, data_only=True)
+
+
+def _check_rows(part: IO[bytes], source: Source) -> None:
+    """Refuses a part that goes on too long without ending a row. The parser would hold it all."""
+    unended = 0
+    for block in iter(partial(part.read, 1 << 20), b""):
+        unended = 0 if _ROW_END.search(block) else unended + len(block)
+        if unended > MAX_LINE:
+            raise InputError(
+                f"{source} has a row, or a part such as its styles, of over {MAX_LINE:,} bytes. "
+                "Split the row, or save the sheet as CSV."
+            )
 
 
 def _sheet(sheets: list[Any], source: Source, columns: Columns) -> Any:

@@ -1,7 +1,6 @@
 """Acronyms, and the names that they stand for."""
 
 from collections import defaultdict
-from functools import lru_cache
 
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import CONNECTORS, KINDS
@@ -31,7 +30,8 @@ def is_acronym(written: str) -> bool:
 
 
 def spelled_out(acronym: str, text: Words) -> list[Run]:
-    return _expansions(text, acronym[0]).get(acronym, [])
+    letter = acronym[0]
+    return text.recall((_expansions, letter), lambda: _expansions(text, letter)).get(acronym, [])
 
 
 def shortened(name: Words, run: Run, text: Words) -> list[Run]:
@@ -56,7 +56,6 @@ def _is_familiar(acronym: str) -> bool:
     return word_frequency(acronym, "en", "small") >= _FAMILIAR
 
 
-@lru_cache(maxsize=64)
 def _expansions(text: Words, letter: str) -> dict[str, list[Run]]:
     """The text's names that begin with this letter, by their acronyms."""
     found = defaultdict(list)

@@ -11,7 +11,7 @@ from factsum_jax.entities.strict.lexicon import (
     WATERS,
 )
 from factsum_jax.entities.strict.phrases import phrase
-from factsum_jax.entities.strict.words import Run, Words, close_together
+from factsum_jax.entities.strict.words import Run, Words, close_together, near
 
 
 def without_legal_form(name: Words, run: Run) -> Run:
@@ -35,8 +35,9 @@ def turned_round(name: Words, run: Run, text: Words, label: str | None) -> list[
         rest = cut + has_link + (has_link and name.keys[cut + 1 : cut + 2] == ["the"])
         if rest == end or not (heads := phrase(name, (rest, end), text, label)):
             continue
-        tails = dict(phrase(name, (start, cut), text, label))
-        for at, after in heads:
+        ends, reach = phrase(name, (start, cut), text, label), LONGEST * (end - start) + 2
+        tails = dict(near(ends, heads, reach))
+        for at, after in near(heads, ends, reach):
             links = [[]] if has_link else [["of"], ["for"], ["of", "the"]]
             for link in links:
                 joint = after + len(link)
@@ -54,16 +55,29 @@ def in_parts(name: Words, run: Run, text: Words, label: str | None) -> list[Run]
     for cut in range(start + 1, min(end, start + LONGEST)):
         if name.keys[cut - 1] in QUALIFIERS or is_stop_word(name.keys[cut]):
             continue
-        heads = [r for r in phrase(name, (start, cut), text, label) if text.is_capitalised(r[0])]
-        tails = [
-            (at, after)
-            for at, after in alone(text.runs(name.keys[cut:end]), text)
-            if (text.is_capitalised(at) or name.keys[end - 1] in KINDS)
-            and not text.has_name_before(at)
-        ]
-        if found := close_together(_always_alone(heads, text), tails):
+        heads, tails = _heads(name, (start, cut), text, label), _tails(name.keys[cut:end], text)
+        if found := close_together(heads, tails):
             return found
     return []
+
+
+def _heads(name: Words, run: Run, text: Words, label: str | None) -> list[Run]:
+    def find() -> list[Run]:
+        found = phrase(name, run, text, label)
+        return _always_alone([r for r in found if text.is_capitalised(r[0])], text)
+
+    return text.recall((_heads, name.text[slice(*name.span(run))], run[0] > 0, label), find)
+
+
+def _tails(keys: list[str], text: Words) -> list[Run]:
+    def find() -> list[Run]:
+        return [
+            (at, after)
+            for at, after in alone(text.runs(keys), text)
+            if (text.is_capitalised(at) or keys[-1] in KINDS) and not text.has_name_before(at)
+        ]
+
+    return text.recall((_tails, *keys), find)
 
 
 def with_shared_end(name: Words, run: Run, text: Words) -> list[Run]:
@@ -71,7 +85,7 @@ def with_shared_end(name: Words, run: Run, text: Words) -> list[Run]:
     first, *rest = name.keys[run[0] : run[1]]
     return [
         (at - 3, after)
-        for at, after in (text.runs(rest) if rest else ())
+        for at, after in (near(text.runs(rest), text.runs([first]), 3) if rest else ())
         if at >= 3
         and text.keys[at - 3 : at - 1] in ([first, "and"], [first, "or"])
         and all(text.is_capitalised(i) and text.continues(i + 1) for i in (at - 3, at - 1))

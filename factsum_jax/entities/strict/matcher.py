@@ -11,14 +11,16 @@ from factsum_jax.entities.strict.phrases import phrase
 from factsum_jax.entities.strict.words import Run, Words, read
 from factsum_jax.entities.types import DATES, NUMBERS, is_own, stock_label
 
+_LONGEST_NAME = 32  # Words.
 _IN_A_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]\d")  # "2.5 mg" does not hold "5 mg".
 
 
 def strict(entity: str, text: str, label: str | None = None) -> Match:
     label = label and stock_label(label)
+    if len(name := Words(entity)) > _LONGEST_NAME:
+        return _word_for_word(name, text)
     if label in DATES or label in NUMBERS:
         return numbers.match(entity, text)
-    name = Words(entity)
     words = russian.in_forms_of(name, read(text))
     if not len(name):  # A symbol that the recogniser took for a name.
         at = text.find(entity.strip()) if entity.strip() else -1
@@ -33,6 +35,16 @@ def strict(entity: str, text: str, label: str | None = None) -> Match:
     if runs:
         return Match((entity,), tuple(sorted(set(map(words.span, runs)))), whole=True)
     return Match(missing=_missing(name, run, words, label))
+
+
+def _word_for_word(name: Words, text: str) -> Match:
+    """Judges a span too long to be a name, such as a model's loop, which the rules are slow on."""
+    words = read(text)
+    haystack = words.recall(_word_for_word, lambda: "\0".join(["", *words.keys, ""]))
+    if (offset := haystack.find("\0".join(["", *name.keys, ""]))) < 0:
+        return Match(missing=name.text)
+    first = haystack.count("\0", 0, offset)
+    return Match((name.text,), (words.span((first, first + len(name))),), whole=True)
 
 
 def _together(name: Words, run: Run, text: Words, label: str | None) -> Iterator[list[Run]]:

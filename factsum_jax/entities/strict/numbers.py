@@ -4,13 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import lru_cache
 from typing import NamedTuple
 
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.match import Match
+from factsum_jax.entities.per_text import per_text
 from factsum_jax.entities.strict.russian import lemma
-from factsum_jax.entities.strict.words import key_of
+from factsum_jax.entities.strict.words import Run, key_of, near
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen"""
@@ -44,11 +44,12 @@ def match(entity: str, text: str) -> Match:
     tokens, places = _indexed(text)
     keys, spans = {token.key for token in wanted}, set()
     reach = len(wanted)  # Leaves room for one word in between.
-    for at in places.get(wanted[0].key, ()) if wanted else ():
+    rarest = min((places.get(key, []) for key in keys), key=len, default=[])
+    for at, _ in near(places.get(wanted[0].key, []), rarest, reach) if wanted else ():
         for start in range(max(at - reach, 0), at + 1):
-            near = [token for token in tokens[start : start + reach + 1] if token.key in keys]
-            if {token.key for token in near} == keys:
-                spans.add((near[0].span[0], near[-1].span[1]))
+            close = [token for token in tokens[start : start + reach + 1] if token.key in keys]
+            if {token.key for token in close} == keys:
+                spans.add((close[0].span[0], close[-1].span[1]))
                 break
     if not wanted and entity.strip() and (at := text.find(entity)) >= 0:
         spans.add((at, at + len(entity)))
@@ -58,11 +59,11 @@ def match(entity: str, text: str) -> Match:
     return Match(missing=" ".join(absent) if 0 < len(absent) < len(wanted) else entity)
 
 
-@lru_cache(maxsize=8)
-def _indexed(text: str) -> tuple[list[_Token], dict[str | Decimal, list[int]]]:
+@per_text
+def _indexed(text: str) -> tuple[list[_Token], dict[str | Decimal, list[Run]]]:
     tokens, places = _tokens(text), defaultdict(list)
     for at, token in enumerate(tokens):
-        places[token.key].append(at)
+        places[token.key].append((at, at + 1))
     return tokens, dict(places)
 
 

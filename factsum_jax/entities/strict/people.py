@@ -1,8 +1,10 @@
 """People's names. A summary may give less of one than the text does, and never more."""
 
+from collections.abc import Sequence
+
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import AFTER_A_PERSON, PARTICLES, TITLES
-from factsum_jax.entities.strict.words import Run, Words, close_together
+from factsum_jax.entities.strict.words import MANY, Run, Words, close_together, near
 
 _MIDDLE_NAMES = 3
 
@@ -19,7 +21,11 @@ def without_titles(name: Words, run: Run) -> Run:
 def in_full(name: Words, run: Run, text: Words) -> list[Run]:
     """The surname after the given names, which may be initials, short, or fewer than the text's."""
     given, found = _given(name, range(run[0], run[1] - 1)), []
-    for at in text.places(name.keys[run[1] - 1]) if given else ():
+    surnames: Sequence[Run] = text.runs(name.keys[run[1] - 1 : run[1]]) if given else []
+    if len(surnames) > MANY and len(longest := max(given, key=len)) > 1:
+        spelled = text.recall((in_full, longest), lambda: _starting(longest, text))
+        surnames = near(surnames, spelled, len(given) + _MIDDLE_NAMES)
+    for at, _ in surnames:
         left, start = list(given), at
         while left and at - start < len(given) + _MIDDLE_NAMES and _goes_back(text, start):
             start -= 1
@@ -37,7 +43,7 @@ def surname_first(name: Words, run: Run, text: Words) -> list[Run]:
     if len(keys) < 2:
         return []
     found = text.runs([*keys[1:], keys[0]]) + text.runs([keys[-1], *keys[:-1]])
-    for start, end in text.runs(keys[:-1]):
+    for start, end in near(text.runs(keys[:-1]), text.runs(keys[-1:]), 1):
         if start and text.keys[start - 1] == keys[-1] and text.gap(start).strip() == ",":
             found.append((start - 1, end))
     return _alone(found, text)
@@ -46,16 +52,29 @@ def surname_first(name: Words, run: Run, text: Words) -> list[Run]:
 def in_parts(name: Words, run: Run, text: Words) -> list[Run]:
     """The given name and the surname apart, where neither is ever a part of someone else's name."""
     for cut in range(run[0] + 1, min(run[1], run[0] + _MIDDLE_NAMES + 1)):
-        parts = name.keys[run[0] : cut], name.keys[cut : run[1]]
-        given, surname = ([r for r in text.runs(p) if text.is_capitalised(r[1] - 1)] for p in parts)
-        if (
-            not any(len(part[0]) == 1 or is_stop_word(part[0]) for part in parts)
-            and not any(text.has_name_after(end) for _, end in given)
-            and not any(text.has_name_before(start) for start, _ in surname)
-            and (found := close_together(_alone(given, text), _alone(surname, text)))
-        ):
+        given, surname = name.keys[run[0] : cut], name.keys[cut : run[1]]
+        if any(len(part[0]) == 1 or is_stop_word(part[0]) for part in (given, surname)):
+            continue
+        if found := close_together(_apart(given, text, False), _apart(surname, text, True)):
             return found
     return []
+
+
+def _starting(given: str, text: Words) -> list[Run]:
+    return [(at, at + 1) for at in text.places_starting(given)]
+
+
+def _apart(keys: list[str], text: Words, is_surname: bool) -> list[Run]:
+    """Lists where a part of a name stands alone, unless the text ever gives it another part."""
+
+    def find() -> list[Run]:
+        runs = [run for run in text.runs(keys) if text.is_capitalised(run[1] - 1)]
+        joined = (
+            text.has_name_before(a) if is_surname else text.has_name_after(b) for a, b in runs
+        )
+        return [] if any(joined) else _alone(runs, text)
+
+    return text.recall((_apart, *keys, is_surname), find)
 
 
 def _alone(runs: list[Run], text: Words) -> list[Run]:

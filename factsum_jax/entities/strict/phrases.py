@@ -1,16 +1,28 @@
 """Finds a name whose words stand together in the text, each in any of the forms that it takes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict import acronyms, places
 from factsum_jax.entities.strict.lexicon import CONNECTORS
-from factsum_jax.entities.strict.words import Run, Words
+from factsum_jax.entities.strict.words import MANY, Run, Words, near
 
 
 def phrase(name: Words, run: Run, text: Words, label: str | None) -> list[Run]:
+    """Lists the places of these words of the name, in order. Do not change the list."""
+    written = name.text[slice(*name.span(run))]
+    return text.recall((phrase, written, run[0] > 0, label), lambda: _join(name, run, text, label))
+
+
+def _join(name: Words, run: Run, text: Words, label: str | None) -> list[Run]:
     """Cuts the name into pieces in every way, and joins the places where they follow each other."""
     first, last = run
+
+    def piece(start: int, end: int) -> list[Run]:
+        what = _piece, name.written[start], *name.keys[start:end], start > 0, label
+        return text.recall(what, lambda: sorted(_piece(name, (start, end), text, label)))
+
     # For each number of the name's words: where in the text they can end, and where they began.
     reached: dict[int, dict[int, int]] = {end: {} for end in range(first, last + 1)}
     for start in range(first, last):
@@ -20,12 +32,30 @@ def phrase(name: Words, run: Run, text: Words, label: str | None) -> list[Run]:
         if start > first and name.keys[start] in CONNECTORS and start + 1 < last:
             reached[start + 1] |= before
         for end in range(start + 1, min(start + acronyms.LONGEST, last) + 1):
-            for at, after in _piece(name, (start, end), text, label):
+            found: Sequence[Run] = piece(start, end)
+            if len(found) > MANY:
+                found = near(found, _rarest(name, run, piece), acronyms.LONGEST * (last - first))
+            for at, after in found:
                 if start == first or (at in before and _follows(text, at, name, start)):
                     # The longest wins, so that evidence does not hang on the order of a set.
                     began = before.get(at, at)
                     reached[end][after] = min(began, reached[end].get(after, began))
-    return [(at, after) for after, at in reached[last].items()]
+    return sorted((at, after) for after, at in reached[last].items())
+
+
+def _rarest(name: Words, run: Run, piece: Callable[[int, int], list[Run]]) -> list[Run]:
+    """Lists the places of the name's rarest word, in any piece. Every mention holds one of them."""
+    first, last = run
+    by_word = (
+        [
+            piece(start, end)
+            for start in range(max(first, word + 1 - acronyms.LONGEST), word + 1)
+            for end in range(word + 1, min(start + acronyms.LONGEST, last) + 1)
+        ]
+        for word in range(first, last)
+        if word == first or name.keys[word] not in CONNECTORS
+    )
+    return sorted(chain(*min(by_word, key=lambda pieces: sum(map(len, pieces)))))
 
 
 def _follows(text: Words, at: int, name: Words, start: int) -> bool:

@@ -41,12 +41,21 @@ def in_forms_of(name: Words, text: Words) -> Words:
         return text
     # Only a few words change within their first two letters, as "Лев" does to "Льва".
     starts = {key[:2] for key in own} | {key[0] + "ь" for key in own}
-    keys = list(text.keys)
-    for at, key in enumerate(keys):
-        if key[:2] in starts and key not in name:
-            forms = map(key_of, lemmas(text.written[at]))
-            keys[at] = next((own[form] for form in forms if form in own), key)
-    return text.with_keys(keys)
+    by_start = text.recall(in_forms_of, lambda: _by_start(text))
+    changes = {}
+    for word in (word for start in starts for word in by_start.get(start, ())):
+        forms = (own[form] for form in map(key_of, lemmas(word)) if form in own)
+        if key_of(word) not in name and (key := next(forms, None)):
+            changes[word] = key
+    return text.with_keys(changes) if changes else text
+
+
+def _by_start(text: Words) -> dict[str, list[str]]:
+    """Groups the text's distinct words by their keys' first two letters."""
+    groups: dict[str, list[str]] = {}
+    for word in set(text.written):
+        groups.setdefault(key_of(word)[:2], []).append(word)
+    return groups
 
 
 @cache

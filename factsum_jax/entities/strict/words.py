@@ -1,19 +1,25 @@
 """A text as words, each with a key that leaves out case, accents, dots and the possessive."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from array import array
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate
+from typing import Any, TypeVar
 
 import regex
 
 from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.per_text import per_text
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import ABBREVIATIONS, AFTER_A_PERSON, AMERICAN, TITLES
 
 Run = tuple[int, int]  # Of words: the first, and the one after the last.
+Found = TypeVar("Found")
 
+MANY = 32  # Places of one word, past which it pays to search from a rarer word of the name.
 _CLOSE = 200  # Words.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}\xad]--[{UNSPACED}\ufe0e\ufe0f\u20e3]]"
@@ -43,43 +49,72 @@ class Words:
         # Unless told not to, `regex` lets go of the interpreter's lock at every word.
         pieces: list[str] = _WORD.split(text, concurrent=False)
         self._gaps, self.written = pieces[::2], pieces[1::2]
-        self._ends = list(accumulate(map(len, pieces)))
+        self._ends = array("q", accumulate(map(len, pieces)))
         self.has_capitals = text != text.lower()
-        self._index(list(map(key_of, self.written)))
-
-    def with_keys(self, keys: list[str]) -> "Words":
-        (other := copy(self))._index(keys)
-        return other
-
-    def _index(self, keys: list[str]) -> None:
-        self.keys = keys
+        self.keys = list(map(key_of, self.written))
         # Each word links to the next with its key. A list for each key is slower to build.
         self._first: dict[str, int] = {}
         self._next: list[int | None] = [None] * len(self.keys)
         for at in reversed(range(len(self.keys))):
             self._next[at] = self._first.get(key := self.keys[at])
             self._first[key] = at
+        self._places: dict[str, list[int]] = {}
+        self._memory: dict[Hashable, Any] = {}
+        self._latest_copy: tuple[Mapping[str, str], Words] | None = None
+
+    def recall(self, what: Hashable, work: Callable[[], Found]) -> Found:
+        """Does the work once for each `what`. Many names may share a word that the text repeats."""
+        if what not in self._memory:
+            self._memory[what] = work()
+        return self._memory[what]
+
+    def with_keys(self, changes: Mapping[str, str]) -> "Words":
+        """Returns a copy in which each word that is written as in `changes` has another key."""
+        if (latest := self._latest_copy) and latest[0] == changes:
+            return latest[1]
+        other, affected = copy(self), {*map(key_of, changes), *changes.values()}
+        other.keys, other._memory, other._latest_copy = list(self.keys), {}, None
+        other._places = {key: [] for key in affected}
+        for at in sorted(at for key in affected for at in self.places(key)):
+            other.keys[at] = changes.get(self.written[at], self.keys[at])
+            other._places[other.keys[at]].append(at)
+        self._latest_copy = changes, other
+        return other
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._first
+        return bool(self._places[key]) if key in self._places else key in self._first
 
-    def places(self, key: str) -> Iterator[int]:
-        at = self._first.get(key)
-        while at is not None:
-            yield at
-            at = self._next[at]
+    def places(self, key: str) -> list[int]:
+        if key not in self._places:
+            found, at = [], self._first.get(key)
+            while at is not None:
+                found.append(at)
+                at = self._next[at]
+            self._places[key] = found
+        return self._places[key]
+
+    def places_starting(self, prefix: str) -> list[int]:
+        """Lists the places of the words whose keys start so, in order."""
+        known = self.recall("keys", lambda: sorted({*self._first, *self._places}))
+        keys = known[bisect_left(known, prefix) : bisect_left(known, prefix + "\U0010ffff")]
+        return sorted(at for key in keys for at in self.places(key))
 
     def runs(self, keys: Sequence[str]) -> list[Run]:
-        """Where these keys come one after another, in one name."""
-        if keys[0] not in self._first:
+        """Lists where these keys come one after another, in one name. Do not change the list."""
+        if not all(map(self.__contains__, keys)):
             return []
+        return self.recall(tuple(keys), lambda: self._runs(list(keys)))
+
+    def _runs(self, keys: list[str]) -> list[Run]:
+        rarest = min(keys, key=lambda key: len(self.places(key)))
+        starts = (at - keys.index(rarest) for at in self.places(rarest))
         return [
             (at, at + len(keys))
-            for at in self.places(keys[0])
-            if self.keys[at : at + len(keys)] == list(keys)
+            for at in starts
+            if self.keys[at : at + len(keys)] == keys
             and all(map(self.continues, range(at + 1, at + len(keys))))
         ]
 
@@ -120,10 +155,27 @@ class Words:
         return self.is_capitalised(at) and not is_ordinary
 
 
+def near(runs: Sequence[Run], others: Sequence[Run], reach: int) -> Sequence[Run]:
+    """Narrows `runs` down, keeping all that start within `reach` words of one of the `others`.
+
+    Both are in order. The time goes by the shorter list, so a word that fills a text costs nothing.
+    """
+    if len(runs) <= len(others):
+        return runs
+    kept, end = list[Run](), 0
+    for at, _ in others:
+        start = bisect_left(runs, (at - reach,), end)
+        end = bisect_left(runs, (at + reach + 1,), start)
+        kept += runs[start:end]
+    return kept
+
+
 def close_together(first: list[Run], second: list[Run]) -> list[Run]:
     """Both lists, if the parts of a name that they hold come within a few paragraphs."""
-    order = sorted([*((at, 0) for at, _ in first), *((at, 1) for at, _ in second)])
-    is_close = any(a[1] != b[1] and b[0] - a[0] <= _CLOSE for a, b in pairwise(order))
+    fewer, more = sorted((first, second), key=len)
+    is_close = any(
+        bisect_left(more, (at - _CLOSE,)) < bisect_left(more, (at + _CLOSE + 1,)) for at, _ in fewer
+    )
     return first + second if is_close else []
 
 
@@ -132,4 +184,4 @@ def is_abbreviated(word: str) -> bool:
     return lower in ABBREVIATIONS or (len(lower) <= 4 and lower in TITLES)
 
 
-read = lru_cache(maxsize=8)(Words)  # One text is searched for many names.
+read = per_text(Words)
