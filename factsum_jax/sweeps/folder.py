@@ -21,7 +21,7 @@ _SHAPE = {
     "baseline": str | None,
     "budget": dict | None,
     "matcher": str,
-    "recogniser": {"name": str, "version": str, "types": [str]},
+    "recogniser": {"name": str, "version": str},
 }
 
 
