@@ -7,10 +7,13 @@ import json
 import random
 import subprocess
 import sys
+import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import product
 
+import jax.numpy as jnp
 import openpyxl
 import pytest
 from hypothesis import given
@@ -28,6 +31,10 @@ from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.matcher import strict
 from factsum_jax.entities.support import Verdict
 from factsum_jax.parallel import map_chunks
+from factsum_jax.records.packing import Cursor
+from factsum_jax.runs.checkpoints import Saver
+from factsum_jax.runs.folder import RunFolder
+from factsum_jax.training.step import TrainState
 from tests.helpers import SAMPLE, read_rows
 
 TEXT = "John Jo J. Smith Mr of the University Leeds Airport United US New York and North , ."
@@ -216,3 +223,20 @@ def test_the_other_functions_give_the_results_of_one_thread(small_config, small_
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(work, "abc")) == [work("alone")] * 3
+
+
+def test_checkpoints_are_saved_from_threads(tmp_path, monkeypatch):
+    monkeypatch.setattr(RunFolder, "steps_to_keep", lambda folder: set(folder.steps()))
+    state = TrainState({"weights": jnp.ones(4)}, {"moments": jnp.ones(4)})
+    together = threading.Barrier(4, timeout=60)
+
+    def save(name):
+        with closing(Saver(folder := RunFolder(tmp_path / name))) as saver:
+            for step in range(1, 6):
+                together.wait()
+                saver.save(step, state, Cursor(), {"by": name})
+        return folder.figures()
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(save, "abcd"))
+    assert found == [{step: {"by": name} for step in range(1, 6)} for name in "abcd"]

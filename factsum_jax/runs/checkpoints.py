@@ -14,6 +14,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -35,6 +36,7 @@ State = TypeVar("State", bound=NamedTuple)  # Each field is a tree of arrays, an
 Item = TypeVar("Item")
 
 _UNFINISHED = ".orbax-checkpoint-tmp"
+_starting = Lock()  # Orbax numbers a save by a counter that the whole process shares.
 _PAUSES = (0.5, 2.0)  # Seconds before each further try of a read.
 # A file that is missing, cut short or garbled. Orbax's KeyError is an item that is missing.
 _DAMAGE = (FileNotFoundError, NotADirectoryError, KeyError, json.JSONDecodeError, UnicodeError)
@@ -72,7 +74,8 @@ class Saver:
         )
         with self._writing():
             self._finish()
-            self._writer.save(absolute(self._folder.checkpoint(step)), args=items)
+            with _starting:
+                self._writer.save(absolute(self._folder.checkpoint(step)), args=items)
 
     def close(self) -> None:
         with self._writing(), closing(self._writer):
