@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-import platformdirs
 from huggingface_hub import errors
 
 from factsum_jax.descriptions import read_json
@@ -37,6 +36,8 @@ def conversion(name: str, commit: str) -> str | None:
 
     Conversions wait in pull requests. The answer is kept, for when there is no network.
     """
+    import platformdirs  # A bare accelerator image lacks it.
+
     note = platformdirs.user_cache_path("factsum") / "conversions" / f"{commit}.json"
     if note.is_file():
         return read_json(note, {"commit": str})["commit"]
