@@ -6,9 +6,9 @@ import sys
 from tests.helpers import ROOT, STAY_LOCAL
 
 # What we depend on, and accelerator images lack.
-ABSENT = """apache_beam countryinfo ctranslate2 google_crc32c grain ijson loky ml_collections navec
-nltk openpyxl platformdirs pyarrow pymorphy3 rattler spacy tensorboardX tensorflow
-tensorflow_datasets wordfreq""".split()  # noqa: SIM905
+ABSENT = """apache_beam cachetools countryinfo ctranslate2 google_crc32c grain ijson loky
+ml_collections navec nltk openpyxl platformdirs pyarrow pymorphy3 rattler spacy tensorboardX
+tensorflow tensorflow_datasets wordfreq""".split()  # noqa: SIM905
 
 
 def test_it_runs_with_no_network_on_a_bare_image(tmp_path):
