@@ -57,10 +57,14 @@ def _merged(lists: Sequence[list[Entity]]) -> list[Entity]:
     return sorted(kept, key=lambda entity: entity.start)
 
 
+def _located(names: Names) -> list[str]:
+    listed = [names] if isinstance(names, str | PathLike) else names or []
+    return [offline.own(fspath(name)) for name in listed]
+
+
 def recogniser_files(names: Names | None) -> Iterator[Path]:
     """Lists the files that these recognisers are read from, without loading any."""
-    for name in [names] if isinstance(names, str | PathLike) else names or ():
-        path = Path(offline.own(fspath(name)))
+    for path in map(Path, _located([] if names is None else names)):
         yield path
         if (path / TAGGER).is_file():
             yield from (path / part for part in (TAGGER, *TAGGER_PARTS))
@@ -70,10 +74,8 @@ def recogniser_files(names: Names | None) -> Iterator[Path]:
 
 
 def load_recogniser(names: Names, types: Types | None = None) -> Recogniser:
-    listed = [names] if isinstance(names, str | PathLike) else names
-    if not listed:
+    if not (found := _located(names)):
         raise InputError("The list of recognisers is empty. Name one, such as en_core_web_sm.")
-    found = [offline.own(fspath(name)) for name in listed]
     paths = {name: Path(name, TAGGER) if Path(name).is_dir() else Path(name) for name in found}
     # A list of terms may be edited, or a tagger trained again, while a notebook stays open.
     changed = {name: path.exists() and path.stat().st_mtime_ns for name, path in paths.items()}

@@ -18,6 +18,7 @@ from factsum_jax.settings.schema import DataConfig
 
 # An exported run keeps what transformers has no place for in this file.
 EXPORTED, FORMAT, VERSION = "factsum.json", "factsum export", 1
+_SHAPE = {"config": {"jaens": bool, "data": dict, "decoding": dict}}
 _SMALL_FILES = ["config.json", "generation_config.json", *TOKENIZER_FILES, EXPORTED]
 # In order of preference. `pytorch_model.bin` is a pickle, which can run code, and is never read.
 _WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors", "flax_model.msgpack"]
@@ -92,7 +93,7 @@ class Published:
     def exported(self) -> dict[str, Any]:
         """The settings of the run that it was exported from, if any."""
         path = self.folder / EXPORTED
-        return read_export(path)["config"] if path.is_file() else {}
+        return read_versioned(path, FORMAT, VERSION, _SHAPE)["config"] if path.is_file() else {}
 
     def weight_files(self) -> list[Path]:
         """Fetched if need be. A random model has none."""
@@ -124,11 +125,6 @@ class Published:
 def _weights_in(folder_for: Callable[[str], Path]) -> list[Path]:
     found = (sorted(folder_for(pattern).glob(pattern)) for pattern in _WEIGHTS)
     return next(filter(None, found), [])
-
-
-def read_export(path: Path) -> dict[str, Any]:
-    shape = {"config": {"jaens": bool, "data": dict, "decoding": dict}}
-    return read_versioned(path, FORMAT, VERSION, shape)
 
 
 def default_cut(architecture: Architecture) -> int:

@@ -127,7 +127,8 @@ class RunFolder:
 
     def files(self) -> Iterator[Path]:
         """Lists those that make up the run, as opposed to any that were made from it."""
-        yield from (self.path / name for name in ("run.json", *_WRITTEN[:3]))
+        own = "run.json", "config.json", "tokenizer.json", "metrics.jsonl"
+        yield from (self.path / name for name in own)
         yield from () if is_remote(self.path) else self.checkpoints.rglob("*")
 
     def description(self) -> dict[str, Any]:
@@ -187,7 +188,8 @@ class RunFolder:
         """Writes all that `generate` needs besides the weights."""
         start = {"inputs": inputs, "commit": commit, "requested": flatten(requested)}
         if self.last_step():
-            start = {key: self.description().get(key) for key in start}
+            first = self.description()
+            start = {key: first.get(key) for key in start}
         description = {
             "format": FORMAT,
             "version": VERSION,

@@ -3,7 +3,7 @@
 import json
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,11 @@ _UPLOAD_SECONDS = 60
 
 def read_log(folder: Path, up_to: int) -> list[dict[str, Any]]:
     """Returns the lines up to a step, without any that a kill or a full disk has cut."""
-    return [line for line in _lines(folder) if line and line["step"] <= up_to]
+    return _up_to(up_to, _lines(folder))
+
+
+def _up_to(step: int, lines: Iterable[dict[str, Any] | None]) -> list[dict[str, Any]]:
+    return [line for line in lines if line and line["step"] <= step]
 
 
 def _lines(folder: Path) -> Iterator[dict[str, Any] | None]:
@@ -47,10 +51,11 @@ class Logbook:
         if is_remote(folder):
             self._local = Path(self._open.enter_context(tempfile.TemporaryDirectory()))
             self._open.callback(self._publish_all)
-        if damaged := list(_lines(folder)).count(None):
+        lines = list(_lines(folder))
+        if damaged := lines.count(None):
             log.warning(f"Leaving out {damaged:,} damaged line(s) of {folder / _LOG}.")
         with row_writer(self._local / _LOG) as write:
-            for line in read_log(folder, resumed_from):
+            for line in _up_to(resumed_from, lines):
                 write(line)
         self._file = self._open.enter_context((self._local / _LOG).open("ab"))
         self.board_folder = (self._local / "tensorboard").absolute()
