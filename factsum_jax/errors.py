@@ -6,13 +6,18 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 
-DEBUG = "FACTSUM_DEBUG"  # With this variable set, a failure shows its traceback.
+_DEBUG = "FACTSUM_DEBUG"
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _GO_ON = "run the same command to go on."
 
 
 class InputError(ValueError):
     """A file, setting or model cannot be used. The message names the cause and the cure."""
+
+
+def wants_tracebacks() -> bool:
+    """Says whether the user has asked to see where a failure happens."""
+    return bool(os.environ.get(_DEBUG))
 
 
 def first_line(error: BaseException) -> str:
@@ -58,7 +63,7 @@ def unexpected(error: BaseException) -> str:
     """Words a failure that has no `explanation`."""
     return (
         f"{type(error).__name__}: {first_line(error)} (This may be a bug in factsum. Set "
-        f"{DEBUG}=1 to see where it happens.)"
+        f"{_DEBUG}=1 to see where it happens.)"
     )
 
 

@@ -6,7 +6,7 @@ import traceback
 from contextlib import suppress
 
 from factsum_jax.cli.printing import plain
-from factsum_jax.errors import DEBUG, explanation, unexpected
+from factsum_jax.errors import explanation, unexpected, wants_tracebacks
 
 # 1 is left to results that fall short, such as a score under --fail-under.
 CURABLE, UNEXPECTED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
@@ -14,7 +14,7 @@ CURABLE, UNEXPECTED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 def report(error: BaseException, outputs: str) -> int:
     """Tells the user what went wrong in a command that writes `outputs`, and returns its status."""
-    if os.environ.get(DEBUG):
+    if wants_tracebacks():
         traceback.print_exception(error)
     if isinstance(error, KeyboardInterrupt):
         complain("interrupted. Run the same command to go on.")

@@ -6,7 +6,6 @@ The failure is raised as well, and the command reports that.
 """
 
 import logging
-import os
 import re
 import sys
 import traceback
@@ -15,14 +14,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from factsum_jax.errors import DEBUG
+from factsum_jax.errors import wants_tracebacks
 
 _CACHE_FAULT = re.compile(r"Error \w+ persistent compilation cache entry for '(.*?)'")
 
 
 def hush_libraries() -> None:
     """Filters the log, warnings and unraisable errors for the rest of the process."""
-    if os.environ.get(DEBUG):
+    if wants_tracebacks():
         return
     handler = logging.StreamHandler()
     handler.addFilter(lambda record: not _is_orbax_failure(record))

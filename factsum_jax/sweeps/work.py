@@ -1,7 +1,6 @@
 """Takes arms from their data to their counts. One that fails does not stop the others."""
 
 import gc
-import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from factsum_jax.decoding.generate import write_summaries
 from factsum_jax.decoding.loading import open_run
 from factsum_jax.decoding.settings import run_search
 from factsum_jax.decoding.writer import Writer
-from factsum_jax.errors import DEBUG, explanation, lack_of_room, unexpected
+from factsum_jax.errors import explanation, lack_of_room, unexpected, wants_tracebacks
 from factsum_jax.files import text_writer
 from factsum_jax.locks import awaited
 from factsum_jax.models.published import find_model
@@ -68,7 +67,7 @@ class Worker:
             if lack_of_room(error):  # It is no fault of this arm's, and the next would meet it.
                 raise
             cause = explanation(error) or unexpected(error)
-            log.error(f"The arm {job.arm.name} failed: {cause}", exc_info=DEBUG in os.environ)
+            log.error(f"The arm {job.arm.name} failed: {cause}", exc_info=wants_tracebacks())
             with text_writer(note) as file:
                 file.write(cause)
         gc.collect()  # Cycles would hold this arm's weights while the next loads its own.
