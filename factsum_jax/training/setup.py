@@ -24,6 +24,7 @@ from factsum_jax.training.sharding import mesh_sizes
 
 class Setup(NamedTuple):
     config: Config  # With every automatic value chosen.
+    architecture: Architecture  # As it is trained: with its head, and room for any separator.
     training: Examples
     validation: Examples
 
@@ -63,8 +64,9 @@ def set_up(
     config = choose_schedule(config, training.lengths)
     config = choose_decoding(config, training.targets, model, special)
     vocab = max(model.vocab, (training.separator or 0) + 1)
-    run_search(config, replace(model, vocab=vocab), special)  # A bad limit should not wait.
-    return Setup(config, training, validation)
+    architecture = replace(model.with_head(config.bio_head), vocab=vocab)
+    run_search(config, architecture, special)  # A bad limit should not wait.
+    return Setup(config, architecture, training, validation)
 
 
 def with_data_settings(config: Config, prepared: Prepared, model: Architecture) -> Config:

@@ -65,13 +65,11 @@ def train_prepared(
     identity = training_identity(prepared.manifest, config.data.max_source_length)
     identity["model"] = model.identity()
     folder.check(requested, identity, model.commit)
-    config, examples, held_out = set_up(
+    config, architecture, examples, held_out = set_up(
         fill(config, folder.kept_choices()), prepared, model.architecture, model.tokenizer.special
     )
     content = prepared.manifest["splits"]["validation"]["content"]
     sample = Sample(held_out, content, config.evaluation.examples or len(held_out))
-    vocab = max(model.architecture.vocab, (examples.separator or 0) + 1)
-    architecture = replace(model.architecture.with_head(config.bio_head), vocab=vocab)
     steps, mesh = config.steps or 0, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity, model.commit)
     trainer = make_trainer(config, architecture, mesh)
