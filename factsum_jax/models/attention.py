@@ -116,9 +116,8 @@ class Attention(nnx.Module):
     ) -> None:
         """T5's is `bare`: it has no biases, and does not scale its scores."""
         inner = heads * head_dim
-        # Unscaled scores magnify the rounding of queries and keys.
-        self.query = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare, in_halves=bare)
-        self.key = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare, in_halves=bare)
+        self.query = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare)
+        self.key = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare)
         self.value = Dense(width, inner, ("embed", "heads"), rngs, bias=not bare)
         self.out = Dense(inner, width, ("heads", "embed"), rngs, bias=not bare)
         self.heads = heads

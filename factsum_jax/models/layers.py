@@ -31,16 +31,8 @@ _initial = nnx.initializers.normal(0.02)
 
 class Dense(nnx.Module):
     def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        axes: tuple[str, str],
-        rngs: nnx.Rngs,
-        bias: bool = True,
-        *,
-        in_halves: bool = False,
+        self, inputs: int, outputs: int, axes: tuple[str, str], rngs: nnx.Rngs, bias: bool = True
     ) -> None:
-        self.in_halves = in_halves  # Two short sums round less than a long one, as shows in f32.
         self.kernel = nnx.Param(_initial(rngs.params(), (inputs, outputs)), logical_axes=axes)
         self.bias = nnx.Param(jnp.zeros(outputs), logical_axes=axes[1:]) if bias else None
 
@@ -49,9 +41,6 @@ class Dense(nnx.Module):
     ) -> Float[Array, "batch length outputs"]:
         if mode.turned:
             y = turned_product(self.kernel[...], x, mode.dtype)
-        elif self.in_halves and mode.dtype == jnp.float32:
-            halves = jnp.array_split(x, 2, -1), jnp.array_split(self.kernel[...], 2)
-            y = jnp.add(*map(partial(product, "bli,io->blo", dtype=mode.dtype), *halves))
         else:
             y = product("bli,io->blo", x, self.kernel[...], mode.dtype)
         return y if self.bias is None else y + self.bias[...]

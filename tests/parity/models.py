@@ -8,8 +8,8 @@ from tests.helpers import write_t5_tokenizer, write_tokenizer
 VOCAB = 600
 
 
-def random_bart(folder, **changes):
-    torch.manual_seed(0)
+def random_bart(folder, seed=0, **changes):
+    torch.manual_seed(seed)
     sizes = {"vocab_size": VOCAB, "d_model": 32, "max_position_embeddings": 256, "init_std": 0.2}
     sizes |= {"encoder_layers": 2, "encoder_attention_heads": 4, "encoder_ffn_dim": 160}
     sizes |= {"decoder_layers": 3, "decoder_attention_heads": 2, "decoder_ffn_dim": 48}
@@ -24,8 +24,8 @@ def random_bart(folder, **changes):
     return theirs.eval()
 
 
-def random_t5(folder, **changes):
-    torch.manual_seed(0)
+def random_t5(folder, seed=0, **changes):
+    torch.manual_seed(seed)
     sizes = {"vocab_size": VOCAB, "d_model": 32, "d_kv": 12, "d_ff": 48, "num_heads": 4}
     sizes |= {"num_layers": 2, "num_decoder_layers": 3, "decoder_start_token_id": 0}
     theirs = transformers.T5ForConditionalGeneration(transformers.T5Config(**sizes | changes))

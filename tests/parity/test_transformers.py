@@ -1,6 +1,8 @@
 """Models against transformers, in f32. The tolerances are stated in docs/methods.md."""
 
+import copy
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 import torch
 import transformers
 from flax import nnx
-from transformers.models.t5.modeling_t5 import T5Attention
+from transformers.models.t5.modeling_t5 import T5Attention, T5LayerNorm
 
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.names import published_name
@@ -20,6 +22,12 @@ from factsum_jax.records.packing import Shape
 from factsum_jax.training.loss import losses
 from tests.helpers import SAMPLE, random_examples, read_rows
 from tests.parity.models import VOCAB, random_bart, random_t5
+
+LENGTHS = [(200, 9), (37, 20), (130, 5)]  # Each example's source and target, in tokens.
+TARGET_TOKENS = sum(target for _, target in LENGTHS)
+SMOOTHING, ALPHA = 0.1, 0.3
+SEEDS = range(16)
+ERROR_MULTIPLE = 4
 
 
 def ours(name, **changes):
@@ -34,6 +42,71 @@ def their_output(theirs, example):
     return theirs(
         input_ids=torch.tensor([example.source]), decoder_input_ids=torch.tensor([target])
     )
+
+
+def in_f64(theirs):
+    """Returns a copy of a transformers model that computes in f64 throughout."""
+    exact = copy.deepcopy(theirs).double()
+    for name, module in list(exact.named_modules()):
+        if isinstance(module, T5LayerNorm):  # It takes the variance in f32, whatever its input.
+            norm = torch.nn.RMSNorm(module.weight.shape, module.variance_epsilon)
+            norm.weight = module.weight
+            exact.set_submodule(name, norm)
+    return exact
+
+
+def their_results(theirs, bio_head, examples):
+    """Returns transformers' logits, loss and gradients by name, run one example at a time."""
+    head = {
+        name: torch.tensor(np.array(p[...]), dtype=theirs.dtype)
+        for name, p in nnx.to_flat_state(bio_head)
+    }
+    outputs = [their_output(theirs, example) for example in examples]
+    logits = torch.cat([output.logits[0] for output in outputs])
+    encoded = torch.cat([output.encoder_last_hidden_state[0] for output in outputs])
+    hidden = torch.tanh(encoded @ head["hidden", "kernel"] + head["hidden", "bias"])
+    tag_logits = hidden @ head["out", "kernel"] + head["out", "bias"]
+    labels, tags = (torch.tensor([x for e in examples for x in e[field]]) for field in (2, 1))
+    entropy = torch.nn.functional.cross_entropy
+    token_sum = entropy(logits, labels, label_smoothing=SMOOTHING, reduction="sum")
+    tag_sum = entropy(tag_logits, tags, ignore_index=-1, reduction="sum")
+    loss = (token_sum + ALPHA * tag_sum) / TARGET_TOKENS
+    loss.backward()
+    grads = {name.removeprefix("model."): p.grad for name, p in theirs.named_parameters()}
+    results = {"logits": logits, "loss": loss} | grads
+    return {name: value.detach().numpy() for name, value in results.items()}
+
+
+@partial(jax.jit, static_argnames=("graph", "mode"))
+def our_step(graph, params, batch, mode):
+    def loss(p):
+        return losses(nnx.merge(graph, p), batch, mode, SMOOTHING).total(ALPHA, TARGET_TOKENS)
+
+    logits, _ = nnx.merge(graph, params)(batch.source, batch.target, mode)
+    return logits, *jax.value_and_grad(loss)(params)
+
+
+def our_results(config, graph, params, examples, mode):
+    """Returns our logits, loss and gradients by transformers' names, run on one packed row."""
+    batch = collate([examples], Shape(1, 384, 40), config.decoder_start)
+    logits, loss, grads = our_step(graph, params, batch, mode)
+    results = {"logits": logits[0, :TARGET_TOKENS, :VOCAB], "loss": loss}
+    for path, grad in nnx.to_flat_state(grads):
+        if path[0] not in ("bio_head", "logit_bias"):
+            # Our kernels are transposed, and our embedding tables padded past the vocabulary.
+            value = grad[...].T if path[-1] == "kernel" else grad[...][:VOCAB]
+            results[published_name(config, path)] = value
+    return {name: np.asarray(value) for name, value in results.items()}
+
+
+def median_error(results, exact, name):
+    """Returns the median, over the seeds, of the norm of one tensor's error.
+
+    A mean would not do: where a ReLU's input lies within rounding of zero, either library may take
+    the other slope, and that one seed's error in the gradients then dwarfs all the rest.
+    """
+    pairs = zip(results, exact, strict=True)
+    return np.median([np.linalg.norm(result[name] - wanted[name]) for result, wanted in pairs])
 
 
 @pytest.mark.parametrize(
@@ -51,48 +124,27 @@ def their_output(theirs, example):
 def test_packed_logits_loss_and_gradients_equal_those_of_single_examples(
     tmp_path, make, changes, blockwise
 ):
-    theirs = make(tmp_path, **changes)
-    if not changes.get("tie_word_embeddings", True):
-        # To the size of a tied head's logits. Unscaled, transformers' own f32 misses the bound.
-        theirs.lm_head.weight.data *= theirs.config.d_model**-0.5
-        theirs.save_pretrained(tmp_path)
-    theirs.double()  # So that only our rounding counts.
-    graph, params = ours(tmp_path, bio_head=True)
-    config = find_model(str(tmp_path)).architecture
-    examples = random_examples([(200, 9), (37, 20), (130, 5)], VOCAB)
-    batch, mode = (
-        collate([examples], Shape(1, 384, 40), config.decoder_start),
-        Mode(blockwise=blockwise),
-    )
+    """Against f64, our f32 error in each tensor is within a small multiple of transformers' own.
 
-    head = {
-        name: torch.tensor(np.array(p[...], float))
-        for name, p in nnx.to_flat_state(params["bio_head"])
-    }
-    outputs = [their_output(theirs, example) for example in examples]
-    logits = torch.cat([output.logits[0] for output in outputs])
-    encoded = torch.cat([output.encoder_last_hidden_state[0] for output in outputs])
-    hidden = torch.tanh(encoded @ head["hidden", "kernel"] + head["hidden", "bias"])
-    tag_logits = hidden @ head["out", "kernel"] + head["out", "bias"]
-    labels, tags = (torch.tensor([x for e in examples for x in e[field]]) for field in (2, 1))
-    entropy = torch.nn.functional.cross_entropy
-    token_sum = entropy(logits, labels, label_smoothing=0.1, reduction="sum")
-    expected = (token_sum + 0.3 * entropy(tag_logits, tags, ignore_index=-1, reduction="sum")) / 34
-    expected.backward()
+    How far f32 lies from f64 depends on the weights and on the CPU's order of summing, so no fixed
+    tolerance suits every model and machine.
+    """
+    examples = random_examples(LENGTHS, VOCAB)
+    exact, peer, found = [], [], []
+    for seed in SEEDS:
+        folder = tmp_path / str(seed)
+        theirs = make(folder, seed, **changes)
+        graph, params = ours(folder, bio_head=True)
+        config = find_model(str(folder)).architecture
+        exact.append(their_results(in_f64(theirs), params["bio_head"], examples))
+        peer.append(their_results(theirs, params["bio_head"], examples))
+        found.append(our_results(config, graph, params, examples, Mode(blockwise=blockwise)))
 
-    found = jax.jit(lambda p: nnx.merge(graph, p)(batch.source, batch.target, mode)[0])(params)
-    np.testing.assert_allclose(found[0, :34, :VOCAB], logits.detach(), atol=5e-5, rtol=0)
-    loss, grads = jax.jit(
-        jax.value_and_grad(lambda p: losses(nnx.merge(graph, p), batch, mode, 0.1).total(0.3, 34))
-    )(params)
-    assert float(loss) == pytest.approx(expected.item(), abs=1e-5)
-    wanted = {name.removeprefix("model."): p.grad for name, p in theirs.named_parameters()}
-    for path, grad in nnx.to_flat_state(grads):
-        if path[0] not in ("bio_head", "logit_bias"):
-            reference = wanted.pop(published_name(config, path))
-            value = grad[...].T if path[-1] == "kernel" else grad[...][: len(reference)]
-            np.testing.assert_allclose(value, reference, atol=1e-5, rtol=1e-4, err_msg=str(path))
-    assert not wanted
+    assert found[0].keys() == exact[0].keys()
+    assert all(np.isfinite(value).all() for result in found for value in result.values())
+    for name in exact[0]:
+        our_error, their_error = median_error(found, exact, name), median_error(peer, exact, name)
+        assert our_error <= ERROR_MULTIPLE * their_error, name
 
 
 @pytest.mark.parametrize("causal", [False, True])
