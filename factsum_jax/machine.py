@@ -20,7 +20,6 @@ from factsum_jax.models.products import raw_product
 _CPU_OPTIONS: dict[str, Any] = {
     # The kernel library for products alone: XLA's own reductions are quicker than the library's.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-    "xla_cpu_prefer_vector_width": 512,
 }
 
 
