@@ -81,11 +81,7 @@ def over_blocks(
             visible = rows.of(query_segments, 1)[:, None] == columns.of(key_segments, 1)
             return Block(rows, columns, own[:, None], visible)
 
-        # Found a turn early, or XLA would work the block's place out again for every element.
-        def turn(number: Array, carried: tuple[Block, _Sums]) -> tuple[Block, _Sums]:
-            return block(number + 1), visit(*carried)
-
-        return jax.lax.fori_loop(0, leads.sum(), turn, (block(0), sums))[1]
+        return jax.lax.fori_loop(0, leads.sum(), lambda n, sums: visit(block(n), sums), sums)
 
     left = groups > 0
     for size, window in block_sizes(queries, keys, longest):
