@@ -1,6 +1,5 @@
 """The BIO head: which source tokens mention an entity that belongs in the summary."""
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
@@ -32,9 +31,11 @@ class BioHead(nnx.Module):
         x = self.hidden(encoded, mode)
         if self.decay is None:
             return self.out(jnp.tanh(x), mode)
-        scan = diagonal.sequential if jax.default_backend() == "cpu" else diagonal.parallel
         # Every other unit reads backwards. Scaled, one with a long memory starts no larger.
         decay = self.decay[...]
         drive = x.swapaxes(0, 1) * (1 - diagonal.initial_decay(len(decay))[...])
-        ways = [scan(drive[..., at::2], decay[at::2], segments.T, bool(at)) for at in (0, 1)]
+        ways = [
+            diagonal.parallel(drive[..., at::2], decay[at::2], segments.T, bool(at))
+            for at in (0, 1)
+        ]
         return self.out(jnp.concatenate(ways, -1).swapaxes(0, 1), mode)
