@@ -3,8 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, cycle, islice
 from typing import Any, TypeVar
@@ -53,8 +51,8 @@ def decode(
     first = list(islice(tasks, batch_size))
     # A small job gets a power of two, so that few sizes are compiled.
     size = min(batch_size, 1 << max(len(first) - 1, 0).bit_length())
-    with closing(_Pool(engine, search, size)) as pool:
-        yield from _run(pool, _windows(chain(first, tasks), size), _WINDOW * size)
+    pool = _Pool(engine, search, size)
+    yield from _run(pool, _windows(chain(first, tasks), size), _WINDOW * size)
 
 
 def _run(pool: "_Pool", windows: Iterator[list[AnyTask]], most_held: int) -> Iterator[AnyTask]:
@@ -74,7 +72,6 @@ def _run(pool: "_Pool", windows: Iterator[list[AnyTask]], most_held: int) -> Ite
         elif unreturned:
             if pool.has_room():  # Nothing is left to fill it with.
                 pool.shrink()
-            pool.encode_ahead(waiting)
             pool.step()
         else:
             return
@@ -97,8 +94,6 @@ class _Pool:
         # Articles that a device encodes at once. One keeps a CPU busy, and needs no padding.
         self._group = 1 if on_cpu() else math.ceil(self._per_device / 4)
         self._is_one_cpu = self._devices == 1 and on_cpu()
-        self._thread = ThreadPoolExecutor(1)
-        self._ahead: deque[Future[tuple[Tokens, States]]] = deque()  # For the first that wait.
         rows = self._devices * self._per_device
         self._tasks: list[Task | None] = [None] * rows
         self._fresh = np.zeros(rows, bool)
@@ -109,18 +104,9 @@ class _Pool:
         usual = _round_up(min(search.room, 96) + 16 * search.beams, 64)
         self._rows = engine.empty(search, rows, min(usual, search.room * search.beams))
 
-    def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
-
     def has_room(self) -> bool:
         """Whether enough rows are free for the encoder to run at least half full."""
         return 2 * len(self._free()) >= self._devices * self._group
-
-    def encode_ahead(self, waiting: deque[Task]) -> None:
-        """Attention in a step of decoding keeps only one core busy. The encoder takes the rest."""
-        if self._is_one_cpu:
-            for task in islice(waiting, len(self._ahead), self._per_device):
-                self._ahead.append(self._thread.submit(self._encode, {0: task}))
 
     def admit(self, waiting: deque[Task]) -> None:
         new, places = {}, np.full(self._devices * self._group, self._per_device)
@@ -130,8 +116,7 @@ class _Pool:
             self._tasks[row], self._fresh[row], self._given[row] = task, True, UNWRITTEN
             self._given[row, self._search.lead :][: len(task.given)] = task.given
         self._fit_sources()
-        encoded = self._ahead.popleft().result() if self._ahead else self._encode(new)
-        self._engine.admit(self._rows, *encoded, places)
+        self._engine.admit(self._rows, *self._encode(new), places)
 
     def shrink(self) -> None:
         """Drops idle rows, by halves. An accelerator would lose more in compiling than it saved."""
