@@ -11,10 +11,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from benchmarks.harness import parser, report
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.entities.matching import MATCHERS
 from factsum_jax.entities.types import NAMES
-from factsum_jax.errors import InputError
+from factsum_jax.settings.registry import MATCHERS
 
 _WORDS = 10_000
 

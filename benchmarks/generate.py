@@ -11,11 +11,11 @@ from statistics import mean
 from typing import Any
 
 from benchmarks.harness import in_process, parser, report
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.examples import Pair, as_pair
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.decoding.settings import NAMES
-from factsum_jax.errors import InputError
 from factsum_jax.scoring.rouge import rouge
 
 Result = dict[str, Any]

@@ -14,18 +14,18 @@ def measure(
     start = time.perf_counter()
     import jax
 
-    from factsum_jax.decoding.pool import Task, decode
-    from factsum_jax.decoding.writer import Writer
+    from factsum_jax.decoding.continuous_batching import Task, decode
+    from factsum_jax.decoding.pipeline import Pipeline
 
     jax.config.update("jax_compilation_cache_dir", str(Path(scratch, "compiled")))
-    writer = Writer(model, {"precision": precision})
-    tokenizer, settings = writer.model.tokenizer, writer.settings
+    pipeline = Pipeline(model, {"precision": precision})
+    tokenizer, settings = pipeline.model.tokenizer, pipeline.settings
     result: dict[str, Any] = {"settings": settings, "load_seconds": time.perf_counter() - start}
     for _ in range(passes):
         began, result["tokens"] = time.perf_counter(), []
         cut, prefix = settings["max_source_length"], settings["prefix"]
         tasks = (Task(tokenizer.encode_source(text, cut, prefix).ids) for text in documents)
-        for task in decode(writer.engine, writer.search, tasks, writer.batch_size):
+        for task in decode(pipeline.engine, pipeline.search, tasks, pipeline.batch_size):
             result["tokens"].append(task.candidates[0])
             result.setdefault("first_summary_seconds", time.perf_counter() - start)
         result["texts"] = list(map(tokenizer.decode, result["tokens"]))

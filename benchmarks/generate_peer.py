@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from benchmarks.harness import serve
-from factsum_jax.allocator import keep_freed_memory
+from factsum_jax.kernels.allocator import keep_freed_memory
 
 Batches = Callable[[list[list[int]]], list[list[int]]]  # From sources to outputs, as ids.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.harness import serve
 from factsum_jax.models.architecture import Architecture, to_published
-from factsum_jax.models.published import architecture_of
+from factsum_jax.pretrained.model import architecture_of
 
 _BEAMS, _NGRAM = 4, 3
 
@@ -33,12 +33,12 @@ def measure(
 def _ours(model: Architecture, output: int, batch_size: int, precision: str) -> Generate:
     import jax
 
+    from factsum_jax.decoding.continuous_batching import Task, decode
     from factsum_jax.decoding.engine import Engine
-    from factsum_jax.decoding.pool import Task, decode
     from factsum_jax.decoding.rules import Search
-    from factsum_jax.machine import mode_for
-    from factsum_jax.mesh import data_mesh
-    from factsum_jax.models.weights import abstract_model
+    from factsum_jax.distributed.mesh import data_mesh
+    from factsum_jax.kernels.machine import mode_for
+    from factsum_jax.pretrained.weights import abstract_model
 
     (graph, shapes), random = abstract_model(model), np.random.default_rng(0)
     params = jax.tree.map(lambda x: 0.05 * (random.random(x.shape, np.float32) - 0.5), shapes)

@@ -13,7 +13,7 @@ from typing import Any
 import factsum_jax
 from benchmarks.harness import parser, report
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.files import row_writer
+from factsum_jax.storage.files import row_writer
 
 _SETTINGS: dict[str, Any] = {"beams": 4, "min_length": 10, "max_length": 60, "length_penalty": 1.0}
 _WORD = re.compile(r"[^\W\d_]+")

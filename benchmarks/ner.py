@@ -10,10 +10,10 @@ from statistics import mean
 from typing import Any
 
 from factsum_jax.corpus.source import Source
-from factsum_jax.machine import tune_process
+from factsum_jax.kernels.machine import tune_process
 from factsum_jax.tagger.fit import fit
 from factsum_jax.tagger.labelled.reader import read_labelled
-from factsum_jax.tagger.labelled.sample import Sample
+from factsum_jax.tagger.labelled.text import LabelledText
 from factsum_jax.tagger.metrics import evaluate
 from factsum_jax.tagger.model import Model
 from factsum_jax.tagger.settings import TaggerConfig
@@ -26,7 +26,7 @@ _vectors = cache(load_vectors)
 
 
 @cache
-def split(data: Path, lang: str, name: str, tokens: int | None = None) -> list[Sample]:
+def split(data: Path, lang: str, name: str, tokens: int | None = None) -> list[LabelledText]:
     """Its first sentences, up to so many tokens."""
     samples, _ = read_labelled(Source(data / "ner" / CORPORA[lang] / f"{name}.conll.gz"))
     totals = accumulate(len(sample.tokens) for sample in samples)

@@ -20,7 +20,7 @@ from flax import nnx
 
 import factsum_jax
 from benchmarks.harness import parser, report
-from factsum_jax.machine import compiler_options, mode_for
+from factsum_jax.kernels.machine import compiler_options, mode_for
 from factsum_jax.models.architecture import BartConfig
 from factsum_jax.models.bio_head import BioHead
 from factsum_jax.runs.checkpoints import Saver

@@ -10,8 +10,8 @@ import numpy as np
 
 import factsum_jax
 from benchmarks.harness import parser, report
-from factsum_jax.models.published import architecture_of
-from factsum_jax.planning.accelerators import platform_of
+from factsum_jax.kernels.accelerators import platform_of
+from factsum_jax.pretrained.model import architecture_of
 from factsum_jax.settings.presets import load_config
 from factsum_jax.training.attention_path import AttentionPath, intended_path
 from factsum_jax.training.automatic import choose_batch, choose_schedule, fill

@@ -13,7 +13,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.harness import in_process, parser, report
-from factsum_jax.entities.spacy_models import locate
+from factsum_jax.entities.recognisers.spacy_models import locate
 
 
 def timed(module: str, path: Path, **options: Any) -> dict[str, Any]:

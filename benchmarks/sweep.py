@@ -12,7 +12,7 @@ import psutil
 import factsum_jax
 from benchmarks.harness import parser, report
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.files import row_writer
+from factsum_jax.storage.files import row_writer
 from factsum_jax.sweeps.work import Worker
 
 _ROWS = {"train": 1000, "validation": 100, "test": 200}

@@ -8,7 +8,7 @@ import spacy
 
 import factsum_jax
 from benchmarks.harness import serve
-from factsum_jax.entities.spacy_models import locate
+from factsum_jax.entities.recognisers.spacy_models import locate
 
 
 def measure(

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import in_process, parser, report
-from factsum_jax.errors import InputError
-from factsum_jax.models.published import architecture_of, find_model
+from factsum_jax.console.errors import InputError
+from factsum_jax.pretrained.model import architecture_of, find_model
 
 _CHARACTERS_PER_TOKEN = 4.6
 PEERS: dict[str, dict[str, Any]] = {

@@ -9,12 +9,12 @@ import jax
 import numpy as np
 
 from benchmarks.harness import serve
-from factsum_jax.machine import product_rate, tune_process
-from factsum_jax.mesh import data_mesh
+from factsum_jax.distributed.mesh import data_mesh
+from factsum_jax.kernels.machine import matmul_rate, tune_process
 from factsum_jax.models.flops import weight_flops
-from factsum_jax.models.published import architecture_of
-from factsum_jax.models.weights import initial_params
-from factsum_jax.records.batches import Example
+from factsum_jax.pretrained.model import architecture_of
+from factsum_jax.pretrained.weights import initial_params
+from factsum_jax.records.batches import TrainingExample
 from factsum_jax.records.packing import Cursor, plans, widened
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
@@ -23,7 +23,7 @@ from factsum_jax.training.speed import Speedometer
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
 
-Rows = list[list[Example]]
+Rows = list[list[TrainingExample]]
 
 
 def warmed_up(
@@ -44,9 +44,9 @@ def warmed_up(
     trainer = Trainer(config, architecture, data_mesh(jax.devices()[:1]))
     state = trainer.start(initial_params(architecture, [], 0, architecture.vocab))
 
-    def example(source: int, target: int) -> Example:
+    def example(source: int, target: int) -> TrainingExample:
         ids, labels = (random.randint(4, architecture.vocab, n).tolist() for n in (source, target))
-        return Example(ids, random.randint(0, 3, source).tolist(), labels, 1)
+        return TrainingExample(ids, random.randint(0, 3, source).tolist(), labels, 1)
 
     planned = islice(plans(sizes, trainer.shape, 0, Cursor()), steps)
     batches = [[[example(*sizes[i]) for i in row] for row in plan] for plan, _ in planned]
@@ -66,7 +66,7 @@ def measure(
     warm_up_seconds = time.perf_counter() - start
     sizes = np.array([(len(e.source), len(e.labels)) for b in batches for row in b for e in row])
     ceilings = {
-        name: max(product_rate(name), product_rate(name, 2048)) for name in ("float32", "bfloat16")
+        name: max(matmul_rate(name), matmul_rate(name, 2048)) for name in ("float32", "bfloat16")
     }
     speed = Speedometer(trainer)
     for step, rows in enumerate(batches, 2):

@@ -8,9 +8,9 @@ import torch
 import transformers
 
 from benchmarks.harness import serve
-from factsum_jax.allocator import keep_freed_memory
+from factsum_jax.kernels.allocator import keep_freed_memory
 from factsum_jax.models.architecture import to_published
-from factsum_jax.models.published import architecture_of
+from factsum_jax.pretrained.model import architecture_of
 
 _DROPOUT = {
     "bart": {"dropout": 0.1, "attention_dropout": 0.1, "activation_dropout": 0.0},

@@ -4,7 +4,7 @@ import runpy
 
 from ml_collections import ConfigDict
 
-from factsum_jax.bundled import bundled
+from factsum_jax.storage.paths import bundled
 
 
 def get_config() -> ConfigDict:

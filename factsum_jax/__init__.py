@@ -8,16 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from factsum_jax.commands.export import export
+    from factsum_jax.commands.fetch import fetch
+    from factsum_jax.commands.plan import plan
+    from factsum_jax.commands.run import run
+    from factsum_jax.console.errors import InputError
     from factsum_jax.decoding.generate import generate
+    from factsum_jax.decoding.pipeline import Summary
     from factsum_jax.decoding.summarizer import Summarizer
-    from factsum_jax.decoding.writer import Summary
-    from factsum_jax.entities.finder import Entity
-    from factsum_jax.entities.matching import is_supported
-    from factsum_jax.errors import InputError
-    from factsum_jax.exporting.export import export
-    from factsum_jax.fetching import fetch
-    from factsum_jax.pipeline import run
-    from factsum_jax.planning.plan import plan
+    from factsum_jax.entities.recognisers.finder import Entity
+    from factsum_jax.entities.support import is_supported
     from factsum_jax.records.filter_file import filter_file
     from factsum_jax.records.prepare import prepare
     from factsum_jax.scoring.score import score, score_file
@@ -54,22 +54,22 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Entity": "entities.finder",
-    "InputError": "errors",
+    "Entity": "entities.recognisers.finder",
+    "InputError": "console.errors",
     "Summarizer": "decoding.summarizer",
-    "Summary": "decoding.writer",
+    "Summary": "decoding.pipeline",
     "Tagger": "tagger.tagging",
     "default_config": "settings.presets",
     "evaluate_tagger": "tagger.training",
-    "export": "exporting.export",
-    "fetch": "fetching",
+    "export": "commands.export",
+    "fetch": "commands.fetch",
     "filter_file": "records.filter_file",
     "generate": "decoding.generate",
     "is_supported": "entities.matching",
     "max_norm": "training.max_norm",
-    "plan": "planning.plan",
+    "plan": "commands.plan",
     "prepare": "records.prepare",
-    "run": "pipeline",
+    "run": "commands.run",
     "score": "scoring.score",
     "score_file": "scoring.score",
     "sweep": "sweeps.sweep",

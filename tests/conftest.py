@@ -33,7 +33,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def tokenizer():
-    from factsum_jax.models.published import find_model
+    from factsum_jax.pretrained.model import find_model
 
     return find_model("facebook/bart-base").tokenizer
 
@@ -91,7 +91,7 @@ def tfds_folder(tmp_path, monkeypatch):
 def cli(capsys):
     """Runs a command in this process, and gives its status, standard output and standard error."""
     from factsum_jax.cli.main import main
-    from factsum_jax.progress import log
+    from factsum_jax.console.progress import log
 
     def call(*words):
         capsys.readouterr()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from factsum_jax.models.architecture import BartConfig, T5Config
-from factsum_jax.models.weights import initial_params
+from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.settings.presets import load_config
 from factsum_jax.training.automatic import choose_batch, choose_schedule
 from factsum_jax.training.sharding import training_mesh

@@ -94,8 +94,8 @@ def write_t5(folder, **changes):
     import jax
     from safetensors.numpy import save_file
 
-    from factsum_jax.models import weights
     from factsum_jax.models.architecture import from_published
+    from factsum_jax.pretrained import weights
 
     folder.mkdir(exist_ok=True)
     write_t5_tokenizer(folder)
@@ -114,11 +114,11 @@ def write_t5(folder, **changes):
 
 
 def random_examples(sizes, vocab, seed=0):
-    from factsum_jax.records.batches import Example
+    from factsum_jax.records.batches import TrainingExample
 
     random = np.random.RandomState(seed)
     return [
-        Example(
+        TrainingExample(
             random.randint(4, vocab, source).tolist(),
             [-1, *random.randint(0, 3, source - 2).tolist(), -1],
             random.randint(4, vocab, target).tolist(),

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from factsum_jax import InputError
-from factsum_jax.bundled import bundled
 from factsum_jax.cli.arguments import parse
 from factsum_jax.settings.presets import declared_sweep, load_config
 from factsum_jax.settings.schema import Config
+from factsum_jax.storage.paths import bundled
 from factsum_jax.sweeps.arms import expand
 
 

@@ -12,13 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from factsum_jax.kernels.cpu_attention import attend_blockwise
+from factsum_jax.kernels.gpu_attention import attend_on_gpu
+from factsum_jax.kernels.tpu_attention import attend_on_tpu
 from factsum_jax.models.architecture import BartConfig, T5Config
 from factsum_jax.models.attention import Memory, attend
-from factsum_jax.models.blockwise import attend_blockwise
-from factsum_jax.models.gpu_attention import attend_on_gpu
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.tpu_attention import attend_on_tpu
-from factsum_jax.models.weights import initial_params
+from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
 from factsum_jax.training import attention_path

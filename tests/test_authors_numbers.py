@@ -7,7 +7,7 @@ import pytest
 import factsum_jax
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.entities.paper import paper
-from factsum_jax.entities.recogniser import load_recogniser
+from factsum_jax.entities.recognisers.recogniser import load_recogniser
 
 
 @pytest.fixture

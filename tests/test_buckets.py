@@ -14,7 +14,7 @@ from factsum_jax import InputError
 from tests.fake_storage import Storage
 from tests.helpers import SAMPLE, command, read_rows
 
-QUICK_LEASE = "import factsum_jax.locks as locks; locks._BEAT = 0.3"
+QUICK_LEASE = "import factsum_jax.storage.locks as locks; locks._BEAT = 0.3"
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def bucket(storage, tmp_path_factory):
 
 
 def in_bucket(bucket, code):
-    opening = "from factsum_jax.paths import as_path; team = as_path('gs://team')"
+    opening = "from factsum_jax.storage.paths import as_path; team = as_path('gs://team')"
     program = [sys.executable, "-c", f"{QUICK_LEASE}\n{opening}\n{code}"]
     return subprocess.Popen(program, env=bucket, stdout=subprocess.PIPE, text=True)
 
@@ -111,7 +111,7 @@ def test_another_kind_of_address_does_not_become_a_local_folder(tmp_path, monkey
 def test_only_the_upload_before_a_checkpoint_has_to_succeed(tmp_path, monkeypatch, caplog):
     from factsum_jax.runs import logbook
 
-    monkeypatch.setattr("factsum_jax.paths._storage", lambda: 1 / 0)
+    monkeypatch.setattr("factsum_jax.storage.paths._storage", lambda: 1 / 0)
     monkeypatch.setattr(logbook, "is_remote", lambda folder: True)
     monkeypatch.setattr(logbook, "_UPLOAD_SECONDS", -1)
     book = logbook.Logbook(tmp_path, 0)

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from factsum_jax.progress import bar
+from factsum_jax.console.progress import bar
 from tests.helpers import ROOT, SAMPLE, read_rows, write_model, write_rows
 
 GOOD = {"document": "Rain fell.", "summary": "It rained.", "hypothesis": "Rain."}
@@ -212,6 +212,6 @@ def test_the_demo_fine_tunes_bart_base(tmp_path):
 
 
 def test_the_result_is_printed_though_a_library_turns_the_log_off(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("factsum_jax.progress.log.disabled", True)
+    monkeypatch.setattr("factsum_jax.console.progress.log.disabled", True)
     _, out, _ = cli("filter", SAMPLE["test"], "--out", tmp_path / "kept.jsonl", "--json")
     assert json.loads(out)["pairs"] == 8

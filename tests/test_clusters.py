@@ -16,9 +16,12 @@ import numpy as np
 import pytest
 
 import factsum_jax
-from factsum_jax import InputError, hosts, locks, machine
-from factsum_jax.beam import Beam
-from factsum_jax.mesh import device_grid
+from factsum_jax import InputError
+from factsum_jax.distributed import hosts
+from factsum_jax.distributed.apache_beam import BeamRunner
+from factsum_jax.distributed.mesh import device_grid
+from factsum_jax.kernels import machine
+from factsum_jax.storage import locks
 from tests.helpers import command
 
 
@@ -168,7 +171,7 @@ def with_plugin(tmp_path):
     return run
 
 
-START = "from factsum_jax.machine import start_jax; start_jax(); sys.exit()"
+START = "from factsum_jax.kernels.machine import start_jax; start_jax(); sys.exit()"
 
 
 @pytest.mark.parametrize(
@@ -208,7 +211,11 @@ def test_a_beam_worker_keeps_off_the_accelerator(tmp_path):
     (part := tmp_path / "part").touch()
     work = "lambda *_: print(os.environ.get('JAX_PLATFORMS'))"
     calls = f"for launcher in b._THIS_PROCESS, 'another': b._run(launcher, {work}, {str(part)!r})"
-    program = [sys.executable, "-c", f"import os, factsum_jax.beam as b\n{calls}"]
+    program = [
+        sys.executable,
+        "-c",
+        f"import os, factsum_jax.distributed.apache_beam as b\n{calls}",
+    ]
     done = subprocess.run(program, env=os.environ | {"JAX_PLATFORMS": "cuda"}, capture_output=True)
     assert done.stdout.split() == [b"cuda", b"cpu"]
 
@@ -225,7 +232,7 @@ def test_a_job_that_fails_on_dataflow_ends_in_a_message(monkeypatch, tmp_path, e
 
     monkeypatch.setattr("apache_beam.Pipeline.run", lambda _: Result())
     with pytest.raises(InputError, match=r"Beam's job (failed: Out of quota|ended as CANCELLED)"):
-        Beam([]).for_each(print, [(tmp_path / "part.jsonl", [1])])
+        BeamRunner([]).for_each(print, [(tmp_path / "part.jsonl", [1])])
 
 
 @pytest.fixture(params=[errno.ENOSYS, errno.ENOLCK])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import factsum_jax
-from factsum_jax.sweeps.counts import SETS, write_counts
+from factsum_jax.sweeps.arm_results import SETS, write_counts
 from factsum_jax.sweeps.folder import SweepFolder
 
 TRAINING = {"run": "r", "pairs": 9, "steps": 4, "tokens_per_step": 8, "epochs": 1.5}

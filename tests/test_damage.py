@@ -13,11 +13,11 @@ import pytest
 
 import factsum_jax
 from factsum_jax import InputError
+from factsum_jax.console.interrupts import interruptible
+from factsum_jax.console.progress import bar
 from factsum_jax.decoding import journal
-from factsum_jax.entities import spacy_models
-from factsum_jax.files import staged
-from factsum_jax.interrupts import interruptible
-from factsum_jax.progress import bar
+from factsum_jax.entities.recognisers import spacy_models
+from factsum_jax.storage.files import staged
 from tests.helpers import ROOT, SAMPLE, command, read_rows, write_rows
 
 ROW = {"document": "It rained in Oslo.", "hypothesis": "It rained in Rome.", "summary": "Rain."}
@@ -164,7 +164,7 @@ def test_an_export_that_was_killed_as_it_moved_its_files_is_finished(stored):
 
 
 def test_a_killed_jobs_hidden_folder_goes_and_a_live_ones_stays(tmp_path):
-    program = "import os, sys, pathlib, factsum_jax.files as f\n"
+    program = "import os, sys, pathlib, factsum_jax.storage.files as f\n"
     program += "with f.staged(pathlib.Path(sys.argv[1])) as p: p.touch(); os.kill(os.getpid(), 9)"
     subprocess.run([sys.executable, "-c", program, tmp_path / "killed"])
     assert any(tmp_path.glob(".partial*"))
@@ -243,7 +243,7 @@ def test_a_killed_worker_is_no_verdict_on_the_summaries(tmp_path, cli, monkeypat
 
 
 def test_a_bug_has_a_status_of_its_own_and_a_traceback_on_request(cli, monkeypatch):
-    monkeypatch.setattr("factsum_jax.planning.plan.load_config", lambda *_: 1 / 0)
+    monkeypatch.setattr("factsum_jax.commands.plan.load_config", lambda *_: 1 / 0)
     status, _, errors = cli("plan")
     assert (status, "ZeroDivisionError" in errors, "Traceback" in errors) == (3, True, False)
     monkeypatch.setenv("FACTSUM_DEBUG", "1")

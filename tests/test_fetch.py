@@ -5,9 +5,10 @@ import subprocess
 import pytest
 
 import factsum_jax
-from factsum_jax import InputError, offline
-from factsum_jax.entities.recogniser import load_recogniser
-from factsum_jax.models.published import find_model
+from factsum_jax import InputError
+from factsum_jax.entities.recognisers.recogniser import load_recogniser
+from factsum_jax.pretrained.model import find_model
+from factsum_jax.storage import offline
 from tests.helpers import SAMPLE, command, write_model, write_rows
 
 
@@ -70,7 +71,7 @@ def test_a_model_and_terms_of_ones_own_are_carried_too(tmp_path, monkeypatch, cl
 
 
 def test_a_borrowed_tokenizer_leaves_its_lenders_weights(tmp_path, small_model, monkeypatch):
-    monkeypatch.setattr("factsum_jax.models.hub._download", lambda *_: small_model)
+    monkeypatch.setattr("factsum_jax.pretrained.hub._download", lambda *_: small_model)
     factsum_jax.fetch(out=tmp_path)
     factsum_jax.fetch("tiny", out=tmp_path)
     assert len(list(tmp_path.glob("downloaded/*/model.safetensors"))) == 1

@@ -1,7 +1,7 @@
 import pytest
 
 import factsum_jax
-from factsum_jax.entities.finder import Entity
+from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.sentences import sentence_spans
 from tests.helpers import read_rows, write_rows
 

@@ -12,7 +12,7 @@ from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.source import Source
 from factsum_jax.corpus.splits import SPLITS, survey
 from factsum_jax.corpus.unlabelled import Unlabelled, sentences_of
-from factsum_jax.models.tokenizer import load_tokenizer
+from factsum_jax.pretrained.tokenizer import load_tokenizer
 from factsum_jax.records.gap_sentences import centrality, with_gaps
 from factsum_jax.records.manifest import open_prepared
 from tests.helpers import SAMPLE, write_rows
@@ -113,7 +113,7 @@ def test_the_filter_and_the_labels_go_by_the_masked_source(family, small_t5, tmp
     assert record.filtered.reference == SENTENCES[0]  # Only the gap named Tom Hale and Paris.
     assert open_prepared(tmp_path / "data").split("train")[0].source == record.source
 
-    from factsum_jax.models.published import find_model
+    from factsum_jax.pretrained.model import find_model
 
     tokenizer = load_tokenizer(find_model(model).folder)
     mask = 50264 if family == "bart" else tokenizer.separator - 1
@@ -147,10 +147,12 @@ def test_a_model_pre_trains_with_every_method_and_is_then_fine_tuned(
 
 @pytest.mark.slow
 def test_summaries_are_written_from_the_masked_source(small_config, tmp_path, monkeypatch):
-    from factsum_jax.decoding import writer
+    from factsum_jax.decoding import pipeline
 
-    sources, real = [], writer.Task
-    monkeypatch.setattr(writer, "Task", lambda ids, given: sources.append(ids) or real(ids, given))
+    sources, real = [], pipeline.Task
+    monkeypatch.setattr(
+        pipeline, "Task", lambda ids, given: sources.append(ids) or real(ids, given)
+    )
     changes = {"steps": 2, "data.gap_sentences": 0.3, "evaluation.best": "rouge1"}
     factsum_jax.run(**SAMPLE, out=tmp_path, config=small_config, overrides=changes)
     splits = map(open_prepared(tmp_path / "data").split, ("validation", "test"))

@@ -15,7 +15,7 @@ from factsum_jax import InputError
 from factsum_jax.corpus.examples import as_entities
 from factsum_jax.decoding.journal import Journal
 from factsum_jax.decoding.loading import open_model
-from factsum_jax.locks import held
+from factsum_jax.storage.locks import held
 from tests.helpers import SAMPLE, read_rows, write_model, write_rows
 
 FLAGS = {"beams": 2, "max_length": 8, "batch_size": 4}

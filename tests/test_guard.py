@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from factsum_jax.decoding.drafts import Draft
 from factsum_jax.decoding.guard import Guard, GuardedTask
-from factsum_jax.entities.recogniser import load_recogniser
-from factsum_jax.models.published import find_model
+from factsum_jax.entities.recognisers.recogniser import load_recogniser
+from factsum_jax.pretrained.model import find_model
 
 SOURCE = (
     "The singer Mick Jagger met Keith O'Neill and Zoë in South Sudan on Monday. "

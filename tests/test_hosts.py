@@ -174,7 +174,7 @@ def test_hosts_with_different_settings_both_refuse(train, tmp_path):
     ],
 )
 def test_a_bad_place_among_the_hosts_is_refused(place, message):
-    from factsum_jax import hosts
+    from factsum_jax.distributed import hosts
 
     with pytest.raises(factsum_jax.InputError, match=message):
         hosts.join(*place)

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from factsum_jax.corpus.examples import Pair
 from factsum_jax.entities.bio import BEGIN, INSIDE, OUTSIDE, UNLABELLED, cut_labels, tagged_spans
 from factsum_jax.entities.filtering import Reference
-from factsum_jax.entities.finder import Entity
 from factsum_jax.entities.paper import paper
-from factsum_jax.entities.strict.matcher import strict
+from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.entities.strict.rules import strict
 from factsum_jax.entities.support import judge
-from factsum_jax.models.published import find_model
+from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.annotate import Annotator
 from factsum_jax.settings.schema import DataConfig
 

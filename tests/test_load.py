@@ -21,19 +21,18 @@ from hypothesis import strategies as st
 
 import factsum_jax
 from factsum_jax import InputError
-from factsum_jax.entities import spacy_recogniser
+from factsum_jax.distributed.process_pool import map_chunks
 from factsum_jax.entities.filtering import Reference, filter_reference
-from factsum_jax.entities.finder import Entity
-from factsum_jax.entities.match import Match
-from factsum_jax.entities.matching import MATCHERS
 from factsum_jax.entities.paper import paper
+from factsum_jax.entities.recognisers import spacy_finder
+from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.stop_words import is_stop_word
-from factsum_jax.entities.strict.matcher import strict
-from factsum_jax.entities.support import Verdict
-from factsum_jax.parallel import map_chunks
+from factsum_jax.entities.strict.rules import strict
+from factsum_jax.entities.support import Match, Verdict
 from factsum_jax.records.packing import Cursor
 from factsum_jax.runs.checkpoints import Saver
 from factsum_jax.runs.folder import RunFolder
+from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.training.step import TrainState
 from tests.helpers import SAMPLE, read_rows
 
@@ -143,12 +142,12 @@ def test_searching_from_the_rarest_word_changes_no_verdict(monkeypatch):
 
 
 def test_long_summaries_go_to_spacy_one_at_a_time(monkeypatch):
-    held, real = [], spacy_recogniser.batches
+    held, real = [], spacy_finder.batches
 
     def batches(texts):
         return (held.append(sum(map(len, batch))) or batch for batch in real(texts))
 
-    monkeypatch.setattr(spacy_recogniser, "batches", batches)
+    monkeypatch.setattr(spacy_finder, "batches", batches)
     summaries = [(f"On day {day} it rained in Oslo. " * 800)[:20_000] for day in range(3)]
     result = factsum_jax.score(["Oslo"] * 3, summaries, rouge=False, resamples=0)
     assert (max(held), result["strict"]["precision_source"]) == (20_000, 1)
@@ -188,7 +187,7 @@ def test_a_workbook_with_a_vast_text_is_refused_unparsed(tmp_path, monkeypatch, 
 THREADS = """
 import json, sys, factsum_jax
 from concurrent.futures import ThreadPoolExecutor
-import factsum_jax.entities.spacy_recogniser as recogniser
+import factsum_jax.entities.recognisers.spacy_finder as recogniser
 recogniser._VOCABULARY = 10  # So that it soon forgets each call's words, which threads broke.
 def score(number):
     text = " ".join(f"Mr Q{number}x{n}'s lawyer met Z{n}y{number} in Leeds." for n in range(20))

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from factsum_jax import InputError
-from factsum_jax.models.dropout import dropout
-from factsum_jax.models.products import narrow, product
-from factsum_jax.models.published import find_model
-from factsum_jax.models.reductions import log_softmax, top_k
-from factsum_jax.models.weights import initial_params, start_separator
+from factsum_jax.kernels.dropout import dropout
+from factsum_jax.kernels.matmul import narrow, product
+from factsum_jax.kernels.reductions import log_softmax, top_k
+from factsum_jax.pretrained.model import find_model
+from factsum_jax.pretrained.weights import initial_params, start_separator
 from tests.helpers import published_tensors, write_model
 
 

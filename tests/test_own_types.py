@@ -6,7 +6,7 @@ import pytest
 
 import factsum_jax
 from factsum_jax import InputError, is_supported
-from factsum_jax.entities.recogniser import load_recogniser
+from factsum_jax.entities.recognisers.recogniser import load_recogniser
 from tests.helpers import SAMPLE, read_rows, write_rows
 
 TERMS = "Flexi Saver\tPRODUCT\nVisa\tPRODUCT\nflexi\nC++\nIT\nСберкарта\tPRODUCT\n"

@@ -14,7 +14,7 @@ from factsum_jax import InputError
 from factsum_jax.records import shard_jobs
 from tests.helpers import SAMPLE, command, read_rows, write_rows
 
-SMALL_PARTS = "import factsum_jax.parallel as p; p.part_size = lambda rows: 5"
+SMALL_PARTS = "import factsum_jax.distributed.process_pool as p; p.part_size = lambda rows: 5"
 TWO_WORKERS = "--beam", "--direct_num_workers=2"
 
 
@@ -77,7 +77,7 @@ def test_a_finished_shard_that_was_cut_short_is_made_again(prepare, tmp_path, mo
 @pytest.mark.skipif(loky.cpu_count() < 2, reason="one core has no workers")
 def test_workers_end_when_their_job_is_killed():
     program = """
-import itertools, factsum_jax.parallel as p
+import itertools, factsum_jax.distributed.process_pool as p
 for row in p.map_chunks(list, itertools.count()):
     if row == 1000:
         print(flush=True)
@@ -152,7 +152,7 @@ def test_beam_gives_the_same_scores_details_and_report(tmp_path):
 @pytest.mark.slow
 def test_a_workers_failure_ends_in_a_message(tmp_path):
     path = write_rows(tmp_path / "outputs.jsonl", [{"document": "Rain.", "hypothesis": "Rain."}])
-    lost = "import factsum_jax.beam as b; b._write = lambda path, rows: None"
+    lost = "import factsum_jax.distributed.apache_beam as b; b._write = lambda path, rows: None"
     job = command("score", path, *TWO_WORKERS, first=lost, allowed=("127.0.0.1", "localhost"))
     done = subprocess.run(job, capture_output=True, text=True, timeout=300)
     assert done.returncode == 2

@@ -6,11 +6,11 @@ import pytest
 import factsum_jax
 from benchmarks.plan import compare
 from factsum_jax import InputError
-from factsum_jax.models.published import architecture_of, find_model
+from factsum_jax.pretrained.model import architecture_of, find_model
 
 
 def test_the_presets_are_planned_with_no_network(monkeypatch):
-    monkeypatch.setattr("factsum_jax.models.published._folder", None)
+    monkeypatch.setattr("factsum_jax.pretrained.model._folder", None)
     # transformers counts 139,420,416 and 406,291,456. We add the BIO head, and pad the vocabulary.
     for preset, width, published in (
         ("pretrain_base", 768, 139_420_416),

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from factsum_jax.decoding.batch import DecodingBatch
+from factsum_jax.decoding.continuous_batching import Task, decode
 from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.loading import open_model
-from factsum_jax.decoding.pool import Task, decode
-from factsum_jax.decoding.rows import Rows
-from factsum_jax.machine import mode_for
-from factsum_jax.mesh import data_mesh
+from factsum_jax.distributed.mesh import data_mesh
+from factsum_jax.kernels.machine import mode_for
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.weights import abstract_model
+from factsum_jax.pretrained.weights import abstract_model
 from factsum_jax.records.batches import collate
 from factsum_jax.records.packing import Shape
 from tests.helpers import random_examples
@@ -78,8 +78,8 @@ def test_an_articles_output_does_not_depend_on_its_batch(t5, devices, batch_size
 def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch):
     model, engine = t5
     search = replace(model.search, beams=2, min_length=200, max_length=200, no_repeat_ngram=2)
-    sources, sizes, fit = [[5, 9, 300, 1]], [], Rows.fit_cache
-    monkeypatch.setattr(Rows, "fit_cache", lambda rows, n: (sizes.append(n), fit(rows, n)))
+    sources, sizes, fit = [[5, 9, 300, 1]], [], DecodingBatch.fit_cache
+    monkeypatch.setattr(DecodingBatch, "fit_cache", lambda rows, n: (sizes.append(n), fit(rows, n)))
     grown, empty = candidates(engine, search, sources, 1), engine.empty
     assert sizes
     monkeypatch.setattr(engine, "empty", lambda search, rows, _: empty(search, rows, 404))

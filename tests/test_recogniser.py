@@ -6,10 +6,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.entities import spacy_recogniser
-from factsum_jax.entities.lockstep import Lockstep, is_stock
-from factsum_jax.entities.spacy_models import locate
-from factsum_jax.entities.spacy_recogniser import SpacyRecogniser
+from factsum_jax.entities.recognisers import spacy_finder
+from factsum_jax.entities.recognisers.spacy_finder import SpacyFinder
+from factsum_jax.entities.recognisers.spacy_lockstep import Lockstep, is_stock
+from factsum_jax.entities.recognisers.spacy_models import locate
 
 PIECES = ["John", "Smith", "the", "Bank", "of", "New York", "on 3 May", "'s", ".", "\n", " ", "😀"]
 
@@ -22,7 +22,7 @@ def nlp():
 @pytest.fixture(scope="module")
 def ours(nlp):
     assert is_stock(nlp, ["ner"])
-    return SpacyRecogniser("en_core_web_sm")
+    return SpacyFinder("en_core_web_sm")
 
 
 def spans(found):
@@ -63,13 +63,13 @@ def test_rules_before_the_recogniser_are_kept(tmp_path):
     nlp = spacy.load(locate("en_core_web_sm"), exclude=["parser", "tagger", "lemmatizer"])
     nlp.add_pipe("entity_ruler", before="ner").add_patterns([{"label": "ORG", "pattern": "rain"}])
     nlp.to_disk(tmp_path)
-    (found,) = SpacyRecogniser(str(tmp_path)).entities(["The rain in Spain."])
+    (found,) = SpacyFinder(str(tmp_path)).entities(["The rain in Spain."])
     assert [entity.text for entity in found] == ["rain", "Spain"]
 
 
 def test_the_vocabulary_stops_growing(monkeypatch):
-    monkeypatch.setattr(spacy_recogniser, "_VOCABULARY", 10)
-    ours, sizes = SpacyRecogniser("en_core_web_sm"), []
+    monkeypatch.setattr(spacy_finder, "_VOCABULARY", 10)
+    ours, sizes = SpacyFinder("en_core_web_sm"), []
     for word in "abc":
         text = " ".join(f"{word}{number}x" for number in range(20)) + ". It rained in Spain."
         assert ours.entities([text])[0][-1].text == "Spain"

@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import factsum_jax
-from factsum_jax import InputError, parallel
-from factsum_jax.models.tokenizer import load_tokenizer
+from factsum_jax import InputError
+from factsum_jax.distributed import process_pool
+from factsum_jax.pretrained.tokenizer import load_tokenizer
 from factsum_jax.records import packing
-from factsum_jax.records.batches import Examples, collate
+from factsum_jax.records.batches import TrainingSplit, collate
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import (
     Cursor,
@@ -44,7 +45,7 @@ def test_many_shards_give_the_same_records(prepared, small_config, tmp_path, mon
 
 @pytest.mark.slow
 def test_workers_write_the_same_bytes_as_one_process(prepared, small_config, tmp_path, monkeypatch):
-    monkeypatch.setattr(parallel, "CHUNK", 3)
+    monkeypatch.setattr(process_pool, "CHUNK", 3)
     factsum_jax.prepare(**SAMPLE, out=tmp_path, config=small_config)
     for path in prepared.iterdir():
         assert (tmp_path / path.name).read_bytes() == path.read_bytes()
@@ -93,7 +94,9 @@ def test_a_folder_is_filled_in_place(small_config, tmp_path, monkeypatch, name):
 @pytest.mark.parametrize("separator", [None, 600])
 def test_one_preparation_serves_every_method(prepared, small_model, filtered, separator):
     tokenizer = load_tokenizer(small_model)
-    examples = Examples(open_prepared(prepared).split("train"), filtered, 40, 2, [0], 2, separator)
+    examples = TrainingSplit(
+        open_prepared(prepared).split("train"), filtered, 40, 2, [0], 2, separator
+    )
     read = [examples[n] for n in range(len(examples))]
     assert [[len(e.source), len(e.labels)] for e in read] == examples.lengths.tolist()
     summaries = " ".join(tokenizer.decode(e.labels[e.summary_start :]) for e in read)

@@ -11,8 +11,8 @@ import pytest
 from jax.experimental.pallas import triton
 
 import factsum_jax
-from factsum_jax.machine import compiler_options
-from factsum_jax.models.published import find_model
+from factsum_jax.kernels.machine import compiler_options
+from factsum_jax.pretrained.model import find_model
 from factsum_jax.settings.presets import load_config
 from factsum_jax.training import attention_path, speed
 from factsum_jax.training.automatic import choose_batch, choose_schedule
@@ -32,7 +32,7 @@ def test_a_full_batch_counts_as_the_flops_of_its_plan(small_model, monkeypatch):
     batch = {"tokens": 300, "source_row": 100, "target_row": 16}
     config = {"model": small_model, "batch": batch, "data.max_source_length": 100}
     flops, trainer = factsum_jax.plan(config)["flops_per_step"], trainer_for(small_model)
-    monkeypatch.setattr(speed, "product_rate", lambda precision: flops)
+    monkeypatch.setattr(speed, "matmul_rate", lambda precision: flops)
     monkeypatch.setattr(speed, "time", type("Clock", (), {"perf_counter": iter([1, 5]).__next__}))
     meter = speed.Speedometer(trainer)
     for _ in range(2):

@@ -8,10 +8,10 @@ import optax
 import pytest
 from flax import nnx
 
-from factsum_jax.mesh import data_mesh
+from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.published import find_model
-from factsum_jax.models.weights import abstract_model, initial_params
+from factsum_jax.pretrained.model import find_model
+from factsum_jax.pretrained.weights import abstract_model, initial_params
 from factsum_jax.records.batches import collate
 from factsum_jax.records.packing import Shape
 from factsum_jax.settings.presets import load_config

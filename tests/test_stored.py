@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import factsum_jax
-from factsum_jax.models.published import find_model
+from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
 from tests.helpers import ROOT, read_rows
 from tests.stored.make import FILES

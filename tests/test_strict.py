@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import factsum_jax
 from benchmarks.agreement import acceptance, agreement
-from factsum_jax.entities.strict.matcher import strict
+from factsum_jax.entities.strict.rules import strict
 from tests.helpers import read_rows, write_rows
 
 FILLER = " It rained." * 200

@@ -149,8 +149,10 @@ def test_a_failed_arm_stops_no_other_and_is_tried_again(again, files, config, cl
     words = ["sweep", "--config", path, "--workdir", again.folder]
     words += [f"--{name}={file}" for name, file in files.items()]
     with monkeypatch.context() as patch:
-        real = work._writer
-        patch.setattr(work, "_writer", lambda r, c: real(r, c) if c.decoding.beams == 1 else 1 / 0)
+        real = work._pipeline
+        patch.setattr(
+            work, "_pipeline", lambda r, c: real(r, c) if c.decoding.beams == 1 else 1 / 0
+        )
         status, out, err = cli(*words)
     assert (status, "2 arm(s) failed" in err) == (1, True)
     assert "beams3 failed: ZeroDivisionError" in out

@@ -10,9 +10,9 @@ from flax import nnx
 import factsum_jax
 from factsum_jax.entities.bio import UNLABELLED, tagged_spans
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.published import find_model
-from factsum_jax.models.tokenizer import load_tokenizer
-from factsum_jax.models.weights import abstract_model, initial_params
+from factsum_jax.pretrained.model import find_model
+from factsum_jax.pretrained.tokenizer import load_tokenizer
+from factsum_jax.pretrained.weights import abstract_model, initial_params
 from factsum_jax.records.batches import collate
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Shape

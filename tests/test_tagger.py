@@ -10,7 +10,7 @@ import spacy
 
 import factsum_jax
 from factsum_jax import InputError, Tagger
-from factsum_jax.entities.recogniser import load_recogniser
+from factsum_jax.entities.recognisers.recogniser import load_recogniser
 from factsum_jax.tagger import model as tagger_model
 from tests.helpers import read_rows, write_rows
 

@@ -6,9 +6,10 @@ from unittest.mock import patch
 import pytest
 
 import factsum_jax
-from factsum_jax import InputError, offline
+from factsum_jax import InputError
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.records.manifest import open_prepared
+from factsum_jax.storage import offline
 from tests.helpers import write_rows
 
 TEXTS = "title", "url", "date", "density_bin", "coverage_bin", "compression_bin"

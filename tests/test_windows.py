@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from factsum_jax.kernels.cpu_attention import attend_blockwise
+from factsum_jax.kernels.cpu_blocks import over_blocks
 from factsum_jax.models.attention import own_bias
-from factsum_jax.models.blockwise import attend_blockwise
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.windows import over_blocks
 from tests.test_attention import SEEDS, assert_near, plain, results, rows
 
 

@@ -8,10 +8,11 @@ from importlib.metadata import version
 from itertools import takewhile
 from typing import Any, NoReturn
 
-from factsum_jax.bundled import bundled
-from factsum_jax.errors import InputError
-from factsum_jax.progress import without_controls
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import without_controls
+from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.settings.schema import DataConfig
+from factsum_jax.storage.paths import bundled
 
 _OVERRIDE, _COLUMN, _BEAM = "--config.", "column.", "--beam"
 _SHORTHANDS = ("ner", "types", "matcher", "recipe")  # For --config.data.NAME.
@@ -252,8 +253,8 @@ def _score(parser: ArgumentParser) -> None:
     add("--details", metavar="FILE", help="write every verdict, as .jsonl, .csv or .tsv")
     meaning = "exit with status 1 if a system's precision-source is lower: 0.9 or 90%%"
     add("--fail-under", type=_share, metavar="SHARE", help=meaning)
-    meaning = "the one that --fail-under goes by (default: strict); both are reported"
-    add("--matcher", choices=["strict", "paper"], default="strict", help=meaning)
+    meaning = "the one that --fail-under goes by (default: strict); all are reported"
+    add("--matcher", choices=list(MATCHERS), default="strict", help=meaning)
     _recognisers(parser, default=SUPPRESS)
     add("--no-rouge", dest="rouge", action="store_false", help="give the entity metrics alone")
     number: dict[str, Any] = {"type": int, "default": SUPPRESS, "metavar": "N"}
@@ -298,7 +299,9 @@ def _corpus(parser: ArgumentParser, required: bool) -> None:
 def _entities(parser: ArgumentParser) -> None:
     parser.add_argument("--recipe", choices=list(bundled("data_prep")), help="a corpus's cleaning")
     _recognisers(parser)
-    parser.add_argument("--matcher", metavar="paper|strict", help=f"default: {DataConfig.matcher}")
+    parser.add_argument(
+        "--matcher", metavar="|".join(MATCHERS), help=f"default: {DataConfig.matcher}"
+    )
     _config(parser)
     _reading(parser)
 

@@ -6,7 +6,7 @@ import traceback
 from contextlib import suppress
 
 from factsum_jax.cli.printing import plain
-from factsum_jax.errors import explanation, unexpected, wants_tracebacks
+from factsum_jax.console.errors import explanation, unexpected, wants_tracebacks
 
 # 1 is left to results that fall short, such as a score under --fail-under.
 CURABLE, UNEXPECTED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141

@@ -14,15 +14,15 @@ from typing import Any, NoReturn
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 import factsum_jax
-from factsum_jax import offline
 from factsum_jax.cli import failures, printing
 from factsum_jax.cli.arguments import parse
 from factsum_jax.cli.failures import complain
 from factsum_jax.cli.noise import hush_libraries
-from factsum_jax.errors import InputError
-from factsum_jax.interrupts import interruptible
-from factsum_jax.parallel import NO_ACCELERATOR
-from factsum_jax.progress import log
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.interrupts import interruptible
+from factsum_jax.console.progress import log
+from factsum_jax.distributed.process_pool import NO_ACCELERATOR
+from factsum_jax.storage import offline
 
 _COMMANDS = {
     "run": ("run", printing.run),
@@ -113,20 +113,23 @@ def _join(arguments: dict[str, Any]) -> bool:
     place = [arguments.pop(name, None) for name in ("coordinator", "hosts", "host")]
     if not arguments.pop("distributed", False) and place == [None] * 3:
         return False
-    from factsum_jax import hosts
+    from factsum_jax.distributed import hosts
+    from factsum_jax.kernels.machine import tune_process
 
     # The library that joins CPUs prints to the descriptor, and only JSON belongs there.
     sys.stdout = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    tune_process()
     hosts.join(*place)
     return True
 
 
 def _take_role() -> bool:
     """Starts this host's devices, and says whether it is the one that logs and prints."""
-    from factsum_jax import backend, hosts
+    from factsum_jax.distributed import hosts
+    from factsum_jax.kernels import startup
 
-    backend.start_backend()
+    startup.start_backend()
     log.disabled = not hosts.is_lead()
     return hosts.is_lead()
 

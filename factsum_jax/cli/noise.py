@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from factsum_jax.errors import wants_tracebacks
+from factsum_jax.console.errors import wants_tracebacks
 
 _CACHE_FAULT = re.compile(r"Error \w+ persistent compilation cache entry for '(.*?)'")
 
@@ -49,7 +49,7 @@ def _unless_cache_fault(show: Any, message: Warning | str, *where: Any) -> None:
     """Shows a warning, unless it is of a bad entry in the compilation cache, which it deletes."""
     if not (fault := _CACHE_FAULT.match(str(message))):
         return show(message, *where)
-    from factsum_jax.compilation_cache import forget
+    from factsum_jax.storage.compilation_cache import forget
 
     with suppress(OSError):
         forget(fault[1])

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from factsum_jax.progress import without_controls
+from factsum_jax.console.progress import without_controls
 from factsum_jax.scoring import tables
 from factsum_jax.sweeps import tables as arms
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal
 
-from factsum_jax.errors import InputError
+from factsum_jax.console.errors import InputError
 
 Role = Literal["id", "document", "reference", "hypothesis"]
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import spelling
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.row import Id, Row, check_text, is_absent
 from factsum_jax.corpus.source import Source
-from factsum_jax.errors import InputError
 
 # In characters.
 MAX_DOCUMENT = 5_000_000
@@ -38,7 +38,7 @@ class Article(NamedTuple):
     gaps: Sequence[int] = ()
 
 
-class Example(NamedTuple):
+class ScoringExample(NamedTuple):
     """What `score` reads."""
 
     id: Id
@@ -116,3 +116,15 @@ def as_references(value: object, what: str) -> list[str]:
 
 def as_hypothesis(value: object, what: str) -> str:
     return "" if is_absent(value) else check_text(value, MAX_SUMMARY, what)
+
+
+def clean_pair(pair: Pair, recipe: Recipe, keep_empty: bool = False) -> tuple[Pair, str | None]:
+    """Cleans a pair by its recipe, before any filtering. Also gives the reason to skip it, if any."""
+    document, summary = recipe.clean_document(pair.document), recipe.clean_summary(pair.summary)
+    if not keep_empty and not document.strip():
+        reason: str | None = "empty document"
+    elif not keep_empty and recipe.summary_fields and not summary.strip():
+        reason = "empty summary"
+    else:
+        reason = recipe.objection(document, summary)
+    return Pair(pair.id, document, summary), reason

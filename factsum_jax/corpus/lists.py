@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from factsum_jax.corpus.examples import MAX_DOCUMENT, Example, as_hypothesis, as_references
+from factsum_jax.console.errors import InputError
+from factsum_jax.corpus.examples import MAX_DOCUMENT, ScoringExample, as_hypothesis, as_references
 from factsum_jax.corpus.row import check_text
-from factsum_jax.errors import InputError
 
 
 def examples_of(
     documents: Iterable[Any], hypotheses: Iterable[Any], references: Iterable[Any] | None
-) -> tuple[list[str], list[Example]]:
+) -> tuple[list[str], list[ScoringExample]]:
     """The systems' names, and the examples, whose ids count from 1."""
     texts = _column("documents", documents, None)
     if isinstance(hypotheses, Mapping):
@@ -23,7 +23,7 @@ def examples_of(
         raise InputError("There is nothing to score. Pass at least one document and hypothesis.")
     targets = None if references is None else _column("references", references, len(texts))
     return list(labels), [
-        Example(
+        ScoringExample(
             at + 1,
             check_text(document, MAX_DOCUMENT, f"documents[{at}]"),
             [r for r in as_references(targets and targets[at], f"references[{at}]") if r.strip()],

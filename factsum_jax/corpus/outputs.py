@@ -5,13 +5,13 @@ import tempfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import bar
 from factsum_jax.corpus.columns import USUAL, Role, plain
 from factsum_jax.corpus.examples import MAX_DOCUMENT, as_hypothesis, references_in
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.row import Id, Row
 from factsum_jax.corpus.source import Source
-from factsum_jax.errors import InputError
-from factsum_jax.progress import bar
 
 
 class Part(NamedTuple):
@@ -24,7 +24,7 @@ class Part(NamedTuple):
     hypotheses: list[str]
 
 
-class Table:
+class ScoredFile:
     def __init__(self, source: Source, needs: Sequence[Role], takes: Sequence[Role] = ()) -> None:
         """The file must have the roles in `needs`, and may have those in `takes`."""
         self.source = source

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import USUAL, Columns, Role
 from factsum_jax.corpus.formats import delimited, json_rows, lines
 from factsum_jax.corpus.row import Row
 from factsum_jax.corpus.source import TFDS, Records, Source, reading_errors
-from factsum_jax.errors import InputError
-from factsum_jax.paths import AnyPath
+from factsum_jax.storage.paths import AnyPath
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _JSON_START = re.compile(r'\{\s*["}]|\[\s*[{\]]')

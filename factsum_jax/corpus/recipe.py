@@ -4,8 +4,8 @@ import runpy
 from functools import cache
 from typing import Literal
 
-from factsum_jax.bundled import bundled
-from factsum_jax.errors import InputError
+from factsum_jax.console.errors import InputError
+from factsum_jax.storage.paths import bundled
 
 # Where a summary's sentences end: wherever they seem to, at line ends alone, or nowhere.
 SentenceRule = Literal["split", "lines", "whole"]

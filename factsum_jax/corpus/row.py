@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import Columns, Role, spelling
-from factsum_jax.errors import InputError
 
 Id = str | int
 

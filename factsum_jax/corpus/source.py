@@ -16,10 +16,10 @@ from os import fspath
 from pathlib import Path
 from typing import IO, Any, cast
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import USUAL, Role
 from factsum_jax.corpus.row import is_unicode
-from factsum_jax.errors import InputError
-from factsum_jax.paths import AnyPath, as_path, is_remote
+from factsum_jax.storage.paths import AnyPath, as_path, is_remote
 
 MAX_LINE = 50_000_000  # Characters.
 TFDS = "tfds:"  # What the name of a TFDS dataset starts with, in place of a file's.

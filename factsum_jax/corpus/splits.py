@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from factsum_jax.corpus.cleaning import clean
-from factsum_jax.corpus.examples import Pair, as_pair
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import bar
+from factsum_jax.corpus.examples import Pair, as_pair, clean_pair
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.source import Source
 from factsum_jax.corpus.unlabelled import Unlabelled, check_plain_text, read_texts
-from factsum_jax.errors import InputError
-from factsum_jax.progress import bar
 
 SPLITS = ("train", "validation", "test")
 MAX_HELD_OUT = 5000  # Distinct documents in a split that is held out.
@@ -106,7 +105,7 @@ def _usable(
 ) -> Iterator[Pair]:
     for row in read_rows(*sources) if recipe.summary_fields else read_texts(*sources):
         # An empty test row stays, so that outputs line up with the test file.
-        pair, reason = clean(as_pair(row, recipe), recipe, keep_empty=split == "test")
+        pair, reason = clean_pair(as_pair(row, recipe), recipe, keep_empty=split == "test")
         if reason is None:
             yield pair
         else:

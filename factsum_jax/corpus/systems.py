@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.columns import Role
-from factsum_jax.corpus.examples import Example
+from factsum_jax.corpus.examples import ScoringExample
 from factsum_jax.corpus.formats import lines
-from factsum_jax.corpus.outputs import Part, Table
+from factsum_jax.corpus.outputs import Part, ScoredFile
 from factsum_jax.corpus.reader import files_of
 from factsum_jax.corpus.source import Source
-from factsum_jax.errors import InputError
-from factsum_jax.progress import log
 
 
 @dataclass(frozen=True)
 class Joined:
     """Can be iterated more than once."""
 
-    tables: list[Table]
+    tables: list[ScoredFile]
     keys: list[str]
     names: list[str]  # Of the systems.
     left_out: dict[str, int]  # For each file, the rows whose id is not in all the others.
@@ -27,13 +27,13 @@ class Joined:
     def paths(self) -> list[Path]:
         return [path for table in self.tables for path in files_of(table.source)]
 
-    def __iter__(self) -> Iterator[Example]:
+    def __iter__(self) -> Iterator[ScoringExample]:
         named = next((at for at, table in enumerate(self.tables) if table.has_ids), 0)
         for key in self.keys:
             parts = [table.get(key) for table in self.tables]
             documents = [(p, [p.document]) for p in parts if p.document is not None]
             references = [(p, p.references) for p in parts if p.references]
-            yield Example(
+            yield ScoringExample(
                 parts[named].id,
                 _agreed("document", documents)[0],
                 _agreed("reference", references),
@@ -60,19 +60,21 @@ def join(
     systems: Sequence[Source], documents: Source | None, references: Source | None, common: bool
 ) -> Joined:
     """What `documents` and `references` give is not read from the systems' files."""
-    tables = [] if references is None else [Table(references, ["reference"])]
+    tables = [] if references is None else [ScoredFile(references, ["reference"])]
 
     def unless_given() -> list[Role]:
         return [] if any(table.has_references for table in tables) else ["reference"]
 
     if documents is not None:
-        tables.insert(0, Table(documents, ["document"], unless_given()))
+        tables.insert(0, ScoredFile(documents, ["document"], unless_given()))
         takes = unless_given()
-        tables += [Table(source, ["hypothesis"], takes) for source in systems]
+        tables += [ScoredFile(source, ["hypothesis"], takes) for source in systems]
     else:
         takes = unless_given()
-        tables.insert(0, Table(systems[0], ["hypothesis", "document"], takes))
-        tables += [Table(source, ["hypothesis"], ["document", *takes]) for source in systems[1:]]
+        tables.insert(0, ScoredFile(systems[0], ["hypothesis", "document"], takes))
+        tables += [
+            ScoredFile(source, ["hypothesis"], ["document", *takes]) for source in systems[1:]
+        ]
 
     if (named := systems[0].reading.columns.get("reference")) and unless_given():
         raise InputError(f'No file has a reference in "{named[0]}". Check --reference-column.')
@@ -87,7 +89,7 @@ def join(
     return Joined(tables, keys, _names(tables), {name: n for name, n in left_out.items() if n})
 
 
-def _align_by_order(table: Table, base: Table) -> None:
+def _align_by_order(table: ScoredFile, base: ScoredFile) -> None:
     rows, expected = len(table.offsets), len(base.offsets)
     if not table.last_filled <= expected <= rows:  # Blank lines at the end do no harm.
         raise InputError(
@@ -103,7 +105,7 @@ def _align_by_order(table: Table, base: Table) -> None:
     table.offsets = dict(zip(base.offsets, table.offsets.values(), strict=False))
 
 
-def _different_ids(tables: Sequence[Table], some_common: bool) -> InputError:
+def _different_ids(tables: Sequence[ScoredFile], some_common: bool) -> InputError:
     part, other = next(
         (table.get(key), other)
         for table in tables
@@ -132,7 +134,7 @@ def _agreed(what: str, given: Sequence[tuple[Part, list[str]]]) -> list[str]:
     return texts
 
 
-def _names(tables: Sequence[Table]) -> list[str]:
+def _names(tables: Sequence[ScoredFile]) -> list[str]:
     """The shortest that tell the systems apart: columns, files' stems, or whole paths."""
     files = [table for table in tables if table.systems]
     stems = [table.source.plain_path.stem for table in files]

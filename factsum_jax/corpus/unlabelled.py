@@ -5,12 +5,12 @@ from itertools import islice, pairwise
 
 import regex
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.reader import is_table, read_rows, starts_as_json
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.row import Row
 from factsum_jax.corpus.source import Source
 from factsum_jax.corpus.spans import Span, spans_between
-from factsum_jax.errors import InputError
 
 # A stop that follows no initial or title. A trained splitter would take longer over whole
 # documents than all the rest of their preparation.

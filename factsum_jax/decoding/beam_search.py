@@ -21,7 +21,7 @@ from factsum_jax.decoding.rules import (
     apply_rules,
     summary_length,
 )
-from factsum_jax.models.reductions import log_softmax, top_k
+from factsum_jax.kernels.reductions import log_softmax, top_k
 
 PerBeam = Int[Array, "batch beams"]
 
@@ -33,7 +33,7 @@ class Beams(NamedTuple):
     scores: Float[Array, "batch beams"]
 
 
-class State(NamedTuple):
+class SearchState(NamedTuple):
     written: PerRow
     live: Beams  # Scored by log-probability.
     parents: PerBeam  # The beam of the step before that each continues.
@@ -41,23 +41,25 @@ class State(NamedTuple):
     searching: Bool[Array, "batch"]
 
 
-def begin(search: Search, wanted: Bool[Array, "batch"]) -> State:
+def begin(search: Search, wanted: Bool[Array, "batch"]) -> SearchState:
     shape = len(wanted), search.beams
     tokens = jnp.full((*shape, search.room), UNWRITTEN, jnp.int32).at[..., 0].set(search.start)
     empty = Beams(tokens, jnp.full(shape, -jnp.inf, jnp.float32))
     first = Beams(tokens, empty.scores.at[:, 0].set(0))
-    return State(jnp.ones(shape[0], jnp.int32), first, jnp.zeros(shape, jnp.int32), empty, wanted)
+    return SearchState(
+        jnp.ones(shape[0], jnp.int32), first, jnp.zeros(shape, jnp.int32), empty, wanted
+    )
 
 
-def restart(search: Search, state: State, rows: Bool[Array, "batch"]) -> State:
+def restart(search: Search, state: SearchState, rows: Bool[Array, "batch"]) -> SearchState:
     return _where(rows, begin(search, rows), state)
 
 
-def newest(state: State) -> PerBeam:
+def newest(state: SearchState) -> PerBeam:
     return jnp.take_along_axis(state.live.tokens, state.written[:, None, None] - 1, -1)[..., 0]
 
 
-def advance(search: Search, state: State, logits: Scores, steering: Steering) -> State:
+def advance(search: Search, state: SearchState, logits: Scores, steering: Steering) -> SearchState:
     """Writes one more token in each row that is still searching."""
     written, live, beams = state.written, state.live, search.beams
     at = written[:, None, None]
@@ -75,7 +77,7 @@ def advance(search: Search, state: State, logits: Scores, steering: Steering) ->
     finished, _ = _best(jax.tree.map(_join, state.finished, ended), beams)
     live, chosen = _best(Beams(tokens, jnp.where(ends, -jnp.inf, scores)), beams)
     searching = _may_improve(search, live, _pick(length, chosen), finished)
-    advanced = State(written + 1, live, _pick(parents, chosen), finished, searching)
+    advanced = SearchState(written + 1, live, _pick(parents, chosen), finished, searching)
     return _where(state.searching, advanced, state)
 
 
@@ -110,5 +112,5 @@ def _join(first: Array, second: Array) -> Array:
     return jnp.concatenate([first, second], axis=1)
 
 
-def _where(rows: Bool[Array, "batch"], new: State, old: State) -> State:
+def _where(rows: Bool[Array, "batch"], new: SearchState, old: SearchState) -> SearchState:
     return jax.tree.map(lambda a, b: jax.vmap(jnp.where)(rows, a, b), new, old)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from factsum_jax.decoding.rules import Search
 from factsum_jax.entities.jaens import split_list, split_target
-from factsum_jax.models.tokenizer import Tokenizer
+from factsum_jax.pretrained.tokenizer import Tokenizer
 
 
 class Draft(NamedTuple):

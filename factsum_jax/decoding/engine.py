@@ -18,14 +18,14 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Bool, Int
 
 from factsum_jax.decoding import beam_search
-from factsum_jax.decoding.beam_search import PerBeam, State
-from factsum_jax.decoding.rows import Rows
+from factsum_jax.decoding.batch import DecodingBatch
+from factsum_jax.decoding.beam_search import PerBeam, SearchState
 from factsum_jax.decoding.rules import Scores, Search, Steering
-from factsum_jax.machine import compiler_options
-from factsum_jax.mesh import replicated
+from factsum_jax.distributed.mesh import replicated
+from factsum_jax.kernels.machine import compiler_options
 from factsum_jax.models.attention import Attention, Bias, Stored, Tokens
-from factsum_jax.models.cache import Slots, fitted
 from factsum_jax.models.encoder_decoder import EncoderDecoder, step_layer
+from factsum_jax.models.kv_cache import Slots, fitted
 from factsum_jax.models.layers import States
 from factsum_jax.models.mode import Mode
 
@@ -56,7 +56,7 @@ class Engine:
         x = jax.ShapeDtypeStruct((1, 1, model.config.width), jnp.float32)
         self._memory = jax.eval_shape(lambda x: decoder[0].cross.remember(x, mode).stored(mode), x)
 
-    def empty(self, search: Search, rows: int, slots: int) -> Rows:
+    def empty(self, search: Search, rows: int, slots: int) -> DecodingBatch:
         heads, head_dim = self._memory.values.shape[1:3]
         sharding = jax.NamedSharding(self.mesh, _BY_ROW)
         zeros = partial(jnp.zeros, dtype=self._memory.keys.dtype, device=sharding)
@@ -66,7 +66,9 @@ class Engine:
             return [Stored(*map(zeros, shapes)) for _ in self._decoder]
 
         state, used = _compiled(self.mesh, _idle, search, slots)(np.zeros(rows, bool))
-        return Rows(state, used, layers(slots), layers(1), zeros((rows, 1), dtype=jnp.int32))
+        return DecodingBatch(
+            state, used, layers(slots), layers(1), zeros((rows, 1), dtype=jnp.int32)
+        )
 
     def encode(self, source: Tokens) -> States:
         x, bias = self._enter(source)
@@ -74,13 +76,15 @@ class Engine:
             x = layer(x, source.segments, bias)
         return self._leave(x)
 
-    def admit(self, rows: Rows, new: Tokens, x: States, places: Int[np.ndarray, "new"]) -> None:
+    def admit(
+        self, rows: DecodingBatch, new: Tokens, x: States, places: Int[np.ndarray, "new"]
+    ) -> None:
         """Puts encoded articles in rows of their own device. One placed past the end is dropped."""
         for index, read in enumerate(self._readers):
             rows.sources[index] = read(rows.sources[index], x, places)
         rows.segments = _compiled(self.mesh, _place)(rows.segments, new.segments, places)
 
-    def next_logits(self, rows: Rows, tokens: PerBeam, parents: PerBeam) -> Scores:
+    def next_logits(self, rows: DecodingBatch, tokens: PerBeam, parents: PerBeam) -> Scores:
         """Reads one more token on each beam, and adds it to the cache."""
         rows.slots, x, bias = self._enter_step(rows.slots, tokens, parents)
         for index, layer in enumerate(self._decoder):
@@ -90,7 +94,11 @@ class Engine:
         return self._logits(x)
 
     def step(
-        self, search: Search, rows: Rows, fresh: Bool[np.ndarray, "batch"], steering: Steering
+        self,
+        search: Search,
+        rows: DecodingBatch,
+        fresh: Bool[np.ndarray, "batch"],
+        steering: Steering,
     ) -> Bool[np.ndarray, "batch"]:
         """Writes a token in each row, the `fresh` ones from the start. Says which rows go on."""
         state, tokens = _compiled(self.mesh, _restart, search)(rows.search, fresh)
@@ -159,18 +167,20 @@ def _enter_step(
     return slots, *model.enter_step(tokens, slots, mode)
 
 
-def _idle(search: Search, slots: int, wanted: Bool[Array, "batch"]) -> tuple[State, Slots]:
+def _idle(search: Search, slots: int, wanted: Bool[Array, "batch"]) -> tuple[SearchState, Slots]:
     return beam_search.begin(search, wanted), Slots.empty(len(wanted), search.beams, slots)
 
 
-def _restart(search: Search, state: State, fresh: Bool[Array, "batch"]) -> tuple[State, PerBeam]:
+def _restart(
+    search: Search, state: SearchState, fresh: Bool[Array, "batch"]
+) -> tuple[SearchState, PerBeam]:
     state = beam_search.restart(search, state, fresh)
     return state, beam_search.newest(state)
 
 
 def _advance(
-    search: Search, state: State, slots: Slots, logits: Scores, steering: Steering
-) -> tuple[State, Slots, Int[Array, "batch"]]:
+    search: Search, state: SearchState, slots: Slots, logits: Scores, steering: Steering
+) -> tuple[SearchState, Slots, Int[Array, "batch"]]:
     state = beam_search.advance(search, state, logits, steering)
     slots = slots.only(state.searching)
     return state, slots, slots.used()

@@ -9,19 +9,19 @@ from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any, Literal
 
-from factsum_jax import hosts
+from factsum_jax.console.interrupts import interruptible
+from factsum_jax.console.progress import bar, log
 from factsum_jax.corpus.examples import Article, read_articles
 from factsum_jax.corpus.reader import files_of
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.decoding.journal import open_journal
 from factsum_jax.decoding.loading import model_files, recipe_of
-from factsum_jax.decoding.writer import Request, Summary, Writer
-from factsum_jax.entities.recogniser import Names, recogniser_files
+from factsum_jax.decoding.pipeline import Pipeline, Request, Summary
+from factsum_jax.distributed import hosts
+from factsum_jax.entities.recognisers.recogniser import Names, recogniser_files
 from factsum_jax.entities.types import Types
-from factsum_jax.files import check_not_inputs, check_rows_path
-from factsum_jax.interrupts import interruptible
-from factsum_jax.paths import AnyPath, as_path
-from factsum_jax.progress import bar, log
+from factsum_jax.storage.files import check_not_inputs, check_rows_path
+from factsum_jax.storage.paths import AnyPath, as_path
 
 Articles = Callable[[], Iterable[Article]]  # They are read once to check them, and once to work.
 
@@ -64,24 +64,24 @@ def generate(
 
     for _ in articles():  # A broken row should not wait for the model.
         pass
-    return write_summaries(Writer(model, flags), articles, recipe.clean_document, as_path(out))
+    return write_summaries(Pipeline(model, flags), articles, recipe.clean_document, as_path(out))
 
 
 @interruptible()
 def write_summaries(
-    writer: Writer, articles: Articles, clean: Callable[[str], str], out: Path
+    pipeline: Pipeline, articles: Articles, clean: Callable[[str], str], out: Path
 ) -> dict[str, Any]:
     def given(article: Article) -> list[int]:
-        return writer.given_list(article.entities, f"The entity list of row {article.id!r}")
+        return pipeline.given_list(article.entities, f"The entity list of row {article.id!r}")
 
     rows, has_lists, content = 0, False, hashlib.sha256()
     for article in articles():
         rows, has_lists = rows + 1, bool(given(article)) or has_lists
         content.update(json.dumps([*article[:-1], *article.gaps]).encode())
-    settings = writer.settings
+    settings = pipeline.settings
     log.info(f"Decoding with {', '.join(f'{name}={value!r}' for name, value in settings.items())}.")
 
-    job = [writer.identity(), content.hexdigest()]
+    job = [pipeline.identity(), content.hexdigest()]
     hosts.check_same(job, "rows, weights or settings")
     with ExitStack() as stack:
         inputs = map(_from_input, articles())
@@ -92,7 +92,7 @@ def write_summaries(
         ahead, in_order = tee(
             (a, clean(a.document)) for a in islice(articles(), resumed_from, None)
         )
-        summaries = writer.summarise_on_all_hosts(
+        summaries = pipeline.summarise_on_all_hosts(
             (Request(text, given(a), a.gaps) for a, text in ahead), has_lists
         )
         summaries = bar("Generating", summaries, total=rows, initial=resumed_from, unit=" rows")
@@ -105,7 +105,9 @@ def write_summaries(
                 "rows_unresolved": summary.unresolved,
             }
             if journal:
-                journal.add(_row(writer, article, summary), [name for name in facts if facts[name]])
+                journal.add(
+                    _row(pipeline, article, summary), [name for name in facts if facts[name]]
+                )
         counts = Counter(hosts.by_lead(lambda: journal.finish(out) if journal else {}))
     counted = ["hit_length_limit", "sources_cut", "empty_documents"]
     counted += ["rows_changed", "rows_unresolved"] if settings["guard"] else []
@@ -114,7 +116,7 @@ def write_summaries(
         **{name: counts[name] for name in counted},
         "resumed_from": resumed_from,
         "settings": settings,
-        "not_implemented": writer.model.not_implemented,
+        "not_implemented": pipeline.model.not_implemented,
     }
 
 
@@ -124,10 +126,10 @@ def _from_input(article: Article) -> dict[str, Any]:
     return {"id": article.id, "document": article.document} | reference
 
 
-def _row(writer: Writer, article: Article, summary: Summary) -> dict[str, Any]:
+def _row(pipeline: Pipeline, article: Article, summary: Summary) -> dict[str, Any]:
     row = _from_input(article) | {"hypothesis": summary.text}
-    if writer.is_jaens:
+    if pipeline.is_jaens:
         row["entities"] = summary.entities
-    if writer.settings["guard"]:
+    if pipeline.settings["guard"]:
         row |= {"blocked": summary.blocked, "unresolved": summary.unresolved}
     return row

@@ -8,15 +8,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from factsum_jax.decoding.continuous_batching import Task
 from factsum_jax.decoding.drafts import Draft
-from factsum_jax.decoding.pool import Task
-from factsum_jax.decoding.source_names import WORD, SourceNames, starts_sentence
-from factsum_jax.decoding.spelling import Spelling, is_capitalised
-from factsum_jax.entities.recogniser import Recogniser
+from factsum_jax.decoding.name_constraint import WORD, NameConstraint, starts_sentence
+from factsum_jax.decoding.token_letters import TokenLetters, is_capitalised
+from factsum_jax.entities.recognisers.recogniser import Recogniser
 from factsum_jax.entities.stop_words import is_stop_word
-from factsum_jax.entities.strict.matcher import strict
+from factsum_jax.entities.strict.rules import strict
 from factsum_jax.entities.support import judge
-from factsum_jax.models.tokenizer import Tokenizer
+from factsum_jax.pretrained.tokenizer import Tokenizer
 
 _SEARCHES = 4  # For one row, the first among them.
 
@@ -28,13 +28,13 @@ class Guard:
     separator: int | None
 
     @cached_property
-    def _spelling(self) -> Spelling:
+    def _spelling(self) -> TokenLetters:
         tokenizer = self.tokenizer
         special = [t for t in (tokenizer.bos, tokenizer.eos, self.separator) if t is not None]
-        return Spelling([*tokenizer.pieces(), b""], special)  # The last is the separator.
+        return TokenLetters([*tokenizer.pieces(), b""], special)  # The last is the separator.
 
-    def constraint(self, source: str) -> SourceNames:
-        return SourceNames(source, self._spelling, self.separator)
+    def constraint(self, source: str) -> NameConstraint:
+        return NameConstraint(source, self._spelling, self.separator)
 
     def unsupported(self, text: str, source: str) -> list[str]:
         verdicts = judge(self.recogniser.entities([text])[0], source, strict)
@@ -60,7 +60,7 @@ class GuardedTask(Task):
     guard: Guard
     document: str  # All of it, however much the model sees.
     read: Callable[[Sequence[int]], Draft]
-    constraint: SourceNames | None = None
+    constraint: NameConstraint | None = None
     best: Draft | None = None
     unresolved: list[str] = field(default_factory=list)  # In `best`.
     rejected: list[str] = field(default_factory=list)  # In what the model would have written.

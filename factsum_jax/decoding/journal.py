@@ -12,10 +12,10 @@ from urllib.parse import quote
 
 import platformdirs
 
-from factsum_jax.files import json_line, row_writer
-from factsum_jax.locks import held
-from factsum_jax.paths import is_remote
-from factsum_jax.progress import log
+from factsum_jax.console.progress import log
+from factsum_jax.storage.files import json_line, row_writer
+from factsum_jax.storage.locks import held
+from factsum_jax.storage.paths import is_remote
 
 _KEY, _VERSION = "_progress", 1
 

@@ -8,26 +8,26 @@ from typing import Any
 import jax
 from flax import nnx
 
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.decoding.rules import Search
 from factsum_jax.decoding.settings import overridden, published_search, run_search
-from factsum_jax.entities.recogniser import recogniser_files
-from factsum_jax.errors import InputError
-from factsum_jax.files import sha256
-from factsum_jax.mesh import data_mesh, replicated
+from factsum_jax.distributed.mesh import data_mesh, replicated
+from factsum_jax.entities.recognisers.recogniser import recogniser_files
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.models.published import find_model
-from factsum_jax.models.tokenizer import Tokenizer, load_tokenizer
-from factsum_jax.models.weights import abstract_model, initial_params
-from factsum_jax.paths import AnyPath, as_path
-from factsum_jax.progress import log
+from factsum_jax.pretrained.model import find_model
+from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
+from factsum_jax.pretrained.weights import abstract_model, initial_params
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DataConfig
+from factsum_jax.storage.files import sha256
+from factsum_jax.storage.paths import AnyPath, as_path
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedModel:
     """All but the weights, which are read only when every setting has been checked."""
 
     architecture: Architecture
@@ -59,12 +59,12 @@ def _config_of(model: AnyPath) -> Config:
     return run.config() if run.exists() else updated(Config(), find_model(str(model)).exported())
 
 
-def open_model(name: str) -> Opened:
+def open_model(name: str) -> OpenedModel:
     folder = RunFolder(as_path(name))
     return open_run(folder) if folder.exists() else _open_published(name)
 
 
-def open_run(folder: RunFolder) -> Opened:
+def open_run(folder: RunFolder) -> OpenedModel:
     from factsum_jax.runs import checkpoints  # Orbax takes seconds to import.
 
     config, architecture = folder.config(), folder.architecture()
@@ -89,10 +89,10 @@ def open_run(folder: RunFolder) -> Opened:
         return sorted(map(sha256, folder.checkpoint(step).glob("_*METADATA")))
 
     search = run_search(config, architecture, tokenizer.special)
-    return Opened(architecture, tokenizer, search, config, read_params, identity)
+    return OpenedModel(architecture, tokenizer, search, config, read_params, identity)
 
 
-def _open_published(name: str) -> Opened:
+def _open_published(name: str) -> OpenedModel:
     model = find_model(name)
     architecture, tokenizer = model.architecture, model.tokenizer
     search, not_implemented = published_search(model)
@@ -109,4 +109,6 @@ def _open_published(name: str) -> Opened:
     def identity() -> list[str]:  # A hub model's folder is named after its revision.
         return [model.identity(), "" if model.is_folder else model.folder.name]
 
-    return Opened(architecture, tokenizer, search, config, read_params, identity, not_implemented)
+    return OpenedModel(
+        architecture, tokenizer, search, config, read_params, identity, not_implemented
+    )

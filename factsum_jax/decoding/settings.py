@@ -3,12 +3,12 @@
 from dataclasses import asdict, replace
 from typing import Any
 
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.decoding.rules import Search
-from factsum_jax.errors import InputError
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.models.published import Published
-from factsum_jax.models.tokenizer import SpecialIds
-from factsum_jax.progress import log
+from factsum_jax.pretrained.model import PretrainedModel
+from factsum_jax.pretrained.tokenizer import SpecialIds
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DecodingConfig
 
@@ -74,7 +74,7 @@ def run_search(config: Config, architecture: Architecture, special: SpecialIds) 
     return overridden(search, config.decoding, architecture)
 
 
-def published_search(model: Published) -> tuple[Search, dict[str, Any]]:
+def published_search(model: PretrainedModel) -> tuple[Search, dict[str, Any]]:
     """Also gives those of the model's settings that are not implemented."""
     settings, eos = model.generation_settings(), model.tokenizer.eos
     unused = {

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, Literal, overload
 
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.examples import MAX_DOCUMENT, as_entities
 from factsum_jax.corpus.row import check_text
-from factsum_jax.decoding.writer import Request, Summary, Writer
-from factsum_jax.entities.recogniser import Names
+from factsum_jax.decoding.pipeline import Pipeline, Request, Summary
+from factsum_jax.entities.recognisers.recogniser import Names
 from factsum_jax.entities.types import Types
-from factsum_jax.errors import InputError
-from factsum_jax.paths import AnyPath
-from factsum_jax.progress import log
+from factsum_jax.storage.paths import AnyPath
 
 Entities = str | Sequence[str] | None  # Names, in a list or between commas. None leaves it open.
 
@@ -43,12 +43,12 @@ class Summarizer:
         batch_size: int | None = None,
         precision: str = "auto",
     ) -> None:
-        self._writer = Writer(model, locals())
+        self._pipeline = Pipeline(model, locals())
 
     @property
     def settings(self) -> dict[str, Any]:
         """The decoding settings that were settled on."""
-        return self._writer.settings
+        return self._pipeline.settings
 
     @overload
     def __call__(self, documents: str, entities: Entities = None) -> str: ...  # type: ignore[overload-overlap]
@@ -82,15 +82,15 @@ class Summarizer:
         ):
             if isinstance(value, str | bytes | dict | set) or not isinstance(value, Iterable):
                 raise InputError(f"{name} is not a list. Pass one, with an item for each document.")
-        writer = self._writer
+        pipeline = self._pipeline
         rows = (
             Request(
-                writer.recipe.clean_document(check_text(text, MAX_DOCUMENT, f"documents[{at}]")),
-                writer.given_list(as_entities(names, f"entities[{at}]"), f"entities[{at}]"),
+                pipeline.recipe.clean_document(check_text(text, MAX_DOCUMENT, f"documents[{at}]")),
+                pipeline.given_list(as_entities(names, f"entities[{at}]"), f"entities[{at}]"),
             )
             for at, (text, names) in enumerate(_paired(documents, entities))
         )
-        return writer.summarise(rows, has_lists=entities is not None)
+        return pipeline.summarise(rows, has_lists=entities is not None)
 
 
 def _paired(documents: Iterable[str], lists: Iterable[Any] | None) -> Iterator[tuple[str, Any]]:

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from factsum_jax.corpus.recipe import SentenceRule
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.match import Matcher
-from factsum_jax.entities.recogniser import Recogniser
+from factsum_jax.entities.recognisers.recogniser import Recogniser
 from factsum_jax.entities.sentences import sentence_spans
-from factsum_jax.entities.support import Verdict, judge
+from factsum_jax.entities.support import Matcher, Verdict, judge
 
 
 class Reference(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, islice
 
-from factsum_jax.entities.match import EVIDENCE, Match
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.substrings import Searchable, caseless, searchable
+from factsum_jax.entities.support import EVIDENCE, Match
 
 
 def paper(entity: str, text: str, label: str | None = None) -> Match:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from factsum_jax.corpus.recipe import SentenceRule
 from factsum_jax.corpus.spans import Span, spans_between
-from factsum_jax.entities.finder import Entity
+from factsum_jax.entities.recognisers.finder import Entity
 
 _LINE_END = re.compile(r"[\r\n]\s*")
 _FREE_STOP = re.compile(r" \.(?: (?:''|[”’)]))*\s+")  # With any tokenised closing marks.

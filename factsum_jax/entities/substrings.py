@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.per_text import per_text
+from factsum_jax.entities.text_cache import per_text
 
 _LONG = 50_000  # Characters.
 

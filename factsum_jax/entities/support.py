@@ -1,17 +1,36 @@
-"""An entity of a summary, with what a text holds of it."""
+"""A matcher decides whether a text supports an entity, and this is the form of its answer."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.bio import mentions
-from factsum_jax.entities.finder import Entity
-from factsum_jax.entities.match import Match, Matcher
+from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.stop_words import is_stop_word
+from factsum_jax.settings.registry import MATCHERS
 
 _CORE = re.compile(r"[^\W_](?:.*[^\W_])?")  # A word without the punctuation around it.
+
+
+EVIDENCE = 10  # The most spans that are kept only to be shown.
+
+
+class Match(NamedTuple):
+    fragments: tuple[str, ...] = ()  # The parts of the entity that the text holds.
+    spans: tuple[Span, ...] = ()  # Where it holds them. Unless `whole`, only the first places.
+    missing: str = ""  # Of an unsupported entity, the part that the text lacks.
+    whole: bool = False  # Whether the spans are mentions of the entity, and not just substrings.
+
+    @property
+    def supported(self) -> bool:
+        return bool(self.fragments)
+
+
+# From an entity, a text and the entity's type.
+Matcher = Callable[[str, str, str | None], Match]
 
 
 class Verdict(NamedTuple):
@@ -41,3 +60,14 @@ def count_supported(verdicts: Iterable[Verdict]) -> int:
 def _has_content(word: str) -> bool:
     core = _CORE.search(word)
     return core is not None and not is_stop_word(word) and not is_stop_word(core[0])
+
+
+def load_matcher(name: str) -> Matcher:
+    if name not in MATCHERS:
+        raise InputError(f"There is no matcher {name!r}. Choose one of: {', '.join(MATCHERS)}.")
+    return MATCHERS[name]
+
+
+def is_supported(entity: str, text: str, label: str | None = None, matcher: str = "strict") -> bool:
+    """Whether `text` supports `entity`. `label` is the entity's type, such as "PERSON" or "ORG"."""
+    return load_matcher(matcher)(entity, text, label).supported

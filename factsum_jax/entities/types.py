@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from factsum_jax.errors import InputError
+from factsum_jax.console.errors import InputError
 
 NAMES = ("PERSON", "FAC", "GPE", "ORG", "NORP", "LOC", "EVENT")
 DATES = ("DATE", "TIME")

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
-from factsum_jax.errors import InputError
+from factsum_jax.console.errors import InputError
 
 _ACTIVATIONS = ("gelu", "gelu_new", "relu")
 _CURE = "Choose a checkpoint such as facebook/bart-base or google/flan-t5-base."

@@ -9,13 +9,13 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from factsum_jax.models.blockwise import BLOCK, MASKED, attend_blockwise
-from factsum_jax.models.dropout import dropout
+from factsum_jax.kernels.cpu_attention import BLOCK, MASKED, attend_blockwise
+from factsum_jax.kernels.cpu_blocks import block_sizes
+from factsum_jax.kernels.dropout import dropout
+from factsum_jax.kernels.matmul import large_first, product
+from factsum_jax.kernels.reductions import row_max, row_sum
 from factsum_jax.models.layers import Dense, States
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.products import large_first, product
-from factsum_jax.models.reductions import row_max, row_sum
-from factsum_jax.models.windows import block_sizes
 
 Heads = Float[Array, "batch heads length head_dim"]
 Scores = Float[Array, "batch heads queries keys"]

@@ -10,12 +10,12 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int
 
+from factsum_jax.kernels.cpu_attention import MASKED
+from factsum_jax.kernels.dropout import Seeds
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.attention import Bias, Stored, Tokens, own_bias
 from factsum_jax.models.bio_head import BioHead
-from factsum_jax.models.blockwise import MASKED
-from factsum_jax.models.cache import Slots, write
-from factsum_jax.models.dropout import Seeds
+from factsum_jax.models.kv_cache import Slots, write
 from factsum_jax.models.layers import Embedding, States
 from factsum_jax.models.mode import Mode
 

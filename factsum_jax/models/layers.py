@@ -9,9 +9,9 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int
 
-from factsum_jax.models.dropout import dropout
+from factsum_jax.kernels.dropout import dropout
+from factsum_jax.kernels.matmul import product, turned_product
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.products import product, turned_product
 
 States = Float[Array, "batch length embed"]
 

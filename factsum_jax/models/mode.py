@@ -8,7 +8,7 @@ from flax import nnx
 from jax import Array
 from jax.typing import DTypeLike
 
-from factsum_jax.models.dropout import Seeds, fold
+from factsum_jax.kernels.dropout import Seeds, fold
 
 # Attention, from queries, keys, values, the segments of both sides, a mode, and perhaps a bias.
 Kernel = Callable[..., Array]

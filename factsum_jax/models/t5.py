@@ -12,10 +12,10 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int
 
+from factsum_jax.kernels.dropout import dropout
 from factsum_jax.models.architecture import T5Config
 from factsum_jax.models.attention import Attention, Bias, Memory, Stored
 from factsum_jax.models.bio_head import BioHead
-from factsum_jax.models.dropout import dropout
 from factsum_jax.models.encoder_decoder import EncoderDecoder, Stack
 from factsum_jax.models.layers import Embedding, FeedForward, RmsNorm, States
 from factsum_jax.models.mode import Mode

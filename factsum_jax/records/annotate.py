@@ -11,15 +11,14 @@ from factsum_jax.corpus.unlabelled import Unlabelled
 from factsum_jax.entities.bio import UNLABELLED, bio_labels
 from factsum_jax.entities.filtering import Reference, filter_reference, read_references
 from factsum_jax.entities.jaens import JOINER, MAX_LIST, cut_list, entity_list
-from factsum_jax.entities.matching import load_matcher
-from factsum_jax.entities.recogniser import load_recogniser
-from factsum_jax.entities.support import Verdict
-from factsum_jax.models.tokenizer import Encoded, Tokenizer, load_tokenizer
-from factsum_jax.paths import AnyPath, as_path
+from factsum_jax.entities.recognisers.recogniser import load_recogniser
+from factsum_jax.entities.support import Verdict, load_matcher
+from factsum_jax.pretrained.tokenizer import Encoded, Tokenizer, load_tokenizer
 from factsum_jax.records.gap_sentences import with_gaps
 from factsum_jax.records.record import Record, Target
 from factsum_jax.records.tally import Tally
 from factsum_jax.settings.schema import DataConfig
+from factsum_jax.storage.paths import AnyPath, as_path
 
 
 @dataclass(frozen=True)

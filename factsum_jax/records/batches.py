@@ -11,14 +11,14 @@ from factsum_jax.entities.bio import UNLABELLED, cut_labels
 from factsum_jax.entities.jaens import join_target
 from factsum_jax.models.attention import Tokens
 from factsum_jax.models.batch import Batch
-from factsum_jax.records.packing import Lengths, Plan, Shape
+from factsum_jax.records.packing import BatchPlan, Lengths, Shape
 from factsum_jax.records.record import Record
 
 if TYPE_CHECKING:
     from factsum_jax.records.shards import SplitReader
 
 
-class Example(NamedTuple):
+class TrainingExample(NamedTuple):
     source: Sequence[int]
     tags: Sequence[int]
     labels: Sequence[int]
@@ -26,7 +26,7 @@ class Example(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Examples:
+class TrainingSplit:
     """A split as one run sees it. With the filter on, the dropped pairs are not in it."""
 
     records: "SplitReader"
@@ -56,16 +56,18 @@ class Examples:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, position: int) -> Example:
+    def __getitem__(self, position: int) -> TrainingExample:
         return self._example(self.records[self.numbers[position]])
 
-    def read(self, plan: Plan, own: Container[int] | None = None) -> list[list[Example]]:
+    def read(
+        self, plan: BatchPlan, own: Container[int] | None = None
+    ) -> list[list[TrainingExample]]:
         """Rows that are not this host's `own` are left empty."""
         plan = [row if own is None or at in own else [] for at, row in enumerate(plan)]
         records = iter(self.records.read(self.numbers[[n for row in plan for n in row]]))
         return [[self._example(next(records)) for _ in row] for row in plan]
 
-    def _example(self, record: Record) -> Example:
+    def _example(self, record: Record) -> TrainingExample:
         target = record.target(self.filtered)
         body = target.summary
         if self.separator is not None:
@@ -73,10 +75,10 @@ class Examples:
         source = [*record.source[:-1][: self.max_source - 1], record.source[-1]]
         tags = [*cut_labels(target.tags[:-1], self.max_source - 1), target.tags[-1]]
         labels = [*self.opening, *body, self.eos]
-        return Example(source, tags, labels, len(labels) - len(target.summary) - 1)
+        return TrainingExample(source, tags, labels, len(labels) - len(target.summary) - 1)
 
 
-def collate(rows: Sequence[Sequence[Example]], shape: Shape, decoder_start: int) -> Batch:
+def collate(rows: Sequence[Sequence[TrainingExample]], shape: Shape, decoder_start: int) -> Batch:
     """Arrays of the full shape. Rows beyond those given are all padding."""
 
     def blank(length: int, fill: int = 0) -> Any:

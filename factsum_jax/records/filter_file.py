@@ -5,24 +5,23 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from factsum_jax.corpus.cleaning import clean
-from factsum_jax.corpus.examples import Pair, as_pair
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import bar
+from factsum_jax.corpus.examples import Pair, as_pair, clean_pair
 from factsum_jax.corpus.reader import files_of, read_rows
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.corpus.row import Row
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
+from factsum_jax.distributed.process_pool import map_chunks
 from factsum_jax.entities.filtering import filter_reference
-from factsum_jax.entities.matching import load_matcher
-from factsum_jax.entities.recogniser import load_recogniser, recogniser_files
-from factsum_jax.errors import InputError
-from factsum_jax.files import check_not_inputs, row_writer
-from factsum_jax.models.published import find_model
-from factsum_jax.parallel import map_chunks
-from factsum_jax.paths import AnyPath, as_path
-from factsum_jax.progress import bar
+from factsum_jax.entities.recognisers.recogniser import load_recogniser, recogniser_files
+from factsum_jax.entities.support import load_matcher
+from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.annotate import Annotator, characters
 from factsum_jax.records.tally import Tally, emptied
 from factsum_jax.settings.presets import ConfigSource, config_files, load_config
+from factsum_jax.storage.files import check_not_inputs, row_writer
+from factsum_jax.storage.paths import AnyPath, as_path
 
 
 def filter_file(
@@ -68,7 +67,7 @@ def filter_file(
 
 def _usable(source: Source, recipe: Recipe, skipped: Counter[str]) -> Iterator[tuple[Row, Pair]]:
     for row in read_rows(source):
-        pair, reason = clean(as_pair(row, recipe), recipe)
+        pair, reason = clean_pair(as_pair(row, recipe), recipe)
         if reason is None:
             yield row, pair
         else:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from factsum_jax.descriptions import read_versioned
-from factsum_jax.errors import InputError
+from factsum_jax.console.errors import InputError
 from factsum_jax.records.shards import SplitReader
+from factsum_jax.storage.json_files import read_versioned
 
 MANIFEST, FORMAT, VERSION = "manifest.json", "factsum prepared corpus", 1
 _SETTINGS = """recipe ner types matcher max_summary_length filter_within_cut gap_sentences

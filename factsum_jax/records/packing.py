@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Int
 
 Lengths = Int[np.ndarray, "examples 2"]  # Source and target tokens.
-Plan = list[list[int]]  # The examples in each row of a batch.
+BatchPlan = list[list[int]]  # The examples in each row of a batch.
 
 _POOL = 2048  # Examples that a row chooses among.
 _BALANCE = 1.3  # Fills over 95% of source rows on XSum's and CNN/DailyMail's training lengths.
@@ -37,7 +37,7 @@ class Cursor(NamedTuple):
     batch: int = 0
 
 
-def pack(lengths: Lengths, source_row: int, target_row: int) -> Plan:
+def pack(lengths: Lengths, source_row: int, target_row: int) -> BatchPlan:
     """Rows that hold every example once.
 
     Long sources go first, since they are the hardest to place. After a row's first example, the
@@ -66,7 +66,9 @@ def pack(lengths: Lengths, source_row: int, target_row: int) -> Plan:
     return rows
 
 
-def plan_window(lengths: Lengths, chosen: np.ndarray, shape: Shape, seed: list[int]) -> list[Plan]:
+def plan_window(
+    lengths: Lengths, chosen: np.ndarray, shape: Shape, seed: list[int]
+) -> list[BatchPlan]:
     """Batches of the `chosen` examples, which differ by at most one row."""
     rows = [
         pool[row].tolist()
@@ -81,7 +83,7 @@ def plan_window(lengths: Lengths, chosen: np.ndarray, shape: Shape, seed: list[i
 
 def plans(
     lengths: Lengths, shape: Shape, seed: int, start: Cursor
-) -> Iterator[tuple[Plan, Cursor]]:
+) -> Iterator[tuple[BatchPlan, Cursor]]:
     """Batches without end, each with the cursor that follows it."""
     epoch, first_window, first_batch = start
     while True:

@@ -10,30 +10,30 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from factsum_jax.beam import Beam
+from factsum_jax.console.errors import InputError, writing
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.examples import Pair
 from factsum_jax.corpus.reader import files_of
 from factsum_jax.corpus.source import TFDS, ColumnNames, Reading, Source
 from factsum_jax.corpus.splits import SPLITS, Survey, survey
-from factsum_jax.descriptions import read_json
-from factsum_jax.entities.matching import load_matcher
-from factsum_jax.entities.recogniser import load_recogniser, recogniser_files
-from factsum_jax.errors import InputError, writing
-from factsum_jax.files import is_vacant, move_up, write_json
-from factsum_jax.locks import locked
-from factsum_jax.models.published import find_model
-from factsum_jax.parallel import part_size
-from factsum_jax.paths import AnyPath, as_path, remove_tree
-from factsum_jax.progress import log
+from factsum_jax.distributed.apache_beam import BeamRunner
+from factsum_jax.distributed.process_pool import part_size
+from factsum_jax.entities.recognisers.recogniser import load_recogniser, recogniser_files
+from factsum_jax.entities.support import load_matcher
+from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.annotate import Annotator
 from factsum_jax.records.manifest import FORMAT, MANIFEST, VERSION, Prepared, open_prepared
 from factsum_jax.records.shard_jobs import write_locally, write_on_beam
 from factsum_jax.records.shards import Shard, finished_shards, join_shards
 from factsum_jax.records.tally import emptied
-from factsum_jax.scratch import PARTIAL
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config
+from factsum_jax.storage.files import is_vacant, move_up, write_json
+from factsum_jax.storage.json_files import read_json
+from factsum_jax.storage.locks import locked
+from factsum_jax.storage.paths import AnyPath, as_path, remove_tree
+from factsum_jax.storage.scratch import PARTIAL
 
 _JOB = "job.json"  # Says what the unfinished shards beside it are of.
 
@@ -56,7 +56,7 @@ def prepare(
     With `beam`, a list of Beam's flags that may be empty, the long work is done there.
     """
     reading, folder = Reading.of(columns, encoding, sheet), as_path(out)
-    runner = None if beam is None else Beam(beam)
+    runner = None if beam is None else BeamRunner(beam)
     job = check_corpus(train, validation, test, reading, load_config(config, overrides))
     return replace(job, beam=runner).prepare(folder).manifest
 
@@ -69,7 +69,7 @@ class Preparation:
     annotator: Annotator
     outline: dict[str, Any]  # The manifest, less counts and files.
     filtering: bool
-    beam: Beam | None = None
+    beam: BeamRunner | None = None
 
     def changes(self, manifest: dict[str, Any]) -> list[str]:
         """How an existing folder differs from what this would write."""

@@ -7,16 +7,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from factsum_jax.beam import Beam
+from factsum_jax.console.progress import bar
 from factsum_jax.corpus.examples import Pair
-from factsum_jax.files import staged
-from factsum_jax.parallel import CHUNK, chunked, map_chunks
-from factsum_jax.paths import absolute
-from factsum_jax.progress import bar
+from factsum_jax.distributed.apache_beam import BeamRunner
+from factsum_jax.distributed.process_pool import CHUNK, chunked, map_chunks
 from factsum_jax.records.annotate import Annotator, characters
-from factsum_jax.records.example import serialise
 from factsum_jax.records.record import lengths
 from factsum_jax.records.shards import Serialised, Shard, write_shard
+from factsum_jax.records.tf_example import serialise
+from factsum_jax.storage.files import staged
+from factsum_jax.storage.paths import absolute
 
 Rows = Iterable[tuple[Shard, Pair]]  # Each shard's come together.
 
@@ -28,7 +28,7 @@ def write_locally(folder: Path, annotator: Annotator, rows: Rows, count: int) ->
         write_shard(folder, shard, own)
 
 
-def write_on_beam(folder: Path, annotator: Annotator, rows: Rows, beam: Beam) -> None:
+def write_on_beam(folder: Path, annotator: Annotator, rows: Rows, beam: BeamRunner) -> None:
     """Workers find the tokenizer in the folder, which is all that they share with this process."""
     folder = absolute(folder)
     with staged(folder / "tokenizer.json") as path:

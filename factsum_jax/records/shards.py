@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.formats.tfrecord import frame, unframe
-from factsum_jax.descriptions import read_json
-from factsum_jax.errors import InputError
-from factsum_jax.files import staged, write_json
-from factsum_jax.paths import file_sizes, is_remote, read_ranges
-from factsum_jax.records.example import parse
 from factsum_jax.records.record import ENTRY, Record
 from factsum_jax.records.tally import Tally
+from factsum_jax.records.tf_example import parse
+from factsum_jax.storage.files import staged, write_json
+from factsum_jax.storage.json_files import read_json
+from factsum_jax.storage.paths import file_sizes, is_remote, read_ranges
 
 _NOTES = {"bytes": int, "counts": dict, "dropped": list}
 

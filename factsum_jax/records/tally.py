@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.row import Id
 from factsum_jax.entities.filtering import Filtered, Reference
 from factsum_jax.entities.support import count_supported
-from factsum_jax.errors import InputError
 from factsum_jax.scoring.metrics import ratio
 
 _EXAMPLES = 3

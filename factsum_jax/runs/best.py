@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from factsum_jax.descriptions import read_json
-from factsum_jax.errors import InputError
-from factsum_jax.files import write_json
+from factsum_jax.console.errors import InputError
+from factsum_jax.storage.files import write_json
+from factsum_jax.storage.json_files import read_json
 
 ITEM = "validation"  # Of a checkpoint. It is empty if its step was not validated.
 

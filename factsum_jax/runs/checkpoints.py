@@ -23,14 +23,14 @@ import orbax.checkpoint as ocp
 from flax import nnx
 from jax import Array
 
-from factsum_jax import hosts
-from factsum_jax.errors import InputError, first_line, lack_of_room
-from factsum_jax.paths import absolute, is_remote, remove_tree
-from factsum_jax.progress import log
+from factsum_jax.console.errors import InputError, first_line, lack_of_room
+from factsum_jax.console.progress import log
+from factsum_jax.distributed import hosts
 from factsum_jax.records.packing import Cursor
 from factsum_jax.runs import best
 from factsum_jax.runs.best import Figures
 from factsum_jax.runs.folder import COMMIT, RunFolder
+from factsum_jax.storage.paths import absolute, is_remote, remove_tree
 
 State = TypeVar("State", bound=NamedTuple)  # Each field is a tree of arrays, and an item.
 Item = TypeVar("Item")

@@ -6,16 +6,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from factsum_jax.descriptions import check_shape, read_json, read_versioned
-from factsum_jax.errors import InputError
-from factsum_jax.files import staged, write_json
+from factsum_jax.console.errors import InputError
 from factsum_jax.models.architecture import Architecture, from_stored, stored_shape, to_stored
-from factsum_jax.models.tokenizer import Tokenizer
-from factsum_jax.paths import is_remote
+from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.runs.best import Figures, best_step, stored_figures
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.settings.keys import differences, flatten, updated
 from factsum_jax.settings.schema import Config
+from factsum_jax.storage.files import staged, write_json
+from factsum_jax.storage.json_files import check_shape, read_json, read_versioned
+from factsum_jax.storage.paths import is_remote
 
 FORMAT, VERSION = "factsum run", 1
 COMMIT = "commit_success.txt"  # Orbax writes it last, in a bucket, where no folder can be renamed.

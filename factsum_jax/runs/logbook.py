@@ -12,10 +12,10 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.summary import scalar
 
-from factsum_jax.errors import InputError
-from factsum_jax.files import row_writer
-from factsum_jax.paths import is_remote, upload
-from factsum_jax.progress import log
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
+from factsum_jax.storage.files import row_writer
+from factsum_jax.storage.paths import is_remote, upload
 
 _LOG = "metrics.jsonl"
 _UPLOAD_SECONDS = 60

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from factsum_jax.errors import InputError
-from factsum_jax.paths import AnyPath
-from factsum_jax.progress import log
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
+from factsum_jax.storage.paths import AnyPath
 
 
 def sample_files(validation: AnyPath | None, test: AnyPath | None) -> list[Path]:

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from factsum_jax.corpus.examples import Example
+from factsum_jax.console.errors import InputError
+from factsum_jax.corpus.examples import ScoringExample
 from factsum_jax.entities.support import Verdict
-from factsum_jax.errors import InputError
-from factsum_jax.files import row_writer, text_suffix, text_writer
 from factsum_jax.scoring.judging import Judged
+from factsum_jax.storage.files import row_writer, text_suffix, text_writer
 
 _FIELDS = """id system entity type start end found_in checked_against reference_number matcher
     supported evidence evidence_start evidence_end missing"""
@@ -32,7 +32,7 @@ def details_writer(path: Path) -> Iterator[Callable[[dict[str, Any]], object]]:
         yield lambda row: writer.writerow(map(as_text, row.values()))
 
 
-def details(example: Example, system: str, judged: Judged) -> Iterator[dict[str, Any]]:
+def details(example: ScoringExample, system: str, judged: Judged) -> Iterator[dict[str, Any]]:
     def row(
         verdict: Verdict, found_in: str, against: str, text: str, reference: int | None = None
     ) -> dict[str, Any]:

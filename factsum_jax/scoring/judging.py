@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from factsum_jax.corpus import chat
-from factsum_jax.corpus.examples import Example
-from factsum_jax.entities.finder import Entity
-from factsum_jax.entities.match import EVIDENCE, Match
-from factsum_jax.entities.matching import MATCHERS
-from factsum_jax.entities.recogniser import Names, load_recogniser
-from factsum_jax.entities.support import Verdict, count_supported, judge
+from factsum_jax.corpus.examples import ScoringExample
+from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.entities.recognisers.recogniser import Names, load_recogniser
+from factsum_jax.entities.support import EVIDENCE, Match, Verdict, count_supported, judge
 from factsum_jax.entities.types import Types
 from factsum_jax.scoring.rouge import Rouge, rouge
+from factsum_jax.settings.registry import MATCHERS
 
 
 class Verdicts(NamedTuple):
@@ -52,9 +51,9 @@ class Judge:
     rouge: bool
 
     def of_plain(self, rows: list[list[Any]]) -> list[list[Judged]]:
-        return self([Example(*row) for row in rows])
+        return self([ScoringExample(*row) for row in rows])
 
-    def __call__(self, examples: Sequence[Example]) -> list[list[Judged]]:
+    def __call__(self, examples: Sequence[ScoringExample]) -> list[list[Judged]]:
         """For each example, each system's."""
         given = {text for example in examples for text in example.hypotheses}
         scored = {text: chat.clean(text) if self.clean else text for text in given}
@@ -79,7 +78,7 @@ class Judge:
 
 
 def _verdicts(
-    matcher: str, example: Example, hypothesis: str, entities: Mapping[str, list[Entity]]
+    matcher: str, example: ScoringExample, hypothesis: str, entities: Mapping[str, list[Entity]]
 ) -> Verdicts:
     def of(summary: str, text: str) -> list[Verdict]:
         return [

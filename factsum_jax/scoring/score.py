@@ -9,18 +9,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from factsum_jax.beam import Beam
-from factsum_jax.corpus.examples import Example
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import bar, log
+from factsum_jax.corpus.examples import ScoringExample
 from factsum_jax.corpus.lists import examples_of
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.corpus.systems import join, sort_files
-from factsum_jax.entities.recogniser import Names, load_recogniser, recogniser_files
+from factsum_jax.distributed.apache_beam import BeamRunner
+from factsum_jax.distributed.process_pool import map_chunks
+from factsum_jax.entities.recognisers.recogniser import Names, load_recogniser, recogniser_files
 from factsum_jax.entities.types import Types, listed
-from factsum_jax.errors import InputError
-from factsum_jax.files import check_not_inputs, text_writer
-from factsum_jax.parallel import map_chunks
-from factsum_jax.paths import AnyPath, as_path
-from factsum_jax.progress import bar, log
 from factsum_jax.scoring.bootstrap import LEVEL
 from factsum_jax.scoring.details import details, details_writer
 from factsum_jax.scoring.judging import Judge, Judged
@@ -28,6 +26,8 @@ from factsum_jax.scoring.report.page import page
 from factsum_jax.scoring.report.worst import Worst
 from factsum_jax.scoring.totals import Result, Totals, length_group, results
 from factsum_jax.settings.schema import DataConfig
+from factsum_jax.storage.files import check_not_inputs, text_writer
+from factsum_jax.storage.paths import AnyPath, as_path
 
 _MAX_RESAMPLES = 100_000
 
@@ -100,7 +100,7 @@ def score_file(
 
 
 def score_examples(
-    examples: Iterable[Example],
+    examples: Iterable[ScoringExample],
     rows: int,
     names: Sequence[str],
     options: Options,
@@ -115,10 +115,10 @@ def score_examples(
 
         if options.beam is None:
             examples, ahead = tee(examples)
-            judged = map_chunks(judge, ahead, Example.characters)
+            judged = map_chunks(judge, ahead, ScoringExample.characters)
         else:  # The examples are read twice, since all are handed over before any comes back.
             load_recogniser(judge.ner, judge.types)  # A bad one should not wait for a worker.
-            plain = Beam(options.beam).map_chunks(judge.of_plain, examples, rows)
+            plain = BeamRunner(options.beam).map_chunks(judge.of_plain, examples, rows)
             judged = ([Judged.from_plain(one) for one in each] for each in plain)
         for example, summaries in bar(
             "Scoring", zip(examples, judged, strict=True), total=rows, unit=" rows"

@@ -5,10 +5,11 @@ from functools import reduce
 from operator import getitem
 from typing import Any, NamedTuple
 
+from factsum_jax.settings.registry import MATCHERS
+
 Result = Mapping[str, Any]
 Figure = tuple[str, ...]
 
-MATCHERS = ("strict", "paper")
 METRICS = {
     "precision_source": "precision-source",
     "precision_target": "precision-target",

@@ -9,7 +9,7 @@ from numbers import Integral, Real
 from os import PathLike, fspath
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from factsum_jax.errors import InputError
+from factsum_jax.console.errors import InputError
 
 Settings = TypeVar("Settings")  # A frozen dataclass, which may have others in it.
 

@@ -9,12 +9,11 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
-from factsum_jax.bundled import bundled
-from factsum_jax.descriptions import read_json
-from factsum_jax.errors import InputError
-from factsum_jax.paths import AnyPath
+from factsum_jax.console.errors import InputError
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
+from factsum_jax.storage.json_files import read_json
+from factsum_jax.storage.paths import AnyPath, bundled
 
 ConfigSource: TypeAlias = AnyPath | ConfigDict | Mapping[str, Any] | None
 

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
-from factsum_jax.errors import InputError
+from factsum_jax.console.errors import InputError
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.schema import Config
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factsum_jax.errors import InputError
+from factsum_jax.console.errors import InputError
 from factsum_jax.scoring.bootstrap import LEVEL, resampled_sums
 from factsum_jax.scoring.metrics import Figure, figures
 from factsum_jax.scoring.totals import Result, estimates, minus, nested
-from factsum_jax.sweeps.counts import FIGURES, SETS, Finished, read_counts
+from factsum_jax.sweeps.arm_results import FIGURES, SETS, ArmResult, read_counts
 from factsum_jax.sweeps.folder import SweepFolder
 
 _RESAMPLES = 1000
@@ -81,7 +81,7 @@ def _is_kept(budget: Result | None, arms: Mapping[str, Result]) -> bool:
     return len({arm["tokens_per_step"] for arm in finished}) <= 1
 
 
-def _arm(folder: SweepFolder, arm: Result) -> tuple[Result, Finished | None]:
+def _arm(folder: SweepFolder, arm: Result) -> tuple[Result, ArmResult | None]:
     entry = {key: arm[key] for key in ("name", "group", "settings", "seed", "key")}
     place, error = (arm["name"], arm["key"]), arm["error"]
     if error is None and (path := folder.counts(*place)).exists():
@@ -96,7 +96,7 @@ def _arm(folder: SweepFolder, arm: Result) -> tuple[Result, Finished | None]:
     return entry | {"status": "unfinished" if error is None else "failed", "error": error}, None
 
 
-def _estimate(by_seed: Mapping[int, Finished], part: str) -> _Estimate:
+def _estimate(by_seed: Mapping[int, ArmResult], part: str) -> _Estimate:
     seeds = sorted(by_seed)
     tables = [by_seed[seed].terms[part] for seed in seeds]
     points = figures(FIGURES, np.stack([table.sum(0) for table in tables]))

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from factsum_jax.descriptions import read_versioned
-from factsum_jax.errors import InputError
-from factsum_jax.files import write_json
+from factsum_jax.console.errors import InputError
+from factsum_jax.storage.files import write_json
+from factsum_jax.storage.json_files import read_versioned
 
 FORMAT, VERSION = "factsum sweep", 1
 RESULTS = ("results.csv", "results.json", "results.html")

@@ -5,15 +5,15 @@ from dataclasses import asdict, replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from factsum_jax.entities.recogniser import load_recogniser
-from factsum_jax.errors import InputError
-from factsum_jax.files import check_not_inputs
-from factsum_jax.locks import awaited
-from factsum_jax.models.published import find_model
+from factsum_jax.console.errors import InputError
+from factsum_jax.entities.recognisers.recogniser import load_recogniser
+from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.prepare import Preparation
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.schema import Config
+from factsum_jax.storage.files import check_not_inputs
+from factsum_jax.storage.locks import awaited
 from factsum_jax.sweeps.arms import Arm
 from factsum_jax.sweeps.folder import RESULTS, SweepFolder, key_of
 

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
 
-from factsum_jax.errors import InputError
-from factsum_jax.models.published import find_model
+from factsum_jax.console.errors import InputError
+from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import training_identity
 from factsum_jax.runs.folder import defining_settings
 from factsum_jax.settings.keys import flatten
@@ -14,7 +14,7 @@ from factsum_jax.settings.schema import Config, DecodingConfig
 from factsum_jax.sweeps.arms import Arm
 from factsum_jax.sweeps.folder import key_of
 from factsum_jax.sweeps.inputs import Data
-from factsum_jax.training.generated import METRICS
+from factsum_jax.training.summary_metrics import METRICS
 from factsum_jax.training.train import check_run
 
 _DEFAULTS = flatten(Config())
@@ -31,7 +31,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepJobs:
     """Every arm is judged on the rows, and by the recogniser, of the sweep's own config."""
 
     judged_on: Data
@@ -39,7 +39,7 @@ class Plan:
     errors: dict[str, str]  # Of the arms that cannot start.
 
 
-def plan_jobs(arms: Sequence[Arm], base: Config, data_for: Callable[[Config], Data]) -> Plan:
+def plan_jobs(arms: Sequence[Arm], base: Config, data_for: Callable[[Config], Data]) -> SweepJobs:
     """Reads the corpus, and writes nothing. If no arm can start, that is bad input."""
     faults: dict[str, InputError] = {}
     for arm in arms:
@@ -60,7 +60,7 @@ def plan_jobs(arms: Sequence[Arm], base: Config, data_for: Callable[[Config], Da
             faults[arm.name] = error
     if not jobs:
         raise faults[arms[0].name]
-    return Plan(judged_on, jobs, {name: str(error) for name, error in faults.items()})
+    return SweepJobs(judged_on, jobs, {name: str(error) for name, error in faults.items()})
 
 
 def _job(arm: Arm, base: Config, data: Data, weights: str, judged: dict[str, Any]) -> Job:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from factsum_jax.scoring.report.templates import render, resource
-from factsum_jax.scoring.tables import MATCHERS, METRICS, ROUGE, Result
+from factsum_jax.scoring.report.page import render, resource
+from factsum_jax.scoring.tables import METRICS, ROUGE, Result
+from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.sweeps import charts, tables
-from factsum_jax.sweeps.counting import read_examples
+from factsum_jax.sweeps.arm_scoring import read_examples
 from factsum_jax.sweeps.folder import SweepFolder
 
 
@@ -23,7 +24,7 @@ def page(result: Result, folder: SweepFolder) -> str:
         failures=tables.failures(result),
         compared=compared,
         differences={m: list(charts.differences(result, m)) for m in MATCHERS},
-        overview=[*charts.trade_off(result, MATCHERS[0]), *charts.losses(result)],
+        overview=[*charts.trade_off(result, "strict"), *charts.losses(result)],
         alphas=[(each, list(charts.against_alpha(result, each))) for each in result["alphas"]],
         sets={
             f"{title}: {result['rows'][part]:,} rows": {

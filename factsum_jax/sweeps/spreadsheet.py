@@ -4,10 +4,10 @@ import csv
 from pathlib import Path
 from typing import Any
 
-from factsum_jax.files import text_writer
 from factsum_jax.scoring.details import as_text
 from factsum_jax.scoring.tables import Result, look_up
-from factsum_jax.sweeps.counts import SETS
+from factsum_jax.storage.files import text_writer
+from factsum_jax.sweeps.arm_results import SETS
 from factsum_jax.sweeps.tables import SHOWN, status_of
 
 _KINDS = ("", "_spread", "_low", "_high", "_difference", "_difference_low", "_difference_high")

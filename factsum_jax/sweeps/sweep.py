@@ -6,25 +6,25 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from factsum_jax import hosts
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.source import ColumnNames, Reading
-from factsum_jax.entities.recogniser import load_recogniser
-from factsum_jax.errors import InputError
-from factsum_jax.files import text_writer, write_json
-from factsum_jax.locks import awaited
-from factsum_jax.machine import start_jax
-from factsum_jax.paths import AnyPath, as_path
-from factsum_jax.progress import log
+from factsum_jax.distributed import hosts
+from factsum_jax.entities.recognisers.recogniser import load_recogniser
+from factsum_jax.kernels.machine import start_jax
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.prepare import check_corpus
 from factsum_jax.sample import sample_files
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.presets import ConfigSource, declared_sweep, load_config
+from factsum_jax.storage.files import text_writer, write_json
+from factsum_jax.storage.locks import awaited
+from factsum_jax.storage.paths import AnyPath, as_path
 from factsum_jax.sweeps.arms import Arm, Declared, expand
 from factsum_jax.sweeps.compare import check_baseline, compare
 from factsum_jax.sweeps.folder import RESULTS, SweepFolder, key_of
 from factsum_jax.sweeps.inputs import FromFiles, FromFolder
-from factsum_jax.sweeps.jobs import Plan, plan_jobs
+from factsum_jax.sweeps.jobs import SweepJobs, plan_jobs
 from factsum_jax.sweeps.page import page
 from factsum_jax.sweeps.spreadsheet import write_csv
 from factsum_jax.sweeps.work import Worker
@@ -114,13 +114,13 @@ def _one(arms: Sequence[Arm], wanted: str) -> Arm:
     return known[wanted]
 
 
-def _left_out(folder: SweepFolder, earlier: dict[str, Any] | None, plan: Plan) -> list[str]:
+def _left_out(folder: SweepFolder, earlier: dict[str, Any] | None, plan: SweepJobs) -> list[str]:
     keys = {job.key for job in plan.jobs.values()}
     gone = [arm for arm in earlier["arms"] if arm["key"] not in keys] if earlier else []
     return [arm["name"] for arm in gone if folder.counts(arm["name"], arm["key"]).exists()]
 
 
-def _description(arms: Sequence[Arm], plan: Plan) -> dict[str, Any]:
+def _description(arms: Sequence[Arm], plan: SweepJobs) -> dict[str, Any]:
     settings = plan.judged_on.outline["settings"]
     budgets = {
         ("steps", arm.config.steps) if arm.config.steps else ("epochs", arm.config.epochs)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from factsum_jax.scoring.tables import (
-    MATCHERS,
     METRICS,
     ROUGE,
     Cell,
@@ -14,6 +13,7 @@ from factsum_jax.scoring.tables import (
     look_up,
     percent,
 )
+from factsum_jax.settings.registry import MATCHERS
 
 SHOWN: list[Figure] = [
     *((matcher, key) for matcher in MATCHERS for key in (*METRICS, "fully_supported")),

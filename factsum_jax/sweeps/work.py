@@ -10,26 +10,26 @@ from typing import Any
 
 import numpy as np
 
+from factsum_jax.console.errors import explanation, lack_of_room, unexpected, wants_tracebacks
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.examples import Article
 from factsum_jax.decoding.generate import write_summaries
 from factsum_jax.decoding.loading import open_run
+from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.decoding.settings import run_search
-from factsum_jax.decoding.writer import Writer
-from factsum_jax.errors import explanation, lack_of_room, unexpected, wants_tracebacks
-from factsum_jax.files import text_writer
-from factsum_jax.locks import awaited
-from factsum_jax.models.published import find_model
-from factsum_jax.progress import log
+from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.packing import batches_per_epoch
 from factsum_jax.records.record import Record
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.settings.schema import Config
-from factsum_jax.sweeps.counting import count_rows, write_examples
-from factsum_jax.sweeps.counts import write_counts
+from factsum_jax.storage.files import text_writer
+from factsum_jax.storage.locks import awaited
+from factsum_jax.sweeps.arm_results import write_counts
+from factsum_jax.sweeps.arm_scoring import count_rows, write_examples
 from factsum_jax.sweeps.folder import SweepFolder, key_of
-from factsum_jax.sweeps.jobs import Job, Plan
+from factsum_jax.sweeps.jobs import Job, SweepJobs
 from factsum_jax.training.automatic import choose_decoding, fill, shape_of, validation_examples
 from factsum_jax.training.setup import examples_of
 from factsum_jax.training.train import train_prepared
@@ -40,7 +40,7 @@ _CURVE = 200  # Points, at most.
 
 
 class Worker:
-    def __init__(self, plan: Plan, folder: SweepFolder) -> None:
+    def __init__(self, plan: SweepJobs, folder: SweepFolder) -> None:
         self._plan, self._folder, self._trainers = plan, folder, Trainers()
         self.seconds = dict.fromkeys(["preparing", "training", "generating", "scoring"], 0.0)
 
@@ -85,11 +85,11 @@ class Worker:
         outputs = {split: folder.outputs(name, job.key) / f"{split}.jsonl" for split in rows}
         with self._timed("generating"):
             if missing := [split for split in rows if not outputs[split].exists()]:
-                writer = _writer(run, _with_limits(job.arm.config, prepared))
+                pipeline = _pipeline(run, _with_limits(job.arm.config, prepared))
                 for split in missing:
                     log.info(f"Summarising the {split} rows.")
                     articles = partial(_articles, judged_on, split)
-                    write_summaries(writer, articles, str, outputs[split])  # Already cleaned.
+                    write_summaries(pipeline, articles, str, outputs[split])  # Already cleaned.
         with self._timed("scoring"):
             counts, examples = count_rows(rows, outputs, judged_on.manifest["settings"])
         write_examples(folder.examples(name, job.key), examples)
@@ -126,11 +126,11 @@ def _articles(prepared: Prepared, split: str) -> Iterator[Article]:
     return (record.article(filtered=False) for record in _records(prepared, split))
 
 
-def _writer(run: RunFolder, wanted: Config) -> Writer:
+def _pipeline(run: RunFolder, wanted: Config) -> Pipeline:
     model = open_run(run)
     config = replace(model.config, decoding=wanted.decoding)
     search = run_search(config, model.architecture, model.tokenizer.special)
-    return Writer(replace(model, config=config, search=search), {})
+    return Pipeline(replace(model, config=config, search=search), {})
 
 
 def _training(run: RunFolder, prepared: Prepared) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from factsum_jax.entities.finder import Entity, Finder
+from factsum_jax.entities.recognisers.finder import Entity, Finder
 from factsum_jax.tagger import stored
 
 

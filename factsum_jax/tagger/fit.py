@@ -14,19 +14,19 @@ import regex
 from flax import nnx
 from jax import Array
 
-from factsum_jax.errors import InputError
-from factsum_jax.models.dropout import fold
-from factsum_jax.parallel import chunked
-from factsum_jax.progress import bar
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import bar
+from factsum_jax.distributed.process_pool import chunked
+from factsum_jax.kernels.dropout import fold
 from factsum_jax.tagger import tags
-from factsum_jax.tagger.labelled.sample import Sample
+from factsum_jax.tagger.labelled.text import LabelledText
 from factsum_jax.tagger.metrics import evaluate
 from factsum_jax.tagger.model import Design, Model
-from factsum_jax.tagger.network import Words
+from factsum_jax.tagger.network import WordInputs
 from factsum_jax.tagger.passages import LONGEST, passages
 from factsum_jax.tagger.rows import packed, segments_of, spread
 from factsum_jax.tagger.settings import TaggerConfig
-from factsum_jax.tagger.spelling import Spelling
+from factsum_jax.tagger.spelling import SpellingFeatures
 from factsum_jax.tagger.vectors import Vectors
 from factsum_jax.training.max_norm import max_norm, named, stable_decay
 
@@ -47,8 +47,8 @@ class _Sequence(NamedTuple):
 
 
 def fit(
-    train: Sequence[Sample],
-    dev: Sequence[Sample],
+    train: Sequence[LabelledText],
+    dev: Sequence[LabelledText],
     config: TaggerConfig,
     lang: str,
     vectors: Vectors,
@@ -57,7 +57,7 @@ def fit(
     types = sorted({entity.label for sample in train for entity in sample.entities})
     sequences = [sequence for sample in train for sequence in _sequences(sample, types)]
     words = [word for sequence in sequences for word in sequence.words]
-    design = Design(config, lang, types, Spelling.learn(words), vectors)
+    design = Design(config, lang, types, SpellingFeatures.learn(words), vectors)
     graph, params = nnx.split(design.network())
     state = _State(params, _optimizer(config).init(params), jax.tree.map(jnp.copy, params))
     step = jax.jit(partial(_step, graph, config), donate_argnums=0)
@@ -98,7 +98,7 @@ def _step(
     config: TaggerConfig,
     state: _State,
     number: Array,
-    words: Words,
+    words: WordInputs,
     wanted: Array,
     segments: Array,
 ) -> tuple[_State, Array]:
@@ -119,7 +119,7 @@ def _step(
 
 def _batches(
     sequences: Sequence[_Sequence], design: Design
-) -> Iterator[tuple[Words, np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[WordInputs, np.ndarray, np.ndarray]]:
     distinct = list(dict.fromkeys(word for sequence in sequences for word in sequence.words))
     inputs, places = design.inputs(distinct), dict(zip(distinct, count()))
     random = np.random.default_rng(design.config.seed)
@@ -131,10 +131,10 @@ def _batches(
         segments[0] = segments[0] > 0
         words, wanted = map(chain.from_iterable, zip(*chain.from_iterable(rows), strict=True))
         ids = spread(map(places.__getitem__, words), segments)
-        yield Words(*(x[ids] for x in inputs)), spread(wanted, segments), segments.T
+        yield WordInputs(*(x[ids] for x in inputs)), spread(wanted, segments), segments.T
 
 
-def _sequences(sample: Sample, types: Sequence[str]) -> Iterator[_Sequence]:
+def _sequences(sample: LabelledText, types: Sequence[str]) -> Iterator[_Sequence]:
     """Cut where tagging would cut, unless that is inside an entity."""
     words, cuts = list[regex.Match](), []
     for passage in passages(sample.text):

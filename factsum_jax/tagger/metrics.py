@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from factsum_jax.entities.finder import Entity
-from factsum_jax.tagger.labelled.sample import Sample
+from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.tagger.labelled.text import LabelledText
 from factsum_jax.tagger.model import Model
 
 
-def evaluate(model: Model, samples: Sequence[Sample]) -> dict[str, Any]:
+def evaluate(model: Model, samples: Sequence[LabelledText]) -> dict[str, Any]:
     found = model.stream(sample.text for sample in samples)
     return scores((s.entities, list(_on_tokens(f, s))) for s, f in zip(samples, found, strict=True))
 
@@ -51,7 +51,7 @@ def _ratios(counts: Counter[str]) -> dict[str, Any]:
     return result
 
 
-def _on_tokens(predicted: Sequence[Entity], sample: Sample) -> Iterator[Entity]:
+def _on_tokens(predicted: Sequence[Entity], sample: LabelledText) -> Iterator[Entity]:
     """A file that comes in tokens is scored on them: each goes to the first entity to touch it."""
     if not (tokens := sample.tokens):
         yield from predicted

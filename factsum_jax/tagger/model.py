@@ -13,14 +13,14 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Float
 
-from factsum_jax.entities.finder import Entity
-from factsum_jax.machine import compiler_options
-from factsum_jax.parallel import chunked
-from factsum_jax.tagger.network import Network, Sizes, Words
+from factsum_jax.distributed.process_pool import chunked
+from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.kernels.machine import compiler_options
+from factsum_jax.tagger.network import Network, Sizes, WordInputs
 from factsum_jax.tagger.passages import Passage, passages
 from factsum_jax.tagger.rows import packed, segments_of, spread
 from factsum_jax.tagger.settings import TaggerConfig
-from factsum_jax.tagger.spelling import Spelling
+from factsum_jax.tagger.spelling import SpellingFeatures
 from factsum_jax.tagger.tags import best_tags, spans_of
 from factsum_jax.tagger.vectors import Vectors
 
@@ -38,15 +38,15 @@ class Design:
     config: TaggerConfig
     lang: str
     types: Sequence[str]
-    spelling: Spelling
+    spelling: SpellingFeatures
     vectors: Vectors
 
     def network(self) -> Network:
         sizes = Sizes(self.vectors.table.shape[1], len(self.spelling.known), len(self.types))
         return Network(self.config, sizes, nnx.Rngs(self.config.seed))
 
-    def inputs(self, words: Sequence[str]) -> Words:
-        return Words(self.vectors.table[self.vectors.find(words)], self.spelling(words))
+    def inputs(self, words: Sequence[str]) -> WordInputs:
+        return WordInputs(self.vectors.table[self.vectors.find(words)], self.spelling(words))
 
 
 class Model:
@@ -119,5 +119,5 @@ def tag_rows(graph: nnx.GraphDef, params: nnx.State, embedded: Array, segments: 
     return best_tags(nnx.merge(graph, params)(embedded, segments), segments)
 
 
-def _embed(graph: nnx.GraphDef, params: nnx.State, words: Words) -> Array:
+def _embed(graph: nnx.GraphDef, params: nnx.State, words: WordInputs) -> Array:
     return nnx.merge(graph, params).embed(words)

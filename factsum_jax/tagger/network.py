@@ -14,15 +14,15 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int, Int8
 
+from factsum_jax.kernels.dropout import Seeds, dropout, fold
 from factsum_jax.models.diagonal import Segments, Steps
-from factsum_jax.models.dropout import Seeds, dropout, fold
 from factsum_jax.tagger.cells import BothWays
 from factsum_jax.tagger.settings import TaggerConfig
 from factsum_jax.tagger.spelling import SHAPES
 from factsum_jax.tagger.tags import Scores, tag_count
 
 
-class Words(NamedTuple):
+class WordInputs(NamedTuple):
     vectors: Int8[Array | np.ndarray, "*words dimensions"]
     features: Int[Array | np.ndarray, "*words slots"]
 
@@ -54,7 +54,9 @@ class Network(nnx.Module):
             self.top = nnx.Linear(seen, 2 * config.top, rngs=rngs)
         self.out = nnx.Linear(2 * (config.top or config.memory), tag_count(sizes.types), rngs=rngs)
 
-    def embed(self, words: Words, seeds: Seeds | None = None) -> Float[Array, "*words embedding"]:
+    def embed(
+        self, words: WordInputs, seeds: Seeds | None = None
+    ) -> Float[Array, "*words embedding"]:
         """It needs no context, so tagging does it once for each distinct word."""
         config, vectors = self.config, jnp.asarray(words.vectors, jnp.float32)
         features = jnp.asarray(words.features)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from factsum_jax.descriptions import read_json
-from factsum_jax.errors import InputError
-from factsum_jax.paths import AnyPath
+from factsum_jax.console.errors import InputError
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import setting
+from factsum_jax.storage.json_files import read_json
+from factsum_jax.storage.paths import AnyPath
 
 
 @dataclass(frozen=True)

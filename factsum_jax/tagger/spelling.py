@@ -41,13 +41,13 @@ def features(word: str) -> list[str]:
     ]
 
 
-class Spelling:
+class SpellingFeatures:
     def __init__(self, known: Sequence[str]) -> None:
         self.known = list(known)
         self._ids = {feature: at for at, feature in enumerate(known, 1)}
 
     @classmethod
-    def learn(cls, words: Iterable[str]) -> "Spelling":
+    def learn(cls, words: Iterable[str]) -> "SpellingFeatures":
         counts = Counter[str]()
         for word, count in Counter(words).items():
             counts.update(dict.fromkeys(features(word), count))

@@ -12,15 +12,15 @@ import numpy as np
 from flax import nnx
 from safetensors.numpy import load_file, save_file
 
-from factsum_jax.backend import start_backend
-from factsum_jax.descriptions import read_json, read_versioned
-from factsum_jax.entities.recogniser import TAGGER, TAGGER_PARTS
-from factsum_jax.errors import InputError
-from factsum_jax.files import sha256, write_json
+from factsum_jax.console.errors import InputError
+from factsum_jax.entities.recognisers.recogniser import TAGGER, TAGGER_PARTS
+from factsum_jax.kernels.startup import start_backend
 from factsum_jax.settings.keys import updated
+from factsum_jax.storage.files import sha256, write_json
+from factsum_jax.storage.json_files import read_json, read_versioned
 from factsum_jax.tagger.model import Design, Model
 from factsum_jax.tagger.settings import TaggerConfig
-from factsum_jax.tagger.spelling import Spelling
+from factsum_jax.tagger.spelling import SpellingFeatures
 from factsum_jax.tagger.vectors import Vectors
 
 _FORMAT, _VERSION = "factsum tagger", 1
@@ -75,7 +75,7 @@ def load(folder: Path) -> Model:
         updated(TaggerConfig(), description["config"]),
         description["lang"],
         description["types"],
-        Spelling(read_json(folder / _SPELLING)["features"]),
+        SpellingFeatures(read_json(folder / _SPELLING)["features"]),
         Vectors(**load_file(folder / _VECTORS)),
     )
     graph, params = nnx.split(nnx.eval_shape(design.network))

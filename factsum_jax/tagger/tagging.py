@@ -8,16 +8,16 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import bar
 from factsum_jax.corpus.reader import files_of, is_table, read_rows, starts_as_json
 from factsum_jax.corpus.row import Id, check_text, is_absent
 from factsum_jax.corpus.source import MAX_LINE, ColumnNames, Reading, Source, reading_errors
-from factsum_jax.entities.finder import Entity
-from factsum_jax.entities.recogniser import recogniser_files
-from factsum_jax.errors import InputError
-from factsum_jax.files import check_not_inputs, check_rows_path, json_line, text_writer
-from factsum_jax.machine import start_jax
-from factsum_jax.paths import AnyPath, as_path
-from factsum_jax.progress import bar
+from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.entities.recognisers.recogniser import recogniser_files
+from factsum_jax.kernels.machine import start_jax
+from factsum_jax.storage.files import check_not_inputs, check_rows_path, json_line, text_writer
+from factsum_jax.storage.paths import AnyPath, as_path
 from factsum_jax.tagger import stored
 
 

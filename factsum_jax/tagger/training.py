@@ -6,18 +6,18 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.interrupts import interruptible
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.source import Reading, Source
-from factsum_jax.entities.recogniser import TAGGER
-from factsum_jax.errors import InputError
-from factsum_jax.files import is_half_moved, is_vacant, staged_folder
-from factsum_jax.interrupts import interruptible
-from factsum_jax.machine import start_jax
-from factsum_jax.paths import AnyPath, local_path
-from factsum_jax.progress import log
+from factsum_jax.entities.recognisers.recogniser import TAGGER
+from factsum_jax.kernels.machine import start_jax
+from factsum_jax.storage.files import is_half_moved, is_vacant, staged_folder
+from factsum_jax.storage.paths import AnyPath, local_path
 from factsum_jax.tagger import stored
 from factsum_jax.tagger.fit import fit
 from factsum_jax.tagger.labelled.reader import read_labelled
-from factsum_jax.tagger.labelled.sample import Sample
+from factsum_jax.tagger.labelled.text import LabelledText
 from factsum_jax.tagger.metrics import evaluate
 from factsum_jax.tagger.passages import WORD
 from factsum_jax.tagger.settings import load_settings
@@ -91,7 +91,7 @@ def evaluate_tagger(path: AnyPath, *, model: AnyPath, encoding: str = "utf-8") -
     return evaluate(tagger, samples) | changes | {"unseen_types": unseen}
 
 
-def _report_coverage(vectors: Vectors, name: str, samples: Sequence[Sample]) -> None:
+def _report_coverage(vectors: Vectors, name: str, samples: Sequence[LabelledText]) -> None:
     words = [word for sample in samples[:2000] for word in WORD.findall(sample.text)]
     words = [word for word in words if word.isalpha()]
     if words and (share := (vectors.find(words) >= 0).mean()) < 0.5:
@@ -101,11 +101,11 @@ def _report_coverage(vectors: Vectors, name: str, samples: Sequence[Sample]) -> 
         )
 
 
-def _types(samples: Sequence[Sample]) -> set[str]:
+def _types(samples: Sequence[LabelledText]) -> set[str]:
     return {entity.label for sample in samples for entity in sample.entities}
 
 
-def _unseen(samples: Sequence[Sample], known: Collection[str], where: str) -> list[str]:
+def _unseen(samples: Sequence[LabelledText], known: Collection[str], where: str) -> list[str]:
     if unseen := sorted(_types(samples).difference(known)):
         log.warning(
             f"These types are in {where} and not in the training data, so they count as missed: "

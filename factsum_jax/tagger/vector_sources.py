@@ -12,14 +12,14 @@ import spacy
 from navec import Navec
 from spacy.strings import get_string_id
 
-from factsum_jax import offline
+from factsum_jax.console.errors import InputError, first_line
+from factsum_jax.console.progress import bar, log
 from factsum_jax.corpus.source import Source, reading_errors
-from factsum_jax.entities.spacy_models import FETCHABLE, load_pipeline
-from factsum_jax.errors import InputError, first_line
-from factsum_jax.files import sha256
-from factsum_jax.locks import awaited
-from factsum_jax.progress import bar, log
-from factsum_jax.scratch import scratch
+from factsum_jax.entities.recognisers.spacy_models import FETCHABLE, load_pipeline
+from factsum_jax.storage import offline
+from factsum_jax.storage.files import sha256
+from factsum_jax.storage.locks import awaited
+from factsum_jax.storage.scratch import scratch
 from factsum_jax.tagger.vectors import Vectors
 
 STOCK = {"en": "en_core_web_lg", "ru": "navec"}

@@ -3,23 +3,23 @@
 import jax
 from tqdm import tqdm
 
-from factsum_jax.machine import product_rate
-from factsum_jax.mesh import row_shards
+from factsum_jax.console.progress import log
+from factsum_jax.distributed.mesh import row_shards
+from factsum_jax.kernels.machine import matmul_rate
 from factsum_jax.models.flops import weight_flops
-from factsum_jax.progress import log
-from factsum_jax.records.batches import Examples
+from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.packing import batches_per_epoch
 from factsum_jax.training.trainer import Trainer
 
 _UTILISATION = 0.4  # A rough share of a bare product's rate, for a run with its validation.
 
 
-def announce(trainer: Trainer, examples: Examples, done: int) -> None:
+def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
     config, shape, steps = trainer.config, trainer.shape, trainer.config.steps or 0
     per_epoch = batches_per_epoch(examples.lengths, shape)
     source, target = examples.lengths.sum(0) / per_epoch
     flops = (steps - done) * shape.rows * weight_flops(trainer.architecture, *shape[1:])
-    seconds = flops / (_UTILISATION * product_rate(config.precision) * trainer.mesh.size)
+    seconds = flops / (_UTILISATION * matmul_rate(config.precision) * trainer.mesh.size)
     switch = {True: "on", False: "off"}
     log.info(
         f"Training {config.model} on {len(examples):,} pairs: filter {switch[config.filter]}, "

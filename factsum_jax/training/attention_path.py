@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from factsum_jax.errors import first_line
+from factsum_jax.console.errors import first_line
+from factsum_jax.kernels.gpu_attention import attend_on_gpu
+from factsum_jax.kernels.tpu_attention import attend_on_tpu
 from factsum_jax.models.architecture import Architecture, T5Config
 from factsum_jax.models.attention import Memory, attend
-from factsum_jax.models.gpu_attention import attend_on_gpu
 from factsum_jax.models.mode import Kernel, Mode
-from factsum_jax.models.tpu_attention import attend_on_tpu
 from factsum_jax.settings.schema import Config
 
 _KERNELS = {"gpu": (attend_on_gpu, "Pallas"), "tpu": (attend_on_tpu, "Splash")}

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from factsum_jax.errors import InputError
-from factsum_jax.machine import on_cpu, training_precision
+from factsum_jax.console.errors import InputError
+from factsum_jax.kernels.machine import on_cpu, training_precision
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.records.packing import Lengths, Shape, batches_per_epoch, target_row_for
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.schema import BatchConfig, Config
 
 if TYPE_CHECKING:  # A bare accelerator image has no tokenizers.
-    from factsum_jax.models.tokenizer import SpecialIds
+    from factsum_jax.pretrained.tokenizer import SpecialIds
 
 
 def fill(config: Config, defaults: dict[str, Any]) -> Config:

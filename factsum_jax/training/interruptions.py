@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import jax
 from jax import Array
 
-from factsum_jax import hosts
-from factsum_jax.errors import InputError, first_line
-from factsum_jax.progress import log
+from factsum_jax.console.errors import InputError, first_line
+from factsum_jax.console.progress import log
+from factsum_jax.distributed import hosts
 
 TERMINATED = 128 + signal.SIGTERM  # The exit status, as a shell gives it.
 _MOST_SKIPPED = 10  # Updates in a row.

@@ -9,17 +9,17 @@ import jax
 import numpy as np
 from flax import nnx
 
-from factsum_jax import hosts
-from factsum_jax.progress import bar, log
-from factsum_jax.records.batches import Examples
+from factsum_jax.console.progress import bar, log
+from factsum_jax.distributed import hosts
+from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.packing import Cursor, plans
 from factsum_jax.runs.checkpoints import Saver
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import Logbook
 from factsum_jax.training.interruptions import TERMINATED, Divergence, check_validation, termination
+from factsum_jax.training.profiler import Profiler
 from factsum_jax.training.speed import Speedometer
 from factsum_jax.training.step import TrainState
-from factsum_jax.training.tracing import Tracer
 from factsum_jax.training.trainer import Trainer
 from factsum_jax.training.validation import Validator
 
@@ -29,7 +29,7 @@ def run_loop(
     state: TrainState,
     cursor: Cursor,
     done: int,
-    examples: Examples,
+    examples: TrainingSplit,
     validator: Validator,
     score_summaries: Callable[[nnx.State], dict[str, Any]],
     folder: RunFolder,
@@ -53,21 +53,21 @@ def run_loop(
     with (
         termination() as terminated,
         closing(Logbook(folder.path, done)) if hosts.is_lead() else nullcontext() as logbook,
-        closing(Tracer(logbook if config.profile else None, done, steps)) as tracer,
+        closing(Profiler(logbook if config.profile else None, done, steps)) as profiler,
         closing(Saver(folder)) as saver,
         bar("Training", total=steps, initial=done, unit="step", smoothing=0.1, delay=0) as progress,
     ):
         speed, (plan, cursor) = Speedometer(trainer), next(batches)
         rows = examples.read(plan, trainer.own_rows)
         for step in range(done + 1, steps + 1):
-            tracer.before(step, state)
+            profiler.before(step, state)
             lengths, reached = [examples.lengths[row] for row in plan], cursor
             longest = max(int(row[:, 1].sum()) for row in lengths)
             state, metrics = trainer.update(state, rows, step, longest)
             speed.count(np.concatenate(lengths))
             plan, cursor = next(batches)  # The next batch is read while the device works.
             rows = examples.read(plan, trainer.own_rows)
-            tracer.after(step, state)
+            profiler.after(step, state)
 
             validating, stopping = due(step, config.evaluation.every), terminated()
             saving = due(step, config.checkpoint_every) or (validating and config.evaluation.best)

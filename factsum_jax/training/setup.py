@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.decoding.settings import run_search
-from factsum_jax.errors import InputError
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.models.tokenizer import SpecialIds, Tokenizer
-from factsum_jax.progress import log
-from factsum_jax.records.batches import Examples
+from factsum_jax.pretrained.tokenizer import SpecialIds, Tokenizer
+from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.tally import emptied
 from factsum_jax.settings.keys import differences, updated
@@ -25,8 +25,8 @@ from factsum_jax.training.sharding import mesh_sizes
 class Setup(NamedTuple):
     config: Config  # With every automatic value chosen.
     architecture: Architecture  # As it is trained: with its head, and room for any separator.
-    training: Examples
-    validation: Examples
+    training: TrainingSplit
+    validation: TrainingSplit
 
 
 def check_settings(config: Config, model: Architecture, special: SpecialIds, devices: int) -> None:
@@ -97,12 +97,12 @@ def with_data_settings(config: Config, prepared: Prepared, model: Architecture) 
 
 def examples_of(
     prepared: Prepared, split: str, config: Config, model: Architecture, special: SpecialIds
-) -> Examples:
+) -> TrainingSplit:
     key, filtered = ("filter", config.filter)
     if split != "train":
         key, filtered = ("evaluation.filter", config.evaluation.filter)
     positions = model.max_positions
-    examples = Examples(
+    examples = TrainingSplit(
         prepared.split(split),
         filtered,
         config.data.max_source_length or positions,

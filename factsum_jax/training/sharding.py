@@ -1,4 +1,4 @@
-"""How a run's weights lie on the devices. `factsum_jax.mesh` places the rows.
+"""How a run's weights lie on the devices. `factsum_jax.distributed.mesh` places the rows.
 
 | mesh axis | splits the batch's rows | splits the weights                            |
 |-----------|-------------------------|-----------------------------------------------|
@@ -18,10 +18,10 @@ from flax import nnx
 from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from factsum_jax.errors import InputError
-from factsum_jax.mesh import Tree, by_row, device_grid
+from factsum_jax.console.errors import InputError
+from factsum_jax.distributed.mesh import Tree, by_row, device_grid
+from factsum_jax.kernels.dropout import skipped
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.models.dropout import skipped
 from factsum_jax.models.mode import Kernel, Mode, Placement
 from factsum_jax.settings.schema import BatchConfig, MeshConfig
 from factsum_jax.training.automatic import shape_of

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from factsum_jax.machine import product_rate
+from factsum_jax.kernels.machine import matmul_rate
 from factsum_jax.models.flops import attention_flops, weight_flops
 from factsum_jax.records.packing import Lengths
 from factsum_jax.training.trainer import Trainer
@@ -15,7 +15,7 @@ class Speedometer:
 
     def __init__(self, trainer: Trainer) -> None:
         self._model = trainer.architecture
-        self._ceiling = trainer.mesh.size * product_rate(trainer.config.precision)
+        self._ceiling = trainer.mesh.size * matmul_rate(trainer.config.precision)
         self.restart()
 
     def restart(self) -> None:

@@ -9,16 +9,13 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
-from factsum_jax import hosts
-from factsum_jax.compilation_cache import shared_cache
-from factsum_jax.interrupts import interruptible
-from factsum_jax.locks import locked
-from factsum_jax.machine import start_jax
+from factsum_jax.console.interrupts import interruptible
+from factsum_jax.console.progress import log
+from factsum_jax.distributed import hosts
+from factsum_jax.kernels.machine import start_jax
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.models.published import Published, find_model
-from factsum_jax.models.weights import initial_params, start_separator
-from factsum_jax.paths import AnyPath, as_path
-from factsum_jax.progress import log
+from factsum_jax.pretrained.model import PretrainedModel, find_model
+from factsum_jax.pretrained.weights import initial_params, start_separator
 from factsum_jax.records.manifest import Prepared, open_prepared, training_identity
 from factsum_jax.records.packing import Cursor
 from factsum_jax.runs import checkpoints
@@ -26,16 +23,19 @@ from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config
+from factsum_jax.storage.compilation_cache import shared_cache
+from factsum_jax.storage.locks import locked
+from factsum_jax.storage.paths import AnyPath, as_path
 from factsum_jax.training.announce import announce
 from factsum_jax.training.automatic import fill
-from factsum_jax.training.generated import METRICS, score_summaries
 from factsum_jax.training.interruptions import memory_advice
 from factsum_jax.training.loop import run_loop
 from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
 from factsum_jax.training.sharding import training_mesh
 from factsum_jax.training.step import TrainState
+from factsum_jax.training.summary_metrics import METRICS, score_summaries
 from factsum_jax.training.trainer import Trainer
-from factsum_jax.training.validation import Sample, Scores, Validator
+from factsum_jax.training.validation import ValidationSample, ValidationScores, Validator
 
 
 def train(
@@ -69,7 +69,7 @@ def train_prepared(
         fill(config, folder.kept_choices()), prepared, model.architecture, model.tokenizer.special
     )
     content = prepared.manifest["splits"]["validation"]["content"]
-    sample = Sample(held_out, content, config.evaluation.examples or len(held_out))
+    sample = ValidationSample(held_out, content, config.evaluation.examples or len(held_out))
     steps, mesh = config.steps or 0, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity, model.commit)
     trainer = make_trainer(config, architecture, mesh)
@@ -109,7 +109,7 @@ def train_prepared(
     return {"step": steps, "resumed_from": done} | result
 
 
-def _first_state(trainer: Trainer, model: Published) -> TrainState:
+def _first_state(trainer: Trainer, model: PretrainedModel) -> TrainState:
     config, files, rows = trainer.config, model.weight_files(), model.architecture.vocab
     if not files:  # Each device makes its own part of them.
         return trainer.start(trainer.random_params(jax.random.key(config.seed)))
@@ -119,18 +119,18 @@ def _first_state(trainer: Trainer, model: Published) -> TrainState:
     return trainer.start(params)
 
 
-def check_run(config: Config, model: Published) -> None:
+def check_run(config: Config, model: PretrainedModel) -> None:
     """Makes the checks of `check_settings` for this model on these devices."""
     check_settings(config, model.architecture, model.tokenizer.special, jax.device_count())
 
 
-def _figures(folder: RunFolder, config: Config, sample: Sample) -> dict[str, Any]:
+def _figures(folder: RunFolder, config: Config, sample: ValidationSample) -> dict[str, Any]:
     """The first and the last of the log, less any that were measured on other validation rows."""
     lines = read_log(folder.path, config.steps or 0) or [{}]
     figures = {name: v for name, v in lines[0].items() if name.startswith("initial_")} | lines[-1]
     for prefix, when in ("initial_", "first"), ("", "last"):
         if figures.get(f"{prefix}validation_set", sample.name) != sample.name:
             log.warning(f"The {when} validation was on other rows, so its figures are left out.")
-            for name in *Scores._fields, *METRICS:
+            for name in *ValidationScores._fields, *METRICS:
                 figures.pop(prefix + name, None)
     return ({"best_step": folder.chosen_step()} if config.evaluation.best else {}) | figures

@@ -13,13 +13,13 @@ from flax import nnx
 from jax import Array
 from jax.sharding import Mesh
 
-from factsum_jax import hosts
-from factsum_jax.machine import compiler_options, on_cpu
-from factsum_jax.mesh import own_rows, replicated, row_shards, shard_rows
+from factsum_jax.distributed import hosts
+from factsum_jax.distributed.mesh import own_rows, replicated, row_shards, shard_rows
+from factsum_jax.kernels.machine import compiler_options, on_cpu
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.weights import abstract_model, random_params
-from factsum_jax.records.batches import Example, collate
+from factsum_jax.pretrained.weights import abstract_model, random_params
+from factsum_jax.records.batches import TrainingExample, collate
 from factsum_jax.records.packing import widened
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.schema import Config
@@ -113,7 +113,11 @@ class Trainer:
         )
 
     def update(
-        self, state: TrainState, rows: Sequence[Sequence[Example]], step: int, target: int = 0
+        self,
+        state: TrainState,
+        rows: Sequence[Sequence[TrainingExample]],
+        step: int,
+        target: int = 0,
     ) -> tuple[TrainState, dict[str, Array]]:
         """Starts update number `step`, and returns without waiting for it. `state` is used up.
 
@@ -138,7 +142,7 @@ class Trainer:
     def _usual_arguments(self) -> tuple[TrainState, Update, float, float]:
         return self.abstract_state(), self._input([], 1, 0), 0.0, 0.0
 
-    def _input(self, rows: Sequence[Sequence[Example]], step: int, target: int) -> Update:
+    def _input(self, rows: Sequence[Sequence[TrainingExample]], step: int, target: int) -> Update:
         longest = self.mode.longest_source or self.shape.source
         if any(len(example.source) > longest for row in rows for example in row):
             raise ValueError(f"a source is longer than {longest} tokens")

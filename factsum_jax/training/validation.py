@@ -16,12 +16,12 @@ from jax import Array
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
+from factsum_jax.distributed.mesh import own_rows, shard_rows
 from factsum_jax.entities.bio import UNLABELLED, tagged_spans
-from factsum_jax.mesh import own_rows, shard_rows
 from factsum_jax.models.batch import Batch
 from factsum_jax.models.encoder_decoder import placed
 from factsum_jax.models.mode import Mode
-from factsum_jax.records.batches import Examples, collate
+from factsum_jax.records.batches import TrainingSplit, collate
 from factsum_jax.records.packing import Shape, plan_window
 from factsum_jax.training.loss import cross_entropy
 
@@ -29,10 +29,10 @@ _Tags = Int[Array, "batch source"]
 
 
 @dataclass(frozen=True)
-class Sample:
+class ValidationSample:
     """`count` of the examples: the same ones in every run on this data."""
 
-    examples: Examples
+    examples: TrainingSplit
     content: str  # The split's hash.
     count: int
 
@@ -46,14 +46,16 @@ class Sample:
         return f"{len(self.chosen)} {kind} rows of {self.content[:12]}"
 
 
-class Scores(NamedTuple):
+class ValidationScores(NamedTuple):
     validation_loss: float
     bio_f1: float | None  # None if the head is not trained, or there is nothing to tag.
     validation_set: str
 
 
 class Validator:
-    def __init__(self, sample: Sample, shape: Shape, step: Callable[..., Any], mesh: Mesh) -> None:
+    def __init__(
+        self, sample: ValidationSample, shape: Shape, step: Callable[..., Any], mesh: Mesh
+    ) -> None:
         """`step` is `validation_step`, jitted with its graph and mode."""
         examples, chosen = sample.examples, sample.chosen
         source, target = np.maximum(examples.lengths[chosen].max(0), shape[1:]).tolist()
@@ -62,7 +64,7 @@ class Validator:
         self._examples, self._name, self._mesh = examples, sample.name, mesh
         self._own, self._step = own_rows(mesh, shape.rows), step
 
-    def __call__(self, params: nnx.State, with_tags: bool) -> Scores:
+    def __call__(self, params: nnx.State, with_tags: bool) -> ValidationScores:
         loss, tokens, right, spans = 0.0, 0, 0, 0
         for plan in self._plans:
             batch = collate(self._examples.read(plan, self._own), self._shape, self._examples.start)
@@ -72,7 +74,9 @@ class Validator:
             # Every source begins and ends unlabelled, so no span runs into the next one.
             found, wanted = (tagged_spans(x.ravel().tolist()) for x in tags)
             right, spans = right + len(found & wanted), spans + len(found) + len(wanted)
-        return Scores(loss / tokens, 2 * right / spans if with_tags and spans else None, self._name)
+        return ValidationScores(
+            loss / tokens, 2 * right / spans if with_tags and spans else None, self._name
+        )
 
 
 def validation_step(

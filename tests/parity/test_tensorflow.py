@@ -35,7 +35,7 @@ def test_tensorflow_reads_our_events(prepared, small_config, tmp_path):
 
 def test_paths_in_a_bucket_stay_pythons_though_tensorflow_is_installed():
     program = """
-import factsum_jax.paths
+import factsum_jax.storage.paths
 from etils import epath
 assert epath.Path("gs://team/rows.jsonl")._backend is epath.backend.fsspec_backend
 """

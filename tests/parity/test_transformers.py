@@ -14,10 +14,10 @@ from transformers.models.t5.modeling_t5 import T5Attention, T5LayerNorm
 
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.names import published_name
-from factsum_jax.models.published import find_model
 from factsum_jax.models.t5 import bucket_of
-from factsum_jax.models.weights import abstract_model, initial_params
-from factsum_jax.records.batches import Example, collate
+from factsum_jax.pretrained.model import find_model
+from factsum_jax.pretrained.weights import abstract_model, initial_params
+from factsum_jax.records.batches import TrainingExample, collate
 from factsum_jax.records.packing import Shape
 from factsum_jax.training.loss import losses
 from tests.helpers import SAMPLE, random_examples, read_rows
@@ -169,7 +169,7 @@ def test_a_real_model_gives_the_same_ids_and_logits(name):
         source = model.tokenizer.encode_source(row["document"], 1024, model.prefix()).ids
         assert source == their_tokenizer(model.prefix() + row["document"])["input_ids"]
         labels = their_tokenizer(row["summary"])["input_ids"]
-        examples.append(Example(source, [0] * len(source), labels, 1))
+        examples.append(TrainingExample(source, [0] * len(source), labels, 1))
     with torch.no_grad():
         expected = torch.cat([their_output(theirs, example).logits[0] for example in examples])
     graph, params = ours(name)

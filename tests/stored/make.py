@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import factsum_jax
-from factsum_jax.entities.recogniser import load_recogniser
+from factsum_jax.entities.recognisers.recogniser import load_recogniser
 from tests.helpers import SAMPLE, read_rows, write_model, write_rows
 
 FILES = {split: f"{split}.jsonl" for split in SAMPLE}

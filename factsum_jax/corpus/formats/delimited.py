@@ -4,10 +4,10 @@ import csv
 from collections.abc import Iterator
 from itertools import dropwhile
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import Columns
 from factsum_jax.corpus.formats.grid import Cells, Likeness, header_likeness, records
 from factsum_jax.corpus.source import MAX_LINE, Records, Source
-from factsum_jax.errors import InputError
 
 _SEPARATORS = ",;\t|"
 

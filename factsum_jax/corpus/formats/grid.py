@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import Columns, plain
 from factsum_jax.corpus.source import Records
-from factsum_jax.errors import InputError
 
 Cells = Sequence[str]
 

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
+from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.corpus.source import MAX_LINE, Records, Source
-from factsum_jax.errors import InputError, first_line
 
 _PIECE = 1 << 16
 _DEEPEST = 100  # Python's recursion limit is met in copying or printing a much deeper row.

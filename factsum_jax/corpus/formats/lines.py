@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping
 from itertools import zip_longest
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import Role
 from factsum_jax.corpus.source import Records, Source
-from factsum_jax.errors import InputError
-from factsum_jax.paths import as_path
+from factsum_jax.storage.paths import as_path
 
 SUFFIXES: dict[str, Role] = {".source": "document", ".target": "reference", ".hypo": "hypothesis"}
 

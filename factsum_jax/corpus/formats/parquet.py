@@ -3,8 +3,8 @@
 import pyarrow
 import pyarrow.parquet
 
+from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.corpus.source import Records, Source
-from factsum_jax.errors import InputError, first_line
 
 
 def read(source: Source) -> Records:

@@ -14,13 +14,13 @@ import tensorflow_datasets.text
 from tensorflow_datasets.core import read_only_builder, registered
 from tensorflow_datasets.core.utils import file_utils
 
-from factsum_jax import offline
+from factsum_jax.console.errors import InputError, first_line
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.formats import parquet
 from factsum_jax.corpus.formats.tfrecord import read_frames
 from factsum_jax.corpus.source import TFDS, Records, Source
-from factsum_jax.errors import InputError, first_line
-from factsum_jax.paths import as_path
-from factsum_jax.progress import log
+from factsum_jax.storage import offline
+from factsum_jax.storage.paths import as_path
 
 
 def read(source: Source) -> Records:

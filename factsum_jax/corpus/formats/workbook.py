@@ -13,10 +13,10 @@ from zipfile import BadZipFile, ZipFile
 import openpyxl
 from openpyxl.utils.escape import unescape
 
+from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.corpus.columns import Columns
 from factsum_jax.corpus.formats.grid import Cells, header_likeness, records
 from factsum_jax.corpus.source import MAX_LINE, Records, Source
-from factsum_jax.errors import InputError, first_line
 
 _UNREAD_PARTS = re.compile(r"xl/(?:media|embeddings|model|pivotCache|calcChain|drawings|comments)")
 _ROW_END = re.compile(rb"</(?:\w+:)?(?:row|si)>")  # `si` is a text that cells share.

@@ -4,13 +4,13 @@ from collections import defaultdict
 
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import CONNECTORS, KINDS
-from factsum_jax.entities.strict.words import Run, Words
+from factsum_jax.entities.strict.words import Run, WordIndex
 
 LONGEST = 8  # Words in a name.
 _FAMILIAR = 3e-6  # Of all words in English text.
 
 
-def initials(words: Words, run: Run) -> set[str]:
+def initials(words: WordIndex, run: Run) -> set[str]:
     """The acronyms that a name may have: with its small words, without them, and with "of"."""
     keys = words.keys[run[0] : run[1]]
     if len(keys) < 2 or keys[0] in CONNECTORS or keys[-1] in CONNECTORS:
@@ -29,12 +29,12 @@ def is_acronym(written: str) -> bool:
     return written.istitle() and 4 <= len(written) <= 6 and not is_stop_word(written)
 
 
-def spelled_out(acronym: str, text: Words) -> list[Run]:
+def spelled_out(acronym: str, text: WordIndex) -> list[Run]:
     letter = acronym[0]
     return text.recall((_expansions, letter), lambda: _expansions(text, letter)).get(acronym, [])
 
 
-def shortened(name: Words, run: Run, text: Words) -> list[Run]:
+def shortened(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
     """Where the text has this name's acronym, unless it gives those letters to another name.
 
     A reader can expand only a familiar acronym. To expand any other is to add to the text.
@@ -56,7 +56,7 @@ def _is_familiar(acronym: str) -> bool:
     return word_frequency(acronym, "en", "small") >= _FAMILIAR
 
 
-def _expansions(text: Words, letter: str) -> dict[str, list[Run]]:
+def _expansions(text: WordIndex, letter: str) -> dict[str, list[Run]]:
     """The text's names that begin with this letter, by their acronyms."""
     found = defaultdict(list)
 

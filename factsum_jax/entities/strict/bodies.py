@@ -11,22 +11,22 @@ from factsum_jax.entities.strict.lexicon import (
     WATERS,
 )
 from factsum_jax.entities.strict.phrases import phrase
-from factsum_jax.entities.strict.words import Run, Words, close_together, near
+from factsum_jax.entities.strict.words import Run, WordIndex, close_together, near
 
 
-def without_legal_form(name: Words, run: Run) -> Run:
+def without_legal_form(name: WordIndex, run: Run) -> Run:
     start, end = run
     while start + 1 < end and name.keys[end - 1] in LEGAL_FORMS | {"and", "co"}:
         end -= 1
     return start, end
 
 
-def alone(runs: list[Run], text: Words) -> list[Run]:
+def alone(runs: list[Run], text: WordIndex) -> list[Run]:
     """Those that are not the start of a longer name."""
     return [(a, b) for a, b in runs if not text.has_name_after(b) or text.keys[b] in LEGAL_FORMS]
 
 
-def turned_round(name: Words, run: Run, text: Words, label: str | None) -> list[Run]:
+def turned_round(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
     """A "University of Leeds" for "Leeds University", and the reverse."""
     start, end = run
     found = []
@@ -47,7 +47,7 @@ def turned_round(name: Words, run: Run, text: Words, label: str | None) -> list[
     return found
 
 
-def in_parts(name: Words, run: Run, text: Words, label: str | None) -> list[Run]:
+def in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
     """A "Leeds" that stands alone, with "the airport" close by, for "Leeds Airport"."""
     start, end = run
     if any(key in CONNECTORS for key in name.keys[start:end]):
@@ -61,7 +61,7 @@ def in_parts(name: Words, run: Run, text: Words, label: str | None) -> list[Run]
     return []
 
 
-def _heads(name: Words, run: Run, text: Words, label: str | None) -> list[Run]:
+def _heads(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
     def find() -> list[Run]:
         found = phrase(name, run, text, label)
         return _always_alone([r for r in found if text.is_capitalised(r[0])], text)
@@ -69,7 +69,7 @@ def _heads(name: Words, run: Run, text: Words, label: str | None) -> list[Run]:
     return text.recall((_heads, name.text[slice(*name.span(run))], run[0] > 0, label), find)
 
 
-def _tails(keys: list[str], text: Words) -> list[Run]:
+def _tails(keys: list[str], text: WordIndex) -> list[Run]:
     def find() -> list[Run]:
         return [
             (at, after)
@@ -80,7 +80,7 @@ def _tails(keys: list[str], text: Words) -> list[Run]:
     return text.recall((_tails, *keys), find)
 
 
-def with_shared_end(name: Words, run: Run, text: Words) -> list[Run]:
+def with_shared_end(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
     """A "North and South Korea" for "North Korea"."""
     first, *rest = name.keys[run[0] : run[1]]
     return [
@@ -92,7 +92,7 @@ def with_shared_end(name: Words, run: Run, text: Words) -> list[Run]:
     ]
 
 
-def without_kind(name: Words, run: Run, text: Words) -> list[Run]:
+def without_kind(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
     """Clubs and waters go by less: "Leeds won" for "Leeds United", "the Aire" for "River Aire"."""
     keys = name.keys[run[0] : run[1]]
     if len(keys) > 1 and WATERS & {keys[0], keys[-1]}:
@@ -106,6 +106,6 @@ def without_kind(name: Words, run: Run, text: Words) -> list[Run]:
     return []
 
 
-def _always_alone(runs: list[Run], text: Words) -> list[Run]:
+def _always_alone(runs: list[Run], text: WordIndex) -> list[Run]:
     """None, if the text ever goes on to another name from these words."""
     return runs if alone(runs, text) == runs else []

@@ -7,10 +7,10 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.match import Match
-from factsum_jax.entities.per_text import per_text
 from factsum_jax.entities.strict.russian import lemma
 from factsum_jax.entities.strict.words import Run, key_of, near
+from factsum_jax.entities.support import Match
+from factsum_jax.entities.text_cache import per_text
 
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen"""

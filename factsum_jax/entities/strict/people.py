@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import AFTER_A_PERSON, PARTICLES, TITLES
-from factsum_jax.entities.strict.words import MANY, Run, Words, close_together, near
+from factsum_jax.entities.strict.words import MANY, Run, WordIndex, close_together, near
 
 _MIDDLE_NAMES = 3
 
 
-def without_titles(name: Words, run: Run) -> Run:
+def without_titles(name: WordIndex, run: Run) -> Run:
     start, end = run
     while start + 1 < end and name.keys[start] in TITLES:
         start += 1
@@ -18,7 +18,7 @@ def without_titles(name: Words, run: Run) -> Run:
     return start, end
 
 
-def in_full(name: Words, run: Run, text: Words) -> list[Run]:
+def in_full(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
     """The surname after the given names, which may be initials, short, or fewer than the text's."""
     given, found = _given(name, range(run[0], run[1] - 1)), []
     surnames: Sequence[Run] = text.runs(name.keys[run[1] - 1 : run[1]]) if given else []
@@ -37,7 +37,7 @@ def in_full(name: Words, run: Run, text: Words) -> list[Run]:
     return found
 
 
-def surname_first(name: Words, run: Run, text: Words) -> list[Run]:
+def surname_first(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
     """As in an index, or in much of Asia. Or the name is written so, and the text's is not."""
     keys = name.keys[run[0] : run[1]]
     if len(keys) < 2:
@@ -49,7 +49,7 @@ def surname_first(name: Words, run: Run, text: Words) -> list[Run]:
     return _alone(found, text)
 
 
-def in_parts(name: Words, run: Run, text: Words) -> list[Run]:
+def in_parts(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
     """The given name and the surname apart, where neither is ever a part of someone else's name."""
     for cut in range(run[0] + 1, min(run[1], run[0] + _MIDDLE_NAMES + 1)):
         given, surname = name.keys[run[0] : cut], name.keys[cut : run[1]]
@@ -60,11 +60,11 @@ def in_parts(name: Words, run: Run, text: Words) -> list[Run]:
     return []
 
 
-def _starting(given: str, text: Words) -> list[Run]:
+def _starting(given: str, text: WordIndex) -> list[Run]:
     return [(at, at + 1) for at in text.places_starting(given)]
 
 
-def _apart(keys: list[str], text: Words, is_surname: bool) -> list[Run]:
+def _apart(keys: list[str], text: WordIndex, is_surname: bool) -> list[Run]:
     """Lists where a part of a name stands alone, unless the text ever gives it another part."""
 
     def find() -> list[Run]:
@@ -77,11 +77,11 @@ def _apart(keys: list[str], text: Words, is_surname: bool) -> list[Run]:
     return text.recall((_apart, *keys, is_surname), find)
 
 
-def _alone(runs: list[Run], text: Words) -> list[Run]:
+def _alone(runs: list[Run], text: WordIndex) -> list[Run]:
     return [(a, b) for a, b in runs if not text.has_name_before(a) and not text.has_name_after(b)]
 
 
-def _given(words: Words, places: range) -> list[str]:
+def _given(words: WordIndex, places: range) -> list[str]:
     """Keys, with "J.K." and "JK" as two."""
     keys: list[str] = []
     for at in places:
@@ -97,12 +97,12 @@ def _stands_for(short: str, full: str) -> bool:
     return short == full or (is_short and full.startswith(short))
 
 
-def _keeps_initial(name: Words, first: int, text: Words, start: int) -> bool:
+def _keeps_initial(name: WordIndex, first: int, text: WordIndex, start: int) -> bool:
     """The "M" of "M. Smith" is not that of "Mr Smith"."""
     return text.keys[start] not in TITLES or text.keys[start] == name.keys[first]
 
 
-def _goes_back(text: Words, at: int) -> bool:
+def _goes_back(text: WordIndex, at: int) -> bool:
     return text.continues(at) and (
         text.is_capitalised(at - 1) or text.keys[at - 1] in PARTICLES or not text.has_capitals
     )

@@ -6,16 +6,16 @@ from itertools import chain
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict import acronyms, places
 from factsum_jax.entities.strict.lexicon import CONNECTORS
-from factsum_jax.entities.strict.words import MANY, Run, Words, near
+from factsum_jax.entities.strict.words import MANY, Run, WordIndex, near
 
 
-def phrase(name: Words, run: Run, text: Words, label: str | None) -> list[Run]:
+def phrase(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
     """Lists the places of these words of the name, in order. Do not change the list."""
     written = name.text[slice(*name.span(run))]
     return text.recall((phrase, written, run[0] > 0, label), lambda: _join(name, run, text, label))
 
 
-def _join(name: Words, run: Run, text: Words, label: str | None) -> list[Run]:
+def _join(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
     """Cuts the name into pieces in every way, and joins the places where they follow each other."""
     first, last = run
 
@@ -43,7 +43,7 @@ def _join(name: Words, run: Run, text: Words, label: str | None) -> list[Run]:
     return sorted((at, after) for after, at in reached[last].items())
 
 
-def _rarest(name: Words, run: Run, piece: Callable[[int, int], list[Run]]) -> list[Run]:
+def _rarest(name: WordIndex, run: Run, piece: Callable[[int, int], list[Run]]) -> list[Run]:
     """Lists the places of the name's rarest word, in any piece. Every mention holds one of them."""
     first, last = run
     by_word = (
@@ -58,7 +58,7 @@ def _rarest(name: Words, run: Run, piece: Callable[[int, int], list[Run]]) -> li
     return sorted(chain(*min(by_word, key=lambda pieces: sum(map(len, pieces)))))
 
 
-def _follows(text: Words, at: int, name: Words, start: int) -> bool:
+def _follows(text: WordIndex, at: int, name: WordIndex, start: int) -> bool:
     """Punctuation inside a name is let through where the name has some too."""
     if text.continues(at) or text.gap(at) == name.gap(start):
         return True
@@ -67,7 +67,7 @@ def _follows(text: Words, at: int, name: Words, start: int) -> bool:
     return not name.continues(start) and len(text.gap(at).strip()) <= 2
 
 
-def _piece(name: Words, run: Run, text: Words, label: str | None) -> Iterator[Run]:
+def _piece(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Iterator[Run]:
     keys = tuple(name.keys[run[0] : run[1]])
     joined = "".join(keys)
     yield from text.runs([joined])
@@ -91,7 +91,7 @@ def _piece(name: Words, run: Run, text: Words, label: str | None) -> Iterator[Ru
                     yield found
 
 
-def _split(key: str, text: Words) -> Iterator[Run]:
+def _split(key: str, text: WordIndex) -> Iterator[Run]:
     """The word written as several: "Hong-Kong" for "Hongkong", and "U. S." for "US"."""
     if len(key) > 40:
         return

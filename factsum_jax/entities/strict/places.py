@@ -8,7 +8,7 @@ from typing import Any
 from countryinfo import CountryInfo
 
 from factsum_jax.entities.strict.lexicon import CONNECTORS, QUALIFIERS
-from factsum_jax.entities.strict.words import Run, Words
+from factsum_jax.entities.strict.words import Run, WordIndex
 
 Keys = tuple[str, ...]
 
@@ -43,7 +43,7 @@ def is_country(keys: Keys) -> bool:
     return keys in _countries()
 
 
-def is_named(text: Words, run: Run) -> bool:
+def is_named(text: WordIndex, run: Run) -> bool:
     """Whether another name for a place stands for it here, as "Latin American" does not."""
     start, end = run
     if text.continues(start) and text.keys[start - 1] in QUALIFIERS:
@@ -51,7 +51,7 @@ def is_named(text: Words, run: Run) -> bool:
     return text.is_capitalised(end - 1) or not text.has_capitals
 
 
-def is_in_another_place(text: Words, run: Run) -> bool:
+def is_in_another_place(text: WordIndex, run: Run) -> bool:
     """Whether these words are only a part of another place's name, as Sudan is of South Sudan."""
     start, end = run
     if text.continues(start) and text.written[start - 1] == "New":
@@ -103,5 +103,5 @@ def _names(country: dict[str, Any], adjectives: set[Keys]) -> set[Keys]:
 
 
 def _keys(name: str) -> Keys:
-    keys = Words(name).keys
+    keys = WordIndex(name).keys
     return tuple(keys[1:] if keys[:1] == ["the"] else keys)

@@ -5,7 +5,7 @@ from typing import Any
 
 import regex
 
-from factsum_jax.entities.strict.words import Words, key_of
+from factsum_jax.entities.strict.words import WordIndex, key_of
 
 _RUSSIAN = regex.compile(r"[а-яёА-ЯЁ]{2,40}")
 _PROPER = {"Name", "Surn", "Patr", "Geox", "Orgn"}
@@ -30,7 +30,7 @@ def lemma(word: str) -> str:
     return _analyser().parse(word)[0].normal_form if _RUSSIAN.fullmatch(word) else word
 
 
-def in_forms_of(name: Words, text: Words) -> Words:
+def in_forms_of(name: WordIndex, text: WordIndex) -> WordIndex:
     """The text, with each form of one of the name's words under that word's key."""
     own = {
         key_of(form): key
@@ -50,7 +50,7 @@ def in_forms_of(name: Words, text: Words) -> Words:
     return text.with_keys(changes) if changes else text
 
 
-def _by_start(text: Words) -> dict[str, list[str]]:
+def _by_start(text: WordIndex) -> dict[str, list[str]]:
     """Groups the text's distinct words by their keys' first two letters."""
     groups: dict[str, list[str]] = {}
     for word in set(text.written):

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import regex
 
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.per_text import per_text
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import ABBREVIATIONS, AFTER_A_PERSON, AMERICAN, TITLES
+from factsum_jax.entities.text_cache import per_text
 
 Run = tuple[int, int]  # Of words: the first, and the one after the last.
 Found = TypeVar("Found")
@@ -43,7 +43,7 @@ def key_of(word: str) -> str:
     return ABBREVIATIONS.get(key, key).translate(_PLAIN_LETTERS)
 
 
-class Words:
+class WordIndex:
     def __init__(self, text: str) -> None:
         self.text = text
         # Unless told not to, `regex` lets go of the interpreter's lock at every word.
@@ -60,7 +60,7 @@ class Words:
             self._first[key] = at
         self._places: dict[str, list[int]] = {}
         self._memory: dict[Hashable, Any] = {}
-        self._latest_copy: tuple[Mapping[str, str], Words] | None = None
+        self._latest_copy: tuple[Mapping[str, str], WordIndex] | None = None
 
     def recall(self, what: Hashable, work: Callable[[], Found]) -> Found:
         """Does the work once for each `what`. Many names may share a word that the text repeats."""
@@ -68,7 +68,7 @@ class Words:
             self._memory[what] = work()
         return self._memory[what]
 
-    def with_keys(self, changes: Mapping[str, str]) -> "Words":
+    def with_keys(self, changes: Mapping[str, str]) -> "WordIndex":
         """Returns a copy in which each word that is written as in `changes` has another key."""
         if (latest := self._latest_copy) and latest[0] == changes:
             return latest[1]
@@ -184,4 +184,4 @@ def is_abbreviated(word: str) -> bool:
     return lower in ABBREVIATIONS or (len(lower) <= 4 and lower in TITLES)
 
 
-read = per_text(Words)
+read = per_text(WordIndex)

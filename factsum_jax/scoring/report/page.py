@@ -2,10 +2,13 @@
 
 import base64
 import hashlib
+from importlib.resources import files
+from typing import Any
+
+import jinja2
 
 from factsum_jax.scoring import tables
 from factsum_jax.scoring.report.plots import plots
-from factsum_jax.scoring.report.templates import render, resource
 from factsum_jax.scoring.report.worst import Worst
 
 
@@ -28,3 +31,19 @@ def page(result: tables.Result, worst: Worst) -> str:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def resource(path: str) -> str:
+    return (files("factsum_jax") / path).read_text("utf-8")
+
+
+def render(path: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("factsum_jax", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    return environment.get_template(path).render(values)

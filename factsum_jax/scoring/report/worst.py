@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import count, pairwise
 from typing import Any
 
-from factsum_jax.corpus.examples import Example
+from factsum_jax.corpus.examples import ScoringExample
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.support import count_supported
 from factsum_jax.scoring.judging import Judged
@@ -23,7 +23,7 @@ class Worst:
         self._heaps: dict[str, list[Any]] = {system: [] for system in systems}
         self._order = count()
 
-    def consider(self, example: Example, system: str, judged: Judged) -> None:
+    def consider(self, example: ScoringExample, system: str, judged: Judged) -> None:
         verdicts, heap = judged.verdicts["strict"].in_source, self._heaps[system]
         unsupported = len(verdicts) - count_supported(verdicts)
         rank = unsupported, unsupported / max(len(verdicts), 1), -next(self._order)
@@ -37,7 +37,7 @@ class Worst:
         return [example for _, example in ranked]
 
 
-def shown(example: Example, system: str, judged: Judged) -> dict[str, Any]:
+def shown(example: ScoringExample, system: str, judged: Judged) -> dict[str, Any]:
     strict, paper = (judged.verdicts[matcher].in_source for matcher in ("strict", "paper"))
     named = {(entity.start, entity.end): [at] for at, (entity, _) in enumerate(strict)}
     evidence: dict[Span, list[int]] = {}

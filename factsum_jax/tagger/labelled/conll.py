@@ -8,25 +8,25 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
 from typing import NamedTuple
 
+from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.source import Source
-from factsum_jax.entities.finder import Entity
-from factsum_jax.errors import InputError
-from factsum_jax.progress import log
-from factsum_jax.tagger.labelled.conll_layout import TAG, Layout, cells, layout_of
-from factsum_jax.tagger.labelled.sample import Sample
+from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.tagger.labelled.conll_layout import TAG, ConllLayout, cells, layout_of
+from factsum_jax.tagger.labelled.text import LabelledText
 
 _PROPERTY = re.compile(r"# ?[\w.-]+ ?=\s")
 _COMMENT = re.compile(r"#(?:\s|begin |end )")
 _UNTYPED = "ENTITY"  # For a bare B or I.
 
 
-class _Token(NamedTuple):
+class _TaggedToken(NamedTuple):
     row: int
     word: str
     tag: str
 
 
-def read(source: Source) -> Iterator[Sample]:
+def read(source: Source) -> Iterator[LabelledText]:
     sentences = list(filter(None, _sentences(source, layout_of(source))))
     if len(sentences) > 20 and all(len(sentence) == 1 for sentence in sentences):
         raise InputError(f"{source}: an empty row follows every token. Keep one after a sentence.")
@@ -41,8 +41,8 @@ def read(source: Source) -> Iterator[Sample]:
         yield _sample(source, [token._replace(tag=spelled[token.tag]) for token in sentence])
 
 
-def _sentences(source: Source, layout: Layout) -> Iterator[list[_Token]]:
-    sentence, name = list[_Token](), ""
+def _sentences(source: Source, layout: ConllLayout) -> Iterator[list[_TaggedToken]]:
+    sentence, name = list[_TaggedToken](), ""
     for row, line in islice(enumerate(source.pieces(), 1), layout.header, None):
         found = cells(line, layout.separator)
         is_whole = len(found) > max(layout.token, layout.tag) and found[layout.token].strip()
@@ -64,11 +64,11 @@ def _sentences(source: Source, layout: Layout) -> Iterator[list[_Token]]:
         if layout.sentence is not None and "".join(found[layout.sentence :][:1]) not in ("", name):
             yield sentence
             sentence, name = [], found[layout.sentence]
-        sentence.append(_Token(row, found[layout.token], found[layout.tag].strip()))
+        sentence.append(_TaggedToken(row, found[layout.token], found[layout.tag].strip()))
     yield sentence
 
 
-def _sample(source: Source, sentence: Sequence[_Token]) -> Sample:
+def _sample(source: Source, sentence: Sequence[_TaggedToken]) -> LabelledText:
     spans, is_open = list[tuple[str, int, int]](), False
     for at, (row, _, tag) in enumerate(sentence):
         if not (parts := TAG.fullmatch(tag)):
@@ -87,4 +87,4 @@ def _sample(source: Source, sentence: Sequence[_Token]) -> Sample:
     tokens = [(end - 1 - len(word), end - 1) for word, end in zip(words, ends, strict=True)]
     places = ((label, tokens[first][0], tokens[last][1]) for label, first, last in spans)
     entities = [Entity(text[start:end], label, start, end) for label, start, end in places]
-    return Sample(text, entities, f"{source}, row {sentence[0].row}", tokens)
+    return LabelledText(text, entities, f"{source}, row {sentence[0].row}", tokens)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.source import Source
-from factsum_jax.progress import log
 
 TAG = re.compile(r"O|([BIMESLU])[-_](\S.*)", re.IGNORECASE)
 _TOKEN_COLUMNS = {"token", "tokens", "word", "words", "form", "text"}
@@ -18,7 +18,7 @@ _PHRASE = re.compile(r"[BI]-[NVP][PC]")  # CoNLL-2003 has a column of these too.
 _LOOKED_AT = 1000  # Lines.
 
 
-class Layout(NamedTuple):
+class ConllLayout(NamedTuple):
     separator: str
     header: int  # Its row, or 0.
     width: int | None  # Of every row, where no header says which cell is which.
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     sentence: int | None  # A column that changes where a sentence begins.
 
 
-def layout_of(source: Source) -> Layout:
+def layout_of(source: Source) -> ConllLayout:
     start = list(islice(source.pieces(), _LOOKED_AT))
     separator = max(["\t", " ", ",", ";"], key=lambda s: sum(_has_tag(cells(x, s)) for x in start))
     rows = [cells(line, separator) for line in start]
@@ -37,7 +37,7 @@ def layout_of(source: Source) -> Layout:
         if any(tokens) and any(tags) and not _has_tag(row):
             sentence = next((i for i, n in enumerate(names) if _SENTENCE_COLUMN.fullmatch(n)), None)
             tag = len(tags) - 1 - tags[::-1].index(True)
-            return Layout(separator, number, None, tokens.index(True), tag, sentence)
+            return ConllLayout(separator, number, None, tokens.index(True), tag, sentence)
     rows = [row for row in rows if len(row) > 1 and not row[0].upper().startswith(("#", "-DOCST"))]
     width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 2
     columns = [[row[at] for row in rows if len(row) == width] for at in range(width)]
@@ -48,7 +48,7 @@ def layout_of(source: Source) -> Layout:
         at for at in others if not repeats[at] and not _mostly(map(str.isdecimal, columns[at]))
     )
     token = next(words, others[0])
-    return Layout(separator, 0, width, token, tag, 0 if token and tag and repeats[0] else None)
+    return ConllLayout(separator, 0, width, token, tag, 0 if token and tag and repeats[0] else None)
 
 
 def cells(line: str, separator: str) -> list[str]:

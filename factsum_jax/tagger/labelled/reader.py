@@ -8,13 +8,13 @@ from itertools import pairwise
 import spacy
 from spacy.tokens import DocBin
 
+from factsum_jax.console.errors import InputError, first_line
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.reader import starts_as_json
 from factsum_jax.corpus.source import Source, reading_errors
-from factsum_jax.entities.finder import Entity
-from factsum_jax.errors import InputError, first_line
-from factsum_jax.progress import log
+from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.tagger.labelled import conll, spans
-from factsum_jax.tagger.labelled.sample import Sample
+from factsum_jax.tagger.labelled.text import LabelledText
 from factsum_jax.tagger.passages import LONGEST, WORD, sentence_ends
 
 _NOTES = {
@@ -27,7 +27,7 @@ _NOTES = {
 }
 
 
-def read_labelled(source: Source) -> tuple[list[Sample], dict[str, int]]:
+def read_labelled(source: Source) -> tuple[list[LabelledText], dict[str, int]]:
     """Also counts what was changed."""
     counts = Counter(dict.fromkeys(_NOTES, 0))
     with reading_errors(source):
@@ -46,7 +46,7 @@ def read_labelled(source: Source) -> tuple[list[Sample], dict[str, int]]:
     return fitted, dict(counts)
 
 
-def _read_docs(source: Source, counts: Counter[str]) -> Iterator[Sample]:
+def _read_docs(source: Source, counts: Counter[str]) -> Iterator[LabelledText]:
     """A `.spacy` file is MessagePack. Only its words and entities are decoded."""
     try:
         with source.open() as file:
@@ -61,10 +61,10 @@ def _read_docs(source: Source, counts: Counter[str]) -> Iterator[Sample]:
             continue
         entities = [Entity(e.text, e.label_, e.start_char, e.end_char) for e in doc.ents]
         tokens = [(token.idx, token.idx + len(token)) for token in doc if not token.is_space]
-        yield Sample(doc.text, entities, f"{source}, row {number}", tokens)
+        yield LabelledText(doc.text, entities, f"{source}, row {number}", tokens)
 
 
-def _fitted(sample: Sample, counts: Counter[str]) -> Sample:
+def _fitted(sample: LabelledText, counts: Counter[str]) -> LabelledText:
     given = sorted(
         set(sample.entities), key=lambda entity: (entity.start, entity.end, entity.label)
     )

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import plain
 from factsum_jax.corpus.examples import MAX_DOCUMENT
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.row import check_text
 from factsum_jax.corpus.source import Source
-from factsum_jax.entities.finder import Entity
-from factsum_jax.errors import InputError
-from factsum_jax.tagger.labelled.sample import Sample
+from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.tagger.labelled.text import LabelledText
 
 _TEXT = ("text", "data", "document", "sentence", "content")
 _SPANS = ("spans", "entities", "ents", "label", "labels", "annotations", "ner")
@@ -20,7 +20,7 @@ _LABEL = ("label", "labels", "type", "tag", "entity")
 _SHAPE = 'Write each span as [start, end, "TYPE"], or as an object with start, end and label.'
 
 
-def read(source: Source, counts: Counter[str]) -> Iterator[Sample]:
+def read(source: Source, counts: Counter[str]) -> Iterator[LabelledText]:
     for row in read_rows(source):
         text, fields = _first(row.fields, _TEXT), _plain(row.fields)
         text = _first(text, _TEXT) if isinstance(text, Mapping) else text
@@ -33,7 +33,7 @@ def read(source: Source, counts: Counter[str]) -> Iterator[Sample]:
             continue
         counts["rows_without_spans"] += not spans and fields.keys().isdisjoint([*_SPANS, "answer"])
         entities = [_entity(span, text, row.place) for span in spans if _is_accepted(span)]
-        yield Sample(text, entities, row.place)
+        yield LabelledText(text, entities, row.place)
 
 
 def _is_accepted(item: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Private. The commands that span several stages live here: run, plan, export and fetch."""

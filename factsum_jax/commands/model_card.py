@@ -1,0 +1,51 @@
+"""An export's model card, which becomes the user's own once they edit it."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from factsum_jax.pretrained.tokenizer import SEPARATOR
+from factsum_jax.settings.schema import Config
+
+CARD = "README.md"
+_TEMPLATE = Path(__file__).with_name("model_card.md")
+_OF_A_CHECKPOINT = re.compile(rb"(?<=at step )\d+|[0-9a-f]{64}")
+
+
+def render_card(config: Config, run: dict[str, Any], step: int, sha256: str) -> bytes:
+    """Fills in the card. `run` is the run's description, and `sha256` that of the weights."""
+    template = jinja2.Template(
+        _TEMPLATE.read_text("utf-8"),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return template.render(
+        step=step,
+        sha256=sha256,
+        config=config,
+        base=run["inputs"]["model"],
+        commit=run.get("commit"),
+        prefix=json.dumps(config.data.prefix) if config.data.prefix else "",
+        separator=SEPARATOR,
+    ).encode()
+
+
+def digest(card: bytes) -> str:
+    return hashlib.sha256(card).hexdigest()
+
+
+def is_edited(path: Path, written: str | None, new: bytes) -> bool:
+    """Says whether the card differs from the one whose `digest` the export recorded.
+
+    An export that recorded none counts as edited, unless its card is the `new` one for some step.
+    """
+    if not path.is_file():
+        return False
+    if written is not None:
+        return digest(path.read_bytes()) != written
+    return _OF_A_CHECKPOINT.sub(b"", path.read_bytes()) != _OF_A_CHECKPOINT.sub(b"", new)

@@ -1,0 +1,140 @@
+"""The memory that a training step needs on one device.
+
+The state's is exact. For the rest, the terms are the arrays that are alive at the peak of XLA's
+schedule, and the counts of each were fitted to its figures. `benchmarks.plan` checks them, and
+should be run whenever the step changes.
+"""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import jax
+
+from factsum_jax.kernels.cpu_attention import BLOCK
+from factsum_jax.models.architecture import Architecture, StackSizes
+from factsum_jax.models.flops import layer_weights
+from factsum_jax.pretrained.weights import abstract_model
+from factsum_jax.settings.schema import Config
+from factsum_jax.training.automatic import shape_of
+from factsum_jax.training.sharding import layer_handling, mesh_sizes, microbatch_layout
+
+_F32 = 4
+
+
+class StepLayout(NamedTuple):
+    """What `Trainer` would make of a config on so many devices."""
+
+    data: int
+    fsdp: int
+    tensor: int
+    rematerialise: bool
+    scan_layers: bool
+    microbatches: int
+    rows: int  # Of a microbatch, on one device.
+    source: int
+    target: int
+    operand: int  # Bytes in an operand of a product.
+    blockwise: bool  # Whether attention keeps no scores, which holds for a fused kernel too.
+
+    @classmethod
+    def of(cls, config: Config, model: Architecture, devices: int, blockwise: bool) -> "StepLayout":
+        data, fsdp, tensor = mesh_sizes(config.mesh, model, devices).values()
+        shape, shards = shape_of(config.batch), data * fsdp
+        count, rows = microbatch_layout(config.batch, shards)
+        batch = count, rows // shards, shape.source, shape.target
+        operand = jax.numpy.dtype(config.precision).itemsize
+        return cls(data, fsdp, tensor, *layer_handling(config.mesh), *batch, operand, blockwise)
+
+    @property
+    def devices(self) -> int:
+        return self.data * self.fsdp * self.tensor
+
+    @property
+    def all_rows(self) -> int:
+        """Those of a whole step, with any that only pad it."""
+        return self.microbatches * self.rows * self.data * self.fsdp
+
+
+@cache
+def parameters(model: Architecture) -> int:
+    return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(abstract_model(model)[1]))
+
+
+def step_memory(model: Architecture, layout: StepLayout) -> dict[str, int]:
+    """Bytes by their use, at the peak: in the backward pass or, for a small batch, the update."""
+    weights = _F32 * parameters(model) / (layout.fsdp * layout.tensor)
+    table = _F32 * model.padded_vocab * model.width / layout.tensor
+    accumulates = layout.microbatches > 1
+    # FSDP gathers the embedding for the whole step, and its gradients are whole until the end.
+    gathered = table * (3.5 + 1.5 * accumulates) if layout.fsdp > 1 else 0
+    # Unless they are summed or stacked, gradients take the place of activations as they come.
+    early = 1.75 if accumulates else 1 if layout.scan_layers else 0.25
+    backward = {
+        "gradients": weights * early,
+        "copies_of_weights": gathered + _copies(model, layout, table),
+        "activations": _activations(model, layout),
+    }
+    update = {
+        "gradients": weights * (1 + accumulates),
+        "copies_of_weights": gathered + weights,
+        "activations": 0.0,
+    }
+    peak = max(backward, update, key=lambda parts: sum(parts.values()))
+    state = {"weights": weights, "optimiser_state": 2 * weights}
+    return {name: round(size) for name, size in (state | peak).items()}
+
+
+def _copies(model: Architecture, layout: StepLayout, table: float) -> float:
+    """Stacked for a scan, and rounded to bf16 both ways round."""
+    encoder, decoder = model.stacks
+    entries = encoder.layers * layer_weights(model, encoder, 1)
+    entries += decoder.layers * layer_weights(model, decoder, 2)
+    layers = _F32 * entries / (layout.fsdp * layout.tensor)
+    tables = table if getattr(model, "tied", True) else 2 * table
+    rounded = tables + (0 if layout.rematerialise else layers)
+    return 2.75 * layers * layout.scan_layers + rounded * (layout.operand < _F32)
+
+
+def _activations(model: Architecture, layout: StepLayout) -> float:
+    """What the forward pass keeps, and the most that one part of the backward pass adds."""
+    (encoder, decoder), source, target = model.stacks, layout.source, layout.target
+    in_encoder = _attention(model, encoder, layout, source, source, layout.blockwise)
+    in_encoder += _mlp(model, encoder, layout, source)
+    in_decoder = _attention(model, decoder, layout, target, target, blockwise=False)
+    in_decoder += _attention(model, decoder, layout, target, source, layout.blockwise)
+    in_decoder += _mlp(model, decoder, layout, target)
+
+    working = 0 if layout.blockwise else 2.25 * _F32 * source**2 * encoder.heads / layout.tensor
+    if layout.rematerialise:
+        kept = _F32 * model.width * float(encoder.layers * source + decoder.layers * target)
+        working += max(in_encoder, in_decoder)
+    else:  # Across a scan's border, the compiler cannot drop what is cheap to compute again.
+        kept = encoder.layers * in_encoder + decoder.layers * in_decoder
+        kept *= 2 if layout.scan_layers else 1
+    logits = (2 * _F32 + layout.operand) * target * model.padded_vocab / layout.tensor
+    return layout.rows * (kept + max(logits, working) + 0.25 * min(logits, working))
+
+
+def _attention(
+    model: Architecture,
+    stack: StackSizes,
+    layout: StepLayout,
+    queries: int,
+    keys: int,
+    blockwise: bool,
+) -> float:
+    heads = (queries + keys) / 2 * stack.inner * (_F32 + 3 * layout.operand)
+    scores = 0 if blockwise and queries > BLOCK else queries * keys * stack.heads
+    return _residual(model, layout, queries) + (heads + 2 * layout.operand * scores) / layout.tensor
+
+
+def _mlp(model: Architecture, stack: StackSizes, layout: StepLayout, positions: int) -> float:
+    in_f32 = (1 if model.activation == "relu" else 3) * (1 + stack.gated)
+    hidden = positions * stack.mlp * (in_f32 * _F32 + layout.operand)
+    return _residual(model, layout, positions) + hidden / layout.tensor
+
+
+def _residual(model: Architecture, layout: StepLayout, positions: int) -> float:
+    """Around each sublayer: its input, its output, and the norm's."""
+    return positions * model.width * (3 * _F32 + 2 * layout.operand)

@@ -1,0 +1,150 @@
+"""The guard's constraint: wherever a name begins, only the source's own words may be spelled.
+
+Barring a name would not do, because a model then misspells it or invents another. So a capital
+letter commits the search to a capitalised word of the source, and a second such word must follow
+the first as it does there. Words in lower case are free, except to respell a rejected name.
+"""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+
+import regex
+
+from factsum_jax.decoding.token_letters import (
+    LETTER,
+    Mask,
+    TokenLetters,
+    capitalised,
+    is_capitalised,
+)
+from factsum_jax.entities.stop_words import stop_words
+from factsum_jax.entities.strict.lexicon import TITLES
+from factsum_jax.entities.strict.words import is_abbreviated
+
+WORD = regex.compile(rf"{LETTER}+")
+_LAST_WORD = regex.compile(rf"(?r){LETTER}*\Z")
+_WORD_AND_GAP = regex.compile(rf"(?r)({LETTER}*)((?:(?!{LETTER}).)*)\Z", regex.DOTALL)
+_ENDS_SENTENCE = regex.compile(r"""[.!?]['"’”)\]]*\s|\n|[:,]\s['"‘“]""")
+_ACCENT = regex.compile(r"(?<=\p{Latin})\p{M}+")
+_JOINS = regex.compile(r"[ \-'’]")
+
+
+def starts_sentence(before: str) -> bool:
+    """Whether any word would have a capital after this text."""
+    word, gap = _WORD_AND_GAP.match(before).groups()
+    return not word or (_ENDS_SENTENCE.search(gap) is not None and not _joins(word, gap))
+
+
+def _joins(word: str, gap: str) -> bool:
+    """Whether a name that holds `word` can go on after this."""
+    if gap in (".", ". ") and is_capitalised(word):
+        return len(word) == 1 or is_abbreviated(word)
+    return _JOINS.fullmatch(gap) is not None
+
+
+class NameConstraint:
+    def __init__(self, source: str, spelling: TokenLetters, separator: int | None) -> None:
+        self._spelling, self._separator = spelling, separator
+        found = list(WORD.finditer(source))
+        written = {match[0] for match in found}
+        self._lower_case = frozenset(word for word in written if not is_capitalised(word))
+        self._mixed = frozenset(
+            word for word in self._lower_case if word != word.lower()
+        )  # "iPhone"
+        ordinary = spelling.ordinary | set(map(capitalised, stop_words()))
+        self._openers = ordinary | {form for word in written for form in _forms(word)}
+        names = filter(is_capitalised, written) if source != source.lower() else written
+        self._names = frozenset(form for word in names for form in _forms(word))
+        self._followers: dict[str, set[str]] = defaultdict(set)
+        for first, second in pairwise(found):
+            if _joins(first[0], source[first.end() : second.start()]):
+                self._followers[first[0].lower()].update(_forms(second[0]))
+        # From the earlier words of each rejected name to its last, in lower case.
+        self._banned: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        self._respelled: set[str] = set()
+        self._continuing = lru_cache(1024)(spelling.continuing)
+        self._without = lru_cache(1024)(_without)
+        self._opening = lru_cache(1024)(spelling.opening)
+
+    def learn(self, text: str, unsupported: Sequence[str]) -> None:
+        """From a summary that failed: its names are banned, and its other openings are words."""
+        for name in unsupported:
+            self.ban(name)
+        firsts = {word[0] for word in WORD.finditer(text) if starts_sentence(text[: word.start()])}
+        self._openers |= firsts - set(WORD.findall(" ".join(unsupported)))
+
+    def ban(self, name: str) -> None:
+        """A name can be made of the source's words and still not be in it."""
+        words = WORD.findall(name.lower().removesuffix("'s").removeprefix("the "))
+        if words:
+            self._banned[tuple(words[:-1])].add(words[-1])
+        self._respelled.update(
+            word.lower()
+            for word in filter(is_capitalised, WORD.findall(name))
+            if word not in self._spelling.ordinary and word.lower() not in self._lower_case
+        )
+
+    def __call__(self, tokens: list[int]) -> Mask:
+        """Which tokens may follow these."""
+        spelling, is_listing = self._spelling, False
+        if self._separator is not None and self._separator in tokens:
+            tokens = tokens[tokens.index(self._separator) + 1 :]
+        elif self._separator is not None:
+            is_listing = True
+        # A JAENS list is read as the middle of a sentence, and all its words must be the source's.
+        text = "names, " * is_listing + spelling.text(tokens)
+        word = _LAST_WORD.match(text)[0]
+        before = text[: len(text) - len(word)]
+        if is_capitalised(word):
+            choices = self._choices(before)
+            further, may_end = self._continuing(word, choices), word in choices
+        elif is_listing:
+            further = self._continuing(word, self._lower_case)
+            may_end = not word or word in self._lower_case
+        else:
+            further = self._continuing(word, self._mixed) | (spelling.goes_on & ~spelling.capital)
+            may_end = word not in self._respelled and word not in self._banned_after(before)
+        if not word:
+            further = further | self._continuing(word, self._choices(before))
+        if not may_end:
+            return further
+        others = self._opening(self._lower_case) if is_listing else spelling.lower_case
+        return further | spelling.no_letters | others | self._opening(self._choices(text + " "))
+
+    def _choices(self, before: str) -> frozenset[str]:
+        """The capitalised words that may come after this text."""
+        last = _WORD_AND_GAP.match(before)
+        word, gap = last.groups()
+        free, followers = self._openers if starts_sentence(before) else self._names, set()
+        if is_capitalised(word) and _joins(word, gap):
+            followers = self._followers.get(word.lower(), set())
+            is_opener = word in self._spelling.ordinary and starts_sentence(before[: last.start()])
+            if not is_opener and word.lower() not in TITLES:
+                free = frozenset()
+        # "Sudan" may be unsupported alone, and fine after "South".
+        choices = self._without(free, frozenset(self._banned[()]))
+        choices = choices | followers if followers else choices
+        return self._without(choices, self._banned_after(before))
+
+    def _banned_after(self, before: str) -> frozenset[str]:
+        words = tuple(WORD.findall(before.lower()))
+        return frozenset(
+            word
+            for earlier, last in self._banned.items()
+            if earlier and words[-len(earlier) :] == earlier
+            for word in last
+        )
+
+
+def _without(words: frozenset[str], banned: frozenset[str]) -> frozenset[str]:
+    return frozenset(word for word in words if word.lower() not in banned) if banned else words
+
+
+def _forms(word: str) -> set[str]:
+    """How a word of the source may be written as a name. T5 can spell "Zoe", but not "Zoë"."""
+    is_shouted = word.isupper() and len(word) > 3
+    forms = {capitalised(word), word.capitalize()} if is_shouted else {capitalised(word)}
+    return forms | {_ACCENT.sub("", unicodedata.normalize("NFKD", form)) for form in forms}

@@ -1,0 +1,79 @@
+"""A tokenizer's vocabulary as letters: which tokens can spell which words."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import regex
+from jaxtyping import Bool
+
+Mask = Bool[np.ndarray, "tokens"]
+
+# A byte-level token can end inside a character, whose bytes then stand as surrogates.
+LETTER = r"[\p{L}\p{M}\p{N}\udc80-\udcff]"
+_HALF_A_SYMBOL = regex.compile(r"[\udcc2\udce2\udcf0][\udc80-\udcbf]*")
+_PIECE = regex.compile(rf"(.*?)({LETTER}*)", regex.DOTALL)
+
+
+def is_capitalised(word: str) -> bool:
+    return word[:1].isupper()
+
+
+def capitalised(word: str) -> str:
+    return word[:1].upper() + word[1:]
+
+
+class TokenLetters:
+    def __init__(self, pieces: Sequence[bytes], special: Iterable[int]) -> None:
+        """Of the tokens that spell nothing, only `special` may be written."""
+        self._pieces = pieces
+        # Tokens by their letters: those that go on with a word, and those that start one.
+        self._inner: dict[bytes, list[int]] = defaultdict(list)
+        self._opening: dict[bytes, list[int]] = defaultdict(list)
+        self.goes_on: Mask = np.zeros(len(pieces), bool)
+        self.capital: Mask = np.zeros(len(pieces), bool)
+        has_letters, rank = np.zeros(len(pieces), bool), {}
+        for token in range(len(pieces)):
+            text = self.text([token])
+            before, letters = _PIECE.fullmatch(text).groups()
+            self.goes_on[token] = regex.match(LETTER, text) is not None
+            self.capital[token], has_letters[token] = is_capitalised(letters), bool(letters)
+            if letters:
+                (self._opening if before else self._inner)[_bytes(letters)].append(token)
+            if before == " ":
+                rank[letters] = token
+        # These two end a word. <unk> is in neither: T5 would use it as a capital.
+        self.lower_case: Mask = has_letters & ~self.goes_on & ~self.capital
+        self.no_letters: Mask = ~has_letters & ~self.goes_on & np.array([bool(p) for p in pieces])
+        self.no_letters[list(special)] = True
+        # Vocabularies are in order of frequency, so "police" comes before "Police", and "China"
+        # before "china". That tells an ordinary word from a name, in any language.
+        self.ordinary = frozenset(
+            capitalised(word)
+            for word, token in rank.items()
+            if word.islower() and token < rank.get(capitalised(word), len(pieces))
+        )
+
+    def text(self, tokens: Iterable[int]) -> str:
+        joined = b"".join(self._pieces[token] for token in tokens if token < len(self._pieces))
+        return _HALF_A_SYMBOL.sub("\ufffd", joined.decode(errors="surrogateescape"))
+
+    def continuing(self, begun: str, words: Iterable[str]) -> Mask:
+        """The tokens that take `begun` further towards one of the words."""
+        start = _bytes(begun)
+        rests = (word[len(start) :] for word in map(_bytes, words) if word.startswith(start))
+        return self._prefixes(self._inner, rests)
+
+    def opening(self, words: Iterable[str]) -> Mask:
+        """The tokens that end a word, as a space does, and begin one of these."""
+        return self._prefixes(self._opening, map(_bytes, words))
+
+    def _prefixes(self, index: dict[bytes, list[int]], words: Iterable[bytes]) -> Mask:
+        mask = np.zeros(len(self._pieces), bool)
+        prefixes = {word[:end] for word in words for end in range(1, min(len(word), 64) + 1)}
+        mask[[token for prefix in prefixes for token in index.get(prefix, ())]] = True
+        return mask
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

@@ -1,0 +1,81 @@
+"""How devices form a mesh, and how a batch's rows lie on it, in training and in decoding."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import mesh_utils
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from factsum_jax.console.progress import log
+from factsum_jax.distributed import hosts
+
+Tree = TypeVar("Tree")
+
+
+def device_grid(sizes: Mapping[str, int], devices: Sequence[jax.Device]) -> np.ndarray:
+    """Arranges devices along axes that are given from the least traffic to the most.
+
+    A slice is a GPU node or a TPU slice. Links within one are much faster than those between two,
+    so the earliest axes that can are the ones that cross slices.
+    """
+    slices, shape = Counter(map(_slice_of, devices)), [*sizes.values()]
+    if len(slices) == 1:
+        return mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
+    if len(set(slices.values())) > 1:  # JAX has no layout for these.
+        log.warning("The nodes have unequal numbers of devices, so any mesh axis may cross them.")
+        return np.array(sorted(devices, key=lambda d: (_slice_of(d), d.id))).reshape(shape)
+    across: dict[str, int] = {}
+    for axis, size in sizes.items():
+        across[axis] = math.gcd(size, len(slices) // math.prod(across.values()))
+    if across.get("tensor", 1) > 1:
+        log.warning(
+            f"mesh.tensor is {sizes['tensor']}, so every layer waits for the links between nodes. "
+            f"Choose a divisor of a node's {len(devices) // len(slices)} devices."
+        )
+    within = [size // across[axis] for axis, size in sizes.items()]
+    return mesh_utils.create_hybrid_device_mesh(
+        within, [*across.values()], devices, allow_split_physical_axes=True
+    )
+
+
+def _slice_of(device: jax.Device) -> int:
+    return getattr(device, "slice_index", 0)
+
+
+def data_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
+    """By default of this host's devices alone."""
+    return Mesh(np.array(devices or jax.local_devices()), ("data",), axis_types=(AxisType.Auto,))
+
+
+def replicated(mesh: Mesh) -> NamedSharding:
+    return NamedSharding(mesh, PartitionSpec())
+
+
+def row_shards(mesh: Mesh) -> int:
+    return mesh.size // mesh.shape.get("tensor", 1)
+
+
+def shard_rows(tree: Tree, mesh: Mesh, microbatches: int | None = None) -> Tree:
+    """Spreads arrays of rows over the mesh, under a new first axis if there are microbatches."""
+    if microbatches is None:
+        return jax.tree.map(lambda x: hosts.put(x, by_row(mesh)), tree)
+    sharding = by_row(mesh, None)
+    return jax.tree.map(
+        lambda x: hosts.put(x.reshape(microbatches, -1, *x.shape[1:]), sharding), tree
+    )
+
+
+def own_rows(mesh: Mesh, rows: int, microbatches: int = 1) -> set[int]:
+    """Those that `shard_rows` gives this host's devices, of microbatches of `rows` each."""
+    numbers = np.arange(microbatches * rows).reshape(microbatches, rows)
+    parts = by_row(mesh, None).addressable_devices_indices_map(numbers.shape).values()
+    return {row for part in parts if part for row in numbers[part].ravel().tolist()}
+
+
+def by_row(mesh: Mesh, *before: None) -> NamedSharding:
+    axes = ("data", "fsdp") if "fsdp" in mesh.shape else "data"
+    return NamedSharding(mesh, PartitionSpec(*before, axes))

@@ -1,0 +1,102 @@
+"""A map over all cores that keeps order and reads no further ahead than the workers need."""
+
+import math
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from itertools import chain, islice
+from typing import TypeVar
+
+import loky
+import psutil
+
+from factsum_jax.console.interrupts import deaf_children
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CHUNK = 64
+_LEAST_PART = 256
+_CHARACTERS = 2_000_000  # A chunk of long texts closes early.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
+NO_ACCELERATOR = {"JAX_PLATFORMS": "cpu"}  # Each worker's tagger would claim most of its memory.
+
+
+def part_size(rows: int) -> int:
+    """Rows in a part that is saved, or sent to Beam, as one. Parts grow with the job, and so does
+    their number: a million rows make 63."""
+    return max(_LEAST_PART, 16 * math.isqrt(rows))
+
+
+def chunked(
+    items: Iterable[Item],
+    size: int,
+    characters: Callable[[Item], int] = lambda item: 0,
+    most_characters: int = _CHARACTERS,
+) -> Iterator[list[Item]]:
+    """Groups the items in lists of `size`. A list closes early at `most_characters`."""
+    chunk: list[Item] = []
+    held = 0
+    for item in items:
+        chunk.append(item)
+        held += characters(item)
+        if len(chunk) == size or held >= most_characters:
+            yield chunk
+            chunk, held = [], 0
+    if chunk:
+        yield chunk
+
+
+def map_chunks(
+    function: Callable[[list[Item]], list[Result]],
+    items: Iterable[Item],
+    characters: Callable[[Item], int] = lambda item: 0,
+) -> Iterator[Result]:
+    """Applies `function` to chunks of `items`. It is pickled, so it should load its own models.
+
+    This process takes a chunk whenever the others have enough, so no core is kept for waiting.
+    """
+    chunks = chunked(items, CHUNK, characters)
+    first = list(islice(chunks, loky.cpu_count()))
+    if (workers := len(first) - 1) < 1:
+        for chunk in chain(first, chunks):
+            yield from function(chunk)
+        return
+    # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
+    pool = loky.ProcessPoolExecutor(
+        workers, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD | NO_ACCELERATOR
+    )
+    pending: deque[Future[list[Result]]] = deque()
+    try:
+        for chunk in chain(first, chunks):
+            if sum(not job.done() for job in pending) < 2 * workers:
+                with deaf_children():
+                    pending.append(pool.submit(function, chunk))
+            else:
+                pending.append(Future())
+                pending[-1].set_result(function(chunk))
+            while pending and (pending[0].done() or len(pending) > 4 * len(first)):
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _end_with(parent: int) -> None:
+    """Makes a worker end when its job does, since a job that is killed cannot end it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            job = psutil.Process(parent)
+            while job.is_running() and job.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,1 @@
+"""Private. Recognisers find the entities of a text, with spaCy, rules or a user's function."""

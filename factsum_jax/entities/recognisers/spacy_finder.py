@@ -1,0 +1,110 @@
+"""A spaCy pipeline as a recogniser, with only the parts that entities need."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import chain
+from typing import Any
+
+from spacy.pipeline import Sentencizer, TrainablePipe
+from spacy.tokens import Span
+from thinc.api import NumpyOps
+from threadpoolctl import threadpool_limits
+
+from factsum_jax.console.errors import InputError
+from factsum_jax.entities.recognisers.finder import (
+    SPACY,
+    Entity,
+    Finder,
+    batches,
+    from_spacy,
+)
+from factsum_jax.entities.recognisers.spacy_lockstep import Lockstep, is_stock
+from factsum_jax.entities.recognisers.spacy_models import load_pipeline
+from factsum_jax.entities.types import NAMES, stock_label
+
+_FEWEST_IN_LOCKSTEP = 3  # Texts. With fewer to share each step, spaCy's own loop is faster.
+_VOCABULARY = 100_000  # Strings that a process remembers, beyond the pipeline's own.
+_MAY_END_SENTENCE = re.compile(r"[.!?…\n]\S*\s|\n|[a-z][.!?]")
+
+
+class SpacyFinder(Finder):
+    is_stock = True
+
+    def __init__(self, name: str) -> None:
+        self._nlp = nlp = load_pipeline(name)
+        finders = [p for p in nlp.pipe_names if "doc.ents" in nlp.get_pipe_meta(p).assigns]
+        finders += [p for p in nlp.pipe_names if getattr(nlp.get_pipe(p), "annotate_ents", False)]
+        labels = {label for p in finders for label in getattr(nlp.get_pipe(p), "labels", ())}
+        if not labels:
+            raise InputError(
+                f"{name} does not recognise entities. Pass --ner a pipeline that does, such as "
+                "en_core_web_sm."
+            )
+        self.name, self.version = f"{nlp.meta['lang']}_{nlp.meta['name']}", nlp.meta["version"]
+        self.labels = sorted(labels)
+        taggers: list[Any] = [
+            nlp.get_pipe(p) for p in finders if nlp.get_pipe_meta(p).factory == "factsum_tagger"
+        ]
+        self._own = [label for tagger in taggers for label in tagger.labels]
+        self.version = "+".join([self.version, *(tagger.identity for tagger in taggers)])
+        # A trained recogniser needs only the encoder that it listens to. Rules may read any tag.
+        is_trained = all(nlp.get_pipe_meta(p).factory == "ner" for p in finders)
+        needed = [p for p in nlp.pipe_names if not is_trained or self._feeds(p, finders)]
+        self._skipped = [p for p in nlp.pipe_names if p not in needed]
+        has_senter = "senter" in nlp.component_names
+        self._splitter: Any = nlp.get_pipe("senter") if has_senter else Sentencizer()
+        self._most_strings = len(nlp.vocab.strings) + _VOCABULARY
+        # NumPy's matrix products are several times as fast as those that spaCy brings.
+        for _, pipe in nlp.components:
+            for layer in pipe.model.walk() if isinstance(pipe, TrainablePipe) else ():
+                if type(layer.ops) is NumpyOps:
+                    layer.ops = NumpyOps(use_blis=False)
+        self._lockstep = Lockstep(nlp.get_pipe(needed[0])) if is_stock(nlp, needed) else None
+
+    @property
+    def usual(self) -> Sequence[str]:
+        names = [label for name in NAMES for label in self.labels if stock_label(label) == name]
+        return list(dict.fromkeys(names + self._own)) or self.labels
+
+    def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
+        with self._bounded():
+            found = list(map(from_spacy, texts, self._quick_spans(texts)))
+            # The parser changes one thing: it keeps an entity from crossing a sentence's end, as
+            # in "He joined Acme Inc. Police said so." So it runs only where that may have happened.
+            doubtful = [
+                at
+                for at, entities in enumerate(found)
+                if self._skipped and any(_MAY_END_SENTENCE.search(e.text) for e in entities)
+            ]
+            docs = chain.from_iterable(map(self._nlp.pipe, batches(texts[at] for at in doubtful)))
+            for at, doc in zip(doubtful, docs, strict=True):
+                found[at] = from_spacy(texts[at], doc.ents)
+        return found
+
+    def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
+        with self._bounded():
+            return [
+                [token.idx for token in doc if token.is_sent_start]
+                for batch in batches(texts)
+                for doc in self._splitter.pipe(map(self._nlp.make_doc, batch))
+            ]
+
+    def _quick_spans(self, texts: Sequence[str]) -> Iterator[Sequence[Span]]:
+        for batch in batches(texts):
+            if self._lockstep is None or len(batch) < _FEWEST_IN_LOCKSTEP:
+                yield from (doc.ents for doc in self._nlp.pipe(batch, disable=self._skipped))
+            else:
+                yield from self._lockstep(list(map(self._nlp.make_doc, batch)))
+
+    @contextmanager
+    def _bounded(self) -> Iterator[None]:
+        """Keeps to one thread, on one core, and to a vocabulary that stops growing."""
+        with SPACY, threadpool_limits(1):
+            is_full = len(self._nlp.vocab.strings) > self._most_strings
+            with self._nlp.memory_zone() if is_full else nullcontext():
+                yield
+
+    def _feeds(self, pipe: str, finders: list[str]) -> bool:
+        listeners = getattr(self._nlp.get_pipe(pipe), "listening_components", ())
+        return pipe in finders or any(listener in finders for listener in listeners)

@@ -1,0 +1,118 @@
+"""The `strict` matcher: would a reader find this name in the text?"""
+
+import re
+from collections.abc import Iterator
+
+from factsum_jax.entities.stop_words import is_stop_word
+from factsum_jax.entities.strict import bodies, numbers, people, places, russian
+from factsum_jax.entities.strict.lexicon import CONNECTORS
+from factsum_jax.entities.strict.phrases import phrase
+from factsum_jax.entities.strict.words import Run, WordIndex, read
+from factsum_jax.entities.support import Match
+from factsum_jax.entities.types import DATES, NUMBERS, is_own, stock_label
+
+_LONGEST_NAME = 32  # Words.
+_IN_A_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]\d")  # "2.5 mg" does not hold "5 mg".
+
+
+def strict(entity: str, text: str, label: str | None = None) -> Match:
+    label = label and stock_label(label)
+    if len(name := WordIndex(entity)) > _LONGEST_NAME:
+        return _word_for_word(name, text)
+    if label in DATES or label in NUMBERS:
+        return numbers.match(entity, text)
+    words = russian.in_forms_of(name, read(text))
+    if not len(name):  # A symbol that the recogniser took for a name.
+        at = text.find(entity.strip()) if entity.strip() else -1
+        span = at, at + len(entity.strip())
+        return Match(missing=entity) if at < 0 else Match((entity,), (span,), whole=True)
+    run = int(len(name) > 1 and name.written[0] in ("the", "The", "THE", "a", "an")), len(name)
+    for found in _together(name, run, words, label):
+        if runs := [r for r in found if _is_a_mention(words, r, name, run, label)]:
+            break
+    else:
+        runs = _in_parts(name, run, words, label)
+    if runs:
+        return Match((entity,), tuple(sorted(set(map(words.span, runs)))), whole=True)
+    return Match(missing=_missing(name, run, words, label))
+
+
+def _word_for_word(name: WordIndex, text: str) -> Match:
+    """Judges a span too long to be a name, such as a model's loop, which the rules are slow on."""
+    words = read(text)
+    haystack = words.recall(_word_for_word, lambda: "\0".join(["", *words.keys, ""]))
+    if (offset := haystack.find("\0".join(["", *name.keys, ""]))) < 0:
+        return Match(missing=name.text)
+    first = haystack.count("\0", 0, offset)
+    return Match((name.text,), (words.span((first, first + len(name))),), whole=True)
+
+
+def _together(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Iterator[list[Run]]:
+    """What each rule finds, the surest first. With no type, a name may be of any."""
+    yield phrase(name, run, text, label)
+    if _is_a_figure(name, label):
+        return
+    if label in ("PERSON", None):
+        bare = people.without_titles(name, run)
+        yield phrase(name, bare, text, "PERSON") if bare != run else []
+        yield people.in_full(name, bare, text)
+        yield people.surname_first(name, bare, text)
+    if label != "PERSON":
+        bare = bodies.without_legal_form(name, run)
+        yield bodies.alone(phrase(name, bare, text, label), text) if bare != run else []
+        yield bodies.turned_round(name, bare, text, label)
+        yield bodies.with_shared_end(name, bare, text)
+    yield bodies.without_kind(name, run, text)
+
+
+def _in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
+    """The last resort. A town's name does not come apart, and one of no type may be a town's."""
+    if label == "PERSON":
+        return people.in_parts(name, people.without_titles(name, run), text)
+    if label in ("GPE", None) or _is_a_figure(name, label):
+        return []
+    return bodies.in_parts(name, bodies.without_legal_form(name, run), text, label)
+
+
+def _is_a_figure(name: WordIndex, label: str | None) -> bool:
+    """Such as a dose or a model's number, whose words must keep their order."""
+    return is_own(label) and any(map(str.isdigit, name.text))
+
+
+def _is_a_mention(
+    text: WordIndex, found: Run, name: WordIndex, run: Run, label: str | None
+) -> bool:
+    if label in ("GPE", "NORP", None) and places.is_in_another_place(text, found):
+        return False
+    wanted = name.written[run[0]]
+    if is_own(label):
+        if any(_IN_A_NUMBER.match(text.text, at) for at in text.span(found)):
+            return False
+        if not wanted.isupper() and not is_stop_word(wanted):  # Its capital may begin a sentence.
+            return True
+    return found[1] - found[0] > 1 or _case_agrees(text, found[0], wanted)
+
+
+def _case_agrees(text: WordIndex, at: int, wanted: str) -> bool:
+    """One word in lower case is an ordinary word: "us" is not "US", nor "apple" "Apple"."""
+    written = text.written[at]
+    if "." in written or written.isdigit() or wanted.islower():
+        return True
+    if is_stop_word(text.keys[at]):
+        if not text.has_capitals:
+            return at > 0 and text.keys[at - 1] == "the"
+        return written.isupper() or written == wanted
+    return text.is_capitalised(at) or not text.has_capitals
+
+
+def _missing(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> str:
+    """The words that the text lacks, or the whole name if it has them all, but apart."""
+    if label == "PERSON":
+        run = people.without_titles(name, run)
+    absent = [
+        name.written[at]
+        for at in range(*run)
+        if name.keys[at] not in CONNECTORS and not phrase(name, (at, at + 1), text, label)
+    ]
+    content = sum(key not in CONNECTORS for key in name.keys[run[0] : run[1]])
+    return " ".join(absent) if 0 < len(absent) < content else name.text

@@ -1,1 +1,0 @@
-"""Private. Writing a run as a Hugging Face folder, with its card."""

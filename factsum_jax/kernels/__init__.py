@@ -1,0 +1,1 @@
+"""Private. All that depends on hardware lives here: matmul and attention behind one backend."""

@@ -1,0 +1,108 @@
+"""Visits the examples of packed rows one by one, each in the smallest window that holds it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Int
+
+_WINDOWS = (256, 384, 512, 768, *(2**n for n in range(10, 24)))  # Each one has to be compiled.
+_MOST_QUERIES = 512  # In a block, so that memory grows only linearly with an example's length.
+
+Segments = Int[Array, "batch length"]
+_Sums = TypeVar("_Sums")
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Window:
+    """Positions in one row, along an `axis` of the arrays that it is used on."""
+
+    row: Array
+    start: Array
+    size: int = field(metadata={"static": True})
+
+    def positions(self) -> Int[Array, "size"]:
+        return self.start + jnp.arange(self.size)
+
+    def of(self, x: Array, axis: int = 2) -> Array:
+        sizes = (self.size if at == axis else x.shape[at] for at in range(1, x.ndim))
+        return jax.lax.dynamic_slice(x, self._corner(x, axis), [1, *sizes])[0]
+
+    def add(self, x: Array, part: Array, axis: int = 2) -> Array:
+        summed = self.of(x, axis) + part
+        return jax.lax.dynamic_update_slice(x, summed[None], self._corner(x, axis))
+
+    def _corner(self, x: Array, axis: int) -> list[Array | int]:
+        return [self.row, *(self.start if at == axis else 0 for at in range(1, x.ndim))]
+
+
+class Block(NamedTuple):
+    """Some queries, and all the keys that they see. Both spans may hold others too."""
+
+    queries: Window
+    keys: Window
+    own: Bool[Array, "queries 1"]
+    visible: Bool[Array, "queries keys"]
+
+
+def block_sizes(queries: int, keys: int, longest: int | None) -> list[tuple[int, int]]:
+    """The queries and keys of each size of block, for rows so long."""
+    widest = min(keys, max(longest or keys, _WINDOWS[0]))
+    windows = [*(window for window in _WINDOWS if window < widest), widest]
+    # A target may have twice its source's share of a row, and still be one block.
+    shares = (min(max(2 * window * queries // keys, 64), window, queries) for window in windows)
+    sizes = (share // 2 if _MOST_QUERIES < share < 2 * _MOST_QUERIES else share for share in shares)
+    return [(min(size, _MOST_QUERIES), window) for size, window in zip(sizes, windows, strict=True)]
+
+
+def over_blocks(
+    query_segments: Segments,
+    key_segments: Segments,
+    longest: int | None,
+    visit: Callable[[Block, _Sums], _Sums],
+    sums: _Sums,
+) -> _Sums:
+    """Each query but padding is one block's own. No example has more than `longest` keys."""
+    queries, keys = query_segments.shape[1], key_segments.shape[1]
+    groups, key_groups = (_groups(key_segments, x) for x in (query_segments, key_segments))
+    first_key, end_key = segment_bounds(key_groups, groups)
+    position = jnp.arange(queries) - segment_bounds(groups, groups)[0]
+
+    def over_size(size: int, window: int, leads: Bool[Array, "batch n"], sums: _Sums) -> _Sums:
+        def block(number: Array | int) -> Block:
+            row, lead = jnp.divmod((leads.cumsum() <= number).sum() % leads.size, queries)
+            rows = Window(row, jnp.minimum(lead, queries - size), size)
+            columns = Window(row, jnp.minimum(first_key[row, lead], keys - window), window)
+            own = (rows.of(groups, 1) == groups[row, lead]) & (rows.positions() >= lead)
+            visible = rows.of(query_segments, 1)[:, None] == columns.of(key_segments, 1)
+            return Block(rows, columns, own[:, None], visible)
+
+        return jax.lax.fori_loop(0, leads.sum(), lambda n, sums: visit(block(n), sums), sums)
+
+    left = groups > 0
+    for size, window in block_sizes(queries, keys, longest):
+        fits = left & (end_key - first_key <= window)
+        sums, left = over_size(size, window, fits & (position % size == 0), sums), left & ~fits
+    return sums
+
+
+def _groups(key_segments: Segments, segments: Segments) -> Segments:
+    """Short examples that start near each other count as one, which fits the smallest window."""
+    (first, end), short = segment_bounds(key_segments, segments), _WINDOWS[0] // 2
+    return jnp.where(segments > 0, 1 + first // short * 2 + (end - first > short), 0)
+
+
+def segment_bounds(segments: Segments, wanted: Segments) -> tuple[Segments, Segments]:
+    """Where each wanted segment starts and ends in its row."""
+    ordered = jnp.where(segments > 0, segments, jnp.iinfo(segments.dtype).max)
+    search = jax.vmap(jnp.searchsorted)
+    return search(ordered, wanted), search(ordered, wanted + 1)
+
+
+def padded(x: Array, axis: int, multiple: int) -> Array:
+    """With zeros, which as segment ids mean padding."""
+    return jnp.pad(x, [(0, -size % multiple * (at == axis)) for at, size in enumerate(x.shape)])

@@ -1,0 +1,91 @@
+"""Starts JAX on the devices that the user meant, or on none of them."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from pkgutil import iter_modules
+
+import jax
+from jax._src import hardware_utils, xla_bridge
+from jax.extend.backend import clear_backends
+
+from factsum_jax.console.errors import InputError, first_line
+
+_starting = threading.RLock()
+_OR_CPU = "or set JAX_PLATFORMS=cpu to do without it."
+_CURES = {
+    "GPU": "The extra [cuda] needs driver 580 or later, and [cuda12] driver 525. Install the one "
+    f"that nvidia-smi allows and uninstall the other's jax-cuda packages, {_OR_CPU}",
+    "TPU": f"End any other process that holds it, {_OR_CPU}",
+}
+
+
+@cache
+def start_backend() -> None:
+    """Starts JAX, and refuses to fall back on the CPU when an accelerator fails to start.
+
+    JAX would log a traceback and go on, whether or not the machine has such a device.
+    """
+    faults: list[str] = []
+
+    def note_fault(record: logging.LogRecord) -> bool:
+        if error := record.exc_info and record.exc_info[1]:
+            faults.append(first_line(error))
+        return not faults  # After a fault, JAX says only that it falls back on the CPU.
+
+    xla_bridge.logger.addFilter(note_fault)
+    try:
+        with _starting:
+            platform = jax.default_backend()
+    except RuntimeError as error:
+        cause = "; ".join([*faults, first_line(error)])
+        cure = _CURES.get(_expected_device() or "", "Check JAX_PLATFORMS and JAX's plugins.")
+        raise InputError(f"JAX cannot start ({cause}). {cure}") from error
+    finally:
+        xla_bridge.logger.removeFilter(note_fault)
+    if (
+        platform == "cpu"
+        and not jax.config.values["jax_platforms"]
+        and (device := _expected_device())
+    ):
+        quiet = xla_bridge._backend_errors.get(device.lower(), "see JAX's log")
+        raise InputError(
+            f"This machine has a {device}, and JAX's plugin for it failed to start "
+            f"({'; '.join(faults) or quiet}). {_CURES[device]}"
+        )
+
+
+def _expected_device() -> str | None:
+    """Names the kind of accelerator that this process may use, and has a plugin for."""
+    namespace = find_spec("jax_plugins")
+    plugins = iter_modules(namespace.submodule_search_locations) if namespace else ()
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles")
+    has_plugin = any("cuda" in plugin.name for plugin in plugins)
+    if has_plugin and not is_hidden and hardware_utils.has_visible_nvidia_gpu():
+        return "GPU"
+    if find_spec("libtpu") and hardware_utils.num_available_tpu_chips_and_device_id()[0]:
+        return "TPU"
+    return None
+
+
+@contextmanager
+def without_accelerators() -> Iterator[None]:
+    """Keeps the block from starting an accelerator, which another job may be holding.
+
+    If this process has not started JAX yet, it is free to start it on any device afterwards.
+    """
+    with _starting:
+        if not xla_bridge.backends_are_initialized():
+            before = jax.config.values["jax_platforms"]
+            jax.config.update("jax_platforms", "cpu")
+            try:
+                yield
+            finally:
+                jax.config.update("jax_platforms", before)
+                clear_backends()
+            return
+    yield

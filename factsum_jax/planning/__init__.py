@@ -1,1 +1,0 @@
-"""What a run will need, worked out before any device is rented."""

@@ -1,0 +1,1 @@
+"""Private. Pretrained models come in and go out here: the hub, tokenizers and weights."""

@@ -1,0 +1,186 @@
+"""Finds a published model's files, in a folder or on the Hugging Face hub. Imports no JAX."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from factsum_jax.console.errors import InputError
+from factsum_jax.models.architecture import Architecture, BartConfig, from_published
+from factsum_jax.models.scratch import LENDER, RANDOM, SAME_SIZES
+from factsum_jax.pretrained import hub
+from factsum_jax.pretrained.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
+from factsum_jax.settings.schema import DataConfig
+from factsum_jax.storage import offline
+from factsum_jax.storage.files import sha256
+from factsum_jax.storage.json_files import read_json, read_versioned
+
+# An exported run keeps what transformers has no place for in this file.
+EXPORTED, FORMAT, VERSION = "factsum.json", "factsum export", 1
+_SHAPE = {"config": {"jaens": bool, "data": dict, "decoding": dict}}
+_SMALL_FILES = ["config.json", "generation_config.json", *TOKENIZER_FILES, EXPORTED]
+# In order of preference. `pytorch_model.bin` is a pickle, which can run code, and is never read.
+_WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors", "flax_model.msgpack"]
+
+
+@dataclass(frozen=True)
+class PretrainedModel:
+    name: str
+    folder: Path
+    architecture: Architecture
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return load_tokenizer(self.folder)
+
+    @property
+    def origin(self) -> str:
+        """The hub name or the folder that its files come from."""
+        return LENDER if self.name in RANDOM else self.name
+
+    @property
+    def is_folder(self) -> bool:
+        return self.name not in RANDOM and Path(offline.own(self.name)).is_dir()
+
+    @property
+    def commit(self) -> str | None:
+        """The hub's commit that its name stands for. A folder or a random model has none."""
+        if self.name in RANDOM or self.is_folder:
+            return None
+        return offline.commit_of(self.name) if offline.folder() else self.folder.name
+
+    def files(self) -> list[Path]:
+        """All that are ever read."""
+        return [*self.small_files(), *self.weight_files()]
+
+    def small_files(self) -> list[Path]:
+        return [self.folder / name for name in _SMALL_FILES if (self.folder / name).is_file()]
+
+    def identity(self) -> str:
+        """A hub model's name or, since a folder may move or change, a hash of what is in it."""
+        if not self.is_folder:
+            return self.name
+        content = " ".join(map(sha256, [self.folder / "config.json", *self.weight_files()]))
+        return f"a folder with the hash {hashlib.sha256(content.encode()).hexdigest()[:16]}"
+
+    def settled(self, data: DataConfig) -> DataConfig:
+        """With the model's own prefix and cut, unless it has others."""
+        cut = data.max_source_length or default_cut(self.architecture)
+        prefix = self.prefix() if data.prefix is None else data.prefix
+        check_source(self.architecture, self.tokenizer, cut, prefix, self.name)
+        # "" stays only where it overrides something, so that equal preparations compare equal.
+        return replace(
+            data, max_source_length=cut, prefix=prefix if prefix or self.prefix() else None
+        )
+
+    def prefix(self) -> str:
+        """What tells the model its task. bart-large-cnn's, a lone space, tells it nothing."""
+        prefix = self.generation_settings().get("prefix", "")
+        return prefix if isinstance(prefix, str) and prefix.strip() else ""
+
+    def generation_settings(self) -> dict[str, Any]:
+        """From `generation_config.json`, then the summarisation task, then `config.json`."""
+        config = self.settings("config.json")
+        task = (config.get("task_specific_params") or {}).get("summarization") or {}
+        sources = config, task, self.settings("generation_config.json")
+        return {name: value for s in sources for name, value in s.items() if value is not None}
+
+    def settings(self, file: str) -> dict[str, Any]:
+        path = self.folder / file
+        return read_json(path) if self.name not in RANDOM and path.is_file() else {}
+
+    def exported(self) -> dict[str, Any]:
+        """The settings of the run that it was exported from, if any."""
+        path = self.folder / EXPORTED
+        return read_versioned(path, FORMAT, VERSION, _SHAPE)["config"] if path.is_file() else {}
+
+    def weight_files(self) -> list[Path]:
+        """Fetched if need be. A random model has none."""
+        if self.name in RANDOM:
+            return []
+        if self.is_folder or offline.folder():
+            files, cure = _weights_in(lambda pattern: self.folder), ""
+        else:
+            files, cure = self._fetch_weights(), "Connect to the network if they are not cached. "
+        if not files:
+            raise InputError(
+                f"Found no model.safetensors or flax_model.msgpack for {self.name}. {cure}Pickled "
+                "weights (.bin) are never read: save them with transformers' save_pretrained."
+            )
+        return files
+
+    def _fetch_weights(self) -> list[Path]:
+        """Takes them from the commit that the other files came from, or from its conversion."""
+
+        def at(commit: str) -> list[Path]:
+            return _weights_in(lambda pattern: hub.snapshot(self.name, [pattern], commit))
+
+        if files := at(self.folder.name):
+            return files
+        converted = hub.conversion(self.name, self.folder.name)
+        return at(converted) if converted else []
+
+
+def _weights_in(folder_for: Callable[[str], Path]) -> list[Path]:
+    found = (sorted(folder_for(pattern).glob(pattern)) for pattern in _WEIGHTS)
+    return next(filter(None, found), [])
+
+
+def default_cut(architecture: Architecture) -> int:
+    """Where training cuts a source."""
+    return min(architecture.usual_source, 1024)
+
+
+def check_source(
+    architecture: Architecture, tokenizer: Tokenizer, cut: int, prefix: str, name: str
+) -> None:
+    if cut > architecture.max_positions:
+        raise InputError(
+            f"max_source_length is {cut}, but {name} reads at most {architecture.max_positions} "
+            "tokens. Lower it."
+        )
+    if len(tokenizer.encode_source("", cut, prefix).ids) >= cut:
+        raise InputError(
+            f"The prefix leaves none of a source's {cut} tokens for the document. Shorten it."
+        )
+
+
+def find_model(name: str) -> PretrainedModel:
+    """Fetches all but the weights, and checks that the model is one that we can run."""
+    if name in RANDOM:
+        return PretrainedModel(name, _folder(LENDER), RANDOM[name])
+    folder = _folder(name)
+    if (folder / "run.json").is_file():
+        raise InputError(
+            f"{name} is a factsum run, not a published model. To train it further, repeat its "
+            "command with more steps, or name a folder that `factsum export` made of it."
+        )
+    if not (folder / "config.json").is_file():
+        raise InputError(f"{name} has no config.json. Name a model's folder, or its hub name.")
+    model = PretrainedModel(name, folder, from_published(read_json(folder / "config.json"), name))
+    if (model.tokenizer.bos is None) == isinstance(model.architecture, BartConfig):
+        raise InputError(f"{name} has another family's tokenizer. Put its own beside it.")
+    # bart-large-cnn lacks only the last token, <mask>, which text never encodes to.
+    if model.tokenizer.separator - 1 > model.architecture.vocab:
+        raise InputError(
+            f"{name}: the tokenizer has {model.tokenizer.separator:,} tokens and the model "
+            f"{model.architecture.vocab:,}. Put the model's own tokenizer beside it."
+        )
+    return model
+
+
+def architecture_of(name: str) -> Architecture:
+    """The presets' models need no network for this."""
+    return RANDOM.get(SAME_SIZES.get(name, name)) or find_model(name).architecture
+
+
+def tokenizer_of(name: str) -> str:
+    """Names a model that has this one's tokenizer. The presets' models all have the same."""
+    return LENDER if SAME_SIZES.get(name, name) in RANDOM else name
+
+
+def _folder(name: str) -> Path:
+    if (local := Path(offline.own(name))).is_dir():
+        return local
+    return offline.downloaded(name) or hub.snapshot(name, _SMALL_FILES)

@@ -1,0 +1,1 @@
+"""Private. Paths, atomic files, locks and caches live here."""

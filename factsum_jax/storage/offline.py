@@ -1,0 +1,73 @@
+"""A folder that `factsum fetch` filled. While one is in use, nothing is asked of the network.
+
+It is named by an environment variable, so that worker processes follow suit.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from factsum_jax.console.errors import InputError
+from factsum_jax.storage.json_files import read_versioned
+
+VARIABLE = "FACTSUM_OFFLINE"
+INDEX, FORMAT, VERSION = "fetched.json", "factsum fetched folder", 1
+
+# What was downloaded keeps its name, by which runs know it. The user's own files go by their paths.
+Kind = Literal["downloaded", "own"]
+
+
+@contextmanager
+def using(name: str | None) -> Iterator[None]:
+    if name is None:
+        yield
+        return
+    _listed(Path(name), "own")
+    before, os.environ[VARIABLE] = os.environ.get(VARIABLE, ""), name
+    try:
+        yield
+    finally:
+        os.environ[VARIABLE] = before
+
+
+def folder() -> Path | None:
+    return Path(name) if (name := os.environ.get(VARIABLE)) else None
+
+
+def downloaded(name: str) -> Path | None:
+    """None means that the network may be used."""
+    if (root := folder()) is None:
+        return None
+    if name not in (listed := _listed(root, "downloaded")):
+        held = ", ".join([*listed, *_listed(root, "own")]) or "nothing"
+        raise InputError(
+            f"{name} is not in {root}, which holds {held}. "
+            "Add it with `factsum fetch`, on a machine that has a network."
+        )
+    return root / listed[name]
+
+
+def own(name: str) -> str:
+    """Where a file or folder of the user's is: as named, or else as it was copied."""
+    if (root := folder()) is None or Path(name).exists():
+        return name
+    listed = {Path(path): place for path, place in _listed(root, "own").items()}
+    return str(root / listed[Path(name)]) if Path(name) in listed else name
+
+
+def commit_of(name: str) -> str | None:
+    """Returns the hub's commit that a model was fetched at, if the folder records it."""
+    root = folder()
+    return read_index(root).get("commits", {}).get(name) if root else None
+
+
+def read_index(root: Path) -> dict[str, Any]:
+    if not (root / INDEX).is_file():
+        raise InputError(f"{root} has no {INDEX}. Name a folder that `factsum fetch` wrote.")
+    return read_versioned(root / INDEX, FORMAT, VERSION, {"downloaded": dict, "own": dict})
+
+
+def _listed(root: Path, kind: Kind) -> dict[str, str]:
+    return read_index(root)[kind]

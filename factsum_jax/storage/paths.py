@@ -1,0 +1,112 @@
+"""Paths that may be in a Google Cloud Storage bucket. Those are `etils.epath`'s, as in Orbax."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from factsum_jax.console.errors import InputError, first_line
+
+AnyPath = str | PathLike[str]
+
+# epath settles this once, at its first use. TensorFlow's files lack much that Python's can do.
+os.environ["EPATH_USE_TF"] = "false"
+
+_URL = re.compile(r"\w\w+://")
+_BUCKET = re.compile(r"gs://[^/]+")
+
+
+def as_path(name: AnyPath) -> Path:
+    if not (bucket := _BUCKET.match(fspath(name))):
+        return local_path(name, "Name a local path, or one in a gs:// bucket.")
+    _reach(bucket[0])
+    from etils import epath
+
+    return cast(Path, epath.Path(name))
+
+
+def local_path(name: AnyPath, cure: str = "This has to be a local path.") -> Path:
+    """`Path` would take a URL for a folder whose name ends in a colon."""
+    if _URL.match(fspath(name)):
+        raise InputError(f"Cannot use {fspath(name)}. {cure}")
+    return Path(name)
+
+
+def is_remote(path: AnyPath) -> bool:
+    return _BUCKET.match(fspath(path)) is not None
+
+
+def absolute(path: Path) -> Path:
+    """epath's own method would put the working folder before `gs://`."""
+    return path if is_remote(path) else path.absolute()
+
+
+def upload(local: Path, remote: Path) -> None:
+    """The object appears whole or not at all."""
+    with _asking(f"write {remote}"):
+        _storage().put_file(str(local), str(remote))
+
+
+def remove_tree(folder: Path) -> None:
+    if folder.exists():
+        _storage().rm(str(folder), recursive=True) if is_remote(folder) else shutil.rmtree(folder)
+
+
+def file_sizes(folder: Path) -> dict[str, int]:
+    """By name. For a bucket it is one request, however many files there are."""
+    if is_remote(folder):
+        listing = _storage().ls(str(folder), detail=True)
+        return {entry["name"].rpartition("/")[2]: entry["size"] for entry in listing}
+    return {path.name: path.stat().st_size for path in folder.iterdir() if path.is_file()}
+
+
+def read_ranges(ranges: Sequence[tuple[Path, int, int]]) -> list[bytes]:
+    """From each file, so many bytes at an offset. A bucket's are all asked for at once."""
+    if ranges and is_remote(ranges[0][0]):
+        requests = [(str(path), start, start + size) for path, start, size in ranges]
+        with _asking(f"read from {ranges[0][0].parent}"):
+            return _storage().cat_ranges(*map(list, zip(*requests, strict=True)), on_error="raise")
+    found = []
+    for path, start, size in ranges:
+        with open(path, "rb", buffering=0) as file:
+            file.seek(start)
+            found.append(file.read(size))
+    return found
+
+
+@cache
+def _storage() -> Any:
+    import fsspec
+
+    # Other hosts write too, and so does TensorStore, so a listing is never good twice.
+    fsspec.config.conf.setdefault("gs", {})["use_listings_cache"] = False
+    return fsspec.filesystem("gs")
+
+
+@cache
+def _reach(bucket: str) -> None:
+    with _asking(f"list the bucket {bucket}"):
+        _storage().ls(bucket)
+
+
+@contextmanager
+def _asking(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Those of gcsfs, its HTTP client and google-auth have no one base.
+        raise InputError(
+            f"Cannot {what} ({type(error).__name__}: {first_line(error)}). Check the bucket's "
+            "name, the network and your Google Cloud credentials."
+        ) from error
+
+
+def bundled(folder: Literal["configs", "data_prep"]) -> dict[str, Path]:
+    """Lists the presets or recipes by name. A wheel has them in the package, a checkout beside."""
+    package = Path(__file__).parents[1]
+    root = package if (package / folder).is_dir() else package.parent
+    return {path.stem: path for path in sorted((root / folder).glob("*.py"))}
