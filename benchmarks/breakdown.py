@@ -14,11 +14,11 @@ from benchmarks.train_ours import warmed_up
 _STEPS = 3
 # For an operation's line in the compiled program. The first that matches names its part.
 _PARTS = {
-    "products with weights": r"^(ynn_fusion|dot)\S* = \w+\[\d+,\d+\]",
-    "attention's products": r"^(ynn_fusion|dot)",
+    "matmuls with weights": r"^(ynn_fusion|dot)\S* = \w+\[\d+,\d+\]",
+    "attention's matmuls": r"^(ynn_fusion|dot)",
     "the rest of the encoder's attention": r"jit\(_(forward|backward)\)",
     "copies and transposes": r"^\S*(copy|transpose)",
-    "the optimiser": r'op_name="jit\(step\)/(?!jvp|transpose)',
+    "the optimiser": r'op_name="jit\(train_step\)/(?!jvp|transpose)',
     "norms, activations, dropout and the loss": "",
 }
 

@@ -15,16 +15,20 @@ import numpy as np
 import factsum_jax
 from benchmarks.harness import parser, report
 from factsum_jax.distributed.process_pool import part_size
+from factsum_jax.kernels.device import Devices
+from factsum_jax.models.special_tokens import SpecialIds
 from factsum_jax.records.batches import TrainingSplit, collate
 from factsum_jax.records.manifest import MANIFEST, open_prepared
 from factsum_jax.records.packing import Cursor, plans, widened
 from factsum_jax.records.record import lengths
 from factsum_jax.records.shards import Serialised, Shard, join_shards, write_shard
 from factsum_jax.records.tally import Tally
+from factsum_jax.records.target_format import TargetFormat
 from factsum_jax.records.tf_example import serialise
 from factsum_jax.settings.presets import load_config
 from factsum_jax.storage.files import write_json
-from factsum_jax.training.automatic import choose_batch, shape_of
+from factsum_jax.training.automatic import choose_batch
+from factsum_jax.training.layout import shape_of
 
 _BATCHES = 500
 
@@ -46,8 +50,10 @@ def repeat_train(folder: Path, rows: int, out: Path) -> None:
 
 def tokens_per_second(folder: Path) -> float:
     """Planning, reading, checking, parsing and collating, at the paper's batch for accelerators."""
-    examples = TrainingSplit(open_prepared(folder).split("train"), True, 1024, 2, [0], 2, None)
-    shape = shape_of(choose_batch(load_config("xsum"), examples.lengths, accelerators=8).batch)
+    examples = TrainingSplit(
+        open_prepared(folder).split("train"), True, 1024, TargetFormat(SpecialIds(0, 2))
+    )
+    shape = shape_of(choose_batch(load_config("xsum").batch, examples.lengths, Devices("gpu", 8)))
     tokens, start = 0, time.perf_counter()
     for plan, _ in islice(plans(examples.lengths, shape, 0, Cursor()), _BATCHES):
         filled = np.array([examples.lengths[row].sum(0) for row in plan])

@@ -15,7 +15,7 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.examples import Pair, as_pair
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
-from factsum_jax.decoding.settings import NAMES
+from factsum_jax.decoding.generation_config import TRANSFORMERS_NAMES
 from factsum_jax.scoring.rouge import rouge
 
 Result = dict[str, Any]
@@ -46,7 +46,7 @@ def compare(model: str, pairs: list[Pair], scratch: str, low_precision: bool) ->
 
     own = ours("factsum, one article, cold cache", articles=1, passes=1)["settings"]
     ours("factsum, one article, warm cache", articles=1, passes=1)
-    settings = {theirs: own[name] for name, theirs in NAMES.items()}
+    settings = {theirs: own[name] for name, theirs in TRANSFORMERS_NAMES.items()}
     settings |= {name: own[name] for name in ("prefix", "max_source_length")}
 
     def peer(name: str, articles: int | None = None, **options: Any) -> Result:

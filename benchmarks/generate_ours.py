@@ -18,7 +18,7 @@ def measure(
     from factsum_jax.decoding.pipeline import Pipeline
 
     jax.config.update("jax_compilation_cache_dir", str(Path(scratch, "compiled")))
-    pipeline = Pipeline(model, {"precision": precision})
+    pipeline = Pipeline(model, precision=precision)
     tokenizer, settings = pipeline.model.tokenizer, pipeline.settings
     result: dict[str, Any] = {"settings": settings, "load_seconds": time.perf_counter() - start}
     for _ in range(passes):

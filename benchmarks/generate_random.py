@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import serve
-from factsum_jax.models.architecture import Architecture, to_published
+from factsum_jax.models.architecture import Architecture
+from factsum_jax.pretrained.config_json import to_transformers
 from factsum_jax.pretrained.model import architecture_of
 
 _BEAMS, _NGRAM = 4, 3
@@ -35,16 +36,18 @@ def _ours(model: Architecture, output: int, batch_size: int, precision: str) -> 
 
     from factsum_jax.decoding.continuous_batching import Task, decode
     from factsum_jax.decoding.engine import Engine
-    from factsum_jax.decoding.rules import Search
+    from factsum_jax.decoding.settings import Search
     from factsum_jax.distributed.mesh import data_mesh
-    from factsum_jax.kernels.machine import mode_for
-    from factsum_jax.pretrained.weights import abstract_model
+    from factsum_jax.kernels.choose import decoding_backend
+    from factsum_jax.models.encoder_decoder import abstract_model
 
     (graph, shapes), random = abstract_model(model), np.random.default_rng(0)
     params = jax.tree.map(lambda x: 0.05 * (random.random(x.shape, np.float32) - 0.5), shapes)
     mesh = data_mesh(jax.devices()[:1])
-    engine = Engine(graph, params, mode_for(precision), mesh)
-    search = Search(model.decoder_start, 2, _BEAMS, output, output, no_repeat_ngram=_NGRAM)
+    engine = Engine(graph, params, decoding_backend(precision), mesh)
+    search = Search(
+        _BEAMS, output, output, no_repeat_ngram=_NGRAM, start=model.decoder_start, eos=2
+    )
     return lambda sources: [
         task.candidates[0] for task in decode(engine, search, map(Task, sources), batch_size)
     ]
@@ -55,7 +58,7 @@ def _transformers(model: Architecture, output: int, batch_size: int, precision: 
     import transformers
 
     with torch.device(device := "cuda" if torch.cuda.is_available() else "cpu"):
-        config = transformers.AutoConfig.for_model(**to_published(model))
+        config = transformers.AutoConfig.for_model(**to_transformers(model))
         theirs = transformers.AutoModelForSeq2SeqLM.from_config(config)
     theirs = theirs.to(getattr(torch, precision)).eval()
     search = {"num_beams": _BEAMS, "no_repeat_ngram_size": _NGRAM}

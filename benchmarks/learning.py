@@ -1,6 +1,6 @@
 """The tuned step's loss curve beside the plain one's, for bart-base on XSum's pairs.
 
-One has bf16 products and this machine's form of attention. The other has f32 and plain attention.
+One has bf16 matmuls and this machine's form of attention. The other has f32 and plain attention.
 They see the same batches, and drop the same units.
 """
 

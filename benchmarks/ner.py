@@ -10,7 +10,7 @@ from statistics import mean
 from typing import Any
 
 from factsum_jax.corpus.source import Source
-from factsum_jax.kernels.machine import tune_process
+from factsum_jax.kernels.startup import tune_process
 from factsum_jax.tagger.fit import fit
 from factsum_jax.tagger.labelled.reader import read_labelled
 from factsum_jax.tagger.labelled.text import LabelledText

@@ -20,12 +20,14 @@ from flax import nnx
 
 import factsum_jax
 from benchmarks.harness import parser, report
-from factsum_jax.kernels.machine import compiler_options, mode_for
-from factsum_jax.models.architecture import BartConfig
+from factsum_jax.kernels.compiler import compiler_options
+from factsum_jax.kernels.cpu_backends import CpuBackend
+from factsum_jax.models.bart import BartConfig
 from factsum_jax.models.bio_head import BioHead
+from factsum_jax.models.losses import cross_entropy
+from factsum_jax.models.mode import Mode
 from factsum_jax.runs.checkpoints import Saver
 from factsum_jax.runs.folder import RunFolder
-from factsum_jax.training.loss import cross_entropy
 from factsum_jax.training.trainer import Trainer
 from factsum_jax.training.validation import Validator
 
@@ -51,7 +53,9 @@ def head_seconds(precision: str, tokens: int) -> float:
     tags, spans = jax.numpy.asarray(random.randint(0, 3, (1, tokens))), Spans()
 
     def loss(params: nnx.State, encoded: jax.Array) -> jax.Array:
-        logits = nnx.merge(graph, params)(encoded, tags, mode_for(precision))
+        logits = nnx.merge(graph, params)(
+            encoded, tags, Mode(CpuBackend(jax.numpy.dtype(precision)))
+        )
         return cross_entropy(logits, tags, 3).sum()
 
     gradient = jax.jit(jax.value_and_grad(loss, (0, 1)), compiler_options=compiler_options())
@@ -81,10 +85,10 @@ def main() -> None:
     saving, step = spans["save"][-1][0], median(steps)
     between = (saving - start - validating - sum(steps)) / len(steps)
     checkpoint = spans["close"][-1][1] - saving  # Waited for. A run trains on while it is written.
-    head = head_seconds(config.precision, config.batch.tokens or 0)
+    head = head_seconds(config.precision, config.batch.tokens)
     seconds = {"step": step, "slowest": max(steps), "between": between, "checkpoint": checkpoint}
     shares = {
-        "loop_adds": (between + checkpoint / (config.checkpoint_every or 1)) / step,
+        "loop_adds": (between + checkpoint / config.checkpoint_every) / step,
         "bio_head_adds": head / (step - head),
     }
     report(shares | {"seconds": seconds}, given.json)

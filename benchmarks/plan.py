@@ -3,7 +3,6 @@
 import sys
 from dataclasses import replace
 from typing import Any
-from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -11,11 +10,13 @@ import numpy as np
 import factsum_jax
 from benchmarks.harness import parser, report
 from factsum_jax.kernels.accelerators import platform_of
+from factsum_jax.kernels.choose import intended_backend
+from factsum_jax.kernels.device import Devices
 from factsum_jax.pretrained.model import architecture_of
+from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.presets import load_config
-from factsum_jax.training.attention_path import AttentionPath, intended_path
-from factsum_jax.training.automatic import choose_batch, choose_schedule, fill
-from factsum_jax.training.sharding import training_mesh
+from factsum_jax.training.automatic import resolve
+from factsum_jax.training.layout import attention_needs, training_mesh
 from factsum_jax.training.trainer import Trainer
 
 # A preset, its changes, the accelerator and the count.
@@ -36,17 +37,16 @@ def compare(
     preset: str | None, changes: dict[str, Any], accelerator: str, count: int
 ) -> dict[str, float]:
     planned = factsum_jax.plan(preset, overrides=changes, accelerator=accelerator, count=count)
-    batch, is_cpu, lengths = planned["batch"], accelerator == "cpu", np.ones((1, 2), int)
+    batch, devices = planned["batch"], Devices(platform_of(accelerator), count)
     chosen = {f"batch.{key}": batch[key] for key in ("source_row", "target_row")}
-    config = load_config(preset, changes | chosen | {"precision": planned["precision"]})
-    config = choose_schedule(choose_batch(config, lengths, 0 if is_cpu else count), lengths)
-    model = replace(architecture_of(config.model), bio_head=True)
-    config = fill(config, {"data.max_source_length": model.usual_source})
+    asked = load_config(preset, changes | chosen | {"precision": planned["precision"]})
+    model = replace(architecture_of(asked.model), bio_head=True)
+    asked = with_defaults(asked, {"data.max_source_length": model.usual_source})
+    config = resolve(asked, np.ones((1, 2), int), devices)
     # A fused kernel cannot be compiled here. Blockwise attention keeps the same arrays.
-    path = intended_path(config, model, platform_of(accelerator))
-    stand_in = AttentionPath(path.description, blockwise=not path.is_plain)
-    with patch("factsum_jax.training.trainer.checked_path", lambda *_: stand_in):
-        trainer = Trainer(config, model, training_mesh(config.mesh, model, jax.devices()[:count]))
+    is_plain = intended_backend(config, attention_needs(model), devices.platform).holds_all_scores
+    config = replace(config, attention="plain" if is_plain else "auto")
+    trainer = Trainer(config, model, training_mesh(config.mesh, model, jax.devices()[:count]))
     figures: Any = trainer.compiled().memory_analysis()
     ours = planned["memory_per_device"]
     theirs = figures.argument_size_in_bytes + figures.temp_size_in_bytes

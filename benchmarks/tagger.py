@@ -22,7 +22,7 @@ from flax import nnx
 from benchmarks.harness import in_process, parser, report
 from benchmarks.ner import SMALL, trained
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.kernels.machine import compiler_options
+from factsum_jax.kernels.compiler import compiler_options
 from factsum_jax.models import diagonal
 from factsum_jax.tagger import stored
 from factsum_jax.tagger.network import Network, Sizes

@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.harness import serve
 from factsum_jax.distributed.mesh import data_mesh
-from factsum_jax.kernels.machine import matmul_rate, tune_process
+from factsum_jax.kernels.device import Devices, matmul_rate
+from factsum_jax.kernels.startup import tune_process
 from factsum_jax.models.flops import weight_flops
 from factsum_jax.pretrained.model import architecture_of
 from factsum_jax.pretrained.weights import initial_params
@@ -18,7 +19,7 @@ from factsum_jax.records.batches import TrainingExample
 from factsum_jax.records.packing import Cursor, plans, widened
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
-from factsum_jax.training.automatic import choose_batch, choose_schedule
+from factsum_jax.training.automatic import resolve
 from factsum_jax.training.speed import Speedometer
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
@@ -39,8 +40,7 @@ def warmed_up(
         # transformers' T5 cannot turn it off.
         "regularization.activation_dropout": 0.1 * (architecture.family == "t5"),
     }
-    accelerators = int(jax.default_backend() != "cpu")
-    config = choose_schedule(choose_batch(updated(Config(), settings), sizes, accelerators), sizes)
+    config = resolve(updated(Config(), settings), sizes, Devices(jax.default_backend()))
     trainer = Trainer(config, architecture, data_mesh(jax.devices()[:1]))
     state = trainer.start(initial_params(architecture, [], 0, architecture.vocab))
 
@@ -82,9 +82,9 @@ def measure(
         "ceilings": ceilings,
         "weight_product_gflops": per_token * rates["tokens_per_second"] / 1e9,
         "bare_product_gflops": ceilings[trainer.config.precision] / 1e9,
-        "microbatches": trainer.microbatches,
+        "microbatches": trainer.layout.microbatches,
         "precision": trainer.config.precision,
-        "attention": trainer.attention.description,
+        "attention": trainer.attention,
         "platform": jax.default_backend(),
         "device": jax.devices()[0].device_kind,
         "source_tokens_per_update": source / steps,

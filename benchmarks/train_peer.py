@@ -9,7 +9,7 @@ import transformers
 
 from benchmarks.harness import serve
 from factsum_jax.kernels.allocator import keep_freed_memory
-from factsum_jax.models.architecture import to_published
+from factsum_jax.pretrained.config_json import to_transformers
 from factsum_jax.pretrained.model import architecture_of
 
 _DROPOUT = {
@@ -41,7 +41,7 @@ def measure(
         keep_freed_memory()
     device = {"cpu": "cpu", "gpu": "cuda"}[platform]
     sizes = architecture_of(model)
-    config = transformers.AutoConfig.for_model(**to_published(sizes), **_DROPOUT[sizes.family])
+    config = transformers.AutoConfig.for_model(**to_transformers(sizes), **_DROPOUT[sizes.family])
     aligned = 8 if device == "cuda" else 1  # A GPU's kernels are quicker on such lengths.
     config.vocab_size += -config.vocab_size % aligned
     with torch.device(device):

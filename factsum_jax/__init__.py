@@ -65,7 +65,7 @@ _HOMES = {
     "fetch": "commands.fetch",
     "filter_file": "records.filter_file",
     "generate": "decoding.generate",
-    "is_supported": "entities.matching",
+    "is_supported": "entities.support",
     "max_norm": "training.max_norm",
     "plan": "commands.plan",
     "prepare": "records.prepare",

@@ -8,11 +8,12 @@ import jax
 import numpy as np
 import pytest
 
-from factsum_jax.models.architecture import BartConfig, T5Config
+from factsum_jax.models.bart import BartConfig
+from factsum_jax.models.t5 import T5Config
 from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.settings.presets import load_config
-from factsum_jax.training.automatic import choose_batch, choose_schedule
-from factsum_jax.training.sharding import training_mesh
+from factsum_jax.training.automatic import resolve
+from factsum_jax.training.layout import training_mesh
 from factsum_jax.training.trainer import Trainer
 from tests.helpers import random_examples
 
@@ -37,7 +38,7 @@ def trainer_for(model, mesh, devices=8, batch=None):
     optimizer = {"learning_rate": RATE, "warmup_steps": 0, "eps": 1e-4}
     settings = {"batch": batch, "mesh": mesh, "precision": "float32", "optimizer": optimizer}
     lengths = np.array([[8, 4]])
-    config = choose_schedule(choose_batch(load_config(settings | {"steps": 9}), lengths), lengths)
+    config = resolve(load_config(settings | {"steps": 9}), lengths)
     return Trainer(config, model, training_mesh(config.mesh, model, jax.devices()[:devices]))
 
 

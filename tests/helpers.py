@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import tokenizers
 
+from factsum_jax.models.encoder_decoder import abstract_model
+
 ROOT = Path(__file__).parent.parent
 SAMPLE = {
     s: ROOT / "factsum_jax" / "sample" / f"{s}.jsonl" for s in ("train", "validation", "test")
@@ -94,8 +96,8 @@ def write_t5(folder, **changes):
     import jax
     from safetensors.numpy import save_file
 
-    from factsum_jax.models.architecture import from_published
     from factsum_jax.pretrained import weights
+    from factsum_jax.pretrained.config_json import from_transformers
 
     folder.mkdir(exist_ok=True)
     write_t5_tokenizer(folder)
@@ -104,12 +106,12 @@ def write_t5(folder, **changes):
     config |= {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
     config |= {"task_specific_params": {"summarization": {"prefix": "sum up: "}}} | changes
     (folder / "config.json").write_text(json.dumps(config))
-    architecture, random = from_published(config, "t5"), np.random.RandomState(0)
+    architecture, random = from_transformers(config, "t5"), np.random.RandomState(0)
     params = jax.tree.map(
         lambda x: (0.2 * random.randn(*x.shape) + (x.ndim == 1)).astype(np.float32),
-        weights.abstract_model(architecture)[1],
+        abstract_model(architecture)[1],
     )
-    save_file(weights.published_tensors(architecture, params), folder / "model.safetensors")
+    save_file(weights.transformers_tensors(architecture, params), folder / "model.safetensors")
     return folder
 
 

@@ -4,7 +4,6 @@ A kernel is compiled if its device is here, and interpreted on a CPU. This file 
 bare accelerator image has: `benchmarks.accelerator` runs it there.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import jax
@@ -12,26 +11,28 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from factsum_jax.kernels.cpu_attention import attend_blockwise
-from factsum_jax.kernels.gpu_attention import attend_on_gpu
-from factsum_jax.kernels.tpu_attention import attend_on_tpu
-from factsum_jax.models.architecture import BartConfig, T5Config
-from factsum_jax.models.attention import Memory, attend
-from factsum_jax.models.mode import Mode
+from factsum_jax.distributed.mesh import data_mesh
+from factsum_jax.kernels import choose
+from factsum_jax.kernels.attention import AttentionDropout, KeyValues, SegmentMask, plain_attention
+from factsum_jax.kernels.backend import FusedBackend, on_each_device
+from factsum_jax.kernels.cpu_attention import blockwise_attention
+from factsum_jax.kernels.gpu_attention import gpu_attention
+from factsum_jax.kernels.tpu_attention import tpu_attention
+from factsum_jax.models.bart import BartConfig
+from factsum_jax.models.t5 import T5Config
 from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
-from factsum_jax.training import attention_path
-from factsum_jax.training.automatic import choose_batch, choose_schedule
-from factsum_jax.training.sharding import OnMesh, training_mesh
+from factsum_jax.training.automatic import resolve
+from factsum_jax.training.layout import attention_needs, training_mesh
 from factsum_jax.training.trainer import Trainer
 from tests.helpers import random_examples
 
 PLATFORM = jax.default_backend()
 KERNELS = {
-    "cpu": attend_blockwise,
-    "gpu": partial(attend_on_gpu, interpret=PLATFORM != "gpu"),
-    "tpu": partial(attend_on_tpu, interpret=PLATFORM != "tpu"),
+    "cpu": blockwise_attention,
+    "gpu": partial(gpu_attention, interpret=PLATFORM != "gpu"),
+    "tpu": partial(tpu_attention, interpret=PLATFORM != "tpu"),
 }
 SEEDS = np.array([5, 6], np.uint32)
 SIZES = {"vocab": 600, "width": 128, "encoder_layers": 1, "decoder_layers": 1, "bio_head": True}
@@ -49,8 +50,9 @@ def rows(length, *examples):
 KEYS, QUERIES = rows(400, [200, 30, 170], [90]), rows(150, [20, 120, 5], [3])
 
 
-def plain(q, k, v, queries, keys, mode, bias=None):
-    return attend(q, Memory(k, v), queries[:, :, None] == keys[:, None], mode, bias)
+def attend(kernel, q, k, v, queries, keys, rate, dtype=jnp.float32, bias=None):
+    drop = AttentionDropout(SEEDS, rate)
+    return kernel(q, KeyValues(k, v), SegmentMask(queries, keys), jnp.dtype(dtype), drop, bias)
 
 
 def results(function, queries, keys, *others, head_dim=16):
@@ -81,10 +83,9 @@ def test_a_kernel_equals_the_plain_form_on_packed_rows(name, rate, dtype, share)
         pytest.skip("it is for another device")
     if name == PLATFORM == "tpu" and dtype == "float32":
         pytest.skip("Splash multiplies in bf16 there, and is never chosen for f32")
-    mode = Mode(attention_dropout=rate, seeds=SEEDS)
-    kernel = partial(KERNELS[name], query_segments=QUERIES, key_segments=KEYS)
-    found = results(partial(kernel, mode=replace(mode, dtype=jnp.dtype(dtype))), QUERIES, KEYS)
-    expected = results(partial(plain, queries=QUERIES, keys=KEYS, mode=mode), QUERIES, KEYS)
+    packed = partial(attend, queries=QUERIES, keys=KEYS, rate=rate)
+    found = results(partial(packed, KERNELS[name], dtype=dtype), QUERIES, KEYS)
+    expected = results(partial(packed, plain_attention), QUERIES, KEYS)
     assert_near(found, expected, share)
     jax.tree.map(partial(np.testing.assert_allclose, atol=2 * share), found, expected)
 
@@ -93,10 +94,10 @@ def test_a_kernel_equals_the_plain_form_on_packed_rows(name, rate, dtype, share)
 @pytest.mark.parametrize("name", ["cpu", "gpu"])
 def test_rows_and_heads_on_other_devices_drop_the_same_weights(name):
     config = updated(Config(), {"mesh.tensor": 2})
-    kernel = OnMesh(training_mesh(config.mesh, BART, jax.devices()[:4])).local(KERNELS[name])
-    mode = Mode(attention_dropout=0.3, seeds=SEEDS)
-    found = results(lambda *heads: kernel(*heads, QUERIES, KEYS, mode), QUERIES, KEYS)
-    expected = results(lambda *heads: plain(*heads, QUERIES, KEYS, mode), QUERIES, KEYS)
+    kernel = on_each_device(KERNELS[name], training_mesh(config.mesh, BART, jax.devices()[:4]))
+    packed = partial(attend, queries=QUERIES, keys=KEYS, rate=0.3)
+    found = results(partial(packed, kernel), QUERIES, KEYS)
+    expected = results(partial(packed, plain_attention), QUERIES, KEYS)
     assert_near(found, expected, 2e-6)
 
 
@@ -107,38 +108,38 @@ def test_rows_and_heads_on_other_devices_drop_the_same_weights(name):
         ("gpu", BART, {}, "fused, by the Pallas"),
         ("gpu", BART, {"attention": "plain"}, "plain, as the config asks"),
         ("gpu", BART, {"precision": "float32"}, "lacks float32"),
-        ("gpu", T5Config(), {}, "lacks T5's position bias"),
-        ("tpu", T5Config(), {}, "lacks T5's position bias and dropout"),
+        ("gpu", T5Config(), {}, "lacks a relative position bias"),
+        ("tpu", T5Config(), {}, "lacks a relative position bias and dropout"),
         ("tpu", BART, {}, "lacks dropout (regularization.attention_dropout=0"),
         ("tpu", BART, {"regularization.attention_dropout": 0.0}, "fused, by the Splash"),
         ("METAL", BART, {}, "no kernel for METAL"),
     ],
 )
 def test_no_setting_is_dropped_for_a_kernel(platform, model, changes, said):
-    path = attention_path.intended_path(updated(Config(), changes), model, platform)
-    assert said in path.description
-    assert (path.fused is not None) == said.startswith("fused")
+    choice = choose.intended_backend(updated(Config(), changes), attention_needs(model), platform)
+    assert said in choice.attention
+    assert isinstance(choice.backend, FusedBackend) == said.startswith("fused")
 
 
 def use_kernel(monkeypatch, kernel):
-    real = attention_path.intended_path
-    monkeypatch.setitem(attention_path._KERNELS, "gpu", (kernel, "Pallas"))
-    monkeypatch.setattr(attention_path, "intended_path", lambda *given: real(*given[:2], "gpu"))
+    real = choose.intended_backend
+    monkeypatch.setitem(choose._FUSED_KERNELS, "gpu", (kernel, "Pallas"))
+    monkeypatch.setattr(choose, "intended_backend", lambda *it: real(*it[:2], "gpu", *it[3:]))
 
 
 @pytest.mark.parametrize(
     ("kernel", "said"),
     [
         (lambda *inputs: 1 / 0, "does not run here: division by zero"),
-        (lambda *inputs: plain(*inputs[:-1], Mode()), "disagrees"),
-        (lambda *inputs: plain(*inputs) * jnp.nan, "disagrees"),
+        (lambda *inputs: plain_attention(*inputs[:-1]), "disagrees"),
+        (lambda *inputs: plain_attention(*inputs) * jnp.nan, "disagrees"),
     ],
 )
 def test_a_kernel_that_fails_its_trial_is_not_used(monkeypatch, kernel, said):
     use_kernel(monkeypatch, kernel)
-    path = attention_path.checked_path(Config(), BART)
-    assert path.fused is None
-    assert said in path.description
+    choice = choose.training_backend(Config(), attention_needs(BART), data_mesh())
+    assert not isinstance(choice.backend, FusedBackend)
+    assert said in choice.attention
 
 
 @pytest.mark.slow
@@ -151,14 +152,12 @@ def test_a_fused_bf16_step_follows_the_plain_f32_one(monkeypatch):
 
     def step(**changes):
         lengths = np.array([[140, 30]])
-        config = choose_schedule(
-            choose_batch(updated(Config(), common | changes), lengths), lengths
-        )
+        config = resolve(updated(Config(), common | changes), lengths)
         trainer = Trainer(config, BART, training_mesh(config.mesh, BART, jax.devices()[:1]))
         state = trainer.start(initial_params(BART, [], 0, 600))
         state, metrics = trainer.update(state, [examples[:3], examples[3:]], 1)
         moments = np.concatenate([np.ravel(x) for x in jax.tree.leaves(state.optimizer[1][0].mu)])
-        return trainer.attention.description, (metrics["loss"], moments)
+        return trainer.attention, (metrics["loss"], moments)
 
     path, found = step(precision="bfloat16")
     assert path.startswith("fused")

@@ -20,7 +20,7 @@ from factsum_jax import InputError
 from factsum_jax.distributed import hosts
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.mesh import device_grid
-from factsum_jax.kernels import machine
+from factsum_jax.kernels.compiler import compiler_options
 from factsum_jax.storage import locks
 from tests.helpers import command
 
@@ -171,7 +171,7 @@ def with_plugin(tmp_path):
     return run
 
 
-START = "from factsum_jax.kernels.machine import start_jax; start_jax(); sys.exit()"
+START = "from factsum_jax.kernels.startup import start_jax; start_jax(); sys.exit()"
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_plan_and_export_leave_the_accelerator_alone(with_plugin, prepared, smal
 
 def test_deterministic_asks_a_gpus_compiler_for_it(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    options = machine.compiler_options(deterministic=True)
+    options = compiler_options(deterministic=True)
     assert options == {"xla_gpu_deterministic_ops": True}
     jax.jit(abs).lower(1.0).compile(options)  # XLA refuses a name that it does not know.
 

@@ -12,21 +12,23 @@ import pytest
 from factsum_jax import InputError
 from factsum_jax.decoding import beam_search
 from factsum_jax.decoding.loading import open_model
-from factsum_jax.decoding.rules import UNWRITTEN, Search, Steering
-from factsum_jax.decoding.settings import overridden
-from factsum_jax.models.architecture import BartConfig
+from factsum_jax.decoding.rules import UNWRITTEN, Steering
+from factsum_jax.decoding.settings import Search, resolve_search
+from factsum_jax.models.bart import BartConfig
+from factsum_jax.models.special_tokens import SpecialIds
+from factsum_jax.records.jaens import Jaens
 from factsum_jax.settings.schema import DecodingConfig
 from tests.helpers import write_model
 
 BOS, START, EOS, A, B, SEP = range(6)
 JAENS = Search(
-    START,
-    EOS,
+    start=START,
+    eos=EOS,
     max_length=6,
     forced_first=BOS,
     forced_last=EOS,
     barred=(BOS,),
-    separator=SEP,
+    target_format=Jaens(SpecialIds(BOS, EOS, SEP)),
     entity_budget=3,
 )
 
@@ -68,7 +70,9 @@ def test_a_wide_beam_finds_the_best_of_all_sequences(penalty, seed):
 
     bodies = [body for size in range(5) for body in product([0, 1], repeat=size)]
     best = max(([START, *body, EOS][:5] for body in bodies), key=score)
-    search = Search(START, EOS, 32, max_length=5, length_penalty=penalty, early_stopping="never")
+    search = Search(
+        start=START, eos=EOS, beams=32, max_length=5, length_penalty=penalty, early_stopping="never"
+    )
     assert search_table(table, search) == best
 
 
@@ -105,7 +109,7 @@ def test_the_length_penalty_does_not_reward_a_longer_list():
 
 
 def test_a_given_list_is_written_whole_and_costs_nothing():
-    search = replace(JAENS, beams=2, given_list=5, entity_budget=1, length_penalty=0.0)
+    search = replace(JAENS, beams=2, given_room=5, entity_budget=1, length_penalty=0.0)
     table = preferring([SEP], [SEP], [], [], [], [], [A], [EOS])
     assert search_table(table, search, [B, A, B, B, SEP]) == [START, BOS, B, A, B, B, SEP, A, EOS]
 
@@ -119,8 +123,8 @@ def test_settings_come_from_flags_then_generation_config_then_the_task(tmp_path)
     task = {"summarization": {"num_beams": 5, "min_length": 7, "max_length": 50}}
     write_model(tmp_path, num_beams=2, length_penalty=2.0, min_length=1, task_specific_params=task)
     (tmp_path / "generation_config.json").write_text('{"num_beams": 3}')
-    search = overridden(
-        open_model(str(tmp_path)).search, DecodingConfig(max_length=9), BartConfig()
+    search = resolve_search(
+        open_model(str(tmp_path)).defaults, BartConfig(), DecodingConfig(max_length=9)
     )
     assert (search.beams, search.min_length, search.max_length) == (3, 7, 9)
     assert search.length_penalty == 2
@@ -132,7 +136,7 @@ def test_a_setting_that_is_not_implemented_is_named(tmp_path, caplog):
     model = open_model(str(write_model(tmp_path, **unused, **idle, bad_words_ids=[[7], [8, 9]])))
     assert model.not_implemented == unused | {"bad_words_ids": [[8, 9]]}
     assert [name for name in model.not_implemented if name not in caplog.text] == []
-    assert (model.search.barred, model.search.max_length) == ((7,), 10)
+    assert (model.defaults.barred, model.defaults.max_length) == ((7,), 10)
 
 
 def test_a_published_setting_that_makes_no_sense_is_refused(tmp_path):
@@ -150,14 +154,14 @@ def test_a_published_setting_that_makes_no_sense_is_refused(tmp_path):
 )
 def test_limits_that_cannot_be_met_are_refused(flags, cause):
     with pytest.raises(InputError, match=cause):
-        overridden(JAENS, DecodingConfig(**flags), BartConfig())
+        resolve_search(JAENS, BartConfig(), DecodingConfig(**flags))
 
 
 def test_one_limit_moves_the_other_and_says_so(caplog):
-    search = overridden(JAENS, DecodingConfig(min_length=9), BartConfig())
+    search = resolve_search(JAENS, BartConfig(), DecodingConfig(min_length=9))
     assert (search.min_length, search.max_length, "both are now 9" in caplog.text) == (9, 9, True)
 
 
 def test_an_opening_token_that_is_no_longer_forced_is_no_longer_barred():
-    search = overridden(JAENS, DecodingConfig(forced_first=-1), BartConfig())
+    search = resolve_search(JAENS, BartConfig(), DecodingConfig(forced_first=-1))
     assert (search.forced_first, search.barred) == (None, ())

@@ -10,7 +10,7 @@ from flax import nnx
 
 import factsum_jax
 from factsum_jax.models import diagonal
-from factsum_jax.models.architecture import BartConfig
+from factsum_jax.models.bart import BartConfig
 from factsum_jax.models.bio_head import BioHead
 from factsum_jax.models.mode import Mode
 from factsum_jax.settings.schema import OptimizerConfig
@@ -84,7 +84,7 @@ def test_max_norm_scales_back_only_the_units_that_left_the_ball(make):
 )
 def test_the_summarisers_max_norm_acts_on_the_chosen_layers(layers, expected):
     params = {name: {"kernel": np.full((4, 1), 3.0)} for name in ("bio_head", "encoder")}
-    chain = optimizer(OptimizerConfig(max_norm=1.0, max_norm_layers=layers), 0.0)
+    chain = optimizer(OptimizerConfig(max_norm=1.0, max_norm_layers=layers), 0.0, 1.0)
     moved = optax.apply_updates(params, chain.update(params, chain.init(params), params)[0])
     assert list(map(np.linalg.norm, jax.tree.leaves(moved))) == pytest.approx(expected)
 

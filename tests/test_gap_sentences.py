@@ -12,7 +12,6 @@ from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.source import Source
 from factsum_jax.corpus.splits import SPLITS, survey
 from factsum_jax.corpus.unlabelled import Unlabelled, sentences_of
-from factsum_jax.pretrained.tokenizer import load_tokenizer
 from factsum_jax.records.gap_sentences import centrality, with_gaps
 from factsum_jax.records.manifest import open_prepared
 from tests.helpers import SAMPLE, write_rows
@@ -115,7 +114,7 @@ def test_the_filter_and_the_labels_go_by_the_masked_source(family, small_t5, tmp
 
     from factsum_jax.pretrained.model import find_model
 
-    tokenizer = load_tokenizer(find_model(model).folder)
+    tokenizer = find_model(model).tokenizer
     mask = 50264 if family == "bart" else tokenizer.separator - 1
     assert record.gaps == (0, len(SENTENCES[1]) + 1)
     first, second = (at for at, token in enumerate(record.source) if token == mask)

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from factsum_jax.decoding.drafts import Draft
 from factsum_jax.decoding.guard import Guard, GuardedTask
 from factsum_jax.entities.recognisers.recogniser import load_recogniser
 from factsum_jax.pretrained.model import find_model
+from factsum_jax.records.jaens import Jaens
+from factsum_jax.records.target_format import Draft
 
 SOURCE = (
     "The singer Mick Jagger met Keith O'Neill and Zoë in South Sudan on Monday. "
@@ -22,7 +23,7 @@ SOURCE = (
 @pytest.fixture(scope="module", params=["facebook/bart-base", "google-t5/t5-small"])
 def guard(request):
     tokenizer = find_model(request.param).tokenizer
-    return Guard(load_recogniser("en_core_web_sm"), tokenizer, tokenizer.separator)
+    return Guard(load_recogniser("en_core_web_sm"), tokenizer, Jaens(tokenizer.special))
 
 
 def can_write(guard, constraint, summary, listed=""):
@@ -101,7 +102,7 @@ def test_however_the_model_chooses_a_name_is_a_word_of_the_source(guard, seed):
     random, tokenizer = np.random.RandomState(seed), guard.tokenizer
     constraint = guard.constraint(SOURCE)
     tokens = [tokenizer.separator, *tokenizer.encode("he met", 9).ids]
-    starts = constraint(tokens) & guard._spelling.capital & ~guard._spelling.goes_on
+    starts = constraint(tokens) & guard._letters.capital & ~guard._letters.goes_on
     tokens.append(random.choice(np.flatnonzero(starts)))
     while not (allowed := constraint(tokens))[tokenizer.eos]:
         tokens.append(random.choice(np.flatnonzero(allowed)))

@@ -25,9 +25,7 @@ def annotated(document, *sentences, cut=1024, matcher=paper):
             entities.append(Entity(name, "ORG", len(summary), len(summary) + len(name)))
             summary += f"{name} and "
         spans.append((start, len(summary)))
-    annotator = Annotator(
-        DataConfig(max_source_length=cut), find_model("facebook/bart-base").folder
-    )
+    annotator = Annotator.of(DataConfig(max_source_length=cut), find_model("facebook/bart-base"))
     reference = Reference(summary, spans, judge(entities, document, matcher))
     return annotator.record(Pair(1, document, summary), reference)
 

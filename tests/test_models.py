@@ -14,10 +14,10 @@ from safetensors.numpy import save_file
 
 from factsum_jax import InputError
 from factsum_jax.kernels.dropout import dropout
-from factsum_jax.kernels.matmul import narrow, product
+from factsum_jax.kernels.matmul import cast, matmul
 from factsum_jax.kernels.reductions import log_softmax, top_k
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.pretrained.weights import initial_params, start_separator
+from factsum_jax.pretrained.weights import initial_params, start_new_tokens
 from tests.helpers import published_tensors, write_model
 
 
@@ -68,7 +68,7 @@ def test_a_tokenizer_in_two_files_is_the_same_tokenizer(tmp_path, small_model):
 
 def test_the_vocabulary_grows_by_the_separator_and_is_padded(small_model):
     params = load(small_model, vocab=601, bio_head=True)
-    start_separator(params, 600, 600, 2)
+    start_new_tokens(params, 600, [600], like=2)
     table, published = params["embedding"]["table"][...], published_tensors(600)["shared.weight"]
     assert table.shape == (640, 16)
     np.testing.assert_array_equal(table[:600], published)
@@ -103,10 +103,10 @@ def test_dropout_keeps_the_mean_and_its_masks_are_independent():
         assert abs(np.corrcoef(masks[0].ravel(), other.ravel())[0, 1]) < 0.01
 
 
-def test_all_three_products_have_bf16_operands_and_f32_results():
+def test_all_three_matmuls_have_bf16_operands_and_f32_results():
     x, w = jnp.ones((1, 4, 8)), jnp.ones((8, 8))
     function = jax.value_and_grad(
-        lambda x, w: product("bli,io->blo", x, w, jnp.bfloat16).sum(), (0, 1)
+        lambda x, w: matmul("bli,io->blo", x, w, jnp.bfloat16).sum(), (0, 1)
     )
     dots = [
         line
@@ -121,7 +121,7 @@ def test_all_three_products_have_bf16_operands_and_f32_results():
 @example([1 + 2**-8, 1 + 3 * 2**-8, 3.4e38, -0.0, float("nan"), -float("nan"), float("inf"), 1])
 def test_rounding_in_integers_equals_a_cast(values):
     x = np.array([math.copysign(math.nan, v) if math.isnan(v) else v for v in values], np.float32)
-    rounded = narrow(jnp.asarray(x), jnp.bfloat16).astype(jnp.float32)
+    rounded = cast(jnp.asarray(x), jnp.bfloat16).astype(jnp.float32)
     np.testing.assert_array_equal(rounded, x.astype(jnp.bfloat16).astype(np.float32))
 
 

@@ -22,7 +22,7 @@ def nlp():
 @pytest.fixture(scope="module")
 def ours(nlp):
     assert is_stock(nlp, ["ner"])
-    return SpacyFinder("en_core_web_sm")
+    return SpacyFinder.load("en_core_web_sm")
 
 
 def spans(found):
@@ -63,13 +63,13 @@ def test_rules_before_the_recogniser_are_kept(tmp_path):
     nlp = spacy.load(locate("en_core_web_sm"), exclude=["parser", "tagger", "lemmatizer"])
     nlp.add_pipe("entity_ruler", before="ner").add_patterns([{"label": "ORG", "pattern": "rain"}])
     nlp.to_disk(tmp_path)
-    (found,) = SpacyFinder(str(tmp_path)).entities(["The rain in Spain."])
+    (found,) = SpacyFinder.load(str(tmp_path)).entities(["The rain in Spain."])
     assert [entity.text for entity in found] == ["rain", "Spain"]
 
 
 def test_the_vocabulary_stops_growing(monkeypatch):
     monkeypatch.setattr(spacy_finder, "_VOCABULARY", 10)
-    ours, sizes = SpacyFinder("en_core_web_sm"), []
+    ours, sizes = SpacyFinder.load("en_core_web_sm"), []
     for word in "abc":
         text = " ".join(f"{word}{number}x" for number in range(20)) + ". It rained in Spain."
         assert ours.entities([text])[0][-1].text == "Spain"

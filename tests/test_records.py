@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 import factsum_jax
 from factsum_jax import InputError
 from factsum_jax.distributed import process_pool
-from factsum_jax.pretrained.tokenizer import load_tokenizer
+from factsum_jax.pretrained.model import find_model
 from factsum_jax.records import packing
 from factsum_jax.records.batches import TrainingSplit, collate
+from factsum_jax.records.jaens import Jaens
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import (
     Cursor,
@@ -23,11 +24,15 @@ from factsum_jax.records.packing import (
     target_row_for,
     widened,
 )
+from factsum_jax.records.target_format import TargetFormat
 from tests.helpers import SAMPLE, read_rows
 
 
 def test_records_hold_their_rows_in_order(prepared, small_model):
-    tokenizer, records = load_tokenizer(small_model), open_prepared(prepared).split("test")
+    tokenizer, records = (
+        find_model(str(small_model)).tokenizer,
+        open_prepared(prepared).split("test"),
+    )
     for record, row in zip(records, read_rows(SAMPLE["test"]), strict=True):
         assert (record.id, record.document) == (row["id"], row["document"])
         assert row["document"].startswith(tokenizer.decode(record.source))
@@ -93,9 +98,12 @@ def test_a_folder_is_filled_in_place(small_config, tmp_path, monkeypatch, name):
 @pytest.mark.parametrize("filtered", [False, True])
 @pytest.mark.parametrize("separator", [None, 600])
 def test_one_preparation_serves_every_method(prepared, small_model, filtered, separator):
-    tokenizer = load_tokenizer(small_model)
+    tokenizer = find_model(str(small_model)).tokenizer
     examples = TrainingSplit(
-        open_prepared(prepared).split("train"), filtered, 40, 2, [0], 2, separator
+        open_prepared(prepared).split("train"),
+        filtered,
+        40,
+        (Jaens if separator else TargetFormat)(tokenizer.special),
     )
     read = [examples[n] for n in range(len(examples))]
     assert [[len(e.source), len(e.labels)] for e in read] == examples.lengths.tolist()

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import factsum_jax
-from factsum_jax.decoding.loading import open_model
+from factsum_jax.decoding.pipeline import Pipeline
 from tests.helpers import read_rows, write_model, write_rows, write_t5
 
 CITIES = ["Paris", "Berlin", "London", "Madrid"]
@@ -199,7 +199,7 @@ def test_the_export_of_a_greedy_run_keeps_the_settings_that_beams_would_use(job,
     config["decoding"] |= {"beams": 1, "length_penalty": 2, "entity_budget": 0}
     (run / "config.json").write_text(json.dumps(config))
     factsum_jax.export(run, out=tmp_path / "export")
-    assert open_model(str(tmp_path / "export")).search == open_model(str(run)).search
+    assert Pipeline(tmp_path / "export").search == Pipeline(run).search
 
 
 def test_an_export_overwrites_nothing_else(job, small_model, tmp_path):

@@ -11,12 +11,12 @@ import pytest
 from jax.experimental.pallas import triton
 
 import factsum_jax
-from factsum_jax.kernels.machine import compiler_options
+from factsum_jax.kernels import choose
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.settings.presets import load_config
-from factsum_jax.training import attention_path, speed
-from factsum_jax.training.automatic import choose_batch, choose_schedule
-from factsum_jax.training.sharding import training_mesh
+from factsum_jax.training import speed
+from factsum_jax.training.automatic import resolve
+from factsum_jax.training.layout import training_mesh
 from factsum_jax.training.trainer import Trainer
 from tests.helpers import outcome, random_examples
 
@@ -24,7 +24,7 @@ from tests.helpers import outcome, random_examples
 def trainer_for(folder, **settings):
     model = replace(find_model(str(folder)).architecture, bio_head=True, diagonal_head=True)
     lengths = np.array([[200, 24]])
-    config = choose_schedule(choose_batch(load_config(settings), lengths), lengths)
+    config = resolve(load_config(settings), lengths)
     return Trainer(config, model, training_mesh(config.mesh, model, jax.devices()))
 
 
@@ -61,7 +61,7 @@ def test_a_resumed_run_can_be_traced_and_is_the_same_run(prepared, small_config,
     (trace,) = tmp_path.glob("tensorboard/plugins/profile/*/*.xplane.pb")
     events = jax.profiler.ProfileData.from_file(str(trace)).find_plane_with_name("/host:CPU")
     names = [event.name for line in events.lines for event in line.events]
-    assert "PjitFunction(step)" in names
+    assert "PjitFunction(train_step)" in names
 
 
 @pytest.mark.slow
@@ -70,13 +70,12 @@ def test_a_resumed_run_can_be_traced_and_is_the_same_run(prepared, small_config,
     ("model", "mesh", "kernels"),
     [("small_model", {"tensor": 2}, True), ("small_t5", {"fsdp": 4}, False)],
 )
-def test_the_step_lowers_for_accelerators_with_bf16_products(
+def test_the_step_lowers_for_accelerators_with_bf16_matmuls(
     request, monkeypatch, platform, model, mesh, kernels
 ):
     folder = request.getfixturevalue(model)
-    compiler_options()  # They are cached, and later tests need this machine's.
     monkeypatch.setattr(jax, "default_backend", lambda: {"cuda": "gpu"}.get(platform, platform))
-    monkeypatch.setattr(attention_path, "_fault", lambda *_: None)
+    monkeypatch.setattr(choose, "_trial", lambda *_: None)
     if hasattr(triton, "get_gpu_info"):  # From JAX 0.11 on, lowering asks what GPU this is.
         h100 = triton.get_gpu_info_from_version(triton.GpuVersion.H100)
         monkeypatch.setitem(inspect.getmodule(triton.GpuVersion).registry, "cpu", lambda: h100)

@@ -9,16 +9,19 @@ import pytest
 from flax import nnx
 
 from factsum_jax.distributed.mesh import data_mesh
+from factsum_jax.kernels.backend import Backend
+from factsum_jax.kernels.cpu_backends import CpuBackend
+from factsum_jax.models.encoder_decoder import abstract_model, forward_pass
 from factsum_jax.models.mode import Mode
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.pretrained.weights import abstract_model, initial_params
+from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.records.batches import collate
 from factsum_jax.records.packing import Shape
 from factsum_jax.settings.presets import load_config
 from factsum_jax.settings.schema import OptimizerConfig
-from factsum_jax.training.automatic import choose_batch, choose_schedule
-from factsum_jax.training.loss import losses
-from factsum_jax.training.optimizer import _clipped, learning_rate, norm_by_slices, optimizer
+from factsum_jax.training.automatic import resolve
+from factsum_jax.training.loss import loss_sums, total_loss
+from factsum_jax.training.optimizer import _clipped, learning_rate, optimizer
 from factsum_jax.training.trainer import Trainer
 from tests.helpers import random_examples
 
@@ -41,7 +44,8 @@ def loss_and_gradients(model, batch, mode, alpha=0.3):
     graph, tokens = abstract_model(model[0])[0], (batch.target.segments > 0).sum()
 
     def loss(params):
-        return losses(nnx.merge(graph, params), batch, mode, 0.1).total(alpha, tokens)
+        sums = loss_sums(forward_pass(graph, params, batch, mode), 0.1)
+        return total_loss(sums, {"alpha": alpha}, tokens)
 
     return jax.jit(jax.value_and_grad(loss))(model[1])
 
@@ -61,13 +65,13 @@ def unpacked(build):
 PACKED = collate([EXAMPLES[:4], EXAMPLES[4:]], Shape(3, 256, 48), 2)
 
 
-@pytest.mark.parametrize("blockwise", [False, True])
-def test_packed_equals_unpacked(build, unpacked, blockwise):
-    assert_close(loss_and_gradients(build(), PACKED, Mode(blockwise=blockwise)), unpacked, 2e-6)
+@pytest.mark.parametrize("backend", [Backend(), CpuBackend()])
+def test_packed_equals_unpacked(build, unpacked, backend):
+    assert_close(loss_and_gradients(build(), PACKED, Mode(backend)), unpacked, 2e-6)
 
 
 def test_bf16_is_near_f32(build, unpacked):
-    found = loss_and_gradients(build(), PACKED, Mode(jax.numpy.bfloat16, blockwise=True))
+    found = loss_and_gradients(build(), PACKED, Mode(CpuBackend(jax.numpy.bfloat16)))
     assert float(found[0]) == pytest.approx(float(unpacked[0]), rel=2e-3)
     ours, exact = (
         np.concatenate([np.ravel(x) for x in jax.tree.leaves(r[1])]) for r in (found, unpacked)
@@ -101,13 +105,13 @@ def two_updates(build, devices, microbatch_tokens, target_row=48):
     batch = {"tokens": 5 * 256, "source_row": 256, "target_row": target_row}
     settings = {"batch": batch | {"microbatch_tokens": microbatch_tokens}, "precision": "float32"}
     lengths = np.array([[120, 30]])
-    config = choose_schedule(choose_batch(load_config(settings), lengths), lengths)
+    config = resolve(load_config(settings), lengths)
     architecture, params = build()
     trainer = Trainer(config, architecture, data_mesh(jax.devices()[:devices]))
     state, first = trainer.update(trainer.start(params), ROWS, 1)
     state, second = trainer.update(state, ROWS[::-1], 2)
     assert len(jax.tree.leaves(state)[0].devices()) == devices
-    return trainer.microbatches, jax.device_get((first, second, state.optimizer[1][0].mu))
+    return trainer.layout.microbatches, jax.device_get((first, second, state.optimizer[1][0].mu))
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +138,7 @@ def test_a_batch_that_is_widened_for_a_long_target_gives_the_same_update(build, 
 
 def test_adams_first_update_moves_the_head_faster_and_the_logit_bias_not_at_all():
     params = {name: np.ones(1, np.float32) for name in ("bio_head", "encoder", "logit_bias")}
-    adam = optimizer(OptimizerConfig(), 1e-3)
+    adam = optimizer(OptimizerConfig(), 1e-3, gradient_norm=2**0.5)
     changes, _ = adam.update(
         params | {"logit_bias": np.zeros(1, np.float32)}, adam.init(params), params
     )
@@ -149,7 +153,7 @@ def test_the_rate_warms_up_and_decays_linearly():
 @pytest.mark.parametrize(("steps", "warmup"), [(50, 5), (9000, 500)])
 def test_automatic_choices_follow_the_steps(steps, warmup):
     lengths = np.array([[1024, 30], [200, 20]] * 20)
-    config = choose_schedule(choose_batch(load_config({"steps": steps}), lengths), lengths)
+    config = resolve(load_config({"steps": steps}), lengths)
     assert (config.optimizer.warmup_steps, config.optimizer.decay_steps) == (warmup, steps)
     assert config.batch.tokens == (
         2048 if jax.default_backend() == "cpu" else 8192 * jax.device_count()
@@ -158,8 +162,7 @@ def test_automatic_choices_follow_the_steps(steps, warmup):
 
 def test_epochs_end_where_the_rate_has_decayed_to_nothing():
     lengths = np.array([[1024, 30]] * 40)
-    config = choose_batch(load_config({"optimizer.decay_steps": 7}), lengths)
-    assert choose_schedule(config, lengths).steps == 7
+    assert resolve(load_config({"optimizer.decay_steps": 7}), lengths).steps == 7
 
 
 @pytest.mark.parametrize("size", [1e-5, 1.0])
@@ -169,5 +172,5 @@ def test_clipping_equals_that_of_optax(size):
         shape: np.float32(size * random.randn(*shape)) for shape in [(48, 1500), (48, 5), (3,)]
     }
     expected, _ = optax.clip_by_global_norm(0.1).update(grads, optax.EmptyState())
-    for name, value in _clipped(grads, norm_by_slices(grads), 0.1).items():
+    for name, value in _clipped(grads, CpuBackend().global_norm(grads), 0.1).items():
         np.testing.assert_allclose(value, expected[name], rtol=1e-6)

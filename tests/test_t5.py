@@ -5,18 +5,19 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from flax import nnx
 
 import factsum_jax
 from factsum_jax.entities.bio import UNLABELLED, tagged_spans
+from factsum_jax.kernels.cpu_backends import CpuBackend
+from factsum_jax.models.encoder_decoder import abstract_model, forward_pass
 from factsum_jax.models.mode import Mode
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.pretrained.tokenizer import load_tokenizer
-from factsum_jax.pretrained.weights import abstract_model, initial_params
+from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.records.batches import collate
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Shape
-from factsum_jax.training.loss import losses
+from factsum_jax.training.loss import loss_sums
 from tests.helpers import random_examples, write_model, write_rows, write_t5_tokenizer
 
 REAL = "google-t5/t5-small"
@@ -30,11 +31,14 @@ def test_packed_rows_keep_their_relative_positions(small_t5):
 
     def gradients(rows, shape, mode):
         batch = collate(rows, shape, 0)
-        loss = jax.value_and_grad(lambda p: losses(nnx.merge(graph, p), batch, mode, 0).tokens / 40)
-        return jax.jit(loss)(params)
+
+        def loss(params):
+            return loss_sums(forward_pass(graph, params, batch, mode), 0)["token_loss"] / 40
+
+        return jax.jit(jax.value_and_grad(loss))(params)
 
     alone = gradients([[example] for example in examples], Shape(3, 140, 30), Mode())
-    packed = gradients([examples], Shape(1, 260, 48), Mode(blockwise=True))
+    packed = gradients([examples], Shape(1, 260, 48), Mode(CpuBackend()))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5, rtol=1e-5), packed, alone)
     assert np.abs(packed[1]["encoder"]["relative"]["table"][...]).max() > 1e-4
 
@@ -73,7 +77,7 @@ def test_white_space_does_not_hide_the_text_after_it():
 def test_a_sentencepiece_file_alone_is_the_same_tokenizer(tmp_path):
     model, text = find_model(REAL), "Zoë’s  ﬁne\n“café” £3½m 🎉 <extra_id_1>"
     shutil.copy(model.folder / "spiece.model", tmp_path)
-    alone, whole = load_tokenizer(tmp_path), model.tokenizer
+    alone, whole = load_tokenizer(tmp_path, model.architecture.special_tokens), model.tokenizer
     assert (alone.identity, alone.encode(text, 99)) == (whole.identity, whole.encode(text, 99))
 
 

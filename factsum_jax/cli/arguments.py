@@ -6,29 +6,18 @@ from decimal import Decimal, InvalidOperation
 from functools import partial
 from importlib.metadata import version
 from itertools import takewhile
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import without_controls
+from factsum_jax.settings.declaration import Setting, settings_of
 from factsum_jax.settings.registry import MATCHERS
-from factsum_jax.settings.schema import DataConfig
+from factsum_jax.settings.schema import GENERATION_FLAGS, SETTINGS, DataConfig, DecodingConfig
 from factsum_jax.storage.paths import bundled
 
 _OVERRIDE, _COLUMN, _BEAM = "--config.", "column.", "--beam"
 _SHORTHANDS = ("ner", "types", "matcher", "recipe")  # For --config.data.NAME.
 _ROLES = ("id", "document", "reference")
-_DECODING = {
-    "beams": (int, "1 is greedy search"),
-    "min-length": (int, "in tokens, special ones included"),
-    "max-length": (int, "in tokens, special ones included"),
-    "length-penalty": (float, "higher favours longer summaries"),
-    "no-repeat-ngram": (int, "the size of n-gram that may not repeat, or 0"),
-    "forced-first": (int, "the id of the first token, or -1 to force none"),
-    "forced-last": (int, "the id of the token that ends a summary at its limit, or -1"),
-    "max-source-length": (int, "where documents are cut, in tokens"),
-    "entity-budget": (int, "the most tokens in a JAENS run's entity list"),
-    "batch-size": (int, "articles decoded at once"),
-}
 
 
 class _Parser(ArgumentParser):
@@ -223,22 +212,30 @@ def _recognisers(parser: ArgumentParser, usual: Any = DataConfig.ner, **options:
 def _generate(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("path", metavar="FILE", help="rows with document")
-    add("--model", required=True, help="a run, a BART's or T5's folder, or a hub name")
+    add("--model", required=True, help="a run, a model's folder, or a hub name")
     add("--out", metavar="FILE", required=True, help="JSON Lines to write")
-    add("--guard", action=BooleanOptionalAction, help="keep out names that the document lacks")
     _recognisers(parser, f"the run's, or {DataConfig.ner}")
     meaning = "for a JAENS model: the names that each summary should be about"
     add("--entities-column", metavar="NAME", help=meaning)
     add = parser.add_argument_group("decoding", "by default, as the run or model says").add_argument
-    for flag, (kind, meaning) in _DECODING.items():
-        add(f"--{flag}", type=kind, metavar="N", help=meaning)
-    meaning = "true stops as soon as there are as many finished summaries as beams"
-    add("--early-stopping", nargs="?", const=True, metavar="true|false|never", help=meaning)
-    add("--prefix", metavar="TEXT", help='put before each document, or "" for nothing')
+    for name in *settings_of(DecodingConfig), "prefix", "max_source_length":
+        setting = SETTINGS[GENERATION_FLAGS[name]]
+        add(f"--{name.replace('_', '-')}", help=setting.help, **_flag_form(setting))
     meaning = "auto is float32 on a CPU and bfloat16 elsewhere"
     add("--precision", choices=["auto", "float32", "bfloat16"], default="auto", help=meaning)
     _reading(parser)
     _hosts(parser)
+
+
+def _flag_form(setting: Setting) -> dict[str, Any]:
+    """Says how argparse should read a setting's flag, going by the setting's type."""
+    options = get_args(setting.type)
+    if get_origin(setting.type) is Literal:
+        choices = "|".join(str(option).lower() for option in options if option is not None)
+        return {"nargs": "?", "const": options[0], "metavar": choices}
+    if options[0] is bool:
+        return {"action": BooleanOptionalAction}
+    return {"type": options[0], "metavar": "TEXT" if options[0] is str else "N"}
 
 
 def _score(parser: ArgumentParser) -> None:

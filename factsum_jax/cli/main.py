@@ -114,7 +114,7 @@ def _join(arguments: dict[str, Any]) -> bool:
     if not arguments.pop("distributed", False) and place == [None] * 3:
         return False
     from factsum_jax.distributed import hosts
-    from factsum_jax.kernels.machine import tune_process
+    from factsum_jax.kernels.startup import tune_process
 
     # The library that joins CPUs prints to the descriptor, and only JSON belongs there.
     sys.stdout = os.fdopen(os.dup(1), "w")
@@ -129,7 +129,7 @@ def _take_role() -> bool:
     from factsum_jax.distributed import hosts
     from factsum_jax.kernels import startup
 
-    startup.start_backend()
+    startup.start_devices()
     log.disabled = not hosts.is_lead()
     return hosts.is_lead()
 

@@ -10,13 +10,15 @@ from safetensors.numpy import save_file
 from factsum_jax.commands.model_card import CARD, digest, is_edited, render_card
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
+from factsum_jax.decoding.generation_config import generation_config
 from factsum_jax.decoding.loading import OpenedModel, open_run
-from factsum_jax.decoding.settings import NAMES
+from factsum_jax.decoding.settings import Search, resolve_search
 from factsum_jax.kernels.startup import without_accelerators
-from factsum_jax.models.architecture import to_published
+from factsum_jax.pretrained.config_json import to_transformers
 from factsum_jax.pretrained.model import EXPORTED, FORMAT, VERSION
-from factsum_jax.pretrained.weights import published_tensors
+from factsum_jax.pretrained.weights import transformers_tensors
 from factsum_jax.runs.folder import RunFolder
+from factsum_jax.settings.registry import TARGET_FORMATS
 from factsum_jax.storage.files import is_half_moved, is_vacant, sha256, staged_folder, write_json
 from factsum_jax.storage.json_files import read_json
 from factsum_jax.storage.paths import AnyPath, as_path, local_path
@@ -33,16 +35,18 @@ def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
     if not (is_vacant(out) or (out / EXPORTED).is_file() or is_half_moved(out, EXPORTED)):
         raise InputError(f"{out} holds something else. Choose a new or empty folder.")
     run, step = open_run(folder), folder.chosen_step()
-    tensors = published_tensors(run.architecture, run.read_params())
+    search = resolve_search(run.defaults, run.architecture, run.config.decoding)
+    target = search.target_format
+    tensors = transformers_tensors(run.architecture, run.read_params())
     with staged_folder(out, EXPORTED) as staging:
         weights = staging / "model.safetensors"
         save_file(tensors, weights, metadata={"format": "pt"})
-        run.tokenizer.save(staging / "tokenizer.json", with_separator=run.config.jaens)
+        run.tokenizer.save(staging / "tokenizer.json", with_separator=bool(target.new_tokens))
         weights.chmod((staging / "tokenizer.json").stat().st_mode)  # The library makes it private.
         result: dict[str, Any] = {"step": step, "sha256": sha256(weights)}
-        card = render_card(run.config, folder.description(), **result)
+        card = render_card(run.config, target.card_text(search), folder.description(), **result)
         (staging / _card_name(out, card)).write_bytes(card)
-        descriptions = _descriptions(run)
+        descriptions = _descriptions(run, search)
         ours = descriptions.pop(EXPORTED) | {"card_sha256": digest(card)}
         for name, content in *descriptions.items(), (EXPORTED, ours):
             write_json(staging / name, content)
@@ -62,32 +66,32 @@ def _card_name(out: Path, card: bytes) -> str:
     return name
 
 
-def _descriptions(run: OpenedModel) -> dict[str, Any]:
-    tokenizer, search, config = run.tokenizer, run.search, run.config
+def _descriptions(run: OpenedModel, search: Search) -> dict[str, Any]:
+    """Returns the export's JSON files by their names."""
+    tokenizer, config = run.tokenizer, run.config
     ids = {"bos_token_id": tokenizer.bos, "eos_token_id": tokenizer.eos}
     ids |= {"pad_token_id": tokenizer.pad, "decoder_start_token_id": search.start}
-    generation = {theirs: getattr(search, ours) for ours, theirs in NAMES.items()}
-    generation["bad_words_ids"] = [[token] for token in search.barred] or None
-    if config.jaens:  # Its limits would count the list, and its blocking would ban the names in it.
-        generation |= {"max_length": search.room, "no_repeat_ngram_size": 0}
-    decoding = asdict(config.decoding) if config.jaens else {"guard": config.decoding.guard}
+    generation = generation_config(search)
+    is_inexact = search.target_format.has_preamble  # Then factsum needs all its own settings back.
+    decoding = asdict(config.decoding) if is_inexact else {"guard": config.decoding.guard}
     if search.beams == 1:  # transformers refuses to save these again with greedy search.
         decoding |= {name: generation.pop(name) for name in ("early_stopping", "length_penalty")}
-    model = to_published(run.architecture) | ids | {"forced_eos_token_id": None}
+    model = to_transformers(run.architecture) | ids | {"forced_eos_token_id": None}
     if config.data.prefix:
         model["task_specific_params"] = {"summarization": {"prefix": config.data.prefix}}
     data = {k: getattr(config.data, k) for k in ("recipe", "ner", "types", "max_source_length")}
+    formats = {name: getattr(config, name) for name in TARGET_FORMATS}
     return {
         "config.json": model,
         "generation_config.json": {k: v for k, v in (ids | generation).items() if v is not None},
         "tokenizer_config.json": {
-            "tokenizer_class": "T5Tokenizer" if tokenizer.bos is None else "BartTokenizer",
+            "tokenizer_class": tokenizer.special_tokens.transformers_class,
             "model_max_length": config.data.max_source_length,
             "clean_up_tokenization_spaces": False,
         },
         EXPORTED: {
             "format": FORMAT,
             "version": VERSION,
-            "config": {"jaens": config.jaens, "data": data, "decoding": decoding},
+            "config": {**formats, "data": data, "decoding": decoding},
         },
     }

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from factsum_jax.pretrained.tokenizer import SEPARATOR
+from factsum_jax.records.target_format import CardText
 from factsum_jax.settings.schema import Config
 
 CARD = "README.md"
@@ -16,7 +16,9 @@ _TEMPLATE = Path(__file__).with_name("model_card.md")
 _OF_A_CHECKPOINT = re.compile(rb"(?<=at step )\d+|[0-9a-f]{64}")
 
 
-def render_card(config: Config, run: dict[str, Any], step: int, sha256: str) -> bytes:
+def render_card(
+    config: Config, text: CardText, run: dict[str, Any], step: int, sha256: str
+) -> bytes:
     """Fills in the card. `run` is the run's description, and `sha256` that of the weights."""
     template = jinja2.Template(
         _TEMPLATE.read_text("utf-8"),
@@ -31,7 +33,7 @@ def render_card(config: Config, run: dict[str, Any], step: int, sha256: str) -> 
         base=run["inputs"]["model"],
         commit=run.get("commit"),
         prefix=json.dumps(config.data.prefix) if config.data.prefix else "",
-        separator=SEPARATOR,
+        format=text,
     ).encode()
 
 

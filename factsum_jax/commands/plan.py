@@ -3,28 +3,29 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from factsum_jax.commands.plan_memory import StepLayout, parameters, step_memory
+from factsum_jax.commands.plan_memory import parameters, step_memory
 from factsum_jax.console.errors import InputError
 from factsum_jax.kernels.accelerators import CPU, limits, platform_of, usual_name
+from factsum_jax.kernels.choose import intended_backend
+from factsum_jax.kernels.device import Devices
 from factsum_jax.kernels.startup import without_accelerators
-from factsum_jax.models.architecture import Architecture, BartConfig
-from factsum_jax.models.flops import attention_flops, second_pass_flops, weight_flops
+from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.flops import row_flops
+from factsum_jax.models.special_tokens import SpecialIds
 from factsum_jax.pretrained.model import architecture_of, default_cut, find_model, tokenizer_of
-from factsum_jax.pretrained.tokenizer import SpecialIds
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Lengths
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.presets import ConfigSource, load_config
-from factsum_jax.settings.schema import Config
+from factsum_jax.settings.schema import Config, ResolvedConfig
 from factsum_jax.storage.paths import AnyPath, as_path
-from factsum_jax.training.attention_path import intended_path
-from factsum_jax.training.automatic import choose_batch, shape_of
+from factsum_jax.training.automatic import resolve
+from factsum_jax.training.layout import USUAL_UTILISATION, StepLayout, attention_needs, shape_of
 from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
 
 _TARGET_SHARE = 1 / 8  # Of a source's length. News corpora's run from about 1/16 up to this.
@@ -37,42 +38,37 @@ def plan(
     accelerator: str = "h100",
     count: int = 1,
     data: AnyPath | None = None,
-    utilisation: float = 0.4,
+    utilisation: float = USUAL_UTILISATION,
     overrides: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """For `count` devices, which need not be here. Memory is in bytes, and time in seconds."""
-    name, settings = usual_name(accelerator), load_config(config, overrides)
+    name, asked = usual_name(accelerator), load_config(config, overrides)
     if count < 1:
         raise InputError(f"The count of devices is {count}. Make it at least 1.")
     if not 0 < utilisation <= 1:
         raise InputError(f"The utilisation is {utilisation:g}. Make it over 0, and at most 1.")
-    model, is_cpu = architecture_of(settings.model).with_head(settings.bio_head), name == CPU
-    special = SpecialIds(0 if isinstance(model, BartConfig) else None)
-    accelerators = 0 if is_cpu else count
-    check_settings(settings, model, special, count)
-    if settings.precision == "auto" and not is_cpu:
-        settings = replace(settings, precision="bfloat16")
+    model, is_cpu = architecture_of(asked.model).with_head(asked.bio_head), name == CPU
+    special = SpecialIds(0 if model.special_tokens.bos else None)
+    devices = Devices(platform_of(name), count)
+    check_settings(asked, model, special, devices)
     if data is None:
-        lengths = _assumed_lengths(settings, model)
-        settings = choose_batch(settings, lengths, accelerators)
+        lengths = _assumed_lengths(asked, model)
+        settings = resolve(asked, lengths, devices)
+        steps = asked.steps or asked.optimizer.decay_steps
     else:
         prepared = open_prepared(as_path(data))
-        lender, used = map(tokenizer_of, (settings.model, prepared.manifest["tokenizer"]["name"]))
+        lender, used = map(tokenizer_of, (asked.model, prepared.manifest["tokenizer"]["name"]))
         if lender != used or Path(lender).is_dir():  # Otherwise the network is not needed.
-            check_tokenizer(prepared, find_model(lender).tokenizer, settings.model)
-        settings = with_data_settings(settings, prepared, model)
-        settings = set_up(settings, prepared, model, special, accelerators).config
-    steps = settings.steps or settings.optimizer.decay_steps
-
-    attention = intended_path(settings, model, platform_of(name))
-    layout = StepLayout.of(settings, model, count, not attention.is_plain)
+            check_tokenizer(prepared, find_model(lender).tokenizer, asked.model)
+        asked = with_data_settings(asked, prepared, model)
+        settings = set_up(asked, prepared, model, special, devices).config
+        steps = settings.steps
+    choice = intended_backend(settings, attention_needs(model), devices.platform)
+    layout = StepLayout.of(settings, model, count, choice.holds_all_scores)
     shape = shape_of(settings.batch)
     memory = step_memory(model, layout)
     size, limit, rate = limits(name, settings.precision)
-    row = shape.source, shape.target
-    needed = weight_flops(model, *row) + attention_flops(model, *row)
-    executed = layout.all_rows * (needed + layout.rematerialise * second_pass_flops(model, *row))
-    seconds = executed / (count * rate * utilisation)
+    seconds = layout.seconds(model, rate, utilisation)
     fits = sum(memory.values()) <= limit
 
     device = "this machine's, with its rate measured" if is_cpu else "its maker's figures"
@@ -80,10 +76,10 @@ def plan(
         f"A device has {size / 2**30:.3g} GiB and does {rate / 1e12:.3g} TFLOP/s: {device}.",
         f"A step may fill {limit / size:.0%} of that memory, and reaches {utilisation:.0%} of that "
         "rate, with its communication. Compiling, validating and saving take no time.",
-        f"Attention is {attention.description}.",
+        f"Attention is {choice.attention}.",
     ]
     if data is None:
-        ending = "" if settings.steps or not steps else " The run lasts until its rate is 0."
+        ending = "" if asked.steps or not steps else " The run lasts until its rate is 0."
         assumed.append(
             f"Each source has {lengths[0, 0]:,} tokens and each target {lengths[0, 1]:,}.{ending} "
             "Give --data for the real figures."
@@ -106,13 +102,13 @@ def plan(
         "memory_limit": int(limit),
         "fits": fits,
         "would_fit": None if fits else _least_change(settings, model, layout, limit),
-        "flops_per_step": shape.rows * needed,
+        "flops_per_step": shape.rows * row_flops(model, shape.source, shape.target),
         "seconds_per_step": seconds,
         "steps": steps,
         "seconds": steps and steps * seconds,
         "computed": [
             "The parameters, and the memory for them and for the optimiser's state.",
-            "The FLOPs of all matrix products, forward and backward, with attention over whole "
+            "The FLOPs of all matmuls, forward and backward, with attention over whole "
             "rows. The time also counts rematerialising, and rows of padding.",
         ],
         "estimated": [
@@ -131,14 +127,14 @@ def _assumed_lengths(config: Config, model: Architecture) -> Lengths:
 
 
 def _least_change(
-    config: Config, model: Architecture, layout: StepLayout, limit: float
+    config: ResolvedConfig, model: Architecture, layout: StepLayout, limit: float
 ) -> dict[str, Any] | None:
     now = flatten(config) | {"mesh.rematerialise": layout.rematerialise}
     for changes in _economies(layout):
         with suppress(InputError):  # Not every mesh divides the model.
             tried = updated(config, changes)
             memory = step_memory(
-                model, StepLayout.of(tried, model, layout.devices, layout.blockwise)
+                model, StepLayout.of(tried, model, layout.devices, layout.holds_all_scores)
             )
             if sum(memory.values()) <= limit:
                 return {key: value for key, value in changes.items() if value != now[key]}

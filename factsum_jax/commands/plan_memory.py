@@ -7,53 +7,16 @@ should be run whenever the step changes.
 
 import math
 from functools import cache
-from typing import NamedTuple
 
 import jax
 
-from factsum_jax.kernels.cpu_attention import BLOCK
+from factsum_jax.kernels.cpu_attention import FEW_QUERIES
 from factsum_jax.models.architecture import Architecture, StackSizes
+from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.models.flops import layer_weights
-from factsum_jax.pretrained.weights import abstract_model
-from factsum_jax.settings.schema import Config
-from factsum_jax.training.automatic import shape_of
-from factsum_jax.training.sharding import layer_handling, mesh_sizes, microbatch_layout
+from factsum_jax.training.layout import StepLayout
 
 _F32 = 4
-
-
-class StepLayout(NamedTuple):
-    """What `Trainer` would make of a config on so many devices."""
-
-    data: int
-    fsdp: int
-    tensor: int
-    rematerialise: bool
-    scan_layers: bool
-    microbatches: int
-    rows: int  # Of a microbatch, on one device.
-    source: int
-    target: int
-    operand: int  # Bytes in an operand of a product.
-    blockwise: bool  # Whether attention keeps no scores, which holds for a fused kernel too.
-
-    @classmethod
-    def of(cls, config: Config, model: Architecture, devices: int, blockwise: bool) -> "StepLayout":
-        data, fsdp, tensor = mesh_sizes(config.mesh, model, devices).values()
-        shape, shards = shape_of(config.batch), data * fsdp
-        count, rows = microbatch_layout(config.batch, shards)
-        batch = count, rows // shards, shape.source, shape.target
-        operand = jax.numpy.dtype(config.precision).itemsize
-        return cls(data, fsdp, tensor, *layer_handling(config.mesh), *batch, operand, blockwise)
-
-    @property
-    def devices(self) -> int:
-        return self.data * self.fsdp * self.tensor
-
-    @property
-    def all_rows(self) -> int:
-        """Those of a whole step, with any that only pad it."""
-        return self.microbatches * self.rows * self.data * self.fsdp
 
 
 @cache
@@ -91,7 +54,7 @@ def _copies(model: Architecture, layout: StepLayout, table: float) -> float:
     entries = encoder.layers * layer_weights(model, encoder, 1)
     entries += decoder.layers * layer_weights(model, decoder, 2)
     layers = _F32 * entries / (layout.fsdp * layout.tensor)
-    tables = table if getattr(model, "tied", True) else 2 * table
+    tables = table if model.tied else 2 * table
     rounded = tables + (0 if layout.rematerialise else layers)
     return 2.75 * layers * layout.scan_layers + rounded * (layout.operand < _F32)
 
@@ -99,13 +62,13 @@ def _copies(model: Architecture, layout: StepLayout, table: float) -> float:
 def _activations(model: Architecture, layout: StepLayout) -> float:
     """What the forward pass keeps, and the most that one part of the backward pass adds."""
     (encoder, decoder), source, target = model.stacks, layout.source, layout.target
-    in_encoder = _attention(model, encoder, layout, source, source, layout.blockwise)
+    in_encoder = _attention(model, encoder, layout, source, source, layout.holds_all_scores)
     in_encoder += _mlp(model, encoder, layout, source)
-    in_decoder = _attention(model, decoder, layout, target, target, blockwise=False)
-    in_decoder += _attention(model, decoder, layout, target, source, layout.blockwise)
+    in_decoder = _attention(model, decoder, layout, target, target, is_plain=True)
+    in_decoder += _attention(model, decoder, layout, target, source, layout.holds_all_scores)
     in_decoder += _mlp(model, decoder, layout, target)
 
-    working = 0 if layout.blockwise else 2.25 * _F32 * source**2 * encoder.heads / layout.tensor
+    working = layout.holds_all_scores * 2.25 * _F32 * source**2 * encoder.heads / layout.tensor
     if layout.rematerialise:
         kept = _F32 * model.width * float(encoder.layers * source + decoder.layers * target)
         working += max(in_encoder, in_decoder)
@@ -122,10 +85,10 @@ def _attention(
     layout: StepLayout,
     queries: int,
     keys: int,
-    blockwise: bool,
+    is_plain: bool,
 ) -> float:
     heads = (queries + keys) / 2 * stack.inner * (_F32 + 3 * layout.operand)
-    scores = 0 if blockwise and queries > BLOCK else queries * keys * stack.heads
+    scores = queries * keys * stack.heads if is_plain or queries <= FEW_QUERIES else 0
     return _residual(model, layout, queries) + (heads + 2 * layout.operand * scores) / layout.tensor
 
 

@@ -1,37 +1,34 @@
 """`factsum run`: prepare, train, generate and score, each only if it is not done already."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.console.progress import log
 from factsum_jax.corpus.examples import Article
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.source import ColumnNames, Reading
-from factsum_jax.decoding.generate import write_summaries
+from factsum_jax.decoding.generate import article_of, write_summaries
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.distributed import hosts
-from factsum_jax.kernels.machine import start_jax
+from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import Prepared, training_identity
 from factsum_jax.records.prepare import check_corpus
 from factsum_jax.records.tally import emptied
 from factsum_jax.runs.folder import RunFolder
+from factsum_jax.runs.stages import run_once
 from factsum_jax.sample import sample_files
 from factsum_jax.scoring.score import score_file
-from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.storage.files import check_not_inputs, sha256, write_json
-from factsum_jax.storage.json_files import check_shape, read_versioned
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path
 from factsum_jax.training.train import check_run, train_prepared
 
-_FORMAT, _VERSION = "factsum stage list", 1
 _SHOWN = 3
 
 
@@ -80,8 +77,8 @@ def run(
             "test": prepared.manifest["splits"]["test"]["content"],
             "filtered": settings.evaluation.filter,
         }
-        generated = _once(
-            "generating", inputs, outputs, lambda: _generate(folder, prepared, outputs)
+        generated = run_once(
+            "generating", outputs, lambda: _generate(folder, prepared, outputs), inputs
         )
 
         def score() -> dict[str, Any]:
@@ -92,7 +89,7 @@ def run(
             return result
 
         inputs |= {"outputs": sha256(outputs), "matchers": list(MATCHERS)}
-        scored = _once("scoring", inputs, scores, score)
+        scored = run_once("scoring", scores, score, inputs)
     return scored | {
         "prepare": prepared.manifest,
         "train": trained,
@@ -105,27 +102,6 @@ def _generate(folder: RunFolder, prepared: Prepared, outputs: Path) -> dict[str,
     filtered, records = folder.config().evaluation.filter, prepared.split("test")
 
     def articles() -> Iterator[Article]:
-        return (r.article(filtered) for r in records if r.filtered or not filtered)
+        return (article_of(r, filtered) for r in records if r.filtered or not filtered)
 
-    return write_summaries(Pipeline(folder.path, {}), articles, str, outputs)  # Already cleaned.
-
-
-def _once(
-    stage: str, inputs: dict[str, Any], product: Path, work: Callable[[], dict[str, Any]]
-) -> dict[str, Any]:
-    """Does the work, unless `product` is as the same inputs left it."""
-    path = RunFolder(product.parent).stages
-    stages = {"format": _FORMAT, "version": _VERSION}
-    stages = read_versioned(path, _FORMAT, _VERSION) if path.exists() else stages
-    last: Any = stages.get(stage, {})
-    if last:
-        check_shape(path, stages, {stage: {"inputs": dict, "sha256": str, "result": dict}})
-    is_same = last and not differences(last["inputs"], inputs)
-    if is_same and product.exists() and last["sha256"] == sha256(product):
-        log.info(f"Skipping {stage}: {product} is up to date.")
-        return last["result"]
-    result = work()
-    write_json(
-        path, stages | {stage: {"inputs": inputs, "sha256": sha256(product), "result": result}}
-    )
-    return result
+    return write_summaries(Pipeline(folder.path), articles, str, outputs)  # Already cleaned.

@@ -119,7 +119,7 @@ def as_hypothesis(value: object, what: str) -> str:
 
 
 def clean_pair(pair: Pair, recipe: Recipe, keep_empty: bool = False) -> tuple[Pair, str | None]:
-    """Cleans a pair by its recipe, before any filtering. Also gives the reason to skip it, if any."""
+    """Cleans a pair by its recipe, before any filtering. Also gives any reason to skip it."""
     document, summary = recipe.clean_document(pair.document), recipe.clean_summary(pair.summary)
     if not keep_empty and not document.strip():
         reason: str | None = "empty document"

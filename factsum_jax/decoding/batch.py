@@ -1,4 +1,4 @@
-"""The arrays of the rows that are being decoded, and the ways in which their shapes change."""
+"""A `DecodingBatch` holds the device arrays of the articles being decoded, one article a row."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,40 +9,40 @@ from jax import Array
 from jaxtyping import Int
 
 from factsum_jax.decoding.beam_search import SearchState
-from factsum_jax.models.attention import Stored
-from factsum_jax.models.kv_cache import Slots, fitted, resized
+from factsum_jax.kernels.attention import KVCache
+from factsum_jax.models.kv_cache import Slots, pad_or_cut, resized
 
 
 @dataclass
 class DecodingBatch:
-    """Changed in place, a layer at a time, so that the large arrays are never held twice."""
+    """It is changed in place, a layer at a time, so that the large arrays are never held twice."""
 
-    search: SearchState
+    state: SearchState
     slots: Slots
-    pasts: list[Stored]  # The cache of each decoder layer.
-    sources: list[Stored]  # The articles, as each decoder layer reads them.
-    segments: Int[Array, "batch source"]
+    self_caches: list[KVCache]  # Each decoder layer keeps the beams' tokens so far.
+    cross_caches: list[KVCache]  # Each decoder layer keeps the articles.
+    source_segments: Int[Array, "batch source"]  # This is 1 on an article, and 0 on padding.
 
-    def fit_sources(self, width: int) -> None:
-        if width != self.segments.shape[1]:
-            self.segments = fitted(self.segments, 1, width)
-            _each(self.sources, lambda memory: resized(memory, width))
+    def resize_cross_caches(self, length: int) -> None:
+        if length != self.source_segments.shape[1]:
+            self.source_segments = pad_or_cut(self.source_segments, 1, length)
+            _change_each(self.cross_caches, lambda cache: resized(cache, length))
 
-    def fit_cache(self, count: int) -> None:
-        self.slots = self.slots.with_count(count)
-        _each(self.pasts, lambda memory: resized(memory, count))
+    def resize_self_caches(self, slots: int) -> None:
+        self.slots = self.slots.with_count(slots)
+        _change_each(self.self_caches, lambda cache: resized(cache, slots))
 
     def keep(self, rows: Int[np.ndarray, "kept"]) -> None:
-        self.search, self.slots, self.segments = _take(
-            (self.search, self.slots, self.segments), rows
-        )
-        for layers in self.pasts, self.sources:
-            _each(layers, lambda memory: _take(memory, rows))
+        """Drops all the other rows."""
+        small = self.state, self.slots, self.source_segments
+        self.state, self.slots, self.source_segments = _take(small, rows)
+        for caches in self.self_caches, self.cross_caches:
+            _change_each(caches, lambda cache: _take(cache, rows))
 
 
 _take = jax.jit(lambda arrays, rows: jax.tree.map(lambda x: x[rows], arrays))
 
 
-def _each(layers: list[Stored], change: Callable[[Stored], Stored]) -> None:
-    for index, memory in enumerate(layers):
-        layers[index] = jax.block_until_ready(change(memory))
+def _change_each(caches: list[KVCache], change: Callable[[KVCache], KVCache]) -> None:
+    for index, cache in enumerate(caches):
+        caches[index] = jax.block_until_ready(change(cache))

@@ -15,12 +15,12 @@ from factsum_jax.decoding.rules import (
     UNWRITTEN,
     PerRow,
     Scores,
-    Search,
     Sequences,
     Steering,
     apply_rules,
     summary_length,
 )
+from factsum_jax.decoding.settings import Search
 from factsum_jax.kernels.reductions import log_softmax, top_k
 
 PerBeam = Int[Array, "batch beams"]
@@ -92,7 +92,7 @@ def _may_improve(
     hope = (
         search.max_length
         if search.early_stopping == "never" and search.length_penalty > 0
-        else jnp.maximum(length, 2)  # T5 has written nothing that counts while it lists entities.
+        else jnp.maximum(length, 2)  # In a preamble, only the start token may count so far.
     )
     better = _penalised(search, live.scores, hope).max(-1) > worst
     stops_when_full = search.early_stopping is True or search.beams == 1

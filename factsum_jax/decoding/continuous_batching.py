@@ -1,4 +1,4 @@
-"""Keeps a batch full: as soon as one article is finished, the next takes its row."""
+"""Continuous batching keeps the batch full: when an article is finished, the next takes its row."""
 
 import math
 from collections import deque
@@ -12,31 +12,29 @@ import numpy as np
 from jaxtyping import Bool
 
 from factsum_jax.decoding.engine import Engine
-from factsum_jax.decoding.rules import UNWRITTEN, Search, Steering
+from factsum_jax.decoding.rules import UNWRITTEN, Steering
+from factsum_jax.decoding.settings import Search
 from factsum_jax.distributed.mesh import shard_rows
-from factsum_jax.kernels.machine import on_cpu
-from factsum_jax.models.attention import Tokens
-from factsum_jax.models.layers import States
+from factsum_jax.kernels.device import Devices
+from factsum_jax.models.batch import Tokens
 
-# From a beam's tokens to those that may follow. Any id past the end of the mask may not.
+# A constraint maps a beam's tokens to a mask of those that may follow. Ids past its end may not.
 Constraint = Callable[[list[int]], Bool[np.ndarray, "tokens"]]
-
-# Sources are padded to a multiple of these, to be encoded and to be read by the decoder. Each new
-# length is compiled, which costs an accelerator more than padding does.
-_CPU_UNITS, _ACCELERATOR_UNITS = (64, 128), (128, 256)
-_WINDOW = 8  # Batches that are sorted by length together, and so the most that output lags by.
+_LOOKAHEAD = 8  # So many batches are sorted by length together, so output lags by no more.
 
 
 @dataclass
 class Task:
+    """Holds one article to decode, and then its results."""
+
     source: Sequence[int]  # An empty one gets no candidates.
-    given: Sequence[int] = ()  # Tokens that the output must begin with, after its lead.
+    given: Sequence[int] = ()  # The output must have these tokens as its preamble.
     constraint: Constraint | None = None
-    candidates: list[list[int]] = field(default_factory=list)  # Whole sequences, the best first.
+    candidates: list[list[int]] = field(default_factory=list)  # These are whole beams, best first.
     done: bool = False
 
     def review(self) -> None:
-        """Called with new candidates. If `done` stays false, the row is decoded again."""
+        """Looks at new candidates. If it leaves `done` false, the article is decoded again."""
         self.done = True
 
 
@@ -46,129 +44,135 @@ AnyTask = TypeVar("AnyTask", bound=Task)
 def decode(
     engine: Engine, search: Search, tasks: Iterable[AnyTask], batch_size: int
 ) -> Iterator[AnyTask]:
-    """Gives the tasks back, done, in their order. It reads only a few batches ahead."""
+    """Yields the tasks in their order, as each is done. It reads only a few batches ahead."""
     tasks = iter(tasks)
     first = list(islice(tasks, batch_size))
     # A small job gets a power of two, so that few sizes are compiled.
     size = min(batch_size, 1 << max(len(first) - 1, 0).bit_length())
-    pool = _Pool(engine, search, size)
-    yield from _run(pool, _windows(chain(first, tasks), size), _WINDOW * size)
-
-
-def _run(pool: "_Pool", windows: Iterator[list[AnyTask]], most_held: int) -> Iterator[AnyTask]:
-    unreturned: deque[AnyTask] = deque()
-    waiting: deque[Task] = deque()
-    longest_first = cycle([True, False])  # In turn, so that lengths change slowly.
+    batcher, groups = Batcher(engine, search, size), _growing_groups(chain(first, tasks), size)
+    unreturned: deque[AnyTask] = deque()  # These are in the caller's order.
+    waiting: deque[Task] = deque()  # These have no row yet, and are sorted by length.
+    longest_first = cycle([True, False])  # The order alternates, so that lengths change slowly.
     while True:
-        is_wanted = pool.has_room() or len(unreturned) <= most_held
-        if not waiting and is_wanted and (window := next(windows, None)):
-            unreturned += window
-            for task in window:
+        may_read = batcher.has_room() or len(unreturned) <= _LOOKAHEAD * size
+        if not waiting and may_read and (group := next(groups, None)):
+            unreturned += group
+            for task in group:
                 task.done = not task.source
-            pending = [task for task in window if not task.done]
+            pending = [task for task in group if not task.done]
             waiting += sorted(pending, key=lambda t: len(t.source), reverse=next(longest_first))
-        elif waiting and pool.has_room():
-            pool.admit(waiting)
+        elif waiting and batcher.has_room():
+            batcher.admit(waiting)
         elif unreturned:
-            if pool.has_room():  # Nothing is left to fill it with.
-                pool.shrink()
-            pool.step()
+            if batcher.has_room():  # Nothing is left to fill the batch with.
+                batcher.shrink()
+            batcher.step()
         else:
             return
         while unreturned and unreturned[0].done:
             yield unreturned.popleft()
 
 
-def _windows(tasks: Iterator[AnyTask], batch_size: int) -> Iterator[list[AnyTask]]:
-    """The first are short, so that output starts soon."""
+def _growing_groups(tasks: Iterator[AnyTask], batch_size: int) -> Iterator[list[AnyTask]]:
+    """Reads the tasks in groups to be sorted. The first are small, so that output starts soon."""
     size = batch_size
-    while window := list(islice(tasks, size)):
-        yield window
-        size = min(2 * size, _WINDOW * batch_size)
+    while group := list(islice(tasks, size)):
+        yield group
+        size = min(2 * size, _LOOKAHEAD * batch_size)
 
 
-class _Pool:
+class Batcher:
+    """Keeps track, on the host, of which task is in which row of the batch."""
+
     def __init__(self, engine: Engine, search: Search, size: int) -> None:
         self._engine, self._search, self._devices = engine, search, engine.mesh.size
+        self._tuning = Devices.here().tuning
         self._per_device = math.ceil(size / self._devices)
-        # Articles that a device encodes at once. One keeps a CPU busy, and needs no padding.
-        self._group = 1 if on_cpu() else math.ceil(self._per_device / 4)
-        self._is_one_cpu = self._devices == 1 and on_cpu()
+        # Each device encodes this many articles at once.
+        self._encoder_rows = (
+            math.ceil(self._per_device / 4) if self._tuning.batches_the_encoder else 1
+        )
         rows = self._devices * self._per_device
         self._tasks: list[Task | None] = [None] * rows
-        self._fresh = np.zeros(rows, bool)
+        self._fresh = np.zeros(rows, bool)  # These rows start their search at the next step.
         self._given = np.full((rows, search.room), UNWRITTEN, np.int32)
-        self._units = _CPU_UNITS if on_cpu() else _ACCELERATOR_UNITS
-        self._anything = shard_rows(np.ones((rows, search.beams, engine.vocab), bool), engine.mesh)
-        # The cache grows if it must. Most summaries end well before their limit.
+        self._all_allowed = shard_rows(
+            np.ones((rows, search.beams, engine.vocab), bool), engine.mesh
+        )
+        # The KV cache grows if it must. Most summaries end well before their limit.
         usual = _round_up(min(search.room, 96) + 16 * search.beams, 64)
-        self._rows = engine.empty(search, rows, min(usual, search.room * search.beams))
+        self._batch = engine.empty(search, rows, min(usual, search.room * search.beams))
 
     def has_room(self) -> bool:
-        """Whether enough rows are free for the encoder to run at least half full."""
-        return 2 * len(self._free()) >= self._devices * self._group
+        """Says whether enough rows are free for the encoder to run at least half full."""
+        return 2 * len(self._free_rows()) >= self._devices * self._encoder_rows
 
     def admit(self, waiting: deque[Task]) -> None:
-        new, places = {}, np.full(self._devices * self._group, self._per_device)
-        for seat, row in islice(self._free().items(), len(waiting)):
-            new[seat] = task = waiting.popleft()
-            places[seat] = row % self._per_device
+        """Takes as many waiting tasks as the encoder's batch holds, and encodes them into rows."""
+        new, local_rows = {}, np.full(self._devices * self._encoder_rows, self._per_device)
+        for encoder_row, row in islice(self._free_rows().items(), len(waiting)):
+            new[encoder_row] = task = waiting.popleft()
+            local_rows[encoder_row] = row % self._per_device
             self._tasks[row], self._fresh[row], self._given[row] = task, True, UNWRITTEN
             self._given[row, self._search.lead :][: len(task.given)] = task.given
-        self._fit_sources()
-        self._engine.admit(self._rows, *self._encode(new), places)
-
-    def shrink(self) -> None:
-        """Drops idle rows, by halves. An accelerator would lose more in compiling than it saved."""
-        busy = [row for row, task in enumerate(self._tasks) if task]
-        if self._is_one_cpu and len(busy) <= (half := self._per_device // 2):
-            kept = np.array([*busy, *(r for r in range(2 * half) if r not in busy)][:half])
-            self._tasks, self._per_device = [self._tasks[row] for row in kept], half
-            self._fresh, self._given = self._fresh[kept], self._given[kept]
-            self._anything = self._anything[:half]
-            self._rows.keep(kept)
-            self._fit_sources()
+        self._fit_longest_source()
+        source = self._encoder_batch(new)
+        self._engine.admit(self._batch, source, self._engine.encode(source), local_rows)
 
     def step(self) -> None:
-        steering: Any = self._given, self._allowed()
-        searching = self._engine.step(self._search, self._rows, self._fresh, Steering(*steering))
-        self._fresh, state = np.zeros_like(self._fresh), self._rows.search
+        """Decodes one token in every row, and hands each finished row's beams to its task."""
+        steering: Any = self._given, self._allowed_tokens()
+        searching = self._engine.step(self._search, self._batch, self._fresh, Steering(*steering))
+        self._fresh = np.zeros_like(self._fresh)
         ended = [(row, task) for row, task in enumerate(self._tasks) if task and not searching[row]]
-        tokens, scores = jax.tree.map(np.array, state.finished) if ended else ((), ())
+        tokens, scores = jax.tree.map(np.array, self._batch.state.finished) if ended else ((), ())
         for row, task in ended:
             task.candidates = [_written(beam) for beam in tokens[row][scores[row] > -np.inf]]
             task.review()
-            # If it goes again, its article is still there, and is not encoded twice.
+            # If it goes again, its article is still in the cache, and is not encoded twice.
             self._tasks[row], self._fresh[row] = (None, False) if task.done else (task, True)
 
-    def _encode(self, by_seat: Mapping[int, Task]) -> tuple[Tokens, States]:
-        length = _round_up(max(len(task.source) for task in by_seat.values()), self._units[0])
-        ids, segments = np.zeros((2, self._devices * self._group, length), np.int32)
-        for seat, task in by_seat.items():
-            ids[seat, : len(task.source)], segments[seat, : len(task.source)] = task.source, 1
+    def shrink(self) -> None:
+        """Halves the batch once half of its rows are idle, on a device where that pays."""
+        busy, half = [row for row, task in enumerate(self._tasks) if task], self._per_device // 2
+        if self._tuning.shrinks_the_batch and self._devices == 1 and len(busy) <= half:
+            kept = np.array([*busy, *(r for r in range(2 * half) if r not in busy)][:half])
+            self._tasks, self._per_device = [self._tasks[row] for row in kept], half
+            self._fresh, self._given = self._fresh[kept], self._given[kept]
+            self._all_allowed = self._all_allowed[:half]
+            self._batch.keep(kept)
+            self._fit_longest_source()
+
+    def _encoder_batch(self, by_row: Mapping[int, Task]) -> Tokens:
+        """Pads the tasks' sources into the encoder's input, one article a row."""
+        longest = max(len(task.source) for task in by_row.values())
+        length = _round_up(longest, self._tuning.encoder_padding)
+        ids, segments = np.zeros((2, self._devices * self._encoder_rows, length), np.int32)
+        for row, task in by_row.items():
+            ids[row, : len(task.source)], segments[row, : len(task.source)] = task.source, 1
         positions = segments * np.arange(length, dtype=np.int32)
-        source = Tokens._make(shard_rows((ids, segments, positions), self._engine.mesh))
-        return source, self._engine.encode(source)
+        return Tokens._make(shard_rows((ids, segments, positions), self._engine.mesh))
 
-    def _fit_sources(self) -> None:
+    def _fit_longest_source(self) -> None:
         longest = max(len(task.source) for task in self._tasks if task)
-        self._rows.fit_sources(_round_up(longest, self._units[1]))
+        self._batch.resize_cross_caches(_round_up(longest, self._tuning.cache_padding))
 
-    def _free(self) -> dict[int, int]:
-        """For each seat in the encoder's batch, a free row on the same device, if there is one."""
-        seats: dict[int, int] = {}
+    def _free_rows(self) -> dict[int, int]:
+        """Maps rows of the encoder's batch to free rows of the decoder's, on the same device."""
+        found: dict[int, int] = {}
         for device in range(self._devices):
             rows = range(device * self._per_device, (device + 1) * self._per_device)
             free = (row for row in rows if self._tasks[row] is None)
-            seats |= dict(enumerate(islice(free, self._group), device * self._group))
-        return seats
+            found |= dict(enumerate(islice(free, self._encoder_rows), device * self._encoder_rows))
+        return found
 
-    def _allowed(self) -> Any:
+    def _allowed_tokens(self) -> Any:
+        """Asks each constrained task which tokens may follow each of its beams."""
         constraints = {r: t.constraint for r, t in enumerate(self._tasks) if t and t.constraint}
         if not constraints:
-            return self._anything
-        allowed = np.ones(self._anything.shape, bool)
-        tokens = np.array(self._rows.search.live.tokens)
+            return self._all_allowed
+        allowed = np.ones(self._all_allowed.shape, bool)
+        tokens = np.array(self._batch.state.live.tokens)
         for row, constraint in constraints.items():
             for beam, written in enumerate(tokens[row]):
                 mask = constraint([self._search.start] if self._fresh[row] else _written(written))

@@ -1,11 +1,11 @@
-"""The compiled side of generation: a model on a mesh, as a function from tokens to logits.
+"""The engine runs a model for decoding: the encoder once an article, and the decoder once a token.
 
 Every device works on its own rows, and they exchange nothing. One layer is compiled and serves for
-all the others, so a new shape costs about a second, and shapes can follow the work closely.
+all the others, so a new shape costs about a second, and shapes can follow the work closely. That is
+why a step here is a Python loop over small programs, and not one `jax.jit`.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -15,111 +15,208 @@ import numpy as np
 from flax import nnx
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from factsum_jax.decoding import beam_search
 from factsum_jax.decoding.batch import DecodingBatch
 from factsum_jax.decoding.beam_search import PerBeam, SearchState
-from factsum_jax.decoding.rules import Scores, Search, Steering
+from factsum_jax.decoding.rules import Scores, Steering
+from factsum_jax.decoding.settings import Search
 from factsum_jax.distributed.mesh import replicated
-from factsum_jax.kernels.machine import compiler_options
-from factsum_jax.models.attention import Attention, Bias, Stored, Tokens
-from factsum_jax.models.encoder_decoder import EncoderDecoder, step_layer
-from factsum_jax.models.kv_cache import Slots, fitted
-from factsum_jax.models.layers import States
+from factsum_jax.kernels.attention import Bias, KVCache, SegmentMask
+from factsum_jax.kernels.backend import Backend
+from factsum_jax.kernels.compiler import compiler_options
+from factsum_jax.models.attention import Attention, SelfContext
+from factsum_jax.models.batch import Tokens
+from factsum_jax.models.encoder_decoder import EncoderDecoder
+from factsum_jax.models.kv_cache import (
+    CachedCrossContext,
+    CachedSelfContext,
+    Slots,
+    pad_or_cut,
+    to_cache,
+)
+from factsum_jax.models.layers import States, has_row_per_token
 from factsum_jax.models.mode import Mode
 
-Compiled = Callable[..., Any]
+Program = Callable[..., Any]
 _BY_ROW = PartitionSpec("data")
+_SLOTS_AT_A_TIME = 64  # The KV cache grows by so many, since each new size is compiled.
 
 
 class Engine:
-    def __init__(self, graph: nnx.GraphDef, params: nnx.State, mode: Mode, mesh: Mesh) -> None:
-        """Takes over `params`, so that the weights are never held twice."""
+    def __init__(
+        self, graph: nnx.GraphDef, params: nnx.State, backend: Backend, mesh: Mesh
+    ) -> None:
+        """Converts `params` in place and keeps them, so that the weights are never held twice."""
         for path, param in nnx.to_flat_state(params):
-            value = param.get_value().T if path[-1] == "kernel" else param.get_value()
-            if path[-1] == "kernel" or path[0] in ("embedding", "head"):
-                value = value.astype(mode.dtype, copy=False)
+            value, is_kernel = param.get_value(), path[-1] == "kernel"
+            if is_kernel or (path[-1] == "table" and has_row_per_token(param)):
+                value = backend.prepare_weight(value, is_kernel)
             param.set_value(jax.device_put(value, replicated(mesh)))
-        model = nnx.merge(graph, params)
-        mode = replace(mode, turned=True, blockwise=False, headwise=mode.blockwise)
+        model, mode = nnx.merge(graph, params), Mode(backend)
         self.mesh, self.vocab, decoder = mesh, model.config.padded_vocab, model.decoder.layers
 
-        bound = partial(_bound, mesh, mode)
-        (self._enter,) = bound([model], type(model).enter_encoder)
-        self._encoder = bound(model.encoder.layers, type(model.encoder.layers[0]).__call__)
-        (self._leave,) = bound([model.encoder], type(model.encoder).leave)
-        self._readers = bound([layer.cross for layer in decoder], _read, donate=True)
-        (self._enter_step,) = bound([model], _enter_step)
-        self._decoder = bound(decoder, step_layer, donate=True)
-        (self._logits,) = bound([model], type(model).logits)
+        compile_for = partial(_programs, mesh, mode)
+        (self._encoder_input,) = compile_for([model], type(model).encoder_input)
+        self._encoder_layers = compile_for(model.encoder.layers, _encoder_layer)
+        (self._encoder_output,) = compile_for([model.encoder], type(model.encoder).after_layers)
+        cross = [layer.cross for layer in decoder]
+        self._cross_cache_writers = compile_for(cross, _write_cross_cache, donate=True)
+        (self._decoder_input,) = compile_for([model], _decoder_input)
+        self._decoder_layers = compile_for(decoder, _decoder_layer, donate=True)
+        (self._logits,) = compile_for([model], type(model).logits)
+
         x = jax.ShapeDtypeStruct((1, 1, model.config.width), jnp.float32)
-        self._memory = jax.eval_shape(lambda x: decoder[0].cross.remember(x, mode).stored(mode), x)
+        self._cache_shape = jax.eval_shape(lambda x: to_cache(cross[0], x, mode), x)
 
     def empty(self, search: Search, rows: int, slots: int) -> DecodingBatch:
-        heads, head_dim = self._memory.values.shape[1:3]
+        """Makes a batch of idle rows, each with so many slots in its self-attention cache."""
+        heads, head_dim = self._cache_shape.values.shape[1:3]
         sharding = jax.NamedSharding(self.mesh, _BY_ROW)
-        zeros = partial(jnp.zeros, dtype=self._memory.keys.dtype, device=sharding)
+        zeros = partial(jnp.zeros, dtype=self._cache_shape.keys.dtype, device=sharding)
 
-        def layers(length: int) -> list[Stored]:
+        def caches(length: int) -> list[KVCache]:
             shapes = (rows, heads, length, head_dim), (rows, heads, head_dim, length)
-            return [Stored(*map(zeros, shapes)) for _ in self._decoder]
+            return [KVCache(*map(zeros, shapes)) for _ in self._decoder_layers]
 
-        state, used = _compiled(self.mesh, _idle, search, slots)(np.zeros(rows, bool))
+        state, free = _program(self.mesh, _idle_rows, search, slots)(np.zeros(rows, bool))
         return DecodingBatch(
-            state, used, layers(slots), layers(1), zeros((rows, 1), dtype=jnp.int32)
+            state, free, caches(slots), caches(1), zeros((rows, 1), dtype=jnp.int32)
         )
 
     def encode(self, source: Tokens) -> States:
-        x, bias = self._enter(source)
-        for layer in self._encoder:
+        x, bias = self._encoder_input(source)
+        for layer in self._encoder_layers:
             x = layer(x, source.segments, bias)
-        return self._leave(x)
+        return self._encoder_output(x)
 
     def admit(
-        self, rows: DecodingBatch, new: Tokens, x: States, places: Int[np.ndarray, "new"]
+        self, batch: DecodingBatch, source: Tokens, encoded: States, rows: Int[np.ndarray, "new"]
     ) -> None:
-        """Puts encoded articles in rows of their own device. One placed past the end is dropped."""
-        for index, read in enumerate(self._readers):
-            rows.sources[index] = read(rows.sources[index], x, places)
-        rows.segments = _compiled(self.mesh, _place)(rows.segments, new.segments, places)
+        """Writes encoded articles into the cross-attention caches.
 
-    def next_logits(self, rows: DecodingBatch, tokens: PerBeam, parents: PerBeam) -> Scores:
-        """Reads one more token on each beam, and adds it to the cache."""
-        rows.slots, x, bias = self._enter_step(rows.slots, tokens, parents)
-        for index, layer in enumerate(self._decoder):
-            x, rows.pasts[index] = layer(
-                rows.pasts[index], x, rows.slots, bias, rows.sources[index], rows.segments
+        `rows` gives each article's row among those of its own device. A number past the end marks
+        an entry that only pads the encoder's batch.
+        """
+        for index, write in enumerate(self._cross_cache_writers):
+            batch.cross_caches[index] = write(batch.cross_caches[index], encoded, rows)
+        write_segments = _program(self.mesh, _write_segments)
+        batch.source_segments = write_segments(batch.source_segments, source.segments, rows)
+
+    def next_logits(self, batch: DecodingBatch, tokens: PerBeam, parents: PerBeam) -> Scores:
+        """Runs the decoder on each beam's newest token, which also adds that to the KV cache."""
+        batch.slots, x, bias = self._decoder_input(batch.slots, tokens, parents)
+        for index, layer in enumerate(self._decoder_layers):
+            source = batch.cross_caches[index], batch.source_segments
+            x, batch.self_caches[index] = layer(
+                batch.self_caches[index], x, batch.slots, bias, *source
             )
         return self._logits(x)
 
     def step(
         self,
         search: Search,
-        rows: DecodingBatch,
+        batch: DecodingBatch,
         fresh: Bool[np.ndarray, "batch"],
         steering: Steering,
     ) -> Bool[np.ndarray, "batch"]:
-        """Writes a token in each row, the `fresh` ones from the start. Says which rows go on."""
-        state, tokens = _compiled(self.mesh, _restart, search)(rows.search, fresh)
-        logits = self.next_logits(rows, tokens, state.parents)
-        advance = _compiled(self.mesh, _advance, search)
-        rows.search, rows.slots, used = advance(state, rows.slots, logits, steering)
-        searching, used = jax.device_get((rows.search.searching, used))
-        if (needed := used.max() + search.beams) > rows.slots.paths.shape[-1]:
-            rows.fit_cache(int(needed + 63) // 64 * 64)
+        """Writes one more token on every beam, and returns which rows are still searching.
+
+        The `fresh` rows first start their search anew.
+        """
+        state, tokens = _program(self.mesh, _restart_rows, search)(batch.state, fresh)
+        logits = self.next_logits(batch, tokens, state.parents)
+        advance = _program(self.mesh, _advance_search, search)
+        batch.state, batch.slots, used = advance(state, batch.slots, logits, steering)
+        searching, used = jax.device_get((batch.state.searching, used))
+        if (needed := int(used.max()) + search.beams) > batch.slots.paths.shape[-1]:
+            batch.resize_self_caches(-(-needed // _SLOTS_AT_A_TIME) * _SLOTS_AT_A_TIME)
         return searching
 
 
-def _bound(
-    mesh: Mesh, mode: Mode, modules: Sequence[Any], function: Compiled, donate: bool = False
-) -> list[Compiled]:
-    """`function` with each of some like modules as its first argument, and `mode` as its last.
+# These functions are compiled, and run on each device's own rows.
 
-    `donate` is its second.
+
+def _encoder_layer(layer: Any, x: States, segments: Array, bias: Bias, mode: Mode) -> States:
+    return layer(x, SelfContext(SegmentMask(segments, segments), bias), mode)
+
+
+def _write_cross_cache(
+    cross: Attention, old: KVCache, encoded: States, rows: Array, mode: Mode
+) -> KVCache:
+    new, length = to_cache(cross, encoded, mode), encoded.shape[1]
+    return KVCache(
+        old.keys.at[rows, :, :length].set(new.keys, mode="drop"),
+        old.values.at[rows, :, :, :length].set(new.values, mode="drop"),
+    )
+
+
+def _write_segments(old: Array, new: Array, rows: Array) -> Array:
+    return old.at[rows].set(pad_or_cut(new, 1, old.shape[1]), mode="drop")
+
+
+def _decoder_input(
+    model: EncoderDecoder, slots: Slots, tokens: PerBeam, parents: PerBeam, mode: Mode
+) -> tuple[Slots, States, Bias]:
+    """Gives each beam a slot for its newest token, and embeds that token at its position."""
+    slots = slots.advance(parents)
+    x = model.decoder.before_layers(model.embed(tokens), slots.position[:, None], mode)
+    bias = model.decoder.position_bias(slots.positions - slots.position[:, None])
+    return slots, x, None if bias is None else bias[:, :, None]
+
+
+def _decoder_layer(
+    layer: Any,
+    self_cache: KVCache,
+    x: Float[Array, "batch beams embed"],
+    slots: Slots,
+    bias: Bias,
+    cross_cache: KVCache,
+    source_segments: Int[Array, "batch source"],
+    mode: Mode,
+) -> tuple[Float[Array, "batch beams embed"], KVCache]:
+    """Runs one layer. An article's beams are its queries, and so share its keys and values."""
+    target = CachedSelfContext(slots.paths, bias, cache=self_cache, newest=slots.newest)
+    every_beam = jnp.ones(x.shape[:2], int)  # A row holds one article, which is segment 1.
+    source = CachedCrossContext(SegmentMask(every_beam, source_segments), cache=cross_cache)
+    x = layer(x, target, source, mode)
+    return x, target.cache
+
+
+def _idle_rows(search: Search, slots: int, none: Bool[Array, "batch"]) -> tuple[SearchState, Slots]:
+    return beam_search.begin(search, none), Slots.empty(len(none), search.beams, slots)
+
+
+def _restart_rows(
+    search: Search, state: SearchState, fresh: Bool[Array, "batch"]
+) -> tuple[SearchState, PerBeam]:
+    state = beam_search.restart(search, state, fresh)
+    return state, beam_search.newest(state)
+
+
+def _advance_search(
+    search: Search, state: SearchState, slots: Slots, logits: Scores, steering: Steering
+) -> tuple[SearchState, Slots, Int[Array, "batch"]]:
+    """Chooses the next beams, frees the slots of rows that have ended, and counts those in use."""
+    state = beam_search.advance(search, state, logits, steering)
+    slots = slots.keep_only(state.searching)
+    return state, slots, slots.used()
+
+
+# These functions compile them.
+
+
+def _programs(
+    mesh: Mesh, mode: Mode, modules: Sequence[Any], function: Program, donate: bool = False
+) -> list[Program]:
+    """Returns `lambda *arrays: function(module, *arrays, mode)` for each module, compiled.
+
+    The modules have the same shapes, so they share one compiled program, which takes the weights as
+    an argument. With `donate`, the first array's buffer is reused for the result.
     """
     graph, structure = nnx.graphdef(modules[0]), jax.tree.structure(nnx.state(modules[0]))
-    shared = _for_modules(mesh, mode, graph, structure, function, donate)
+    shared = _shared_program(mesh, mode, graph, structure, function, donate)
 
     def call(weights: list[Array], first: Any, *others: Any) -> Any:
         return shared(weights, first, others)
@@ -127,10 +224,10 @@ def _bound(
     return [partial(call, jax.tree.leaves(nnx.state(module))) for module in modules]
 
 
-@lru_cache(maxsize=7)  # One engine's, for the next with other weights of the same shapes.
-def _for_modules(
-    mesh: Mesh, mode: Mode, graph: nnx.GraphDef, structure: Any, function: Compiled, donate: bool
-) -> Compiled:
+@lru_cache(maxsize=7)  # This keeps one engine's programs, for the next one with the same shapes.
+def _shared_program(
+    mesh: Mesh, mode: Mode, graph: nnx.GraphDef, structure: Any, function: Program, donate: bool
+) -> Program:
     def local(weights: list[Array], first: Any, others: tuple) -> Any:
         module = nnx.merge(graph, jax.tree.unflatten(structure, weights))
         return function(module, first, *others, mode)
@@ -139,48 +236,11 @@ def _for_modules(
 
 
 @cache
-def _compiled(mesh: Mesh, function: Compiled, *constants: Any) -> Compiled:
+def _program(mesh: Mesh, function: Program, *constants: Any) -> Program:
+    """Compiles a function that has no weights, with its first arguments fixed."""
     return _jit(mesh, partial(function, *constants), _BY_ROW, ())
 
 
-def _jit(mesh: Mesh, local: Compiled, specs: Any, donated: tuple[int, ...]) -> Compiled:
+def _jit(mesh: Mesh, local: Program, specs: Any, donated: tuple[int, ...]) -> Program:
     whole = jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=_BY_ROW, check_vma=False)
     return jax.jit(whole, donate_argnums=donated, compiler_options=compiler_options())
-
-
-def _read(cross: Attention, old: Stored, encoded: States, places: Array, mode: Mode) -> Stored:
-    new, length = cross.remember(encoded, mode).stored(mode), encoded.shape[1]
-    return Stored(
-        old.keys.at[places, :, :length].set(new.keys, mode="drop"),
-        old.values.at[places, :, :, :length].set(new.values, mode="drop"),
-    )
-
-
-def _place(old: Array, new: Array, places: Array) -> Array:
-    return old.at[places].set(fitted(new, 1, old.shape[1]), mode="drop")
-
-
-def _enter_step(
-    model: EncoderDecoder, slots: Slots, tokens: PerBeam, parents: PerBeam, mode: Mode
-) -> tuple[Slots, States, Bias]:
-    slots = slots.advance(parents)
-    return slots, *model.enter_step(tokens, slots, mode)
-
-
-def _idle(search: Search, slots: int, wanted: Bool[Array, "batch"]) -> tuple[SearchState, Slots]:
-    return beam_search.begin(search, wanted), Slots.empty(len(wanted), search.beams, slots)
-
-
-def _restart(
-    search: Search, state: SearchState, fresh: Bool[Array, "batch"]
-) -> tuple[SearchState, PerBeam]:
-    state = beam_search.restart(search, state, fresh)
-    return state, beam_search.newest(state)
-
-
-def _advance(
-    search: Search, state: SearchState, slots: Slots, logits: Scores, steering: Steering
-) -> tuple[SearchState, Slots, Int[Array, "batch"]]:
-    state = beam_search.advance(search, state, logits, steering)
-    slots = slots.only(state.searching)
-    return state, slots, slots.used()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, nullcontext
 from itertools import chain, islice, tee
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from factsum_jax.console.interrupts import interruptible
 from factsum_jax.console.progress import bar, log
@@ -17,43 +17,30 @@ from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.decoding.journal import open_journal
 from factsum_jax.decoding.loading import model_files, recipe_of
 from factsum_jax.decoding.pipeline import Pipeline, Request, Summary
+from factsum_jax.decoding.settings import takes_generation_flags
 from factsum_jax.distributed import hosts
-from factsum_jax.entities.recognisers.recogniser import Names, recogniser_files
-from factsum_jax.entities.types import Types
+from factsum_jax.entities.recognisers.recogniser import Recognisers, recogniser_files
+from factsum_jax.records.record import Record
 from factsum_jax.storage.files import check_not_inputs, check_rows_path
 from factsum_jax.storage.paths import AnyPath, as_path
 
 Articles = Callable[[], Iterable[Article]]  # They are read once to check them, and once to work.
 
 
+@takes_generation_flags
 def generate(
     path: AnyPath,
     *,
     model: AnyPath,
     out: AnyPath,
-    guard: bool | None = None,
-    ner: Names | None = None,
-    types: Types | None = None,
+    ner: Recognisers | None = None,
     entities_column: str | None = None,
-    beams: int | None = None,
-    min_length: int | None = None,
-    max_length: int | None = None,
-    length_penalty: float | None = None,
-    no_repeat_ngram: int | None = None,
-    early_stopping: bool | Literal["never"] | None = None,
-    forced_first: int | None = None,
-    forced_last: int | None = None,
-    entity_budget: int | None = None,
-    prefix: str | None = None,
-    max_source_length: int | None = None,
-    batch_size: int | None = None,
-    precision: str = "auto",
     columns: ColumnNames | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    **flags: Any,
 ) -> dict[str, Any]:
     """Summarises a file as `Summarizer` would, or goes on with it. Returns counts and settings."""
-    flags = dict(locals())
     source, recipe = Source(path, Reading.of(columns, encoding, sheet)), recipe_of(model)
     check_rows_path(as_path(out))
     inputs = chain(files_of(source), model_files(model), recogniser_files(ner))
@@ -64,7 +51,8 @@ def generate(
 
     for _ in articles():  # A broken row should not wait for the model.
         pass
-    return write_summaries(Pipeline(model, flags), articles, recipe.clean_document, as_path(out))
+    pipeline = Pipeline(model, ner, **flags)
+    return write_summaries(pipeline, articles, recipe.clean_document, as_path(out))
 
 
 @interruptible()
@@ -120,6 +108,13 @@ def write_summaries(
     }
 
 
+def article_of(record: Record, filtered: bool) -> Article:
+    """Returns a validation or test record as an article to summarise. It is cleaned already."""
+    if record.id is None:
+        raise LookupError("Training records hold no text.")
+    return Article(record.id, record.document, record.target(filtered).reference, gaps=record.gaps)
+
+
 def _from_input(article: Article) -> dict[str, Any]:
     """Returns the fields that a row of the output takes from its input."""
     reference = {} if article.reference is None else {"reference": article.reference}
@@ -128,7 +123,7 @@ def _from_input(article: Article) -> dict[str, Any]:
 
 def _row(pipeline: Pipeline, article: Article, summary: Summary) -> dict[str, Any]:
     row = _from_input(article) | {"hypothesis": summary.text}
-    if pipeline.is_jaens:
+    if pipeline.target_format.lists_entities:
         row["entities"] = summary.entities
     if pipeline.settings["guard"]:
         row |= {"blocked": summary.blocked, "unresolved": summary.unresolved}

@@ -1,7 +1,7 @@
 """The guard: finds the names in a finished summary that its source lacks, and gets rid of them.
 
 It first takes the best beam that has none. If there is no such beam, the row is decoded again under
-the constraint of `source_names.py`.
+the constraint of `name_constraint.py`.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from factsum_jax.decoding.continuous_batching import Task
-from factsum_jax.decoding.drafts import Draft
 from factsum_jax.decoding.name_constraint import WORD, NameConstraint, starts_sentence
 from factsum_jax.decoding.token_letters import TokenLetters, is_capitalised
 from factsum_jax.entities.recognisers.recogniser import Recogniser
@@ -17,6 +16,7 @@ from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.rules import strict
 from factsum_jax.entities.support import judge
 from factsum_jax.pretrained.tokenizer import Tokenizer
+from factsum_jax.records.target_format import Draft, TargetFormat
 
 _SEARCHES = 4  # For one row, the first among them.
 
@@ -25,16 +25,16 @@ _SEARCHES = 4  # For one row, the first among them.
 class Guard:
     recogniser: Recogniser
     tokenizer: Tokenizer
-    separator: int | None
+    target_format: TargetFormat
 
     @cached_property
-    def _spelling(self) -> TokenLetters:
+    def _letters(self) -> TokenLetters:
         tokenizer = self.tokenizer
-        special = [t for t in (tokenizer.bos, tokenizer.eos, self.separator) if t is not None]
+        special = [*tokenizer.opening, tokenizer.eos, *self.target_format.new_tokens]
         return TokenLetters([*tokenizer.pieces(), b""], special)  # The last is the separator.
 
     def constraint(self, source: str) -> NameConstraint:
-        return NameConstraint(source, self._spelling, self.separator)
+        return NameConstraint(source, self._letters, self.target_format)
 
     def unsupported(self, text: str, source: str) -> list[str]:
         verdicts = judge(self.recogniser.entities([text])[0], source, strict)

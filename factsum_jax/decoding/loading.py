@@ -11,14 +11,16 @@ from flax import nnx
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.recipe import Recipe, load_recipe
-from factsum_jax.decoding.rules import Search
-from factsum_jax.decoding.settings import overridden, published_search, run_search
+from factsum_jax.decoding.generation_config import pretrained_defaults
+from factsum_jax.decoding.settings import Search, run_defaults
 from factsum_jax.distributed.mesh import data_mesh, replicated
 from factsum_jax.entities.recognisers.recogniser import recogniser_files
 from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
-from factsum_jax.pretrained.weights import abstract_model, initial_params
+from factsum_jax.pretrained.weights import initial_params
+from factsum_jax.records.target_format import target_format
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DataConfig
@@ -32,8 +34,8 @@ class OpenedModel:
 
     architecture: Architecture
     tokenizer: Tokenizer
-    search: Search
-    config: Config  # Of this, the data's settings count, and those of decoding outside `search`.
+    defaults: Search  # The config's decoding settings, and then any flags, go on top of these.
+    config: Config  # Only its data and decoding settings count here.
     read_params: Callable[[], nnx.State]
     identity: Callable[[], list[str]]  # Of the weights, wherever they are moved or fetched to.
     not_implemented: dict[str, Any] = field(default_factory=dict)
@@ -49,8 +51,8 @@ def model_files(model: AnyPath) -> Iterator[Path]:
     run = RunFolder(as_path(model))
     if run.exists():
         yield from run.files()
-    elif (published := find_model(str(model))).is_folder:
-        yield from published.files()
+    elif (pretrained := find_model(str(model))).is_folder:
+        yield from pretrained.files()
     yield from recogniser_files(_config_of(model).data.ner)
 
 
@@ -61,7 +63,7 @@ def _config_of(model: AnyPath) -> Config:
 
 def open_model(name: str) -> OpenedModel:
     folder = RunFolder(as_path(name))
-    return open_run(folder) if folder.exists() else _open_published(name)
+    return open_run(folder) if folder.exists() else _open_pretrained(name)
 
 
 def open_run(folder: RunFolder) -> OpenedModel:
@@ -75,7 +77,7 @@ def open_run(folder: RunFolder) -> OpenedModel:
             f"Using step {step} of {folder.path}, which may not be the best: the validation "
             f"figures of step(s) {', '.join(map(str, unranked))} are lost. Restore metrics.jsonl."
         )
-    tokenizer = load_tokenizer(folder.path)
+    tokenizer = load_tokenizer(folder.path, architecture.special_tokens)
 
     def read_params() -> nnx.State:
         like, device = (
@@ -88,20 +90,19 @@ def open_run(folder: RunFolder) -> OpenedModel:
     def identity() -> list[str]:  # Orbax notes there when it wrote the checkpoint.
         return sorted(map(sha256, folder.checkpoint(step).glob("_*METADATA")))
 
-    search = run_search(config, architecture, tokenizer.special)
-    return OpenedModel(architecture, tokenizer, search, config, read_params, identity)
+    defaults = run_defaults(architecture, target_format(config, tokenizer.special))
+    return OpenedModel(architecture, tokenizer, defaults, config, read_params, identity)
 
 
-def _open_published(name: str) -> OpenedModel:
+def _open_pretrained(name: str) -> OpenedModel:
     model = find_model(name)
     architecture, tokenizer = model.architecture, model.tokenizer
-    search, not_implemented = published_search(model)
-    data = replace(model.settled(DataConfig()), max_source_length=architecture.usual_source)
+    defaults, not_implemented = pretrained_defaults(model)
+    data = replace(model.resolve_data(DataConfig()), max_source_length=architecture.usual_source)
     config = updated(Config(data=data), model.exported())
-    if config.jaens:  # Its generation_config.json is only the nearest that transformers can do.
-        search = run_search(config, architecture, tokenizer.special)
-    else:
-        search = overridden(search, config.decoding, architecture)
+    if (target := target_format(config, tokenizer.special)).has_preamble:
+        # An export's generation_config.json is then only the nearest that transformers can do.
+        defaults = run_defaults(architecture, target)
 
     def read_params() -> nnx.State:
         return initial_params(architecture, model.weight_files(), 0, architecture.vocab)
@@ -110,5 +111,5 @@ def _open_published(name: str) -> OpenedModel:
         return [model.identity(), "" if model.is_folder else model.folder.name]
 
     return OpenedModel(
-        architecture, tokenizer, search, config, read_params, identity, not_implemented
+        architecture, tokenizer, defaults, config, read_params, identity, not_implemented
     )

@@ -23,6 +23,7 @@ from factsum_jax.decoding.token_letters import (
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.strict.lexicon import TITLES
 from factsum_jax.entities.strict.words import is_abbreviated
+from factsum_jax.records.target_format import TargetFormat
 
 WORD = regex.compile(rf"{LETTER}+")
 _LAST_WORD = regex.compile(rf"(?r){LETTER}*\Z")
@@ -46,15 +47,15 @@ def _joins(word: str, gap: str) -> bool:
 
 
 class NameConstraint:
-    def __init__(self, source: str, spelling: TokenLetters, separator: int | None) -> None:
-        self._spelling, self._separator = spelling, separator
+    def __init__(self, source: str, letters: TokenLetters, target_format: TargetFormat) -> None:
+        self._letters, self._target_format = letters, target_format
         found = list(WORD.finditer(source))
         written = {match[0] for match in found}
         self._lower_case = frozenset(word for word in written if not is_capitalised(word))
         self._mixed = frozenset(
             word for word in self._lower_case if word != word.lower()
         )  # "iPhone"
-        ordinary = spelling.ordinary | set(map(capitalised, stop_words()))
+        ordinary = letters.ordinary | set(map(capitalised, stop_words()))
         self._openers = ordinary | {form for word in written for form in _forms(word)}
         names = filter(is_capitalised, written) if source != source.lower() else written
         self._names = frozenset(form for word in names for form in _forms(word))
@@ -65,9 +66,9 @@ class NameConstraint:
         # From the earlier words of each rejected name to its last, in lower case.
         self._banned: dict[tuple[str, ...], set[str]] = defaultdict(set)
         self._respelled: set[str] = set()
-        self._continuing = lru_cache(1024)(spelling.continuing)
+        self._continuing = lru_cache(1024)(letters.continuing)
         self._without = lru_cache(1024)(_without)
-        self._opening = lru_cache(1024)(spelling.opening)
+        self._opening = lru_cache(1024)(letters.opening)
 
     def learn(self, text: str, unsupported: Sequence[str]) -> None:
         """From a summary that failed: its names are banned, and its other openings are words."""
@@ -84,18 +85,15 @@ class NameConstraint:
         self._respelled.update(
             word.lower()
             for word in filter(is_capitalised, WORD.findall(name))
-            if word not in self._spelling.ordinary and word.lower() not in self._lower_case
+            if word not in self._letters.ordinary and word.lower() not in self._lower_case
         )
 
     def __call__(self, tokens: list[int]) -> Mask:
         """Which tokens may follow these."""
-        spelling, is_listing = self._spelling, False
-        if self._separator is not None and self._separator in tokens:
-            tokens = tokens[tokens.index(self._separator) + 1 :]
-        elif self._separator is not None:
-            is_listing = True
-        # A JAENS list is read as the middle of a sentence, and all its words must be the source's.
-        text = "names, " * is_listing + spelling.text(tokens)
+        preamble, summary = self._target_format.split(tokens)
+        letters, is_listing = self._letters, summary is None
+        # An entity list is read as the middle of a sentence, and all its words are the source's.
+        text = "names, " + letters.text(preamble) if summary is None else letters.text(summary)
         word = _LAST_WORD.match(text)[0]
         before = text[: len(text) - len(word)]
         if is_capitalised(word):
@@ -105,14 +103,14 @@ class NameConstraint:
             further = self._continuing(word, self._lower_case)
             may_end = not word or word in self._lower_case
         else:
-            further = self._continuing(word, self._mixed) | (spelling.goes_on & ~spelling.capital)
+            further = self._continuing(word, self._mixed) | (letters.goes_on & ~letters.capital)
             may_end = word not in self._respelled and word not in self._banned_after(before)
         if not word:
             further = further | self._continuing(word, self._choices(before))
         if not may_end:
             return further
-        others = self._opening(self._lower_case) if is_listing else spelling.lower_case
-        return further | spelling.no_letters | others | self._opening(self._choices(text + " "))
+        others = self._opening(self._lower_case) if is_listing else letters.lower_case
+        return further | letters.no_letters | others | self._opening(self._choices(text + " "))
 
     def _choices(self, before: str) -> frozenset[str]:
         """The capitalised words that may come after this text."""
@@ -121,7 +119,7 @@ class NameConstraint:
         free, followers = self._openers if starts_sentence(before) else self._names, set()
         if is_capitalised(word) and _joins(word, gap):
             followers = self._followers.get(word.lower(), set())
-            is_opener = word in self._spelling.ordinary and starts_sentence(before[: last.start()])
+            is_opener = word in self._letters.ordinary and starts_sentence(before[: last.start()])
             if not is_opener and word.lower() not in TITLES:
                 free = frozenset()
         # "Sudan" may be unsupported alone, and fine after "South".
@@ -144,7 +142,7 @@ def _without(words: frozenset[str], banned: frozenset[str]) -> frozenset[str]:
 
 
 def _forms(word: str) -> set[str]:
-    """How a word of the source may be written as a name. T5 can spell "Zoe", but not "Zoë"."""
+    """How a word of the source may be written as a name. Some tokenizers lack the "ë" of "Zoë"."""
     is_shouted = word.isupper() and len(word) > 3
     forms = {capitalised(word), word.capitalize()} if is_shouted else {capitalised(word)}
     return forms | {_ACCENT.sub("", unicodedata.normalize("NFKD", form)) for form in forms}

@@ -1,38 +1,30 @@
-"""From documents to summaries: a loaded model with its settings, its tokenizer and the guard."""
+"""A `Pipeline` takes documents to summaries: it tokenises, decodes, guards and detokenises."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from itertools import tee
 from os import fspath
 from typing import Any, NamedTuple
 
-import jax
-
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.recipe import load_recipe
 from factsum_jax.decoding.continuous_batching import Task, decode
-from factsum_jax.decoding.drafts import Draft, read_draft
 from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.guard import Guard, GuardedTask
 from factsum_jax.decoding.loading import OpenedModel, open_model
-from factsum_jax.decoding.rules import Search
-from factsum_jax.decoding.settings import NAMES, overridden
+from factsum_jax.decoding.settings import resolve_search
 from factsum_jax.distributed import hosts
 from factsum_jax.distributed.mesh import data_mesh
-from factsum_jax.entities.jaens import JOINER, MAX_LIST, entity_list
-from factsum_jax.entities.recognisers.recogniser import load_recogniser
-from factsum_jax.kernels.machine import mode_for, on_cpu, start_jax
+from factsum_jax.entities.recognisers.recogniser import Recognisers, load_recogniser
+from factsum_jax.kernels.choose import decoding_backend
+from factsum_jax.kernels.device import Devices, decoding_batch_size
+from factsum_jax.kernels.startup import start_jax
+from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.pretrained.model import check_source
-from factsum_jax.pretrained.weights import abstract_model
+from factsum_jax.records.target_format import Draft
 from factsum_jax.settings.keys import updated
-from factsum_jax.settings.schema import Config, DecodingConfig
+from factsum_jax.settings.schema import GENERATION_FLAGS, Config
 from factsum_jax.storage.paths import AnyPath
-
-# The config key behind each of the flags that `generate` and `Summarizer` share.
-_FLAGS = {name: f"decoding.{name}" for name in asdict(DecodingConfig())}
-_FLAGS |= {name: f"data.{name}" for name in ("ner", "types", "prefix", "max_source_length")}
-_FLAGS |= {"precision": "precision"}
 
 
 class Request(NamedTuple):
@@ -52,48 +44,44 @@ class Summary:
 
 
 class Pipeline:
-    def __init__(self, model: AnyPath | OpenedModel, arguments: Mapping[str, Any]) -> None:
-        """Of `arguments`, the flags count. One that is None leaves the model's own setting."""
-        given = {
-            key: arguments[flag] for flag, key in _FLAGS.items() if arguments.get(flag) is not None
-        }
-        flags = updated(Config(), given)
+    def __init__(
+        self, model: AnyPath | OpenedModel, ner: Recognisers | None = None, **flags: Any
+    ) -> None:
+        """Loads a model. `flags` are the `GENERATION_FLAGS`, and None leaves the model's own."""
+        given = {GENERATION_FLAGS[name]: v for name, v in flags.items() if v is not None}
+        asked = updated(Config(), given)
         start_jax()
         if isinstance(model, OpenedModel):
             self.name, self.model = model.config.model, model
         else:
             self.name, self.model = fspath(model), open_model(fspath(model))
         architecture, tokenizer = self.model.architecture, self.model.tokenizer
+        layers = self.model.config.decoding, asked.decoding
+        self.search = resolve_search(self.model.defaults, architecture, *layers)
+        self.target_format = self.search.target_format
+
         config = updated(self.model.config, given)
-        self.search = overridden(self.model.search, flags.decoding, architecture)
         self.recipe = load_recipe(config.data.recipe)
         self._prefix = config.data.prefix or ""
         self._cut = config.data.max_source_length or architecture.usual_source
         check_source(architecture, tokenizer, self._cut, self._prefix, self.name)
         self._guard = None
         if config.decoding.guard:
-            recogniser = load_recogniser(config.data.ner, config.data.types)
-            self._guard = Guard(recogniser, tokenizer, self.search.separator)
-        elif "data.ner" in given or "data.types" in given:
+            recogniser = load_recogniser(config.data.ner if ner is None else ner, config.data.types)
+            self._guard = Guard(recogniser, tokenizer, self.target_format)
+        elif ner is not None or "data.types" in given:
             raise InputError("Only the guard uses a recogniser and its types. Add --guard.")
-        automatic = "float32" if on_cpu() else "bfloat16"
-        self._precision = automatic if flags.precision == "auto" else flags.precision
-        # On a CPU, products reach full speed at about 32 beams in all.
-        usual = (
-            min(max(32 // self.search.beams, 4), 16) if on_cpu() else 32 * jax.local_device_count()
-        )
-        self.batch_size = config.decoding.batch_size or usual
-        graph, mode = abstract_model(architecture)[0], mode_for(self._precision)
-        self.engine = Engine(graph, self.model.read_params(), mode, data_mesh())
 
-    @property
-    def is_jaens(self) -> bool:
-        return self.search.separator is not None
+        usual = Devices.here().tuning.decoding_precision
+        self._precision = usual if asked.precision == "auto" else asked.precision
+        self.batch_size = config.decoding.batch_size or decoding_batch_size(self.search.beams)
+        graph, backend = abstract_model(architecture)[0], decoding_backend(self._precision)
+        self.engine = Engine(graph, self.model.read_params(), backend, data_mesh())
 
     @property
     def settings(self) -> dict[str, Any]:
-        names = (*NAMES, "entity_budget") if self.is_jaens else NAMES
-        return {name: getattr(self.search, name) for name in names} | {
+        """Returns the settings that were resolved, by their flags' names."""
+        return self.search.in_use() | {
             "prefix": self._prefix,
             "max_source_length": self._cut,
             "precision": self._precision,
@@ -113,27 +101,25 @@ class Pipeline:
         return [*parts, repr(self.search), self.settings, recogniser]
 
     def given_list(self, names: Sequence[str] | None, what: str) -> list[int]:
-        """A user's entity list as training wrote one, and then the separator."""
+        """Encodes a user's entity list as the preamble that a summary must follow."""
         if names is None:
             return []
-        if not self.is_jaens:
+        if not self.target_format.lists_entities:
             raise InputError(f"{self.name} takes no entity lists: it was not trained with JAENS.")
-        text, tokenizer = JOINER.join(entity_list([name] for name in names)), self.model.tokenizer
-        if (encoded := tokenizer.encode(text, self._list_room)).cut:
-            raise InputError(f"{what} has over {self._list_room} tokens. List fewer names.")
-        return [*encoded.ids, tokenizer.separator]
+        return self.target_format.encode_given(names, self.model.tokenizer, self._spare, what)
 
     def summarise(self, rows: Iterable[Request], has_lists: bool) -> Iterator[Summary]:
-        """In order."""
-        search = replace(self.search, given_list=self._list_room) if has_lists else self.search
-        ahead, in_order = tee(self._task(search, row) for row in rows)
+        """Yields the summaries in order. `has_lists` makes room for entity lists of the user's."""
+        given_room = self.target_format.given_room(self._spare) if has_lists else 0
+        search = replace(self.search, given_room=given_room)
+        ahead, in_order = tee(map(self._task, rows))
         done = decode(self.engine, search, (task for task, _ in ahead), self.batch_size)
         for task, (_, is_cut) in zip(done, in_order, strict=True):
             draft, blocked, unresolved = Draft(), [], []
             if isinstance(task, GuardedTask):
                 draft, blocked, unresolved = task.best or draft, task.blocked, task.unresolved
             elif task.candidates:
-                draft = read_draft(self.model.tokenizer, search, task.candidates[0])
+                draft = self._read(task.candidates[0])
             yield Summary(
                 draft.text, [*draft.entities], blocked, unresolved, draft.hit_length_limit, is_cut
             )
@@ -144,16 +130,20 @@ class Pipeline:
         return (Summary(**fields) for fields in results)
 
     @property
-    def _list_room(self) -> int:
-        return min(MAX_LIST, self.model.architecture.max_positions - self.search.max_length - 1)
+    def _spare(self) -> int:
+        """Counts the decoder's positions that the longest summary leaves for a preamble."""
+        return self.model.architecture.max_positions - self.search.max_length
 
-    def _task(self, search: Search, request: Request) -> tuple[Task, bool]:
+    def _read(self, tokens: Sequence[int]) -> Draft:
+        return self.target_format.parse(tokens, self.search.lead, self.model.tokenizer, self.search)
+
+    def _task(self, request: Request) -> tuple[Task, bool]:
+        """Tokenises a request, and says whether its document had to be cut."""
         document, given, gaps = request
         if not document.strip():
             return Task([]), False
         source = self.model.tokenizer.encode_source(document, self._cut, self._prefix, gaps)
         if self._guard is None:
             return Task(source.ids, given), source.cut
-        read = partial(read_draft, self.model.tokenizer, search)
-        task = GuardedTask(source.ids, given, guard=self._guard, document=document, read=read)
+        task = GuardedTask(source.ids, given, guard=self._guard, document=document, read=self._read)
         return task, source.cut

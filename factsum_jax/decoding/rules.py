@@ -1,118 +1,127 @@
-"""Which token may come next: length limits, forced tokens, n-gram blocking, and JAENS's rules.
+"""The decoding rules say which token may come next. They are transformers' logits processors.
 
-A sequence is the start token, BART's `<s>`, under JAENS an entity list and the separator, the
-summary, and `</s>`. Lengths count as in transformers, and leave out the list and the separator.
+A sequence is the start token, any forced first token, the target format's preamble, the summary and
+the end token. Lengths count as in transformers, and leave out the preamble. A rule is a function
+from a `Step` and the next token's scores to new scores. `DECODING_RULES` lists them in order.
 """
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from factsum_jax.decoding.settings import Search
+from factsum_jax.settings.registry import DECODING_RULES
+
 Sequences = Int[Array, "batch beams length"]
 Scores = Float[Array, "batch beams vocab"]
 PerRow = Int[Array, "batch"]
-UNWRITTEN = -1
-
-
-@dataclass(frozen=True)
-class Search:
-    start: int
-    eos: int
-    beams: int = 1
-    min_length: int = 0
-    max_length: int = 20
-    length_penalty: float = 1.0
-    no_repeat_ngram: int = 0
-    early_stopping: bool | Literal["never"] = False
-    forced_first: int | None = None
-    forced_last: int | None = None
-    barred: tuple[int, ...] = ()  # Tokens that are written only where they are forced.
-    separator: int | None = None  # None without JAENS.
-    entity_budget: int = 0
-    given_list: int = 0  # Room for a list that the user gives, which the budget does not limit.
-
-    @property
-    def lead(self) -> int:
-        """The tokens before the first that the model chooses."""
-        return 1 + (self.forced_first is not None)
-
-    @property
-    def room(self) -> int:
-        """The most tokens that a sequence can have."""
-        listed = max(self.entity_budget, self.given_list) + 1
-        return self.max_length + (0 if self.separator is None else listed)
+UNWRITTEN = -1  # This fills a sequence's positions that have no token yet.
 
 
 class Steering(NamedTuple):
-    """What holds for one row or one beam, as opposed to the whole search."""
+    """Holds what the host tells one step about single rows and beams."""
 
-    given: Int[Array, "batch length"]  # The token at each position, or `UNWRITTEN` if it is free.
-    allowed: Bool[Array, "batch beams vocab"]  # At this step.
+    given: Int[Array, "batch length"]  # This is a user's preamble, and `UNWRITTEN` elsewhere.
+    allowed: Bool[Array, "batch beams vocab"]  # The guard's constraint lets these come next.
 
 
-def summary_length(search: Search, tokens: Sequences, written: PerRow) -> Int[Array, "batch beams"]:
-    """The length that limits and penalty see, when `written` tokens stand in each sequence."""
-    written = jnp.broadcast_to(written[:, None], tokens.shape[:2])
-    if search.separator is None:
-        return written
-    in_summary = jnp.maximum(written - _summary_start(search, tokens), 0)
-    return jnp.minimum(written, search.lead) + in_summary
+class Step(NamedTuple):
+    """Holds all that a rule may go by. Its arrays broadcast against the scores."""
+
+    search: Search
+    steering: Steering
+    tokens: Sequences
+    position: Int[Array, "batch 1 1"]  # The next token goes here.
+    summary_start: Int[Array, "batch beams 1"]
+    length: Int[Array, "batch beams 1"]  # This is what the length limits see so far.
 
 
 def apply_rules(
     search: Search, steering: Steering, scores: Scores, tokens: Sequences, written: PerRow
 ) -> Scores:
-    """Log-probabilities for position `written`: -inf if barred, and 0 if forced."""
-    ids, at = jnp.arange(scores.shape[-1]), written[:, None, None]
-    length = summary_length(search, tokens, written)[..., None]
-
-    def bar(scores: Scores, token: int, when: Array | bool = True) -> Scores:
-        return jnp.where(when & (ids == token), -jnp.inf, scores)
-
-    def force(scores: Scores, token: Array | int, when: Array) -> Scores:
-        return jnp.where(when, jnp.where(ids == token, 0.0, -jnp.inf), scores)
-
-    if search.no_repeat_ngram:
-        scores = _block_repeats(search, scores, tokens, at)
-    scores = jnp.where(steering.allowed, scores, -jnp.inf)
-    scores = bar(scores, search.eos, length < search.min_length)
-    if search.barred:
-        scores = jnp.where(jnp.isin(ids, jnp.array(search.barred)), -jnp.inf, scores)
-    if search.separator is not None:
-        listing = _summary_start(search, tokens)[..., None] > at
-        scores = bar(bar(scores, search.eos, listing), search.separator, ~listing)
-        is_spent = at >= search.lead + search.entity_budget
-        scores = force(scores, search.separator, listing & is_spent)
-        given = jnp.take_along_axis(steering.given[:, None], at, -1)
-        scores = force(scores, given, given != UNWRITTEN)
-    if search.forced_first is not None:
-        scores = force(scores, search.forced_first, at == 1)
-    if search.forced_last is not None:
-        scores = force(scores, search.forced_last, length == search.max_length - 1)
+    """Applies every rule to the log-probabilities of the token after the `written` ones."""
+    start = jnp.broadcast_to(search.target_format.summary_start(tokens), tokens.shape[:2])
+    length = summary_length(search, tokens, written)
+    step = Step(
+        search, steering, tokens, written[:, None, None], start[..., None], length[..., None]
+    )
+    for rule in DECODING_RULES.values():
+        scores = rule(step, scores)
     return scores
 
 
-def _summary_start(search: Search, tokens: Sequences) -> Int[Array, "batch beams"]:
-    """Just after the separator, or past the end while there is none."""
-    if search.separator is None:
-        return jnp.zeros(tokens.shape[:2], jnp.int32)
-    found = tokens == search.separator
-    return jnp.where(found.any(-1), found.argmax(-1), search.room) + 1
+def summary_length(search: Search, tokens: Sequences, written: PerRow) -> Int[Array, "batch beams"]:
+    """Counts each beam's `written` tokens, less its preamble, for the limits and the penalty."""
+    written = jnp.broadcast_to(written[:, None], tokens.shape[:2])
+    if not search.target_format.has_preamble:
+        return written
+    in_summary = jnp.maximum(written - search.target_format.summary_start(tokens), 0)
+    return jnp.minimum(written, search.lead) + in_summary
 
 
-def _block_repeats(
-    search: Search, scores: Scores, tokens: Sequences, at: Int[Array, "batch 1 1"]
-) -> Scores:
-    size, positions = search.no_repeat_ngram, jnp.arange(search.room)
-    # Whether the n-gram that ends at each position is in the summary, and starts as the next would.
-    repeats: Bool[Array, "batch beams length"] = (positions < at) & (
-        positions - size + 1 >= _summary_start(search, tokens)[..., None]
-    )
-    for back in range(1, min(size, search.room)):
+def bar_token(scores: Scores, token: Array | int, when: Array | bool = True) -> Scores:
+    """Gives a token no chance, on the beams for which `when` is true."""
+    return jnp.where(when & (jnp.arange(scores.shape[-1]) == token), -jnp.inf, scores)
+
+
+def force_token(scores: Scores, token: Array | int, when: Array) -> Scores:
+    """Makes a token certain, at no cost to the beam's score, where `when` is true."""
+    return jnp.where(when, jnp.where(jnp.arange(scores.shape[-1]) == token, 0.0, -jnp.inf), scores)
+
+
+def block_repeated_ngrams(step: Step, scores: Scores) -> Scores:
+    """Bars each token that would complete an n-gram which the summary already has."""
+    size, tokens, at = step.search.no_repeat_ngram, step.tokens, step.position
+    if not size:
+        return scores
+    # These are the positions that end an n-gram of the summary which starts as the next one would.
+    positions = jnp.arange(tokens.shape[-1])
+    repeats = (positions < at) & (positions - size + 1 >= step.summary_start)
+    for back in range(1, min(size, tokens.shape[-1])):
         repeats &= jnp.roll(tokens, back, -1) == jnp.take_along_axis(tokens, at - back, -1)
     batch, beam, _ = jnp.indices(tokens.shape, sparse=True)
     barred = jnp.where(repeats, tokens, scores.shape[-1])
     return scores.at[batch, beam, barred].set(-jnp.inf, mode="drop")
+
+
+def apply_constraint(step: Step, scores: Scores) -> Scores:
+    """Keeps each beam to the tokens that its article's constraint allows."""
+    return jnp.where(step.steering.allowed, scores, -jnp.inf)
+
+
+def bar_early_end(step: Step, scores: Scores) -> Scores:
+    """Bars the end token until the summary has its minimum length."""
+    return bar_token(scores, step.search.eos, step.length < step.search.min_length)
+
+
+def bar_unwanted_tokens(step: Step, scores: Scores) -> Scores:
+    """Bars the tokens that may be written only where they are forced."""
+    if not step.search.barred:
+        return scores
+    is_barred = jnp.isin(jnp.arange(scores.shape[-1]), jnp.array(step.search.barred))
+    return jnp.where(is_barred, -jnp.inf, scores)
+
+
+def follow_target_format(step: Step, scores: Scores) -> Scores:
+    """Applies the target format's own rules, and forces any preamble that the user gave."""
+    search, in_preamble = step.search, step.summary_start > step.position
+    if not search.target_format.has_preamble:
+        return scores
+    for rule in search.target_format.decoding_rules(
+        step.position - search.lead, in_preamble, search
+    ):
+        scores = (force_token if rule.force else bar_token)(scores, rule.token, rule.when)
+    given = jnp.take_along_axis(step.steering.given[:, None], step.position, -1)
+    return force_token(scores, given, given != UNWRITTEN)
+
+
+def force_first_and_last(step: Step, scores: Scores) -> Scores:
+    """Forces the first token, and the one that ends a summary at its length limit."""
+    search = step.search
+    if search.forced_first is not None:
+        scores = force_token(scores, search.forced_first, step.position == 1)
+    if search.forced_last is not None:
+        scores = force_token(scores, search.forced_last, step.length == search.max_length - 1)
+    return scores

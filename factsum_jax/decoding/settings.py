@@ -1,142 +1,131 @@
-"""Settles how a model is decoded: by flags, then a run's config or the model's own settings."""
+"""Resolves the decoding settings once: flags win over a run's config, and that over defaults."""
 
-from dataclasses import asdict, replace
-from typing import Any
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
-from factsum_jax.decoding.rules import Search
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.pretrained.model import PretrainedModel
-from factsum_jax.pretrained.tokenizer import SpecialIds
-from factsum_jax.settings.keys import updated
-from factsum_jax.settings.schema import Config, DecodingConfig
+from factsum_jax.records.target_format import TargetFormat
+from factsum_jax.settings.declaration import Resolved, settings_of
+from factsum_jax.settings.schema import GENERATION_FLAGS, SETTINGS, SearchConfig
 
-# Ours to transformers'.
-NAMES = {
-    "beams": "num_beams",
-    "min_length": "min_length",
-    "max_length": "max_length",
-    "length_penalty": "length_penalty",
-    "no_repeat_ngram": "no_repeat_ngram_size",
-    "early_stopping": "early_stopping",
-    "forced_first": "forced_bos_token_id",
-    "forced_last": "forced_eos_token_id",
-}
-# All else that changes what transformers writes, each with the value at which it does nothing.
-_NOT_IMPLEMENTED = {
-    "begin_suppress_tokens": [],
-    "constraints": [],
-    "diversity_penalty": 0,
-    "do_sample": False,
-    "dola_layers": None,
-    "encoder_no_repeat_ngram_size": 0,
-    "encoder_repetition_penalty": 1,
-    "exponential_decay_length_penalty": None,
-    "force_words_ids": [],
-    "forced_decoder_ids": [],
-    "guidance_scale": 1,
-    "max_time": None,
-    "num_beam_groups": 1,
-    "num_return_sequences": 1,
-    "penalty_alpha": 0,
-    "remove_invalid_values": False,
-    "renormalize_logits": False,
-    "repetition_penalty": 1,
-    "sequence_bias": [],
-    "stop_strings": [],
-    "suppress_tokens": [],
-    "token_healing": False,
-    "watermarking_config": None,
-    # These act only when sampling.
-    "epsilon_cutoff": 0,
-    "eta_cutoff": 0,
-    "min_p": None,
-    "temperature": 1,
-    "top_h": None,
-    "top_k": 50,
-    "top_p": 1,
-    "typical_p": 1,
-}
-_DEFAULT_MAX_LENGTH = 128
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+SEARCH_SETTINGS = settings_of(SearchConfig)
 
 
-def run_search(config: Config, architecture: Architecture, special: SpecialIds) -> Search:
-    search = Search(
-        architecture.decoder_start,
-        special.eos,
+@dataclass(frozen=True, kw_only=True)
+class Search(SearchConfig[Resolved]):
+    """Holds all that beam search goes by. A setting that is not given takes its fallback.
+
+    Here a forced token of None means that none is forced. A search is compiled into the program.
+    """
+
+    start: int  # This is the id that the decoder reads first.
+    eos: int
+    target_format: TargetFormat = TargetFormat()
+    barred: tuple[int, ...] = ()  # These tokens are written only where they are forced.
+    given_room: int = 0  # A list that the user gives may be this long, whatever the budget.
+
+    def __post_init__(self) -> None:
+        for name, setting in SEARCH_SETTINGS.items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, setting.fallback)
+
+    @property
+    def lead(self) -> int:
+        """Counts the tokens before the first one that the model chooses."""
+        return 1 + (self.forced_first is not None)
+
+    @property
+    def room(self) -> int:
+        """Returns the most tokens that a sequence can have, with its preamble."""
+        budget = max(self.entity_budget, self.given_room)
+        return self.max_length + self.target_format.preamble_room(budget)
+
+    def in_use(self) -> dict[str, Any]:
+        """Returns the settings by name, without those that belong to another target format."""
+        return {
+            name: getattr(self, name)
+            for name, setting in SEARCH_SETTINGS.items()
+            if setting.only_for in ("", self.target_format.name)
+        }
+
+
+def run_defaults(architecture: Architecture, target: TargetFormat) -> Search:
+    """Returns the search of a model that factsum trained, before its config is applied."""
+    return Search(
+        start=architecture.decoder_start,
+        eos=target.special.eos,
+        target_format=target,
         early_stopping=True,
-        forced_first=special.bos,
-        forced_last=special.eos,
-        barred=tuple(special.opening),  # Or a fine-tuned bart-large repeats <s> without end.
-        separator=special.separator if config.jaens else None,
+        forced_first=target.special.bos,
+        forced_last=target.special.eos,
+        barred=tuple(target.special.opening),  # Some fine-tuned models would repeat it without end.
     )
-    return overridden(search, config.decoding, architecture)
 
 
-def published_search(model: PretrainedModel) -> tuple[Search, dict[str, Any]]:
-    """Also gives those of the model's settings that are not implemented."""
-    settings, eos = model.generation_settings(), model.tokenizer.eos
-    unused = {
-        k: settings[k] for k, idle in _NOT_IMPLEMENTED.items() if settings.get(k, idle) != idle
-    }
-    if settings.get("eos_token_id", eos) not in (eos, [eos]):
-        unused["eos_token_id"] = settings["eos_token_id"]
-    words = settings.get("bad_words_ids", [])
-    if phrases := [word for word in words if len(word) > 1]:
-        unused["bad_words_ids"] = phrases
-    for name, value in unused.items():
-        log.warning(f"{model.name} sets {name}={value!r}, which is not implemented.")
-
-    own = {ours: settings[name] for ours, name in NAMES.items() if name in settings}
-    try:
-        for limit in "min", "max":
-            if f"{limit}_new_tokens" in settings:  # These leave out the start token.
-                own[f"{limit}_length"] = settings[f"{limit}_new_tokens"] + 1
-        checked = updated(Config(), {"decoding": own}).decoding
-    except (InputError, TypeError) as error:
-        raise InputError(f"In {model.name}'s generation settings: {error}") from error
-    search = Search(
-        settings.get("decoder_start_token_id", model.architecture.decoder_start),
-        eos,
-        max_length=min(_DEFAULT_MAX_LENGTH, model.architecture.max_positions),
-        barred=tuple(word[0] for word in words if len(word) == 1 and word != [eos]),
-    )
-    return replace(search, **_given(checked)), unused
-
-
-def overridden(search: Search, flags: DecodingConfig, architecture: Architecture) -> Search:
-    given = _given(flags)
-    if given.get("forced_first", search.forced_first) is None:  # The model has to write it, then.
-        given["barred"] = tuple(token for token in search.barred if token != search.forced_first)
-    search = replace(search, **given)
+def resolve_search(defaults: Search, architecture: Architecture, *layers: SearchConfig) -> Search:
+    """Applies each layer of settings over the defaults, in order, and checks the result."""
+    given = [given_settings(layer) for layer in layers]
+    search = replace(defaults, **{name: value for layer in given for name, value in layer.items()})
+    if search.forced_first is None:  # The model has to be able to write that token itself, then.
+        search = replace(
+            search, barred=tuple(t for t in search.barred if t != defaults.forced_first)
+        )
     if search.min_length > search.max_length:
-        clash = f"The minimum length, {search.min_length}, is over the maximum, {search.max_length}"
-        if "min_length" in given and "max_length" in given:
-            raise InputError(f"{clash}. Change one of them.")
-        both = search.max_length if "max_length" in given else search.min_length
-        log.warning(f"{clash}, so both are now {both}. Set both to choose otherwise.")
-        search = replace(search, min_length=both, max_length=both)
+        search = _with_equal_limits(search, given)
     for token in search.forced_first, search.forced_last:
         if token is not None and token >= architecture.vocab:
             raise InputError(
                 f"Token {token} cannot be forced: the model's ids end at {architecture.vocab - 1}."
             )
-    check_room(search, architecture)
-    return search
-
-
-def check_room(search: Search, architecture: Architecture) -> None:
     if search.room > architecture.max_positions:
         raise InputError(
             f"Decoding could take {search.room} tokens, but the model writes at most "
             f"{architecture.max_positions}. Lower the maximum length."
         )
+    return search
 
 
-def _given(flags: DecodingConfig) -> dict[str, Any]:
-    return {
-        name: None if name.startswith("forced") and value < 0 else value
-        for name, value in asdict(flags).items()
-        if value is not None and name in (*NAMES, "entity_budget")
-    }
+def given_settings(layer: SearchConfig) -> dict[str, Any]:
+    """Returns the settings that a layer has a value for. A forced token of -1 becomes None."""
+    values = {name: getattr(layer, name) for name in SEARCH_SETTINGS}
+    given = {name: value for name, value in values.items() if value is not None}
+    return given | {name: None for name in ("forced_first", "forced_last") if values[name] == -1}
+
+
+def _with_equal_limits(search: Search, given: list[dict[str, Any]]) -> Search:
+    """Settles a clash of the two length limits in favour of the one that was given last."""
+    clash = f"The minimum length, {search.min_length}, is over the maximum, {search.max_length}"
+    last = next((layer for layer in given[::-1] if layer.keys() & {"min_length", "max_length"}), {})
+    if "min_length" in last and "max_length" in last:
+        raise InputError(f"{clash}. Change one of them.")
+    both = search.max_length if "max_length" in last else search.min_length
+    log.warning(f"{clash}, so both are now {both}. Set both to choose otherwise.")
+    return replace(search, min_length=both, max_length=both)
+
+
+def takes_generation_flags(function: Function) -> Function:
+    """Spells out a function's `**flags` as one keyword for each of `GENERATION_FLAGS`.
+
+    Then `help` lists them, and a mistyped one is a TypeError.
+    """
+    signature = inspect.signature(function)
+    parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+    for name, key in GENERATION_FLAGS.items():
+        default = None if SETTINGS[key].may_be_none else SETTINGS[key].default
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default))
+    signature = signature.replace(parameters=parameters)
+
+    @wraps(function)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        signature.bind(*arguments, **keywords)
+        return function(*arguments, **keywords)
+
+    vars(checked)["__signature__"] = signature
+    return cast(Function, checked)

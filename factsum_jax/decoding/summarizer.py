@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import Any, Literal, overload
+from typing import Any, overload
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.examples import MAX_DOCUMENT, as_entities
 from factsum_jax.corpus.row import check_text
 from factsum_jax.decoding.pipeline import Pipeline, Request, Summary
-from factsum_jax.entities.recognisers.recogniser import Names
-from factsum_jax.entities.types import Types
+from factsum_jax.decoding.settings import takes_generation_flags
+from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.storage.paths import AnyPath
 
-Entities = str | Sequence[str] | None  # Names, in a list or between commas. None leaves it open.
+# These are names, in a list or between commas. None leaves the choice to the model.
+Entities = str | Sequence[str] | None
 
 
 class Summarizer:
@@ -22,28 +23,9 @@ class Summarizer:
     A setting that is None comes from the run's config, or from the model's own files.
     """
 
-    def __init__(
-        self,
-        model: AnyPath,
-        *,
-        guard: bool | None = None,
-        ner: Names | None = None,
-        types: Types | None = None,
-        beams: int | None = None,
-        min_length: int | None = None,
-        max_length: int | None = None,
-        length_penalty: float | None = None,
-        no_repeat_ngram: int | None = None,
-        early_stopping: bool | Literal["never"] | None = None,
-        forced_first: int | None = None,
-        forced_last: int | None = None,
-        entity_budget: int | None = None,
-        prefix: str | None = None,
-        max_source_length: int | None = None,
-        batch_size: int | None = None,
-        precision: str = "auto",
-    ) -> None:
-        self._pipeline = Pipeline(model, locals())
+    @takes_generation_flags
+    def __init__(self, model: AnyPath, *, ner: Recognisers | None = None, **flags: Any) -> None:
+        self._pipeline = Pipeline(model, ner, **flags)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -42,7 +42,7 @@ class TokenLetters:
                 (self._opening if before else self._inner)[_bytes(letters)].append(token)
             if before == " ":
                 rank[letters] = token
-        # These two end a word. <unk> is in neither: T5 would use it as a capital.
+        # These two end a word. <unk> is in neither: a model would use it as a capital.
         self.lower_case: Mask = has_letters & ~self.goes_on & ~self.capital
         self.no_letters: Mask = ~has_letters & ~self.goes_on & np.array([bool(p) for p in pieces])
         self.no_letters[list(special)] = True

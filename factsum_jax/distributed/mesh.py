@@ -55,10 +55,6 @@ def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def row_shards(mesh: Mesh) -> int:
-    return mesh.size // mesh.shape.get("tensor", 1)
-
-
 def shard_rows(tree: Tree, mesh: Mesh, microbatches: int | None = None) -> Tree:
     """Spreads arrays of rows over the mesh, under a new first axis if there are microbatches."""
     if microbatches is None:

@@ -56,13 +56,15 @@ def map_chunks(
     function: Callable[[list[Item]], list[Result]],
     items: Iterable[Item],
     characters: Callable[[Item], int] = lambda item: 0,
+    here_only: bool = False,
 ) -> Iterator[Result]:
     """Applies `function` to chunks of `items`. It is pickled, so it should load its own models.
 
     This process takes a chunk whenever the others have enough, so no core is kept for waiting.
+    With `here_only` it takes them all, and nothing is pickled.
     """
     chunks = chunked(items, CHUNK, characters)
-    first = list(islice(chunks, loky.cpu_count()))
+    first = list(islice(chunks, 1 if here_only else loky.cpu_count()))
     if (workers := len(first) - 1) < 1:
         for chunk in chain(first, chunks):
             yield from function(chunk)

@@ -32,6 +32,13 @@ def listed(types: Types) -> list[str]:
     return found
 
 
+def named_labels(types: Types, known: Sequence[str]) -> list[str]:
+    """Lists the labels that `types` asks for, besides the `known` ones, with groups spelled out."""
+    stock = set(map(stock_label, known))
+    labels = (label for word in listed(types) for label in _GROUPS.get(word.upper(), [word]))
+    return [label for label in labels if stock_label(label) not in stock]
+
+
 def select(types: Types, labels: Sequence[str], recogniser: str) -> list[str]:
     """The labels that are meant. Asking for one that is never found would filter nothing."""
     own, chosen = {label.upper() for label in labels}, []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import psutil
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.kernels.machine import matmul_rate, on_cpu
+from factsum_jax.kernels.device import matmul_rate, on_cpu
 
 CPU = "cpu"
 _GPU_SHARE = 0.75  # What JAX takes, unless XLA_PYTHON_CLIENT_MEM_FRACTION says otherwise.

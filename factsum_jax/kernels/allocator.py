@@ -7,8 +7,9 @@ _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
 
 
 def keep_freed_memory() -> None:
-    """Otherwise a step's scratch space goes back to the system, and is faulted in page by page.
+    """Stops glibc from giving freed memory back to the system.
 
+    Otherwise each step's scratch space is faulted in again, page by page.
     A thread that has already been given an arena of its own passes it on, and is not helped.
     """
     if platform.libc_ver()[0] == "glibc":

@@ -1,4 +1,7 @@
-"""Visits the examples of packed rows one by one, each in the smallest window that holds it."""
+"""Cuts packed rows into the blocks that a CPU attends over: one example's queries and its keys.
+
+XLA needs fixed shapes, so each block takes the smallest of a few sizes that holds its example.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,17 +12,18 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
 
+from factsum_jax.kernels.attention import Segments, segment_bounds
+
 _WINDOWS = (256, 384, 512, 768, *(2**n for n in range(10, 24)))  # Each one has to be compiled.
 _MOST_QUERIES = 512  # In a block, so that memory grows only linearly with an example's length.
 
-Segments = Int[Array, "batch length"]
 _Sums = TypeVar("_Sums")
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Window:
-    """Positions in one row, along an `axis` of the arrays that it is used on."""
+    """Marks a run of positions in one row, to be read from an array or added to one."""
 
     row: Array
     start: Array
@@ -41,16 +45,16 @@ class Window:
 
 
 class Block(NamedTuple):
-    """Some queries, and all the keys that they see. Both spans may hold others too."""
+    """Holds some queries and all the keys that they see. Either window may take in neighbours."""
 
     queries: Window
     keys: Window
-    own: Bool[Array, "queries 1"]
+    own: Bool[Array, "queries 1"]  # The queries that this block answers for.
     visible: Bool[Array, "queries keys"]
 
 
 def block_sizes(queries: int, keys: int, longest: int | None) -> list[tuple[int, int]]:
-    """The queries and keys of each size of block, for rows so long."""
+    """Lists the (queries, keys) of each size of block, for rows of these lengths."""
     widest = min(keys, max(longest or keys, _WINDOWS[0]))
     windows = [*(window for window in _WINDOWS if window < widest), widest]
     # A target may have twice its source's share of a row, and still be one block.
@@ -66,7 +70,11 @@ def over_blocks(
     visit: Callable[[Block, _Sums], _Sums],
     sums: _Sums,
 ) -> _Sums:
-    """Each query but padding is one block's own. No example has more than `longest` keys."""
+    """Calls `visit` on each block in turn, carrying `sums` from one call to the next.
+
+    Every query that is not padding belongs to exactly one block. No example may have more than
+    `longest` keys.
+    """
     queries, keys = query_segments.shape[1], key_segments.shape[1]
     groups, key_groups = (_groups(key_segments, x) for x in (query_segments, key_segments))
     first_key, end_key = segment_bounds(key_groups, groups)
@@ -91,18 +99,6 @@ def over_blocks(
 
 
 def _groups(key_segments: Segments, segments: Segments) -> Segments:
-    """Short examples that start near each other count as one, which fits the smallest window."""
+    """Numbers the examples anew, so that short neighbours share a block of the smallest size."""
     (first, end), short = segment_bounds(key_segments, segments), _WINDOWS[0] // 2
     return jnp.where(segments > 0, 1 + first // short * 2 + (end - first > short), 0)
-
-
-def segment_bounds(segments: Segments, wanted: Segments) -> tuple[Segments, Segments]:
-    """Where each wanted segment starts and ends in its row."""
-    ordered = jnp.where(segments > 0, segments, jnp.iinfo(segments.dtype).max)
-    search = jax.vmap(jnp.searchsorted)
-    return search(ordered, wanted), search(ordered, wanted + 1)
-
-
-def padded(x: Array, axis: int, multiple: int) -> Array:
-    """With zeros, which as segment ids mean padding."""
-    return jnp.pad(x, [(0, -size % multiple * (at == axis)) for at, size in enumerate(x.shape)])

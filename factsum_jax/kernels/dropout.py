@@ -1,4 +1,4 @@
-"""Dropout whose mask is a hash of each element's coordinates.
+"""Computes dropout with a mask that is a hash of each element's coordinates.
 
 A hash is a few integer operations that fuse with their neighbours, where `jax.random` spends more
 on the bits than attention does on its softmax. It also gives any block of a mask on demand, and
@@ -12,21 +12,24 @@ from jaxtyping import Float, UInt32
 Seeds = UInt32[Array, "batch"]
 
 
-def skipped(seed: UInt32[Array, "..."], count: Array | int) -> UInt32[Array, "..."]:
-    """The stream `seed` without its first `count` words."""
+def skip_ahead(seed: UInt32[Array, "..."], count: Array | int) -> UInt32[Array, "..."]:
+    """Returns the seed of the same random stream, without its first `count` words."""
     return seed + jnp.asarray(count, jnp.uint32) * jnp.uint32(0x9E3779B9)
 
 
 def fold(seed: UInt32[Array, "..."], index: Array | int) -> UInt32[Array, "..."]:
-    """The `index`-th word of the stream `seed`: a Weyl sequence through MurmurHash3's finaliser."""
-    word = skipped(seed, index + 1)
+    """Returns word number `index` of a seed's random stream, much as `jax.random.fold_in` would.
+
+    The stream is a Weyl sequence that goes through MurmurHash3's finaliser.
+    """
+    word = skip_ahead(seed, index + 1)
     word = (word ^ (word >> 16)) * jnp.uint32(0x85EBCA6B)
     word = (word ^ (word >> 13)) * jnp.uint32(0xC2B2AE35)
     return word ^ (word >> 16)
 
 
 def keep_scale(seeds: Seeds, rate: float, *coordinates: Array) -> Float[Array, "batch ..."]:
-    """0 where an element is dropped and 1 / (1 - rate) elsewhere, with an axis per coordinate."""
+    """Returns the mask, with an axis for each coordinate: 0 if dropped, or else 1 / (1 - rate)."""
     words = seeds
     for indices in coordinates:
         words = fold(words[..., None], indices)
@@ -36,6 +39,7 @@ def keep_scale(seeds: Seeds, rate: float, *coordinates: Array) -> Float[Array, "
 def dropout(
     x: Float[Array, "batch ..."], seeds: Seeds | None, rate: float
 ) -> Float[Array, "batch ..."]:
+    """Applies dropout to each row of `x` by that row's seed. With no seeds, it does nothing."""
     if seeds is None or rate == 0:
         return x
     return x * keep_scale(seeds, rate, *(jnp.arange(size) for size in x.shape[1:]))

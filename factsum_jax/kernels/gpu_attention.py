@@ -1,4 +1,4 @@
-"""FlashAttention 2 (Dao 2023) for packed rows, as Pallas kernels for NVIDIA's GPUs.
+"""Implements FlashAttention 2 (Dao 2023) for packed rows, as Pallas kernels for NVIDIA's GPUs.
 
 cuDNN's kernel, as JAX offers it, has neither segment ids nor dropout. These skip the tiles that
 hold no query and key of one example, and drop the very weights that the plain form would.
@@ -12,12 +12,22 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.experimental import pallas as pl
+from jax.typing import DTypeLike
 from jaxtyping import Float, Int
 
-from factsum_jax.kernels.cpu_attention import MASKED
-from factsum_jax.kernels.cpu_blocks import Segments, padded, segment_bounds
+from factsum_jax.kernels.attention import (
+    MASKED,
+    NO_DROPOUT,
+    AttentionDropout,
+    Bias,
+    Heads,
+    KeyValues,
+    SegmentMask,
+    Segments,
+    pad_to_multiple,
+    segment_bounds,
+)
 from factsum_jax.kernels.dropout import fold, keep_scale
-from factsum_jax.models.mode import Mode
 
 _TILE = 64
 
@@ -25,61 +35,63 @@ _Rows = Float[Array, "batch length heads head_dim"]
 _Tile = Float[Array, "tile tile"]
 
 
-class _Constants(NamedTuple):
+class _KernelOptions(NamedTuple):
     rate: float
     interpret: bool
 
 
 class _Layout(NamedTuple):
-    """Arrays outside a kernel, and references to one row of each inside."""
+    """Holds arrays outside a kernel. Inside one, it holds references to one row of each."""
 
     query_segments: Any
     key_segments: Any
     seed: Any
 
 
-def attend_on_gpu(
-    queries: Float[Array, "batch heads queries head_dim"],
-    keys: Float[Array, "batch heads keys head_dim"],
-    values: Float[Array, "batch heads keys head_dim"],
-    query_segments: Segments,
-    key_segments: Segments,
-    mode: Mode,
+def gpu_attention(
+    queries: Heads,
+    kv: KeyValues,
+    mask: SegmentMask,
+    dtype: DTypeLike,
+    drop: AttentionDropout = NO_DROPOUT,
+    bias: Bias = None,
     interpret: bool = False,
-) -> Float[Array, "batch heads queries head_dim"]:
-    """Equals `attention.attend` on all but padding, dropout included."""
-    seeds = jnp.zeros(len(queries), jnp.uint32) if mode.seeds is None else mode.seeds
-    constants = _Constants(0.0 if mode.seeds is None else mode.attention_dropout, interpret)
-    query_segments, key_segments = (padded(x, 1, _TILE) for x in (query_segments, key_segments))
+) -> Heads:
+    """Equals `plain_attention` on all but padding, dropout included. It takes no bias."""
+    if bias is not None:
+        raise ValueError("The Pallas attention kernel takes no bias.")
+    seeds = jnp.zeros(len(queries), jnp.uint32) if drop.seeds is None else drop.seeds
+    options = _KernelOptions(0.0 if drop.seeds is None else drop.rate, interpret)
+    query_segments, key_segments = (pad_to_multiple(x, 1, _TILE) for x in (mask.queries, mask.keys))
     layout = _Layout(query_segments, key_segments, seeds[:, None])
     # The swaps undo those that made the heads, so neither is ever carried out.
-    rows = (padded(x.swapaxes(1, 2).astype(mode.dtype), 1, _TILE) for x in (queries, keys, values))
-    mixed = _attend(constants, layout, *rows)
-    return mixed[:, : queries.shape[2]].swapaxes(1, 2).astype(jnp.float32)
+    rows = (pad_to_multiple(x.swapaxes(1, 2).astype(dtype), 1, _TILE) for x in (queries, *kv))
+    output = _attend(options, layout, *rows)
+    return output[:, : queries.shape[2]].swapaxes(1, 2).astype(jnp.float32)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _attend(constants: _Constants, layout: _Layout, *rows: _Rows) -> _Rows:
-    return _forward(constants, layout, *rows)[0]
+def _attend(options: _KernelOptions, layout: _Layout, *rows: _Rows) -> _Rows:
+    return _forward(options, layout, *rows)[0]
 
 
-def _forward(constants: _Constants, layout: _Layout, *rows: _Rows) -> tuple[_Rows, tuple]:
+def _forward(options: _KernelOptions, layout: _Layout, *rows: _Rows) -> tuple[_Rows, tuple]:
     batch, length, heads, _ = rows[0].shape
     outputs = rows[0], jnp.zeros((batch, heads, length))
     reach = _reach(layout.query_segments, layout.key_segments)
-    mixed, log_totals = _launch(_mixing_kernel, constants, outputs, layout, reach, *rows)
-    return mixed, (layout, rows, mixed, log_totals)
+    output, logsumexps = _launch(_forward_kernel, options, outputs, layout, reach, *rows)
+    return output, (layout, rows, output, logsumexps)
 
 
-def _backward(constants: _Constants, saved: tuple, d_mixed: _Rows) -> tuple[_Rows | None, ...]:
-    layout, rows, mixed, log_totals = saved
-    expected = (d_mixed.astype(jnp.float32) * mixed).sum(-1).swapaxes(1, 2)
-    inputs = *rows, d_mixed, log_totals, expected
+def _backward(options: _KernelOptions, saved: tuple, d_output: _Rows) -> tuple[_Rows | None, ...]:
+    layout, rows, output, logsumexps = saved
+    expected = (d_output.astype(jnp.float32) * output).sum(-1).swapaxes(1, 2)
+    inputs = *rows, d_output, logsumexps, expected
     of_queries, of_keys = _reach(*layout[:2]), _reach(layout.key_segments, layout.query_segments)
     return (
         None,
-        *_launch(_query_gradient_kernel, constants, rows[:1], layout, of_queries, *inputs),
-        *_launch(_memory_gradient_kernel, constants, rows[1:], layout, of_keys, *inputs),
+        *_launch(_query_gradient_kernel, options, rows[:1], layout, of_queries, *inputs),
+        *_launch(_kv_gradient_kernel, options, rows[1:], layout, of_keys, *inputs),
     )
 
 
@@ -87,15 +99,15 @@ _attend.defvjp(_forward, _backward)
 
 
 def _reach(own: Segments, other: Segments) -> tuple[Int[Array, "batch tiles"], ...]:
-    """For each tile of one side, the other side's first tile that it needs, and the end."""
+    """Gives, for each tile of one side, the range of the other side's tiles that it meets."""
     first, end = (x.reshape(len(x), -1, _TILE) for x in segment_bounds(other, own))
     real = own.reshape(first.shape) > 0
     first = first.min(-1, where=real, initial=other.shape[1])
     return first // _TILE, -(-end.max(-1, where=real, initial=0) // _TILE)
 
 
-def _launch(kernel: Callable, constants: _Constants, like: tuple, *inputs: Any) -> tuple:
-    """A program for each tile of the outputs, row and head. It sees its row and head whole."""
+def _launch(kernel: Callable, options: _KernelOptions, like: tuple, *inputs: Any) -> tuple:
+    """Runs a kernel once for each row, head and output tile. It sees that row and head whole."""
     from jax.experimental.pallas.triton import CompilerParams  # JAX means to retire this backend.
 
     def part(x: Array) -> pl.BlockSpec:
@@ -108,18 +120,18 @@ def _launch(kernel: Callable, constants: _Constants, like: tuple, *inputs: Any) 
 
     batch, length, heads, _ = like[0].shape
     return pl.pallas_call(
-        partial(kernel, constants.rate),
+        partial(kernel, options.rate),
         tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in like),
         grid=(length // _TILE, batch, heads),
         in_specs=jax.tree.map(part, inputs),
         out_specs=jax.tree.map(part, like),
         compiler_params=CompilerParams(num_warps=4, num_stages=2),
-        interpret=constants.interpret,
+        interpret=options.interpret,
     )(*inputs)
 
 
-def _mixing_kernel(rate: float, layout: _Layout, reach: tuple, *refs: Any) -> None:
-    queries, keys, values, mixed, log_totals = refs
+def _forward_kernel(rate: float, layout: _Layout, reach: tuple, *refs: Any) -> None:
+    queries, keys, values, output, logsumexps = refs
     i, seed = pl.program_id(0), _head_seed(layout)
     query = queries[_at(i)]
 
@@ -133,14 +145,14 @@ def _mixing_kernel(rate: float, layout: _Layout, reach: tuple, *refs: Any) -> No
 
     start = jnp.full(_TILE, MASKED, jnp.float32), jnp.ones(_TILE), jnp.zeros(query.shape)
     peak, total, summed = jax.lax.fori_loop(reach[0][i], reach[1][i], visit, start)
-    mixed[_at(i)] = (summed / total[:, None]).astype(mixed.dtype)
-    log_totals[_at(i)] = peak + jnp.log(total)
+    output[_at(i)] = (summed / total[:, None]).astype(output.dtype)
+    logsumexps[_at(i)] = peak + jnp.log(total)
 
 
 def _query_gradient_kernel(rate: float, layout: _Layout, reach: tuple, *refs: Any) -> None:
-    queries, keys, values, d_mixed, log_totals, expected, d_queries = refs
+    queries, keys, values, d_output, logsumexps, expected, d_queries = refs
     i, seed = pl.program_id(0), _head_seed(layout)
-    of_queries = [x[_at(i)] for x in (queries, d_mixed, log_totals, expected)]
+    of_queries = [x[_at(i)] for x in (queries, d_output, logsumexps, expected)]
 
     def visit(j: Array, d_query: Array) -> Array:
         key, value = keys[_at(j)], values[_at(j)]
@@ -150,13 +162,13 @@ def _query_gradient_kernel(rate: float, layout: _Layout, reach: tuple, *refs: An
     d_queries[_at(i)] = d_query.astype(d_queries.dtype)
 
 
-def _memory_gradient_kernel(rate: float, layout: _Layout, reach: tuple, *refs: Any) -> None:
-    queries, keys, values, d_mixed, log_totals, expected, d_keys, d_values = refs
+def _kv_gradient_kernel(rate: float, layout: _Layout, reach: tuple, *refs: Any) -> None:
+    queries, keys, values, d_output, logsumexps, expected, d_keys, d_values = refs
     j, seed = pl.program_id(0), _head_seed(layout)
     key, value = keys[_at(j)], values[_at(j)]
 
     def visit(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-        query, d_out, *rest = (x[_at(i)] for x in (queries, d_mixed, log_totals, expected))
+        query, d_out, *rest = (x[_at(i)] for x in (queries, d_output, logsumexps, expected))
         kept, d_scores = _gradients(layout, seed, rate, i, j, key, value, query, d_out, *rest)
         return sums[0] + _dot(d_scores.T, query), sums[1] + _dot(kept.T, d_out)
 
@@ -167,9 +179,9 @@ def _memory_gradient_kernel(rate: float, layout: _Layout, reach: tuple, *refs: A
 def _gradients(
     layout: _Layout, seed: Array, rate: float, i: Array, j: Array, *tiles: Array
 ) -> tuple[_Tile, _Tile]:
-    """The weights that were kept, and the gradient of the scores."""
-    key, value, query, d_out, log_total, expected = tiles
-    weights = jnp.exp(_scores(layout, query, key, i, j) - log_total[:, None])
+    """Returns a tile's attention weights after dropout, and the gradient of its scores."""
+    key, value, query, d_out, logsumexp, expected = tiles
+    weights = jnp.exp(_scores(layout, query, key, i, j) - logsumexp[:, None])
     kept = _dropped(weights, seed, rate, i, j)
     return kept, kept * _dot(d_out, value.T) - weights * expected[:, None]
 

@@ -1,4 +1,4 @@
-"""Reductions along the last axis, in a form that a CPU vectorises."""
+"""Reduces along the last axis, in a form that a CPU vectorises. Other devices do it plainly."""
 
 import math
 from functools import reduce
@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 
 def row_max(x: Float[Array, "*rows columns"]) -> Float[Array, "*rows 1"]:
-    """With no gradient: it only keeps an exponential in range."""
+    """Returns each row's maximum with no gradient, since it only keeps an exponential in range."""
     return reduce(jnp.maximum, _slices(jax.lax.stop_gradient(x))).max(-1, keepdims=True)
 
 
@@ -24,7 +24,10 @@ def log_softmax(x: Float[Array, "*rows columns"]) -> Float[Array, "*rows columns
 
 
 def top_k(x: Float[Array, "rows columns"], k: int) -> tuple[Array, Array]:
-    """As `jax.lax.top_k`. The best `k` must lie in the `k` best columns of the stacked slices."""
+    """Returns what `jax.lax.top_k` does, but sorts far fewer values.
+
+    With a row's slices stacked, its best `k` values lie in the `k` columns with the best maxima.
+    """
     slices = _slices(x)
     if (width := slices[0].shape[-1]) < k:
         return jax.lax.top_k(x, k)
@@ -35,7 +38,7 @@ def top_k(x: Float[Array, "rows columns"], k: int) -> tuple[Array, Array]:
 
 
 def _slices(x: Array) -> list[Array]:
-    """XLA reduces a row one element at a time, but combines slices a vector at a time."""
+    """Splits rows, since XLA reduces one by single elements but combines slices by vectors."""
     columns = x.shape[-1]
     most = 16 if columns >= 256 else 8 if columns >= 128 else 1  # A vector has 16 numbers.
     return jnp.split(x, math.gcd(columns, most) if jax.default_backend() == "cpu" else 1, axis=-1)

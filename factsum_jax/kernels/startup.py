@@ -14,6 +14,8 @@ from jax._src import hardware_utils, xla_bridge
 from jax.extend.backend import clear_backends
 
 from factsum_jax.console.errors import InputError, first_line
+from factsum_jax.kernels.allocator import keep_freed_memory
+from factsum_jax.storage.compilation_cache import use_own_cache
 
 _starting = threading.RLock()
 _OR_CPU = "or set JAX_PLATFORMS=cpu to do without it."
@@ -24,8 +26,23 @@ _CURES = {
 }
 
 
+def start_jax() -> None:
+    """Tunes the process and starts the devices. Call it after joining any other hosts."""
+    tune_process()
+    start_devices()
+
+
 @cache
-def start_backend() -> None:
+def tune_process() -> None:
+    """Turns on the compilation cache and tunes the allocator. Call it before any thread starts."""
+    use_own_cache()
+    # Asking JAX for its devices would start its threads.
+    if not any(map(find_spec, ("jax_plugins", "libtpu"))):
+        keep_freed_memory()
+
+
+@cache
+def start_devices() -> None:
     """Starts JAX, and refuses to fall back on the CPU when an accelerator fails to start.
 
     JAX would log a traceback and go on, whether or not the machine has such a device.

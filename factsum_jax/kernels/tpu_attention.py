@@ -1,34 +1,42 @@
-"""JAX's Splash kernel for packed rows. It has no dropout, and computes the masked scores too."""
+"""Runs JAX's Splash attention kernel on packed rows. It computes the masked scores too."""
 
 import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jaxtyping import Float
+from jax.typing import DTypeLike
 
-from factsum_jax.kernels.cpu_blocks import Segments, padded
-from factsum_jax.models.mode import Mode
+from factsum_jax.kernels.attention import (
+    NO_DROPOUT,
+    AttentionDropout,
+    Bias,
+    Heads,
+    KeyValues,
+    SegmentMask,
+    pad_to_multiple,
+)
 
 _LANES, _LARGEST_TILE = 128, 512
 
 
-def attend_on_tpu(
-    queries: Float[Array, "batch heads queries head_dim"],
-    keys: Float[Array, "batch heads keys head_dim"],
-    values: Float[Array, "batch heads keys head_dim"],
-    query_segments: Segments,
-    key_segments: Segments,
-    mode: Mode,
+def tpu_attention(
+    queries: Heads,
+    kv: KeyValues,
+    mask: SegmentMask,
+    dtype: DTypeLike,
+    drop: AttentionDropout = NO_DROPOUT,
+    bias: Bias = None,
     interpret: bool = False,
-) -> Float[Array, "batch heads queries head_dim"]:
-    """Equals `attention.attend` on all but padding."""
+) -> Heads:
+    """Equals `plain_attention` on all but padding. It takes no dropout and no bias."""
     from jax.experimental.pallas.ops.tpu import splash_attention as splash
 
-    if mode.seeds is not None and mode.attention_dropout:
-        raise ValueError("Splash attention has no dropout")
-    heads = [padded(x.astype(mode.dtype), 2, _LANES) for x in (queries, keys, values)]
-    segments = splash.SegmentIds(*(padded(x, 1, _LANES) for x in (query_segments, key_segments)))
+    if bias is not None or (drop.seeds is not None and drop.rate):
+        raise ValueError("Splash attention takes no dropout and no bias.")
+    heads = [pad_to_multiple(x.astype(dtype), 2, _LANES) for x in (queries, *kv)]
+    segments = splash.SegmentIds(
+        *(pad_to_multiple(x, 1, _LANES) for x in (mask.queries, mask.keys))
+    )
     lengths = heads[0].shape[2], heads[1].shape[2]
     rows, columns = (math.gcd(length, _LARGEST_TILE) for length in lengths)
     kernel = splash.make_splash_mha_single_device(

@@ -1,5 +1,5 @@
-"""Private. Networks as Flax NNX modules, and the import of published weights.
+"""Private. The networks live here as Flax NNX modules: a file for each family, and shared layers.
 
-Axis names in annotations: `batch` (rows), `length`, `source` and `target` (positions in a row),
-`queries` and `keys`, `beams`, `embed`, `heads`, `head_dim`, `mlp` and `vocab`.
+Annotations use these axis names: `batch` (packed rows), `length`, `source` and `target` (positions
+in a row), `queries`, `keys`, `beams`, `embed`, `heads`, `head_dim`, `mlp` and `vocab`.
 """

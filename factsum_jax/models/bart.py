@@ -1,22 +1,142 @@
-"""BART (Lewis et al. 2020): a post-norm encoder-decoder with learned positions and a tied head."""
+"""BART (Lewis et al. 2020) is a post-norm encoder-decoder with learned positions."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int
 
 from factsum_jax.kernels.dropout import dropout
-from factsum_jax.models.architecture import BartConfig
-from factsum_jax.models.attention import Attention, Bias, Memory, Stored
-from factsum_jax.models.bio_head import BioHead
+from factsum_jax.models.architecture import Architecture, StackSizes, Tensors, dotted_name
+from factsum_jax.models.attention import Attention, Context
 from factsum_jax.models.encoder_decoder import EncoderDecoder, Stack
 from factsum_jax.models.layers import Embedding, FeedForward, LayerNorm, States
 from factsum_jax.models.mode import Mode
+from factsum_jax.models.special_tokens import SpecialTokens
 
 POSITION_OFFSET = 2  # Published tables keep fairseq's two unused rows in front.
+# These are transformers' names for the parts of our parameters' paths.
+_WEIGHT_NAMES = {
+    "embedding": "shared",
+    "positions": "embed_positions",
+    "norm": "layernorm_embedding",
+    "attention": "self_attn",
+    "attention_norm": "self_attn_layer_norm",
+    "cross": "encoder_attn",
+    "cross_norm": "encoder_attn_layer_norm",
+    "query": "q_proj",
+    "key": "k_proj",
+    "value": "v_proj",
+    "out": "out_proj",
+    "mlp": "",
+    "up": "fc1",
+    "down": "fc2",
+    "mlp_norm": "final_layer_norm",
+    "logit_bias": "final_logits_bias",
+}
+
+
+@dataclass(frozen=True)
+class BartConfig(Architecture):
+    """The defaults are those of bart-base."""
+
+    vocab: int = 50265
+    width: int = 768
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    decoder_start: int = 2
+    encoder_heads: int = 12
+    decoder_heads: int = 12
+    encoder_mlp: int = 3072
+    decoder_mlp: int = 3072
+    max_positions: int = 1024
+    activation: str = "gelu"
+    scale_embedding: bool = False
+
+    title = "BART"
+    example = "facebook/bart-base"
+    special_tokens = SpecialTokens("BPE", "BartTokenizer", mask="<mask>", bos="<s>")
+    transformers_sizes: ClassVar = {
+        "vocab": "vocab_size",
+        "width": "d_model",
+        "encoder_layers": "encoder_layers",
+        "decoder_layers": "decoder_layers",
+        "encoder_heads": "encoder_attention_heads",
+        "decoder_heads": "decoder_attention_heads",
+        "encoder_mlp": "encoder_ffn_dim",
+        "decoder_mlp": "decoder_ffn_dim",
+        "max_positions": "max_position_embeddings",
+    }
+
+    @property
+    def stacks(self) -> tuple[StackSizes, StackSizes]:
+        return (
+            StackSizes(self.encoder_layers, self.encoder_heads, self.width, self.encoder_mlp),
+            StackSizes(self.decoder_layers, self.decoder_heads, self.width, self.decoder_mlp),
+        )
+
+    def build(self, rngs: nnx.Rngs) -> "Bart":
+        return Bart(self, rngs)
+
+    @classmethod
+    def read_config(cls, config: dict[str, Any]) -> Self:
+        if not config.get("tie_word_embeddings", True):
+            raise ValueError("has an untied output layer, which is not supported")
+        return cls(
+            **cls.sizes_in(config),
+            activation=config.get("activation_function", "gelu"),
+            scale_embedding=config.get("scale_embedding", False),
+            decoder_start=config.get("decoder_start_token_id", cls.decoder_start),
+        )
+
+    def config_extras(self) -> dict[str, Any]:
+        return {
+            "architectures": ["BartForConditionalGeneration"],
+            "activation_function": self.activation,
+            "scale_embedding": self.scale_embedding,
+        }
+
+    def weight_name(self, path: Sequence[object]) -> str:
+        return dotted_name(path, _WEIGHT_NAMES)
+
+    def after_reading(self, tensors: Tensors) -> Tensors:
+        """Accepts a bare `BartModel` too, which has no "model." in its names and no logit bias."""
+        bias = tensors.get("final_logits_bias", np.zeros(self.vocab)).ravel()
+        renamed = {name.removeprefix("model."): tensor for name, tensor in tensors.items()}
+        return renamed | {"final_logits_bias": bias}
+
+    def before_writing(self, tensors: Tensors) -> Tensors:
+        inner = {f"model.{name}": tensor for name, tensor in tensors.items()}
+        bias = inner.pop("model.final_logits_bias")
+        return inner | {"final_logits_bias": bias[None]}
+
+    @classmethod
+    def random_models(cls) -> Mapping[str, Self]:
+        def sized(width: int, layers: int, heads: int, mlp: int) -> Any:
+            sizes: dict[str, Any] = {
+                f"{stack}_{name}": size
+                for stack in ("encoder", "decoder")
+                for name, size in {"layers": layers, "heads": heads, "mlp": mlp}.items()
+            }
+            return cls(width=width, **sizes)
+
+        return {
+            "tiny": sized(32, 2, 2, 64),
+            "scratch-small": sized(128, 2, 4, 512),
+            "scratch-base": sized(768, 6, 12, 3072),
+            "scratch-large": sized(1024, 12, 16, 4096),
+            "scratch-3b": sized(2048, 24, 32, 8192),
+        }
+
+    @classmethod
+    def known_sizes(cls) -> Mapping[str, Self]:
+        sizes = cls.random_models()
+        return {f"facebook/bart-{name}": sizes[f"scratch-{name}"] for name in ("base", "large")}
 
 
 def _attention(width: int, heads: int, rngs: nnx.Rngs) -> Attention:
@@ -27,23 +147,20 @@ def _add_and_norm(norm: LayerNorm, x: States, update: States, mode: Mode) -> Sta
     return norm(x + dropout(update, mode.seeds, mode.dropout))
 
 
-class EncoderLayer(nnx.Module):
+class BartEncoderLayer(nnx.Module):
     def __init__(self, config: BartConfig, rngs: nnx.Rngs) -> None:
         self.attention = _attention(config.width, config.encoder_heads, rngs)
         self.attention_norm = LayerNorm(config.width)
         self.mlp = FeedForward(config.width, config.encoder_mlp, config.activation, rngs)
         self.mlp_norm = LayerNorm(config.width)
 
-    def __call__(
-        self, x: States, segments: Int[Array, "batch source"], bias: Bias, mode: Mode
-    ) -> States:
-        modes, memory = mode.split(4), self.attention.remember(x, mode)
-        update = self.attention(x, segments, memory, segments, modes[0], bias)
-        x = _add_and_norm(self.attention_norm, x, update, modes[1])
+    def __call__(self, x: States, source: Context, mode: Mode) -> States:
+        modes = mode.split(4)
+        x = _add_and_norm(self.attention_norm, x, self.attention(x, source, modes[0]), modes[1])
         return _add_and_norm(self.mlp_norm, x, self.mlp(x, modes[2]), modes[3])
 
 
-class DecoderLayer(nnx.Module):
+class BartDecoderLayer(nnx.Module):
     def __init__(self, config: BartConfig, rngs: nnx.Rngs) -> None:
         self.attention = _attention(config.width, config.decoder_heads, rngs)
         self.attention_norm = LayerNorm(config.width)
@@ -52,23 +169,11 @@ class DecoderLayer(nnx.Module):
         self.mlp = FeedForward(config.width, config.decoder_mlp, config.activation, rngs)
         self.mlp_norm = LayerNorm(config.width)
 
-    def before_attention(self, x: States) -> States:
-        return x
-
-    def __call__(
-        self,
-        x: States,
-        looked_back: States,
-        segments: Int[Array, "batch target"],
-        source: Memory | Stored,
-        source_segments: Int[Array, "batch source"],
-        mode: Mode,
-    ) -> States:
-        """All that follows self-attention, whose result `looked_back` may come from a cache."""
-        modes = mode.split(5)
-        x = _add_and_norm(self.attention_norm, x, looked_back, modes[0])
-        update = self.cross(x, segments, source, source_segments, modes[1])
-        x = _add_and_norm(self.cross_norm, x, update, modes[2])
+    def __call__(self, x: States, target: Context, source: Context, mode: Mode) -> States:
+        first, others = mode.split(2)
+        modes = others.split(5)
+        x = _add_and_norm(self.attention_norm, x, self.attention(x, target, first), modes[0])
+        x = _add_and_norm(self.cross_norm, x, self.cross(x, source, modes[1]), modes[2])
         return _add_and_norm(self.mlp_norm, x, self.mlp(x, modes[3]), modes[4])
 
 
@@ -79,7 +184,9 @@ class BartStack(Stack):
         self.norm = LayerNorm(config.width)
         self.layers = nnx.List(layers)
 
-    def enter(self, embedded: States, positions: Int[Array, "batch length"], mode: Mode) -> States:
+    def before_layers(
+        self, embedded: States, positions: Int[Array, "batch length"], mode: Mode
+    ) -> States:
         x = self.norm(embedded + self.positions(positions + POSITION_OFFSET))
         return dropout(x, mode.seeds, mode.dropout)
 
@@ -91,18 +198,15 @@ class Bart(EncoderDecoder):
         self.config = config
         self.embedding = Embedding(config.padded_vocab, config.width, ("vocab", "embed"), rngs)
         self.logit_bias = nnx.Param(jnp.zeros(config.padded_vocab), logical_axes=("vocab",))
-        self.encoder = BartStack(
-            config, [EncoderLayer(config, rngs) for _ in range(config.encoder_layers)], rngs
-        )
-        self.decoder = BartStack(
-            config, [DecoderLayer(config, rngs) for _ in range(config.decoder_layers)], rngs
-        )
-        self.bio_head = BioHead(config, rngs) if config.bio_head else None
+        encoder = [BartEncoderLayer(config, rngs) for _ in range(config.encoder_layers)]
+        self.encoder = BartStack(config, encoder, rngs)
+        decoder = [BartDecoderLayer(config, rngs) for _ in range(config.decoder_layers)]
+        self.decoder = BartStack(config, decoder, rngs)
 
     def embed(self, ids: Int[Array, "batch length"]) -> States:
         embedded = self.embedding(ids)
         return embedded * self.config.width**0.5 if self.config.scale_embedding else embedded
 
-    def project(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
+    def unembed(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
         # The bias is a constant in published models, and stays one.
         return self.embedding.logits(x, mode) + jax.lax.stop_gradient(self.logit_bias[...])

@@ -1,20 +1,26 @@
-"""The BIO head: which source tokens mention an entity that belongs in the summary."""
+"""The BIO head of Nan et al. 2021 tags the source's mentions of entities that the summary names.
+
+It is an auxiliary task on the encoder's last hidden states, and has no part in decoding. Its labels
+are made when a corpus is prepared, by `entities/bio.py`.
+"""
 
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int
 
+from factsum_jax.entities.bio import UNLABELLED
 from factsum_jax.models import diagonal
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.layers import Dense, States
+from factsum_jax.models.losses import ForwardPass, cross_entropy
 from factsum_jax.models.mode import Mode
 
-_PRIOR = (0.98, 0.01, 0.01)  # Roughly the shares of O, B and I in news.
+_PRIOR = (0.98, 0.01, 0.01)  # These are roughly the shares of O, B and I in news.
 
 
 class BioHead(nnx.Module):
-    """Its hidden layer is the paper's tanh, or a diagonal recurrence that reads both ways."""
+    """Has one hidden layer: the paper's tanh, or a diagonal recurrence that reads both ways."""
 
     def __init__(self, config: Architecture, rngs: nnx.Rngs) -> None:
         self.hidden = Dense(config.width, config.width, ("embed", "mlp"), rngs)
@@ -31,11 +37,28 @@ class BioHead(nnx.Module):
         x = self.hidden(encoded, mode)
         if self.decay is None:
             return self.out(jnp.tanh(x), mode)
-        # Every other unit reads backwards. Scaled, one with a long memory starts no larger.
+        # Scaled like this, a unit with a long memory starts no larger than the others.
         decay = self.decay[...]
         drive = x.swapaxes(0, 1) * (1 - diagonal.initial_decay(len(decay))[...])
-        ways = [
-            diagonal.parallel(drive[..., at::2], decay[at::2], segments.T, bool(at))
-            for at in (0, 1)
-        ]
-        return self.out(jnp.concatenate(ways, -1).swapaxes(0, 1), mode)
+        forwards = diagonal.parallel(drive[..., 0::2], decay[0::2], segments.T)
+        backwards = diagonal.parallel(drive[..., 1::2], decay[1::2], segments.T, reverse=True)
+        return self.out(jnp.concatenate([forwards, backwards], -1).swapaxes(0, 1), mode)
+
+
+def bio_loss(forward: ForwardPass) -> Float[Array, ""]:
+    """Sums the head's cross-entropy over the labelled source tokens. `alpha` is its weight."""
+    tags = forward.batch.tags
+    return cross_entropy(_tag_logits(forward), tags, 3).sum(where=tags != UNLABELLED)
+
+
+def predicted_tags(forward: ForwardPass) -> Int[Array, "batch source"]:
+    """Returns the likeliest tag of each labelled token, for validation's BIO F1."""
+    is_labelled = forward.batch.tags != UNLABELLED
+    return jnp.where(is_labelled, _tag_logits(forward).argmax(-1), UNLABELLED)
+
+
+def _tag_logits(forward: ForwardPass) -> Float[Array, "batch source 3"]:
+    """Runs the head. A model without one gives every tag the same odds."""
+    if (head := forward.model.bio_head) is None:
+        return jnp.zeros((*forward.batch.tags.shape, 3))
+    return head(forward.encoded, forward.batch.source.segments, forward.mode)

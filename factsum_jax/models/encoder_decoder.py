@@ -1,4 +1,7 @@
-"""What BART and T5 have in common: a pass over whole targets, and a step of decoding."""
+"""Every family is an `EncoderDecoder`. This file runs one over whole sequences, for training.
+
+`decoding/engine.py` runs the same layers one token at a time.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,48 +13,62 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int
 
-from factsum_jax.kernels.cpu_attention import MASKED
+from factsum_jax.kernels.attention import MASKED, Bias, SegmentMask
 from factsum_jax.kernels.dropout import Seeds
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.models.attention import Bias, Stored, Tokens, own_bias
+from factsum_jax.models.attention import CrossContext, SelfContext
+from factsum_jax.models.batch import Batch, Tokens
 from factsum_jax.models.bio_head import BioHead
-from factsum_jax.models.kv_cache import Slots, write
 from factsum_jax.models.layers import Embedding, States
+from factsum_jax.models.losses import ForwardPass
 from factsum_jax.models.mode import Mode
 
 
 class Stack(nnx.Module):
-    """An encoder or a decoder: its layers, and what comes before and after them."""
+    """An encoder or a decoder is a stack of layers, with a step before them and one after.
+
+    An encoder layer is called as `layer(x, source, mode)`, and a decoder layer as
+    `layer(x, target, source, mode)`, where `source` and `target` are attention contexts. A decoder
+    layer keeps its cross-attention as `cross`.
+    """
 
     layers: nnx.List[Any]
 
-    def enter(self, embedded: States, positions: Int[Array, "batch length"], mode: Mode) -> States:
+    def before_layers(
+        self, embedded: States, positions: Int[Array, "batch length"], mode: Mode
+    ) -> States:
+        """Turns token embeddings into the first layer's input."""
         raise NotImplementedError
 
-    def bias(self, distances: Int[Array, "... n"]) -> Float[Array, "... heads n"] | None:
-        """What attention adds to its score for a key that lies so far after the query."""
+    def after_layers(self, x: States, mode: Mode) -> States:
+        """Turns the last layer's output into the stack's."""
+        return x
+
+    def position_bias(self, distances: Int[Array, "... n"]) -> Float[Array, "... heads n"] | None:
+        """Returns any bias that self-attention adds for a key so far after its query."""
         return None
 
-    def through(
+    def run_layers(
         self, apply: Callable[[Any, States, Mode], States], x: States, modes: Sequence[Mode]
     ) -> States:
-        """Applies each layer in turn. The modes differ only in their seeds."""
+        """Computes `x = apply(layer, x, mode)` for each layer. The modes differ only in seeds."""
         graph, mode = nnx.graphdef(self.layers[0]), modes[0]
+        backend = mode.backend
 
-        def one(x: States, own: tuple[nnx.State, Seeds | None]) -> tuple[States, None]:
-            layer = nnx.merge(graph, mode.placement.weights(own[0]))
-            return mode.placement.rows(apply(layer, x, replace(mode, seeds=own[1]))), None
+        def one_layer(x: States, own: tuple[nnx.State, Seeds | None]) -> tuple[States, None]:
+            weights, seeds = own
+            layer = nnx.merge(graph, backend.gather_weights(weights))
+            return backend.shard_activations(apply(layer, x, replace(mode, seeds=seeds))), None
 
-        step = jax.checkpoint(one, prevent_cse=not mode.scan_layers) if mode.rematerialise else one
+        step = one_layer
+        if mode.rematerialise:
+            step = jax.checkpoint(one_layer, prevent_cse=not mode.scan_layers)
         each = [(nnx.state(layer), m.seeds) for layer, m in zip(self.layers, modes, strict=True)]
-        x = mode.placement.rows(x)
-        if mode.scan_layers:  # Stacked only here, so that checkpoints have one layout.
+        x = backend.shard_activations(x)
+        if mode.scan_layers:  # Weights are stacked only here, so that checkpoints have one layout.
             return jax.lax.scan(step, x, jax.tree.map(lambda *parts: jnp.stack(parts), *each))[0]
         for own in each:
             x, _ = step(x, own)
-        return x
-
-    def leave(self, x: States, mode: Mode) -> States:
         return x
 
 
@@ -60,76 +77,67 @@ class EncoderDecoder(nnx.Module):
     embedding: Embedding
     encoder: Stack
     decoder: Stack
-    bio_head: BioHead | None
+    bio_head: BioHead | None  # `build_model` adds this to any family.
 
     def embed(self, ids: Int[Array, "batch length"]) -> States:
         return self.embedding(ids)
 
-    def project(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
+    def unembed(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
+        """Applies the family's output layer."""
         raise NotImplementedError
 
     def __call__(
         self, source: Tokens, target: Tokens, mode: Mode
     ) -> tuple[Float[Array, "batch target vocab"], States]:
-        """The next token's logits at each target position, and the encoder's last states."""
+        """Returns the next token's logits at each target position, and the encoder's output."""
         encoder_mode, decoder_mode = mode.split(2)
-        encoded, segments = self.encode(source, encoder_mode), target.segments
+        encoded = self.encode(source, encoder_mode)
+
         first, *modes, last = decoder_mode.split(2 + len(self.decoder.layers))
-        x = self.decoder.enter(self.embed(target.ids), target.positions, first)
-        bias = own_bias(self.decoder.bias, segments.shape[1], mode, causal=True)
-
-        def apply(layer: Any, x: States, mode: Mode) -> States:
-            own, rest = mode.split(2)
-            seen = layer.before_attention(x)
-            past = layer.attention.remember(seen, mode)
-            looked_back = layer.attention(seen, segments, past, segments, own, bias, causal=True)
-            memory = layer.cross.remember(encoded, mode)
-            return layer(x, looked_back, segments, memory, source.segments, rest)
-
-        x = self.decoder.through(apply, x, modes)
+        x = self.decoder.before_layers(self.embed(target.ids), target.positions, first)
+        causal = SegmentMask(target.segments, target.segments, causal=True)
+        own = SelfContext(causal, mode.backend.position_bias(self.decoder.position_bias, causal))
+        cross = CrossContext(SegmentMask(target.segments, source.segments), encoded=encoded)
+        x = self.decoder.run_layers(lambda layer, x, mode: layer(x, own, cross, mode), x, modes)
         return self.logits(x, last), encoded
 
     def encode(self, source: Tokens, mode: Mode) -> States:
         first, *modes, last = mode.split(2 + len(self.encoder.layers))
-        x, bias = self.enter_encoder(source, first)
-        x = self.encoder.through(lambda layer, x, m: layer(x, source.segments, bias, m), x, modes)
-        return self.encoder.leave(x, last)
+        x, bias = self.encoder_input(source, first)
+        own = SelfContext(SegmentMask(source.segments, source.segments), bias)
+        x = self.encoder.run_layers(lambda layer, x, mode: layer(x, own, mode), x, modes)
+        return self.encoder.after_layers(x, last)
 
-    def enter_encoder(self, source: Tokens, mode: Mode) -> tuple[States, Bias]:
-        x = self.encoder.enter(self.embed(source.ids), source.positions, mode)
-        return x, own_bias(self.encoder.bias, source.ids.shape[1], mode)
-
-    def enter_step(
-        self, tokens: Int[Array, "batch beams"], slots: Slots, mode: Mode
-    ) -> tuple[States, Bias]:
-        """For one more token on each beam. `step_layer` and `logits` follow."""
-        x = self.decoder.enter(self.embed(tokens), slots.position[:, None], mode)
-        bias = self.decoder.bias(slots.positions - slots.position[:, None])
-        return x, None if bias is None else bias[:, :, None]
+    def encoder_input(self, source: Tokens, mode: Mode) -> tuple[States, Bias]:
+        """Returns the first encoder layer's input, and the position bias that all layers share."""
+        x = self.encoder.before_layers(self.embed(source.ids), source.positions, mode)
+        mask = SegmentMask(source.segments, source.segments)
+        return x, mode.backend.position_bias(self.encoder.position_bias, mask)
 
     def logits(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
+        """Turns the last decoder layer's output into logits, and masks the vocabulary's padding."""
         real = jnp.arange(self.config.padded_vocab) < self.config.vocab
-        return jnp.where(real, self.project(self.decoder.leave(x, mode), mode), MASKED)
+        return jnp.where(real, self.unembed(self.decoder.after_layers(x, mode), mode), MASKED)
 
 
-def placed(graph: nnx.GraphDef, params: nnx.State, mode: Mode) -> EncoderDecoder:
-    """The model, with its weights where they are used. Those of a layer wait for their turn."""
+def build_model(config: Architecture, rngs: nnx.Rngs) -> EncoderDecoder:
+    """Builds a model of any family with random weights, and with a BIO head if it has one."""
+    model = config.build(rngs)
+    model.bio_head = BioHead(config, rngs) if config.bio_head else None
+    return model
+
+
+def abstract_model(config: Architecture) -> tuple[nnx.GraphDef, nnx.State]:
+    """Returns the model's graph and the shapes of its parameters, with no memory behind them."""
+    return nnx.split(nnx.eval_shape(lambda: build_model(config, nnx.Rngs(0))))
+
+
+def random_params(config: Architecture, key: Array) -> nnx.State:
+    return nnx.state(build_model(config, nnx.Rngs(key)))
+
+
+def forward_pass(graph: nnx.GraphDef, params: nnx.State, batch: Batch, mode: Mode) -> ForwardPass:
+    """Runs a model on a batch. Under FSDP, each layer's weights are gathered only in its turn."""
     in_layers, others = nnx.split_state(params, nnx.PathContains("layers"), ...)
-    return nnx.merge(graph, in_layers, mode.placement.weights(others))
-
-
-def step_layer(
-    layer: Any,
-    past: Stored,
-    x: Float[Array, "batch beams embed"],
-    slots: Slots,
-    bias: Bias,
-    source: Stored,
-    source_segments: Int[Array, "batch source"],
-    mode: Mode,
-) -> tuple[Float[Array, "batch beams embed"], Stored]:
-    """An article's beams act as its queries, and so share one copy of its keys and values."""
-    seen = layer.before_attention(x)
-    past = write(past, slots, layer.attention.remember(seen, mode).stored(mode))
-    looked_back = layer.attention.masked(seen, past, slots.paths, mode, bias)
-    return layer(x, looked_back, jnp.ones(x.shape[:2], int), source, source_segments, mode), past
+    model = nnx.merge(graph, in_layers, mode.backend.gather_weights(others))
+    return ForwardPass(model, batch, mode, *model(batch.source, batch.target, mode))

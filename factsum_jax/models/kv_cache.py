@@ -1,11 +1,14 @@
-"""The decoder's key-value cache.
+"""The decoder's KV cache, which all the beams of an article share.
 
 Beams never move their keys and values. Each step fills one free slot for every beam, and a mask
 says which slots lie on a beam's own path, so reordering beams reorders only that mask. A slot that
 lies on no path is free again. Beams share most of their past, so a row needs far fewer slots than
 beams times length.
+
+In decoding, an article is one row of the batch, and its beams take the place of the query axis.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -13,16 +16,19 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
 
-from factsum_jax.models.attention import Stored
+from factsum_jax.kernels.attention import KVCache
+from factsum_jax.models.attention import Attention, Context
+from factsum_jax.models.layers import States
+from factsum_jax.models.mode import Mode
 
 
 class Slots(NamedTuple):
-    """How the cache is used, which is the same in every layer."""
+    """Says which slot of the self-attention cache holds what. It is the same for every layer."""
 
-    paths: Bool[Array, "batch beams slots"]
-    positions: Int[Array, "batch slots"]  # Of the token that each holds.
+    paths: Bool[Array, "batch beams slots"]  # Whether a slot holds one of this beam's tokens.
+    positions: Int[Array, "batch slots"]  # The position of the token in each slot.
     newest: Int[Array, "batch beams"]  # Each beam's slot for the token that is being read.
-    position: Int[Array, "batch"]  # Of that token.
+    position: Int[Array, "batch"]  # The position of that token.
 
     @classmethod
     def empty(cls, batch: int, beams: int, count: int) -> "Slots":
@@ -30,19 +36,21 @@ class Slots(NamedTuple):
         return cls(jnp.zeros((batch, beams, count), bool), *numbers)
 
     def with_count(self, count: int) -> "Slots":
+        """Returns a copy that has `count` slots in each row."""
         return self._replace(
-            paths=fitted(self.paths, 2, count), positions=fitted(self.positions, 1, count)
+            paths=pad_or_cut(self.paths, 2, count), positions=pad_or_cut(self.positions, 1, count)
         )
 
     def used(self) -> Int[Array, "batch"]:
+        """Counts the slots that lie on some beam's path."""
         return self.paths.any(1).sum(-1)
 
-    def only(self, rows: Bool[Array, "batch"]) -> "Slots":
-        """The other rows start again from nothing."""
+    def keep_only(self, rows: Bool[Array, "batch"]) -> "Slots":
+        """Frees every slot of the other rows."""
         return self._replace(paths=self.paths & rows[:, None, None])
 
     def advance(self, parents: Int[Array, "batch beams"]) -> "Slots":
-        """Moves on one position, where each beam continues the path of its parent."""
+        """Gives each beam its parent's path, and a free slot for its next token."""
         paths = jnp.take_along_axis(self.paths, parents[..., None], axis=1)
         _, free = jax.lax.top_k(1.0 - paths.any(1), parents.shape[1])
         own = free[..., None] == jnp.arange(paths.shape[-1])
@@ -51,23 +59,48 @@ class Slots(NamedTuple):
         return Slots(paths | own, positions, free, position)
 
 
-def write(past: Stored, slots: Slots, new: Stored) -> Stored:
-    """A layer's memory, with the newest slots filled."""
+@dataclass(kw_only=True)
+class CachedSelfContext(Context):
+    """Has each beam's newest token attend to itself and to its past.
 
-    def row(past: Stored, at: Int[Array, "beams"], new: Stored) -> Stored:
-        return Stored(
-            past.keys.at[:, at].set(new.keys, unique_indices=True),
-            past.values.at[:, :, at].set(new.values, unique_indices=True),
-        )
+    Attending writes the new keys and values, so afterwards `cache` is the updated cache.
+    """
 
-    return jax.vmap(row)(past, slots.newest, new)
+    cache: KVCache
+    newest: Int[Array, "batch beams"]
+
+    def keys_and_values(self, layer: Attention, x: States, mode: Mode) -> KVCache:
+        def write_row(old: KVCache, slots: Int[Array, "beams"], new: KVCache) -> KVCache:
+            return KVCache(
+                old.keys.at[:, slots].set(new.keys, unique_indices=True),
+                old.values.at[:, :, slots].set(new.values, unique_indices=True),
+            )
+
+        self.cache = jax.vmap(write_row)(self.cache, self.newest, to_cache(layer, x, mode))
+        return self.cache
 
 
-def resized(memory: Stored, length: int) -> Stored:
-    return Stored(fitted(memory.keys, 2, length), fitted(memory.values, 3, length))
+@dataclass(kw_only=True)
+class CachedCrossContext(Context):
+    """Has the beams attend to their article, whose keys and values were projected once."""
+
+    cache: KVCache
+
+    def keys_and_values(self, layer: Attention, x: States, mode: Mode) -> KVCache:
+        return self.cache
 
 
-def fitted(x: Array, axis: int, length: int) -> Array:
-    """Cut to `length`, or filled up with zeros."""
+def to_cache(layer: Attention, x: States, mode: Mode) -> KVCache:
+    """Projects hidden states to keys and values, in the cache's layout and dtype."""
+    (keys, values), dtype = layer.project_kv(x, mode), mode.backend.dtype
+    return KVCache(keys.astype(dtype), values.mT.astype(dtype))
+
+
+def resized(cache: KVCache, length: int) -> KVCache:
+    return KVCache(pad_or_cut(cache.keys, 2, length), pad_or_cut(cache.values, 3, length))
+
+
+def pad_or_cut(x: Array, axis: int, length: int) -> Array:
+    """Cuts an axis to `length`, or pads it to that with zeros."""
     padding = [(0, (length - size) * (at == axis), 0) for at, size in enumerate(x.shape)]
     return jax.lax.pad(x, jnp.zeros((), x.dtype), padding)

@@ -1,4 +1,7 @@
-"""The layers that encoder-decoder transformers have in common."""
+"""These are the layers that the model families share.
+
+Each parameter names its `logical_axes`, by which `distributed/sharding.py` shards it.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,14 +13,13 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from factsum_jax.kernels.dropout import dropout
-from factsum_jax.kernels.matmul import product, turned_product
 from factsum_jax.models.mode import Mode
 
 States = Float[Array, "batch length embed"]
 
 
 def _gelu(x: Array) -> Array:
-    # `jax.nn.gelu` goes through erfc, which costs a CPU several times as much as erf.
+    """Computes the exact GELU by erf, which is quicker than the erfc in `jax.nn.gelu`."""
     return 0.5 * x * (1 + jax.lax.erf(x * 2**-0.5))
 
 
@@ -39,10 +41,7 @@ class Dense(nnx.Module):
     def __call__(
         self, x: Float[Array, "batch length inputs"], mode: Mode
     ) -> Float[Array, "batch length outputs"]:
-        if mode.turned:
-            y = turned_product(self.kernel[...], x, mode.dtype)
-        else:
-            y = product("bli,io->blo", x, self.kernel[...], mode.dtype)
+        y = mode.backend.matmul(x, self.kernel[...])
         return y if self.bias is None else y + self.bias[...]
 
 
@@ -54,9 +53,13 @@ class Embedding(nnx.Module):
         return jnp.take(self.table[...], ids, axis=0, mode="clip").astype(jnp.float32)
 
     def logits(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
-        if mode.turned:
-            return turned_product(self.table[...], x, mode.dtype)
-        return product("ble,ve->blv", x, self.table[...], mode.dtype)
+        """Uses the table as an output layer."""
+        return mode.backend.unembed(x, self.table[...])
+
+
+def has_row_per_token(param: nnx.Variable) -> bool:
+    """Says whether a parameter's first axis is the vocabulary."""
+    return param.logical_axes[0] == "vocab"
 
 
 class LayerNorm(nnx.Module):

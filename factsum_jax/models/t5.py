@@ -1,10 +1,12 @@
-"""T5 (Raffel et al. 2020): a pre-norm encoder-decoder with relative positions and no biases.
+"""T5 (Raffel et al. 2020) is a pre-norm encoder-decoder with relative positions and no biases.
 
 Version 1.1 and Flan-T5 gate the feed-forward layers, and have an output layer of their own.
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,18 +15,123 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from factsum_jax.kernels.dropout import dropout
-from factsum_jax.models.architecture import T5Config
-from factsum_jax.models.attention import Attention, Bias, Memory, Stored
-from factsum_jax.models.bio_head import BioHead
+from factsum_jax.models.architecture import Architecture, StackSizes, dotted_name
+from factsum_jax.models.attention import Attention, Context
 from factsum_jax.models.encoder_decoder import EncoderDecoder, Stack
 from factsum_jax.models.layers import Embedding, FeedForward, RmsNorm, States
 from factsum_jax.models.mode import Mode
+from factsum_jax.models.special_tokens import SpecialTokens
+
+# These are transformers' names for the parts of our parameters' paths.
+_WEIGHT_NAMES = {
+    "embedding": "shared",
+    "head": "lm_head",
+    "relative": "block.0.layer.0.SelfAttention.relative_attention_bias",
+    "layers": "block",
+    "norm": "final_layer_norm",
+    "attention": "layer.0.SelfAttention",
+    "attention_norm": "layer.0.layer_norm",
+    "cross": "layer.1.EncDecAttention",
+    "cross_norm": "layer.1.layer_norm",
+    "query": "q",
+    "key": "k",
+    "value": "v",
+    "out": "o",
+    "linear": "wi_1",
+    "down": "wo",
+}
+_SENTINELS = tuple(f"<extra_id_{number}>" for number in reversed(range(100)))
+
+
+@dataclass(frozen=True)
+class T5Config(Architecture):
+    """The defaults are those of t5-small."""
+
+    vocab: int = 32128
+    width: int = 512
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    decoder_start: int = 0
+    heads: int = 8
+    head_dim: int = 64
+    mlp: int = 2048
+    buckets: int = 32
+    max_distance: int = 128
+    usual_source: int = 512
+    activation: str = "relu"
+    gated: bool = False
+    tied: bool = True
+    epsilon: float = 1e-6
+
+    title = "T5"
+    example = "google/flan-t5-base"
+    special_tokens = SpecialTokens("Unigram", "T5Tokenizer", "<extra_id_0>", sentinels=_SENTINELS)
+    has_position_bias = True
+    max_positions = 4096  # This limit is ours, for memory's sake. Relative positions have none.
+    transformers_sizes: ClassVar = {
+        "vocab": "vocab_size",
+        "width": "d_model",
+        "encoder_layers": "num_layers",
+        "decoder_layers": "num_decoder_layers",
+        "heads": "num_heads",
+        "head_dim": "d_kv",
+        "mlp": "d_ff",
+        "buckets": "relative_attention_num_buckets",
+        "max_distance": "relative_attention_max_distance",
+        "usual_source": "n_positions",
+    }
+
+    @property
+    def stacks(self) -> tuple[StackSizes, StackSizes]:
+        each = self.heads, self.heads * self.head_dim, self.mlp, self.gated
+        return StackSizes(self.encoder_layers, *each), StackSizes(self.decoder_layers, *each)
+
+    def build(self, rngs: nnx.Rngs) -> "T5":
+        return T5(self, rngs)
+
+    @classmethod
+    def read_config(cls, config: dict[str, Any]) -> Self:
+        optional = ("buckets", "max_distance", "usual_source")
+        defaults = {cls.transformers_sizes[size]: getattr(cls, size) for size in optional}
+        defaults["num_decoder_layers"] = config.get("num_layers")
+        kind = config.get("feed_forward_proj", "relu")
+        activation = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
+        return cls(
+            **cls.sizes_in(defaults | config),
+            activation=config.get("dense_act_fn", activation),
+            gated=kind.startswith("gated-"),
+            # transformers 5 saves every T5 as tied, and tells the two kinds apart by the scale.
+            tied=config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)),
+            epsilon=config.get("layer_norm_epsilon", cls.epsilon),
+            decoder_start=config.get("decoder_start_token_id", cls.decoder_start),
+        )
+
+    def config_extras(self) -> dict[str, Any]:
+        is_v1_1 = self.gated and self.activation == "gelu_new"
+        kind = "gated-gelu" if is_v1_1 else "gated-" * self.gated + self.activation
+        return {
+            "architectures": ["T5ForConditionalGeneration"],
+            "feed_forward_proj": kind,
+            "dense_act_fn": self.activation,
+            "tie_word_embeddings": self.tied,
+            "layer_norm_epsilon": self.epsilon,
+        }
+
+    def weight_name(self, path: Sequence[object]) -> str:
+        last = "layer.2" if path[0] == "decoder" else "layer.1"
+        feed_forward = {
+            "mlp": f"{last}.DenseReluDense",
+            "mlp_norm": f"{last}.layer_norm",
+            "up": "wi_0" if self.gated else "wi",
+        }
+        return dotted_name(path, _WEIGHT_NAMES | feed_forward)
 
 
 def bucket_of(distances: Array, buckets: int, max_distance: int, causal: bool) -> Array:
-    """Half of the buckets hold one distance each, and the others widen up to `max_distance`.
+    """Maps each distance from a query to a key to its row in the table of position biases.
 
-    An encoder has a set for the keys on each side of the query.
+    Half of the buckets hold one distance each, and the others widen up to `max_distance`. An
+    encoder has a set of buckets for the keys on each side of the query.
     """
     count = buckets if causal else buckets // 2
     exact, steps = count // 2, np.arange(max_distance + 1, dtype=np.float32)
@@ -34,53 +141,42 @@ def bucket_of(distances: Array, buckets: int, max_distance: int, causal: bool) -
     return jnp.where(distances > 0, 0 if causal else bucket + count, bucket)
 
 
+def _attention(config: T5Config, rngs: nnx.Rngs) -> Attention:
+    return Attention(config.width, config.heads, config.head_dim, rngs, bias=False, scaled=False)
+
+
 def _add(x: States, update: States, mode: Mode) -> States:
     return x + dropout(update, mode.seeds, mode.dropout)
 
 
-class _Layer(nnx.Module):
+class _T5Layer(nnx.Module):
     def __init__(self, config: T5Config, rngs: nnx.Rngs) -> None:
         self.attention_norm = RmsNorm(config.width, config.epsilon)
-        self.attention = Attention(config.width, config.heads, config.head_dim, rngs, bare=True)
+        self.attention = _attention(config, rngs)
         self.mlp_norm = RmsNorm(config.width, config.epsilon)
         self.mlp = FeedForward(
             config.width, config.mlp, config.activation, rngs, bias=False, gated=config.gated
         )
 
 
-class EncoderLayer(_Layer):
-    def __call__(
-        self, x: States, segments: Int[Array, "batch source"], bias: Bias, mode: Mode
-    ) -> States:
-        modes, seen = mode.split(4), self.attention_norm(x)
-        memory = self.attention.remember(seen, mode)
-        x = _add(x, self.attention(seen, segments, memory, segments, modes[0], bias), modes[1])
+class T5EncoderLayer(_T5Layer):
+    def __call__(self, x: States, source: Context, mode: Mode) -> States:
+        modes = mode.split(4)
+        x = _add(x, self.attention(self.attention_norm(x), source, modes[0]), modes[1])
         return _add(x, self.mlp(self.mlp_norm(x), modes[2]), modes[3])
 
 
-class DecoderLayer(_Layer):
+class T5DecoderLayer(_T5Layer):
     def __init__(self, config: T5Config, rngs: nnx.Rngs) -> None:
         super().__init__(config, rngs)
         self.cross_norm = RmsNorm(config.width, config.epsilon)
-        self.cross = Attention(config.width, config.heads, config.head_dim, rngs, bare=True)
+        self.cross = _attention(config, rngs)
 
-    def before_attention(self, x: States) -> States:
-        return self.attention_norm(x)
-
-    def __call__(
-        self,
-        x: States,
-        looked_back: States,
-        segments: Int[Array, "batch target"],
-        source: Memory | Stored,
-        source_segments: Int[Array, "batch source"],
-        mode: Mode,
-    ) -> States:
-        """All that follows self-attention, whose result `looked_back` may come from a cache."""
-        modes = mode.split(5)
-        x = _add(x, looked_back, modes[0])
-        update = self.cross(self.cross_norm(x), segments, source, source_segments, modes[1])
-        x = _add(x, update, modes[2])
+    def __call__(self, x: States, target: Context, source: Context, mode: Mode) -> States:
+        first, others = mode.split(2)
+        modes = others.split(5)
+        x = _add(x, self.attention(self.attention_norm(x), target, first), modes[0])
+        x = _add(x, self.cross(self.cross_norm(x), source, modes[1]), modes[2])
         return _add(x, self.mlp(self.mlp_norm(x), modes[3]), modes[4])
 
 
@@ -91,15 +187,17 @@ class T5Stack(Stack):
         self.norm = RmsNorm(config.width, config.epsilon)
         self.max_distance, self.causal = config.max_distance, causal
 
-    def enter(self, embedded: States, positions: Int[Array, "batch length"], mode: Mode) -> States:
+    def before_layers(
+        self, embedded: States, positions: Int[Array, "batch length"], mode: Mode
+    ) -> States:
         return dropout(embedded, mode.seeds, mode.dropout)
 
-    def bias(self, distances: Int[Array, "... n"]) -> Float[Array, "... heads n"]:
+    def after_layers(self, x: States, mode: Mode) -> States:
+        return dropout(self.norm(x), mode.seeds, mode.dropout)
+
+    def position_bias(self, distances: Int[Array, "... n"]) -> Float[Array, "... heads n"]:
         buckets = len(self.relative.table[...])
         return self.relative(bucket_of(distances, buckets, self.max_distance, self.causal)).mT
-
-    def leave(self, x: States, mode: Mode) -> States:
-        return dropout(self.norm(x), mode.seeds, mode.dropout)
 
 
 class T5(EncoderDecoder):
@@ -108,13 +206,12 @@ class T5(EncoderDecoder):
         sizes = config.padded_vocab, config.width, ("vocab", "embed")
         self.embedding = Embedding(*sizes, rngs)
         self.head = None if config.tied else Embedding(*sizes, rngs)
-        encoder = [EncoderLayer(config, rngs) for _ in range(config.encoder_layers)]
-        decoder = [DecoderLayer(config, rngs) for _ in range(config.decoder_layers)]
+        encoder = [T5EncoderLayer(config, rngs) for _ in range(config.encoder_layers)]
+        decoder = [T5DecoderLayer(config, rngs) for _ in range(config.decoder_layers)]
         self.encoder = T5Stack(config, encoder, False, rngs)
         self.decoder = T5Stack(config, decoder, True, rngs)
-        self.bio_head = BioHead(config, rngs) if config.bio_head else None
 
-    def project(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
+    def unembed(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
         if self.head is None:
             return self.embedding.logits(x * self.config.width**-0.5, mode)
         return self.head.logits(x, mode)

@@ -4,13 +4,15 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.models.architecture import Architecture, BartConfig, from_published
-from factsum_jax.models.scratch import LENDER, RANDOM, SAME_SIZES
+from factsum_jax.models.architecture import Architecture
 from factsum_jax.pretrained import hub
+from factsum_jax.pretrained.config_json import from_transformers
 from factsum_jax.pretrained.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
+from factsum_jax.settings.declaration import Resolved
+from factsum_jax.settings.registry import FAMILIES
 from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage import offline
 from factsum_jax.storage.files import sha256
@@ -29,24 +31,25 @@ class PretrainedModel:
     name: str
     folder: Path
     architecture: Architecture
+    is_random: bool = False  # A random model has only its sizes, and borrows a tokenizer.
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return load_tokenizer(self.folder)
+        return load_tokenizer(self.folder, self.architecture.special_tokens)
 
     @property
     def origin(self) -> str:
         """The hub name or the folder that its files come from."""
-        return LENDER if self.name in RANDOM else self.name
+        return self.architecture.example if self.is_random else self.name
 
     @property
     def is_folder(self) -> bool:
-        return self.name not in RANDOM and Path(offline.own(self.name)).is_dir()
+        return not self.is_random and Path(offline.own(self.name)).is_dir()
 
     @property
     def commit(self) -> str | None:
         """The hub's commit that its name stands for. A folder or a random model has none."""
-        if self.name in RANDOM or self.is_folder:
+        if self.is_random or self.is_folder:
             return None
         return offline.commit_of(self.name) if offline.folder() else self.folder.name
 
@@ -64,18 +67,17 @@ class PretrainedModel:
         content = " ".join(map(sha256, [self.folder / "config.json", *self.weight_files()]))
         return f"a folder with the hash {hashlib.sha256(content.encode()).hexdigest()[:16]}"
 
-    def settled(self, data: DataConfig) -> DataConfig:
+    def resolve_data(self, data: DataConfig) -> DataConfig[Resolved]:
         """With the model's own prefix and cut, unless it has others."""
         cut = data.max_source_length or default_cut(self.architecture)
         prefix = self.prefix() if data.prefix is None else data.prefix
         check_source(self.architecture, self.tokenizer, cut, prefix, self.name)
         # "" stays only where it overrides something, so that equal preparations compare equal.
-        return replace(
-            data, max_source_length=cut, prefix=prefix if prefix or self.prefix() else None
-        )
+        kept = prefix if prefix or self.prefix() else None
+        return cast(DataConfig[Resolved], replace(data, max_source_length=cut, prefix=kept))
 
     def prefix(self) -> str:
-        """What tells the model its task. bart-large-cnn's, a lone space, tells it nothing."""
+        """Returns the text that tells the model its task. One of white space counts as none."""
         prefix = self.generation_settings().get("prefix", "")
         return prefix if isinstance(prefix, str) and prefix.strip() else ""
 
@@ -88,7 +90,7 @@ class PretrainedModel:
 
     def settings(self, file: str) -> dict[str, Any]:
         path = self.folder / file
-        return read_json(path) if self.name not in RANDOM and path.is_file() else {}
+        return read_json(path) if not self.is_random and path.is_file() else {}
 
     def exported(self) -> dict[str, Any]:
         """The settings of the run that it was exported from, if any."""
@@ -97,7 +99,7 @@ class PretrainedModel:
 
     def weight_files(self) -> list[Path]:
         """Fetched if need be. A random model has none."""
-        if self.name in RANDOM:
+        if self.is_random:
             return []
         if self.is_folder or offline.folder():
             files, cure = _weights_in(lambda pattern: self.folder), ""
@@ -148,8 +150,8 @@ def check_source(
 
 def find_model(name: str) -> PretrainedModel:
     """Fetches all but the weights, and checks that the model is one that we can run."""
-    if name in RANDOM:
-        return PretrainedModel(name, _folder(LENDER), RANDOM[name])
+    if random := _random_models().get(name):
+        return PretrainedModel(name, _folder(random.example), random, is_random=True)
     folder = _folder(name)
     if (folder / "run.json").is_file():
         raise InputError(
@@ -158,10 +160,10 @@ def find_model(name: str) -> PretrainedModel:
         )
     if not (folder / "config.json").is_file():
         raise InputError(f"{name} has no config.json. Name a model's folder, or its hub name.")
-    model = PretrainedModel(name, folder, from_published(read_json(folder / "config.json"), name))
-    if (model.tokenizer.bos is None) == isinstance(model.architecture, BartConfig):
-        raise InputError(f"{name} has another family's tokenizer. Put its own beside it.")
-    # bart-large-cnn lacks only the last token, <mask>, which text never encodes to.
+    model = PretrainedModel(
+        name, folder, from_transformers(read_json(folder / "config.json"), name)
+    )
+    # Some checkpoints lack only the last token, a mask, which text never encodes to.
     if model.tokenizer.separator - 1 > model.architecture.vocab:
         raise InputError(
             f"{name}: the tokenizer has {model.tokenizer.separator:,} tokens and the model "
@@ -171,13 +173,23 @@ def find_model(name: str) -> PretrainedModel:
 
 
 def architecture_of(name: str) -> Architecture:
-    """The presets' models need no network for this."""
-    return RANDOM.get(SAME_SIZES.get(name, name)) or find_model(name).architecture
+    """Returns a model's sizes. For the presets' models, this needs no network."""
+    return _known_models().get(name) or find_model(name).architecture
 
 
 def tokenizer_of(name: str) -> str:
-    """Names a model that has this one's tokenizer. The presets' models all have the same."""
-    return LENDER if SAME_SIZES.get(name, name) in RANDOM else name
+    """Names a model that has this one's tokenizer, so that two can be compared with no network."""
+    known = _known_models().get(name)
+    return known.example if known else name
+
+
+def _random_models() -> dict[str, Architecture]:
+    return {name: m for family in FAMILIES.values() for name, m in family.random_models().items()}
+
+
+def _known_models() -> dict[str, Architecture]:
+    on_hub = {name: m for family in FAMILIES.values() for name, m in family.known_sizes().items()}
+    return on_hub | _random_models()
 
 
 def _folder(name: str) -> Path:

@@ -1,4 +1,4 @@
-"""BART's byte-level tokenizer and T5's SentencePiece, set so that text is never a special token."""
+"""Loads a byte-level BPE or SentencePiece tokenizer, set so that text is never a special token."""
 
 import hashlib
 import json
@@ -14,10 +14,9 @@ import tokenizers
 from tokenizers import decoders, pre_tokenizers, processors
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.models.special_tokens import SEPARATOR, SpecialIds, SpecialTokens
 from factsum_jax.storage.paths import is_remote
 
-SEPARATOR = "<summary>"  # How an exported JAENS model spells its separator.
-_SPECIAL = re.compile(r"<(?:/?s|pad|unk|mask|extra_id_\d+)>")
 _LONGEST_TOKEN = 128  # Characters.
 TOKENIZER_FILES = ("tokenizer.json", "spiece.model", "vocab.json", "merges.txt")
 
@@ -29,44 +28,34 @@ class Encoded(NamedTuple):
     lead: int = 0  # Tokens before the first that has a span.
 
 
-class SpecialIds(NamedTuple):
-    """The tokens that are put around a text. Where only lengths matter, any ids will do."""
-
-    bos: int | None
-    eos: int = 0
-    separator: int = 0
-
-    @property
-    def opening(self) -> list[int]:
-        """What sources and targets start with."""
-        return [] if self.bos is None else [self.bos]
-
-
 class Tokenizer:
-    def __init__(self, described: str) -> None:
-        """From the text of a `tokenizer.json`."""
+    def __init__(self, described: str, tokens: SpecialTokens) -> None:
+        """Takes the text of a `tokenizer.json`, and the special tokens of the model's family."""
         parts = json.loads(described)
+        if parts["model"]["type"] != tokens.algorithm:
+            raise ValueError("it is another family's tokenizer")
         parts["added_tokens"] = [t for t in parts["added_tokens"] if t["content"] != SEPARATOR]
         self._backend = backend = tokenizers.Tokenizer.from_str(json.dumps(parts))
         vocab = backend.get_vocab()
-        backend.add_special_tokens(sorted(filter(_SPECIAL.fullmatch, vocab), key=vocab.__getitem__))
+        specials = sorted(tokens.spellings & vocab.keys(), key=vocab.__getitem__)
+        backend.add_special_tokens(specials)
         backend.encode_special_tokens = True  # That is, encode their spelling as plain text.
         backend.no_truncation()
         backend.no_padding()
-        self._is_bytes = parts["model"]["type"] == "BPE"
+        self.special_tokens, self._is_bytes = tokens, tokens.algorithm == "BPE"
         if self._is_bytes:
             backend.post_processor = processors.ByteLevel(add_prefix_space=False, trim_offsets=True)
         else:
             # Its special tokens are ordinary pieces too, so their spellings have to be broken up.
-            opening = tokenizers.Regex(r"<(?=(?:/s|pad|unk|extra_id_\d+)>)")
-            steps = [*_words(), pre_tokenizers.Split(opening, "isolated")]
-            backend.pre_tokenizer = pre_tokenizers.Sequence(steps)
+            rests = "|".join(re.escape(token.removeprefix("<")) for token in specials)
+            opening = pre_tokenizers.Split(tokenizers.Regex(f"<(?={rests})"), "isolated")
+            backend.pre_tokenizer = pre_tokenizers.Sequence([*_words(), opening])
             backend.decoder = decoders.Metaspace()
-        self.bos: int | None = vocab["<s>"] if self._is_bytes else None
-        self.eos: int = vocab["</s>"]
-        self.pad: int = vocab["<pad>"]
-        self._mask: int = vocab.get("<mask>", vocab.get("<extra_id_0>", self.pad))
-        self.separator: int = max(vocab.values()) + 1  # JAENS's. No text encodes to it.
+        self.bos: int | None = vocab[tokens.bos] if tokens.bos else None
+        self.eos: int = vocab[tokens.eos]
+        self.pad: int = vocab[tokens.pad]
+        self._mask: int = vocab.get(tokens.mask, self.pad)
+        self.separator: int = max(vocab.values()) + 1  # This is the first free id.
 
     @cached_property
     def identity(self) -> str:
@@ -74,7 +63,7 @@ class Tokenizer:
         parts = json.loads(self._backend.to_str())
         prefix_space = (parts["pre_tokenizer"] or {}).get("add_prefix_space")
         rules = [parts["model"].get("merges"), parts["normalizer"], prefix_space]
-        # The T5s share one vocabulary, and each publishes its normaliser in another form.
+        # Models that share a SentencePiece vocabulary publish its normaliser in several forms.
         described = json.dumps(
             [self._backend.get_vocab(), rules if self._is_bytes else []], sort_keys=True
         )
@@ -91,7 +80,7 @@ class Tokenizer:
     def encode(self, text: str, limit: int) -> Encoded:
         """The first `limit` tokens. Text that cannot be among them is not even read."""
         size = (limit + 1) * _LONGEST_TOKEN
-        while True:  # T5 drops white space, so a long stretch may hold few tokens.
+        while True:  # SentencePiece drops white space, so a long stretch may hold few tokens.
             encoding = self._backend.encode(text[:size], add_special_tokens=False)
             if len(encoding) > limit or size >= len(text):
                 return Encoded(
@@ -140,14 +129,16 @@ class Tokenizer:
     def save(self, path: Path, *, with_separator: bool = False) -> None:
         """In the form that transformers reads, which adds the special tokens by itself."""
         backend = tokenizers.Tokenizer.from_str(self._backend.to_str())
-        if self.bos is None:
+        bos, eos = self.special_tokens.bos, self.special_tokens.eos
+        if not self._is_bytes:
             backend.pre_tokenizer = pre_tokenizers.Sequence(_words())
+        if bos is None or self.bos is None:
             backend.post_processor = processors.TemplateProcessing(
-                "$A </s>", "$A </s> $B </s>", [("</s>", self.eos)]
+                f"$A {eos}", f"$A {eos} $B {eos}", [(eos, self.eos)]
             )
         else:
             backend.post_processor = processors.RobertaProcessing(
-                ("</s>", self.eos), ("<s>", self.bos), add_prefix_space=False
+                (eos, self.eos), (bos, self.bos), add_prefix_space=False
             )
         if with_separator:  # Not as a special token, which decoding would drop.
             backend.add_tokens([tokenizers.AddedToken(SEPARATOR, normalized=False)])
@@ -158,12 +149,12 @@ def _words() -> list[pre_tokenizers.PreTokenizer]:
     return [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
 
 
-def _from_sentencepiece(path: Path) -> str:
-    """T5 1.1 is published in this form alone."""
+def _from_sentencepiece(path: Path, sentinels: Sequence[str]) -> str:
+    """Converts a `spiece.model`, which is all that some models are published with."""
     protos = import_module("sentencepiece.sentencepiece_model_pb2")
     model = protos.ModelProto.FromString(path.read_bytes())
     pieces = [(piece.piece, piece.score) for piece in model.pieces]
-    pieces += [(f"<extra_id_{number}>", 0.0) for number in reversed(range(100))]
+    pieces += [(sentinel, 0.0) for sentinel in sentinels]
     backend = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, model.trainer_spec.unk_id))
     if charsmap := model.normalizer_spec.precompiled_charsmap:
         backend.normalizer = tokenizers.normalizers.Precompiled(charsmap)
@@ -171,25 +162,30 @@ def _from_sentencepiece(path: Path) -> str:
 
 
 @cache
-def _load(folder: Path, modified: tuple[int, ...]) -> Tokenizer:
+def _load(folder: Path, tokens: SpecialTokens, modified: tuple[int, ...]) -> Tokenizer:
     whole, sentencepiece, vocab, merges = (folder / name for name in TOKENIZER_FILES)
     if is_remote(folder):
-        return Tokenizer(whole.read_bytes().decode())
-    if whole.is_file():
-        return Tokenizer(tokenizers.Tokenizer.from_file(str(whole)).to_str())
-    if sentencepiece.is_file():
-        return Tokenizer(_from_sentencepiece(sentencepiece))
-    return Tokenizer(tokenizers.ByteLevelBPETokenizer(str(vocab), str(merges)).to_str())
+        described = whole.read_bytes().decode()
+    elif whole.is_file():
+        described = tokenizers.Tokenizer.from_file(str(whole)).to_str()
+    elif sentencepiece.is_file():
+        described = _from_sentencepiece(sentencepiece, tokens.sentinels)
+    else:
+        described = tokenizers.ByteLevelBPETokenizer(str(vocab), str(merges)).to_str()
+    return Tokenizer(described, tokens)
 
 
-def load_tokenizer(folder: Path) -> Tokenizer:
+def load_tokenizer(folder: Path, tokens: SpecialTokens) -> Tokenizer:
+    """Loads the tokenizer in a folder, or reuses it if its files have not changed."""
     files = [folder / name for name in TOKENIZER_FILES]
     try:
         if is_remote(folder):  # Only our own folders are, and they keep one tokenizer for good.
-            return _load(folder, ())
-        return _load(folder.absolute(), tuple(f.stat().st_mtime_ns for f in files if f.exists()))
+            return _load(folder, tokens, ())
+        modified = tuple(file.stat().st_mtime_ns for file in files if file.exists())
+        return _load(folder.absolute(), tokens, modified)
     except Exception as error:  # The library raises bare Exceptions.
+        others = "vocab.json and merges.txt" if tokens.algorithm == "BPE" else "spiece.model"
         raise InputError(
-            f"Cannot load a tokenizer from {folder}: {error}. Put its tokenizer.json there, or "
-            "BART's vocab.json and merges.txt, or T5's spiece.model."
+            f"Cannot load a tokenizer from {folder}: {error}. Put the model's own tokenizer.json "
+            f"there, or its {others}."
         ) from error

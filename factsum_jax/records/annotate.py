@@ -10,33 +10,53 @@ from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.corpus.unlabelled import Unlabelled
 from factsum_jax.entities.bio import UNLABELLED, bio_labels
 from factsum_jax.entities.filtering import Reference, filter_reference, read_references
-from factsum_jax.entities.jaens import JOINER, MAX_LIST, cut_list, entity_list
 from factsum_jax.entities.recognisers.recogniser import load_recogniser
 from factsum_jax.entities.support import Verdict, load_matcher
+from factsum_jax.models.special_tokens import SpecialTokens
+from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.pretrained.tokenizer import Encoded, Tokenizer, load_tokenizer
 from factsum_jax.records.gap_sentences import with_gaps
+from factsum_jax.records.jaens import encode_entity_list
 from factsum_jax.records.record import Record, Target
 from factsum_jax.records.tally import Tally
+from factsum_jax.settings.declaration import Resolved
 from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.paths import AnyPath, as_path
 
 
+def judge_references(
+    settings: DataConfig, pairs: Sequence[Pair], sources: Sequence[str]
+) -> list[Reference]:
+    """Finds each summary's sentences and entities, and judges those by its text in `sources`."""
+    return read_references(
+        [pair.summary for pair in pairs],
+        sources,
+        load_recogniser(settings.ner, settings.types),
+        load_matcher(settings.matcher),
+        recipe_for(settings).sentences,
+    )
+
+
+def recipe_for(settings: DataConfig) -> Recipe:
+    recipe = load_recipe(settings.recipe)
+    return Unlabelled(recipe) if settings.gap_sentences else recipe
+
+
 @dataclass(frozen=True)
 class Annotator:
-    """Small enough to send to a worker, which loads the models for itself."""
+    """Makes records. It is small enough to send to a worker, which loads the models for itself."""
 
-    settings: DataConfig
-    tokenizer_folder: AnyPath | None  # Needed for records, and for filtering within the cut.
+    settings: DataConfig[Resolved]
+    tokenizer_folder: AnyPath
+    special_tokens: SpecialTokens
 
-    @property
-    def recipe(self) -> Recipe:
-        recipe = load_recipe(self.settings.recipe)
-        return Unlabelled(recipe) if self.settings.gap_sentences else recipe
+    @classmethod
+    def of(cls, data: DataConfig, model: PretrainedModel) -> "Annotator":
+        return cls(model.resolve_data(data), model.folder, model.architecture.special_tokens)
 
     @property
     def tokenizer(self) -> Tokenizer:
-        assert self.tokenizer_folder is not None
-        return load_tokenizer(as_path(self.tokenizer_folder))
+        return load_tokenizer(as_path(self.tokenizer_folder), self.special_tokens)
 
     def paired(self, pair: Pair) -> Pair:
         """For pre-training, the pair is made from its document."""
@@ -49,13 +69,7 @@ class Annotator:
         sources = [pair.document for pair in pairs]
         if self.settings.filter_within_cut:
             sources = [pair.document[: _end(self._source(pair), pair.document)] for pair in pairs]
-        return read_references(
-            [pair.summary for pair in pairs],
-            sources,
-            load_recogniser(self.settings.ner, self.settings.types),
-            load_matcher(self.settings.matcher),
-            self.recipe.sentences,
-        )
+        return judge_references(self.settings, pairs, sources)
 
     def record(self, pair: Pair, reference: Reference) -> tuple[Record, Tally]:
         source, filtered = self._source(pair), filter_reference(reference)
@@ -69,7 +83,6 @@ class Annotator:
 
     def _source(self, pair: Pair) -> Encoded:
         cut, prefix = self.settings.max_source_length, self.settings.prefix or ""
-        assert cut is not None
         return self.tokenizer.encode_source(pair.document, cut, prefix, pair.gaps)
 
     def _target(
@@ -87,14 +100,11 @@ class Annotator:
                 losses["entities_lost_to_cut" if found else "entities_without_mention"] += repeats
         tags = [*[UNLABELLED] * source.lead, *bio_labels(seen, source.spans), UNLABELLED]
 
-        items = entity_list(verdict.names for verdict in verdicts)
-        entities = self.tokenizer.encode(JOINER.join(items), MAX_LIST)
-        losses["lists_cut"] = int(entities.cut)
-        if entities.cut:
-            entities = self.tokenizer.encode(cut_list(items, entities.spans[-1][1]), MAX_LIST)
+        entities, was_cut = encode_entity_list((v.names for v in verdicts), self.tokenizer)
+        losses["lists_cut"] = int(was_cut)
         summary = self.tokenizer.encode(text.strip(), self.settings.max_summary_length)
         losses["summaries_cut"] = int(summary.cut)
-        return Target(summary.ids, entities.ids, tags, text), losses
+        return Target(summary.ids, entities, tags, text), losses
 
 
 def characters(item: tuple[object, Pair]) -> int:

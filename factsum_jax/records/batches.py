@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from factsum_jax.entities.bio import UNLABELLED, cut_labels
-from factsum_jax.entities.jaens import join_target
-from factsum_jax.models.attention import Tokens
-from factsum_jax.models.batch import Batch
+from factsum_jax.models.batch import Batch, Tokens
 from factsum_jax.records.packing import BatchPlan, Lengths, Shape
 from factsum_jax.records.record import Record
+from factsum_jax.records.target_format import TargetFormat
 
 if TYPE_CHECKING:
     from factsum_jax.records.shards import SplitReader
@@ -32,10 +31,7 @@ class TrainingSplit:
     records: "SplitReader"
     filtered: bool
     max_source: int
-    start: int  # The decoder's first input.
-    opening: Sequence[int]  # BART's <s>. T5 has none.
-    eos: int
-    separator: int | None  # None without JAENS.
+    target_format: TargetFormat
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -49,9 +45,7 @@ class TrainingSplit:
     @cached_property
     def lengths(self) -> Lengths:
         source = np.minimum(self.records.index["source"][self.numbers], self.max_source)
-        listed = 0 if self.separator is None else self.targets["entities"] + 1
-        target = len(self.opening) + listed + self.targets["summary"] + 1
-        return np.stack([source, target], axis=1).astype(np.int32)
+        return np.stack([source, self.target_format.lengths(self.targets)], axis=1).astype(np.int32)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -69,12 +63,9 @@ class TrainingSplit:
 
     def _example(self, record: Record) -> TrainingExample:
         target = record.target(self.filtered)
-        body = target.summary
-        if self.separator is not None:
-            body = join_target(target.entities, self.separator, body)
         source = [*record.source[:-1][: self.max_source - 1], record.source[-1]]
         tags = [*cut_labels(target.tags[:-1], self.max_source - 1), target.tags[-1]]
-        labels = [*self.opening, *body, self.eos]
+        labels = self.target_format.build(target)
         return TrainingExample(source, tags, labels, len(labels) - len(target.summary) - 1)
 
 

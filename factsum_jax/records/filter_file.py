@@ -17,9 +17,10 @@ from factsum_jax.entities.filtering import filter_reference
 from factsum_jax.entities.recognisers.recogniser import load_recogniser, recogniser_files
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.records.annotate import Annotator, characters
+from factsum_jax.records.annotate import Annotator, characters, judge_references
 from factsum_jax.records.tally import Tally, emptied
 from factsum_jax.settings.presets import ConfigSource, config_files, load_config
+from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.files import check_not_inputs, row_writer
 from factsum_jax.storage.paths import AnyPath, as_path
 
@@ -36,14 +37,13 @@ def filter_file(
 ) -> dict[str, Any]:
     """Writes the rows that the filter keeps, in order and with all their fields. Returns counts."""
     settings = load_config(config, overrides)
-    data, tokenizer = settings.data, None
+    data, annotator = settings.data, None
     inputs = [*config_files(config), *recogniser_files(data.ner)]
     if data.gap_sentences:
         raise InputError("data.gap_sentences makes records, not rows. Use `factsum prepare`.")
     if data.filter_within_cut:
         model = find_model(settings.model)
-        data = model.settled(data)
-        tokenizer = model.folder
+        annotator = Annotator.of(data, model)
         inputs += model.small_files()
     recipe, skipped, tally = load_recipe(data.recipe), Counter[str](), Tally()
     load_matcher(data.matcher)
@@ -54,7 +54,7 @@ def filter_file(
         raise InputError(f"{source}: every row was skipped ({dict(skipped)}). Check the recipe.")
     with row_writer(as_path(out)) as write:
         recogniser = load_recogniser(data.ner, data.types).identity
-        work = partial(_filtered, Annotator(data, tokenizer))
+        work = partial(_filtered, data, annotator)
         results = map_chunks(work, _usable(source, recipe, Counter()), characters)
         for fields, counted in bar("Filtering", results, total=total, unit=" rows"):
             tally.add(counted)
@@ -75,10 +75,14 @@ def _usable(source: Source, recipe: Recipe, skipped: Counter[str]) -> Iterator[t
 
 
 def _filtered(
-    annotator: Annotator, chunk: list[tuple[Row, Pair]]
+    data: DataConfig, annotator: Annotator | None, chunk: list[tuple[Row, Pair]]
 ) -> list[tuple[dict[str, Any] | None, Tally]]:
-    recipe, results = load_recipe(annotator.settings.recipe), []
-    references = annotator.references([pair for _, pair in chunk])
+    """Filters some rows. An annotator is needed only to filter within the model's cut."""
+    recipe, pairs, results = load_recipe(data.recipe), [pair for _, pair in chunk], []
+    if annotator:
+        references = annotator.references(pairs)
+    else:
+        references = judge_references(data, pairs, [pair.document for pair in pairs])
     for (row, pair), reference in zip(chunk, references, strict=True):
         filtered = filter_reference(reference)
         changes = {

@@ -104,7 +104,7 @@ def batches_per_epoch(lengths: Lengths, shape: Shape) -> int:
 
 def target_row_for(lengths: Lengths, source_row: int, rows: int) -> int:
     """The length of target row that packs a sample at the least cost, in batches of `rows`."""
-    sample = lengths[np.random.RandomState(0).permutation(len(lengths))[:_POOL]]
+    sample = lengths[fixed_sample(len(lengths), _POOL)]
     average = source_row * sample[:, 1].sum() / sample[:, 0].sum()
 
     @cache
@@ -119,6 +119,11 @@ def target_row_for(lengths: Lengths, source_row: int, rows: int) -> int:
     usual = np.quantile(lengths[:, 1], 1 - _WIDE_BATCHES / per_batch, method="higher")
     for_all, for_most = best(lengths[:, 1].max()), best(usual)
     return for_most if cost(for_most) < _WORTH_COMPILING * cost(for_all) else for_all
+
+
+def fixed_sample(rows: int, count: int) -> np.ndarray:
+    """Picks `count` of so many rows at random, the same ones in every run."""
+    return np.random.RandomState(0).permutation(rows)[:count]
 
 
 def widened(shape: Shape, longest_target: int) -> Shape:

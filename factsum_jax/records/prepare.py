@@ -21,7 +21,7 @@ from factsum_jax.distributed.process_pool import part_size
 from factsum_jax.entities.recognisers.recogniser import load_recogniser, recogniser_files
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.records.annotate import Annotator
+from factsum_jax.records.annotate import Annotator, recipe_for
 from factsum_jax.records.manifest import FORMAT, MANIFEST, VERSION, Prepared, open_prepared
 from factsum_jax.records.shard_jobs import write_locally, write_on_beam
 from factsum_jax.records.shards import Shard, finished_shards, join_shards
@@ -176,12 +176,11 @@ def check_corpus(
         own = tfds.other_splits(first)
         paths = {s: paths.get(s) or [own[s]] for s in SPLITS if s in paths or s in own}
     files = {split: [Source(path, reading) for path in paths[split]] for split in paths}
-    data = config.data
-    load_matcher(data.matcher)
+    load_matcher(config.data.matcher)
     model = find_model(config.model)
-    data = model.settled(data)
-    annotator = Annotator(data, model.folder)
-    rows = survey(files, annotator.recipe, data.holdout_fraction, data.holdout_seed)
+    annotator = Annotator.of(config.data, model)
+    data = annotator.settings
+    rows = survey(files, recipe_for(data), data.holdout_fraction, data.holdout_seed)
     outline = {
         "format": FORMAT,
         "version": VERSION,

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factsum_jax.corpus.examples import Article
-
 
 class Target(NamedTuple):
     """What is learned from one version of a reference."""
@@ -28,13 +26,9 @@ class Record(NamedTuple):
     gaps: Sequence[int] = ()  # Where in the document the source has masks.
 
     def target(self, filtered: bool) -> Target:
-        target = self.filtered if filtered else self.unfiltered
-        assert target is not None, "the filter dropped this pair"
+        if (target := self.filtered if filtered else self.unfiltered) is None:
+            raise LookupError("The filter dropped this pair.")
         return target
-
-    def article(self, filtered: bool) -> Article:
-        assert self.id is not None, "training records hold no text"
-        return Article(self.id, self.document, self.target(filtered).reference, gaps=self.gaps)
 
 
 # A row of the index: where a record is, and the lengths that batches are planned from.

@@ -11,8 +11,9 @@ from factsum_jax.models.architecture import Architecture, from_stored, stored_sh
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.runs.best import Figures, best_step, stored_figures
 from factsum_jax.runs.logbook import read_log
+from factsum_jax.runs.stages import STAGES
 from factsum_jax.settings.keys import differences, flatten, updated
-from factsum_jax.settings.schema import Config
+from factsum_jax.settings.schema import SETTINGS, Config, ResolvedConfig
 from factsum_jax.storage.files import staged, write_json
 from factsum_jax.storage.json_files import check_shape, read_json, read_versioned
 from factsum_jax.storage.paths import is_remote
@@ -22,34 +23,6 @@ COMMIT = "commit_success.txt"  # Orbax writes it last, in a bucket, where no fol
 _INPUTS = {"training_rows": str, "source_cut": int, "tokenizer": str, "recogniser": dict}
 _SHAPE = {"architecture": dict, "inputs": _INPUTS | {"data": dict, "model": str}, "requested": dict}
 
-# A run is its model, data, optimiser, method and seed. These may change when it resumes.
-_FREE = (
-    "steps",
-    "epochs",
-    "precision",
-    "attention",
-    "deterministic",
-    "log_every",
-    "checkpoint_every",
-    "keep_checkpoints",
-    "profile",
-    "mesh.",
-    "batch.microbatch_tokens",
-    "evaluation.",
-    "decoding.",
-    # What these two stand for is compared instead.
-    "model",
-    "data.",
-)
-# Where a command leaves these unset, a resumed run keeps the earlier choice.
-_KEPT = (
-    "batch.tokens",
-    "batch.source_row",
-    "batch.target_row",
-    "optimizer.warmup_steps",
-    "evaluation.examples",
-    "evaluation.best",
-)
 _WRITTEN = (
     "config.json",
     "tokenizer.json",
@@ -58,13 +31,13 @@ _WRITTEN = (
     "checkpoints",
     "outputs.jsonl",
     "scores.json",
-    "stages.json",
+    STAGES,
 )
 
 
 def defining_settings(config: Config) -> dict[str, Any]:
-    """Those that a run cannot change when it resumes."""
-    return {key: value for key, value in flatten(config).items() if not key.startswith(_FREE)}
+    """Returns the settings that a run cannot change when it resumes."""
+    return {key: v for key, v in flatten(config).items() if SETTINGS[key].on_resume == "fixed"}
 
 
 @dataclass(frozen=True)
@@ -83,7 +56,7 @@ class RunFolder:
     @property
     def stages(self) -> Path:
         """Says what `factsum run` has made from the chosen checkpoint."""
-        return self.path / "stages.json"
+        return self.path / STAGES
 
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()
@@ -136,11 +109,15 @@ class RunFolder:
         check_shape(path, found, {"architecture": stored_shape(found["architecture"])})
         return found
 
-    def config(self) -> Config:
+    def config(self) -> ResolvedConfig:
         stored = read_json(path := self.path / "config.json")
         # Only a key that was added after the run began may take its default.
         check_shape(path, flatten(stored), dict.fromkeys(self.description()["requested"], object))
-        return updated(Config(), stored)
+        config = updated(Config(), stored)
+        try:
+            return ResolvedConfig.of(config)
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: {error}. Restore it.") from error
 
     def architecture(self) -> Architecture:
         return from_stored(self.description()["architecture"])
@@ -173,13 +150,14 @@ class RunFolder:
             raise InputError(f"{self.path} holds a different run: {'; '.join(changes)}. {cure}")
 
     def kept_choices(self) -> dict[str, Any]:
+        """Returns the earlier choices that a resumed run keeps, unless the command sets them."""
         resolved = flatten(self.config()) if self.last_step() else {}
-        return {key: resolved[key] for key in _KEPT if key in resolved}
+        return {key: value for key, value in resolved.items() if SETTINGS[key].sticky}
 
     def describe(
         self,
         requested: Config,
-        resolved: Config,
+        resolved: ResolvedConfig,
         inputs: dict[str, Any],
         commit: str | None,
         architecture: Architecture,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from factsum_jax.corpus import chat
 from factsum_jax.corpus.examples import ScoringExample
 from factsum_jax.entities.recognisers.finder import Entity
-from factsum_jax.entities.recognisers.recogniser import Names, load_recogniser
+from factsum_jax.entities.recognisers.recogniser import Recognisers, load_recogniser
 from factsum_jax.entities.support import EVIDENCE, Match, Verdict, count_supported, judge
 from factsum_jax.entities.types import Types
 from factsum_jax.scoring.rouge import Rouge, rouge
@@ -45,7 +45,7 @@ class Judged(NamedTuple):
 
 @dataclass(frozen=True)
 class Judge:
-    ner: Names
+    ner: Recognisers
     types: Types | None
     clean: bool
     rouge: bool

@@ -17,7 +17,12 @@ from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.corpus.systems import join, sort_files
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import map_chunks
-from factsum_jax.entities.recognisers.recogniser import Names, load_recogniser, recogniser_files
+from factsum_jax.entities.recognisers.recogniser import (
+    Recognisers,
+    is_in_memory,
+    load_recogniser,
+    recogniser_files,
+)
 from factsum_jax.entities.types import Types, listed
 from factsum_jax.scoring.bootstrap import LEVEL
 from factsum_jax.scoring.details import details, details_writer
@@ -36,7 +41,7 @@ _MAX_RESAMPLES = 100_000
 class Options:
     """The keyword arguments that `score` and `score_file` share."""
 
-    ner: Names = DataConfig.ner
+    ner: Recognisers = DataConfig.ner
     types: Types | None = None
     clean: bool = False
     rouge: bool = True
@@ -55,6 +60,8 @@ class Options:
             listed(self.types)
         if len({path.resolve() for path in self.outputs}) < len(self.outputs):
             raise InputError(f"{self.report} is both the report and the details. Name two files.")
+        if self.beam is not None and is_in_memory(self.ner):
+            raise InputError("Beam's workers load recognisers by name. Give ner a name or a path.")
         check_not_inputs(self.outputs, recogniser_files(self.ner))
 
     @property
@@ -115,7 +122,7 @@ def score_examples(
 
         if options.beam is None:
             examples, ahead = tee(examples)
-            judged = map_chunks(judge, ahead, ScoringExample.characters)
+            judged = map_chunks(judge, ahead, ScoringExample.characters, is_in_memory(options.ner))
         else:  # The examples are read twice, since all are handed over before any comes back.
             load_recogniser(judge.ner, judge.types)  # A bad one should not wait for a worker.
             plain = BeamRunner(options.beam).map_chunks(judge.of_plain, examples, rows)
@@ -134,7 +141,10 @@ def score_examples(
                     for row in details(example, name, summary):
                         write(row)
 
-        recogniser: Any = load_recogniser(judge.ner, judge.types).identity
+        recogniser = load_recogniser(judge.ner, judge.types).identity
+        # A function's labels are known only from what it has found.
+        found = sorted({label for each in totals.values() for label in each.labels()})
+        recogniser["types"] = list(dict.fromkeys([*recogniser["types"], *found]))
         systems, differences = results(totals, recogniser["types"], options.resamples, options.seed)
         common = {
             "n": rows,

@@ -46,6 +46,10 @@ class Totals:
                 self._groups[matcher, "by_type", entity.label, match.supported] += 1
                 self._groups[matcher, "by_source_length", length, match.supported] += 1
 
+    def labels(self) -> set[str]:
+        """Lists the types of entity that the summaries named."""
+        return {group for _, breakdown, group, _ in self._groups if breakdown == "by_type"}
+
     def table(self) -> np.ndarray:
         return np.frombuffer(self._terms).reshape(-1, 2 * len(self._figures))
 

@@ -4,21 +4,22 @@ import difflib
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import Field, asdict, fields, is_dataclass, replace
+from dataclasses import asdict, replace
 from numbers import Integral, Real
 from os import PathLike, fspath
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.settings.declaration import Setting, settings_of
 
-Settings = TypeVar("Settings")  # A frozen dataclass, which may have others in it.
+AnyConfig = TypeVar("AnyConfig")  # A frozen dataclass, which may have others in it.
 
 _WORDS = {"none": None, "null": None, "auto": None, "true": True, "false": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 def flatten(values: Any) -> dict[str, Any]:
-    """From groups to dotted keys, such as `optimizer.learning_rate`."""
+    """Returns the values of a config, or of nested mappings, by dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in (values if isinstance(values, Mapping) else asdict(values)).items():
         if isinstance(value, Mapping):
@@ -28,14 +29,20 @@ def flatten(values: Any) -> dict[str, Any]:
     return flat
 
 
-def updated(config: Settings, values: Mapping[str, Any]) -> Settings:
-    """A copy with `values` set. A value may be spelled as on a command line."""
-    known = flatten(config)
+def updated(config: AnyConfig, values: Mapping[str, Any]) -> AnyConfig:
+    """Returns a copy with `values` set. A value may be spelled as on a command line."""
+    known = settings_of(type(config))
     for key, value in flatten(values).items():
         if key not in known:
             raise InputError(f"There is no config key {key!r}. {_suggestion(key, list(known))}")
-        config = _set(config, key.split("."), key, value)
+        config = _set(config, key.split("."), _checked(known[key], key, value))
     return config
+
+
+def with_defaults(config: AnyConfig, defaults: Mapping[str, Any]) -> AnyConfig:
+    """Returns a copy in which the keys of `defaults` are set, wherever they were None."""
+    values = flatten(config)
+    return updated(config, {key: v for key, v in defaults.items() if values[key] is None})
 
 
 def _suggestion(key: str, known: list[str]) -> str:
@@ -49,41 +56,40 @@ def _suggestion(key: str, known: list[str]) -> str:
     return f"The keys are: {', '.join(known)}."
 
 
-def _set(group: Any, path: list[str], key: str, value: Any) -> Any:
-    name, old = path[0], getattr(group, path[0])
-    if is_dataclass(old):
-        return replace(group, **{name: _set(old, path[1:], key, value)})
-    field = next(field for field in fields(group) if field.name == name)
-    return replace(group, **{name: _checked(field, key, value)})
+def _set(group: Any, path: list[str], value: Any) -> Any:
+    name, *rest = path
+    return replace(group, **{name: _set(getattr(group, name), rest, value) if rest else value})
 
 
-def _checked(field: Field, key: str, given: Any) -> Any:
+def _checked(setting: Setting, key: str, given: Any) -> Any:
     def wrong(wanted: str) -> InputError:
         return InputError(f"The setting {key} is {given!r}. Make it {wanted}.")
 
-    options = get_args(field.type)
+    options = get_args(setting.type)
     value = _parsed(given) if isinstance(given, str) else given
-    if get_origin(field.type) is Literal:
+    if get_origin(setting.type) is Literal:
         for choice in given, value:
             if choice in options:
                 return options[options.index(choice)]
         raise wrong(f"one of: {', '.join(str(o).lower() for o in options if o is not None)}")
-    if field.metadata.get("several") and isinstance(given, list | tuple) and given:
-        items = tuple(_checked(field, key, item) for item in given)
+    if setting.takes_list and isinstance(given, list | tuple) and given:
+        items = tuple(_checked(setting, key, item) for item in given)
         return items if len(items) > 1 else items[0]
-    kind: Any = options[0] if options else field.type
-    if isinstance(given, str) and field.metadata.get("verbatim"):
+    kind: Any = options[0] if options else setting.type
+    if isinstance(given, str) and setting.verbatim:
         return given
-    if value is None and type(None) in options:
+    if value is None and setting.may_be_none:
         return None
     if kind is str and isinstance(given, str | PathLike) and fspath(given):
         return fspath(given)
+    if kind is str and callable(given):
+        raise wrong("a name or a path, which can be stored. Save a spaCy pipeline with to_disk")
     if kind is bool and isinstance(value, Integral) and value in (0, 1):
         return bool(value)
     if kind not in (int, float) or not isinstance(value, Real) or isinstance(value, bool):
         raise wrong(_KINDS[kind])
-    low, high = field.metadata["range"]
-    if not low <= value < high:
+    low, high = setting.low, setting.high
+    if not low <= cast(float, value) < high:
         raise wrong(f"at least {low:g}" + (f" and under {high:g}" if high < float("inf") else ""))
     if kind is int and value % 1:
         raise wrong(_KINDS[int])
@@ -98,7 +104,7 @@ def _parsed(text: str) -> Any:
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """A phrase for each key of `new` whose value is not the one in `old`."""
+    """Words each change from `old` to `new`, for the keys that `new` has."""
     before = flatten(old)
     return [
         f"{key} is {json.dumps(before.get(key))} there and {json.dumps(value)} here"

@@ -34,6 +34,40 @@ def _imported(entry: str) -> Any:
     return pkgutil.resolve_name(f"factsum_jax.{entry}")
 
 
+# Each model family is an `Architecture`, listed by its `model_type` in transformers' config.json.
+FAMILIES = Registry(
+    bart="models.bart:BartConfig",
+    t5="models.t5:T5Config",
+)
+
+# Each term is added to the token loss, and is listed by the setting that holds its weight.
+LOSS_TERMS = Registry(
+    alpha="models.bio_head:bio_loss",
+)
+
+# Each is a `TargetFormat`, listed by the setting that turns it on. With none on, the target is the
+# summary alone.
+TARGET_FORMATS = Registry(
+    jaens="records.jaens:Jaens",
+)
+
+# Each rule changes the next token's scores. They act in this order, so the last have the last word.
+DECODING_RULES = Registry(
+    no_repeat_ngram="decoding.rules:block_repeated_ngrams",
+    constraint="decoding.rules:apply_constraint",
+    min_length="decoding.rules:bar_early_end",
+    barred="decoding.rules:bar_unwanted_tokens",
+    target_format="decoding.rules:follow_target_format",
+    forced="decoding.rules:force_first_and_last",
+)
+
+# Each is a `Finder`. What `--ner` names is loaded by the first one that accepts it.
+FINDERS = Registry(
+    tagger="tagger.finder:TaggerFinder",
+    rules="entities.recognisers.rule_files:RuleFinder",
+    spacy="entities.recognisers.spacy_finder:SpacyFinder",
+)
+
 # Scoring reports every matcher.
 MATCHERS = Registry(
     strict="entities.strict.rules:strict",

@@ -1,78 +1,193 @@
-"""Every setting, with its default and its range. None means "chosen from the data and machine"."""
+"""Every setting of a run is declared here, once. `declaration.py` says what the keywords mean.
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+A `Config` is what the user asked for, and may leave automatic settings as None. A `ResolvedConfig`
+is what a run uses, and has a value for each of them.
+"""
 
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Generic, Literal, Self
 
-def setting(default: Any, low: float, high: float = float("inf")) -> Any:
-    """A number in [low, high)."""
-    return field(default=default, metadata={"range": (low, high)})
+from factsum_jax.settings.declaration import Auto, Resolved, setting, settings_of
+from factsum_jax.settings.keys import flatten
 
-
-@dataclass(frozen=True)
-class DataConfig:
-    """What `prepare` and `filter` do."""
-
-    recipe: str | None = None
-    ner: str | tuple[str, ...] = field(default="en_core_web_sm", metadata={"several": True})
-    types: str | tuple[str, ...] | None = field(default=None, metadata={"several": True})
-    matcher: str = "paper"
-    prefix: str | None = field(default=None, metadata={"verbatim": True})
-    max_source_length: int | None = setting(None, 8)
-    max_summary_length: int = setting(256, 1)
-    filter_within_cut: bool = False
-    gap_sentences: float | None = setting(None, 1e-6, 1)
-    holdout_fraction: float = setting(0.05, 1e-6, 0.5)
-    holdout_seed: int = setting(0, 0, 2**31)
+_by_content = partial(setting, on_resume="by content")
+_free = partial(setting, on_resume="free")
+_outside_the_step = partial(setting, on_resume="free", compiled=False)
 
 
 @dataclass(frozen=True)
-class OptimizerConfig:
-    learning_rate: float = setting(3e-5, 0)
-    head_rate_factor: float = setting(10.0, 0)
-    warmup_steps: int | None = setting(None, 0)
-    decay_steps: int | None = setting(None, 1)
-    b1: float = setting(0.9, 0, 1)
-    b2: float = setting(0.999, 0, 1)
-    eps: float = setting(1e-8, 1e-30)
-    weight_decay: float = setting(0.01, 0)
-    clip_norm: float = setting(0.1, 1e-30)
-    max_norm: float | None = setting(None, 1e-30)
-    max_norm_layers: Literal["head", "encoder", "decoder", "all"] = "head"
+class DataConfig(Generic[Auto]):
+    """These settings act when a corpus is prepared or filtered."""
+
+    recipe: str | None = _by_content(None, "a corpus's cleaning", see="methods.md#recipes")
+    ner: str | tuple[str, ...] = _by_content(
+        "en_core_web_sm",
+        "one or several recognisers",
+        takes_list=True,
+        see="tagger.md#use-your-own-types",
+    )
+    types: str | tuple[str, ...] | None = _by_content(
+        None, "the entity types that count", auto="the recognisers' own", takes_list=True
+    )
+    matcher: str = _by_content(
+        "paper",
+        "`paper` or `strict`: the matcher behind the filter, the BIO labels and JAENS lists",
+        see="methods.md#entities",
+        compiled=False,
+    )
+    prefix: str | None = _by_content(
+        None, "text put before each document; empty for none", auto="the model's own", verbatim=True
+    )
+    max_source_length: int | Auto = _by_content(
+        None,
+        "where documents are cut, in tokens, the prefix among them",
+        auto="1,024, or the model's usual limit if that is lower",
+        low=8,
+    )
+    max_summary_length: int = _by_content(256, "where references are cut, in tokens", low=1)
+    filter_within_cut: bool = _by_content(
+        False, "count as support only the part of the source that the model sees"
+    )
+    gap_sentences: float | None = _by_content(
+        None,
+        "the share of a document's sentences that become its target, for pre-training",
+        low=1e-6,
+        high=1,
+        see="corpora.md#pre-training",
+    )
+    holdout_fraction: float = _by_content(
+        0.05,
+        "the share of train's distinct documents that fill each missing split; 5,000 at most",
+        low=1e-6,
+        high=0.5,
+    )
+    holdout_seed: int = _by_content(
+        0,
+        "the seed of that choice; it is apart from `seed`, so that all seeds share their splits",
+        high=2**31,
+    )
+
+
+@dataclass(frozen=True)
+class OptimizerConfig(Generic[Auto]):
+    learning_rate: float = setting(3e-5, "the peak learning rate", compiled=False)
+    head_rate_factor: float = setting(
+        10.0,
+        "multiplies the rate of the BIO head's new weights, so that short runs train it; the "
+        "paper's presets use 1",
+    )
+    warmup_steps: int | Auto = setting(
+        None,
+        "steps over which the rate rises linearly to its peak",
+        auto="a tenth of the steps, 500 at most",
+        compiled=False,
+        sticky=True,
+    )
+    decay_steps: int | Auto = setting(
+        None,
+        "the rate falls linearly to 0 just after this step",
+        auto="`steps`",
+        low=1,
+        compiled=False,
+    )
+    b1: float = setting(0.9, "Adam's decay of the first moment", high=1)
+    b2: float = setting(0.999, "Adam's decay of the second moment", high=1)
+    eps: float = setting(1e-8, "Adam's epsilon", low=1e-30)
+    weight_decay: float = setting(0.01, "decoupled weight decay, as in AdamW")
+    clip_norm: float = setting(0.1, "the gradient is clipped to this global norm", low=1e-30)
+    max_norm: float | None = setting(
+        None,
+        "after each update, a unit's incoming weights are scaled back to at most this length",
+        low=1e-30,
+    )
+    max_norm_layers: Literal["head", "encoder", "decoder", "all"] = setting(
+        "head", "the layers that `max_norm` acts on"
+    )
 
 
 @dataclass(frozen=True)
 class RegularizationConfig:
-    label_smoothing: float = setting(0.1, 0, 1)
-    dropout: float = setting(0.1, 0, 1)
-    attention_dropout: float = setting(0.1, 0, 1)
-    activation_dropout: float = setting(0.0, 0, 1)
+    label_smoothing: float = setting(0.1, "label smoothing of the token loss", high=1)
+    dropout: float = setting(0.1, "dropout of embeddings, and of each sublayer's output", high=1)
+    attention_dropout: float = setting(0.1, "dropout of attention weights", high=1)
+    activation_dropout: float = setting(0.0, "dropout inside the feed-forward layers", high=1)
 
 
 @dataclass(frozen=True)
-class BatchConfig:
-    tokens: int | None = setting(None, 8)
-    source_row: int | None = setting(None, 8)
-    target_row: int | None = setting(None, 4)
-    microbatch_tokens: int | None = setting(None, 8)
+class BatchConfig(Generic[Auto]):
+    tokens: int | Auto = setting(
+        None,
+        "source positions in an update, rounded down to whole rows",
+        auto="2,048 on a CPU, else 8,192 a device",
+        low=8,
+        sticky=True,
+    )
+    source_row: int | Auto = setting(
+        None,
+        "positions in a packed row of sources",
+        auto="about 2,048 on a CPU, else 1,024",
+        low=8,
+        sticky=True,
+    )
+    target_row: int | Auto = setting(
+        None,
+        "positions in a packed row of targets; a batch with a longer target runs at twice the "
+        "length, or four times, which compiles once more",
+        auto="what packs the data most cheaply",
+        low=4,
+        sticky=True,
+    )
+    microbatch_tokens: int | Auto = _free(
+        None,
+        "source positions on one device at a time, with gradient accumulation beyond it. It is "
+        "at least one row, so if memory runs out, lower this and then `batch.source_row`",
+        auto="2,048 on a CPU, else 8,192",
+        low=8,
+    )
 
 
 @dataclass(frozen=True)
 class MeshConfig:
-    """How a step is laid out on the devices. None of it changes what is computed."""
+    """These settings lay a step out on the devices. None of them changes what is computed."""
 
-    data: int | None = setting(None, 1)
-    fsdp: int = setting(1, 1)
-    tensor: int = setting(1, 1)
-    rematerialise: bool | None = None
-    scan_layers: bool | None = None
+    data: int | None = _free(
+        None,
+        "devices for data parallelism",
+        auto="the devices that the other two leave",
+        low=1,
+        see="scaling.md#the-mesh",
+    )
+    fsdp: int = _free(1, "devices that the weights are sharded among, by FSDP", low=1)
+    tensor: int = _free(1, "devices for tensor parallelism", low=1)
+    rematerialise: bool | None = _free(
+        None,
+        "run each layer again for its gradient, to save memory (gradient checkpointing)",
+        auto="on with `mesh.fsdp`",
+    )
+    scan_layers: bool | None = _free(
+        None,
+        "compile one layer, and scan it over the stack",
+        auto="on with `mesh.fsdp` or `mesh.rematerialise`",
+    )
 
 
 @dataclass(frozen=True)
-class EvaluationConfig:
-    every: int | None = setting(None, 1)
-    examples: int | None = setting(None, 1)
-    filter: bool = False
+class EvaluationConfig(Generic[Auto]):
+    every: int | Auto = _outside_the_step(
+        None,
+        "steps between validations; one also runs before the first step and after the last",
+        auto="a quarter of the steps, from 25 to 1,000",
+        low=1,
+    )
+    examples: int | Auto = _outside_the_step(
+        None,
+        "the size of a fixed sample of the validation split",
+        auto="16 to 2,000, by the run's size",
+        low=1,
+        sticky=True,
+    )
+    filter: bool = _outside_the_step(False, "filter validation and test too, as the paper does")
     best: Literal[
         "validation_loss",
         "bio_f1",
@@ -80,49 +195,197 @@ class EvaluationConfig:
         "recall_target",
         "entity_f1",
         "rouge1",
-        "last",  # Ends a resumed run's earlier choice, which None would keep.
+        "last",  # This ends a resumed run's earlier choice, which None would keep.
         None,
-    ] = None
+    ] = _outside_the_step(
+        None,
+        "the metric that chooses the best checkpoint",
+        auto="`last`",
+        see="scaling.md#the-best-checkpoint",
+        sticky=True,
+    )
 
 
 @dataclass(frozen=True)
-class DecodingConfig:
-    """Lengths count as in transformers: the start token, BART's `<s>` and `</s>` are among them."""
+class SearchConfig(Generic[Auto]):
+    """These settings steer beam search. Lengths count special tokens, as in transformers.
 
-    beams: int | None = setting(None, 1, 65)
-    min_length: int | None = setting(None, 0)
-    max_length: int | None = setting(None, 4)
-    length_penalty: float | None = setting(None, -10, 10)
-    no_repeat_ngram: int | None = setting(None, 0)
-    early_stopping: Literal[True, False, "never", None] = None
-    forced_first: int | None = setting(None, -1)  # A token's id, or -1 to force none.
-    forced_last: int | None = setting(None, -1)
-    entity_budget: int | None = setting(None, 0)
-    batch_size: int | None = setting(None, 1)
-    guard: bool | None = None
+    Flags, a run and a pretrained model may each give some. `decoding/settings.py` resolves them.
+    """
+
+    beams: int | Auto = _outside_the_step(
+        None,
+        "the beam size; 1 is greedy search",
+        auto="4",
+        low=1,
+        high=65,
+        transformers="num_beams",
+        fallback=1,
+    )
+    min_length: int | Auto = _outside_the_step(
+        None,
+        "the shortest summary, in tokens, with the start token and other special ones",
+        auto="the training summaries' 1st percentile",
+        transformers="min_length",
+        fallback=0,
+    )
+    max_length: int | Auto = _outside_the_step(
+        None,
+        "the longest summary, in tokens, with the start token and other special ones",
+        auto="1.2 times the training summaries' 99th percentile",
+        low=4,
+        transformers="max_length",
+        fallback=128,
+    )
+    length_penalty: float | Auto = _outside_the_step(
+        None,
+        "higher favours longer summaries",
+        auto="1",
+        low=-10,
+        high=10,
+        transformers="length_penalty",
+        fallback=1.0,
+    )
+    no_repeat_ngram: int | Auto = _outside_the_step(
+        None,
+        "the size of n-gram that may not repeat; 0 turns blocking off",
+        auto="3",
+        transformers="no_repeat_ngram_size",
+        fallback=0,
+    )
+    early_stopping: Literal[True, False, "never", None] = _outside_the_step(
+        None,
+        "true stops as soon as there are as many finished summaries as beams, as in transformers",
+        auto="true",
+        transformers="early_stopping",
+        fallback=False,
+    )
+    forced_first: int | None = _outside_the_step(
+        None,
+        "the id of the first token, or -1 to force none",
+        auto="`<s>`, if the model has one",
+        low=-1,
+        transformers="forced_bos_token_id",
+    )
+    forced_last: int | None = _outside_the_step(
+        None,
+        "the id of the token that ends a summary at its limit, or -1 to force none",
+        auto="`</s>`",
+        low=-1,
+        transformers="forced_eos_token_id",
+    )
+    entity_budget: int | Auto = _outside_the_step(
+        None,
+        "the most tokens in a JAENS entity list",
+        auto="the training lists' 99th percentile",
+        fallback=0,
+        only_for="jaens",
+    )
 
 
 @dataclass(frozen=True)
-class Config:
-    model: str = "facebook/bart-base"
-    alpha: float = setting(0.15, 0)
-    bio_head: Literal["dense", "diagonal"] = "dense"
-    filter: bool = True
-    jaens: bool = False
-    seed: int = setting(0, 0, 2**31)
-    steps: int | None = setting(None, 1)
-    epochs: float = setting(4.0, 1e-6)
-    precision: Literal["auto", "bfloat16", "float32"] = "auto"
-    log_every: int | None = setting(None, 1)
-    checkpoint_every: int | None = setting(None, 1)
-    keep_checkpoints: int = setting(2, 1)
-    profile: bool = False
-    data: DataConfig = DataConfig()
-    optimizer: OptimizerConfig = OptimizerConfig()
+class DecodingConfig(SearchConfig):
+    """Each of these is also a flag of `generate`, and a keyword of `Summarizer`."""
+
+    batch_size: int | None = _outside_the_step(
+        None,
+        "articles decoded at once",
+        auto="on a CPU 32 / beams, from 4 to 16; else 32 a device",
+        low=1,
+    )
+    guard: bool | None = _outside_the_step(
+        None, "keep out names that the document lacks", auto="off", see="generating.md#the-guard"
+    )
+
+
+@dataclass(frozen=True)
+class Config(Generic[Auto]):
+    """Holds the settings as the user asked for them."""
+
+    model: str = _by_content(
+        "facebook/bart-base",
+        "a hub name with any `@REVISION`, a folder, or random weights: `tiny`, `scratch-small`, "
+        "`scratch-base`, `scratch-large` or `scratch-3b`",
+    )
+    alpha: float = setting(0.15, "the BIO loss's weight; 0 is the same as no head", compiled=False)
+    bio_head: Literal["dense", "diagonal"] = setting(
+        "dense",
+        "the BIO head's hidden layer: the paper's, or the tagger's recurrence",
+        see="tagger.md#the-network",
+    )
+    filter: bool = setting(True, "train on the filtered references", compiled=False)
+    jaens: bool = setting(False, "write the entities before the summary")
+    seed: int = setting(
+        0, "the seed of new weights, the shuffle and dropout", high=2**31, compiled=False
+    )
+    steps: int | Auto = _outside_the_step(
+        None, "the number of updates", auto="`epochs` of the data", low=1
+    )
+    epochs: float = _outside_the_step(
+        4.0, "used only if `steps` is not set, and ended early by `optimizer.decay_steps`", low=1e-6
+    )
+    precision: Literal["auto", "bfloat16", "float32"] = _free(
+        "auto",
+        "`bfloat16` is mixed precision: matmuls take bf16 operands, and weights and sums stay "
+        "in f32. `auto` takes it, except on a CPU with no bf16 instructions, where `float32` is "
+        "faster",
+    )
+    log_every: int | Auto = _outside_the_step(
+        None, "steps between lines of the log", auto="1 on a CPU, else 10", low=1
+    )
+    checkpoint_every: int | Auto = _outside_the_step(
+        None, "steps between checkpoints", auto="100 on a CPU, else 1,000", low=1
+    )
+    keep_checkpoints: int = _outside_the_step(
+        2,
+        "how many of the newest checkpoints are kept, besides the best",
+        low=1,
+        see="scaling.md#the-best-checkpoint",
+    )
+    profile: bool = _outside_the_step(
+        False,
+        "trace three steps after the first two of this start, on host 0, into the run's "
+        "`tensorboard/` folder",
+    )
+    data: DataConfig[Auto] = DataConfig()
+    optimizer: OptimizerConfig[Auto] = OptimizerConfig()
     regularization: RegularizationConfig = RegularizationConfig()
-    batch: BatchConfig = BatchConfig()
+    batch: BatchConfig[Auto] = BatchConfig()
     mesh: MeshConfig = MeshConfig()
-    evaluation: EvaluationConfig = EvaluationConfig()
+    evaluation: EvaluationConfig[Auto] = EvaluationConfig()
     decoding: DecodingConfig = DecodingConfig()
-    attention: Literal["auto", "plain"] = "auto"
-    deterministic: bool = False
+    attention: Literal["auto", "plain"] = _free(
+        "auto",
+        "`auto` takes the fastest attention kernel that computes what the other settings ask for",
+        see="performance.md#attention",
+    )
+    deterministic: bool = _free(
+        False,
+        "on a GPU, train with XLA's `xla_gpu_deterministic_ops`, so that a run repeats bit for "
+        "bit; it may be slower",
+        see="scaling.md#stopping-and-resuming",
+    )
+
+
+SETTINGS = settings_of(Config)
+# These settings can also be given when generating, by the last part of their keys.
+GENERATION_FLAGS = {
+    SETTINGS[key].name: key
+    for key in (
+        *settings_of(DecodingConfig, "decoding"),
+        *("data.types", "data.prefix", "data.max_source_length", "precision"),
+    )
+}
+
+
+@dataclass(frozen=True)
+class ResolvedConfig(Config[Resolved]):
+    """Holds the settings that a run uses. Only the decoding settings may still be open."""
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        """Takes a config whose automatic settings have all been chosen, or raises ValueError."""
+        for key, value in flatten(config).items():
+            if value is None and SETTINGS[key].is_automatic and SETTINGS[key].group != "decoding":
+                raise ValueError(f"it has no value for {key}")
+        return cls(**{each.name: getattr(config, each.name) for each in fields(config)})

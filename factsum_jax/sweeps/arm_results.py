@@ -35,9 +35,9 @@ class ArmResult(NamedTuple):
 
 
 def row_of(id: Id, judged: Judged) -> ResultRow:
-    assert judged.rouge is not None
+    """Returns one summary's row. It must have been judged with a reference, and with ROUGE."""
     counts = (n for matcher in sorted(MATCHERS) for n in count(judged.verdicts[matcher]))
-    return [id, *counts, *(round(score, 8) for score in judged.rouge)]
+    return [id, *counts, *(round(score, 8) for score in judged.rouge or ())]
 
 
 def write_counts(

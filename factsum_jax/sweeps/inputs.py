@@ -58,13 +58,12 @@ class FromFiles:
 
     def __call__(self, config: Config) -> Data:
         model = find_model(config.model)
-        data = model.settled(config.data)
-        usual = replace(data, max_source_length=self._base.data.max_source_length)
-        cut = min(usual.max_source_length or 0, model.architecture.max_positions) or None
-        usual = model.settled(replace(usual, max_source_length=cut))
+        data = model.resolve_data(config.data)
+        cut = min(self._base.data.max_source_length or 0, model.architecture.max_positions) or None
+        usual = model.resolve_data(replace(config.data, max_source_length=cut))
         # Training can cut sources shorter, unless the targets depend on the cut.
         can_cut = not (data.filter_within_cut or data.gap_sentences)
-        if can_cut and (data.max_source_length or 0) <= (usual.max_source_length or 0):
+        if can_cut and data.max_source_length <= usual.max_source_length:
             data = usual
         if (needs := (model.tokenizer.identity, data)) not in self._known:
             # If the filter keeps nothing, that fails only the arms that use it.

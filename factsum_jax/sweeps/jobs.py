@@ -10,7 +10,7 @@ from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import training_identity
 from factsum_jax.runs.folder import defining_settings
 from factsum_jax.settings.keys import flatten
-from factsum_jax.settings.schema import Config, DecodingConfig
+from factsum_jax.settings.schema import SETTINGS, Config, DecodingConfig
 from factsum_jax.sweeps.arms import Arm
 from factsum_jax.sweeps.folder import key_of
 from factsum_jax.sweeps.inputs import Data
@@ -92,9 +92,10 @@ def _decisive(config: Config, varied: Iterable[str]) -> dict[str, Any]:
     settings = flatten(config)
     keys = {*defining_settings(config), "precision", "steps" if config.steps else "epochs"}
     # Anything else that a run may change on resuming counts in an arm that is there to try it.
-    keys |= {key for key in varied if not key.startswith(("model", "data.", "decoding."))}
+    free = {key for key in varied if SETTINGS[key].on_resume == "free"}
+    keys |= {key for key in free if SETTINGS[key].group != "decoding"}
     if config.evaluation.best:
-        keys |= {key for key in settings if key.startswith("evaluation.")}
+        keys |= {key for key in settings if SETTINGS[key].group == "evaluation"}
     return {key: settings[key] for key in keys if settings[key] != _DEFAULTS[key]}
 
 

@@ -11,7 +11,7 @@ from factsum_jax.console.progress import log
 from factsum_jax.corpus.source import ColumnNames, Reading
 from factsum_jax.distributed import hosts
 from factsum_jax.entities.recognisers.recogniser import load_recogniser
-from factsum_jax.kernels.machine import start_jax
+from factsum_jax.kernels.startup import start_jax
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.prepare import check_corpus
 from factsum_jax.sample import sample_files
@@ -82,11 +82,12 @@ def sweep(
             f"{folder.path} is a sweep on your own data. Give that again, or add --table-only."
         )
 
-    if train is None:
-        assert data is not None
+    if data is not None:
         plan = plan_jobs(every, base, FromFolder(open_prepared(as_path(data)), every))
     else:
-        check = partial(check_corpus, train, validation, test, Reading.of(columns, encoding, sheet))
+        check = partial(
+            check_corpus, train or [], validation, test, Reading.of(columns, encoding, sheet)
+        )
         plan = plan_jobs(every, base, FromFiles(check, base, folder))
     description = _description(every, plan) | {"baseline": baseline, "on_sample": on_sample}
     log.info(f"The arms are: {'; '.join(each.name for each in every)}.")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,18 @@ import numpy as np
 from factsum_jax.console.errors import explanation, lack_of_room, unexpected, wants_tracebacks
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.examples import Article
-from factsum_jax.decoding.generate import write_summaries
+from factsum_jax.decoding.generate import article_of, write_summaries
 from factsum_jax.decoding.loading import open_run
 from factsum_jax.decoding.pipeline import Pipeline
-from factsum_jax.decoding.settings import run_search
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import Prepared
-from factsum_jax.records.packing import batches_per_epoch
+from factsum_jax.records.packing import batches_per_epoch, fixed_sample
 from factsum_jax.records.record import Record
+from factsum_jax.records.target_format import target_format
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
+from factsum_jax.runs.stages import run_once
+from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.schema import Config
 from factsum_jax.storage.files import text_writer
 from factsum_jax.storage.locks import awaited
@@ -30,10 +32,11 @@ from factsum_jax.sweeps.arm_results import write_counts
 from factsum_jax.sweeps.arm_scoring import count_rows, write_examples
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 from factsum_jax.sweeps.jobs import Job, SweepJobs
-from factsum_jax.training.automatic import choose_decoding, fill, shape_of, validation_examples
-from factsum_jax.training.setup import examples_of
+from factsum_jax.training.automatic import choose_decoding, validation_examples
+from factsum_jax.training.layout import shape_of
+from factsum_jax.training.setup import open_split
 from factsum_jax.training.train import train_prepared
-from factsum_jax.training.trainer import Trainers, compiled_settings
+from factsum_jax.training.trainer import TrainerCache, compiled_settings
 
 _VALIDATION_ROWS = 2000  # At most.
 _CURVE = 200  # Points, at most.
@@ -41,7 +44,7 @@ _CURVE = 200  # Points, at most.
 
 class Worker:
     def __init__(self, plan: SweepJobs, folder: SweepFolder) -> None:
-        self._plan, self._folder, self._trainers = plan, folder, Trainers()
+        self._plan, self._folder, self._trainers = plan, folder, TrainerCache()
         self.seconds = dict.fromkeys(["preparing", "training", "generating", "scoring"], 0.0)
 
     def finish(self, jobs: Sequence[Job]) -> None:
@@ -83,13 +86,17 @@ class Worker:
 
         rows = {split: partial(_records, judged_on, split) for split in ("validation", "test")}
         outputs = {split: folder.outputs(name, job.key) / f"{split}.jsonl" for split in rows}
+        pipeline = cache(partial(_pipeline, run, _with_limits(job.arm.config, prepared)))
+
+        def summarise(split: str) -> dict[str, Any]:
+            log.info(f"Summarising the {split} rows.")
+            articles = partial(_articles, judged_on, split)
+            return write_summaries(pipeline(), articles, str, outputs[split])  # Already cleaned.
+
         with self._timed("generating"):
-            if missing := [split for split in rows if not outputs[split].exists()]:
-                pipeline = _pipeline(run, _with_limits(job.arm.config, prepared))
-                for split in missing:
-                    log.info(f"Summarising the {split} rows.")
-                    articles = partial(_articles, judged_on, split)
-                    write_summaries(pipeline, articles, str, outputs[split])  # Already cleaned.
+            for split, output in outputs.items():
+                run_once("generating", output, partial(summarise, split))
+        pipeline.cache_clear()  # Scoring needs the memory, and not the model.
         with self._timed("scoring"):
             counts, examples = count_rows(rows, outputs, judged_on.manifest["settings"])
         write_examples(folder.examples(name, job.key), examples)
@@ -109,35 +116,34 @@ def _with_limits(config: Config, prepared: Prepared) -> Config:
     index = prepared.split("train").index
     if config.steps is None:
         examples = validation_examples(config.epochs * index["source"].sum())
-        config = fill(config, {"evaluation.examples": examples})
+        config = with_defaults(config, {"evaluation.examples": examples})
     model = find_model(config.model)
-    return choose_decoding(config, index["unfiltered"], model.architecture, model.tokenizer.special)
+    target = target_format(config, model.tokenizer.special)
+    return choose_decoding(config, index["unfiltered"], model.architecture, target)
 
 
 def _records(prepared: Prepared, split: str) -> Iterator[Record]:
     records = prepared.split(split)
     if split == "test":
         return iter(records)
-    chosen = np.random.RandomState(0).permutation(len(records))[:_VALIDATION_ROWS]
+    chosen = fixed_sample(len(records), _VALIDATION_ROWS)
     return map(records.__getitem__, sorted(chosen))
 
 
 def _articles(prepared: Prepared, split: str) -> Iterator[Article]:
-    return (record.article(filtered=False) for record in _records(prepared, split))
+    return (article_of(record, filtered=False) for record in _records(prepared, split))
 
 
 def _pipeline(run: RunFolder, wanted: Config) -> Pipeline:
     model = open_run(run)
-    config = replace(model.config, decoding=wanted.decoding)
-    search = run_search(config, model.architecture, model.tokenizer.special)
-    return Pipeline(replace(model, config=config, search=search), {})
+    return Pipeline(replace(model, config=replace(model.config, decoding=wanted.decoding)))
 
 
 def _training(run: RunFolder, prepared: Prepared) -> dict[str, Any]:
     """What the arm was given, and its loss curves."""
     config = run.config()
     steps, model = run.last_step(), find_model(config.model)
-    examples = examples_of(prepared, "train", config, model.architecture, model.tokenizer.special)
+    examples = open_split(prepared, "train", config, model.architecture, model.tokenizer.special)
     lines = read_log(run.path, steps)
     losses = np.array([(x["step"], x["token_loss"]) for x in lines if x["token_loss"] is not None])
     parts = np.array_split(losses, min(len(losses), _CURVE)) if len(losses) else []

@@ -1,16 +1,35 @@
-"""A tagger's folder as a finder, for the filter, the labels, the guard and the metrics."""
+"""Makes a tagger's folder a finder, for the filter, the labels, the guard and the metrics.
+
+Every name that `--ner` is given is shown to this class, so it imports JAX only to load a tagger.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from factsum_jax.entities.recognisers.finder import Entity, Finder
-from factsum_jax.tagger import stored
+
+TAGGER = "tagger.json"  # This file marks a tagger's folder.
+TAGGER_PARTS = ("weights.safetensors", "vectors.safetensors", "spelling.json")
 
 
 class TaggerFinder(Finder):
-    name = "tagger"  # Not the folder's, so that it may move.
+    name = "tagger"  # This is not the folder's name, so that the folder may move.
+
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        return Path(name, TAGGER).is_file()
+
+    @classmethod
+    def load(cls, name: str) -> "TaggerFinder":
+        return cls(Path(name))
+
+    @classmethod
+    def files(cls, folder: Path) -> list[Path]:
+        return [folder / part for part in (TAGGER, *TAGGER_PARTS)]
 
     def __init__(self, folder: Path) -> None:
+        from factsum_jax.tagger import stored
+
         self._model = stored.load(folder)
         self.labels, self.lang = self._model.design.types, self._model.design.lang
         self.version = stored.identity(folder)

@@ -15,7 +15,7 @@ from jaxtyping import Float
 
 from factsum_jax.distributed.process_pool import chunked
 from factsum_jax.entities.recognisers.finder import Entity
-from factsum_jax.kernels.machine import compiler_options
+from factsum_jax.kernels.compiler import compiler_options
 from factsum_jax.tagger.network import Network, Sizes, WordInputs
 from factsum_jax.tagger.passages import Passage, passages
 from factsum_jax.tagger.rows import packed, segments_of, spread

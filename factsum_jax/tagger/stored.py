@@ -13,11 +13,11 @@ from flax import nnx
 from safetensors.numpy import load_file, save_file
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.entities.recognisers.recogniser import TAGGER, TAGGER_PARTS
-from factsum_jax.kernels.startup import start_backend
+from factsum_jax.kernels.startup import start_devices
 from factsum_jax.settings.keys import updated
 from factsum_jax.storage.files import sha256, write_json
 from factsum_jax.storage.json_files import read_json, read_versioned
+from factsum_jax.tagger.finder import TAGGER, TAGGER_PARTS
 from factsum_jax.tagger.model import Design, Model
 from factsum_jax.tagger.settings import TaggerConfig
 from factsum_jax.tagger.spelling import SpellingFeatures
@@ -65,7 +65,7 @@ def identity(folder: Path) -> str:
 
 def load(folder: Path) -> Model:
     description = describe(folder)
-    start_backend()
+    start_devices()
     for name in TAGGER_PARTS:
         if not (folder / name).is_file() or sha256(folder / name) != description["sha256"].get(
             name

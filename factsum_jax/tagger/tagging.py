@@ -15,7 +15,7 @@ from factsum_jax.corpus.row import Id, check_text, is_absent
 from factsum_jax.corpus.source import MAX_LINE, ColumnNames, Reading, Source, reading_errors
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.recognisers.recogniser import recogniser_files
-from factsum_jax.kernels.machine import start_jax
+from factsum_jax.kernels.startup import start_jax
 from factsum_jax.storage.files import check_not_inputs, check_rows_path, json_line, text_writer
 from factsum_jax.storage.paths import AnyPath, as_path
 from factsum_jax.tagger import stored

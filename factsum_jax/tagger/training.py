@@ -10,11 +10,11 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.interrupts import interruptible
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.source import Reading, Source
-from factsum_jax.entities.recognisers.recogniser import TAGGER
-from factsum_jax.kernels.machine import start_jax
+from factsum_jax.kernels.startup import start_jax
 from factsum_jax.storage.files import is_half_moved, is_vacant, staged_folder
 from factsum_jax.storage.paths import AnyPath, local_path
 from factsum_jax.tagger import stored
+from factsum_jax.tagger.finder import TAGGER
 from factsum_jax.tagger.fit import fit
 from factsum_jax.tagger.labelled.reader import read_labelled
 from factsum_jax.tagger.labelled.text import LabelledText

@@ -4,22 +4,19 @@ import jax
 from tqdm import tqdm
 
 from factsum_jax.console.progress import log
-from factsum_jax.distributed.mesh import row_shards
-from factsum_jax.kernels.machine import matmul_rate
-from factsum_jax.models.flops import weight_flops
+from factsum_jax.kernels.device import matmul_rate
 from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.packing import batches_per_epoch
+from factsum_jax.training.layout import USUAL_UTILISATION
 from factsum_jax.training.trainer import Trainer
-
-_UTILISATION = 0.4  # A rough share of a bare product's rate, for a run with its validation.
 
 
 def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
-    config, shape, steps = trainer.config, trainer.shape, trainer.config.steps or 0
+    config, shape, steps = trainer.config, trainer.shape, trainer.config.steps
     per_epoch = batches_per_epoch(examples.lengths, shape)
     source, target = examples.lengths.sum(0) / per_epoch
-    flops = (steps - done) * shape.rows * weight_flops(trainer.architecture, *shape[1:])
-    seconds = flops / (_UTILISATION * matmul_rate(config.precision) * trainer.mesh.size)
+    rate = matmul_rate(config.precision)
+    seconds = (steps - done) * trainer.layout.seconds(trainer.architecture, rate, USUAL_UTILISATION)
     switch = {True: "on", False: "off"}
     log.info(
         f"Training {config.model} on {len(examples):,} pairs: filter {switch[config.filter]}, "
@@ -29,24 +26,24 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
         f"  A step has {shape.rows} x {shape.source} source positions "
         f"({source / shape.rows / shape.source:.0%} full) and {shape.rows} x {shape.target} target "
         f"positions ({target / shape.rows / shape.target:.0%} full).\n"
-        f"  Attention is {trainer.attention.description}.\n"
-        f"  Products in {config.precision} on {trainer.mesh.size} x {jax.devices()[0].device_kind}"
-        f", {trainer.microbatches} microbatch(es) a step. "
+        f"  Attention is {trainer.attention}.\n"
+        f"  Matmuls in {config.precision} on {trainer.mesh.size} x {jax.devices()[0].device_kind}"
+        f", {trainer.layout.microbatches} microbatch(es) a step. "
         f"Roughly {tqdm.format_interval(seconds)} to go, after compiling."
     )
     if done:
         log.info(f"Resuming from step {done}.")
-    if shape.rows % (shards := row_shards(trainer.mesh)):
+    if shape.rows % (shards := trainer.layout.data * trainer.layout.fsdp):
         log.warning(
             f"A step's {shape.rows} row(s) do not divide among {shards} devices, so some work on "
             f"padding. Make batch.tokens a multiple of {shards * shape.source}."
         )
-    if (config.batch.microbatch_tokens or shape.source) < shape.source:
+    if config.batch.microbatch_tokens < shape.source:
         log.warning(
             f"A microbatch holds at least one row, of {shape.source} positions. To use less "
             "memory than that, start a run with a lower batch.source_row."
         )
-    if steps > (decay_steps := config.optimizer.decay_steps or steps):
+    if steps > (decay_steps := config.optimizer.decay_steps):
         log.warning(
             f"The learning rate is 0 after step {decay_steps}: raise optimizer.decay_steps."
         )

@@ -1,49 +1,53 @@
-"""Chooses each setting that the config leaves as None, from the data and the machine."""
+"""Chooses each setting that the config leaves as None, from the data and the devices."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
 
-import jax
 import numpy as np
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.kernels.machine import on_cpu, training_precision
+from factsum_jax.kernels.device import Devices, training_precision
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.records.packing import Lengths, Shape, batches_per_epoch, target_row_for
-from factsum_jax.settings.keys import flatten, updated
-from factsum_jax.settings.schema import BatchConfig, Config
-
-if TYPE_CHECKING:  # A bare accelerator image has no tokenizers.
-    from factsum_jax.pretrained.tokenizer import SpecialIds
-
-
-def fill(config: Config, defaults: dict[str, Any]) -> Config:
-    """Sets those of the keys that are None."""
-    values = flatten(config)
-    return updated(config, {key: v for key, v in defaults.items() if values[key] is None})
+from factsum_jax.records.packing import Lengths, batches_per_epoch, target_row_for
+from factsum_jax.records.target_format import TargetFormat
+from factsum_jax.settings.declaration import Resolved
+from factsum_jax.settings.keys import updated, with_defaults
+from factsum_jax.settings.schema import BatchConfig, Config, ResolvedConfig
+from factsum_jax.training.layout import shape_of
 
 
-def shape_of(batch: BatchConfig) -> Shape:
-    assert batch.tokens is not None
-    assert batch.source_row is not None
-    assert batch.target_row is not None
-    return Shape(batch.tokens // batch.source_row, batch.source_row, batch.target_row)
+def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) -> ResolvedConfig:
+    """Chooses the batch, the schedule and the precision, by default for this machine's devices."""
+    devices = devices or Devices.here()
+    batch = choose_batch(config.batch, lengths, devices)
+    shape = shape_of(batch)
+    steps = config.steps or math.ceil(config.epochs * batches_per_epoch(lengths, shape))
+    if config.steps is None:  # Past the decay's end, nothing would be learnt.
+        steps = min(steps, config.optimizer.decay_steps or steps)
+    chosen = {
+        "steps": steps,
+        "optimizer.warmup_steps": min(steps // 10, 500),
+        "optimizer.decay_steps": steps,
+        "log_every": devices.tuning.log_every,
+        "checkpoint_every": devices.tuning.checkpoint_every,
+        "data.max_source_length": shape.source,  # Prepared data has set this already.
+        # These keep validation to about a tenth of the time.
+        "evaluation.every": min(max(math.ceil(steps / 4), 25), 1000),
+        "evaluation.examples": validation_examples(steps * shape.rows * shape.source),
+    }
+    precision = training_precision(config.precision, devices.platform)
+    config = updated(replace(config, batch=batch), {"precision": precision})
+    return ResolvedConfig.of(with_defaults(config, chosen))
 
 
-def choose_batch(config: Config, lengths: Lengths, accelerators: int | None = None) -> Config:
-    """For this machine's devices, or for so many `accelerators`, of which 0 means a CPU."""
-    if accelerators is None:
-        accelerators = 0 if on_cpu() else jax.device_count()
-    longest_source = int(lengths[:, 0].max())
-    per_device = 8192 if accelerators else 2048
-    default = per_device * max(accelerators, 1)
-    tokens = config.batch.tokens or max(default, longest_source, config.batch.source_row or 0)
-    # Longer rows pack better. An accelerator may have to attend across a whole row.
-    wanted = max(1024 if accelerators else 2048, longest_source)
-    row = tokens // max(tokens // wanted, 1)
+def choose_batch(asked: BatchConfig, lengths: Lengths, devices: Devices) -> BatchConfig[Resolved]:
+    """Sizes a batch and its packed rows. Refuses sizes that the longest source does not fit."""
+    longest_source, tuning = int(lengths[:, 0].max()), devices.tuning
+    tokens = asked.tokens or max(devices.batch_tokens, longest_source, asked.source_row or 0)
+    row = tokens // max(tokens // max(tuning.source_row, longest_source), 1)
     if longest_source <= row // 128 * 128:
         row = row // 128 * 128
-    source_row = config.batch.source_row or row
+    source_row = asked.source_row or row
     limits = {
         "tokens": (tokens, max(source_row, longest_source), "a source row"),
         "source_row": (source_row, longest_source, "the longest source"),
@@ -54,52 +58,29 @@ def choose_batch(config: Config, lengths: Lengths, accelerators: int | None = No
                 f"batch.{key} is {value}, but {what} has {least} tokens. Raise it, or lower "
                 "data.max_source_length."
             )
-    rows = tokens // source_row
-    chosen = {
-        "batch.tokens": tokens,
-        "batch.source_row": source_row,
-        "batch.target_row": config.batch.target_row or target_row_for(lengths, source_row, rows),
-        "batch.microbatch_tokens": max(per_device, source_row),
-    }
-    return updated(fill(config, chosen), {"precision": training_precision(config.precision)})
-
-
-def choose_schedule(config: Config, lengths: Lengths) -> Config:
-    shape = shape_of(config.batch)
-    steps = config.steps or math.ceil(config.epochs * batches_per_epoch(lengths, shape))
-    if config.steps is None:  # Past the decay's end, nothing would be learnt.
-        steps = min(steps, config.optimizer.decay_steps or steps)
-    chosen = {
-        "steps": steps,
-        "optimizer.warmup_steps": min(steps // 10, 500),
-        "optimizer.decay_steps": steps,
-        "log_every": 1 if on_cpu() else 10,
-        "checkpoint_every": 100 if on_cpu() else 1000,
-        # These keep validation to about a tenth of the time.
-        "evaluation.every": min(max(math.ceil(steps / 4), 25), 1000),
-        "evaluation.examples": validation_examples(steps * shape.rows * shape.source),
-    }
-    return fill(config, chosen)
+    return BatchConfig(
+        tokens,
+        source_row,
+        asked.target_row or target_row_for(lengths, source_row, tokens // source_row),
+        asked.microbatch_tokens or max(tuning.microbatch_tokens, source_row),
+    )
 
 
 def validation_examples(source_tokens: float) -> int:
-    """For a run that trains on so many."""
+    """Sizes the validation sample of a run that trains on so many tokens in all."""
     return min(max(int(source_tokens) // 8192, 16), 2000)
 
 
 def choose_decoding(
-    config: Config, targets: np.ndarray, model: Architecture, special: "SpecialIds"
+    config: Config, targets: np.ndarray, model: Architecture, target: TargetFormat
 ) -> Config:
-    """Limits that nearly every training summary is within."""
-    lead, max_positions = 1 + len(special.opening), model.max_positions
+    """Chooses the decoding settings, with limits that nearly every training target is within."""
+    lead, given = 1 + len(target.special.opening), config.decoding
     shortest, longest = np.percentile(targets["summary"], [1, 99])
     budget = int(np.ceil(np.percentile(targets["entities"], 99)))
-    given = config.decoding
     budget = budget if given.entity_budget is None else given.entity_budget
-    listed = budget + 1 if config.jaens else 0
-    max_length = min(
-        max(lead + math.ceil(1.2 * longest) + 1, given.min_length or 0, 4), max_positions - listed
-    )
+    wanted = max(lead + math.ceil(1.2 * longest) + 1, given.min_length or 0, 4)
+    max_length = min(wanted, model.max_positions - target.preamble_room(budget))
     chosen = {
         "decoding.beams": 4,
         "decoding.min_length": min(lead + int(shortest), given.max_length or max_length),
@@ -108,4 +89,4 @@ def choose_decoding(
         "decoding.no_repeat_ngram": 3,
         "decoding.entity_budget": budget,
     }
-    return fill(config, chosen)
+    return with_defaults(config, chosen)

@@ -36,10 +36,10 @@ def run_loop(
 ) -> None:
     """Goes on after step `done`, which left `state` and `cursor`."""
     config = trainer.config
-    steps = config.steps or 0
+    steps = config.steps
 
-    def due(step: int, every: int | None) -> bool:
-        return step == steps or (every is not None and step % every == 0)
+    def due(step: int, every: int) -> bool:
+        return step == steps or step % every == 0
 
     def validate(step: int) -> dict[str, Any]:
         scores = validator(state.params, with_tags=config.alpha > 0)
@@ -76,7 +76,7 @@ def run_loop(
             figures: dict[str, Any] = {}
             if logging:
                 line = {"step": step} | _numbers(metrics) | speed.rates()
-                line |= {"learning_rate": trainer.rate(step), "epoch": reached.epoch + 1}
+                line |= {"learning_rate": trainer.learning_rate(step), "epoch": reached.epoch + 1}
                 line |= initial if step == 1 else {}
                 line |= (figures := validate(step) if validating else {})
                 if logbook:

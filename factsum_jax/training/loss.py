@@ -3,47 +3,41 @@
     (sum of label-smoothed token losses + alpha * sum of BIO losses) / number of target tokens
 
 Both sums share the one denominator, counted over the whole global batch. Two separate means would
-weaken the BIO term by the ratio of source to target length, and change what alpha means.
+weaken the BIO term by the ratio of source to target length, and change what alpha means. Any other
+term in the registry's `LOSS_TERMS` is weighed and added as the BIO term is.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
 
-import jax
-import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
-from factsum_jax.models.batch import Batch
-from factsum_jax.models.encoder_decoder import EncoderDecoder
-from factsum_jax.models.mode import Mode
+from factsum_jax.models.losses import ForwardPass, cross_entropy
+from factsum_jax.settings.keys import flatten
+from factsum_jax.settings.registry import LOSS_TERMS
+from factsum_jax.settings.schema import Config
 
-
-class Losses(NamedTuple):
-    """Sums over a batch, so that those of microbatches add up."""
-
-    tokens: Float[Array, ""]
-    bio: Float[Array, ""]
-
-    def total(self, alpha: Array | float, target_tokens: Array | int) -> Float[Array, ""]:
-        return (self.tokens + alpha * self.bio) / target_tokens
+LossSums = dict[str, Float[Array, ""]]  # These are by the names that the log gives them.
+LossWeights = Mapping[str, Array | float]  # These are by their settings' keys, such as "alpha".
 
 
-def cross_entropy(
-    logits: Float[Array, "batch length classes"],
-    labels: Int[Array, "batch length"],
-    classes: int,
-    smoothing: float = 0.0,
-) -> Float[Array, "batch length"]:
-    """Smoothing is spread over the first `classes` alone: the rest pad the vocabulary."""
-    ids = jnp.arange(logits.shape[-1])
-    wanted = (1 - smoothing) * (ids == labels[..., None]) + smoothing / classes * (ids < classes)
-    return jax.nn.logsumexp(logits, axis=-1) - (wanted * logits).sum(-1)
+def loss_names() -> list[str]:
+    return ["token_loss", *(term.__name__ for term in LOSS_TERMS.values())]
 
 
-def losses(model: EncoderDecoder, batch: Batch, mode: Mode, smoothing: float) -> Losses:
-    logits, encoded = model(batch.source, batch.target, mode)
-    tokens = cross_entropy(logits, batch.labels, model.config.vocab, smoothing)
-    bio = jnp.zeros(batch.tags.shape)
-    if model.bio_head is not None:
-        bio = cross_entropy(model.bio_head(encoded, batch.source.segments, mode), batch.tags, 3)
-    return Losses(tokens.sum(where=batch.target.segments > 0), bio.sum(where=batch.tags >= 0))
+def loss_weights(config: Config) -> LossWeights:
+    settings = flatten(config)
+    return {key: settings[key] for key in LOSS_TERMS}
+
+
+def loss_sums(forward: ForwardPass, smoothing: float) -> LossSums:
+    """Sums each term over the batch. Unlike means, the sums of microbatches add up."""
+    batch, vocab = forward.batch, forward.model.config.vocab
+    token_losses = cross_entropy(forward.logits, batch.labels, vocab, smoothing)
+    terms = {term.__name__: term(forward) for term in LOSS_TERMS.values()}
+    return {"token_loss": token_losses.sum(where=batch.target.segments > 0), **terms}
+
+
+def total_loss(sums: LossSums, weights: LossWeights, target_tokens: Array | int) -> Array:
+    weighed = (weights[key] * sums[term.__name__] for key, term in LOSS_TERMS.items())
+    return sum(weighed, sums["token_loss"]) / target_tokens

@@ -10,33 +10,43 @@ import numpy as np
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
-from factsum_jax.decoding.settings import run_search
+from factsum_jax.decoding.settings import resolve_search, run_defaults
+from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.pretrained.tokenizer import SpecialIds, Tokenizer
+from factsum_jax.models.special_tokens import SpecialIds
+from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.tally import emptied
-from factsum_jax.settings.keys import differences, updated
-from factsum_jax.settings.schema import Config, DataConfig
-from factsum_jax.training.automatic import choose_batch, choose_decoding, choose_schedule, fill
-from factsum_jax.training.sharding import mesh_sizes
+from factsum_jax.records.target_format import target_format
+from factsum_jax.settings.keys import differences, updated, with_defaults
+from factsum_jax.settings.schema import Config, DataConfig, ResolvedConfig
+from factsum_jax.training.automatic import choose_batch, choose_decoding, resolve
+from factsum_jax.training.layout import mesh_sizes
 
 
 class Setup(NamedTuple):
-    config: Config  # With every automatic value chosen.
-    architecture: Architecture  # As it is trained: with its head, and room for any separator.
+    config: ResolvedConfig
+    architecture: Architecture  # This has the BIO head, and room for the target format's tokens.
     training: TrainingSplit
     validation: TrainingSplit
 
 
-def check_settings(config: Config, model: Architecture, special: SpecialIds, devices: int) -> None:
+def check_settings(
+    config: Config, model: Architecture, special: SpecialIds, devices: Devices
+) -> None:
     """Finds the faults that no data could cure, so that they need not wait for it."""
-    choose_batch(config, np.ones((1, 2), int))
-    mesh_sizes(config.mesh, model, devices)
+    choose_batch(config.batch, np.ones((1, 2), int), devices)
+    mesh_sizes(config.mesh, model, devices.number)
     longest = max(config.decoding.min_length or 0, 4)  # The data will give the real one.
-    run_search(fill(config, {"decoding.max_length": longest}), model, special)
+    _check_decoding(with_defaults(config, {"decoding.max_length": longest}), model, special)
     if config.evaluation.best == "bio_f1" and not config.alpha:
         raise InputError("At alpha 0 there is no bio_f1. Choose another evaluation.best.")
+
+
+def _check_decoding(config: Config, model: Architecture, special: SpecialIds) -> None:
+    """Refuses bad limits now, and not when training is over."""
+    resolve_search(run_defaults(model, target_format(config, special)), model, config.decoding)
 
 
 def check_tokenizer(prepared: Prepared, tokenizer: Tokenizer, model: str) -> None:
@@ -52,21 +62,20 @@ def set_up(
     prepared: Prepared,
     model: Architecture,
     special: SpecialIds,
-    accelerators: int | None = None,
+    devices: Devices,
 ) -> Setup:
-    """`config` comes from `with_data_settings`, and `accelerators` is as in `choose_batch`."""
+    """Opens the splits and resolves the config, which has been through `with_data_settings`."""
     training, validation = (
-        examples_of(prepared, split, config, model, special) for split in ("train", "validation")
+        open_split(prepared, split, config, model, special) for split in ("train", "validation")
     )
     if config.evaluation.best == "last":
         config = updated(config, {"evaluation.best": None})
-    config = choose_batch(config, training.lengths, accelerators)
-    config = choose_schedule(config, training.lengths)
-    config = choose_decoding(config, training.targets, model, special)
-    vocab = max(model.vocab, (training.separator or 0) + 1)
+    target = training.target_format
+    config = choose_decoding(config, training.targets, model, target)
+    vocab = max([model.vocab, *(token + 1 for token in target.new_tokens)])
     architecture = replace(model.with_head(config.bio_head), vocab=vocab)
-    run_search(config, architecture, special)  # A bad limit should not wait.
-    return Setup(config, architecture, training, validation)
+    _check_decoding(config, architecture, special)
+    return Setup(resolve(config, training.lengths, devices), architecture, training, validation)
 
 
 def with_data_settings(config: Config, prepared: Prepared, model: Architecture) -> Config:
@@ -95,22 +104,15 @@ def with_data_settings(config: Config, prepared: Prepared, model: Architecture) 
     return updated(config, {"data": settings})
 
 
-def examples_of(
+def open_split(
     prepared: Prepared, split: str, config: Config, model: Architecture, special: SpecialIds
 ) -> TrainingSplit:
     key, filtered = ("filter", config.filter)
     if split != "train":
         key, filtered = ("evaluation.filter", config.evaluation.filter)
     positions = model.max_positions
-    examples = TrainingSplit(
-        prepared.split(split),
-        filtered,
-        config.data.max_source_length or positions,
-        model.decoder_start,
-        special.opening,
-        special.eos,
-        special.separator if config.jaens else None,
-    )
+    cut = config.data.max_source_length or positions
+    examples = TrainingSplit(prepared.split(split), filtered, cut, target_format(config, special))
     if not len(examples):
         raise emptied(f"the {split} split of {prepared.folder}", f", or pass --config.{key}=False")
     if (longest := examples.lengths[:, 1].max()) > positions:

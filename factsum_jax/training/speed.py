@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from factsum_jax.kernels.machine import matmul_rate
+from factsum_jax.kernels.device import matmul_rate
 from factsum_jax.models.flops import attention_flops, weight_flops
 from factsum_jax.records.packing import Lengths
 from factsum_jax.training.trainer import Trainer

@@ -1,6 +1,5 @@
-"""One update, as a pure function of the state and a global batch."""
+"""The train step is one update of the weights, as a pure function of the state and a batch."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,10 +12,10 @@ from jax import Array
 from jaxtyping import UInt32
 
 from factsum_jax.models.batch import Batch
-from factsum_jax.models.encoder_decoder import placed
+from factsum_jax.models.encoder_decoder import forward_pass
 from factsum_jax.models.mode import Mode
 from factsum_jax.settings.schema import OptimizerConfig
-from factsum_jax.training.loss import Losses, losses
+from factsum_jax.training.loss import LossSums, LossWeights, loss_names, loss_sums, total_loss
 from factsum_jax.training.optimizer import optimizer
 
 
@@ -25,47 +24,20 @@ class TrainState(NamedTuple):
     optimizer: optax.OptState
 
 
-class Update(NamedTuple):
-    """A step's input. The batch's arrays have a leading axis of microbatches."""
+class StepInput(NamedTuple):
+    """Holds a global batch. Every array has a leading axis of microbatches."""
 
     batch: Batch
-    seeds: UInt32[Any, "microbatches batch"]
+    seeds: UInt32[Any, "microbatches batch"]  # Each row has its own dropout seed.
 
     def target_tokens(self) -> Array:
-        """The denominator of both losses."""
+        """Counts the target tokens that are not padding, which every loss term is divided by."""
         return (self.batch.target.segments > 0).sum()
 
 
 def dropout_seeds(seed: int, step: int, rows: int) -> UInt32[np.ndarray, "rows"]:
-    """A seed for each row of a global batch, whichever microbatch or device it goes to."""
+    """Gives each row of a global batch a seed, whichever microbatch or device it goes to."""
     return np.random.SeedSequence([seed, step]).generate_state(rows)
-
-
-def gradients(
-    graph: nnx.GraphDef,
-    params: nnx.State,
-    update: Update,
-    alpha: Array | float,
-    mode: Mode,
-    smoothing: float,
-) -> tuple[nnx.State, Losses]:
-    """The gradient of the whole batch's loss, accumulated over its microbatches."""
-    target_tokens = update.target_tokens()
-
-    def loss(params: nnx.State, micro: Update) -> tuple[Array, Losses]:
-        sums = losses(
-            placed(graph, params, mode), micro.batch, replace(mode, seeds=micro.seeds), smoothing
-        )
-        return sums.total(alpha, target_tokens), sums
-
-    def of(micro: Update) -> tuple[nnx.State, Losses]:
-        return jax.grad(loss, has_aux=True)(params, micro)
-
-    if len(update.seeds) == 1:  # Spares a zeroed copy of the gradient and a pass over it.
-        return of(jax.tree.map(lambda x: x[0], update))
-    zeros = (jax.tree.map(jnp.zeros_like, params), Losses(jnp.zeros(()), jnp.zeros(())))
-    total, _ = jax.lax.scan(lambda sums, x: (optax.tree.add(sums, of(x)), None), zeros, update)
-    return total
 
 
 def train_step(
@@ -73,31 +45,55 @@ def train_step(
     mode: Mode,
     smoothing: float,
     config: OptimizerConfig,
-    norm: Callable[[nnx.State], Array],
-) -> Callable[[TrainState, Update, float, float], tuple[TrainState, dict[str, Array]]]:
-    def step(
-        state: TrainState, update: Update, alpha: float, rate: float
-    ) -> tuple[TrainState, dict[str, Array]]:
-        grads, sums = gradients(graph, state.params, update, alpha, mode, smoothing)
-        target_tokens = update.target_tokens()
-        metrics = {
-            "loss": sums.total(alpha, target_tokens),
-            "token_loss": sums.tokens / target_tokens,
-            "bio_loss": sums.bio / target_tokens,
-            "gradient_norm": norm(grads),
-        }
+    state: TrainState,
+    inputs: StepInput,
+    weights: LossWeights,
+    learning_rate: float,
+) -> tuple[TrainState, dict[str, Array]]:
+    """Returns the updated state and the step's metrics. A gradient that is not finite is skipped.
 
-        def updated(old: TrainState) -> TrainState:
-            rule = optimizer(config, rate, lambda _: metrics["gradient_norm"])
-            changes, moments = rule.update(grads, old.optimizer, old.params)
-            return TrainState(optax.apply_updates(old.params, changes), moments)
+    The first four arguments are compiled in. The loss weights and the learning rate are traced, so
+    changing them compiles nothing.
+    """
+    grads, sums = accumulate_gradients(graph, mode, smoothing, state.params, inputs, weights)
+    target_tokens = inputs.target_tokens()
+    loss, norm = total_loss(sums, weights, target_tokens), mode.backend.global_norm(grads)
 
-        is_finite = jnp.isfinite(metrics["loss"]) & jnp.isfinite(metrics["gradient_norm"])
-        # A CPU would copy the whole state to select from it, and a GPU's host waits at a branch.
-        state = jax.lax.platform_dependent(
-            cpu=lambda: jax.lax.cond(is_finite, updated, lambda old: old, state),
-            default=lambda: optax.tree.where(is_finite, updated(state), state),
+    def apply_gradients(old: TrainState) -> TrainState:
+        changes, moments = optimizer(config, learning_rate, norm).update(
+            grads, old.optimizer, old.params
         )
-        return state, metrics | {"skipped": ~is_finite}
+        return TrainState(optax.apply_updates(old.params, changes), moments)
 
-    return step
+    is_finite = jnp.isfinite(loss) & jnp.isfinite(norm)
+    metrics = {name: summed / target_tokens for name, summed in sums.items()}
+    metrics |= {"loss": loss, "gradient_norm": norm, "skipped": ~is_finite}
+    return mode.backend.update_if(is_finite, apply_gradients, state), metrics
+
+
+def accumulate_gradients(
+    graph: nnx.GraphDef,
+    mode: Mode,
+    smoothing: float,
+    params: nnx.State,
+    inputs: StepInput,
+    weights: LossWeights,
+) -> tuple[nnx.State, LossSums]:
+    """Returns the gradient of the whole batch's loss, added up over its microbatches."""
+    target_tokens = inputs.target_tokens()
+
+    def loss(params: nnx.State, micro: StepInput) -> tuple[Array, LossSums]:
+        forward = forward_pass(graph, params, micro.batch, replace(mode, seeds=micro.seeds))
+        sums = loss_sums(forward, smoothing)
+        return total_loss(sums, weights, target_tokens), sums
+
+    def gradient(micro: StepInput) -> tuple[nnx.State, LossSums]:
+        return jax.grad(loss, has_aux=True)(params, micro)
+
+    if len(inputs.seeds) == 1:  # This spares a zeroed copy of the gradient, and a pass over it.
+        return gradient(jax.tree.map(lambda x: x[0], inputs))
+    zeros = jax.tree.map(jnp.zeros_like, params), dict.fromkeys(loss_names(), jnp.zeros(()))
+    total, _ = jax.lax.scan(
+        lambda sums, x: (optax.tree.add(sums, gradient(x)), None), zeros, inputs
+    )
+    return total

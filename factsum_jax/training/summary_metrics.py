@@ -9,7 +9,7 @@ from flax import nnx
 from factsum_jax.console.progress import log
 from factsum_jax.decoding.loading import OpenedModel
 from factsum_jax.decoding.pipeline import Pipeline, Request
-from factsum_jax.decoding.settings import run_search
+from factsum_jax.decoding.settings import run_defaults
 from factsum_jax.distributed import hosts
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.pretrained.tokenizer import Tokenizer
@@ -30,11 +30,11 @@ def score_summaries(
     """Generating is slow, so there is nothing unless the best checkpoint goes by one of them."""
     if config.evaluation.best not in METRICS:
         return {}
-    examples, search = sample.examples, run_search(config, architecture, tokenizer.special)
+    examples, search = sample.examples, run_defaults(architecture, sample.examples.target_format)
     records = examples.records.read(examples.numbers[sample.chosen])
     # The engine takes over the tree that it is given, so it gets a new one of the same arrays.
     own = partial(jax.tree.map, hosts.whole, params)
-    pipeline = Pipeline(OpenedModel(architecture, tokenizer, search, config, own, list), {})
+    pipeline = Pipeline(OpenedModel(architecture, tokenizer, search, config, own, list))
     requests = (Request(record.document, [], record.gaps) for record in records)
     summaries = pipeline.summarise_on_all_hosts(requests, has_lists=False)
     result = score(

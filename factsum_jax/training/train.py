@@ -12,26 +12,28 @@ from jax.sharding import Mesh
 from factsum_jax.console.interrupts import interruptible
 from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts
-from factsum_jax.kernels.machine import start_jax
+from factsum_jax.kernels.device import Devices
+from factsum_jax.kernels.startup import start_jax
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.pretrained.model import PretrainedModel, find_model
-from factsum_jax.pretrained.weights import initial_params, start_separator
+from factsum_jax.pretrained.weights import initial_params, start_new_tokens
 from factsum_jax.records.manifest import Prepared, open_prepared, training_identity
 from factsum_jax.records.packing import Cursor
+from factsum_jax.records.target_format import target_format
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
+from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.presets import ConfigSource, load_config
-from factsum_jax.settings.schema import Config
+from factsum_jax.settings.schema import Config, ResolvedConfig
 from factsum_jax.storage.compilation_cache import shared_cache
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path
 from factsum_jax.training.announce import announce
-from factsum_jax.training.automatic import fill
 from factsum_jax.training.interruptions import memory_advice
+from factsum_jax.training.layout import training_mesh
 from factsum_jax.training.loop import run_loop
 from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
-from factsum_jax.training.sharding import training_mesh
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.summary_metrics import METRICS, score_summaries
 from factsum_jax.training.trainer import Trainer
@@ -55,7 +57,7 @@ def train_prepared(
     requested: Config,
     prepared: Prepared,
     folder: RunFolder,
-    make_trainer: Callable[[Config, Architecture, Mesh], Trainer] = Trainer,
+    make_trainer: Callable[[ResolvedConfig, Architecture, Mesh], Trainer] = Trainer,
 ) -> dict[str, Any]:
     start_jax()
     model = find_model(requested.model)
@@ -66,15 +68,19 @@ def train_prepared(
     identity["model"] = model.identity()
     folder.check(requested, identity, model.commit)
     config, architecture, examples, held_out = set_up(
-        fill(config, folder.kept_choices()), prepared, model.architecture, model.tokenizer.special
+        with_defaults(config, folder.kept_choices()),
+        prepared,
+        model.architecture,
+        model.tokenizer.special,
+        Devices.here(),
     )
     content = prepared.manifest["splits"]["validation"]["content"]
-    sample = ValidationSample(held_out, content, config.evaluation.examples or len(held_out))
-    steps, mesh = config.steps or 0, training_mesh(config.mesh, architecture, jax.devices())
+    sample = ValidationSample(held_out, content, config.evaluation.examples)
+    steps, mesh = config.steps, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity, model.commit)
     trainer = make_trainer(config, architecture, mesh)
     hosts.check_same([asdict(replace(config, model="")), identity], "settings, data or weights")
-    hosts.check_same(trainer.attention.is_plain, "forms of attention (try attention=plain)")
+    hosts.check_same(trainer.layout.holds_all_scores, "forms of attention (try attention=plain)")
     with memory_advice(), shared_cache(None), ExitStack() as claimed:
         # Before the folder is made, because the weights may be unusable.
         fresh = None if hosts.by_lead(folder.last_step) else _first_state(trainer, model)
@@ -101,8 +107,7 @@ def train_prepared(
             # Outputs of other weights are out of date.
             hosts.by_lead(partial(folder.stages.unlink, missing_ok=True))
             announce(trainer, examples, done)
-            shape = trainer.shape._replace(rows=trainer.microbatch_rows)
-            validator = Validator(sample, shape, trainer.validation_step, mesh)
+            validator = Validator(sample, trainer)
             scorer = partial(score_summaries, config, architecture, model.tokenizer, sample)
             run_loop(trainer, state, cursor, done, examples, validator, scorer, folder)
     result = hosts.by_lead(partial(_figures, folder, config, sample))
@@ -114,19 +119,21 @@ def _first_state(trainer: Trainer, model: PretrainedModel) -> TrainState:
     if not files:  # Each device makes its own part of them.
         return trainer.start(trainer.random_params(jax.random.key(config.seed)))
     params = initial_params(trainer.architecture, files, config.seed, rows)
-    if config.jaens and not model.exported().get("jaens"):  # Or it has learnt its separator.
-        start_separator(params, rows, model.tokenizer.separator, model.tokenizer.eos)
+    target = target_format(config, model.tokenizer.special)
+    if not model.exported().get(target.name):  # Otherwise it has learnt these tokens already.
+        # `</s>` also ends a text. From the average token, a short run never learns to write them.
+        start_new_tokens(params, rows, target.new_tokens, like=model.tokenizer.eos)
     return trainer.start(params)
 
 
 def check_run(config: Config, model: PretrainedModel) -> None:
     """Makes the checks of `check_settings` for this model on these devices."""
-    check_settings(config, model.architecture, model.tokenizer.special, jax.device_count())
+    check_settings(config, model.architecture, model.tokenizer.special, Devices.here())
 
 
-def _figures(folder: RunFolder, config: Config, sample: ValidationSample) -> dict[str, Any]:
+def _figures(folder: RunFolder, config: ResolvedConfig, sample: ValidationSample) -> dict[str, Any]:
     """The first and the last of the log, less any that were measured on other validation rows."""
-    lines = read_log(folder.path, config.steps or 0) or [{}]
+    lines = read_log(folder.path, config.steps) or [{}]
     figures = {name: v for name, v in lines[0].items() if name.startswith("initial_")} | lines[-1]
     for prefix, when in ("initial_", "first"), ("", "last"):
         if figures.get(f"{prefix}validation_set", sample.name) != sample.name:

@@ -4,26 +4,27 @@ The loss is the plain negative log-likelihood of the summary's tokens and `</s>`
 smoothing, BIO term or entity list, so that runs with different methods compare.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
-from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
 from factsum_jax.distributed.mesh import own_rows, shard_rows
-from factsum_jax.entities.bio import UNLABELLED, tagged_spans
+from factsum_jax.entities.bio import tagged_spans
 from factsum_jax.models.batch import Batch
-from factsum_jax.models.encoder_decoder import placed
+from factsum_jax.models.bio_head import predicted_tags
+from factsum_jax.models.encoder_decoder import forward_pass
+from factsum_jax.models.losses import cross_entropy
 from factsum_jax.models.mode import Mode
 from factsum_jax.records.batches import TrainingSplit, collate
-from factsum_jax.records.packing import Shape, plan_window
-from factsum_jax.training.loss import cross_entropy
+from factsum_jax.records.packing import Shape, fixed_sample, plan_window
+
+if TYPE_CHECKING:
+    from factsum_jax.training.trainer import Trainer
 
 _Tags = Int[Array, "batch source"]
 
@@ -38,7 +39,7 @@ class ValidationSample:
 
     @property
     def chosen(self) -> np.ndarray:
-        return np.random.RandomState(0).permutation(len(self.examples))[: self.count]
+        return fixed_sample(len(self.examples), self.count)
 
     @property
     def name(self) -> str:
@@ -53,21 +54,20 @@ class ValidationScores(NamedTuple):
 
 
 class Validator:
-    def __init__(
-        self, sample: ValidationSample, shape: Shape, step: Callable[..., Any], mesh: Mesh
-    ) -> None:
-        """`step` is `validation_step`, jitted with its graph and mode."""
+    def __init__(self, sample: ValidationSample, trainer: "Trainer") -> None:
+        shape, mesh = trainer.shape._replace(rows=trainer.layout.microbatch_rows), trainer.mesh
         examples, chosen = sample.examples, sample.chosen
         source, target = np.maximum(examples.lengths[chosen].max(0), shape[1:]).tolist()
         self._shape = Shape(shape.rows, source, target)
         self._plans = plan_window(examples.lengths, chosen, self._shape, [0])
         self._examples, self._name, self._mesh = examples, sample.name, mesh
-        self._own, self._step = own_rows(mesh, shape.rows), step
+        self._own, self._step = own_rows(mesh, shape.rows), trainer.validation_step
+        self._start = trainer.architecture.decoder_start
 
     def __call__(self, params: nnx.State, with_tags: bool) -> ValidationScores:
         loss, tokens, right, spans = 0.0, 0, 0, 0
         for plan in self._plans:
-            batch = collate(self._examples.read(plan, self._own), self._shape, self._examples.start)
+            batch = collate(self._examples.read(plan, self._own), self._shape, self._start)
             results = self._step(params, shard_rows(batch, self._mesh))
             summed, counted, *tags = jax.device_get(results)
             loss, tokens = loss + float(summed), tokens + int(counted)
@@ -83,10 +83,7 @@ def validation_step(
     graph: nnx.GraphDef, mode: Mode, params: nnx.State, batch: Batch
 ) -> tuple[Float[Array, ""], Int[Array, ""], _Tags, _Tags]:
     """The summed loss, the tokens that it is of, and the predicted and the true tags."""
-    model = placed(graph, params, mode)
-    assert model.bio_head is not None
-    logits, encoded = model(batch.source, batch.target, mode)
-    loss = cross_entropy(logits, batch.labels, model.config.vocab).sum(where=batch.in_summary)
-    tags = model.bio_head(encoded, batch.source.segments, mode).argmax(-1)
-    tags = jnp.where(batch.tags == UNLABELLED, UNLABELLED, tags)
-    return loss, batch.in_summary.sum(), tags, batch.tags
+    forward = forward_pass(graph, params, batch, mode)
+    losses = cross_entropy(forward.logits, batch.labels, forward.model.config.vocab)
+    summed, tokens = losses.sum(where=batch.in_summary), batch.in_summary.sum()
+    return summed, tokens, predicted_tags(forward), batch.tags

@@ -11,8 +11,8 @@ import transformers
 
 import factsum_jax
 from factsum_jax.decoding.continuous_batching import Task, decode
+from factsum_jax.decoding.generation_config import TRANSFORMERS_NAMES
 from factsum_jax.decoding.pipeline import Pipeline
-from factsum_jax.decoding.settings import NAMES
 from tests.helpers import SAMPLE, random_examples, read_rows, write_t5
 from tests.parity.models import VOCAB, random_bart, random_t5
 
@@ -59,7 +59,7 @@ def test_search_gives_the_same_tokens(tmp_path, make, settings):
     theirs.generation_config.save_pretrained(tmp_path)
     sources = [e.source for e in random_examples([(n, 2) for n in range(5, 200, 17)], VOCAB)]
     expected = [theirs.generate(torch.tensor([source]))[0].tolist() for source in sources]
-    assert our_tokens(Pipeline(tmp_path, {}), sources) == expected
+    assert our_tokens(Pipeline(tmp_path), sources) == expected
     assert len(set(map(tuple, expected))) > 1
 
 
@@ -81,14 +81,14 @@ def test_the_real_bart_base_writes_the_same_text(tmp_path, beams):
 
 def test_the_real_t5_small_writes_the_same_tokens_for_real_articles(shared):
     theirs, tokenizer = load("google-t5/t5-small")
-    pipeline = Pipeline("google-t5/t5-small", {})
+    pipeline = Pipeline("google-t5/t5-small")
     assert (pipeline.settings["beams"], pipeline.settings["prefix"]) == (4, "summarize: ")
     with gzip.open(shared / "cnndm" / "test.jsonl.gz") as file:
         documents = [json.loads(line)["document"] for line in islice(file, 20)]
     sources = tokenizer([f"summarize: {text}" for text in documents], truncation=True)["input_ids"]
     ours = pipeline.model.tokenizer
     assert [ours.encode_source(text, 512, "summarize: ").ids for text in documents] == sources
-    settings = {NAMES[name]: pipeline.settings[name] for name in NAMES}
+    settings = {TRANSFORMERS_NAMES[name]: pipeline.settings[name] for name in TRANSFORMERS_NAMES}
     expected = [theirs.generate(torch.tensor([s]), **settings)[0].tolist() for s in sources]
     assert our_tokens(pipeline, sources) == expected
 

@@ -12,14 +12,15 @@ import transformers
 from flax import nnx
 from transformers.models.t5.modeling_t5 import T5Attention, T5LayerNorm
 
+from factsum_jax.kernels.cpu_backends import CpuBackend
+from factsum_jax.models.encoder_decoder import abstract_model, forward_pass
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.names import published_name
 from factsum_jax.models.t5 import bucket_of
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.pretrained.weights import abstract_model, initial_params
+from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.records.batches import TrainingExample, collate
 from factsum_jax.records.packing import Shape
-from factsum_jax.training.loss import losses
+from factsum_jax.training.loss import loss_sums, total_loss
 from tests.helpers import SAMPLE, random_examples, read_rows
 from tests.parity.models import VOCAB, random_bart, random_t5
 
@@ -80,7 +81,8 @@ def their_results(theirs, bio_head, examples):
 @partial(jax.jit, static_argnames=("graph", "mode"))
 def our_step(graph, params, batch, mode):
     def loss(p):
-        return losses(nnx.merge(graph, p), batch, mode, SMOOTHING).total(ALPHA, TARGET_TOKENS)
+        sums = loss_sums(forward_pass(graph, p, batch, mode), SMOOTHING)
+        return total_loss(sums, {"alpha": ALPHA}, TARGET_TOKENS)
 
     logits, _ = nnx.merge(graph, params)(batch.source, batch.target, mode)
     return logits, *jax.value_and_grad(loss)(params)
@@ -95,7 +97,7 @@ def our_results(config, graph, params, examples, mode):
         if path[0] not in ("bio_head", "logit_bias"):
             # Our kernels are transposed, and our embedding tables padded past the vocabulary.
             value = grad[...].T if path[-1] == "kernel" else grad[...][:VOCAB]
-            results[published_name(config, path)] = value
+            results[config.weight_name(path)] = value
     return {name: np.asarray(value) for name, value in results.items()}
 
 
@@ -138,7 +140,9 @@ def test_packed_logits_loss_and_gradients_equal_those_of_single_examples(
         config = find_model(str(folder)).architecture
         exact.append(their_results(in_f64(theirs), params["bio_head"], examples))
         peer.append(their_results(theirs, params["bio_head"], examples))
-        found.append(our_results(config, graph, params, examples, Mode(blockwise=blockwise)))
+        found.append(
+            our_results(config, graph, params, examples, Mode(CpuBackend(blockwise=blockwise)))
+        )
 
     assert found[0].keys() == exact[0].keys()
     assert all(np.isfinite(value).all() for result in found for value in result.values())
@@ -174,8 +178,6 @@ def test_a_real_model_gives_the_same_ids_and_logits(name):
         expected = torch.cat([their_output(theirs, example).logits[0] for example in examples])
     graph, params = ours(name)
     batch = collate([examples], Shape(1, 384, 96), model.architecture.decoder_start)
-    forward = jax.jit(
-        lambda p: nnx.merge(graph, p)(batch.source, batch.target, Mode(blockwise=True))
-    )
+    forward = jax.jit(lambda p: nnx.merge(graph, p)(batch.source, batch.target, Mode(CpuBackend())))
     found = forward(params)[0][0, : len(expected), : model.architecture.vocab]
     np.testing.assert_allclose(found, expected, atol=2e-4, rtol=0)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from pathlib import Path
 from threading import RLock
 from typing import Any, NamedTuple
 
@@ -22,19 +23,37 @@ class Entity(NamedTuple):
 
 
 class Finder:
+    """Finds entities in one way. A kind that `--ner` can name is listed in the registry."""
+
     name: str
-    version: str
-    labels: Sequence[str]
+    version: str  # Stored data records both, so this must change whenever the results may.
+    labels: Sequence[str] | None  # None means that they are not known beforehand.
     lang = "en"
     is_stock = False  # A team's own finder wins over one that is.
-    needs: Sequence[str] = ()  # The spaCy pipelines that it loads, besides itself.
+    needs: Sequence[str] = ()  # These are the spaCy pipelines that it loads, besides itself.
+
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        """Says whether a name or path is one of this kind, without loading anything."""
+        raise NotImplementedError
+
+    @classmethod
+    def load(cls, name: str) -> "Finder":
+        """Loads the finder of a name that this kind accepts."""
+        raise NotImplementedError
+
+    @classmethod
+    def files(cls, folder: Path) -> Iterable[Path]:
+        """Lists the files in a folder that loading it reads."""
+        return ()
 
     @property
-    def usual(self) -> Sequence[str]:
-        """The labels that count if the user names no types."""
+    def usual(self) -> Sequence[str] | None:
+        """Lists the labels that count if the user names no types. None means all of them."""
         return self.labels
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
+        """Returns each text's entities, in order."""
         raise NotImplementedError
 
     def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:

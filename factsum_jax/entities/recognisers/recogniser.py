@@ -1,50 +1,63 @@
 """Recognisers find the entities of a summary. They never run on a source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from os import PathLike, fspath
 from pathlib import Path
+from typing import Any, cast
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.entities.recognisers.finder import SPACY, Entity, Finder
-from factsum_jax.entities.types import Types, select
+from factsum_jax.entities.recognisers.in_memory import finder_in_memory
+from factsum_jax.entities.types import Types, named_labels, select, stock_label
+from factsum_jax.settings.registry import FINDERS
 from factsum_jax.storage import offline
 from factsum_jax.storage.paths import AnyPath
 
-TAGGER = "tagger.json"  # Marks a tagger's folder.
-TAGGER_PARTS = ("weights.safetensors", "vectors.safetensors", "spelling.json")
-
-Names = AnyPath | Sequence[AnyPath]
+# This is a name or a path. From Python, it may also be a spaCy pipeline or a function from texts to
+# their spans.
+OneRecogniser = AnyPath | Callable[[Any], Any]
+Recognisers = OneRecogniser | Sequence[OneRecogniser]
 
 
 class Recogniser:
-    """One or more finders, kept to the chosen types."""
+    """Joins one or more finders, and keeps only the chosen types of entity."""
 
     def __init__(self, finders: Sequence[Finder], types: Types | None) -> None:
         self._finders = finders
         self.needs = [name for finder in finders for name in finder.needs]
-        labels = [label for finder in finders for label in finder.labels]
+        labels = [label for finder in finders for label in finder.labels or ()]
         self._name = " + ".join(finder.name for finder in finders)
+        if types is not None and any(finder.labels is None for finder in finders):
+            labels += named_labels(types, labels)  # Such a finder may give any of them.
         chosen = None if types is None else select(types, labels, self._name)
         self._wanted = [finder.usual if chosen is None else chosen for finder in finders]
 
     @property
-    def identity(self) -> dict[str, object]:
-        """What stored data records, to tell this recogniser from any other."""
+    def identity(self) -> dict[str, Any]:
+        """Returns what stored data records, to tell this recogniser from any other."""
         version = " + ".join(finder.version for finder in self._finders)
-        types = dict.fromkeys(label for wanted in self._wanted for label in wanted)
+        types = dict.fromkeys(label for wanted in self._wanted for label in wanted or ())
         return {"name": self._name, "version": version, "types": list(types)}
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
         pairs = sorted(zip(self._finders, self._wanted, strict=True), key=lambda p: p[0].is_stock)
-        by_finder = [
-            [[e for e in found if e.label in wanted] for found in finder.entities(texts)]
-            for finder, wanted in pairs
-        ]
+        by_finder = [_found(finder, wanted, texts) for finder, wanted in pairs]
         return by_finder[0] if len(pairs) == 1 else list(map(_merged, zip(*by_finder, strict=True)))
 
     def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
         return max(self._finders, key=lambda finder: finder.is_stock).sentence_starts(texts)
+
+
+def _found(
+    finder: Finder, wanted: Sequence[str] | None, texts: Sequence[str]
+) -> list[list[Entity]]:
+    """Runs a finder, and keeps the wanted types. Labels that it did not list go by stock names."""
+    if wanted is None:
+        return finder.entities(texts)
+    spelling = stock_label if finder.labels is None else str
+    kept = set(map(spelling, wanted))
+    return [[e for e in found if spelling(e.label) in kept] for found in finder.entities(texts)]
 
 
 def _merged(lists: Sequence[list[Entity]]) -> list[Entity]:
@@ -57,43 +70,48 @@ def _merged(lists: Sequence[list[Entity]]) -> list[Entity]:
     return sorted(kept, key=lambda entity: entity.start)
 
 
-def _located(names: Names) -> list[str]:
-    listed = [names] if isinstance(names, str | PathLike) else names or []
-    return [offline.own(fspath(name)) for name in listed]
-
-
-def recogniser_files(names: Names | None) -> Iterator[Path]:
-    """Lists the files that these recognisers are read from, without loading any."""
-    for path in map(Path, _located([] if names is None else names)):
-        yield path
-        if (path / TAGGER).is_file():
-            yield from (path / part for part in (TAGGER, *TAGGER_PARTS))
-        elif (path / "config.cfg").is_file():  # A spaCy pipeline, whose components are folders.
-            yield from (path / part for part in ("config.cfg", "meta.json", "tokenizer"))
-            yield from path.glob("*/*")
-
-
-def load_recogniser(names: Names, types: Types | None = None) -> Recogniser:
-    if not (found := _located(names)):
+def load_recogniser(given: Recognisers, types: Types | None = None) -> Recogniser:
+    if not (listed := _listed(given)):
         raise InputError("The list of recognisers is empty. Name one, such as en_core_web_sm.")
-    paths = {name: Path(name, TAGGER) if Path(name).is_dir() else Path(name) for name in found}
-    # A list of terms may be edited, or a tagger trained again, while a notebook stays open.
-    changed = {name: path.exists() and path.stat().st_mtime_ns for name, path in paths.items()}
     with SPACY:
-        return Recogniser([_finder(*item) for item in changed.items()], types)
+        return Recogniser([_finder(one) for one in listed], types)
+
+
+def is_in_memory(given: Recognisers) -> bool:
+    """Says whether any is an object of this process, which a worker could not load by name."""
+    return any(map(callable, _listed(given)))
+
+
+def recogniser_files(given: Recognisers | None) -> Iterator[Path]:
+    """Lists the files that these recognisers are read from, without loading any."""
+    for name in _listed([] if given is None else given):
+        if isinstance(name, str):
+            yield (path := Path(name))
+            yield from _kind_of(name).files(path) if path.is_dir() else ()
+
+
+def _listed(given: Recognisers) -> list[str | Callable[[Any], Any]]:
+    """Lists each recogniser once, with a path pointing into any offline folder that holds it."""
+    is_several = isinstance(given, Iterable) and not isinstance(given, str) and not callable(given)
+    listed: list[Any] = [*cast(Iterable, given)] if is_several else [given]
+    if wrong := [one for one in listed if not (isinstance(one, str | PathLike) or callable(one))]:
+        raise InputError(f"ner is {wrong[0]!r}. Make it a name, a path, a pipeline or a function.")
+    located = [one if callable(one) else offline.own(fspath(one)) for one in listed]
+    return [one for at, one in enumerate(located) if one not in located[:at]]
+
+
+def _finder(given: str | Callable[[Any], Any]) -> Finder:
+    if callable(given):
+        return finder_in_memory(given)
+    # A list of terms may be edited, or a tagger trained again, while a notebook stays open.
+    changed = (path.stat().st_mtime_ns for path in recogniser_files(given) if path.is_file())
+    return _loaded(given, max(changed, default=0))
 
 
 @lru_cache(maxsize=8)
-def _finder(name: str, changed: int) -> Finder:
-    # Imported here, so that workers are started before spaCy's slow import, and not after it.
-    if Path(name, TAGGER).is_file():
-        from factsum_jax.tagger.finder import TaggerFinder
+def _loaded(name: str, changed: int) -> Finder:
+    return _kind_of(name).load(name)
 
-        return TaggerFinder(Path(name))
-    if Path(name).is_file():
-        from factsum_jax.entities.recognisers.rule_files import read_rules
 
-        return read_rules(Path(name))
-    from factsum_jax.entities.recognisers.spacy_finder import SpacyFinder
-
-    return SpacyFinder(name)
+def _kind_of(name: str) -> type[Finder]:
+    return next(kind for kind in FINDERS.values() if kind.accepts(name))

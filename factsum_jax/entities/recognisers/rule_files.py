@@ -23,6 +23,18 @@ _TWO_COLUMNS = re.compile(r"\S(?:[,;] ?|  +)[^\s,;.]+$")
 _UNTYPED = "TERM"
 
 
+class RuleFinder(Finder):
+    """Loads any file, as a `TermFinder` or a `PatternFinder`, going by what it holds."""
+
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        return Path(name).is_file()
+
+    @classmethod
+    def load(cls, name: str) -> Finder:
+        return read_rules(Path(name))
+
+
 def read_rules(path: Path) -> Finder:
     # Naming the columns is what tells a header from a title above it.
     source = Source(path, Reading({"document": _TERM, "id": _TYPE[:-1]}))
@@ -33,7 +45,7 @@ def read_rules(path: Path) -> Finder:
         if isinstance(error.__cause__, UnicodeError):  # --encoding is for the data.
             raise InputError(f"{source} is not UTF-8. Save it as that.") from error
         raise
-    log.info(f"{source} has the types {', '.join(finder.labels)}.")
+    log.info(f"{source} has the types {', '.join(finder.labels or ())}.")
     return finder
 
 

@@ -1,11 +1,14 @@
 """A spaCy pipeline as a recogniser, with only the parts that entities need."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
+from spacy.language import Language
 from spacy.pipeline import Sentencizer, TrainablePipe
 from spacy.tokens import Span
 from thinc.api import NumpyOps
@@ -28,35 +31,59 @@ _VOCABULARY = 100_000  # Strings that a process remembers, beyond the pipeline's
 _MAY_END_SENTENCE = re.compile(r"[.!?…\n]\S*\s|\n|[a-z][.!?]")
 
 
+def entity_labels(nlp: Language) -> list[str]:
+    """Lists the labels of the components that say that they set entities."""
+    pipes = map(nlp.get_pipe, _entity_pipes(nlp))
+    return sorted({label for pipe in pipes for label in getattr(pipe, "labels", ())})
+
+
+def _entity_pipes(nlp: Language) -> list[str]:
+    names = [p for p in nlp.pipe_names if "doc.ents" in nlp.get_pipe_meta(p).assigns]
+    return names + [p for p in nlp.pipe_names if getattr(nlp.get_pipe(p), "annotate_ents", False)]
+
+
 class SpacyFinder(Finder):
     is_stock = True
+    labels: Sequence[str]
 
-    def __init__(self, name: str) -> None:
-        self._nlp = nlp = load_pipeline(name)
-        finders = [p for p in nlp.pipe_names if "doc.ents" in nlp.get_pipe_meta(p).assigns]
-        finders += [p for p in nlp.pipe_names if getattr(nlp.get_pipe(p), "annotate_ents", False)]
-        labels = {label for p in finders for label in getattr(nlp.get_pipe(p), "labels", ())}
-        if not labels:
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        """Takes any name, so it comes last in the registry."""
+        return True
+
+    @classmethod
+    def load(cls, name: str) -> "SpacyFinder":
+        if not entity_labels(nlp := load_pipeline(name)):
             raise InputError(
                 f"{name} does not recognise entities. Pass --ner a pipeline that does, such as "
                 "en_core_web_sm."
             )
+        return cls(nlp)
+
+    @classmethod
+    def files(cls, folder: Path) -> Iterator[Path]:
+        if (folder / "config.cfg").is_file():
+            yield from (folder / part for part in ("config.cfg", "meta.json", "tokenizer"))
+            yield from folder.glob("*/*")  # Each component has a folder.
+
+    def __init__(self, nlp: Language, is_borrowed: bool = False) -> None:
+        """A borrowed pipeline is the caller's own, so it is run whole and is not changed."""
+        self._nlp, self.labels, finders = nlp, entity_labels(nlp), _entity_pipes(nlp)
         self.name, self.version = f"{nlp.meta['lang']}_{nlp.meta['name']}", nlp.meta["version"]
-        self.labels = sorted(labels)
         taggers: list[Any] = [
             nlp.get_pipe(p) for p in finders if nlp.get_pipe_meta(p).factory == "factsum_tagger"
         ]
         self._own = [label for tagger in taggers for label in tagger.labels]
         self.version = "+".join([self.version, *(tagger.identity for tagger in taggers)])
         # A trained recogniser needs only the encoder that it listens to. Rules may read any tag.
-        is_trained = all(nlp.get_pipe_meta(p).factory == "ner" for p in finders)
+        is_trained = not is_borrowed and all(nlp.get_pipe_meta(p).factory == "ner" for p in finders)
         needed = [p for p in nlp.pipe_names if not is_trained or self._feeds(p, finders)]
         self._skipped = [p for p in nlp.pipe_names if p not in needed]
         has_senter = "senter" in nlp.component_names
         self._splitter: Any = nlp.get_pipe("senter") if has_senter else Sentencizer()
-        self._most_strings = len(nlp.vocab.strings) + _VOCABULARY
-        # NumPy's matrix products are several times as fast as those that spaCy brings.
-        for _, pipe in nlp.components:
+        self._most_strings = math.inf if is_borrowed else len(nlp.vocab.strings) + _VOCABULARY
+        # NumPy's matmuls are several times as fast as those that spaCy brings.
+        for _, pipe in () if is_borrowed else nlp.components:
             for layer in pipe.model.walk() if isinstance(pipe, TrainablePipe) else ():
                 if type(layer.ops) is NumpyOps:
                     layer.ops = NumpyOps(use_blis=False)

@@ -1,4 +1,4 @@
-"""The cache and the pool of rows change how soon a summary comes, and never what it is."""
+"""The KV cache and continuous batching change how soon a summary comes, and never what it is."""
 
 from dataclasses import replace
 from itertools import count, islice
@@ -13,17 +13,18 @@ from factsum_jax.decoding.continuous_batching import Task, decode
 from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.loading import open_model
 from factsum_jax.distributed.mesh import data_mesh
-from factsum_jax.kernels.machine import mode_for
+from factsum_jax.kernels.backend import Backend
+from factsum_jax.kernels.cpu_backends import CpuDecodingBackend
+from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.models.mode import Mode
-from factsum_jax.pretrained.weights import abstract_model
 from factsum_jax.records.batches import collate
 from factsum_jax.records.packing import Shape
 from tests.helpers import random_examples
 
 
-def engine_of(model, devices=1, mode=Mode()):  # noqa: B008
+def engine_of(model, devices=1, backend=Backend()):  # noqa: B008
     graph = abstract_model(model.architecture)[0]
-    return Engine(graph, model.read_params(), mode, data_mesh(jax.devices()[:devices]))
+    return Engine(graph, model.read_params(), backend, data_mesh(jax.devices()[:devices]))
 
 
 @pytest.fixture(scope="module")
@@ -32,12 +33,13 @@ def t5(small_t5):
     return model, engine_of(model)
 
 
+@pytest.mark.parametrize("backend", [Backend(), CpuDecodingBackend()])
 @pytest.mark.parametrize("fixture", ["small_model", "small_t5"])
-def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixture):
+def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixture, backend):
     model = open_model(str(request.getfixturevalue(fixture)))
-    engine, example = engine_of(model, mode=mode_for("float32")), random_examples([(20, 2)], 600)[0]
-    rows = engine.empty(replace(model.search, beams=3), 1, 24)  # Too few, unless they are reused.
-    rows.fit_sources(64)
+    engine, example = engine_of(model, backend=backend), random_examples([(20, 2)], 600)[0]
+    rows = engine.empty(replace(model.defaults, beams=3), 1, 24)  # Too few, unless they are reused.
+    rows.resize_cross_caches(64)
     source = collate([[example]], Shape(1, 32, 8), 2).source
     engine.admit(rows, source, engine.encode(source), np.array([0]))
     random, paths, tokens, parents = np.random.RandomState(0), [[]] * 3, [2] * 3, [0] * 3
@@ -63,7 +65,7 @@ def test_an_articles_output_does_not_depend_on_its_batch(t5, devices, batch_size
     sizes = [9, 140, 30, 5, 60, 150, 20, 44, 12, 7, 50]
     sources = [[], *(e.source for e in random_examples([(n, 2) for n in sizes], 600)), []]
     # A common word stands in for the end, so that rows finish at different times.
-    search = replace(model.search, beams=2, max_length=14, early_stopping=True)
+    search = replace(model.defaults, beams=2, max_length=14, early_stopping=True)
     written = [
         token for row in candidates(engine, search, sources, 1) for token in (row or [[]])[0]
     ]
@@ -77,9 +79,11 @@ def test_an_articles_output_does_not_depend_on_its_batch(t5, devices, batch_size
 @pytest.mark.slow
 def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch):
     model, engine = t5
-    search = replace(model.search, beams=2, min_length=200, max_length=200, no_repeat_ngram=2)
-    sources, sizes, fit = [[5, 9, 300, 1]], [], DecodingBatch.fit_cache
-    monkeypatch.setattr(DecodingBatch, "fit_cache", lambda rows, n: (sizes.append(n), fit(rows, n)))
+    search = replace(model.defaults, beams=2, min_length=200, max_length=200, no_repeat_ngram=2)
+    sources, sizes, fit = [[5, 9, 300, 1]], [], DecodingBatch.resize_self_caches
+    monkeypatch.setattr(
+        DecodingBatch, "resize_self_caches", lambda rows, n: (sizes.append(n), fit(rows, n))
+    )
     grown, empty = candidates(engine, search, sources, 1), engine.empty
     assert sizes
     monkeypatch.setattr(engine, "empty", lambda search, rows, _: empty(search, rows, 404))
@@ -88,7 +92,7 @@ def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch):
 
 def test_an_endless_input_is_read_only_a_few_batches_ahead(t5):
     model, engine = t5
-    numbers, search = count(), replace(model.search, beams=2, max_length=14, early_stopping=True)
+    numbers, search = count(), replace(model.defaults, beams=2, max_length=14, early_stopping=True)
     tasks = (Task([4 + number % 500, 1]) for number in numbers)
     assert [t.source[0] for t in islice(decode(engine, search, tasks, 1), 40)] == [*range(4, 44)]
     assert next(numbers) <= 40 + 16
@@ -100,10 +104,12 @@ def test_bf16_logits_are_near_those_of_f32(t5):
     source = collate([random_examples([(20, 2)], 600)], Shape(1, 32, 8), 0).source
 
     def logits(engine):
-        rows = engine.empty(model.search, 1, 8)
-        rows.fit_sources(32)
+        rows = engine.empty(model.defaults, 1, 8)
+        rows.resize_cross_caches(32)
         engine.admit(rows, source, engine.encode(source), np.array([0]))
         return engine.next_logits(rows, *np.zeros((2, 1, 1), int))[..., :600]
 
-    error = np.abs(logits(engine_of(model, mode=Mode(jax.numpy.bfloat16))) - logits(exact))
+    error = np.abs(
+        logits(engine_of(model, backend=CpuDecodingBackend(jax.numpy.bfloat16))) - logits(exact)
+    )
     assert 0 < error.max() < 0.05

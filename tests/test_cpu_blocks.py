@@ -1,6 +1,5 @@
 """The blocks in which a CPU attends."""
 
-from dataclasses import replace
 from functools import partial
 
 import jax
@@ -10,25 +9,25 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from factsum_jax.kernels.cpu_attention import attend_blockwise
+from factsum_jax.kernels.attention import AttentionDropout, KeyValues, SegmentMask
+from factsum_jax.kernels.backend import Backend
+from factsum_jax.kernels.cpu_backends import CpuBackend
 from factsum_jax.kernels.cpu_blocks import over_blocks
-from factsum_jax.models.attention import own_bias
-from factsum_jax.models.mode import Mode
-from tests.test_attention import SEEDS, assert_near, plain, results, rows
+from tests.test_attention import SEEDS, assert_near, results, rows
 
 
 @pytest.mark.parametrize("longest", [None, 700])
 def test_examples_of_any_length_get_the_bias_of_their_distances(longest):
     segments = rows(1100, [5, 700, 100, 20, 275], [300, 7, 8, 9, 130, 600])
 
-    def biased(kernel, mode, q, k, v, table):
-        bias = own_bias(lambda n: table[jnp.clip(n + 40, 0, 99)].T, 1100, mode)
-        return kernel(q, k, v, segments, segments, mode, bias)
+    def biased(backend, q, k, v, table):
+        mask = SegmentMask(segments, segments)
+        bias = backend.position_bias(lambda n: table[jnp.clip(n + 40, 0, 99)].T, mask)
+        return backend.attention(q, KeyValues(k, v), mask, AttentionDropout(SEEDS, 0.1), bias)
 
-    mode, table = Mode(attention_dropout=0.1, seeds=SEEDS), np.random.RandomState(1).randn(100, 2)
-    fast = replace(mode, blockwise=True, longest_source=longest)
-    found = results(partial(biased, attend_blockwise, fast), segments, segments, table)
-    assert_near(found, results(partial(biased, plain, mode), segments, segments, table), 2e-5)
+    table = np.random.RandomState(1).randn(100, 2)
+    found = results(partial(biased, CpuBackend(longest_source=longest)), segments, segments, table)
+    assert_near(found, results(partial(biased, Backend()), segments, segments, table), 2e-5)
 
 
 @jax.jit

@@ -1,0 +1,121 @@
+"""Attention in its plain form, which every faster kernel must equal, and the types they share."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+from jaxtyping import Bool, Float, Int
+
+from factsum_jax.kernels.dropout import Seeds, dropout
+from factsum_jax.kernels.matmul import matmul
+from factsum_jax.kernels.reductions import row_max, row_sum
+
+MASKED = -1e30  # This is finite, so that a query which sees no key gives no NaN.
+
+Heads = Float[Array, "batch heads length head_dim"]
+Segments = Int[Array, "batch length"]  # A row's examples count 1, 2, ..., and padding is 0.
+Visible = Bool[Array, "batch queries keys"]
+Bias = Float[Array, "... heads queries keys"] | None  # This is added to the scores.
+# Gives each head's bias for a key that lies so many positions after its query, or None for no bias.
+BiasByDistance = Callable[[Int[Array, "... n"]], Float[Array, "... heads n"] | None]
+
+
+class KeyValues(NamedTuple):
+    keys: Heads
+    values: Heads
+
+
+class KVCache(NamedTuple):
+    """Keeps keys and values for decoding. The values are transposed, which a CPU reads faster."""
+
+    keys: Heads
+    values: Float[Array, "batch heads head_dim length"]
+
+
+class SegmentMask(NamedTuple):
+    """Lets each query see only the keys of its own example in a packed row."""
+
+    queries: Segments
+    keys: Segments
+    causal: bool = False  # Whether it also hides the keys that come after the query.
+
+    def visible(self) -> Visible:
+        same_example = self.queries[:, :, None] == self.keys[:, None, :]
+        return jnp.tril(same_example) if self.causal else same_example
+
+
+Mask = SegmentMask | Visible
+
+
+class AttentionDropout(NamedTuple):
+    seeds: Seeds | None = None  # None turns it off.
+    rate: float = 0.0
+
+
+NO_DROPOUT = AttentionDropout()
+
+
+class AttentionKernel(Protocol):
+    """Computes what `plain_attention` does for a mask that is not causal, except on padding."""
+
+    def __hash__(self) -> int: ...
+
+    def __call__(
+        self,
+        queries: Heads,
+        kv: KeyValues,
+        mask: SegmentMask,
+        dtype: DTypeLike,
+        drop: AttentionDropout = ...,
+        bias: Bias = ...,
+    ) -> Heads: ...
+
+
+def plain_attention(
+    queries: Heads,
+    kv: KeyValues | KVCache,
+    mask: Mask,
+    dtype: DTypeLike,
+    drop: AttentionDropout = NO_DROPOUT,
+    bias: Bias = None,
+) -> Heads:
+    """Computes softmax(Q K^T + bias) V, with every score in memory. The queries come scaled."""
+    scores = matmul("bhqd,bhkd->bhqk", queries, kv.keys, dtype)
+    weights = softmax_numerators(scores, mask, bias)
+    kept = dropout(weights, drop.seeds, drop.rate)
+    values = kv.values.mT if isinstance(kv, KVCache) else kv.values
+    return matmul("bhqk,bhkd->bhqd", kept, values, dtype) / row_sum(weights)
+
+
+def softmax_numerators(
+    scores: Float[Array, "batch heads queries keys"], mask: Mask, bias: Bias
+) -> Float[Array, "batch heads queries keys"]:
+    """Returns the attention weights before they are divided by their sum, which is done last."""
+    visible = mask.visible() if isinstance(mask, SegmentMask) else mask
+    scores = jnp.where(visible[:, None], scores if bias is None else scores + bias, MASKED)
+    return jnp.exp(scores - row_max(scores))
+
+
+def bias_matrix(by_distance: BiasByDistance, queries: int, keys: range) -> Bias:
+    """Returns the relative position bias for the first `queries` positions and these keys."""
+    if (line := by_distance(jnp.arange(keys.start + 1 - queries, keys.stop + 1))) is None:
+        return None
+    # Repeated, and cut into rows that are one shorter, the line moves on by one in each row.
+    # A gather would do too, but its gradient is millions of additions to the same few cells.
+    repeated = jnp.tile(line, queries)[..., queries - 1 : -1]
+    return repeated.reshape(len(line), queries, -1)[..., : len(keys)]
+
+
+def segment_bounds(segments: Segments, wanted: Segments) -> tuple[Segments, Segments]:
+    """Returns where each wanted segment starts and ends in its row."""
+    ordered = jnp.where(segments > 0, segments, jnp.iinfo(segments.dtype).max)
+    search = jax.vmap(jnp.searchsorted)
+    return search(ordered, wanted), search(ordered, wanted + 1)
+
+
+def pad_to_multiple(x: Array, axis: int, multiple: int) -> Array:
+    """Pads an axis with zeros, which as segment ids mean padding."""
+    return jnp.pad(x, [(0, -size % multiple * (at == axis)) for at, size in enumerate(x.shape)])

@@ -1,0 +1,146 @@
+"""The backend is the one object through which a model reaches the hardware.
+
+`Backend` computes everything in the plain way, and is right on any device. Its subclasses replace
+parts with faster kernels, and `choose.py` picks one for the device.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+from jax import Array
+from jax.sharding import Mesh, PartitionSpec
+from jax.typing import DTypeLike
+from jaxtyping import Float
+
+from factsum_jax.distributed.mesh import by_row
+from factsum_jax.distributed.sharding import WHILE_IN_USE, shardings
+from factsum_jax.kernels.attention import (
+    NO_DROPOUT,
+    AttentionDropout,
+    AttentionKernel,
+    Bias,
+    BiasByDistance,
+    Heads,
+    KeyValues,
+    KVCache,
+    Mask,
+    SegmentMask,
+    bias_matrix,
+    plain_attention,
+)
+from factsum_jax.kernels.dropout import skip_ahead
+from factsum_jax.kernels.matmul import matmul
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class Backend:
+    dtype: DTypeLike = jnp.float32  # Matmuls cast their operands to this. All else is f32.
+    mesh: Mesh | None = None  # Without one, the compiler alone decides how arrays are sharded.
+
+    def matmul(
+        self, x: Float[Array, "batch length inputs"], kernel: Array
+    ) -> Float[Array, "batch length outputs"]:
+        """Multiplies by a dense layer's kernel."""
+        return matmul("bli,io->blo", x, kernel, self.dtype)
+
+    def unembed(
+        self, x: Float[Array, "batch length embed"], table: Float[Array, "vocab embed"]
+    ) -> Float[Array, "batch length vocab"]:
+        """Multiplies by the transpose of an embedding table."""
+        return matmul("ble,ve->blv", x, table, self.dtype)
+
+    def attention(
+        self,
+        queries: Heads,
+        kv: KeyValues | KVCache,
+        mask: Mask,
+        drop: AttentionDropout,
+        bias: Bias,
+    ) -> Heads:
+        """Computes multi-head attention. A bias for whole rows comes from `position_bias`."""
+        return plain_attention(queries, kv, mask, self.dtype, drop, bias)
+
+    def position_bias(self, by_distance: BiasByDistance, mask: SegmentMask) -> Bias:
+        """Lays out a relative position bias for self-attention, in the form that `attention` reads.
+
+        An example is in one piece, so its distances are the same wherever in a packed row it lies.
+        """
+        length = mask.queries.shape[1]
+        return bias_matrix(by_distance, length, range(length))
+
+    def prepare_weight(self, weight: Any, is_kernel: bool) -> Any:
+        """Converts a kernel or an embedding table, once, to the form that decoding uses."""
+        return weight.astype(self.dtype, copy=False)
+
+    def gather_weights(self, weights: nnx.State) -> nnx.State:
+        """Gathers FSDP's shards of these weights. The compiler might gather the batch instead."""
+        if self.mesh is None:
+            return weights
+        return jax.lax.with_sharding_constraint(
+            weights, shardings(weights, self.mesh, WHILE_IN_USE)
+        )
+
+    def shard_activations(self, x: Array) -> Array:
+        """Keeps each row of the batch on the devices that it started on."""
+        return x if self.mesh is None else jax.lax.with_sharding_constraint(x, by_row(self.mesh))
+
+    def global_norm(self, grads: nnx.State) -> Array:
+        return optax.tree.norm(grads)
+
+    def update_if(self, wanted: Array, update: Callable[[State], State], state: State) -> State:
+        """Returns `update(state)` if it is wanted, without a branch that the host would wait at."""
+        return optax.tree.where(wanted, update(state), state)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FusedBackend(Backend):
+    """Runs all but the decoder's causal attention through a fused kernel."""
+
+    kernel: AttentionKernel
+
+    def attention(
+        self,
+        queries: Heads,
+        kv: KeyValues | KVCache,
+        mask: Mask,
+        drop: AttentionDropout,
+        bias: Bias,
+    ) -> Heads:
+        if isinstance(kv, KeyValues) and isinstance(mask, SegmentMask) and not mask.causal:
+            return on_each_device(self.kernel, self.mesh)(queries, kv, mask, self.dtype, drop, bias)
+        return super().attention(queries, kv, mask, drop, bias)
+
+
+def on_each_device(kernel: AttentionKernel, mesh: Mesh | None) -> AttentionKernel:
+    """Has each device run a kernel on its own rows and heads, since XLA cannot split one."""
+    if mesh is None or mesh.size == 1:
+        return kernel
+    rows, tensor = by_row(mesh).spec, "tensor" if "tensor" in mesh.shape else None
+    heads = PartitionSpec(*rows, tensor)
+
+    def sharded(
+        queries: Heads,
+        kv: KeyValues,
+        mask: SegmentMask,
+        dtype: DTypeLike,
+        drop: AttentionDropout = NO_DROPOUT,
+        bias: Bias = None,
+    ) -> Heads:
+        def local(queries: Heads, kv: KeyValues, segments: tuple, seeds: Any, bias: Bias) -> Heads:
+            if tensor and seeds is not None:  # A head's dropout goes by its number among them all.
+                seeds = skip_ahead(seeds, jax.lax.axis_index(tensor) * queries.shape[1])
+            own = AttentionDropout(seeds, drop.rate)
+            return kernel(queries, kv, SegmentMask(*segments), dtype, own, bias)
+
+        specs = heads, heads, rows, rows, PartitionSpec(tensor)
+        each = jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=heads, check_vma=False)
+        return each(queries, kv, (mask.queries, mask.keys), drop.seeds, bias)
+
+    return sharded

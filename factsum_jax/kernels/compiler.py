@@ -1,0 +1,33 @@
+"""Gives the options that XLA compiles our programs with on this device."""
+
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from factsum_jax.kernels.device import on_cpu
+
+# This keeps the CPU's kernel library to matmuls: XLA's own reductions are quicker than its.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+}
+
+
+def compiler_options(deterministic: bool = False) -> dict[str, Any]:
+    """Returns options for `jax.jit`. With `deterministic`, a GPU's sums do not depend on timing."""
+    if deterministic and jax.default_backend() == "gpu":
+        return {"xla_gpu_deterministic_ops": True}
+    return _cpu_options() if on_cpu() else {}
+
+
+@cache
+def _cpu_options() -> dict[str, Any]:
+    """Returns those of the options that this release of XLA knows, since they come and go."""
+    known = {}
+    for name, value in _CPU_OPTIONS.items():
+        with suppress(jax.errors.JaxRuntimeError):
+            jax.jit(jnp.negative).lower(0.0).compile({name: value})
+            known[name] = value
+    return known

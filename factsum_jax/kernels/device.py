@@ -1,0 +1,111 @@
+"""Says which precision and batch sizes suit a device, and measures how fast it multiplies."""
+
+import time
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from factsum_jax.kernels.matmul import cast_einsum
+
+
+class Tuning(NamedTuple):
+    """Holds the choices that differ between a CPU and an accelerator, and change only speed."""
+
+    microbatch_tokens: int  # Source positions that one device trains on at a time.
+    source_row: int  # Longer rows pack better, but an accelerator may attend across a whole row.
+    log_every: int
+    checkpoint_every: int
+    queues_steps: bool  # On a CPU, each step in the queue takes scratch memory of its own.
+    decoding_precision: str
+    # Sources are padded to a multiple of these, for the encoder and in the KV cache. Each new
+    # length is compiled, which costs an accelerator more than padding does.
+    encoder_padding: int
+    cache_padding: int
+    batches_the_encoder: bool  # One article keeps a CPU busy, and needs no padding to another's.
+    shrinks_the_batch: bool  # An accelerator would lose more in compiling than it saved.
+
+
+CPU_TUNING = Tuning(
+    microbatch_tokens=2048,
+    source_row=2048,
+    log_every=1,
+    checkpoint_every=100,
+    queues_steps=False,
+    decoding_precision="float32",
+    encoder_padding=64,
+    cache_padding=128,
+    batches_the_encoder=False,
+    shrinks_the_batch=True,
+)
+ACCELERATOR_TUNING = Tuning(
+    microbatch_tokens=8192,
+    source_row=1024,
+    log_every=10,
+    checkpoint_every=1000,
+    queues_steps=True,
+    decoding_precision="bfloat16",
+    encoder_padding=128,
+    cache_padding=256,
+    batches_the_encoder=True,
+    shrinks_the_batch=False,
+)
+
+
+class Devices(NamedTuple):
+    """Names the devices that a run is set up for, which need not be here."""
+
+    platform: str  # As JAX calls it: "cpu", "gpu" or "tpu".
+    number: int = 1
+
+    @classmethod
+    def here(cls) -> "Devices":
+        return cls(jax.default_backend(), jax.device_count())
+
+    @property
+    def tuning(self) -> Tuning:
+        return CPU_TUNING if self.platform == "cpu" else ACCELERATOR_TUNING
+
+    @property
+    def batch_tokens(self) -> int:
+        """Gives the usual source positions in an update. A CPU's devices all share its cores."""
+        return self.tuning.microbatch_tokens * (1 if self.platform == "cpu" else self.number)
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def training_precision(wanted: str, platform: str) -> str:
+    """Resolves "auto" to bf16, except on a CPU that would emulate it, which is slower than f32."""
+    if wanted != "auto":
+        return wanted
+    info = Path("/proc/cpuinfo")
+    flags = set(info.read_text("utf-8").split()) if info.exists() else set()
+    is_emulated = platform == "cpu" and not flags & {"avx512_bf16", "amx_bf16"}
+    return "float32" if is_emulated else "bfloat16"
+
+
+def decoding_batch_size(beams: int) -> int:
+    """Returns how many articles to decode at once. A CPU is at full speed with about 32 beams."""
+    return min(max(32 // beams, 4), 16) if on_cpu() else 32 * jax.local_device_count()
+
+
+def matmul_rate(precision: str, size: int | None = None) -> float:
+    """Measures the FLOP/s of a large matmul on one device."""
+    return _measured_rate(jnp.dtype(precision), size or (1024 if on_cpu() else 8192))
+
+
+@cache
+def _measured_rate(dtype: np.dtype, size: int) -> float:
+    multiply = jax.jit(lambda x: cast_einsum("ij,jk->ik", x, x, dtype))
+    # A GPU runs hotter, and so slower, on numbers that vary.
+    x, seconds = jnp.asarray(np.random.default_rng(0).normal(size=(size, size)), dtype), []
+    for _ in range(12):
+        start = time.perf_counter()
+        multiply(x).block_until_ready()
+        seconds.append(time.perf_counter() - start)
+    return 2 * size**3 / min(seconds)

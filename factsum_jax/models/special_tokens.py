@@ -1,0 +1,36 @@
+"""Describes the tokens that are put around a text: by their spellings, and by their ids."""
+
+from typing import Literal, NamedTuple
+
+SEPARATOR = "<summary>"  # This is how an export spells `SpecialIds.separator`.
+
+
+class SpecialTokens(NamedTuple):
+    """Says which kind of tokenizer a family has, and how it spells its special tokens."""
+
+    algorithm: Literal["BPE", "Unigram"]  # Byte-level BPE, or SentencePiece's Unigram.
+    transformers_class: str
+    mask: str  # This stands for a sentence that pre-training took out.
+    bos: str | None = None  # Sources and targets start with this, if there is one.
+    eos: str = "</s>"
+    pad: str = "<pad>"
+    unknown: str = "<unk>"
+    sentinels: tuple[str, ...] = ()  # These follow the pieces of a `spiece.model`, in this order.
+
+    @property
+    def spellings(self) -> set[str]:
+        """Lists them all."""
+        return {self.mask, self.bos or self.eos, self.eos, self.pad, self.unknown, *self.sentinels}
+
+
+class SpecialIds(NamedTuple):
+    """Holds a tokenizer's ids for them. Where only lengths matter, any ids will do."""
+
+    bos: int | None = None
+    eos: int = 0
+    separator: int = 0  # No text encodes to this, so a target format can mark a boundary with it.
+
+    @property
+    def opening(self) -> list[int]:
+        """Lists the tokens that sources and targets start with."""
+        return [] if self.bos is None else [self.bos]

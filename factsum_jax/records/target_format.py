@@ -1,0 +1,151 @@
+"""A target format says what a model is trained to write, and how its output is read back.
+
+A target is the model's opening token if it has one, a preamble, the summary and the end token.
+`TargetFormat` is the plain format, whose preamble is empty. Length limits, the length penalty and
+n-gram blocking see the summary alone, whatever the format.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from factsum_jax.console.errors import InputError
+from factsum_jax.models.special_tokens import SpecialIds
+from factsum_jax.records.record import Target
+from factsum_jax.settings.declaration import Resolved
+from factsum_jax.settings.registry import TARGET_FORMATS
+from factsum_jax.settings.schema import Config, SearchConfig
+
+if TYPE_CHECKING:  # A bare accelerator image has no tokenizers.
+    from factsum_jax.pretrained.tokenizer import Tokenizer
+
+AnyArray = Any  # Beam search passes JAX's arrays, and this file has no need to import JAX.
+
+
+class Draft(NamedTuple):
+    """Holds one finished beam, as text."""
+
+    text: str = ""
+    entities: Sequence[str] = ()  # These are the names that the preamble lists.
+    hit_length_limit: bool = False
+    list_was_cut: bool = False  # If so, the last name may be only the start of one.
+
+
+class TokenRule(NamedTuple):
+    """Bars a token, or forces it, on the beams for which `when` is true."""
+
+    token: int
+    when: AnyArray
+    force: bool = False
+
+
+class CardText(NamedTuple):
+    """Holds what an export's model card says about the format."""
+
+    code: str = "summary = output.strip()"  # This takes the summary from transformers' output.
+    usage: str = ""
+    caveat: str = ""
+
+
+@dataclass(frozen=True)
+class TargetFormat:
+    special: SpecialIds = SpecialIds()
+
+    lists_entities: ClassVar[bool] = False  # Whether `Draft.entities` and a user's list are used.
+
+    # A format with a preamble overrides these.
+
+    def preamble(self, target: Target) -> list[int]:
+        """Returns the tokens that come before a record's summary."""
+        return []
+
+    def preamble_lengths(self, targets: np.ndarray) -> np.ndarray | int:
+        """Measures each preamble from the index's counts of `summary` and `entities` tokens."""
+        return 0
+
+    def preamble_room(self, budget: int) -> int:
+        """Returns the most tokens that a decoded preamble can have, under `entity_budget`."""
+        return 0
+
+    def summary_start(self, tokens: AnyArray) -> AnyArray | int:
+        """Finds where each beam's summary starts. Until it does, that is past the last token."""
+        return 0
+
+    def split(self, tokens: list[int]) -> tuple[list[int], list[int] | None]:
+        """Splits tokens into the preamble and the summary, which is None until it starts."""
+        return [], tokens
+
+    def decoding_rules(
+        self, written: AnyArray, in_preamble: AnyArray, settings: SearchConfig[Resolved]
+    ) -> list[TokenRule]:
+        """Gives the rules for the next token, when the model has chosen `written` tokens so far."""
+        return []
+
+    # It may override these too.
+
+    @property
+    def new_tokens(self) -> tuple[int, ...]:
+        """Lists the ids that the format adds to the model's vocabulary."""
+        return ()
+
+    def read_list(self, text: str) -> list[str]:
+        """Returns the names in a preamble's text."""
+        return []
+
+    def given_room(self, spare: int) -> int:
+        """Returns the most tokens of a user's own list, if the model has `spare` free positions."""
+        return 0
+
+    def encode_given(
+        self, names: Sequence[str], tokenizer: "Tokenizer", spare: int, what: str
+    ) -> list[int]:
+        """Turns a user's list of names into a preamble. Messages call the list `what`."""
+        raise NotImplementedError
+
+    def card_text(self, settings: SearchConfig) -> CardText:
+        return CardText()
+
+    # The rest follows from the methods above.
+
+    @property
+    def name(self) -> str:
+        """Returns the setting that turns the format on, or "" for the plain format."""
+        return next((name for name, kind in TARGET_FORMATS.items() if type(self) is kind), "")
+
+    @property
+    def has_preamble(self) -> bool:
+        return self.preamble_room(0) > 0
+
+    def build(self, target: Target) -> list[int]:
+        """Returns the labels that a record's target trains the decoder on."""
+        return [*self.special.opening, *self.preamble(target), *target.summary, self.special.eos]
+
+    def lengths(self, targets: np.ndarray) -> np.ndarray:
+        """Returns the length of what `build` gives for each target, without reading any record."""
+        return len(self.special.opening) + self.preamble_lengths(targets) + targets["summary"] + 1
+
+    def parse(
+        self,
+        tokens: Sequence[int],
+        lead: int,
+        tokenizer: "Tokenizer",
+        limits: SearchConfig[Resolved],
+    ) -> Draft:
+        """Reads a finished sequence, whose first `lead` tokens were not the model's choice."""
+        preamble, summary = self.split(list(tokens[lead:]))
+        counted = [*tokens[:lead], *(summary or ())]
+        return Draft(
+            tokenizer.decode(counted[1:]),
+            self.read_list(tokenizer.decode(preamble)),
+            hit_length_limit=len(counted) >= limits.max_length,
+            list_was_cut=len(preamble) >= max(limits.entity_budget, 1),
+        )
+
+
+def target_format(config: Config, special: SpecialIds) -> TargetFormat:
+    """Returns the format that the config turns on, or else the plain one."""
+    if len(chosen := [name for name in TARGET_FORMATS if getattr(config, name)]) > 1:
+        raise InputError(f"{' and '.join(chosen)} are each a target format. Turn only one on.")
+    return TARGET_FORMATS[chosen[0]](special) if chosen else TargetFormat(special)

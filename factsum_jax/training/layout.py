@@ -1,0 +1,113 @@
+"""Lays a train step out on devices: the mesh's sizes, the microbatches, and the time it takes."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+from jax.sharding import AxisType, Mesh
+
+from factsum_jax.console.errors import InputError
+from factsum_jax.distributed.mesh import device_grid
+from factsum_jax.distributed.sharding import RULES
+from factsum_jax.kernels.choose import AttentionNeeds
+from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.flops import row_flops, second_pass_flops
+from factsum_jax.records.packing import Shape
+from factsum_jax.settings.declaration import Resolved
+from factsum_jax.settings.schema import BatchConfig, MeshConfig, ResolvedConfig
+
+USUAL_UTILISATION = 0.4  # This is a rough share of the devices' peak rate that a run reaches.
+
+
+def training_mesh(config: MeshConfig, model: Architecture, devices: Sequence[jax.Device]) -> Mesh:
+    sizes = mesh_sizes(config, model, len(devices))
+    return Mesh(device_grid(sizes, devices), (*sizes,), axis_types=(AxisType.Auto,) * 3)
+
+
+def mesh_sizes(config: MeshConfig, model: Architecture, devices: int) -> dict[str, int]:
+    """Returns each mesh axis's size. Refuses a mesh that does not fit the devices or the model."""
+    data = config.data or max(devices // (config.fsdp * config.tensor), 1)
+    sizes = {"data": data, "fsdp": config.fsdp, "tensor": config.tensor}
+    if (needed := math.prod(sizes.values())) != devices:
+        shown = " x ".join(f"mesh.{axis} {size}" for axis, size in sizes.items())
+        raise InputError(
+            f"The mesh, {shown}, has {needed} devices, and there are {devices}. Change one of them."
+        )
+    lengths = {
+        "embed": [model.width],
+        "vocab": [model.padded_vocab],
+        "heads": [stack.heads for stack in model.stacks],
+        "mlp": [model.width, *(stack.mlp for stack in model.stacks)],  # With the BIO head's.
+    }
+    for logical, counts in lengths.items():
+        if (common := math.gcd(*counts)) % sizes[axis := RULES[logical]]:
+            raise InputError(
+                f"mesh.{axis} is {sizes[axis]}, which does not divide the model's {logical} axis. "
+                f"Choose a divisor of {common}."
+            )
+    return sizes
+
+
+def shape_of(batch: BatchConfig[Resolved]) -> Shape:
+    """Returns the shape of a global batch."""
+    return Shape(batch.tokens // batch.source_row, batch.source_row, batch.target_row)
+
+
+def attention_needs(model: Architecture) -> AttentionNeeds:
+    head_dims = {stack.inner // stack.heads for stack in model.stacks}
+    return AttentionNeeds(head_dims, model.has_position_bias)
+
+
+class StepLayout(NamedTuple):
+    """Says how a step is spread over devices and microbatches. The trainer and `plan` share it."""
+
+    data: int
+    fsdp: int
+    tensor: int
+    rematerialise: bool
+    scan_layers: bool
+    microbatches: int
+    rows: int  # This many rows of a microbatch are on one device.
+    source: int
+    target: int
+    operand: int  # This is the bytes in each number of a matmul's operands.
+    holds_all_scores: bool  # Whether attention does, as opposed to a fused or blockwise kernel.
+
+    @classmethod
+    def of(
+        cls, config: ResolvedConfig, model: Architecture, devices: int, holds_all_scores: bool
+    ) -> "StepLayout":
+        """Takes the fewest microbatches that hold a step's rows."""
+        mesh, shape = config.mesh, shape_of(config.batch)
+        data, fsdp, tensor = mesh_sizes(mesh, model, devices).values()
+        most_rows = max(config.batch.microbatch_tokens // shape.source, 1)
+        microbatches = math.ceil(shape.rows / (most_rows * data * fsdp))
+        rows = math.ceil(shape.rows / (microbatches * data * fsdp))
+        # Without both of these, FSDP would come to hold every layer's gathered weights at once.
+        # Without a scan, a compiler may run all the second passes early, and so save nothing.
+        rematerialise = fsdp > 1 if mesh.rematerialise is None else mesh.rematerialise
+        scan = (rematerialise or fsdp > 1) if mesh.scan_layers is None else mesh.scan_layers
+        batch = microbatches, rows, shape.source, shape.target
+        operand = jax.numpy.dtype(config.precision).itemsize
+        return cls(data, fsdp, tensor, rematerialise, scan, *batch, operand, holds_all_scores)
+
+    @property
+    def devices(self) -> int:
+        return self.data * self.fsdp * self.tensor
+
+    @property
+    def microbatch_rows(self) -> int:
+        """Counts the rows of one microbatch, over all devices."""
+        return self.rows * self.data * self.fsdp
+
+    @property
+    def all_rows(self) -> int:
+        """Counts the rows of a whole step, with any that only pad it."""
+        return self.microbatches * self.microbatch_rows
+
+    def seconds(self, model: Architecture, peak_rate: float, utilisation: float) -> float:
+        """Estimates a step's time, if each device reaches this share of `peak_rate` FLOP/s."""
+        row = self.source, self.target
+        flops = row_flops(model, *row) + self.rematerialise * second_pass_flops(model, *row)
+        return self.all_rows * flops / (self.devices * peak_rate * utilisation)
