@@ -1,4 +1,4 @@
-"""Train summarisers that do not invent names, and measure how often any summariser does.
+"""factsum trains summarisers that do not invent names, and measures how often any summariser does.
 
 The names in `__all__` are the public interface, and every submodule is private. Each name is
 imported on first use, so that scoring loads no JAX and the models load no spaCy.

@@ -1,4 +1,4 @@
-"""The `factsum` command, which is also `python -m factsum_jax`."""
+"""Starts the `factsum` command, which is also `python -m factsum_jax`."""
 
 import signal
 import sys

@@ -1,10 +1,18 @@
+from dataclasses import dataclass
+
+import numpy as np
 import pytest
 
 from factsum_jax import InputError
 from factsum_jax.cli.arguments import parse
-from factsum_jax.settings.keys import flatten
+from factsum_jax.runs.folder import defining_settings
+from factsum_jax.settings.declaration import setting, settings_of
+from factsum_jax.settings.keys import updated
 from factsum_jax.settings.presets import load_config
-from factsum_jax.settings.schema import Config
+from factsum_jax.settings.schema import SETTINGS, Config, ResolvedConfig
+from factsum_jax.training.automatic import resolve
+from factsum_jax.training.trainer import compiled_settings
+from tests import config_table
 from tests.helpers import ROOT
 
 
@@ -70,6 +78,26 @@ def test_a_mistyped_key_in_a_file_suggests_the_right_one(tmp_path):
         load_config(path)
 
 
-def test_the_docs_describe_every_setting():
-    text = (ROOT / "docs" / "config.md").read_text()
-    assert [key for key in flatten(Config()) if f"`{key}`" not in text] == []
+def test_the_docs_table_is_that_of_the_declarations():
+    page = config_table.PAGE.read_text()
+    assert page == config_table.with_table(page), "Run: python -m tests.config_table"
+
+
+def test_a_new_key_is_compiled_in_and_fixed_whatever_its_name_starts_with(monkeypatch):
+    @dataclass(frozen=True)
+    class Longer(Config):
+        alpha_coverage: float = setting(0.0, "a weight")
+        steps_per_cycle: int = setting(5, "a count")
+
+    for key, declared in settings_of(Longer).items():
+        monkeypatch.setitem(SETTINGS, key, declared)
+    new = {"alpha_coverage", "steps_per_cycle"}
+    assert compiled_settings(Longer()).keys() & {*new, "alpha", "steps"} == new
+    assert defining_settings(Longer()).keys() & {*new, "steps"} == new
+
+
+def test_a_config_is_resolved_only_when_every_automatic_setting_has_a_value():
+    resolved = resolve(Config(), np.array([[100, 10]] * 50))
+    assert ResolvedConfig.of(resolved) == resolved
+    with pytest.raises(ValueError, match=r"no value for batch\.tokens"):
+        ResolvedConfig.of(updated(resolved, {"batch.tokens": None}))

@@ -157,6 +157,11 @@ def test_limits_that_cannot_be_met_are_refused(flags, cause):
         resolve_search(JAENS, BartConfig(), DecodingConfig(**flags))
 
 
+def test_a_flag_can_cure_a_limit_that_an_earlier_layer_breaks():
+    layers = DecodingConfig(max_length=2000), DecodingConfig(max_length=20)
+    assert resolve_search(JAENS, BartConfig(), *layers).max_length == 20
+
+
 def test_one_limit_moves_the_other_and_says_so(caplog):
     search = resolve_search(JAENS, BartConfig(), DecodingConfig(min_length=9))
     assert (search.min_length, search.max_length, "both are now 9" in caplog.text) == (9, 9, True)

@@ -153,7 +153,7 @@ def test_one_long_summary_widens_only_its_own_batch():
 
 
 def test_each_epoch_is_a_new_shuffle_of_everything(monkeypatch):
-    monkeypatch.setattr(packing, "_POOL", 50)
+    monkeypatch.setattr(packing, "_PACKED_TOGETHER", 50)
     epochs = [[], [], []]
     for plan, cursor in plans(news_lengths(600), Shape(1, 2048, 160), 0, Cursor()):
         if cursor.epoch == 2:

@@ -85,9 +85,9 @@ def test_the_step_lowers_for_accelerators_with_bf16_matmuls(
     assert (call in exported.mlir_module()) == kernels
     assert (exported.platforms, exported.nr_devices) == ((platform,), 4)
     # Splash also has a sum of f32 products along each row, which is a dot to the compiler.
-    products = re.findall(
+    matmuls = re.findall(
         r"dot_general(?!.*batching_dims = \[0, 1, 2\]).*: \(tensor<(\S+)>, tensor<(\S+)>\)",
         exported.mlir_module(),
     )
-    assert len(products) > 30
-    assert all(operand.endswith("xbf16") for pair in products for operand in pair)
+    assert len(matmuls) > 30
+    assert all(operand.endswith("xbf16") for pair in matmuls for operand in pair)

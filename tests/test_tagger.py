@@ -74,7 +74,7 @@ def test_a_conll_file_is_scored_on_its_own_tokens(cli, folder, tmp_path):
 
 def test_a_texts_entities_do_not_depend_on_its_batch(folder, monkeypatch):
     texts = ["", *(row["text"] for row in labelled(900, 0)), " \n", TEXT, ""]
-    monkeypatch.setattr(tagger_model, "_REMEMBERED", 4500)  # So that it has to forget words.
+    monkeypatch.setattr(tagger_model, "_CACHED_WORDS", 4500)  # So that it has to forget words.
     tagger = Tagger(folder)
     together = list(tagger.stream(texts))
     assert together[::20] == list(map(tagger, texts[::20]))

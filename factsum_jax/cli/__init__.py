@@ -1,1 +1,1 @@
-"""Private. Argument parsing and printing, and nothing else."""
+"""Private. The command line parses arguments and prints results here, and does nothing else."""

@@ -1,4 +1,4 @@
-"""The command line. Each command's arguments are those of the function behind it."""
+"""Parses the command line. Each command's arguments are those of the function behind it."""
 
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
@@ -22,7 +22,10 @@ _ROLES = ("id", "document", "reference")
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """The message may quote a file's name, which a shell's wildcard put on the line."""
+        """Reports a bad command line, with any control characters blanked.
+
+        The message may quote a file's name, which a shell's wildcard put on the line.
+        """
         super().error(without_controls(message))
 
 

@@ -1,4 +1,4 @@
-"""The one place where a failure becomes a message and an exit status."""
+"""Turns a failure into a message and an exit status."""
 
 import os
 import sys

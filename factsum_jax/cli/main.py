@@ -144,7 +144,7 @@ def _leave(error: BaseException, status: int) -> NoReturn:
 
 
 def _tag_to_screen(arguments: dict[str, Any], as_json: bool) -> int:
-    """The rows are the output. As one JSON object, they have to wait for the last."""
+    """Prints the tagged rows as they come. For one JSON object, it holds them until the last."""
     held = io.StringIO()
     arguments["out"] = held if as_json else sys.stdout
     with suppress(BrokenPipeError):
@@ -157,7 +157,10 @@ def _tag_to_screen(arguments: dict[str, Any], as_json: bool) -> int:
 
 
 def _gate(result: dict[str, Any], matcher: str, least: float) -> int:
-    """A system that names nothing fails: an empty output must not pass for a faithful one."""
+    """Returns the exit status that `--fail-under` asks for.
+
+    A system that names nothing fails: an empty output must not pass for a faithful one.
+    """
     status = 0
     for name, system in result.get("systems", {"the summaries": result}).items():
         value = system[matcher]["precision_source"]

@@ -1,4 +1,4 @@
-"""Each command's result, as text for a terminal."""
+"""Formats each command's result, as text for a terminal."""
 
 import sys
 import textwrap
@@ -22,7 +22,7 @@ _LEFT_OUT = {
 
 
 def plain(text: str) -> str:
-    """Users' text must not steer the terminal, or fail to be printed on it."""
+    """Makes text safe to print: users' text must not steer the terminal, or fail to be encoded."""
     encoding = sys.stdout.encoding or "utf-8"
     return without_controls(text).encode(encoding, "backslashreplace").decode(encoding)
 

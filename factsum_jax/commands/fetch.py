@@ -71,7 +71,10 @@ def _located(name: str) -> Path:
 
 
 def _copy(paths: Sequence[Path], folder: Path) -> None:
-    """Links are followed, because the hub's cache is made of them."""
+    """Replaces `folder` with one that holds copies of the paths.
+
+    Links are followed, because the hub's cache is made of them.
+    """
     partial = folder.with_name(".partial")
     remove_tree(partial)
     partial.mkdir(parents=True)

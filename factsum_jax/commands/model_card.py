@@ -1,4 +1,4 @@
-"""An export's model card, which becomes the user's own once they edit it."""
+"""Writes an export's model card, which becomes the user's own once they edit it."""
 
 import hashlib
 import json

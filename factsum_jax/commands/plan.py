@@ -41,7 +41,10 @@ def plan(
     utilisation: float = USUAL_UTILISATION,
     overrides: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """For `count` devices, which need not be here. Memory is in bytes, and time in seconds."""
+    """Estimates a run's memory and time on `count` devices, which need not be here.
+
+    Memory is in bytes, and time in seconds.
+    """
     name, asked = usual_name(accelerator), load_config(config, overrides)
     if count < 1:
         raise InputError(f"The count of devices is {count}. Make it at least 1.")
@@ -142,7 +145,7 @@ def _least_change(
 
 
 def _economies(layout: StepLayout) -> Iterator[dict[str, Any]]:
-    """Settings that need less and less memory, with those that cost the least time first."""
+    """Yields settings that need less and less memory, with those that cost the least time first."""
     splits = range(layout.fsdp, layout.data * layout.fsdp + 1)
     meshes: list[dict[str, Any]] = [{}, {"mesh.rematerialise": True}]
     meshes += [{"mesh.data": None, "mesh.fsdp": fsdp, **meshes[1]} for fsdp in splits[1:]]

@@ -1,4 +1,4 @@
-"""The memory that a training step needs on one device.
+"""Estimates the memory that a training step needs on one device.
 
 The state's is exact. For the rest, the terms are the arrays that are alive at the peak of XLA's
 schedule, and the counts of each were fitted to its figures. `benchmarks.plan` checks them, and
@@ -25,7 +25,10 @@ def parameters(model: Architecture) -> int:
 
 
 def step_memory(model: Architecture, layout: StepLayout) -> dict[str, int]:
-    """Bytes by their use, at the peak: in the backward pass or, for a small batch, the update."""
+    """Returns the bytes at a step's peak, by their use.
+
+    The peak is in the backward pass or, for a small batch, in the update.
+    """
     weights = _F32 * parameters(model) / (layout.fsdp * layout.tensor)
     table = _F32 * model.padded_vocab * model.width / layout.tensor
     accumulates = layout.microbatches > 1
@@ -49,7 +52,7 @@ def step_memory(model: Architecture, layout: StepLayout) -> dict[str, int]:
 
 
 def _copies(model: Architecture, layout: StepLayout, table: float) -> float:
-    """Stacked for a scan, and rounded to bf16 both ways round."""
+    """Counts the bytes in copies of the weights: stacked for a scan, and cast to bf16."""
     encoder, decoder = model.stacks
     entries = encoder.layers * layer_weights(model, encoder, 1)
     entries += decoder.layers * layer_weights(model, decoder, 2)
@@ -60,7 +63,7 @@ def _copies(model: Architecture, layout: StepLayout, table: float) -> float:
 
 
 def _activations(model: Architecture, layout: StepLayout) -> float:
-    """What the forward pass keeps, and the most that one part of the backward pass adds."""
+    """Counts the bytes that the forward pass keeps, and the most that the backward pass adds."""
     (encoder, decoder), source, target = model.stacks, layout.source, layout.target
     in_encoder = _attention(model, encoder, layout, source, source, layout.holds_all_scores)
     in_encoder += _mlp(model, encoder, layout, source)
@@ -99,5 +102,5 @@ def _mlp(model: Architecture, stack: StackSizes, layout: StepLayout, positions: 
 
 
 def _residual(model: Architecture, layout: StepLayout, positions: int) -> float:
-    """Around each sublayer: its input, its output, and the norm's."""
+    """Counts the bytes kept around a sublayer: its input, its output, and the norm's output."""
     return positions * model.width * (3 * _F32 + 2 * layout.operand)

@@ -44,7 +44,9 @@ def run(
     encoding: str = "utf-8",
     sheet: str | None = None,
 ) -> dict[str, Any]:
-    """The whole job in the folder `out`. With no data, it is a demo on the built-in sample.
+    """Prepares, trains, generates and scores in the folder `out`.
+
+    With no data, it is a demo on the built-in sample.
 
     Returns the test scores as `score_file` does, with each earlier stage's result beside them.
     """

@@ -41,7 +41,7 @@ def lack_of_room(error: BaseException) -> str | None:
 
 
 def explanation(error: BaseException, outputs: str = "the output") -> str | None:
-    """Words the cause and the cure of a failure. None means that the program is at fault."""
+    """Returns a message with a failure's cause and cure, or None if the program is at fault."""
     if isinstance(error, InputError):
         return str(error)
     if cause := lack_of_room(error):
@@ -60,7 +60,7 @@ def explanation(error: BaseException, outputs: str = "the output") -> str | None
 
 
 def unexpected(error: BaseException) -> str:
-    """Words a failure that has no `explanation`."""
+    """Returns the message for a failure that has no `explanation`."""
     return (
         f"{type(error).__name__}: {first_line(error)} (This may be a bug in factsum. Set "
         f"{_DEBUG}=1 to see where it happens.)"

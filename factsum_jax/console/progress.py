@@ -1,4 +1,4 @@
-"""Notes and progress bars, all on standard error."""
+"""Shows notes and progress bars, all on standard error."""
 
 import logging
 import re
@@ -35,7 +35,10 @@ class Bar(tqdm):
         super().__init__(*args, **ours | options | {"disable": log.disabled})
 
     def display(self, *args: Any, **options: Any) -> Any:
-        """tqdm draws every bar again after a note, and would then not know to end this one."""
+        """Draws the bar, once its delay is over.
+
+        tqdm draws every bar again after a note, and would then not know to end this one.
+        """
         if self.format_dict["elapsed"] < self.delay:
             return False
         if self.delay:

@@ -1,1 +1,1 @@
-"""Private. From users' files to examples."""
+"""Private. Users' files are read here, as rows and then as examples."""

@@ -54,7 +54,7 @@ def looks_like_chat(text: str) -> bool:
 
 
 def clean(text: str) -> str:
-    """The summary as one plain paragraph, in which each item or heading is a sentence."""
+    """Returns the summary as one plain paragraph, in which each item or heading is a sentence."""
     text = _WRAPPER.sub("", _without_reasoning(text))
     text = _NOT_MARKUP.sub(r"\\", _BULLET.sub(r"\1- ", text))
     blocks = [" ".join(block.split()) for block in _blocks(text)]
@@ -69,7 +69,10 @@ def clean(text: str) -> str:
 
 
 def _without_reasoning(text: str) -> str:
-    """A template may have swallowed the opening tag, and a length limit the closing one."""
+    """Removes a model's reasoning, even if one of its tags is missing.
+
+    A template may have swallowed the opening tag, and a length limit the closing one.
+    """
     *closed, rest = _CLOSING.split(text)
     before = [piece[: found.start()] for piece in closed if (found := _OPENING.search(piece))]
     return "\n".join([*before, _OPENING.split(rest, 1)[0]])

@@ -1,4 +1,4 @@
-"""Which column of a file holds what: the one that the user names, or the one with a usual name."""
+"""Decides which column of a file holds what: one that the user names, or one with a usual name."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -25,12 +25,15 @@ _NUMBERED_REFERENCE = re.compile(r"(reference|ref|target)_?\d+")
 
 @lru_cache(maxsize=1024)
 def plain(name: str) -> str:
-    """A column's name without what people vary: letter case, spaces and hyphens."""
+    """Returns a column's name without what people vary: letter case, spaces and hyphens."""
     return "_".join(name.lower().replace("-", " ").split())
 
 
 class Columns:
-    """The columns of one file. The first row that has a role's column settles it for the rest."""
+    """Knows which column of one file plays each role.
+
+    The first row that has a role's column settles it for the rest.
+    """
 
     def __init__(self, named: Mapping[Role, Sequence[str]]) -> None:
         self._named = named
@@ -51,7 +54,10 @@ class Columns:
         self._taken.update(map(plain, names))
 
     def names(self, role: Role, fields: Collection[str], own: Sequence[str]) -> Sequence[str]:
-        """What the role's columns are called. A name in `own` wins over the other usual ones."""
+        """Returns the names of the role's columns.
+
+        A name in `own` wins over the other usual ones.
+        """
         if role in self._named:
             return self._named[role]
         if role not in self._settled and (found := self._choose(role, fields, own)):
@@ -75,7 +81,7 @@ class Columns:
 
 
 def spelling(name: str, fields: Collection[str]) -> str | None:
-    """The field that is called `name`, in any letter case."""
+    """Finds the field that is called `name`, in any letter case."""
     found = [key for key in fields if plain(key) == plain(name)]
     if len(found) > 1:
         raise InputError(f"{found[0]!r} and {found[1]!r} are one field twice. Remove one.")

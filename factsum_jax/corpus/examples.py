@@ -1,4 +1,4 @@
-"""What the commands make of a row: a pair to train on, an article, or summaries to score."""
+"""Turns a row into what a command needs: a pair to train on, an article, or summaries to score."""
 
 import ast
 import re
@@ -29,7 +29,7 @@ class Pair(NamedTuple):
 
 
 class Article(NamedTuple):
-    """What `generate` reads."""
+    """Holds a document for `generate` to summarise."""
 
     id: Id
     document: str
@@ -39,7 +39,7 @@ class Article(NamedTuple):
 
 
 class ScoringExample(NamedTuple):
-    """What `score` reads."""
+    """Holds a document, its references and every system's summary, for `score`."""
 
     id: Id
     document: str
@@ -76,7 +76,10 @@ def read_articles(
 
 
 def as_entities(value: object, what: str) -> list[str] | None:
-    """From a list, or from a cell that holds one. An empty cell leaves the choice to the model."""
+    """Reads names from a list, or from a cell that holds one.
+
+    An empty cell gives None, which leaves the choice to the model.
+    """
     if is_absent(value) or (isinstance(value, str) and not value.strip()):
         return None
     if isinstance(value, str):
@@ -89,7 +92,10 @@ def as_entities(value: object, what: str) -> list[str] | None:
 
 
 def _names_in(cell: str, what: str) -> list[str]:
-    """Data frames write a list in brackets and quotes, and NumPy's has no commas."""
+    """Splits a cell's text into names.
+
+    Data frames write a list in brackets and quotes, and NumPy's has no commas.
+    """
     if not cell.startswith("["):
         return re.split(r"[,;\n]", cell)
     if _QUOTED_LIST.fullmatch(cell):
@@ -109,7 +115,7 @@ def references_in(row: Row, own: Sequence[str] = (), required: bool = False) -> 
 
 
 def as_references(value: object, what: str) -> list[str]:
-    """A text, a list of texts or nothing, as a list."""
+    """Turns a text, a list of texts or an empty cell into a list of texts."""
     values = value if isinstance(value, list | tuple) else [value]
     return [check_text(text, MAX_SUMMARY, what) for text in values if not is_absent(text)]
 

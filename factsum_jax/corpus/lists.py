@@ -1,4 +1,4 @@
-"""Examples from a program's own lists, checked as those from a file are."""
+"""Makes examples from a program's own lists, checked as those from a file are."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from factsum_jax.corpus.row import check_text
 def examples_of(
     documents: Iterable[Any], hypotheses: Iterable[Any], references: Iterable[Any] | None
 ) -> tuple[list[str], list[ScoringExample]]:
-    """The systems' names, and the examples, whose ids count from 1."""
+    """Returns the systems' names, and the examples, whose ids count from 1."""
     texts = _column("documents", documents, None)
     if isinstance(hypotheses, Mapping):
         labels = {str(name): f"hypotheses[{name!r}]" for name in hypotheses}

@@ -1,4 +1,4 @@
-"""One file that `score` was given: read once, checked, and kept on disk to be fetched by id."""
+"""Reads and checks a file that `score` was given, and keeps it on disk to be fetched by id."""
 
 import pickle
 import tempfile
@@ -15,7 +15,7 @@ from factsum_jax.corpus.source import Source
 
 
 class Part(NamedTuple):
-    """What one file says about one example."""
+    """Holds what one file says about one example."""
 
     id: Id
     place: str
@@ -26,7 +26,7 @@ class Part(NamedTuple):
 
 class ScoredFile:
     def __init__(self, source: Source, needs: Sequence[Role], takes: Sequence[Role] = ()) -> None:
-        """The file must have the roles in `needs`, and may have those in `takes`."""
+        """Reads the file. It must have the roles in `needs`, and may have those in `takes`."""
         self.source = source
         self.offsets: dict[str, int] = {}  # By id as text, because CSV's "7" is JSON's 7.
         self.systems: list[str] = []  # The columns that hold hypotheses.
@@ -80,7 +80,7 @@ def _part(row: Row, roles: Sequence[Role], needs: Sequence[Role]) -> Part:
 
 
 def _settle_summary(row: Row) -> None:
-    """A "summary" is the hypothesis if nothing else can be, and it cannot be the reference."""
+    """Takes "summary" as the hypothesis, if no other can be and it is not the reference."""
     names = set(map(plain, row.fields))
     if "summary" not in names or row.keys("hypothesis") or row.columns.is_named("hypothesis"):
         return

@@ -1,4 +1,4 @@
-"""The one reader behind every command: from a file in any of the formats to its rows."""
+"""Reads a file in any of the formats as rows. Every command reads through here."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ def read_rows(
     roles: Sequence[Role] = ("document", "reference"),
     plain_text: Role | None = None,
 ) -> Iterator[Row]:
-    """The rows of the files, numbered as if they were one.
+    """Yields the rows of the files, numbered as if they were one.
 
     `roles` are those to look for in parallel files. With `plain_text`, a file that is in no other
     format holds that role, a row on each line.
@@ -47,7 +47,7 @@ def files_of(source: Source) -> list[Path]:
 
 
 def is_table(source: Source) -> bool:
-    """Whether its name says that it is not plain text, whatever it starts with."""
+    """Says whether a file's name shows that it is not plain text, whatever it starts with."""
     return source.suffix in (".csv", ".tsv", ".parquet", ".xlsx", TFDS, *_UNREAD_SUFFIXES)
 
 
@@ -62,7 +62,10 @@ def _start(source: Source) -> str:
 def _records(
     source: Source, roles: Sequence[Role], plain_text: Role | None
 ) -> tuple[Records, Columns]:
-    """The name's ending decides the format. Without a known one, as in a pipe, the start does."""
+    """Opens a file with the reader for its format.
+
+    The name's ending decides the format. Without a known one, as in a pipe, the start does.
+    """
     columns, suffix = Columns(source.reading.columns), source.suffix
     if suffix == TFDS:
         from factsum_jax.corpus.formats import tfds

@@ -1,4 +1,4 @@
-"""What a recipe in `data_prep/` may say about a corpus. The base class cleans nothing."""
+"""A recipe in `data_prep/` says how to read and clean a corpus. The base class cleans nothing."""
 
 import runpy
 from functools import cache
@@ -23,7 +23,7 @@ class Recipe:
         return summary
 
     def objection(self, document: str, summary: str) -> str | None:
-        """Why this cleaned pair does not belong in the corpus, if it does not."""
+        """Says why this cleaned pair does not belong in the corpus, if it does not."""
         return None
 
 

@@ -1,4 +1,4 @@
-"""A row of a user's file, whatever the format, which says exactly where it is wrong."""
+"""A `Row` is one row of a user's file, in any format. Its errors say exactly where it is."""
 
 import json
 import math
@@ -20,7 +20,7 @@ class Row:
     columns: Columns
 
     def keys(self, role: Role, own: Sequence[str] = (), required: bool = False) -> list[str]:
-        """The fields that play `role`."""
+        """Lists the fields that play `role`."""
         try:
             names = self.columns.names(role, self.fields, own or [role])
             keys = [spelling(name, self.fields) for name in names]
@@ -66,7 +66,7 @@ class Row:
 
 
 def is_absent(value: object) -> bool:
-    """Whether this is how JSON, Parquet or a data frame marks an empty cell."""
+    """Says whether this is how JSON, Parquet or a data frame marks an empty cell."""
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 

@@ -1,4 +1,4 @@
-"""A user's file, with how to read it, as bytes or as lines. It can be read more than once."""
+"""A `Source` is a user's file, which can be read as bytes or as lines, and more than once."""
 
 import codecs
 import gzip
@@ -30,7 +30,7 @@ Records = Iterator[tuple[int, dict[str, Any]]]  # Each row's place in its file, 
 
 @dataclass(frozen=True)
 class Reading:
-    """What the user has said about their files."""
+    """Holds what the user has said about their files."""
 
     columns: Mapping[Role, Sequence[str]] = field(default_factory=dict)
     encoding: str = "utf-8"
@@ -91,7 +91,7 @@ class Source:
         return cast(IO[bytes], _Unzipped(file)) if gzipped else file
 
     def pieces(self, newline: str | None = None, size: int = MAX_LINE + 1) -> Iterator[str]:
-        """The text, cut at line ends and after `size` characters."""
+        """Yields the text in pieces, cut at line ends and after `size` characters."""
         encoding, row = self.reading.encoding, 1
         codec = "utf-8-sig" if encoding == "utf-8" else encoding
         with io.TextIOWrapper(self.open(), codec, "surrogateescape", newline) as file:
@@ -114,7 +114,7 @@ class Source:
                 ) from error
 
     def _keep(self, stream: IO[bytes]) -> None:
-        """A pipe gives its bytes once, so they wait in a file that lives as long as this does."""
+        """Copies a pipe, which can be read only once, to a file that lives as long as this."""
         folder = tempfile.mkdtemp(prefix="factsum-")  # Windows cannot reopen a temporary file.
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self.path = Path(folder, "copy")

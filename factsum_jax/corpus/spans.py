@@ -1,4 +1,4 @@
-"""Stretches of a text, by their offsets."""
+"""A span is a stretch of a text, given by its start and end offsets."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,10 @@ _WORD = re.compile(r"[^\W_]")
 
 
 def spans_between(text: str, starts: Iterable[int]) -> list[Span]:
-    """Punctuation alone is no sentence: it stays with its neighbour, and shares its fate."""
+    """Cuts a text into sentences at these offsets.
+
+    Punctuation alone is no sentence: it stays with its neighbour, and shares its fate.
+    """
     pieces = pairwise(sorted({0, *starts, len(text)}))
     worded = [start for start, end in pieces if _WORD.search(text, start, end)]
     return list(pairwise([0, *worded[1:], len(text)]))

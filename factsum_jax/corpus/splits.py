@@ -1,4 +1,4 @@
-"""A quick first pass over a corpus: checks every row, and settles which split it goes to."""
+"""Makes a quick first pass over a corpus, to check every row and assign it to a split."""
 
 import hashlib
 import json
@@ -66,7 +66,7 @@ class Survey:
         }
 
     def overlap(self) -> dict[str, int]:
-        """How many rows of a later split have a document that an earlier one has too."""
+        """Counts the rows of each later split whose document is in an earlier one too."""
         return {
             f"{later}_in_{earlier}": int(
                 np.isin(self._of(later)["document"], self._of(earlier)["document"]).sum()

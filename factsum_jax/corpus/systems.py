@@ -17,7 +17,7 @@ from factsum_jax.corpus.source import Source
 
 @dataclass(frozen=True)
 class Joined:
-    """Can be iterated more than once."""
+    """Yields an example for each id that the files share. It can be iterated more than once."""
 
     tables: list[ScoredFile]
     keys: list[str]
@@ -59,7 +59,10 @@ def sort_files(
 def join(
     systems: Sequence[Source], documents: Source | None, references: Source | None, common: bool
 ) -> Joined:
-    """What `documents` and `references` give is not read from the systems' files."""
+    """Reads the files and joins their rows by id.
+
+    What `documents` and `references` give is not read from the systems' files.
+    """
     tables = [] if references is None else [ScoredFile(references, ["reference"])]
 
     def unless_given() -> list[Role]:
@@ -135,7 +138,7 @@ def _agreed(what: str, given: Sequence[tuple[Part, list[str]]]) -> list[str]:
 
 
 def _names(tables: Sequence[ScoredFile]) -> list[str]:
-    """The shortest that tell the systems apart: columns, files' stems, or whole paths."""
+    """Gives the systems the shortest names that tell them apart: columns, stems or whole paths."""
     files = [table for table in tables if table.systems]
     stems = [table.source.plain_path.stem for table in files]
     if len(set(stems)) < len(stems) or "-" in stems:

@@ -1,4 +1,4 @@
-"""Texts with no summaries, for pre-training: how they are cleaned, and cut into sentences."""
+"""Cleans texts that have no summaries, for pre-training, and cuts them into sentences."""
 
 from collections.abc import Iterator
 from itertools import islice, pairwise
@@ -29,7 +29,10 @@ _LINES_CHECKED = 1000
 
 
 def sentences_of(text: str) -> list[Span]:
-    """One starts on each line. If the text has capitals, no other starts in lower case."""
+    """Returns the spans of a text's sentences.
+
+    One starts on each line. If the text has capitals, no other starts in lower case.
+    """
     is_cased, starts = _CAPITAL.search(text), []
     for found in _START.finditer(text):
         if not (is_cased and (found["first"] or "").islower()) or "\n" in found[0]:
@@ -42,7 +45,7 @@ def read_texts(*sources: Source) -> Iterator[Row]:
 
 
 def check_plain_text(source: Source) -> None:
-    """Wrapped text, or a sentence on each line, would give pairs that mean nothing."""
+    """Refuses wrapped text, or a sentence on each line, which would give meaningless pairs."""
     if is_table(source) or starts_as_json(source):
         return
     rows = islice(read_texts(source), _LINES_CHECKED)
@@ -61,7 +64,7 @@ def check_plain_text(source: Source) -> None:
 
 
 class Unlabelled(Recipe):
-    """A corpus's own recipe, for its documents alone."""
+    """Applies a corpus's own recipe to its documents alone."""
 
     summary_fields = ()
     sentences = "lines"  # The target that is made has one on each line.
@@ -70,7 +73,10 @@ class Unlabelled(Recipe):
         self._recipe, self.document_fields = recipe, recipe.document_fields
 
     def clean_document(self, document: str) -> str:
-        """A line break in mid-sentence becomes a space. Blank lines stay."""
+        """Cleans by the recipe, and makes a line break in mid-sentence a space.
+
+        Blank lines stay.
+        """
         return _WRAP.sub(" ", self._recipe.clean_document(document))
 
     def objection(self, document: str, summary: str) -> str | None:

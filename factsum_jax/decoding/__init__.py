@@ -1,1 +1,1 @@
-"""Private. Beam search, its rules, the guard against invented names, and generating files."""
+"""Private. Beam search, its rules, continuous batching and the guard live here."""

@@ -15,7 +15,7 @@ from factsum_jax.models.kv_cache import Slots, pad_or_cut, resized
 
 @dataclass
 class DecodingBatch:
-    """It is changed in place, a layer at a time, so that the large arrays are never held twice."""
+    """Its methods change it a layer at a time, so that the large arrays are never held twice."""
 
     state: SearchState
     slots: Slots

@@ -1,4 +1,4 @@
-"""Beam search that gives what transformers gives. With one beam it is greedy search.
+"""Implements beam search, with the same results as transformers. One beam is greedy search.
 
 It knows nothing of the model: it gives each beam's newest token and parent, and takes logits. Each
 row keeps its own place, so one can start while the others are half way.
@@ -27,7 +27,7 @@ PerBeam = Int[Array, "batch beams"]
 
 
 class Beams(NamedTuple):
-    """Best first. A score of -inf marks an empty place."""
+    """Holds each row's sequences, best first. A score of -inf marks an empty place."""
 
     tokens: Sequences  # Followed by `UNWRITTEN`.
     scores: Float[Array, "batch beams"]

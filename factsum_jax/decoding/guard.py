@@ -1,4 +1,4 @@
-"""The guard: finds the names in a finished summary that its source lacks, and gets rid of them.
+"""The guard finds the names in a finished summary that its source lacks, and gets rid of them.
 
 It first takes the best beam that has none. If there is no such beam, the row is decoded again under
 the constraint of `name_constraint.py`.
@@ -94,7 +94,7 @@ class GuardedTask(Task):
             self.constraint.learn(text, names)
 
     def _checked(self, draft: Draft) -> tuple[Draft, list[str]]:
-        """With its unsupported names, those in a list of the model's own making among them."""
+        """Returns the draft and its unsupported names, with any in the model's own list."""
         own = () if self.given else draft.entities
         names = [item for item in own if not strict(item, self.document).supported]
         if draft.list_was_cut and names and names[-1] == own[-1]:

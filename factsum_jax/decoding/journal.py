@@ -1,4 +1,4 @@
-"""The rows that a generation job has finished, kept beside its output until that is whole."""
+"""A journal keeps a generation job's finished rows beside its output, until that is whole."""
 
 import glob
 import hashlib
@@ -35,7 +35,7 @@ class Journal:
         file.truncate(end)
 
     def add(self, row: dict[str, Any], counts: list[str]) -> None:
-        """`counts` names the job's counts that this row adds to."""
+        """Appends a finished row. `counts` names the job's counts that this row adds to."""
         line = json_line(row | {_KEY: {"version": _VERSION, "row": self.rows, "counts": counts}})
         self._file.write(line.encode(errors="backslashreplace"))
         self._file.flush()
@@ -66,7 +66,10 @@ class Journal:
 
 @contextmanager
 def open_journal(out: Path, job: Any, inputs: Iterable[dict[str, Any]]) -> Iterator[Journal]:
-    """`job` is all that decides the rows. A hash of it is in the name, so two jobs never mix."""
+    """Opens the journal of an output, and resumes it if it is this job's.
+
+    `job` is all that decides the rows. A hash of it is in the name, so two jobs never mix.
+    """
     digest = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()[:12]
     folder = out.parent
     if is_remote(out):  # A bucket's files cannot grow.

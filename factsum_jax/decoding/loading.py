@@ -30,7 +30,7 @@ from factsum_jax.storage.paths import AnyPath, as_path
 
 @dataclass(frozen=True)
 class OpenedModel:
-    """All but the weights, which are read only when every setting has been checked."""
+    """Holds all of a model but its weights, which are read only once the settings are checked."""
 
     architecture: Architecture
     tokenizer: Tokenizer
@@ -42,7 +42,7 @@ class OpenedModel:
 
 
 def recipe_of(model: AnyPath) -> Recipe:
-    """A run, or its export, reads documents cleaned as its training data was."""
+    """Returns the recipe that cleaned a model's training data, which its documents need too."""
     return load_recipe(_config_of(model).data.recipe)
 
 

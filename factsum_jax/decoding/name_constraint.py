@@ -1,4 +1,4 @@
-"""The guard's constraint: wherever a name begins, only the source's own words may be spelled.
+"""This is the guard's constrained decoding: a name may be spelled only with the source's words.
 
 Barring a name would not do, because a model then misspells it or invents another. So a capital
 letter commits the search to a capitalised word of the source, and a second such word must follow
@@ -34,13 +34,13 @@ _JOINS = regex.compile(r"[ \-'’]")
 
 
 def starts_sentence(before: str) -> bool:
-    """Whether any word would have a capital after this text."""
+    """Says whether any word would have a capital after this text."""
     word, gap = _WORD_AND_GAP.match(before).groups()
     return not word or (_ENDS_SENTENCE.search(gap) is not None and not _joins(word, gap))
 
 
 def _joins(word: str, gap: str) -> bool:
-    """Whether a name that holds `word` can go on after this."""
+    """Says whether a name that holds `word` can go on after this."""
     if gap in (".", ". ") and is_capitalised(word):
         return len(word) == 1 or is_abbreviated(word)
     return _JOINS.fullmatch(gap) is not None
@@ -71,14 +71,14 @@ class NameConstraint:
         self._opening = lru_cache(1024)(letters.opening)
 
     def learn(self, text: str, unsupported: Sequence[str]) -> None:
-        """From a summary that failed: its names are banned, and its other openings are words."""
+        """Bans a failed summary's unsupported names, and allows its other opening words."""
         for name in unsupported:
             self.ban(name)
         firsts = {word[0] for word in WORD.finditer(text) if starts_sentence(text[: word.start()])}
         self._openers |= firsts - set(WORD.findall(" ".join(unsupported)))
 
     def ban(self, name: str) -> None:
-        """A name can be made of the source's words and still not be in it."""
+        """Bars a name, which may be made of the source's words and still not be in it."""
         words = WORD.findall(name.lower().removesuffix("'s").removeprefix("the "))
         if words:
             self._banned[tuple(words[:-1])].add(words[-1])
@@ -89,7 +89,7 @@ class NameConstraint:
         )
 
     def __call__(self, tokens: list[int]) -> Mask:
-        """Which tokens may follow these."""
+        """Returns a mask of the tokens that may follow these."""
         preamble, summary = self._target_format.split(tokens)
         letters, is_listing = self._letters, summary is None
         # An entity list is read as the middle of a sentence, and all its words are the source's.
@@ -113,7 +113,7 @@ class NameConstraint:
         return further | letters.no_letters | others | self._opening(self._choices(text + " "))
 
     def _choices(self, before: str) -> frozenset[str]:
-        """The capitalised words that may come after this text."""
+        """Lists the capitalised words that may come after this text."""
         last = _WORD_AND_GAP.match(before)
         word, gap = last.groups()
         free, followers = self._openers if starts_sentence(before) else self._names, set()
@@ -142,7 +142,10 @@ def _without(words: frozenset[str], banned: frozenset[str]) -> frozenset[str]:
 
 
 def _forms(word: str) -> set[str]:
-    """How a word of the source may be written as a name. Some tokenizers lack the "ë" of "Zoë"."""
+    """Lists how a word of the source may be written as a name.
+
+    Some tokenizers lack the "ë" of "Zoë".
+    """
     is_shouted = word.isupper() and len(word) > 3
     forms = {capitalised(word), word.capitalize()} if is_shouted else {capitalised(word)}
     return forms | {_ACCENT.sub("", unicodedata.normalize("NFKD", form)) for form in forms}

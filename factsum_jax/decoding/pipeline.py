@@ -89,7 +89,7 @@ class Pipeline:
         }
 
     def identity(self) -> list[Any]:
-        """Equal only for two that write the same text."""
+        """Returns a value that is equal for two pipelines only if they write the same text."""
         model = self.model
         parts = [
             model.identity(),
@@ -125,7 +125,7 @@ class Pipeline:
             )
 
     def summarise_on_all_hosts(self, rows: Iterable[Request], has_lists: bool) -> Iterator[Summary]:
-        """Each host writes its share of the summaries, and gets them all."""
+        """Has each host write its share of the summaries, and yields them all on every host."""
         results = hosts.in_turns(lambda own: map(asdict, self.summarise(own, has_lists)), rows)
         return (Summary(**fields) for fields in results)
 

@@ -1,4 +1,4 @@
-"""`Summarizer`: a model that is loaded once, and takes documents to summaries."""
+"""A `Summarizer` loads a model once, and then takes documents to summaries."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
@@ -29,7 +29,7 @@ class Summarizer:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The decoding settings that were settled on."""
+        """Returns the decoding settings that were settled on."""
         return self._pipeline.settings
 
     @overload
@@ -41,7 +41,7 @@ class Summarizer:
     ) -> list[str]: ...
 
     def __call__(self, documents: Any, entities: Any = None) -> Any:
-        """A summary for a document, or a list of them for several."""
+        """Returns a summary for a document, or a list of them for several."""
         if isinstance(documents, str):
             return self([documents], None if entities is None else [entities])[0]
         summaries = list(self.stream(documents, entities))
@@ -54,7 +54,7 @@ class Summarizer:
     def stream(
         self, documents: Iterable[str], entities: Iterable[Entities] | None = None
     ) -> Iterator[Summary]:
-        """Each summary with its details, in order, reading only a few batches ahead.
+        """Yields each summary with its details, in order, reading only a few batches ahead.
 
         For a JAENS model, `entities` may give each document the names that its summary is about.
         """

@@ -1,4 +1,4 @@
-"""A tokenizer's vocabulary as letters: which tokens can spell which words."""
+"""Indexes a tokenizer's vocabulary by letters, to say which tokens can spell which words."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,10 @@ def capitalised(word: str) -> str:
 
 class TokenLetters:
     def __init__(self, pieces: Sequence[bytes], special: Iterable[int]) -> None:
-        """Of the tokens that spell nothing, only `special` may be written."""
+        """Indexes each token's bytes.
+
+        Of those that spell nothing, only `special` may be written.
+        """
         self._pieces = pieces
         # Tokens by their letters: those that go on with a word, and those that start one.
         self._inner: dict[bytes, list[int]] = defaultdict(list)
@@ -59,13 +62,13 @@ class TokenLetters:
         return _HALF_A_SYMBOL.sub("\ufffd", joined.decode(errors="surrogateescape"))
 
     def continuing(self, begun: str, words: Iterable[str]) -> Mask:
-        """The tokens that take `begun` further towards one of the words."""
+        """Marks the tokens that take `begun` further towards one of the words."""
         start = _bytes(begun)
         rests = (word[len(start) :] for word in map(_bytes, words) if word.startswith(start))
         return self._prefixes(self._inner, rests)
 
     def opening(self, words: Iterable[str]) -> Mask:
-        """The tokens that end a word, as a space does, and begin one of these."""
+        """Marks the tokens that end a word, as a space does, and begin one of these."""
         return self._prefixes(self._opening, map(_bytes, words))
 
     def _prefixes(self, index: dict[bytes, list[int]], words: Iterable[bytes]) -> Mask:

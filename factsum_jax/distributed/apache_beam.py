@@ -31,7 +31,7 @@ _LOCAL = {
 
 class BeamRunner:
     def __init__(self, flags: Sequence[str]) -> None:
-        """`flags` are Beam's pipeline options, as on a command line."""
+        """Sets up a pipeline. `flags` are Beam's pipeline options, as on a command line."""
         if isinstance(flags, str):
             raise InputError("beam is text. Make it a list of Beam's flags, or [] for none.")
         try:
@@ -80,7 +80,7 @@ class BeamRunner:
     def map_chunks(
         self, function: Callable[[list[Any]], list[Any]], rows: Iterable[Any], count: int
     ) -> Iterator[Any]:
-        """As `process_pool.map_chunks`, but rows and results are as JSON gives them back."""
+        """Works as `process_pool.map_chunks` does, but rows and results go through JSON."""
         with self._scratch() as folder:
             parts = enumerate(_parts(rows, part_size(count)))
             named = ((folder / f"{number}.jsonl", part) for number, part in parts)
@@ -89,7 +89,10 @@ class BeamRunner:
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
-        """Workers on other machines can reach only the runner's own place for such files."""
+        """Makes a temporary folder that the workers can reach.
+
+        Workers on other machines can reach only the runner's own place for such files.
+        """
         shared = self._options.get_all_options().get("temp_location")
         folder = absolute(as_path(shared or tempfile.gettempdir()))
         folder /= f"factsum-{secrets.token_hex(8)}"

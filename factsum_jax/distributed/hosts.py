@@ -1,4 +1,4 @@
-"""Several processes as one job, by `jax.distributed`. For one process, all of this is free.
+"""Runs several processes as one job, by `jax.distributed`. For one process, all of this is free.
 
 Every host must make these calls in the same order.
 """
@@ -28,7 +28,10 @@ _TURN = 16  # Results that each host hands in at a time.
 
 
 def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
-    """With none of the three, JAX asks Slurm, Open MPI, Kubernetes or the TPU runtime for them."""
+    """Joins the other hosts.
+
+    With none of the three, JAX asks Slurm, Open MPI, Kubernetes or the TPU runtime for them.
+    """
     options: dict[str, Any] = {}
     if (coordinator, hosts, host) != (None, None, None):
         if coordinator is None or hosts is None or host is None:
@@ -82,12 +85,12 @@ def are_several() -> bool:
 
 
 def is_lead() -> bool:
-    """The host that writes whatever is written once."""
+    """Says whether this is host 0, which writes whatever is written once."""
     return jax.process_index() == 0
 
 
 def gather(value: Result) -> list[Result]:
-    """Each host's value."""
+    """Returns every host's value, on every host."""
     if not are_several():
         return [value]
     text = json.dumps(value).encode()
@@ -110,7 +113,7 @@ def together(work: Callable[[], Item]) -> Item:
 
 
 def by_lead(work: Callable[[], Result]) -> Result:
-    """The lead does the work, and the others wait for its result."""
+    """Has host 0 do the work, and returns its result on every host."""
     result: Any = together(work if is_lead() else lambda: None)
     return gather(result)[0]
 
@@ -125,7 +128,7 @@ def check_same(value: Any, what: str) -> None:
 def in_turns(
     work: Callable[[Iterator[Item]], Iterator[Result]], items: Iterable[Item]
 ) -> Iterator[Result]:
-    """`work(items)`, in order, though each host works on only every so manyth item."""
+    """Yields the results of `work(items)` in order, with the items dealt out among the hosts."""
     own = work(islice(items, jax.process_index(), None, jax.process_count()))
     while any(shares := gather(list(islice(own, _TURN if are_several() else 1)))):
         yield from (
@@ -134,7 +137,10 @@ def in_turns(
 
 
 def anywhere(flag: bool) -> Array:
-    """Whether it is true on any host. Like a step, this returns before the answer is there."""
+    """Says whether the flag is true on any host.
+
+    Like a step, it returns before the answer is in.
+    """
     sharding, any_of = _poll()
     shape = (jax.device_count(),)
     return any_of(jax.make_array_from_callback(shape, sharding, lambda _: np.array([flag])))
@@ -148,12 +154,12 @@ def _poll() -> tuple[NamedSharding, Callable[[Array], Array]]:
 
 
 def put(x: Any, sharding: NamedSharding) -> Array:
-    """`jax.device_put`, but each host looks only at the parts that go to its own devices."""
+    """Works as `jax.device_put` does, but each host reads only the parts for its own devices."""
     if sharding.is_fully_addressable or getattr(x, "sharding", None) == sharding:
         return jax.device_put(x, sharding)
     return jax.make_array_from_callback(x.shape, sharding, np.asarray(x).__getitem__)
 
 
 def whole(x: Array) -> Any:
-    """A copy that this host can use by itself."""
+    """Returns a copy of a sharded array that this host can use by itself."""
     return x if x.is_fully_addressable else process_allgather(x, tiled=True)

@@ -1,4 +1,4 @@
-"""How devices form a mesh, and how a batch's rows lie on it, in training and in decoding."""
+"""Arranges devices into a mesh, and shards a batch's rows over it, in training and decoding."""
 
 import math
 from collections import Counter
@@ -47,7 +47,7 @@ def _slice_of(device: jax.Device) -> int:
 
 
 def data_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
-    """By default of this host's devices alone."""
+    """Returns a mesh for data parallelism alone, by default of this host's devices."""
     return Mesh(np.array(devices or jax.local_devices()), ("data",), axis_types=(AxisType.Auto,))
 
 
@@ -66,7 +66,7 @@ def shard_rows(tree: Tree, mesh: Mesh, microbatches: int | None = None) -> Tree:
 
 
 def own_rows(mesh: Mesh, rows: int, microbatches: int = 1) -> set[int]:
-    """Those that `shard_rows` gives this host's devices, of microbatches of `rows` each."""
+    """Lists the rows that `shard_rows` gives this host, from microbatches of `rows` rows each."""
     numbers = np.arange(microbatches * rows).reshape(microbatches, rows)
     parts = by_row(mesh, None).addressable_devices_indices_map(numbers.shape).values()
     return {row for part in parts if part for row in numbers[part].ravel().tolist()}

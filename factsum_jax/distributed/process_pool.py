@@ -1,4 +1,4 @@
-"""A map over all cores that keeps order and reads no further ahead than the workers need."""
+"""Maps a function over all cores, in order, reading no further ahead than the workers need."""
 
 import math
 import os
@@ -28,8 +28,10 @@ NO_ACCELERATOR = {"JAX_PLATFORMS": "cpu"}  # Each worker's tagger would claim mo
 
 
 def part_size(rows: int) -> int:
-    """Rows in a part that is saved, or sent to Beam, as one. Parts grow with the job, and so does
-    their number: a million rows make 63."""
+    """Returns the rows in a part, which is saved or sent to Beam as one.
+
+    Parts grow with the job, and so does their number: a million rows make 63.
+    """
     return max(_LEAST_PART, 16 * math.isqrt(rows))
 
 

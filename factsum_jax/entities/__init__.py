@@ -1,1 +1,1 @@
-"""Private. Finding entities and their support, and the three methods that are built on that."""
+"""Private. Entities are found and matched here, for the metrics, the filter and the BIO labels."""

@@ -1,4 +1,4 @@
-"""BIO labels: mark each mention, in the source, of an entity that belongs in the summary."""
+"""BIO labels mark each mention, in the source, of an entity that belongs in the summary."""
 
 import heapq
 from bisect import bisect_left, bisect_right
@@ -23,7 +23,10 @@ def mentions(fragments: Iterable[str], source: str) -> Iterator[Span]:
 
 
 def bio_labels(spans: Iterable[Span], tokens: Sequence[Span]) -> list[int]:
-    """A label for each token. Of overlapping mentions the longest wins, then the leftmost."""
+    """Returns a label for each token.
+
+    Of overlapping mentions the longest wins, then the leftmost.
+    """
     starts, ends = [start for start, _ in tokens], [end for _, end in tokens]
     labels = [OUTSIDE] * len(tokens)
     for start, end in sorted(set(spans), key=lambda span: (span[0] - span[1], span[0])):
@@ -34,7 +37,7 @@ def bio_labels(spans: Iterable[Span], tokens: Sequence[Span]) -> list[int]:
 
 
 def cut_labels(labels: Sequence[int], length: int) -> list[int]:
-    """The first `length` labels. A mention that the cut splits loses its tags."""
+    """Returns the first `length` labels. A mention that the cut splits loses its tags."""
     whole = length
     while whole < len(labels) and labels[whole] == INSIDE:
         whole -= 1
@@ -42,7 +45,10 @@ def cut_labels(labels: Sequence[int], length: int) -> list[int]:
 
 
 def tagged_spans(labels: Iterable[int]) -> set[Span]:
-    """The token spans that labels mark. An I that continues nothing opens one, as in conlleval."""
+    """Returns the token spans that labels mark.
+
+    An I that continues nothing opens one, as in conlleval.
+    """
     spans: list[Span] = []
     for position, label in enumerate(labels):
         if label == INSIDE and spans and spans[-1][1] == position:

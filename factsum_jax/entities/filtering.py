@@ -1,4 +1,4 @@
-"""The entity filter: drop each summary sentence that names something the source does not."""
+"""The entity filter drops each summary sentence that names something the source does not."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -13,7 +13,7 @@ from factsum_jax.entities.support import Matcher, Verdict, judge
 
 
 class Reference(NamedTuple):
-    """A summary, with its sentences and the verdict on each of its entities."""
+    """Holds a summary, with its sentences and the verdict on each of its entities."""
 
     text: str
     sentences: list[Span]

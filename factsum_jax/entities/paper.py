@@ -1,4 +1,4 @@
-"""The `paper` matcher: that of Nan et al. 2021."""
+"""The `paper` matcher is that of Nan et al. 2021."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from factsum_jax.entities.support import EVIDENCE, Match
 
 
 def paper(entity: str, text: str, label: str | None = None) -> Match:
-    """The longest runs of the entity's words that occur in the text, as substrings in any case.
+    """Finds the longest runs of the entity's words that the text has as substrings, in any case.
 
     It is lenient by design ("Iran" matches "Tirana"), so that figures compare with published ones.
     """

@@ -15,7 +15,7 @@ _STOP = re.compile(r"""[.!?…](?:['"”’)\]]| ''| [”’)])*\s+(?=([\W_]{0,4
 def sentence_spans(
     summary: str, rule: SentenceRule, entities: Sequence[Entity], splitter_starts: Sequence[int]
 ) -> list[Span]:
-    """Spans that cover the summary, each with the white space that follows it."""
+    """Returns spans that cover the summary, each with the white space that follows it."""
     starts = set()
     if rule != "whole":
         starts |= {end.end() for end in _LINE_END.finditer(summary)}
@@ -28,7 +28,7 @@ def sentence_spans(
 
 
 def _after_stops(summary: str, splitter_starts: set[int]) -> set[int]:
-    """The splitter's boundaries that follow a full stop, moved to the white space beside it.
+    """Keeps the splitter's boundaries that follow a full stop, and moves them past its space.
 
     Splitters also cut in the middle of a headline, and take opening quotes for closing ones.
     """

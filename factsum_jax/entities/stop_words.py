@@ -1,4 +1,4 @@
-"""Words that name nothing by themselves."""
+"""Stop words name nothing by themselves. The list is spaCy's."""
 
 from functools import cache
 

@@ -10,13 +10,13 @@ _LONG = 50_000  # Characters.
 
 
 def caseless(text: str) -> str:
-    """Lower case that keeps every offset, and joins the letters that have two lower-case forms."""
+    """Lowers a text's case and keeps every offset. A letter with two lower-case forms gets one."""
     lower = text.replace("İ", "i").lower()
     return lower.replace("ı", "i").replace("ς", "σ").replace("ſ", "s").replace("µ", "μ")
 
 
 class Searchable:
-    """A text that is searched for many pieces."""
+    """Holds a text that is searched for many pieces."""
 
     def __init__(self, text: str) -> None:
         self._text, self._caseless = text, caseless(text)
@@ -52,7 +52,10 @@ class Searchable:
         return self._whole_words[fragment]
 
     def _in_word(self, offset: int) -> bool:
-        """Letters, digits and combining accents are parts of words. An emoji's selector is not."""
+        """Says whether the character at this offset is part of a word.
+
+        Letters, digits and combining accents are parts of words. An emoji's selector is not.
+        """
         if not 0 <= offset < len(self._text) or self._text[offset] in "\ufe0e\ufe0f\u20e3":
             return False
         return unicodedata.category(self._text[offset])[0] in "LNM"

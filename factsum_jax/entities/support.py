@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """The fragments worth tagging or listing: not those of only stop words and punctuation."""
+        """Lists the fragments worth tagging or listing: not mere stop words and punctuation."""
         fragments = dict.fromkeys(self.match.fragments)
         return [f for f in fragments if self.match.whole or any(map(_has_content, f.split()))]
 
@@ -69,5 +69,8 @@ def load_matcher(name: str) -> Matcher:
 
 
 def is_supported(entity: str, text: str, label: str | None = None, matcher: str = "strict") -> bool:
-    """Whether `text` supports `entity`. `label` is the entity's type, such as "PERSON" or "ORG"."""
+    """Says whether `text` supports `entity`.
+
+    `label` is the entity's type, such as "PERSON" or "ORG".
+    """
     return load_matcher(matcher)(entity, text, label).supported

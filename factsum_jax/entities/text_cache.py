@@ -1,4 +1,4 @@
-"""A cache for what is built from a text, which many names are then searched for in."""
+"""Caches what is built from a text, which many names are then searched for in."""
 
 from collections.abc import Callable
 from functools import cache

@@ -1,4 +1,4 @@
-"""The types of entity, by spaCy's names for them, and a user's choice among them."""
+"""Names the types of entity as spaCy does, and reads a user's choice among them."""
 
 from collections.abc import Sequence
 
@@ -16,12 +16,12 @@ Types = str | Sequence[str]  # Such as "names,dates,PRODUCT".
 
 
 def stock_label(label: str) -> str:
-    """spaCy's name for a type that labelled sets call something else."""
+    """Returns spaCy's name for a type that labelled sets call something else."""
     return _SAME.get(label.upper(), label.upper())
 
 
 def is_own(label: str | None) -> bool:
-    """Whether it is a team's own type, which need not be a proper name."""
+    """Says whether a label is a team's own type, which need not be a proper name."""
     return bool(label) and label not in (*NAMES, *DATES, *NUMBERS, *_OTHERS)
 
 
@@ -40,7 +40,10 @@ def named_labels(types: Types, known: Sequence[str]) -> list[str]:
 
 
 def select(types: Types, labels: Sequence[str], recogniser: str) -> list[str]:
-    """The labels that are meant. Asking for one that is never found would filter nothing."""
+    """Returns the labels that `types` means, and refuses any that the recogniser lacks.
+
+    Asking for one that is never found would filter nothing.
+    """
     own, chosen = {label.upper() for label in labels}, []
     # A space separates too, unless a label has one in it.
     for word in (

@@ -1,4 +1,4 @@
-"""The devices that a run can be planned for, by their makers' figures."""
+"""Lists the devices that a run can be planned for, by their makers' figures."""
 
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ _KNOWN = {
 
 
 def usual_name(name: str) -> str:
-    """So that "TPU v5e" and "nvidia-h100" are understood."""
+    """Returns an accelerator's name in the table, from such as "TPU v5e" or "nvidia-h100"."""
     words = name.lower().replace("_", " ").replace("-", " ").split()
     usual = "-".join(word for word in words if word not in ("nvidia", "tpu"))
     if usual not in (names := [*_KNOWN, CPU] if on_cpu() else list(_KNOWN)):
@@ -48,12 +48,12 @@ def usual_name(name: str) -> str:
 
 
 def platform_of(name: str) -> str:
-    """As JAX calls it."""
+    """Returns JAX's name for an accelerator's platform."""
     return CPU if name == CPU else _KNOWN[name].platform
 
 
 def limits(name: str, precision: str) -> tuple[float, float, float]:
-    """One device's bytes, those that a step may fill, and its FLOP/s. A CPU is this machine's."""
+    """Returns a device's bytes, those that a step may fill, and its FLOP/s. A CPU is this one."""
     if name == CPU:
         memory = psutil.virtual_memory().total
         return memory, _OTHER_SHARE * memory, matmul_rate(precision)

@@ -1,4 +1,4 @@
-"""Attention in its plain form, which every faster kernel must equal, and the types they share."""
+"""Defines attention in its plain form, which every faster kernel must equal, and their types."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol

@@ -1,4 +1,4 @@
-"""The backends for a CPU. `benchmarks.cpu_kernels` measures what each of their methods gains."""
+"""These are the backends for a CPU. `benchmarks.cpu_kernels` measures what their methods gain."""
 
 import math
 from collections.abc import Callable

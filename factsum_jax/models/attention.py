@@ -1,4 +1,4 @@
-"""Multi-head attention, and the contexts that tell it what to attend to."""
+"""Defines multi-head attention, and the contexts that tell it what to attend to."""
 
 from dataclasses import dataclass
 

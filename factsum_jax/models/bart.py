@@ -43,7 +43,7 @@ _WEIGHT_NAMES = {
 
 @dataclass(frozen=True)
 class BartConfig(Architecture):
-    """The defaults are those of bart-base."""
+    """Describes the BART family. The default sizes are those of bart-base."""
 
     vocab: int = 50265
     width: int = 768

@@ -47,18 +47,17 @@ class BioHead(nnx.Module):
 
 def bio_loss(forward: ForwardPass) -> Float[Array, ""]:
     """Sums the head's cross-entropy over the labelled source tokens. `alpha` is its weight."""
-    tags = forward.batch.tags
-    return cross_entropy(_tag_logits(forward), tags, 3).sum(where=tags != UNLABELLED)
+    if forward.model.bio_head is None:
+        return jnp.zeros(())
+    batch = forward.batch
+    logits = forward.model.bio_head(forward.encoded, batch.source.segments, forward.mode)
+    return cross_entropy(logits, batch.tags, 3).sum(where=batch.tags != UNLABELLED)
 
 
 def predicted_tags(forward: ForwardPass) -> Int[Array, "batch source"]:
     """Returns the likeliest tag of each labelled token, for validation's BIO F1."""
-    is_labelled = forward.batch.tags != UNLABELLED
-    return jnp.where(is_labelled, _tag_logits(forward).argmax(-1), UNLABELLED)
-
-
-def _tag_logits(forward: ForwardPass) -> Float[Array, "batch source 3"]:
-    """Runs the head. A model without one gives every tag the same odds."""
-    if (head := forward.model.bio_head) is None:
-        return jnp.zeros((*forward.batch.tags.shape, 3))
-    return head(forward.encoded, forward.batch.source.segments, forward.mode)
+    batch = forward.batch
+    if forward.model.bio_head is None:
+        return jnp.full_like(batch.tags, UNLABELLED)
+    logits = forward.model.bio_head(forward.encoded, batch.source.segments, forward.mode)
+    return jnp.where(batch.tags == UNLABELLED, UNLABELLED, logits.argmax(-1))

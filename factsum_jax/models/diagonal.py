@@ -1,4 +1,4 @@
-"""The diagonal recurrence, in which each unit sees only its own past:
+"""In the diagonal recurrence, each unit sees only its own past:
 
     h[t] = relu(W x[t] + u * h[t-1] + b)
 
@@ -22,7 +22,7 @@ _MOST_KEPT = 0.999
 
 
 def carried(segments: Segments, reverse: bool) -> Carried:
-    """Where a step goes on from the one before it, and does not start a sequence."""
+    """Says which steps go on from the one before, and do not start a packed sequence."""
     same = segments[1:] == segments[:-1]
     return jnp.pad(same, ((0, 1) if reverse else (1, 0), (0, 0)))[..., None]
 
@@ -34,7 +34,7 @@ def sequential(
     reverse: bool = False,
     activation: Callable[[Array], Array] = jax.nn.relu,
 ) -> Steps:
-    """`drive` is `W x + b`, and `decay` is `u`."""
+    """Runs the recurrence one step at a time. `drive` is `W x + b`, and `decay` is `u`."""
 
     def step(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
         state = activation(inputs[0] + inputs[1] * decay * state)
@@ -47,7 +47,10 @@ def sequential(
 def parallel(
     drive: Steps, decay: Float[Array, "units"], segments: Segments, reverse: bool = False
 ) -> Steps:
-    """The same in logarithmic depth. A step is `h -> max(c, a * h + b)`, and so is a pair."""
+    """Runs the recurrence as an associative scan, in logarithmic depth.
+
+    A step has the form `h -> max(c, a * h + b)`, and so do two steps together.
+    """
 
     def clipped(first: tuple[Array, ...], second: tuple[Array, ...]) -> tuple[Array, ...]:
         return *linear(first, second), jnp.maximum(second[2], second[0] * first[2] + second[1])
@@ -67,7 +70,7 @@ def parallel(
 
 
 def initial_decay(units: int) -> nnx.Param:
-    """From units that forget at once to those that hold a few dozen steps."""
+    """Returns first values of `u`, for memories that last from one step to a few dozen."""
     return nnx.Param(1 - jnp.geomspace(1, 0.05, units), logical_axes=("mlp",))
 
 

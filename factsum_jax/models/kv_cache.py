@@ -1,4 +1,4 @@
-"""The decoder's KV cache, which all the beams of an article share.
+"""This is the decoder's KV cache, which all the beams of an article share.
 
 Beams never move their keys and values. Each step fills one free slot for every beam, and a mask
 says which slots lie on a beam's own path, so reordering beams reorders only that mask. A slot that

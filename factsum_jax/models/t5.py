@@ -45,7 +45,7 @@ _SENTINELS = tuple(f"<extra_id_{number}>" for number in reversed(range(100)))
 
 @dataclass(frozen=True)
 class T5Config(Architecture):
-    """The defaults are those of t5-small."""
+    """Describes the T5 family. The default sizes are those of t5-small."""
 
     vocab: int = 32128
     width: int = 512

@@ -52,7 +52,10 @@ def conversion(name: str, commit: str) -> str | None:
 
 
 def _find_conversion(repo: str, commit: str) -> str | None:
-    """As in transformers, only the hub's own converter is trusted, unless the model is private."""
+    """Looks through a model's pull requests for the conversion of this commit.
+
+    As in transformers, only the hub's own converter is trusted, unless the model is private.
+    """
     api = huggingface_hub.HfApi()
     is_private = api.model_info(repo).private
     for request in api.get_repo_discussions(repo, discussion_type="pull_request"):
@@ -67,7 +70,7 @@ def _find_conversion(repo: str, commit: str) -> str | None:
 @cache
 def _download(repo: str, revision: str | None, *patterns: str) -> Path:
     class Passing(Bar):
-        """The hub leaves its bars open, with the cursor on one of them."""
+        """Closes itself when the download ends. The hub leaves its own bars open."""
 
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **options | {"leave": False})

@@ -39,7 +39,7 @@ class PretrainedModel:
 
     @property
     def origin(self) -> str:
-        """The hub name or the folder that its files come from."""
+        """Returns the hub name or the folder that its files come from."""
         return self.architecture.example if self.is_random else self.name
 
     @property
@@ -48,27 +48,30 @@ class PretrainedModel:
 
     @property
     def commit(self) -> str | None:
-        """The hub's commit that its name stands for. A folder or a random model has none."""
+        """Returns the hub's commit that its name stands for.
+
+        A folder or a random model has none.
+        """
         if self.is_random or self.is_folder:
             return None
         return offline.commit_of(self.name) if offline.folder() else self.folder.name
 
     def files(self) -> list[Path]:
-        """All that are ever read."""
+        """Lists all of the model's files that are ever read."""
         return [*self.small_files(), *self.weight_files()]
 
     def small_files(self) -> list[Path]:
         return [self.folder / name for name in _SMALL_FILES if (self.folder / name).is_file()]
 
     def identity(self) -> str:
-        """A hub model's name or, since a folder may move or change, a hash of what is in it."""
+        """Returns a hub model's name, or a hash of a folder, which may move or change."""
         if not self.is_folder:
             return self.name
         content = " ".join(map(sha256, [self.folder / "config.json", *self.weight_files()]))
         return f"a folder with the hash {hashlib.sha256(content.encode()).hexdigest()[:16]}"
 
     def resolve_data(self, data: DataConfig) -> DataConfig[Resolved]:
-        """With the model's own prefix and cut, unless it has others."""
+        """Fills in the model's own prefix and source length, where the settings give none."""
         cut = data.max_source_length or default_cut(self.architecture)
         prefix = self.prefix() if data.prefix is None else data.prefix
         check_source(self.architecture, self.tokenizer, cut, prefix, self.name)
@@ -82,7 +85,10 @@ class PretrainedModel:
         return prefix if isinstance(prefix, str) and prefix.strip() else ""
 
     def generation_settings(self) -> dict[str, Any]:
-        """From `generation_config.json`, then the summarisation task, then `config.json`."""
+        """Merges `config.json`, its summarisation task and `generation_config.json`.
+
+        Later ones win.
+        """
         config = self.settings("config.json")
         task = (config.get("task_specific_params") or {}).get("summarization") or {}
         sources = config, task, self.settings("generation_config.json")
@@ -93,12 +99,12 @@ class PretrainedModel:
         return read_json(path) if not self.is_random and path.is_file() else {}
 
     def exported(self) -> dict[str, Any]:
-        """The settings of the run that it was exported from, if any."""
+        """Returns the settings of the run that it was exported from, if any."""
         path = self.folder / EXPORTED
         return read_versioned(path, FORMAT, VERSION, _SHAPE)["config"] if path.is_file() else {}
 
     def weight_files(self) -> list[Path]:
-        """Fetched if need be. A random model has none."""
+        """Lists the files of weights, and fetches them if need be. A random model has none."""
         if self.is_random:
             return []
         if self.is_folder or offline.folder():
@@ -130,7 +136,7 @@ def _weights_in(folder_for: Callable[[str], Path]) -> list[Path]:
 
 
 def default_cut(architecture: Architecture) -> int:
-    """Where training cuts a source."""
+    """Returns the length that training cuts sources at, unless the user gives one."""
     return min(architecture.usual_source, 1024)
 
 

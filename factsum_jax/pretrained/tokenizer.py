@@ -59,7 +59,7 @@ class Tokenizer:
 
     @cached_property
     def identity(self) -> str:
-        """Equal for two tokenizers that give the same ids, however their files are laid out."""
+        """Returns a hash that tokenizers share if they give the same ids, whatever their files."""
         parts = json.loads(self._backend.to_str())
         prefix_space = (parts["pre_tokenizer"] or {}).get("add_prefix_space")
         rules = [parts["model"].get("merges"), parts["normalizer"], prefix_space]
@@ -78,7 +78,7 @@ class Tokenizer:
         return SpecialIds(self.bos, self.eos, self.separator)
 
     def encode(self, text: str, limit: int) -> Encoded:
-        """The first `limit` tokens. Text that cannot be among them is not even read."""
+        """Returns the first `limit` tokens. Text that cannot be among them is not even read."""
         size = (limit + 1) * _LONGEST_TOKEN
         while True:  # SentencePiece drops white space, so a long stretch may hold few tokens.
             encoding = self._backend.encode(text[:size], add_special_tokens=False)
@@ -91,7 +91,7 @@ class Tokenizer:
     def encode_source(
         self, text: str, limit: int, prefix: str = "", gaps: Sequence[int] = ()
     ) -> Encoded:
-        """As the encoder reads it, with a mask at each offset in `gaps`.
+        """Encodes a document as the encoder reads it, with a mask token at each offset in `gaps`.
 
         `<s>`, the prefix and `</s>` have no spans.
         """
@@ -112,7 +112,10 @@ class Tokenizer:
         return self._backend.decode([i for i in ids if i < self.separator]).strip()
 
     def pieces(self) -> list[bytes]:
-        """Each token's text in UTF-8, its leading space included. A special token has none."""
+        """Lists each token's text in UTF-8, its leading space included.
+
+        A special token has none.
+        """
         # Byte-level tokens write the printable bytes as themselves, and the others from 256 on.
         printable = [ord(c) for c in pre_tokenizers.ByteLevel.alphabet() if ord(c) < 256]
         byte_of = dict(enumerate((b for b in range(256) if b not in printable), 256))
@@ -127,7 +130,7 @@ class Tokenizer:
         return pieces
 
     def save(self, path: Path, *, with_separator: bool = False) -> None:
-        """In the form that transformers reads, which adds the special tokens by itself."""
+        """Writes a `tokenizer.json` for transformers, which adds the special tokens by itself."""
         backend = tokenizers.Tokenizer.from_str(self._backend.to_str())
         bos, eos = self.special_tokens.bos, self.special_tokens.eos
         if not self._is_bytes:

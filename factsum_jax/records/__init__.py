@@ -1,1 +1,1 @@
-"""Private. Preparing a corpus, storing it as TFRecords, and packing it into batches."""
+"""Private. A corpus is prepared here, stored as TFRecords, and packed into batches."""

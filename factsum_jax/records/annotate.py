@@ -59,7 +59,7 @@ class Annotator:
         return load_tokenizer(as_path(self.tokenizer_folder), self.special_tokens)
 
     def paired(self, pair: Pair) -> Pair:
-        """For pre-training, the pair is made from its document."""
+        """Returns the pair to train on. For pre-training, that is made from the document."""
         if not (share := self.settings.gap_sentences):
             return pair
         seen = _end(self._source(pair), pair.document)
@@ -88,7 +88,7 @@ class Annotator:
     def _target(
         self, document: str, source: Encoded, text: str, verdicts: Sequence[Verdict]
     ) -> tuple[Target, Counter[str]]:
-        """The target, and counts of what it leaves out."""
+        """Builds the target for one version of a reference, and counts what it leaves out."""
         losses = Counter(entities_lost_to_cut=0, entities_without_mention=0)
         end, seen = _end(source, document), []
         supported = {v.entity[:2]: v for v in verdicts if v.match.supported}  # By name and type.
@@ -108,10 +108,10 @@ class Annotator:
 
 
 def characters(item: tuple[object, Pair]) -> int:
-    """Counts those of a pair, which comes with where it goes or came from."""
+    """Counts the characters of the pair in a `(place, pair)` item."""
     return len(item[1].document) + len(item[1].summary)
 
 
 def _end(source: Encoded, document: str) -> int:
-    """Where the part of the document that the model sees ends."""
+    """Returns the offset at which the part of the document that the model sees ends."""
     return max((end for _, end in source.spans), default=0) if source.cut else len(document)

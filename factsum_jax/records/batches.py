@@ -1,4 +1,4 @@
-"""From records to the arrays of a batch, under one setting of the filter and JAENS."""
+"""Turns records into the arrays of a batch, under one setting of the filter and target format."""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class TrainingExample(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingSplit:
-    """A split as one run sees it. With the filter on, the dropped pairs are not in it."""
+    """Presents a split as one run sees it. With the filter on, the dropped pairs are not in it."""
 
     records: "SplitReader"
     filtered: bool
@@ -39,7 +39,7 @@ class TrainingSplit:
 
     @cached_property
     def targets(self) -> np.ndarray:
-        """The lengths of each `summary` and list of `entities`."""
+        """Returns the lengths of each `summary` and list of `entities`."""
         return self.records.index["filtered" if self.filtered else "unfiltered"][self.numbers]
 
     @cached_property
@@ -56,7 +56,7 @@ class TrainingSplit:
     def read(
         self, plan: BatchPlan, own: Container[int] | None = None
     ) -> list[list[TrainingExample]]:
-        """Rows that are not this host's `own` are left empty."""
+        """Reads a planned batch's examples. Rows that are not this host's `own` are left empty."""
         plan = [row if own is None or at in own else [] for at, row in enumerate(plan)]
         records = iter(self.records.read(self.numbers[[n for row in plan for n in row]]))
         return [[self._example(next(records)) for _ in row] for row in plan]
@@ -70,7 +70,7 @@ class TrainingSplit:
 
 
 def collate(rows: Sequence[Sequence[TrainingExample]], shape: Shape, decoder_start: int) -> Batch:
-    """Arrays of the full shape. Rows beyond those given are all padding."""
+    """Lays packed rows out as arrays of the full shape. Rows beyond those given are all padding."""
 
     def blank(length: int, fill: int = 0) -> Any:
         return np.full((shape.rows, length), fill, np.int32)

@@ -1,4 +1,4 @@
-"""Gap-sentence generation (Zhang et al. 2020, PEGASUS): a pair made from a text with no summary.
+"""Makes a pair from a text with no summary, by gap-sentence generation (Zhang et al. 2020).
 
 Each sentence is scored by itself, as ROUGE-1 F1 against the rest of the text ("Ind-Orig"). The best
 become the target, in their order, and each leaves a mask in the source.
@@ -22,7 +22,10 @@ def centrality(sentences: Sequence[str]) -> list[float]:
 
 
 def with_gaps(pair: Pair, share: float, tokenizer: Tokenizer, seen: int, room: int) -> Pair:
-    """Gaps lie in the first `seen` characters, and the target has at most `room` tokens."""
+    """Moves a document's most central sentences into its target.
+
+    Gaps lie in the first `seen` characters, and the target has at most `room` tokens.
+    """
     spans = sentences_of(pair.document)
     within = spans[: max(sum(end <= seen for _, end in spans), 2)]
     sentences = [pair.document[start:end].strip() for start, end in within]

@@ -1,4 +1,4 @@
-"""A prepared folder, as its `manifest.json` describes it."""
+"""Opens a prepared folder, as its `manifest.json` describes it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +50,7 @@ def open_prepared(folder: Path) -> Prepared:
 
 
 def training_identity(manifest: dict[str, Any], source_cut: int | None) -> dict[str, Any]:
-    """All that decides what a run reads in the training records."""
+    """Returns all that decides what a run reads in the training records."""
     return {
         "training_rows": manifest["splits"]["train"]["content"],
         "source_cut": source_cut,

@@ -15,7 +15,7 @@ from jaxtyping import Int
 Lengths = Int[np.ndarray, "examples 2"]  # Source and target tokens.
 BatchPlan = list[list[int]]  # The examples in each row of a batch.
 
-_POOL = 2048  # Examples that a row chooses among.
+_PACKED_TOGETHER = 2048  # Examples that a row chooses among.
 _BALANCE = 1.3  # Fills over 95% of source rows on XSum's and CNN/DailyMail's training lengths.
 _TARGET_COST = 2  # Of a target position, with its logits, in source positions.
 _WIDE_BATCHES = 0.05  # The share of batches that may hold a target longer than a row.
@@ -30,7 +30,7 @@ class Shape(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    """The next batch to be read."""
+    """Points at the next batch to be read."""
 
     epoch: int = 0
     window: int = 0
@@ -38,7 +38,7 @@ class Cursor(NamedTuple):
 
 
 def pack(lengths: Lengths, source_row: int, target_row: int) -> BatchPlan:
-    """Rows that hold every example once.
+    """Packs examples into rows, each example once, and returns the examples' numbers by row.
 
     Long sources go first, since they are the hardest to place. After a row's first example, the
     choice also favours leaving the same share of room on both sides, so that they fill together.
@@ -69,11 +69,11 @@ def pack(lengths: Lengths, source_row: int, target_row: int) -> BatchPlan:
 def plan_window(
     lengths: Lengths, chosen: np.ndarray, shape: Shape, seed: list[int]
 ) -> list[BatchPlan]:
-    """Batches of the `chosen` examples, which differ by at most one row."""
+    """Packs the `chosen` examples into batches, whose sizes differ by at most one row."""
     rows = [
-        pool[row].tolist()
-        for pool in np.array_split(chosen, math.ceil(len(chosen) / _POOL))
-        for row in pack(lengths[pool], shape.source, shape.target)
+        group[row].tolist()
+        for group in np.array_split(chosen, math.ceil(len(chosen) / _PACKED_TOGETHER))
+        for row in pack(lengths[group], shape.source, shape.target)
     ]
     # RandomState's stream is frozen, so a run resumes exactly under any later NumPy.
     rows = [rows[i] for i in np.random.RandomState(seed).permutation(len(rows))]
@@ -84,7 +84,7 @@ def plan_window(
 def plans(
     lengths: Lengths, shape: Shape, seed: int, start: Cursor
 ) -> Iterator[tuple[BatchPlan, Cursor]]:
-    """Batches without end, each with the cursor that follows it."""
+    """Yields batches without end, each with the cursor that follows it."""
     epoch, first_window, first_batch = start
     while True:
         windows = _windows(lengths, shape, seed, epoch)
@@ -97,14 +97,17 @@ def plans(
 
 
 def batches_per_epoch(lengths: Lengths, shape: Shape) -> int:
-    """Estimated from one window. It does not depend on the seed, so that seeds get equal steps."""
+    """Estimates an epoch's batches from one window.
+
+    It does not depend on the seed, so that seeds get equal steps.
+    """
     windows = _windows(lengths, shape, 0, 0)
     return len(plan_window(lengths, windows[0], shape, [0, 0, 0])) * len(windows)
 
 
 def target_row_for(lengths: Lengths, source_row: int, rows: int) -> int:
-    """The length of target row that packs a sample at the least cost, in batches of `rows`."""
-    sample = lengths[fixed_sample(len(lengths), _POOL)]
+    """Finds the target row length that packs a sample most cheaply, in batches of `rows`."""
+    sample = lengths[fixed_sample(len(lengths), _PACKED_TOGETHER)]
     average = source_row * sample[:, 1].sum() / sample[:, 0].sum()
 
     @cache
@@ -127,7 +130,10 @@ def fixed_sample(rows: int, count: int) -> np.ndarray:
 
 
 def widened(shape: Shape, longest_target: int) -> Shape:
-    """For the rare batch with a very long target. Doubling keeps the compiled shapes few."""
+    """Doubles a batch's target rows until a very long target fits.
+
+    That is rare, and doubling keeps the compiled shapes few.
+    """
     while shape.target < longest_target:
         shape = shape._replace(target=2 * shape.target)
     return shape
@@ -135,6 +141,6 @@ def widened(shape: Shape, longest_target: int) -> Shape:
 
 def _windows(lengths: Lengths, shape: Shape, seed: int, epoch: int) -> list[np.ndarray]:
     per_batch = shape.rows * shape.source / lengths[:, 0].mean()
-    size = max(_POOL, int(_WINDOW_BATCHES * per_batch))
+    size = max(_PACKED_TOGETHER, int(_WINDOW_BATCHES * per_batch))
     order = np.random.RandomState([seed, epoch]).permutation(len(lengths))
     return np.array_split(order, max(len(lengths) // size, 1))

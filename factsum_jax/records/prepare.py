@@ -63,7 +63,7 @@ def prepare(
 
 @dataclass(frozen=True)
 class Preparation:
-    """A corpus that has been checked, and all that is known before the long work."""
+    """Holds a corpus that has been checked, and all that is known before the long work."""
 
     rows: Survey
     annotator: Annotator
@@ -72,7 +72,7 @@ class Preparation:
     beam: BeamRunner | None = None
 
     def changes(self, manifest: dict[str, Any]) -> list[str]:
-        """How an existing folder differs from what this would write."""
+        """Lists how an existing folder differs from what this would write."""
         # Another name for the same tokenizer is no change.
         tokenizer = {"identity": self.outline["tokenizer"]["identity"]}
         return differences(manifest, {**self.outline, "tokenizer": tokenizer})

@@ -1,4 +1,4 @@
-"""One prepared pair, which serves every setting of the filter, alpha and JAENS."""
+"""A record is one prepared pair, which serves every setting of the filter, alpha and JAENS."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Target(NamedTuple):
-    """What is learned from one version of a reference."""
+    """Holds what is learned from one version of a reference."""
 
     summary: Sequence[int]  # Token ids, without special tokens.
     entities: Sequence[int]  # The JAENS list, likewise.
@@ -16,7 +16,7 @@ class Target(NamedTuple):
 
 
 class Record(NamedTuple):
-    """Training records leave out the id and all text."""
+    """Holds a pair's tokens and labels. Training records leave out the id and all text."""
 
     source: Sequence[int]  # With its special tokens and the task's prefix.
     unfiltered: Target
@@ -47,7 +47,7 @@ ENTRY = np.dtype(
 
 
 def lengths(record: Record) -> tuple[int, bool, tuple[int, int], tuple[int, int]]:
-    """The fields of `ENTRY` from `source` on."""
+    """Returns a record's fields of `ENTRY`, from `source` on."""
     unfiltered, filtered = (
         (len(target.summary), len(target.entities)) if target else (0, 0)
         for target in (record.unfiltered, record.filtered)

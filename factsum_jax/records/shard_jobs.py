@@ -1,4 +1,4 @@
-"""The long part of preparing: from pairs to finished shards, on this machine's cores or on Beam."""
+"""Does the long part of preparing, from pairs to shards, on this machine's cores or on Beam."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -29,7 +29,10 @@ def write_locally(folder: Path, annotator: Annotator, rows: Rows, count: int) ->
 
 
 def write_on_beam(folder: Path, annotator: Annotator, rows: Rows, beam: BeamRunner) -> None:
-    """Workers find the tokenizer in the folder, which is all that they share with this process."""
+    """Has Beam's workers write the shards.
+
+    Workers find the tokenizer in the folder, which is all that they share with this process.
+    """
     folder = absolute(folder)
     with staged(folder / "tokenizer.json") as path:
         annotator.tokenizer.save(path)

@@ -1,4 +1,4 @@
-"""A split on disk: TFRecord shards, and an index that gives random access to them."""
+"""Stores a split as TFRecord shards, with an index that gives random access to them."""
 
 import hashlib
 from collections import Counter
@@ -21,7 +21,10 @@ _NOTES = {"bytes": int, "counts": dict, "dropped": list}
 
 
 class Shard(NamedTuple):
-    """One is written by itself, in any order, with notes that `join_shards` reads."""
+    """Names a shard.
+
+    Each is written by itself, in any order, with notes that `join_shards` reads.
+    """
 
     split: str
     number: int

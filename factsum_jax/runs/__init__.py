@@ -1,1 +1,1 @@
-"""Private. A run as it is stored, which training writes and decoding reads."""
+"""Private. A run's stored files are handled here. Training writes them, and decoding reads them."""

@@ -1,4 +1,4 @@
-"""Which of a run's checkpoints is the best. Each carries the figures of its own validation."""
+"""Decides which of a run's checkpoints is the best. Each carries its own validation figures."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,7 +27,7 @@ def store_figures(checkpoint: Path, figures: Figures) -> None:
 
 
 def best_step(by_step: Mapping[int, Figures | None], metric: str) -> int | None:
-    """Ranks those that were validated on the latest rows. Of equals, the later has learnt more."""
+    """Returns the best step among those validated on the latest rows. Of equals, the later wins."""
     measured = [(step, of) for step, of in sorted(by_step.items()) if of and metric in of]
     ranked = [
         (-figures[metric] if metric == "validation_loss" else figures[metric], step)

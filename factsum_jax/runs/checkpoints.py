@@ -1,4 +1,4 @@
-"""Orbax checkpoints: the weights, the optimiser's state and the place in the data.
+"""Saves and restores Orbax checkpoints: the weights, the optimiser's state and the data cursor.
 
 A folder with a step's number for its name is whole: it gets that name last, and loses it first.
 In a bucket, its `COMMIT` file does that job.
@@ -82,7 +82,7 @@ class Saver:
             self._finish()
 
     def _finish(self) -> None:
-        """Old checkpoints go only when the newest is whole."""
+        """Waits for the save in progress, and only then removes the old checkpoints."""
         self._writer.wait_until_finished()
         folder = self._folder
         for step in set(folder.steps()) - folder.steps_to_keep() if hosts.is_lead() else ():
@@ -117,7 +117,7 @@ def tidy(folder: RunFolder) -> None:
 
 
 def resume(folder: RunFolder, like: State) -> tuple[State, Cursor]:
-    """From the newest checkpoint that is sound. Newer ones are set aside under other names.
+    """Restores the newest checkpoint that is sound. Newer ones are set aside under other names.
 
     `like` has each array's shape and sharding, whatever the mesh that wrote it.
     """
@@ -140,7 +140,7 @@ def resume(folder: RunFolder, like: State) -> tuple[State, Cursor]:
 
 
 def restore_params(folder: RunFolder, step: int, like: nnx.State) -> nnx.State:
-    """To this host's devices, whatever the others do."""
+    """Restores a checkpoint's weights to this host's devices, whatever the other hosts do."""
     params = _restore_tree(folder.checkpoint(step), "params", like)
     _verify_tree(folder.checkpoint(step), "params", params)
     return params
@@ -157,7 +157,7 @@ def _set_aside(damaged: dict[Path, InputError], sound: Path) -> None:
 
 
 def _named(tree: Any) -> dict[str, Any]:
-    """Arrays by their paths, so that the stored layout does not depend on a library's classes."""
+    """Keys a tree's arrays by path, so that the stored layout depends on no library's classes."""
     return {
         jax.tree_util.keystr(path, simple=True, separator=".").removesuffix(".value"): leaf
         for path, leaf in jax.tree.leaves_with_path(tree)
@@ -195,7 +195,10 @@ def _restore(path: Path, item: str, args: Any) -> Any:
 
 
 def _verify(path: Path, item: str, found: object) -> None:
-    """Orbax would read a flipped bit as a weight. A checkpoint with no checksums goes unchecked."""
+    """Compares an item's checksums with those that were saved.
+
+    Orbax would read a flipped bit as a weight. A checkpoint with no checksums goes unchecked.
+    """
     has_sums = (path / "checksums").exists()
     if has_sums and _restore(path, "checksums", ocp.args.JsonRestore())[item] != found:
         raise _ChecksumError(f"its {item} item fails its checksum")
@@ -207,7 +210,10 @@ def _checksums(arrays: dict[str, Array]) -> dict[str, int]:
 
 @jax.jit
 def _sum_of_words(x: Array) -> Array:
-    """It wraps around, so it is exact, and the same on any mesh."""
+    """Adds up an array's bits as 32-bit integers.
+
+    It wraps around, so it is exact, and the same on any mesh.
+    """
     return x.view(jnp.uint32).sum(dtype=jnp.uint32)
 
 

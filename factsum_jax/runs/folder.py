@@ -1,4 +1,4 @@
-"""A run's folder: what it holds, and whether a command means the run that is already in it."""
+"""Describes a run's folder, and checks whether a command means the run that is already in it."""
 
 import sys
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ class RunFolder:
 
     @property
     def compiled(self) -> Path:
-        """The compilation cache of a run on several hosts."""
+        """Returns the place of the compilation cache of a run on several hosts."""
         return self.path / "compiled"
 
     @property
@@ -65,7 +65,7 @@ class RunFolder:
         return self.checkpoints / str(step)
 
     def steps(self) -> list[int]:
-        """Of the whole checkpoints, in order."""
+        """Lists the steps that have a whole checkpoint, in order."""
         if is_remote(self.path):
             whole = [path.parent for path in self.checkpoints.glob(f"*/{COMMIT}")]
         else:
@@ -84,7 +84,7 @@ class RunFolder:
         return found
 
     def chosen_step(self) -> int:
-        """The checkpoint that stands for the run: the best, if the config says by what."""
+        """Returns the run's best step if the config names a metric, or else its last."""
         if (metric := self.config().evaluation.best) is None:
             return self.last_step()
         return best_step(self.figures(), metric) or self.last_step()
@@ -180,7 +180,7 @@ class RunFolder:
             tokenizer.save(partial)
 
     def _holds_results(self) -> bool:
-        """A checkpoint, or the whole log of a run whose checkpoints were deleted."""
+        """Says whether there is a checkpoint, or at least the whole log of a finished run."""
         if self.last_step():
             return True
         lines = read_log(self.path, sys.maxsize)

@@ -1,4 +1,4 @@
-"""A run's measurements, in `metrics.jsonl` and as TensorBoard events."""
+"""Records a run's measurements, in `metrics.jsonl` and as TensorBoard events."""
 
 import json
 import tempfile
@@ -43,7 +43,10 @@ def _lines(folder: Path) -> Iterator[dict[str, Any] | None]:
 
 
 class Logbook:
-    """A bucket's files cannot grow, so its are written on this machine and copied there."""
+    """Writes a run's log.
+
+    A bucket's files cannot grow, so for a bucket it is written on this machine and copied there.
+    """
 
     def __init__(self, folder: Path, resumed_from: int) -> None:
         """Forgets the steps after `resumed_from`, which are about to be taken again."""
@@ -86,7 +89,10 @@ class Logbook:
             upload(self._local / _LOG, self._folder / _LOG)
 
     def _publish_all(self) -> None:
-        """Only for onlookers, so a failure does not stop the run."""
+        """Copies the logs to the bucket.
+
+        They are only for onlookers, so a failure stops nothing.
+        """
         self._published = time.monotonic()
         try:
             for path in filter(Path.is_file, self._local.rglob("*")):

@@ -1,4 +1,4 @@
-"""Private. The built-in sample, for a command that is given no data."""
+"""Private. The built-in sample lives here, for a command that is given no data."""
 
 from pathlib import Path
 
@@ -8,7 +8,10 @@ from factsum_jax.storage.paths import AnyPath
 
 
 def sample_files(validation: AnyPath | None, test: AnyPath | None) -> list[Path]:
-    """Its three splits. The user's other files make no sense without a training file."""
+    """Returns the sample's three splits.
+
+    A user's validation or test file is refused beside them.
+    """
     if validation is not None or test is not None:
         raise InputError("There is a validation or test file, but no training file. Add --train.")
     log.info("No data was given, so this runs on the built-in sample: model-written fiction.")

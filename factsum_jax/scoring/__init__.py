@@ -1,1 +1,1 @@
-"""Private. The entity metrics, ROUGE, intervals and reports. Nothing here imports JAX."""
+"""Private. The entity metrics, ROUGE, intervals and reports live here. None of it imports JAX."""

@@ -1,4 +1,4 @@
-"""Percentile bootstrap intervals. Every system gets the same draws of rows, which pairs them."""
+"""Computes percentile bootstrap intervals. All systems get the same draws, which pairs them."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def resampled_sums(
 
 
 def interval(values: Float[np.ndarray, "resamples"]) -> list[float] | None:
-    """Draws with nothing to count are left out."""
+    """Returns the central interval of resampled values, without draws that had nothing to count."""
     counted = values[~np.isnan(values)]
     tails = (1 - LEVEL) / 2, (1 + LEVEL) / 2
     return np.quantile(counted, tails).tolist() if len(counted) else None

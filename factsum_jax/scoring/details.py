@@ -1,4 +1,4 @@
-"""`--details`: a row for each verdict, as JSON Lines or for a spreadsheet."""
+"""Writes `--details`: a row for each verdict, as JSON Lines or for a spreadsheet."""
 
 import csv
 from collections.abc import Callable, Iterator
@@ -53,7 +53,7 @@ def details(example: ScoringExample, system: str, judged: Judged) -> Iterator[di
 
 
 def as_text(value: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula. After a quote, it is text."""
+    """Puts a quote before a cell that starts like a formula, which a spreadsheet would run."""
     is_formula = isinstance(value, str) and any(
         text.startswith(_FORMULA_STARTS) for text in (value, value.lstrip())
     )

@@ -1,4 +1,4 @@
-"""The work done for each row, on any core: find the entities, judge them, and take ROUGE."""
+"""Does the work for each row, on any core: finds the entities, judges them, and takes ROUGE."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from factsum_jax.settings.registry import MATCHERS
 
 
 class Verdicts(NamedTuple):
-    """One matcher's, on one summary. The last two are empty without a reference."""
+    """Holds one matcher's verdicts on one summary. Without a reference, only the first has any."""
 
     in_source: list[Verdict]  # On the hypothesis's entities.
     in_reference: list[Verdict]  # On the same, each by the first reference that supports it.
@@ -25,7 +25,7 @@ class Verdicts(NamedTuple):
 
 
 class Judged(NamedTuple):
-    """One system's summary of one document."""
+    """Holds all that was found about one system's summary of one document."""
 
     hypothesis: str  # As scored, so after any cleaning.
     looks_like_chat: bool
@@ -34,7 +34,7 @@ class Judged(NamedTuple):
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> "Judged":
-        """From the lists that JSON makes of one."""
+        """Rebuilds one from the lists that JSON makes of it."""
         hypothesis, looks_like_chat, by_matcher, scores = plain
         verdicts = {
             name: Verdicts._make([*([_verdict(*v) for v in vs] for vs in lists), supporting, best])
@@ -54,7 +54,7 @@ class Judge:
         return self([ScoringExample(*row) for row in rows])
 
     def __call__(self, examples: Sequence[ScoringExample]) -> list[list[Judged]]:
-        """For each example, each system's."""
+        """Judges every system's summary of each example."""
         given = {text for example in examples for text in example.hypotheses}
         scored = {text: chat.clean(text) if self.clean else text for text in given}
         texts = {*scored.values(), *(text for example in examples for text in example.references)}
@@ -103,6 +103,9 @@ def _verdict(entity: list[Any], match: list[Any]) -> Verdict:
 
 
 def _recall(verdicts: Sequence[Verdict]) -> tuple[float, int]:
-    """A reference that names nothing comes last, or it would hide what the others ask for."""
+    """Ranks a reference by how well the hypothesis recalls it.
+
+    A reference that names nothing comes last, or it would hide what the others ask for.
+    """
     supported = count_supported(verdicts)
     return supported / len(verdicts) if verdicts else -1, supported

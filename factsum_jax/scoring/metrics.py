@@ -1,4 +1,4 @@
-"""The entity metrics of Nan et al. 2021, for a hypothesis h, a reference t and a source s.
+"""Computes the entity metrics of Nan et al. 2021, for a hypothesis h, reference t and source s.
 
 precision-source   entities of h that s supports / entities of h
 precision-target   entities of h that t supports / entities of h
@@ -21,7 +21,7 @@ Terms = dict[Figure, tuple[float, float]]  # One row's part and whole, for each 
 
 
 class Counts(NamedTuple):
-    """Mentions, repeats included."""
+    """Counts one summary's mentions of entities, repeats included."""
 
     hypothesis_entities: int
     reference_entities: int
@@ -38,7 +38,7 @@ def count(verdicts: Verdicts) -> Counts:
 def terms(
     counts: Mapping[str, Counts], rouge: Sequence[float] | None, has_reference: bool
 ) -> Terms:
-    """`counts` is by matcher."""
+    """Returns one row's numerator and denominator for every figure, from its counts by matcher."""
     found: Terms = {}
     for matcher, n in counts.items():
         ratios = {
@@ -57,7 +57,7 @@ def terms(
 
 
 def figures(named: Sequence[Figure], sums: np.ndarray) -> dict[Figure, np.ndarray]:
-    """From summed terms: a part and a whole for each figure, along the last axis.
+    """Divides summed terms, which lie in pairs along the last axis, and adds each F1.
 
     NaN is nothing to count.
     """
@@ -72,5 +72,5 @@ def figures(named: Sequence[Figure], sums: np.ndarray) -> dict[Figure, np.ndarra
 
 
 def ratio(part: float, whole: float) -> float | None:
-    """None where there is nothing to count: neither 0 nor 1 would be true."""
+    """Divides, or returns None if there is nothing to count, when neither 0 nor 1 would be true."""
     return part / whole if whole else None

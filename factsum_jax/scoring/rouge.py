@@ -1,4 +1,4 @@
-"""ROUGE F1, equal to `rouge-score`'s with stemming on Latin text, and right on other scripts too.
+"""Computes ROUGE F1 as `rouge-score` does with stemming, and for other scripts than Latin too.
 
 rougeL takes a summary as one sequence. rougeLsum takes each of its lines as a sentence.
 """
@@ -32,14 +32,14 @@ class Rouge(NamedTuple):
 
 
 def rouge(references: Sequence[str], hypothesis: str) -> Rouge:
-    """Each measure against the reference that it is highest for."""
+    """Returns each ROUGE measure against the reference that it is highest for."""
     lines = _lines(hypothesis)
     scores = [_against(_lines(reference), lines) for reference in references]
     return Rouge(*map(max, zip(*scores, strict=True)))
 
 
 def words(text: str) -> list[str]:
-    """What ROUGE counts."""
+    """Returns the stemmed tokens that ROUGE counts in a text."""
     return list(chain(*_lines(text)))
 
 
@@ -63,7 +63,7 @@ def _against(reference_lines: list[_Tokens], lines: list[_Tokens]) -> Rouge:
 
 
 def _lcs_rows(reference: _Tokens, hypothesis: _Tokens) -> list[int]:
-    """The table of longest common subsequences, with each row as one integer (Hyyrö 2004).
+    """Builds the table of longest common subsequences, with each row as one integer (Hyyrö 2004).
 
     Bit i of row j is 0 where the reference's token i lengthens the match with j tokens.
     """
@@ -78,7 +78,7 @@ def _lcs_rows(reference: _Tokens, hypothesis: _Tokens) -> list[int]:
 
 
 def _union_lcs(reference_lines: list[_Tokens], lines: list[_Tokens]) -> Counter[str]:
-    """The tokens of the reference that are in its line's longest match with any of `lines`."""
+    """Counts the reference's tokens that are in their line's longest match with any of `lines`."""
     holding: dict[str, set[_Tokens]] = {}
     for line in set(lines):
         for token in line:

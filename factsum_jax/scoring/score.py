@@ -39,7 +39,7 @@ _MAX_RESAMPLES = 100_000
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The keyword arguments that `score` and `score_file` share."""
+    """Holds the keyword arguments that `score` and `score_file` share."""
 
     ner: Recognisers = DataConfig.ner
     types: Types | None = None

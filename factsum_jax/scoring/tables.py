@@ -1,4 +1,4 @@
-"""A result's figures as tables of text, for the terminal and the report alike."""
+"""Formats a result's figures as tables of text, for the terminal and the report alike."""
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -33,7 +33,7 @@ class Table(NamedTuple):
 
 
 def figures(columns: Mapping[str, Result], are_differences: bool = False) -> Table:
-    """Rows that no column has a figure for are left out."""
+    """Tabulates the results, one in each column. Rows that none has a figure for are left out."""
     sections: dict[str, dict[str, Figure]] = {
         f"{matcher} matcher": {name: (matcher, key) for key, name in METRICS.items()}
         | {"summaries with no unsupported entity": (matcher, "fully_supported")}
@@ -71,7 +71,7 @@ def breakdowns(systems: Mapping[str, Result]) -> Table:
 
 
 def notes(result: Result, systems: Mapping[str, Result]) -> list[str]:
-    """What a reader of the figures has to know, in sentences."""
+    """Returns what a reader of the figures has to know, in sentences."""
     recogniser, bootstrap, n = result["recogniser"], result["bootstrap"], result["n"]
     lines = [f"{n:,} row(s), with entities found by {recogniser['name']} {recogniser['version']}."]
     if bootstrap["resamples"]:

@@ -1,4 +1,4 @@
-"""What is kept of each system's rows as they stream past, and the result that it gives."""
+"""Adds up each system's rows as they stream past, and turns the totals into a result."""
 
 from array import array
 from bisect import bisect_right
@@ -74,7 +74,7 @@ class Totals:
 def results(
     systems: Mapping[str, Totals], types: Sequence[str], resamples: int, seed: int
 ) -> tuple[dict[str, Result], list[Result]]:
-    """Each system's result, and each later system's difference from each earlier one."""
+    """Returns each system's result, and each later system's difference from each earlier one."""
     tables = [totals.table() for totals in systems.values()]
     values, draws = {}, {}
     for name, table, sums in zip(

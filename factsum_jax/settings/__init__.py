@@ -1,1 +1,1 @@
-"""Private. The config: its keys, and how presets and overrides are read."""
+"""Private. Settings are declared here, and read from presets, files and overrides."""

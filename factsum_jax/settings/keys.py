@@ -104,7 +104,7 @@ def _parsed(text: str) -> Any:
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """Words each change from `old` to `new`, for the keys that `new` has."""
+    """Describes each change from `old` to `new`, for the keys that `new` has."""
     before = flatten(old)
     return [
         f"{key} is {json.dumps(before.get(key))} there and {json.dumps(value)} here"

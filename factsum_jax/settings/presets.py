@@ -21,7 +21,7 @@ _SWEEP = "sweep"
 
 
 def default_config() -> ConfigDict:
-    """Every setting at its default, locked against new keys, for a config file to change."""
+    """Returns every setting at its default, locked against new keys, for a config file."""
     return ConfigDict(asdict(Config()), type_safe=False).lock()  # Types are checked on loading.
 
 
@@ -36,7 +36,7 @@ def config_files(source: ConfigSource) -> list[Path]:
 
 
 def declared_sweep(source: ConfigSource) -> Any:
-    """The arms that stand beside the config, as they were written, or None."""
+    """Returns the arms that stand beside the config, as they were written, or None."""
     return _values(source).get(_SWEEP)
 
 

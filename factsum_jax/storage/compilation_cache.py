@@ -1,4 +1,4 @@
-"""Where JAX keeps compiled programs: in the user's cache, or where a run's hosts all see them."""
+"""Puts JAX's compilation cache in the user's cache folder, or where all of a run's hosts see it."""
 
 import os
 from collections.abc import Iterator

@@ -71,7 +71,10 @@ def is_half_moved(folder: Path, marker: str) -> bool:
 
 
 def move_up(files: Iterable[Path], folder: Path, marker: str) -> None:
-    """The file `marker` says that the others are whole, so the old goes first and the new last."""
+    """Moves finished files into `folder`.
+
+    The file `marker` says that the others are whole, so the old goes first and the new last.
+    """
     (folder / marker).unlink(missing_ok=True)
     for path in sorted(files, key=lambda path: path.name == marker):
         path.replace(folder / path.name)
@@ -104,7 +107,7 @@ def text_suffix(path: Path) -> str:
 
 @contextmanager
 def text_writer(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
-    """A file that is whole or absent, gzipped if the name says so."""
+    """Opens a text file that ends up whole or absent, gzipped if the name says so."""
     opener: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
     # A lone surrogate in a field that is only carried along goes out as the escape it came as.
     with (
@@ -128,7 +131,7 @@ def row_writer(path: Path) -> Iterator[Callable[[Any], object]]:
 
 
 def json_line(row: Any) -> str:
-    """What JSON has no type for, such as Parquet's dates, becomes text."""
+    """Formats a row as a line of JSON. What JSON has no type for, such as a date, becomes text."""
     return json.dumps(row, ensure_ascii=False, default=str) + "\n"
 
 
@@ -138,7 +141,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def is_vacant(folder: Path) -> bool:
-    """Whether `folder` can be filled without touching anything of the user's."""
+    """Says whether `folder` can be filled without touching anything of the user's."""
     return not folder.exists() or (
         folder.is_dir() and all(path.name.startswith((PARTIAL, LOCK)) for path in folder.iterdir())
     )

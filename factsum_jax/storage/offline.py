@@ -1,4 +1,4 @@
-"""A folder that `factsum fetch` filled. While one is in use, nothing is asked of the network.
+"""Reads a folder that `factsum fetch` filled. While one is in use, the network is not.
 
 It is named by an environment variable, so that worker processes follow suit.
 """
@@ -37,7 +37,7 @@ def folder() -> Path | None:
 
 
 def downloaded(name: str) -> Path | None:
-    """None means that the network may be used."""
+    """Returns a download's copy in the offline folder. None means that the network may be used."""
     if (root := folder()) is None:
         return None
     if name not in (listed := _listed(root, "downloaded")):
@@ -50,7 +50,7 @@ def downloaded(name: str) -> Path | None:
 
 
 def own(name: str) -> str:
-    """Where a file or folder of the user's is: as named, or else as it was copied."""
+    """Returns where a file or folder of the user's is: as named, or else as it was copied."""
     if (root := folder()) is None or Path(name).exists():
         return name
     listed = {Path(path): place for path, place in _listed(root, "own").items()}

@@ -1,4 +1,4 @@
-"""Paths that may be in a Google Cloud Storage bucket. Those are `etils.epath`'s, as in Orbax."""
+"""Handles paths that may be in a Google Cloud Storage bucket, by `etils.epath` as Orbax does."""
 
 import os
 import re
@@ -31,7 +31,7 @@ def as_path(name: AnyPath) -> Path:
 
 
 def local_path(name: AnyPath, cure: str = "This has to be a local path.") -> Path:
-    """`Path` would take a URL for a folder whose name ends in a colon."""
+    """Returns a local path, and refuses a URL, which `Path` would take for a folder."""
     if _URL.match(fspath(name)):
         raise InputError(f"Cannot use {fspath(name)}. {cure}")
     return Path(name)
@@ -42,12 +42,12 @@ def is_remote(path: AnyPath) -> bool:
 
 
 def absolute(path: Path) -> Path:
-    """epath's own method would put the working folder before `gs://`."""
+    """Makes a path absolute. epath's own method would put the working folder before `gs://`."""
     return path if is_remote(path) else path.absolute()
 
 
 def upload(local: Path, remote: Path) -> None:
-    """The object appears whole or not at all."""
+    """Copies a file to a bucket, where it appears whole or not at all."""
     with _asking(f"write {remote}"):
         _storage().put_file(str(local), str(remote))
 
@@ -58,7 +58,7 @@ def remove_tree(folder: Path) -> None:
 
 
 def file_sizes(folder: Path) -> dict[str, int]:
-    """By name. For a bucket it is one request, however many files there are."""
+    """Returns the size of each file in a folder, by name. For a bucket, that is one request."""
     if is_remote(folder):
         listing = _storage().ls(str(folder), detail=True)
         return {entry["name"].rpartition("/")[2]: entry["size"] for entry in listing}
@@ -66,7 +66,7 @@ def file_sizes(folder: Path) -> dict[str, int]:
 
 
 def read_ranges(ranges: Sequence[tuple[Path, int, int]]) -> list[bytes]:
-    """From each file, so many bytes at an offset. A bucket's are all asked for at once."""
+    """Reads each `(path, offset, size)`. Those in a bucket are all asked for at once."""
     if ranges and is_remote(ranges[0][0]):
         requests = [(str(path), start, start + size) for path, start, size in ranges]
         with _asking(f"read from {ranges[0][0].parent}"):

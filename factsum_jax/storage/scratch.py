@@ -1,4 +1,4 @@
-"""Hidden folders to build things in, which do not outlive the job that made them for long."""
+"""Makes hidden folders to build things in, which do not outlive their job for long."""
 
 import re
 import secrets

@@ -1,1 +1,4 @@
-"""Private. `factsum sweep`: runs that differ in a few settings, and how they compare."""
+"""Private.
+
+`factsum sweep` lives here: it makes runs that differ in a few settings, and compares.
+"""

@@ -1,4 +1,4 @@
-"""What is kept of a finished arm: numbers for each row, and no text. Every figure comes of them."""
+"""Stores a finished arm as counts for each row, with no text. Every figure comes from those."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -24,7 +24,10 @@ def count_rows(
     outputs: Mapping[str, Path],
     settings: Mapping[str, Any],
 ) -> tuple[dict[str, list[ResultRow]], list[dict[str, Any]]]:
-    """`records` and `outputs` are by split. Gives each set's counts, and examples to show."""
+    """Scores each split's outputs against its records.
+
+    Returns each set's counts, and some examples.
+    """
 
     def examples() -> Iterator[tuple[list[str], ScoringExample]]:
         for split, path in outputs.items():

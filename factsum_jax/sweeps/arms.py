@@ -1,4 +1,4 @@
-"""From a sweep as it is declared, to a named config for each arm.
+"""Expands a sweep, as it is declared, into a named config for each arm.
 
 A sweep is a preset's name, a mapping of config keys, or a list of those. In a mapping, a list of
 values is an axis of a grid, and `name` names its arms.
@@ -42,7 +42,7 @@ class Arm:
 
 
 def expand(declared: Declared, vary: Mapping[str, Any], base: Config) -> list[Arm]:
-    """Each declared arm, at every point of the grid `vary`."""
+    """Returns each declared arm, at every point of the grid `vary`."""
     entries = [_crossed(entry, flatten(vary)) for entry in _entries(declared)]
     if (count := sum(math.prod(map(len, axes.values())) for _, axes in entries)) > MAX_ARMS:
         raise InputError(f"The sweep has {count:,} arms, and the limit is {MAX_ARMS:,}. Split it.")

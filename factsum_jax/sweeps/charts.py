@@ -1,4 +1,4 @@
-"""The geometry of a sweep's charts. Places are percentages of a chart's width and height."""
+"""Lays out a sweep's charts. Places are percentages of a chart's width and height."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ class Chart(NamedTuple):
 
 
 def differences(result: Result, matcher: str) -> Iterator[Chart]:
-    """A row for each group, with the whole test set above its filtered part."""
+    """Charts each group's difference from the baseline, on the whole and filtered test sets."""
     rows = [g for g in result["groups"] if g["test"] and g["test"]["difference"]]
     for title, figure in columns(matcher).items():
         series = [Series("zero", [Point(0, -0.5), Point(0, len(rows) - 0.5)])]
@@ -133,7 +133,7 @@ def _chart(title: str, x_name: str, series: list[Series], has_y_axis: bool = Tru
 
 
 class _Axis:
-    """It runs from one round number to another, if it has ticks."""
+    """Scales values along an axis, which runs from one round number to another if it has ticks."""
 
     def __init__(self, values: Sequence[float], has_ticks: bool = True) -> None:
         self._low, self._high, self.ticks = min(values), max(values), list[float]()

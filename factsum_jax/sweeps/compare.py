@@ -1,4 +1,4 @@
-"""A sweep's result, from its description and its arms' counts alone.
+"""Computes a sweep's result from its description and its arms' counts alone.
 
 Arms that differ only in seed are a group, whose figure is the mean of theirs. An interval draws
 the rows again, and the seeds too (Sellam et al. 2022, "The MultiBERTs"). All groups get the same
@@ -74,7 +74,10 @@ def check_baseline(name: str | None, groups: Sequence[str]) -> str:
 
 
 def _is_kept(budget: Result | None, arms: Mapping[str, Result]) -> bool:
-    """Steps may differ in size, and the end of the rate's decay may cut epochs short."""
+    """Says whether the finished arms really had the same budget.
+
+    Steps may differ in size, and the end of the rate's decay may cut epochs short.
+    """
     finished = [arm for arm in arms.values() if arm["status"] == "finished"]
     if budget and "epochs" in budget:
         return all(arm["epochs"] > budget["epochs"] - 1e-6 for arm in finished)
@@ -136,7 +139,7 @@ def _plain(values: _Figures) -> Result:
 def _alphas(
     groups: Sequence[Result], members: Mapping[str, Sequence[Result]], matcher: str
 ) -> list[Result]:
-    """Each series of groups that differ only in alpha, and once all is in, the best by F1."""
+    """Finds each series of groups that differ only in alpha and, once all is in, its best by F1."""
     series: dict[str, dict[float, Result]] = defaultdict(dict)
     for group in groups:
         arm = members[group["name"]][0]

@@ -1,5 +1,8 @@
-"""A sweep's folder. What it stores is named by a hash of all that decides it, so that arms share
-what they can, and a changed setting never meets an old result."""
+"""Describes a sweep's folder.
+
+What it stores is named by a hash of all that decides it, so that arms share what they can, and a
+changed setting never meets an old result.
+"""
 
 import hashlib
 import json
@@ -44,7 +47,7 @@ class SweepFolder:
         return self._place("outputs", name, key)
 
     def counts(self, name: str, key: str) -> Path:
-        """An arm is finished when this file is there."""
+        """Returns the file of an arm's counts. The arm is finished when it is there."""
         return self._place("counts", name, f"{key}.json")
 
     def error(self, name: str, key: str) -> Path:
@@ -54,7 +57,7 @@ class SweepFolder:
         return self.outputs(name, key) / "examples.json"
 
     def earlier(self) -> dict[str, Any] | None:
-        """The last description. Refuses a folder where a file of the user's would be replaced."""
+        """Returns any earlier description, and refuses a folder that holds the user's own files."""
         if self._description.exists():
             return self.description()
         if taken := [n for n in (*RESULTS, *_FOLDERS, "run.json") if (self.path / n).exists()]:
@@ -76,7 +79,10 @@ class SweepFolder:
         return self.path / "sweep.json"
 
     def _place(self, kind: str, name: str, ending: str) -> Path:
-        """The name is only for people: an arm that is renamed keeps what it has."""
+        """Returns the path of something that an arm stores, found by the hash at its end.
+
+        The name is only for people: an arm that is renamed keeps what it has.
+        """
         readable = re.sub(r"[^\w.=]+", "-", name, flags=re.ASCII).strip(".-")[:60] or "arm"
         folder = self.path / kind
         return next(iter(folder.glob(f"*-{ending}")), folder / f"{readable}-{ending}")

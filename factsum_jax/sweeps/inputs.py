@@ -1,4 +1,4 @@
-"""A sweep's data: one prepared folder, or input files that are prepared once for each need."""
+"""Finds a sweep's data: one prepared folder, or input files, prepared once for each need."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
@@ -36,7 +36,10 @@ class FromFolder:
         self._varied = {key for arm in arms for key in arm.settings}
 
     def __call__(self, config: Config) -> Data:
-        """Training would only warn of other data settings, and the arm would pass for a test."""
+        """Gives an arm the prepared folder, unless the arm sets other data settings.
+
+        Training would only warn of other data settings, and the arm would pass for a test.
+        """
         prepared = self._prepared.manifest["settings"]
         own = {key: v for key, v in asdict(config.data).items() if f"data.{key}" in self._varied}
         if (own.get("max_source_length") or 0) <= prepared["max_source_length"]:

@@ -1,4 +1,4 @@
-"""What each arm needs, and which arms can share it."""
+"""Works out what each arm needs, and which arms can share it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -32,7 +32,10 @@ class Job:
 
 @dataclass(frozen=True)
 class SweepJobs:
-    """Every arm is judged on the rows, and by the recogniser, of the sweep's own config."""
+    """Holds every arm's job.
+
+    All are judged on the rows and by the recogniser of the base config.
+    """
 
     judged_on: Data
     jobs: dict[str, Job]  # By the arm's name.
@@ -105,7 +108,7 @@ def _search(decoding: DecodingConfig) -> dict[str, Any]:
 
 
 def _judge(outline: dict[str, Any]) -> Any:
-    """What cleans and filters the judged rows. The model seldom has a part in that."""
+    """Identifies what cleans and filters the judged rows. The model seldom has a part in that."""
     settings = outline["settings"]
     if settings["filter_within_cut"] or settings["gap_sentences"]:
         return training_identity(outline, None)

@@ -39,7 +39,10 @@ def page(result: Result, folder: SweepFolder) -> str:
 
 
 def _articles(result: Result, folder: SweepFolder) -> list[dict[str, Any]]:
-    """Each as the first finished seed of every group wrote it. Counts alone have no text."""
+    """Returns example articles, each with the summary of every group's first finished seed.
+
+    A sweep that has only its counts has none.
+    """
     written: dict[str, list[dict[str, Any]]] = {}
     for arm in result["arms"]:
         path = folder.examples(arm["name"], arm["key"])

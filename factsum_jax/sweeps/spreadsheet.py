@@ -1,4 +1,4 @@
-"""A sweep's figures as CSV: a row for each group of seeds, on each set of rows."""
+"""Writes a sweep's figures as CSV: a row for each group of seeds, on each set of rows."""
 
 import csv
 from pathlib import Path

@@ -150,7 +150,10 @@ def _description(arms: Sequence[Arm], plan: SweepJobs) -> dict[str, Any]:
 def _conclude(
     folder: SweepFolder, description: dict[str, Any], baseline: str | None = None
 ) -> dict[str, Any]:
-    """Under the lock, so that the last job of an array writes what all of them did."""
+    """Compares the arms, and writes the results.
+
+    It holds the lock, so that the last job of an array writes what all of them did.
+    """
     sheet, tree, report = (folder.path / name for name in RESULTS)
     with awaited(folder.path):
         result = compare(folder, description, baseline)

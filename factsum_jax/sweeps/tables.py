@@ -1,4 +1,4 @@
-"""A sweep's result as tables and sentences, for the terminal and the page alike."""
+"""Formats a sweep's result as tables and sentences, for the terminal and the page alike."""
 
 from collections.abc import Mapping
 
@@ -24,7 +24,7 @@ TEST_SETS = {"test": "The whole test set", "filtered_test": "The part of it that
 
 
 def columns(matcher: str) -> dict[str, Figure]:
-    """Few enough for a terminal."""
+    """Names the few figures that fit a terminal."""
     keys = "precision_source", "recall_target", "f1"
     return {METRICS[key]: (matcher, key) for key in keys} | {"ROUGE-1": ("rouge", "rouge1")}
 
@@ -51,7 +51,7 @@ def budgets(result: Result) -> Table:
 
 
 def figures(result: Result, part: str, shown: Mapping[str, Figure]) -> Table:
-    """Means over seeds, with their spread."""
+    """Tabulates means over seeds, with their spread."""
 
     def mean(found: Result, figure: Figure) -> Cell:
         spread = look_up(found["spread"], figure)
@@ -86,7 +86,7 @@ def budget(result: Result) -> str:
 
 
 def notes(result: Result) -> list[str]:
-    """What a reader of the figures has to know."""
+    """Returns what a reader of the figures has to know."""
     recogniser, matcher, lines = result["recogniser"], result["matcher"], []
     for series in result["alphas"]:
         pairs = zip(series["alphas"], series["validation_f1"], strict=True)

@@ -48,7 +48,10 @@ class Worker:
         self.seconds = dict.fromkeys(["preparing", "training", "generating", "scoring"], 0.0)
 
     def finish(self, jobs: Sequence[Job]) -> None:
-        """Arms that share a compilation go one after another, since only one is kept."""
+        """Runs every job that is not finished.
+
+        Arms that share a compilation go one after another, since only one is kept.
+        """
         kinds = [key_of([compiled_settings(job.training), job.training.filter]) for job in jobs]
         in_turn = sorted(zip(kinds, jobs, strict=True), key=lambda pair: kinds.index(pair[0]))
         for number, (_, job) in enumerate(in_turn, 1):
@@ -112,7 +115,10 @@ class Worker:
 
 
 def _with_limits(config: Config, prepared: Prepared) -> Config:
-    """From the unfiltered pairs, or the filter would change decoding and validation too."""
+    """Chooses an arm's decoding limits and validation size from the unfiltered pairs.
+
+    Otherwise the filter would change decoding and validation too.
+    """
     index = prepared.split("train").index
     if config.steps is None:
         examples = validation_examples(config.epochs * index["source"].sum())
@@ -140,7 +146,7 @@ def _pipeline(run: RunFolder, wanted: Config) -> Pipeline:
 
 
 def _training(run: RunFolder, prepared: Prepared) -> dict[str, Any]:
-    """What the arm was given, and its loss curves."""
+    """Returns what the arm was given, and its loss curves."""
     config = run.config()
     steps, model = run.last_step(), find_model(config.model)
     examples = open_split(prepared, "train", config, model.architecture, model.tokenizer.special)

@@ -1,1 +1,1 @@
-"""The entity tagger: a team's own types and language, from a small labelled set."""
+"""Private. The entity tagger learns a team's own types and language from a small labelled set."""

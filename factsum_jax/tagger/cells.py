@@ -1,4 +1,4 @@
-"""The recurrent layers that a tagger is made of. Each reads in both directions."""
+"""Defines the recurrent layers that a tagger is made of. Each reads in both directions."""
 
 from collections.abc import Callable
 
@@ -40,7 +40,7 @@ class Elman(nnx.Module):
 
 class Lstm(nnx.Module):
     def __init__(self, inputs: int, units: int, activation: Activation, rngs: nnx.Rngs) -> None:
-        """It has its own activations."""
+        """Ignores `activation`, because an LSTM has its own."""
         self.drive = nnx.Linear(inputs, 4 * units, rngs=rngs)
         initial = nnx.initializers.orthogonal()
         self.past = nnx.Linear(units, 4 * units, use_bias=False, kernel_init=initial, rngs=rngs)

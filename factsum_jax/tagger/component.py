@@ -1,4 +1,4 @@
-"""The spaCy pipeline component `factsum_tagger`.
+"""Defines the spaCy pipeline component `factsum_tagger`.
 
 spaCy imports this for every pipeline that it loads, so the tagger is imported only on use.
 """
@@ -27,7 +27,10 @@ class Component:
 
     @property
     def labels(self) -> Sequence[str]:
-        """spaCy asks before `from_disk` too, when the first folder may be long gone."""
+        """Lists the tagger's types, or none if its folder is not there.
+
+        spaCy asks before `from_disk` too, when the first folder may be long gone.
+        """
         return self._tagger.types if self._folder.exists() else ()
 
     @property
@@ -40,7 +43,10 @@ class Component:
         return next(self.pipe([doc]))
 
     def pipe(self, docs: Iterable[Doc], batch_size: int | None = None) -> Iterator[Doc]:
-        """Spans grow to spaCy's tokens. Of two that overlap the longer wins, and then ours."""
+        """Adds the tagger's entities to each document.
+
+        Spans grow to spaCy's tokens. Of two that overlap the longer wins, and then ours.
+        """
         docs, ahead = tee(docs)
         for doc, found in zip(docs, self._tagger.stream(d.text for d in ahead), strict=True):
             spans = [doc.char_span(e.start, e.end, e.label, alignment_mode="expand") for e in found]

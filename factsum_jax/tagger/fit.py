@@ -53,7 +53,7 @@ def fit(
     lang: str,
     vectors: Vectors,
 ) -> tuple[Model, dict[str, Any]]:
-    """The best epoch's model, and each epoch's dev F1."""
+    """Trains a tagger, and returns the best epoch's model with each epoch's dev F1."""
     types = sorted({entity.label for sample in train for entity in sample.entities})
     sequences = [sequence for sample in train for sequence in _sequences(sample, types)]
     words = [word for sequence in sequences for word in sequence.words]
@@ -134,7 +134,7 @@ def _batches(
 
 
 def _sequences(sample: LabelledText, types: Sequence[str]) -> Iterator[_Sequence]:
-    """Cut where tagging would cut, unless that is inside an entity."""
+    """Cuts a labelled text where tagging would cut it, unless that is inside an entity."""
     words, cuts = list[regex.Match](), []
     for passage in passages(sample.text):
         cuts.append(len(words))

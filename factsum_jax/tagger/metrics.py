@@ -1,4 +1,4 @@
-"""Precision, recall and F1 of entities, exactly and by binary overlap."""
+"""Computes precision, recall and F1 of entities, exactly and by binary overlap."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ def evaluate(model: Model, samples: Sequence[LabelledText]) -> dict[str, Any]:
 
 
 def scores(texts: Iterable[tuple[Sequence[Entity], Sequence[Entity]]]) -> dict[str, Any]:
-    """From each text's labelled and predicted entities, both in order."""
+    """Computes the scores from each text's labelled and predicted entities, both in order."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for labelled, predicted in texts:
         exact = set(labelled) & set(predicted)
@@ -52,7 +52,10 @@ def _ratios(counts: Counter[str]) -> dict[str, Any]:
 
 
 def _on_tokens(predicted: Sequence[Entity], sample: LabelledText) -> Iterator[Entity]:
-    """A file that comes in tokens is scored on them: each goes to the first entity to touch it."""
+    """Widens predicted entities to the file's own tokens, if it has any.
+
+    Each token goes to the first entity that touches it.
+    """
     if not (tokens := sample.tokens):
         yield from predicted
         return

@@ -1,4 +1,4 @@
-"""A tagger in memory, and the way from raw text to entities."""
+"""Holds a tagger in memory, and takes raw text to entities with it."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,14 +26,14 @@ from factsum_jax.tagger.vectors import Vectors
 
 _ROWS = (1, 8, 32)  # The sizes of batch that are compiled.
 _NEW_WORDS = 256  # Embedded at once.
-_REMEMBERED = 200_000  # Distinct words.
+_CACHED_WORDS = 200_000  # Distinct words.
 
 _Job = tuple[Passage, list[Entity]]  # With the list that its text's entities go into.
 
 
 @dataclass(frozen=True)
 class Design:
-    """All of a tagger but its weights."""
+    """Holds all of a tagger but its weights."""
 
     config: TaggerConfig
     lang: str
@@ -53,11 +53,11 @@ class Model:
     def __init__(self, design: Design, graph: nnx.GraphDef, params: nnx.State) -> None:
         self.design, self.graph, self.params = design, graph, params
         self._places: dict[str, int] = {}
-        self._embedded = np.zeros((_REMEMBERED, design.config.embedding), np.float32)
+        self._embedded = np.zeros((_CACHED_WORDS, design.config.embedding), np.float32)
         self._lock = Lock()
 
     def stream(self, texts: Iterable[str]) -> Iterator[list[Entity]]:
-        """Each text's entities, in order. It holds two batches, however long a text is."""
+        """Yields each text's entities, in order. It holds two batches, however long a text is."""
         unreturned: deque[list[Entity]] = deque()
 
         def jobs() -> Iterator[_Job]:
@@ -75,7 +75,10 @@ class Model:
         yield from unreturned
 
     def _start(self, rows: list[list[_Job]]) -> Callable[[], list[Entity]]:
-        """The result waits for the tags, adds the entities, and gives the last text's list."""
+        """Starts the network on a batch, and returns a function that finishes it.
+
+        That function waits for the tags, adds the entities, and returns the last text's list.
+        """
         jobs = list(chain.from_iterable(rows))
         lengths = [[len(passage.words) for passage, _ in row] for row in rows]
         segments = segments_of(lengths, next(size for size in _ROWS if size >= len(rows)))
@@ -97,7 +100,7 @@ class Model:
     def _embed(self, words: list[str], segments: np.ndarray) -> Float[np.ndarray, "length rows e"]:
         with self._lock:
             places = self._places
-            if len(places) + len(words) + _NEW_WORDS > _REMEMBERED:
+            if len(places) + len(words) + _NEW_WORDS > _CACHED_WORDS:
                 places.clear()
             new = [word for word in dict.fromkeys(words) if word not in places]
             for chunk in chunked(new, _NEW_WORDS):
@@ -111,7 +114,7 @@ class Model:
 
 @cache
 def compiled(function: Callable) -> Callable:
-    """Of a function whose first argument is a network's graph."""
+    """Compiles a function whose first argument is a network's graph."""
     return jax.jit(function, static_argnums=0, compiler_options=compiler_options())
 
 

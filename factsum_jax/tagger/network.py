@@ -1,4 +1,4 @@
-"""The tagger's network, which keeps memory apart from decision:
+"""The tagger's network keeps memory apart from decision:
 
 1. a feed-forward gate chooses what enters the memory;
 2. the memory is a diagonal recurrence;
@@ -28,7 +28,7 @@ class WordInputs(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """Those that the data decides."""
+    """Holds the sizes that the data decides."""
 
     dimensions: int
     features: int
@@ -57,7 +57,7 @@ class Network(nnx.Module):
     def embed(
         self, words: WordInputs, seeds: Seeds | None = None
     ) -> Float[Array, "*words embedding"]:
-        """It needs no context, so tagging does it once for each distinct word."""
+        """Embeds words. This needs no context, so tagging does it once for each distinct word."""
         config, vectors = self.config, jnp.asarray(words.vectors, jnp.float32)
         features = jnp.asarray(words.features)
         vectors *= jax.lax.rsqrt(jnp.square(vectors).mean(-1, keepdims=True) + 1e-6)

@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 
 
 def packed(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[list[Item]]:
-    """In their order."""
+    """Packs items into rows, in their order."""
     row: list[Item] = []
     room = LONGEST
     for item in items:
@@ -27,7 +27,7 @@ def packed(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[lis
 
 
 def segments_of(lengths: Sequence[Sequence[int]], rows: int) -> Int[np.ndarray, "rows length"]:
-    """Passages are numbered from 1 through all the rows, and padding is 0."""
+    """Returns a batch's segment ids: passages count from 1 over all rows, and padding is 0."""
     filled = np.zeros(rows, int)
     filled[: len(lengths)] = list(map(sum, lengths))
     flat = list(chain.from_iterable(lengths))
@@ -37,7 +37,7 @@ def segments_of(lengths: Sequence[Sequence[int]], rows: int) -> Int[np.ndarray, 
 
 
 def spread(values: Iterable[int], segments: np.ndarray) -> Int[np.ndarray, "length rows"]:
-    """A value for each word, in its place. The network reads the transpose."""
+    """Puts a value for each word at that word's place, transposed as the network reads it."""
     placed = np.zeros(segments.shape, np.int32)
     placed[segments > 0] = list(values)
     return placed.T

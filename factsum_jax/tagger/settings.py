@@ -1,4 +1,4 @@
-"""A tagger's settings. The defaults were chosen on dev sets, and are meant to be left alone."""
+"""Declares a tagger's settings. The defaults were chosen on dev sets, and are best left alone."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What a word's letters say about it, so that a name which training never saw is still known."""
+"""Turns a word's letters into features, so that a name which training never saw is still known."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -54,6 +54,6 @@ class SpellingFeatures:
         return cls(sorted(feature for feature, count in counts.items() if count >= _RAREST))
 
     def __call__(self, words: Sequence[str]) -> Int[np.ndarray, "words slots"]:
-        """0 stands for a feature that is not known."""
+        """Returns the ids of each word's features, with 0 for one that is not known."""
         ids = [self._ids.get(feature, 0) for word in words for feature in features(word)]
         return np.array(ids, np.int32).reshape(-1, SLOTS)

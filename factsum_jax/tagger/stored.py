@@ -1,4 +1,4 @@
-"""A tagger's folder, which holds all that it needs."""
+"""Saves and loads a tagger's folder, which holds all that it needs."""
 
 import hashlib
 import json
@@ -58,7 +58,7 @@ def describe(folder: Path) -> dict[str, Any]:
 
 
 def identity(folder: Path) -> str:
-    """Equal only for two that find the same entities, wherever they lie."""
+    """Returns a hash that two taggers share only if they find the same entities."""
     content = json.dumps([describe(folder)[key] for key in ("sha256", "types")])
     return hashlib.sha256(content.encode()).hexdigest()[:12]
 

@@ -1,4 +1,4 @@
-"""`factsum tagger tag`, and a tagger for strings."""
+"""Runs a trained tagger on strings, or on a file for `factsum tagger tag`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -35,7 +35,7 @@ class Tagger:
         return next(self.stream([text]))
 
     def stream(self, texts: Iterable[str]) -> Iterator[list[Entity]]:
-        """Each text's entities, in order. Many short texts go much faster this way."""
+        """Yields each text's entities, in order. Many short texts go much faster this way."""
         if isinstance(texts, str):
             raise InputError("`stream` takes several texts. For one, call the tagger itself.")
         checked = (check_text(text, MAX_LINE, f"Text {at}") for at, text in enumerate(texts, 1))
@@ -73,7 +73,10 @@ def tag_file(
 
 
 def _texts(source: Source) -> Iterator[tuple[Id, str]]:
-    """Plain text has one on each line, unstripped, so that offsets count from its start."""
+    """Yields a file's texts with their ids.
+
+    Plain text has one on each line, unstripped, so that offsets count from its start.
+    """
     with reading_errors(source):
         if is_table(source) or starts_as_json(source):
             for row in read_rows(source, roles=["document"]):

@@ -1,4 +1,4 @@
-"""BIOES tags, and sums and maxima over only the sequences of them that are valid.
+"""Defines BIOES tags, with a CRF's loss and Viterbi decoding over the valid sequences alone.
 
 Between two words either no entity is open, or one of some type is. So a step costs time in
 proportion to the number of types, and not to its square as with a table of transitions.
@@ -23,7 +23,7 @@ Scores = Float[Array, "length batch tags"]
 
 
 class Best(NamedTuple):
-    """The score of the paths so far, by how they stand after a word."""
+    """Holds the score of the paths so far, by whether they leave an entity open."""
 
     closed: Float[Array, "batch 1"]
     opened: Float[Array, "batch types"]
@@ -34,13 +34,13 @@ def tag_count(types: int) -> int:
 
 
 def tags_of(kind: int, length: int, types: int) -> list[int]:
-    """For the words of one entity."""
+    """Returns the tags for the words of one entity."""
     roles = [SINGLE] if length == 1 else [BEGIN, *[INSIDE] * (length - 2), END]
     return [1 + role * types + kind for role in roles]
 
 
 def spans_of(tags: Int[np.ndarray, "words"], types: int) -> Iterator[tuple[int, int, int]]:
-    """Each entity's type, first word and last word."""
+    """Yields each entity's type, first word and last word."""
     roles, kinds = np.divmod(tags - 1, types)
     firsts = np.flatnonzero((roles == SINGLE) | (roles == BEGIN))
     lasts = np.flatnonzero((roles == SINGLE) | (roles == END))
@@ -48,7 +48,7 @@ def spans_of(tags: Int[np.ndarray, "words"], types: int) -> Iterator[tuple[int, 
 
 
 def loss(scores: Scores, tags: Int[Array, "length batch"], segments: Segments) -> Float[Array, ""]:
-    """The negative log-likelihood of the tags among all valid sequences, summed."""
+    """Returns the negative log-likelihood of the tags among all valid sequences, summed."""
 
     def step(best: Best, inputs: tuple[Array, Array]) -> tuple[Best, None]:
         closing, begin, go_on = _ways(best, *inputs)
@@ -63,7 +63,7 @@ def loss(scores: Scores, tags: Int[Array, "length batch"], segments: Segments) -
 
 
 def best_tags(scores: Scores, segments: Segments) -> Int[Array, "length batch"]:
-    """Viterbi's algorithm."""
+    """Finds the likeliest valid tags, by Viterbi's algorithm."""
     types = scores.shape[-1] // 4
 
     def forward(best: Best, inputs: tuple[Array, Array]) -> tuple[Best, tuple[Array, Array]]:
@@ -72,7 +72,7 @@ def best_tags(scores: Scores, segments: Segments) -> Int[Array, "length batch"]:
         return best, (closing.argmax(-1), go_on > begin)
 
     def backward(kind: Array, choices: tuple[Array, Array]) -> tuple[Array, Array]:
-        """`kind` is the type that is open after this word, or -1."""
+        """Traces one word back. `kind` is the type that is open after this word, or -1."""
         closing, goes_on = choices
         is_inside = (goes_on & (kind[:, None] == jnp.arange(types))).any(-1)
         tag = jnp.where(kind < 0, closing, 1 + jnp.where(is_inside, INSIDE, BEGIN) * types + kind)
@@ -90,7 +90,7 @@ def _start(scores: Scores) -> Best:
 
 
 def _ways(best: Best, scores: Array, is_carried: Array) -> tuple[Array, Array, Array]:
-    """To have no entity open after this word, by tag; to begin one; and to go on with one."""
+    """Scores a word's choices: each tag that leaves no entity open, beginning one, and going on."""
     single, end, begin, inside = jnp.split(scores[:, 1:], 4, -1)
     opened = jnp.where(is_carried, best.opened, _NEVER)
     closing = [best.closed + scores[:, :1], best.closed + single, opened + end]

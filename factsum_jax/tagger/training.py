@@ -1,4 +1,4 @@
-"""`factsum tagger train` and `eval`."""
+"""Trains and evaluates a tagger, for `factsum tagger train` and `eval`."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -83,7 +83,7 @@ def train_tagger(
 
 
 def evaluate_tagger(path: AnyPath, *, model: AnyPath, encoding: str = "utf-8") -> dict[str, Any]:
-    """Precision, recall and F1 on a labelled file: exact and by overlap, in all and by type."""
+    """Returns precision, recall and F1 on a labelled file: exact, by overlap and by type."""
     start_jax()
     tagger = stored.load(Path(model))
     samples, changes = read_labelled(source := Source(path, Reading.of(None, encoding, None)))

@@ -1,4 +1,4 @@
-"""Where word vectors come from: a user's file, a spaCy pipeline, or a language's stock set."""
+"""Loads word vectors from a user's file, a spaCy pipeline, or a language's stock set."""
 
 import subprocess
 import sys
@@ -60,7 +60,7 @@ def _from_navec(path: Path) -> Vectors:
 
 
 def _from_text(source: Source) -> Vectors:
-    """A word and its numbers on each line, perhaps under a line with the counts of both."""
+    """Reads a word and its numbers from each line, perhaps under a line with the counts of both."""
     if source.suffix in (".bin", ".model", ".kv", ".pkl", ".npy", ".zip"):
         raise InputError(f"{source}: {source.suffix} files are not read. {_CURE}")
     hashes, values, size, promised = [], array("f"), 0, 0

@@ -1,4 +1,4 @@
-"""Pretrained word vectors, kept as directions in 8 bits and looked up by a hash of the word."""
+"""Keeps pretrained word vectors as directions in 8 bits, looked up by a hash of the word."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Vectors(NamedTuple):
     def of(
         cls, hashes: Sequence[int], rows: Sequence[int], table: Float[np.ndarray, "rows dimensions"]
     ) -> "Vectors":
-        """Where a word is listed twice, the first counts."""
+        """Normalises and quantises a table. Where a word is listed twice, the first counts."""
         ordered, first = np.unique(np.array(hashes, np.uint64), return_index=True)
         chunks = [slice(at, min(at + _CHUNK, len(table))) for at in range(0, len(table), _CHUNK)]
         # What all words have in common says nothing about any, and slows learning.
@@ -37,7 +37,7 @@ class Vectors(NamedTuple):
         return cls(np.zeros(1, np.uint64), np.zeros(1, np.int32), np.zeros((1, 1), np.int8))
 
     def find(self, words: Sequence[str]) -> Int[np.ndarray, "words"]:
-        """Each word's row, in the letter case that is nearest to its own. -1 if there is none."""
+        """Returns each word's row, in the letter case nearest to its own, or -1 if it has none."""
         found, missing = np.full(len(words), -1, np.int32), np.arange(len(words))
         for spell in _unshouted, str, str.lower, str.capitalize, _without_yo:
             wanted = np.array([get_string_id(spell(words[i])) for i in missing.tolist()], np.uint64)
@@ -49,7 +49,10 @@ class Vectors(NamedTuple):
 
 
 def _unshouted(word: str) -> str:
-    """Headlines and datelines are in capitals, and "BRUSSELS" has the poorer vector."""
+    """Lowers all but the first letter of a long word in capitals.
+
+    Headlines and datelines are in capitals, and "BRUSSELS" has the poorer vector.
+    """
     return word.capitalize() if len(word) > 3 and word.isupper() else word
 
 

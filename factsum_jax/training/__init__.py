@@ -1,1 +1,1 @@
-"""Private. The loss, the optimiser, the jitted step, and the loop that runs it."""
+"""Private. The loss, the optimiser, the train step and the loop that runs it live here."""

@@ -1,4 +1,4 @@
-"""What can stop a run early: a request to terminate, divergence, and a lack of memory."""
+"""Handles what can stop a run early: a request to terminate, divergence, and a lack of memory."""
 
 import math
 import signal

@@ -1,4 +1,4 @@
-"""The training loop: update, log, validate, save."""
+"""The training loop reads a batch and updates, and from time to time logs, validates and saves."""
 
 import math
 from collections.abc import Callable
@@ -98,7 +98,7 @@ def run_loop(
 
 
 def _numbers(metrics: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no way to write one that is not finite."""
+    """Fetches metrics from the device. One that is not finite becomes None, for JSON's sake."""
     values = jax.device_get(metrics)
     return {name: float(value) if math.isfinite(value) else None for name, value in values.items()}
 

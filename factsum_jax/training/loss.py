@@ -1,4 +1,4 @@
-"""The multi-task loss of Nan et al. 2021:
+"""This is the multi-task loss of Nan et al. 2021:
 
     (sum of label-smoothed token losses + alpha * sum of BIO losses) / number of target tokens
 

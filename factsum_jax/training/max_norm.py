@@ -1,4 +1,4 @@
-"""Constraints on the weights, as optax transformations that go last in a chain.
+"""Constrains the weights, by optax transformations that go last in a chain.
 
 Max-norm scales each unit's incoming weights back into a ball after every update.
 """
@@ -35,7 +35,7 @@ def stable_decay() -> optax.GradientTransformation:
 
 
 def named(leaf: str, within: Callable[[list[Any]], bool] = lambda path: True) -> Callable:
-    """A mask of the parameters with this name, in the layers whose path `within` accepts."""
+    """Returns a mask of the parameters with this name, in the layers that `within` accepts."""
 
     def is_chosen(path: tuple[Any, ...], _: Array) -> bool:
         *layer, name = (step.key for step in path if isinstance(step, jax.tree_util.DictKey))

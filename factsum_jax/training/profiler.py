@@ -1,4 +1,4 @@
-"""The profiler's trace of a few steps."""
+"""Traces a few steps with JAX's profiler."""
 
 from typing import TYPE_CHECKING
 

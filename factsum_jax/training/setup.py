@@ -79,7 +79,10 @@ def set_up(
 
 
 def with_data_settings(config: Config, prepared: Prepared, model: Architecture) -> Config:
-    """The data is as it was prepared, except that sources can be cut shorter."""
+    """Replaces the config's data settings with the prepared folder's.
+
+    Only a shorter cut is kept.
+    """
     settings = dict(prepared.manifest["settings"])
     settings["max_source_length"] = min(
         settings["max_source_length"],

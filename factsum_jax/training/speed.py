@@ -1,4 +1,4 @@
-"""How fast a run goes: rates for its log."""
+"""Measures how fast a run goes, for its log."""
 
 import time
 
@@ -22,7 +22,7 @@ class Speedometer:
         self._tokens, self._flops, self._since = 0, 0.0, time.perf_counter()
 
     def count(self, lengths: Lengths) -> None:
-        """Of each example in a step."""
+        """Adds a step's tokens and FLOPs, from the lengths of its examples."""
         source, target = lengths.sum(0).tolist()
         self._tokens += source + target
         self._flops += weight_flops(self._model, source, target)

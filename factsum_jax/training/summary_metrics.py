@@ -1,4 +1,4 @@
-"""Metrics of the summaries that a model in training writes for the validation sample."""
+"""Scores the summaries that a model in training writes for the validation sample."""
 
 from functools import partial
 from typing import Any
@@ -27,7 +27,10 @@ def score_summaries(
     sample: ValidationSample,
     params: nnx.State,
 ) -> dict[str, Any]:
-    """Generating is slow, so there is nothing unless the best checkpoint goes by one of them."""
+    """Generates and scores summaries, if the best checkpoint is chosen by one of their metrics.
+
+    Otherwise it returns nothing, because generating is slow.
+    """
     if config.evaluation.best not in METRICS:
         return {}
     examples, search = sample.examples, run_defaults(architecture, sample.examples.target_format)

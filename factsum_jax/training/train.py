@@ -132,7 +132,7 @@ def check_run(config: Config, model: PretrainedModel) -> None:
 
 
 def _figures(folder: RunFolder, config: ResolvedConfig, sample: ValidationSample) -> dict[str, Any]:
-    """The first and the last of the log, less any that were measured on other validation rows."""
+    """Returns the log's first and last figures, less any from other validation rows."""
     lines = read_log(folder.path, config.steps) or [{}]
     figures = {name: v for name, v in lines[0].items() if name.startswith("initial_")} | lines[-1]
     for prefix, when in ("initial_", "first"), ("", "last"):

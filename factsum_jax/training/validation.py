@@ -1,4 +1,4 @@
-"""Validation loss and BIO F1.
+"""Computes the validation loss and the BIO F1.
 
 The loss is the plain negative log-likelihood of the summary's tokens and `</s>`, with no label
 smoothing, BIO term or entity list, so that runs with different methods compare.
@@ -31,7 +31,7 @@ _Tags = Int[Array, "batch source"]
 
 @dataclass(frozen=True)
 class ValidationSample:
-    """`count` of the examples: the same ones in every run on this data."""
+    """Picks `count` of the validation examples, the same ones in every run on this data."""
 
     examples: TrainingSplit
     content: str  # The split's hash.
@@ -82,7 +82,7 @@ class Validator:
 def validation_step(
     graph: nnx.GraphDef, mode: Mode, params: nnx.State, batch: Batch
 ) -> tuple[Float[Array, ""], Int[Array, ""], _Tags, _Tags]:
-    """The summed loss, the tokens that it is of, and the predicted and the true tags."""
+    """Returns the summed loss, its number of tokens, and the predicted and the true tags."""
     forward = forward_pass(graph, params, batch, mode)
     losses = cross_entropy(forward.logits, batch.labels, forward.model.config.vocab)
     summed, tokens = losses.sum(where=batch.in_summary), batch.in_summary.sum()

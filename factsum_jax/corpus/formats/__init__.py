@@ -1,1 +1,1 @@
-"""Private. A reader for each kind of file. Each gives `Records`: a row's place and its fields."""
+"""Private. Each kind of file has a reader here, which yields each row's place and its fields."""

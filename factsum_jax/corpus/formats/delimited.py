@@ -1,4 +1,4 @@
-"""CSV and TSV. The separator is the one that makes the best header."""
+"""Reads CSV and TSV. The separator is the one that makes the best header."""
 
 import csv
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _SEPARATORS = ",;\t|"
 
 
 def best_header(source: Source, columns: Columns) -> tuple[Likeness, str]:
-    """How much the best separator's header looks like one, and that separator."""
+    """Finds the separator that gives the most header-like row, and returns that score with it."""
     tries = [(header_likeness(_grid(source, s, strict=False), columns), s) for s in _SEPARATORS]
     return max(tries, key=lambda found: found[0])
 
@@ -44,7 +44,10 @@ def _raw_grid(source: Source) -> Iterator[Cells]:
 
 
 def _has_no_quoting(source: Source) -> bool:
-    """Spreadsheets quote TSV cells. Scripts do not, and then a quote is a part of the text."""
+    """Says whether a TSV file's quotation marks are ordinary characters.
+
+    Spreadsheets quote TSV cells. Scripts do not, and then a quote is a part of the text.
+    """
     try:
         rows = sum(len(cells) > 1 for cells in _grid(source, "\t"))
     except InputError:

@@ -1,4 +1,4 @@
-"""What CSV and spreadsheets share: rows of cells, under a header that may not come first."""
+"""Reads a grid of cells from CSV or a spreadsheet, under a header that may not come first."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -14,7 +14,10 @@ _HEAD = 20  # Rows that are searched for the header, blank ones apart.
 
 
 class Likeness(NamedTuple):
-    """How much a row looks like a header. A title has one cell, and data has no known names."""
+    """Scores how much a row looks like a header.
+
+    A title has one cell, and data has no known names.
+    """
 
     known_names: int = 0
     filled_cells: int = 0
@@ -26,7 +29,10 @@ def header_likeness(grid: Iterable[Cells], columns: Columns) -> Likeness:
 
 
 def records(grid: Iterable[Cells], columns: Columns, name: str, ragged: bool = False) -> Records:
-    """`ragged` is for a grid whose cells cannot shift, so that any length of row is right."""
+    """Yields the rows under a grid's header, as fields.
+
+    With `ragged`, a row may have any length, because its cells cannot have shifted.
+    """
     rows = _filled(grid, quoted_blanks=not ragged)
     head = list(islice(rows, _HEAD))
     if all(cells == [""] for _, cells in head):
@@ -52,7 +58,10 @@ def records(grid: Iterable[Cells], columns: Columns, name: str, ragged: bool = F
 
 
 def _filled(grid: Iterable[Cells], quoted_blanks: bool = False) -> Iterator[tuple[int, Cells]]:
-    """A line of just "" is how a CSV file of one column holds an empty text."""
+    """Yields the rows that are not blank, with their numbers.
+
+    A line of just "" is how a CSV file of one column holds an empty text.
+    """
     for number, cells in enumerate(grid, 1):
         if any(cell.strip() for cell in cells) or (quoted_blanks and cells == [""]):
             yield number, cells
@@ -64,7 +73,10 @@ def _likeness(cells: Cells, columns: Columns) -> Likeness:
 
 
 def _keys(header: Cells) -> list[str]:
-    """A repeated name gets a space, so that neither column is lost, and using it is an error."""
+    """Makes a header's cells into distinct keys.
+
+    A repeated name gets a space, so that neither column is lost, and using it is an error.
+    """
     keys: dict[str, None] = {}
     for cell in header:
         key = cell.strip()

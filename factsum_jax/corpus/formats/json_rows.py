@@ -1,4 +1,4 @@
-"""JSON Lines, and a JSON array of objects. Neither is held whole."""
+"""Reads JSON Lines, or a JSON array of objects, without holding either whole."""
 
 import json
 from typing import Any

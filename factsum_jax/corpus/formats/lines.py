@@ -1,4 +1,4 @@
-"""Plain text with a row on each line, alone or as fairseq's parallel files."""
+"""Reads plain text with a row on each line, alone or as fairseq's parallel files."""
 
 from collections.abc import Collection, Iterator, Mapping
 from itertools import zip_longest
@@ -12,7 +12,7 @@ SUFFIXES: dict[str, Role] = {".source": "document", ".target": "reference", ".hy
 
 
 def with_siblings(source: Source, roles: Collection[Role]) -> dict[Role, Source]:
-    """`test.hypo` with `test.source` and `test.target`, as far as they are there and wanted."""
+    """Finds a file's partners, such as `test.source` and `test.target` with `test.hypo`."""
     files = {SUFFIXES[source.suffix]: source}
     for suffix, role in SUFFIXES.items():
         name = str(source.plain_path.with_suffix(suffix))

@@ -1,4 +1,4 @@
-"""A TensorFlow Datasets set, named as `tfds:NAME[/CONFIG][:VERSION][@SPLIT]`.
+"""Reads a TensorFlow Datasets set, named as `tfds:NAME[/CONFIG][:VERSION][@SPLIT]`.
 
 Reading needs no TensorFlow. Some of the builders do, to download a set for the first time.
 """
@@ -39,7 +39,7 @@ def read(source: Source) -> Records:
 
 
 def other_splits(name: str) -> dict[str, str]:
-    """The names of a set's own validation and test splits, unless `name` chooses a split."""
+    """Names a set's own validation and test splits, unless `name` chooses a split."""
     splits = {} if "@" in name else _built(name.removeprefix(TFDS)).info.splits
     ours = {"dev": "validation", "validation": "validation", "test": "test"}
     return {ours[split]: f"{name}@{split}" for split in ours if split in splits}
@@ -109,7 +109,7 @@ def _serialised(builder: Any, source: Source) -> Iterator[bytes]:
 
 
 def _plain(value: Any) -> Any:
-    """Text as text, and NumPy's values as Python's."""
+    """Converts bytes to text, and NumPy's values to Python's, throughout an example."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""TFRecord framing: a length, the data, and a masked CRC-32C of each."""
+"""Writes and reads TFRecord's framing: a length, the data, and a masked CRC-32C of each."""
 
 import struct
 from collections.abc import Iterator
@@ -15,13 +15,13 @@ def frame(data: bytes) -> bytes:
 
 
 def unframe(framed: bytes) -> bytes | None:
-    """The record's data, or None if it is damaged."""
+    """Returns the record's data, or None if it is damaged."""
     data = framed[_HEADER:-_FOOTER]
     return data if frame(data) == framed else None
 
 
 def read_frames(file: IO[bytes]) -> Iterator[bytes]:
-    """Each record's data, up to the end or to one that is damaged."""
+    """Yields each record's data, up to the end or to one that is damaged."""
     while (header := file.read(_HEADER))[8:] == _checksum(header[:8]):
         data = unframe(header + file.read(struct.unpack("<Q", header[:8])[0] + _FOOTER))
         if data is None:

@@ -1,4 +1,4 @@
-"""An xlsx workbook. Every cell is read as text, and a formula as the value that was saved."""
+"""Reads an xlsx workbook. Every cell is read as text, and a formula as the value that was saved."""
 
 import re
 import warnings

@@ -1,4 +1,4 @@
-"""What a spaCy pipeline, a tagger and a list of terms have in common."""
+"""A `Finder` is one source of entities, such as a spaCy pipeline, a tagger or a list of terms."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -63,7 +63,10 @@ class Finder:
 
 
 def from_spacy(text: str, spans: Iterable[Any]) -> list[Entity]:
-    """spaCy may have read the text with its runs of symbols blanked."""
+    """Converts spaCy's spans to entities, with their words taken from `text`.
+
+    spaCy may have read the text with its runs of symbols blanked.
+    """
     return [
         Entity(text[s.start_char : s.end_char], s.label_, s.start_char, s.end_char) for s in spans
     ]
@@ -75,7 +78,10 @@ def batches(texts: Iterable[str]) -> Iterator[list[str]]:
 
 
 def without_long_symbol_runs(text: str) -> str:
-    """Degenerate output can end in thousands of "!", and the tokenizer's time is their square."""
+    """Blanks all but the first of a long run of symbols, keeping every offset.
+
+    Degenerate output can end in thousands of "!", and the tokenizer's time is their square.
+    """
     return _MANY_SYMBOLS.sub(lambda run: run[0][0].ljust(len(run[0])), text)
 
 

@@ -1,4 +1,4 @@
-"""A pattern file of spaCy's EntityRuler as a finder."""
+"""Finds entities by a pattern file of spaCy's EntityRuler."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain

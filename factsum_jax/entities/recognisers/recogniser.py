@@ -61,7 +61,10 @@ def _found(
 
 
 def _merged(lists: Sequence[list[Entity]]) -> list[Entity]:
-    """Of entities that overlap the longest wins, and then that of the earlier list."""
+    """Merges several finders' entities for one text.
+
+    Of entities that overlap the longest wins, and then that of the earlier list.
+    """
     kept, taken = [], set[int]()
     for entity in sorted((e for found in lists for e in found), key=lambda e: e.start - e.end):
         if taken.isdisjoint(span := range(entity.start, entity.end)):

@@ -1,4 +1,4 @@
-"""A spaCy pipeline as a recogniser, with only the parts that entities need."""
+"""Finds entities with a spaCy pipeline, running only the parts that they need."""
 
 import math
 import re
@@ -27,7 +27,7 @@ from factsum_jax.entities.recognisers.spacy_models import load_pipeline
 from factsum_jax.entities.types import NAMES, stock_label
 
 _FEWEST_IN_LOCKSTEP = 3  # Texts. With fewer to share each step, spaCy's own loop is faster.
-_VOCABULARY = 100_000  # Strings that a process remembers, beyond the pipeline's own.
+_VOCABULARY = 100_000  # Strings that a process keeps, beyond the pipeline's own.
 _MAY_END_SENTENCE = re.compile(r"[.!?…\n]\S*\s|\n|[a-z][.!?]")
 
 
@@ -67,7 +67,10 @@ class SpacyFinder(Finder):
             yield from folder.glob("*/*")  # Each component has a folder.
 
     def __init__(self, nlp: Language, is_borrowed: bool = False) -> None:
-        """A borrowed pipeline is the caller's own, so it is run whole and is not changed."""
+        """Wraps a pipeline.
+
+        A borrowed one is the caller's own, so it is run whole and not changed.
+        """
         self._nlp, self.labels, finders = nlp, entity_labels(nlp), _entity_pipes(nlp)
         self.name, self.version = f"{nlp.meta['lang']}_{nlp.meta['name']}", nlp.meta["version"]
         taggers: list[Any] = [

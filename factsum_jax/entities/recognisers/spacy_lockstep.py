@@ -15,7 +15,7 @@ from thinc.api import NumpyOps
 
 
 def is_stock(nlp: Language, pipes: Sequence[str]) -> bool:
-    """Whether these pipes are one greedy recogniser of the usual build, with nothing before it."""
+    """Says whether these pipes are one greedy recogniser of the usual build, and nothing else."""
     if type(nlp.tokenizer) is not Tokenizer or len(pipes) != 1:
         return False
     ner: Any = nlp.get_pipe(pipes[0])
@@ -30,7 +30,10 @@ def is_stock(nlp: Language, pipes: Sequence[str]) -> bool:
 
 
 class Lockstep:
-    """A token's move is to Begin an entity, be In it, be its Last or its Unit, or be Out."""
+    """Chooses a move for the same token of every text at once.
+
+    A token's move is to Begin an entity, be In it, be its Last or its Unit, or be Out.
+    """
 
     def __init__(self, ner: Any) -> None:
         self._encoder, self._lower, self._upper = map(

@@ -42,7 +42,7 @@ def load_pipeline(name: str, **options: Any) -> Language:
 
 
 def locate(name: str) -> str | Path:
-    """What to pass to `spacy.load`."""
+    """Returns what to pass to `spacy.load` for a pipeline, which is fetched if need be."""
     if Path(name).is_dir() or (name.isidentifier() and spacy.util.is_package(name)):
         return name
     if fetched := offline.downloaded(name):

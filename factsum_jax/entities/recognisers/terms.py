@@ -1,4 +1,4 @@
-"""A list of terms as a finder, for a team that has no labelled text yet."""
+"""Finds entities by a list of terms, for a team that has no labelled text yet."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -49,7 +49,7 @@ class TermFinder(Finder):
         return [list(self._found(WordIndex(text))) for text in texts]
 
     def _found(self, text: WordIndex) -> Iterator[Entity]:
-        """From the left, the longest."""
+        """Yields the terms in a text, from the left, taking the longest at each word."""
         keys = [
             {key: None}
             | {k: None for form in lemmas(word) for k in self._forms.get(key_of(form), ())}
@@ -71,7 +71,7 @@ class TermFinder(Finder):
 
 
 def _mention(term: Term, words: WordIndex, text: WordIndex, first: int) -> Entity | None:
-    """The term, if the words that have its keys from `first` on really are it."""
+    """Returns the term as an entity, if the words with its keys from `first` on really are it."""
     if not all(
         text.continues(first + at) or not words.continues(at) for at in range(1, len(words))
     ):

@@ -1,1 +1,4 @@
-"""Private. The `strict` matcher. `matcher.py` lists its rules, and the other files hold them."""
+"""Private.
+
+The `strict` matcher lives here. `rules.py` tries the rules that the other files hold.
+"""

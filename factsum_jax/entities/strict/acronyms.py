@@ -1,4 +1,4 @@
-"""Acronyms, and the names that they stand for."""
+"""Matches acronyms, and the names that they stand for."""
 
 from collections import defaultdict
 
@@ -11,7 +11,7 @@ _FAMILIAR = 3e-6  # Of all words in English text.
 
 
 def initials(words: WordIndex, run: Run) -> set[str]:
-    """The acronyms that a name may have: with its small words, without them, and with "of"."""
+    """Lists a name's possible acronyms: with its small words, without them, and with "of"."""
     keys = words.keys[run[0] : run[1]]
     if len(keys) < 2 or keys[0] in CONNECTORS or keys[-1] in CONNECTORS:
         return set()
@@ -23,7 +23,10 @@ def initials(words: WordIndex, run: Run) -> set[str]:
 
 
 def is_acronym(written: str) -> bool:
-    """Some papers give a capital only to the first letter of one that is said as a word."""
+    """Says whether a word is written as an acronym may be.
+
+    Some papers give a capital only to the first letter of one that is said as a word.
+    """
     if sum(map(str.isupper, written)) >= 2 or "." in written:
         return True
     return written.istitle() and 4 <= len(written) <= 6 and not is_stop_word(written)
@@ -31,11 +34,11 @@ def is_acronym(written: str) -> bool:
 
 def spelled_out(acronym: str, text: WordIndex) -> list[Run]:
     letter = acronym[0]
-    return text.recall((_expansions, letter), lambda: _expansions(text, letter)).get(acronym, [])
+    return text.cached((_expansions, letter), lambda: _expansions(text, letter)).get(acronym, [])
 
 
 def shortened(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """Where the text has this name's acronym, unless it gives those letters to another name.
+    """Finds where the text has this name's acronym, unless it gives those letters to another name.
 
     A reader can expand only a familiar acronym. To expand any other is to add to the text.
     """
@@ -57,7 +60,7 @@ def _is_familiar(acronym: str) -> bool:
 
 
 def _expansions(text: WordIndex, letter: str) -> dict[str, list[Run]]:
-    """The text's names that begin with this letter, by their acronyms."""
+    """Lists the text's names that begin with this letter, by their acronyms."""
     found = defaultdict(list)
 
     def in_name(at: int) -> bool:

@@ -1,4 +1,4 @@
-"""The names of organisations, buildings, places and events."""
+"""Matches the names of organisations, buildings, places and events."""
 
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.acronyms import LONGEST
@@ -22,12 +22,12 @@ def without_legal_form(name: WordIndex, run: Run) -> Run:
 
 
 def alone(runs: list[Run], text: WordIndex) -> list[Run]:
-    """Those that are not the start of a longer name."""
+    """Keeps the runs that are not the start of a longer name."""
     return [(a, b) for a, b in runs if not text.has_name_after(b) or text.keys[b] in LEGAL_FORMS]
 
 
-def turned_round(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
-    """A "University of Leeds" for "Leeds University", and the reverse."""
+def reordered(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
+    """Finds a name in its other order, such as "University of Leeds" for "Leeds University"."""
     start, end = run
     found = []
     for cut in range(start + 1, min(end, start + LONGEST)):
@@ -48,7 +48,7 @@ def turned_round(name: WordIndex, run: Run, text: WordIndex, label: str | None) 
 
 
 def in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
-    """A "Leeds" that stands alone, with "the airport" close by, for "Leeds Airport"."""
+    """Finds a name in two parts: a lone "Leeds" with "the airport" nearby, for "Leeds Airport"."""
     start, end = run
     if any(key in CONNECTORS for key in name.keys[start:end]):
         return []
@@ -66,7 +66,7 @@ def _heads(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> lis
         found = phrase(name, run, text, label)
         return _always_alone([r for r in found if text.is_capitalised(r[0])], text)
 
-    return text.recall((_heads, name.text[slice(*name.span(run))], run[0] > 0, label), find)
+    return text.cached((_heads, name.text[slice(*name.span(run))], run[0] > 0, label), find)
 
 
 def _tails(keys: list[str], text: WordIndex) -> list[Run]:
@@ -77,11 +77,11 @@ def _tails(keys: list[str], text: WordIndex) -> list[Run]:
             if (text.is_capitalised(at) or keys[-1] in KINDS) and not text.has_name_before(at)
         ]
 
-    return text.recall((_tails, *keys), find)
+    return text.cached((_tails, *keys), find)
 
 
 def with_shared_end(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """A "North and South Korea" for "North Korea"."""
+    """Finds a name that shares its end with another: "North and South Korea" for "North Korea"."""
     first, *rest = name.keys[run[0] : run[1]]
     return [
         (at - 3, after)
@@ -93,7 +93,7 @@ def with_shared_end(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
 
 
 def without_kind(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """Clubs and waters go by less: "Leeds won" for "Leeds United", "the Aire" for "River Aire"."""
+    """Finds a club's or a water's short name: "Leeds won" for "Leeds United", or "the Aire"."""
     keys = name.keys[run[0] : run[1]]
     if len(keys) > 1 and WATERS & {keys[0], keys[-1]}:
         rest = keys[1:] if keys[0] in WATERS else keys[:-1]
@@ -107,5 +107,5 @@ def without_kind(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
 
 
 def _always_alone(runs: list[Run], text: WordIndex) -> list[Run]:
-    """None, if the text ever goes on to another name from these words."""
+    """Returns the runs, or none of them if the text ever goes on from one to another name."""
     return runs if alone(runs, text) == runs else []

@@ -1,4 +1,4 @@
-"""The ordinary English words that names are built with. No name is listed here."""
+"""Lists the ordinary English words that names are built with. No name is listed here."""
 
 
 def _words(text: str) -> frozenset[str]:

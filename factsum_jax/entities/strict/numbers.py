@@ -1,4 +1,4 @@
-"""Dates and numbers, compared by value: "£3m" is "three million pounds", and "5 May" "May 5th"."""
+"""Matches dates and numbers by value: "£3m" is "three million pounds", and "5 May" "May 5th"."""
 
 import re
 from collections import defaultdict
@@ -39,7 +39,7 @@ class _Token(NamedTuple):
 
 
 def match(entity: str, text: str) -> Match:
-    """Supported where its figures, units and names all stand together, in any order."""
+    """Finds the places where an entity's figures, units and names stand together, in any order."""
     wanted = _tokens(entity)
     tokens, places = _indexed(text)
     keys, spans = {token.key for token in wanted}, set()
@@ -73,7 +73,7 @@ def _tokens(text: str) -> list[_Token]:
 
 
 def _with_values(text: str) -> Iterator[_Token]:
-    """Words, with each number that takes several of them as one token."""
+    """Yields a text's tokens, with each number as one token however many words it takes."""
     parts: list[Decimal] = []  # Of the number so far, the largest first.
     start = end = 0
     lower = text.replace("İ", "I").lower()
@@ -112,7 +112,7 @@ def _value(word: str) -> Decimal | None:
 
 
 def _fits(value: Decimal, before: Decimal) -> bool:
-    """Whether it fills the zeros that the last part ends in, as five does twenty's."""
+    """Says whether a value fills the zeros that the last part ends in, as five does twenty's."""
     return int(before) % 10 ** len(str(value)) == 0
 
 

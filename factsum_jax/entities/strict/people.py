@@ -1,4 +1,4 @@
-"""People's names. A summary may give less of one than the text does, and never more."""
+"""Matches people's names. A summary may give less of one than the text does, and never more."""
 
 from collections.abc import Sequence
 
@@ -19,11 +19,11 @@ def without_titles(name: WordIndex, run: Run) -> Run:
 
 
 def in_full(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """The surname after the given names, which may be initials, short, or fewer than the text's."""
+    """Finds the surname after the given names, which may be initials, short or fewer."""
     given, found = _given(name, range(run[0], run[1] - 1)), []
     surnames: Sequence[Run] = text.runs(name.keys[run[1] - 1 : run[1]]) if given else []
     if len(surnames) > MANY and len(longest := max(given, key=len)) > 1:
-        spelled = text.recall((in_full, longest), lambda: _starting(longest, text))
+        spelled = text.cached((in_full, longest), lambda: _starting(longest, text))
         surnames = near(surnames, spelled, len(given) + _MIDDLE_NAMES)
     for at, _ in surnames:
         left, start = list(given), at
@@ -38,7 +38,7 @@ def in_full(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
 
 
 def surname_first(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """As in an index, or in much of Asia. Or the name is written so, and the text's is not."""
+    """Finds a name in the other order, with the surname first as in an index or in much of Asia."""
     keys = name.keys[run[0] : run[1]]
     if len(keys) < 2:
         return []
@@ -50,7 +50,7 @@ def surname_first(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
 
 
 def in_parts(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """The given name and the surname apart, where neither is ever a part of someone else's name."""
+    """Finds the given name and the surname apart, if neither is ever part of another's name."""
     for cut in range(run[0] + 1, min(run[1], run[0] + _MIDDLE_NAMES + 1)):
         given, surname = name.keys[run[0] : cut], name.keys[cut : run[1]]
         if any(len(part[0]) == 1 or is_stop_word(part[0]) for part in (given, surname)):
@@ -74,7 +74,7 @@ def _apart(keys: list[str], text: WordIndex, is_surname: bool) -> list[Run]:
         )
         return [] if any(joined) else _alone(runs, text)
 
-    return text.recall((_apart, *keys, is_surname), find)
+    return text.cached((_apart, *keys, is_surname), find)
 
 
 def _alone(runs: list[Run], text: WordIndex) -> list[Run]:
@@ -82,7 +82,7 @@ def _alone(runs: list[Run], text: WordIndex) -> list[Run]:
 
 
 def _given(words: WordIndex, places: range) -> list[str]:
-    """Keys, with "J.K." and "JK" as two."""
+    """Returns the keys of given names, with "J.K." and "JK" as two."""
     keys: list[str] = []
     for at in places:
         written = words.written[at]
@@ -92,13 +92,16 @@ def _given(words: WordIndex, places: range) -> list[str]:
 
 
 def _stands_for(short: str, full: str) -> bool:
-    """A short form is much shorter: Paul is not short for Paula."""
+    """Says whether one given name is the other, its initial, or its short form.
+
+    A short form is much shorter: Paul is not short for Paula.
+    """
     is_short = len(short) == 1 or 3 <= len(short) <= len(full) - 3
     return short == full or (is_short and full.startswith(short))
 
 
 def _keeps_initial(name: WordIndex, first: int, text: WordIndex, start: int) -> bool:
-    """The "M" of "M. Smith" is not that of "Mr Smith"."""
+    """Says whether a match starts at a real given name: "M. Smith" does not match "Mr Smith"."""
     return text.keys[start] not in TITLES or text.keys[start] == name.keys[first]
 
 

@@ -12,7 +12,7 @@ from factsum_jax.entities.strict.words import MANY, Run, WordIndex, near
 def phrase(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
     """Lists the places of these words of the name, in order. Do not change the list."""
     written = name.text[slice(*name.span(run))]
-    return text.recall((phrase, written, run[0] > 0, label), lambda: _join(name, run, text, label))
+    return text.cached((phrase, written, run[0] > 0, label), lambda: _join(name, run, text, label))
 
 
 def _join(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
@@ -21,7 +21,7 @@ def _join(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list
 
     def piece(start: int, end: int) -> list[Run]:
         what = _piece, name.written[start], *name.keys[start:end], start > 0, label
-        return text.recall(what, lambda: sorted(_piece(name, (start, end), text, label)))
+        return text.cached(what, lambda: sorted(_piece(name, (start, end), text, label)))
 
     # For each number of the name's words: where in the text they can end, and where they began.
     reached: dict[int, dict[int, int]] = {end: {} for end in range(first, last + 1)}
@@ -59,7 +59,10 @@ def _rarest(name: WordIndex, run: Run, piece: Callable[[int, int], list[Run]]) -
 
 
 def _follows(text: WordIndex, at: int, name: WordIndex, start: int) -> bool:
-    """Punctuation inside a name is let through where the name has some too."""
+    """Says whether the text's word `at` goes on with the name before it.
+
+    Punctuation inside a name is let through where the name has some too.
+    """
     if text.continues(at) or text.gap(at) == name.gap(start):
         return True
     if len(name.keys[start]) == 2 and name.written[start].isupper() and text.gap(at) == ", ":
@@ -92,7 +95,7 @@ def _piece(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Ite
 
 
 def _split(key: str, text: WordIndex) -> Iterator[Run]:
-    """The word written as several: "Hong-Kong" for "Hongkong", and "U. S." for "US"."""
+    """Finds a word written as several: "Hong-Kong" for "Hongkong", and "U. S." for "US"."""
     if len(key) > 40:
         return
     for cut in range(1, len(key)):

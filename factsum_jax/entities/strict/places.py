@@ -1,4 +1,4 @@
-"""A place's other names, and its adjective. Countries' come from the `countryinfo` package."""
+"""Matches a place by its other names and its adjective. Countries' come from `countryinfo`."""
 
 import re
 from collections import defaultdict
@@ -44,7 +44,7 @@ def is_country(keys: Keys) -> bool:
 
 
 def is_named(text: WordIndex, run: Run) -> bool:
-    """Whether another name for a place stands for it here, as "Latin American" does not."""
+    """Says whether another name for a place stands for it here, as "Latin American" does not."""
     start, end = run
     if text.continues(start) and text.keys[start - 1] in QUALIFIERS:
         return text.written[start - 1].islower() and text.has_capitals
@@ -52,7 +52,7 @@ def is_named(text: WordIndex, run: Run) -> bool:
 
 
 def is_in_another_place(text: WordIndex, run: Run) -> bool:
-    """Whether these words are only a part of another place's name, as Sudan is of South Sudan."""
+    """Says whether these words are only part of another place's name, as in "South Sudan"."""
     start, end = run
     if text.continues(start) and text.written[start - 1] == "New":
         return True
@@ -74,7 +74,7 @@ def _derived(word: str) -> set[str]:
 
 @cache
 def _countries() -> dict[Keys, set[Keys]]:
-    """From each way to name a country to all the ways."""
+    """Maps each way to name a country to all the ways."""
     table: defaultdict[Keys, set[Keys]] = defaultdict(set)
     claimed: set[Keys] = set()
     countries: list[Any] = list(CountryInfo.all().values())

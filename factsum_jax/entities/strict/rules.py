@@ -1,4 +1,4 @@
-"""The `strict` matcher: would a reader find this name in the text?"""
+"""The `strict` matcher asks whether a reader would find this name in the text."""
 
 import re
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def strict(entity: str, text: str, label: str | None = None) -> Match:
 def _word_for_word(name: WordIndex, text: str) -> Match:
     """Judges a span too long to be a name, such as a model's loop, which the rules are slow on."""
     words = read(text)
-    haystack = words.recall(_word_for_word, lambda: "\0".join(["", *words.keys, ""]))
+    haystack = words.cached(_word_for_word, lambda: "\0".join(["", *words.keys, ""]))
     if (offset := haystack.find("\0".join(["", *name.keys, ""]))) < 0:
         return Match(missing=name.text)
     first = haystack.count("\0", 0, offset)
@@ -48,7 +48,7 @@ def _word_for_word(name: WordIndex, text: str) -> Match:
 
 
 def _together(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Iterator[list[Run]]:
-    """What each rule finds, the surest first. With no type, a name may be of any."""
+    """Yields what each rule finds, the surest first. With no type, a name may be of any."""
     yield phrase(name, run, text, label)
     if _is_a_figure(name, label):
         return
@@ -60,13 +60,16 @@ def _together(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
     if label != "PERSON":
         bare = bodies.without_legal_form(name, run)
         yield bodies.alone(phrase(name, bare, text, label), text) if bare != run else []
-        yield bodies.turned_round(name, bare, text, label)
+        yield bodies.reordered(name, bare, text, label)
         yield bodies.with_shared_end(name, bare, text)
     yield bodies.without_kind(name, run, text)
 
 
 def _in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
-    """The last resort. A town's name does not come apart, and one of no type may be a town's."""
+    """Finds a name whose parts stand apart in the text, as a last resort.
+
+    A town's name does not come apart, and one of no type may be a town's.
+    """
     if label == "PERSON":
         return people.in_parts(name, people.without_titles(name, run), text)
     if label in ("GPE", None) or _is_a_figure(name, label):
@@ -75,7 +78,7 @@ def _in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
 
 
 def _is_a_figure(name: WordIndex, label: str | None) -> bool:
-    """Such as a dose or a model's number, whose words must keep their order."""
+    """Says whether a name is such as a dose or a model's number, whose words must stay in order."""
     return is_own(label) and any(map(str.isdigit, name.text))
 
 
@@ -94,7 +97,10 @@ def _is_a_mention(
 
 
 def _case_agrees(text: WordIndex, at: int, wanted: str) -> bool:
-    """One word in lower case is an ordinary word: "us" is not "US", nor "apple" "Apple"."""
+    """Says whether a one-word match is capitalised as the name needs.
+
+    One word in lower case is an ordinary word: "us" is not "US", nor "apple" "Apple".
+    """
     written = text.written[at]
     if "." in written or written.isdigit() or wanted.islower():
         return True
@@ -106,7 +112,7 @@ def _case_agrees(text: WordIndex, at: int, wanted: str) -> bool:
 
 
 def _missing(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> str:
-    """The words that the text lacks, or the whole name if it has them all, but apart."""
+    """Returns the words that the text lacks, or the whole name if it has them all, but apart."""
     if label == "PERSON":
         run = people.without_titles(name, run)
     absent = [

@@ -1,4 +1,4 @@
-"""Russian inflection: "в Бишкеке" names "Бишкек"."""
+"""Matches Russian names in any inflection: "в Бишкеке" names "Бишкек"."""
 
 from functools import cache, lru_cache
 from typing import Any
@@ -13,7 +13,7 @@ _PROPER = {"Name", "Surn", "Patr", "Geox", "Orgn"}
 
 @lru_cache(maxsize=1 << 16)
 def lemmas(word: str) -> tuple[str, ...]:
-    """Every dictionary form that a word may have. Nothing, for one that is not Russian."""
+    """Lists every dictionary form that a word may have. One that is not Russian has none."""
     if not _RUSSIAN.fullmatch(word):
         return ()
     parses = _analyser().parse(word)
@@ -26,12 +26,12 @@ def lemmas(word: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1 << 16)
 def lemma(word: str) -> str:
-    """The likeliest of them, or else the word."""
+    """Returns a Russian word's likeliest dictionary form, and any other word as it is."""
     return _analyser().parse(word)[0].normal_form if _RUSSIAN.fullmatch(word) else word
 
 
 def in_forms_of(name: WordIndex, text: WordIndex) -> WordIndex:
-    """The text, with each form of one of the name's words under that word's key."""
+    """Returns the text, with each form of one of the name's words under that word's key."""
     own = {
         key_of(form): key
         for word, key in zip(name.written, name.keys, strict=True)
@@ -41,7 +41,7 @@ def in_forms_of(name: WordIndex, text: WordIndex) -> WordIndex:
         return text
     # Only a few words change within their first two letters, as "Лев" does to "Льва".
     starts = {key[:2] for key in own} | {key[0] + "ь" for key in own}
-    by_start = text.recall(in_forms_of, lambda: _by_start(text))
+    by_start = text.cached(in_forms_of, lambda: _by_start(text))
     changes = {}
     for word in (word for start in starts for word in by_start.get(start, ())):
         forms = (own[form] for form in map(key_of, lemmas(word)) if form in own)

@@ -1,4 +1,4 @@
-"""A text as words, each with a key that leaves out case, accents, dots and the possessive."""
+"""Indexes a text's words by keys that leave out case, accents, dots and the possessive."""
 
 import unicodedata
 from array import array
@@ -59,21 +59,21 @@ class WordIndex:
             self._next[at] = self._first.get(key := self.keys[at])
             self._first[key] = at
         self._places: dict[str, list[int]] = {}
-        self._memory: dict[Hashable, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
         self._latest_copy: tuple[Mapping[str, str], WordIndex] | None = None
 
-    def recall(self, what: Hashable, work: Callable[[], Found]) -> Found:
+    def cached(self, what: Hashable, work: Callable[[], Found]) -> Found:
         """Does the work once for each `what`. Many names may share a word that the text repeats."""
-        if what not in self._memory:
-            self._memory[what] = work()
-        return self._memory[what]
+        if what not in self._cache:
+            self._cache[what] = work()
+        return self._cache[what]
 
     def with_keys(self, changes: Mapping[str, str]) -> "WordIndex":
         """Returns a copy in which each word that is written as in `changes` has another key."""
         if (latest := self._latest_copy) and latest[0] == changes:
             return latest[1]
         other, affected = copy(self), {*map(key_of, changes), *changes.values()}
-        other.keys, other._memory, other._latest_copy = list(self.keys), {}, None
+        other.keys, other._cache, other._latest_copy = list(self.keys), {}, None
         other._places = {key: [] for key in affected}
         for at in sorted(at for key in affected for at in self.places(key)):
             other.keys[at] = changes.get(self.written[at], self.keys[at])
@@ -98,7 +98,7 @@ class WordIndex:
 
     def places_starting(self, prefix: str) -> list[int]:
         """Lists the places of the words whose keys start so, in order."""
-        known = self.recall("keys", lambda: sorted({*self._first, *self._places}))
+        known = self.cached("keys", lambda: sorted({*self._first, *self._places}))
         keys = known[bisect_left(known, prefix) : bisect_left(known, prefix + "\U0010ffff")]
         return sorted(at for key in keys for at in self.places(key))
 
@@ -106,7 +106,7 @@ class WordIndex:
         """Lists where these keys come one after another, in one name. Do not change the list."""
         if not all(map(self.__contains__, keys)):
             return []
-        return self.recall(tuple(keys), lambda: self._runs(list(keys)))
+        return self.cached(tuple(keys), lambda: self._runs(list(keys)))
 
     def _runs(self, keys: list[str]) -> list[Run]:
         rarest = min(keys, key=lambda key: len(self.places(key)))
@@ -122,11 +122,11 @@ class WordIndex:
         return self._ends[2 * run[0]], self._ends[2 * run[1] - 1]
 
     def gap(self, at: int) -> str:
-        """What stands between word `at` and the one before it."""
+        """Returns what stands between word `at` and the one before it."""
         return self._gaps[at]
 
     def continues(self, at: int) -> bool:
-        """Whether nothing ends a name before word `at`, as a comma or a full stop would."""
+        """Says whether nothing ends a name before word `at`, as a comma or a full stop would."""
         if not 0 < at < len(self.keys):
             return False
         if (gap := self._gaps[at]) == " ":
@@ -137,7 +137,7 @@ class WordIndex:
         return _WITHIN_NAME.fullmatch(gap) is not None
 
     def is_capitalised(self, at: int) -> bool:
-        """Also true of a word in a script that has no capitals."""
+        """Says whether a word has a capital, or is in a script that has none."""
         return not self.written[at].islower() and not self.written[at].isdigit()
 
     def has_name_before(self, start: int) -> bool:
@@ -171,7 +171,7 @@ def near(runs: Sequence[Run], others: Sequence[Run], reach: int) -> Sequence[Run
 
 
 def close_together(first: list[Run], second: list[Run]) -> list[Run]:
-    """Both lists, if the parts of a name that they hold come within a few paragraphs."""
+    """Returns both lists, if the parts of a name that they hold come within a few paragraphs."""
     fewer, more = sorted((first, second), key=len)
     is_close = any(
         bisect_left(more, (at - _CLOSE,)) < bisect_left(more, (at + _CLOSE + 1,)) for at, _ in fewer

@@ -1,1 +1,1 @@
-"""Private. `--report`: one page that needs no network."""
+"""Private. `--report` is made here, as one page that needs no network."""

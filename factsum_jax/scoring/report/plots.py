@@ -1,4 +1,4 @@
-"""The geometry of the report's plots: a row for each figure, and a dot for each system."""
+"""Lays out the report's plots: a row for each figure, and a dot for each system."""
 
 import math
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from factsum_jax.scoring.tables import BREAKDOWNS, METRICS, Result, look_up, per
 
 
 class Dot(NamedTuple):
-    """Places are percentages of the axis's length."""
+    """Places one system's figure and interval, as percentages of the axis's length."""
 
     system: int
     label: str

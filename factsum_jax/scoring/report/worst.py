@@ -16,7 +16,7 @@ _AROUND = 120
 
 
 class Worst:
-    """For each system, the summaries with the most unsupported entities, by `strict`."""
+    """Keeps each system's summaries with the most unsupported entities, by `strict`."""
 
     def __init__(self, systems: Sequence[str]) -> None:
         self.each = max(EXAMPLES // len(systems), 1)
@@ -64,7 +64,7 @@ def shown(example: ScoringExample, system: str, judged: Judged) -> dict[str, Any
 
 
 def _pieces(text: str, marks: dict[Span, list[int]], room: int) -> list[tuple[str, list[int]]]:
-    """The text, cut at the marks, with the entities that each piece stands for."""
+    """Cuts a text at the marks, and gives each piece with the entities that it stands for."""
     cuts = sorted({0, len(text), *(offset for span in marks for offset in span)})
     index = {offset: at for at, offset in enumerate(cuts)}
     owners: list[list[int]] = [[] for _ in cuts[1:]]

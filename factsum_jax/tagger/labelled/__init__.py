@@ -1,1 +1,1 @@
-"""Labelled text, from the files that corpora and annotation tools come in."""
+"""Private. Labelled text is read here, from the files of corpora and annotation tools."""

@@ -1,4 +1,4 @@
-"""CoNLL: a token and its tag on each line, and an empty line after each sentence.
+"""Reads CoNLL: a token and its tag on each line, and an empty line after each sentence.
 
 IOB1, IOB2, BIOES and BILOU are all read by one rule, which is conlleval's.
 """

@@ -67,7 +67,7 @@ def cells(line: str, separator: str) -> list[str]:
 
 
 def _tag_column(source: Source, columns: Sequence[list[str]]) -> int:
-    """Of several, that with the most entities: another may hold those nested in them."""
+    """Finds the column of tags with the most entities. Another may hold those nested in them."""
     tagged = [at for at, column in enumerate(columns) if _mostly(map(TAG.fullmatch, column))]
     tagged = [at for at in tagged if not _mostly(map(_PHRASE.fullmatch, columns[at]))] or tagged
     best = max(reversed(tagged), key=lambda at: -columns[at].count("O"), default=len(columns) - 1)

@@ -28,7 +28,7 @@ _NOTES = {
 
 
 def read_labelled(source: Source) -> tuple[list[LabelledText], dict[str, int]]:
-    """Also counts what was changed."""
+    """Returns a file's labelled texts, and counts of what was changed to fit the tagger's words."""
     counts = Counter(dict.fromkeys(_NOTES, 0))
     with reading_errors(source):
         if source.suffix == ".spacy":
@@ -47,7 +47,7 @@ def read_labelled(source: Source) -> tuple[list[LabelledText], dict[str, int]]:
 
 
 def _read_docs(source: Source, counts: Counter[str]) -> Iterator[LabelledText]:
-    """A `.spacy` file is MessagePack. Only its words and entities are decoded."""
+    """Reads a `.spacy` file, which is MessagePack. Only its words and entities are decoded."""
     try:
         with source.open() as file:
             docs = list(DocBin().from_bytes(file.read()).get_docs(spacy.blank("xx").vocab))

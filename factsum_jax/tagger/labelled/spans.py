@@ -1,4 +1,4 @@
-"""JSON with character offsets, as doccano, Prodigy, Label Studio and spaCy's examples have it."""
+"""Reads JSON with character offsets, as from doccano, Prodigy, Label Studio or spaCy's examples."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -41,7 +41,7 @@ def _is_accepted(item: Any) -> bool:
 
 
 def _spans(fields: Mapping[str, Any], place: str) -> list[Any] | None:
-    """None for a task of Label Studio's that was skipped, or that nobody has done."""
+    """Returns a row's spans, or None for a Label Studio task that was skipped or never done."""
     if isinstance(fields.get("data"), Mapping):
         return _of_task(_first(fields, ("annotations", "completions")) or [], place)
     known = [key for key in _SPANS if key in fields]

@@ -1,4 +1,4 @@
-"""A labelled text, whatever file it came from."""
+"""A `LabelledText` is a text with its entities, whatever file it came from."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

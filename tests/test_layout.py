@@ -1,0 +1,49 @@
+"""Each thing that varies has one home. `make lint` checks the direction of imports."""
+
+import ast
+import re
+from collections import Counter
+
+import pytest
+
+from factsum_jax.settings import registry
+from factsum_jax.settings.schema import SETTINGS
+from tests.helpers import ROOT
+
+PACKAGE = ROOT / "factsum_jax"
+SOURCES = {path.relative_to(PACKAGE).as_posix(): path.read_text() for path in PACKAGE.rglob("*.py")}
+
+
+def files_matching(pattern):
+    return {name for name, text in SOURCES.items() if re.search(pattern, text)}
+
+
+def test_only_the_public_interface_lies_at_the_top():
+    assert {name for name in SOURCES if "/" not in name} == {"__init__.py", "__main__.py"}
+
+
+@pytest.mark.parametrize("family", registry.FAMILIES)
+def test_a_family_is_named_only_in_its_own_file_and_the_registry(family):
+    named = files_matching(rf"(?i)\b{family}")
+    if family in SETTINGS["model"].default:
+        assert len(re.findall(rf"(?i)\b{family}", SOURCES["settings/schema.py"])) == 1
+        named.remove("settings/schema.py")
+    assert named == {f"models/{family}.py", "settings/registry.py"}
+
+
+def test_only_kernels_ask_which_device_they_are_on():
+    asking = files_matching(r"default_backend|platform_dependent|on_cpu")
+    assert {name.partition("/")[0] for name in asking} == {"kernels"}
+
+
+def test_no_two_classes_share_a_name():
+    trees = map(ast.parse, SOURCES.values())
+    names = Counter(n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_every_entry_of_the_registry_can_be_imported():
+    tables = [table for table in vars(registry).values() if isinstance(table, registry.Registry)]
+    assert len(tables) == 6
+    assert all(callable(entry) for table in tables for entry in table.values())
+    assert {*registry.LOSS_TERMS, *registry.TARGET_FORMATS} <= SETTINGS.keys()
