@@ -24,7 +24,7 @@ from factsum_jax.kernels.compiler import compiler_options
 from factsum_jax.kernels.cpu_backends import CpuBackend
 from factsum_jax.models.bart import BartConfig
 from factsum_jax.models.bio_head import BioHead
-from factsum_jax.models.losses import cross_entropy
+from factsum_jax.models.loss_terms import cross_entropy
 from factsum_jax.models.mode import Mode
 from factsum_jax.runs.checkpoints import Saver
 from factsum_jax.runs.folder import RunFolder

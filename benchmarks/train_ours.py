@@ -84,7 +84,7 @@ def measure(
         "bare_product_gflops": ceilings[trainer.config.precision] / 1e9,
         "microbatches": trainer.layout.microbatches,
         "precision": trainer.config.precision,
-        "attention": trainer.attention,
+        "attention": trainer.attention_description,
         "platform": jax.default_backend(),
         "device": jax.devices()[0].device_kind,
         "source_tokens_per_update": source / steps,

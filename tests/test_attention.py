@@ -157,7 +157,7 @@ def test_a_fused_bf16_step_follows_the_plain_f32_one(monkeypatch):
         state = trainer.start(initial_params(BART, [], 0, 600))
         state, metrics = trainer.update(state, [examples[:3], examples[3:]], 1)
         moments = np.concatenate([np.ravel(x) for x in jax.tree.leaves(state.optimizer[1][0].mu)])
-        return trainer.attention, (metrics["loss"], moments)
+        return trainer.attention_description, (metrics["loss"], moments)
 
     path, found = step(precision="bfloat16")
     assert path.startswith("fused")

@@ -35,11 +35,13 @@ JAENS = Search(
 
 def search_table(table, search, given=()):
     """`table[position, last token]` holds the next token's logits."""
-    forced = np.full((1, search.room), UNWRITTEN)
+    forced = np.full((1, search.max_tokens), UNWRITTEN)
     forced[0, search.lead :][: len(given)] = given
 
     def step(state):
-        logits = jnp.asarray(table, jnp.float32)[state.written - 1, beam_search.newest(state)]
+        logits = jnp.asarray(table, jnp.float32)[
+            state.written - 1, beam_search.newest_tokens(state)
+        ]
         return beam_search.advance(search, state, logits, Steering(forced, True))
 
     start = partial(beam_search.begin, search, np.array([True]))

@@ -14,7 +14,7 @@ from factsum_jax.models.bart import BartConfig
 from factsum_jax.models.bio_head import BioHead
 from factsum_jax.models.mode import Mode
 from factsum_jax.settings.schema import OptimizerConfig
-from factsum_jax.training.max_norm import stable_decay
+from factsum_jax.training.max_norm import clamp_recurrence_decay
 from factsum_jax.training.optimizer import optimizer
 
 RANDOM = np.random.RandomState(0)
@@ -47,7 +47,10 @@ def test_both_forms_follow_the_formula_and_have_one_gradient(reverse):
 
 
 def test_a_projected_decay_keeps_the_state_finite():
-    params, constraint = {"decay": np.array([0.5, 0.5, 0.5]), "bias": np.ones(1)}, stable_decay()
+    params, constraint = (
+        {"decay": np.array([0.5, 0.5, 0.5]), "bias": np.ones(1)},
+        clamp_recurrence_decay(),
+    )
     pushed = {"decay": np.array([-2, 0.25, 7]), "bias": np.ones(1)}
     moved = optax.apply_updates(
         params, constraint.update(pushed, constraint.init(params), params)[0]

@@ -8,6 +8,7 @@ from spacy.language import Language
 
 import factsum_jax
 from factsum_jax import Entity, InputError
+from factsum_jax.decoding.journal import Journal
 from factsum_jax.entities.recognisers.spacy_models import load_pipeline
 from tests.helpers import SAMPLE, read_rows, write_rows
 
@@ -66,6 +67,7 @@ def test_a_function_joins_other_recognisers_and_obeys_types():
     assert by_type(both) == {"DRUG": (2, 1), "GPE": (1, 0)}
     assert by_type(both, types="drug") == {"DRUG": (2, 1)}
     assert by_type(drugs, types="names") == {}
+    assert by_type(both, types="names drug") == by_type(both)
 
 
 def test_a_function_runs_in_this_process_however_many_rows_there_are(tmp_path):
@@ -80,6 +82,17 @@ def test_the_guard_asks_the_function(small_model):
     seen = []
     options = {"guard": True, "ner": lambda t: seen.extend(t) or drugs(t), "max_length": 6}
     assert factsum_jax.Summarizer(small_model, **options)(DOCUMENTS[0]) in seen
+
+
+def test_a_stopped_job_does_not_keep_rows_that_another_function_guarded(small_model, tmp_path):
+    out = tmp_path / "out.jsonl"
+    options = {"model": small_model, "out": out, "guard": True, "max_length": 6}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Journal, "finish", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            factsum_jax.generate(SAMPLE["test"], ner=lambda t: [[]] * len(t), **options)
+    again = factsum_jax.generate(SAMPLE["test"], ner=lambda t: drugs(t), **options)
+    assert again["resumed_from"] == 0
 
 
 @pytest.mark.parametrize(

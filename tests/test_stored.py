@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import factsum_jax
+from factsum_jax.decoding.journal import Journal
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
 from tests.helpers import ROOT, read_rows
@@ -60,6 +61,17 @@ def test_a_model_writes_what_it_wrote(stored, model):
     written = factsum_jax.Summarizer(model).stream(row["document"] for row in rows)
     assert [(s.text, s.entities) for s in written] == [
         (row["hypothesis"], row["entities"]) for row in rows
+    ]
+
+
+@pytest.mark.parametrize("stored", RELEASES[:1], indirect=True)
+def test_an_output_that_the_first_release_left_unfinished_keeps_its_name(stored, monkeypatch):
+    """That name is how a job finds the rows to go on from."""
+    monkeypatch.setattr(Journal, "finish", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        factsum_jax.generate(FILES["test"], model="run", out="new.jsonl", precision="float32")
+    assert [path.name for path in stored[0].glob("new.jsonl*")] == [
+        "new.jsonl.e00035328d94.partial"
     ]
 
 

@@ -12,7 +12,7 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.decoding.generation_config import generation_config
 from factsum_jax.decoding.loading import OpenedModel, open_run
-from factsum_jax.decoding.settings import Search, resolve_search
+from factsum_jax.decoding.settings import SEARCH_SETTINGS, Search, resolve_search
 from factsum_jax.kernels.startup import without_accelerators
 from factsum_jax.pretrained.config_json import to_transformers
 from factsum_jax.pretrained.model import EXPORTED, FORMAT, VERSION
@@ -36,15 +36,19 @@ def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
         raise InputError(f"{out} holds something else. Choose a new or empty folder.")
     run, step = open_run(folder), folder.chosen_step()
     search = resolve_search(run.defaults, run.architecture, run.config.decoding)
-    target = search.target_format
+    target_format = search.target_format
     tensors = transformers_tensors(run.architecture, run.read_params())
     with staged_folder(out, EXPORTED) as staging:
         weights = staging / "model.safetensors"
         save_file(tensors, weights, metadata={"format": "pt"})
-        run.tokenizer.save(staging / "tokenizer.json", with_separator=bool(target.new_tokens))
+        run.tokenizer.save(
+            staging / "tokenizer.json", with_separator=bool(target_format.new_tokens)
+        )
         weights.chmod((staging / "tokenizer.json").stat().st_mode)  # The library makes it private.
         result: dict[str, Any] = {"step": step, "sha256": sha256(weights)}
-        card = render_card(run.config, target.card_text(search), folder.description(), **result)
+        card = render_card(
+            run.config, target_format.card_text(search), folder.description(), **result
+        )
         (staging / _card_name(out, card)).write_bytes(card)
         descriptions = _descriptions(run, search)
         ours = descriptions.pop(EXPORTED) | {"card_sha256": digest(card)}
@@ -72,8 +76,11 @@ def _descriptions(run: OpenedModel, search: Search) -> dict[str, Any]:
     ids = {"bos_token_id": tokenizer.bos, "eos_token_id": tokenizer.eos}
     ids |= {"pad_token_id": tokenizer.pad, "decoder_start_token_id": search.start}
     generation = generation_config(search)
-    is_inexact = search.target_format.has_preamble  # Then factsum needs all its own settings back.
-    decoding = asdict(config.decoding) if is_inexact else {"guard": config.decoding.guard}
+    # factsum.json keeps the settings that generation_config.json cannot give back.
+    lost = [name for name, s in SEARCH_SETTINGS.items() if not (s.transformers or s.only_for)]
+    decoding = asdict(config.decoding)
+    if not search.target_format.has_preamble:
+        decoding = {name: decoding[name] for name in ("guard", *lost)}
     if search.beams == 1:  # transformers refuses to save these again with greedy search.
         decoding |= {name: generation.pop(name) for name in ("early_stopping", "length_penalty")}
     model = to_transformers(run.architecture) | ids | {"forced_eos_token_id": None}

@@ -150,5 +150,8 @@ def _economies(layout: StepLayout) -> Iterator[dict[str, Any]]:
     meshes: list[dict[str, Any]] = [{}, {"mesh.rematerialise": True}]
     meshes += [{"mesh.data": None, "mesh.fsdp": fsdp, **meshes[1]} for fsdp in splits[1:]]
     for mesh in meshes:
-        for halvings in range(layout.rows.bit_length()):
-            yield mesh | {"batch.microbatch_tokens": (layout.rows >> halvings) * layout.source}
+        for halvings in range(layout.rows_per_device.bit_length()):
+            yield mesh | {
+                "batch.microbatch_tokens": (layout.rows_per_device >> halvings)
+                * layout.source_length
+            }

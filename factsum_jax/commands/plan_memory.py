@@ -59,12 +59,12 @@ def _copies(model: Architecture, layout: StepLayout, table: float) -> float:
     layers = _F32 * entries / (layout.fsdp * layout.tensor)
     tables = table if model.tied else 2 * table
     rounded = tables + (0 if layout.rematerialise else layers)
-    return 2.75 * layers * layout.scan_layers + rounded * (layout.operand < _F32)
+    return 2.75 * layers * layout.scan_layers + rounded * (layout.operand_bytes < _F32)
 
 
 def _activations(model: Architecture, layout: StepLayout) -> float:
     """Counts the bytes that the forward pass keeps, and the most that the backward pass adds."""
-    (encoder, decoder), source, target = model.stacks, layout.source, layout.target
+    (encoder, decoder), source, target = model.stacks, layout.source_length, layout.target_length
     in_encoder = _attention(model, encoder, layout, source, source, layout.holds_all_scores)
     in_encoder += _mlp(model, encoder, layout, source)
     in_decoder = _attention(model, decoder, layout, target, target, is_plain=True)
@@ -78,8 +78,8 @@ def _activations(model: Architecture, layout: StepLayout) -> float:
     else:  # Across a scan's border, the compiler cannot drop what is cheap to compute again.
         kept = encoder.layers * in_encoder + decoder.layers * in_decoder
         kept *= 2 if layout.scan_layers else 1
-    logits = (2 * _F32 + layout.operand) * target * model.padded_vocab / layout.tensor
-    return layout.rows * (kept + max(logits, working) + 0.25 * min(logits, working))
+    logits = (2 * _F32 + layout.operand_bytes) * target * model.padded_vocab / layout.tensor
+    return layout.rows_per_device * (kept + max(logits, working) + 0.25 * min(logits, working))
 
 
 def _attention(
@@ -90,17 +90,20 @@ def _attention(
     keys: int,
     is_plain: bool,
 ) -> float:
-    heads = (queries + keys) / 2 * stack.inner * (_F32 + 3 * layout.operand)
+    heads = (queries + keys) / 2 * stack.inner * (_F32 + 3 * layout.operand_bytes)
     scores = queries * keys * stack.heads if is_plain or queries <= FEW_QUERIES else 0
-    return _residual(model, layout, queries) + (heads + 2 * layout.operand * scores) / layout.tensor
+    return (
+        _residual(model, layout, queries)
+        + (heads + 2 * layout.operand_bytes * scores) / layout.tensor
+    )
 
 
 def _mlp(model: Architecture, stack: StackSizes, layout: StepLayout, positions: int) -> float:
     in_f32 = (1 if model.activation == "relu" else 3) * (1 + stack.gated)
-    hidden = positions * stack.mlp * (in_f32 * _F32 + layout.operand)
+    hidden = positions * stack.mlp * (in_f32 * _F32 + layout.operand_bytes)
     return _residual(model, layout, positions) + hidden / layout.tensor
 
 
 def _residual(model: Architecture, layout: StepLayout, positions: int) -> float:
     """Counts the bytes kept around a sublayer: its input, its output, and the norm's output."""
-    return positions * model.width * (3 * _F32 + 2 * layout.operand)
+    return positions * model.width * (3 * _F32 + 2 * layout.operand_bytes)

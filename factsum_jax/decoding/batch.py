@@ -15,12 +15,15 @@ from factsum_jax.models.kv_cache import Slots, pad_or_cut, resized
 
 @dataclass
 class DecodingBatch:
-    """Its methods change it a layer at a time, so that the large arrays are never held twice."""
+    """Holds the search state and KV caches of all rows.
+
+    It is changed in place, a layer at a time, so that the large arrays are never held twice.
+    """
 
     state: SearchState
     slots: Slots
-    self_caches: list[KVCache]  # Each decoder layer keeps the beams' tokens so far.
-    cross_caches: list[KVCache]  # Each decoder layer keeps the articles.
+    self_caches: list[KVCache]  # Each decoder layer has its keys and values of the beams' tokens.
+    cross_caches: list[KVCache]  # Each also has its keys and values of the articles.
     source_segments: Int[Array, "batch source"]  # This is 1 on an article, and 0 on padding.
 
     def resize_cross_caches(self, length: int) -> None:

@@ -34,7 +34,7 @@ class Beams(NamedTuple):
 
 
 class SearchState(NamedTuple):
-    written: PerRow
+    written: PerRow  # This counts each row's tokens so far, with the start token.
     live: Beams  # Scored by log-probability.
     parents: PerBeam  # The beam of the step before that each continues.
     finished: Beams  # Scored with the length penalty.
@@ -43,7 +43,9 @@ class SearchState(NamedTuple):
 
 def begin(search: Search, wanted: Bool[Array, "batch"]) -> SearchState:
     shape = len(wanted), search.beams
-    tokens = jnp.full((*shape, search.room), UNWRITTEN, jnp.int32).at[..., 0].set(search.start)
+    tokens = (
+        jnp.full((*shape, search.max_tokens), UNWRITTEN, jnp.int32).at[..., 0].set(search.start)
+    )
     empty = Beams(tokens, jnp.full(shape, -jnp.inf, jnp.float32))
     first = Beams(tokens, empty.scores.at[:, 0].set(0))
     return SearchState(
@@ -55,7 +57,7 @@ def restart(search: Search, state: SearchState, rows: Bool[Array, "batch"]) -> S
     return _where(rows, begin(search, rows), state)
 
 
-def newest(state: SearchState) -> PerBeam:
+def newest_tokens(state: SearchState) -> PerBeam:
     return jnp.take_along_axis(state.live.tokens, state.written[:, None, None] - 1, -1)[..., 0]
 
 
@@ -63,17 +65,20 @@ def advance(search: Search, state: SearchState, logits: Scores, steering: Steeri
     """Writes one more token in each row that is still searching."""
     written, live, beams = state.written, state.live, search.beams
     at = written[:, None, None]
-    scores = apply_rules(search, steering, log_softmax(logits), live.tokens, written)
+    log_probs = apply_rules(search, steering, log_softmax(logits), live.tokens, written)
     # Twice the beams, so that enough go on even if every beam's best is to end.
-    totals = (live.scores[..., None] + scores).reshape(len(written), -1)
+    totals = (live.scores[..., None] + log_probs).reshape(len(written), -1)
     scores, best = top_k(totals, 2 * beams)
     parents, token = jnp.divmod(best, logits.shape[-1])
-    tokens = jnp.where(jnp.arange(search.room) == at, token[..., None], _pick(live.tokens, parents))
+    tokens = jnp.where(
+        jnp.arange(search.max_tokens) == at, token[..., None], _pick(live.tokens, parents)
+    )
     length = summary_length(search, tokens, written + 1)
     ends = (token == search.eos) | (length >= search.max_length)
 
-    counts = ends & (jnp.arange(2 * beams) < beams)
-    ended = Beams(tokens, jnp.where(counts, _penalised(search, scores, length), -jnp.inf))
+    # As in transformers, an ending counts only if it ranks among the top `beams` candidates.
+    may_finish = ends & (jnp.arange(2 * beams) < beams)
+    ended = Beams(tokens, jnp.where(may_finish, _penalised(search, scores, length), -jnp.inf))
     finished, _ = _best(jax.tree.map(_join, state.finished, ended), beams)
     live, chosen = _best(Beams(tokens, jnp.where(ends, -jnp.inf, scores)), beams)
     searching = _may_improve(search, live, _pick(length, chosen), finished)
@@ -88,15 +93,17 @@ def _penalised(search: Search, scores: Array, length: Array | int) -> Array:
 def _may_improve(
     search: Search, live: Beams, length: PerBeam, finished: Beams
 ) -> Bool[Array, "batch"]:
+    """Says whether a row goes on: whether a live beam could beat the worst finished one."""
     worst = finished.scores[:, -1]
-    hope = (
+    has_empty_place = jnp.isneginf(worst)
+    best_case_length = (
         search.max_length
         if search.early_stopping == "never" and search.length_penalty > 0
         else jnp.maximum(length, 2)  # In a preamble, only the start token may count so far.
     )
-    better = _penalised(search, live.scores, hope).max(-1) > worst
+    better = _penalised(search, live.scores, best_case_length).max(-1) > worst
     stops_when_full = search.early_stopping is True or search.beams == 1
-    return better & jnp.isneginf(worst) if stops_when_full else better
+    return better & has_empty_place if stops_when_full else better
 
 
 def _best(candidates: Beams, count: int) -> tuple[Beams, PerBeam]:

@@ -1,8 +1,13 @@
-"""Continuous batching keeps the batch full: when an article is finished, the next takes its row."""
+"""Continuous batching keeps the batch full, by giving finished articles' rows to waiting ones.
+
+A row is refilled at once on a CPU, and elsewhere when enough are free to be worth encoding for.
+"""
 
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, cycle, islice
 from typing import Any, TypeVar
@@ -17,10 +22,14 @@ from factsum_jax.decoding.settings import Search
 from factsum_jax.distributed.mesh import shard_rows
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.batch import Tokens
+from factsum_jax.models.layers import States
 
-# A constraint maps a beam's tokens to a mask of those that may follow. Ids past its end may not.
+# A constraint maps a beam's tokens to a mask of those that may follow. Later ids are barred.
 Constraint = Callable[[list[int]], Bool[np.ndarray, "tokens"]]
-_LOOKAHEAD = 8  # So many batches are sorted by length together, so output lags by no more.
+# The KV cache starts with room for a summary so long, and for so many tokens that a beam shares
+# with no other. It grows if it must.
+_USUAL_LENGTH, _OWN_TOKENS = 96, 16
+_LOOKAHEAD = 8  # At most this many batches are sorted by length together.
 
 
 @dataclass
@@ -28,7 +37,7 @@ class Task:
     """Holds one article to decode, and then its results."""
 
     source: Sequence[int]  # An empty one gets no candidates.
-    given: Sequence[int] = ()  # The output must have these tokens as its preamble.
+    preamble: Sequence[int] = ()  # The output is forced to begin with this, after its lead.
     constraint: Constraint | None = None
     candidates: list[list[int]] = field(default_factory=list)  # These are whole beams, best first.
     done: bool = False
@@ -49,23 +58,29 @@ def decode(
     first = list(islice(tasks, batch_size))
     # A small job gets a power of two, so that few sizes are compiled.
     size = min(batch_size, 1 << max(len(first) - 1, 0).bit_length())
-    batcher, groups = Batcher(engine, search, size), _growing_groups(chain(first, tasks), size)
+    with closing(Batcher(engine, search, size)) as batcher:
+        yield from _schedule(batcher, _growing_groups(chain(first, tasks), size), size)
+
+
+def _schedule(batcher: "Batcher", groups: Iterator[list[AnyTask]], size: int) -> Iterator[AnyTask]:
+    """Does one thing in each pass: reads more tasks, admits waiting ones, or decodes a token."""
     unreturned: deque[AnyTask] = deque()  # These are in the caller's order.
     waiting: deque[Task] = deque()  # These have no row yet, and are sorted by length.
     longest_first = cycle([True, False])  # The order alternates, so that lengths change slowly.
     while True:
-        may_read = batcher.has_room() or len(unreturned) <= _LOOKAHEAD * size
+        may_read = batcher.worth_admitting() or len(unreturned) <= _LOOKAHEAD * size
         if not waiting and may_read and (group := next(groups, None)):
             unreturned += group
             for task in group:
                 task.done = not task.source
             pending = [task for task in group if not task.done]
             waiting += sorted(pending, key=lambda t: len(t.source), reverse=next(longest_first))
-        elif waiting and batcher.has_room():
+        elif waiting and batcher.worth_admitting():
             batcher.admit(waiting)
         elif unreturned:
-            if batcher.has_room():  # Nothing is left to fill the batch with.
+            if batcher.worth_admitting():  # Nothing is left to fill the batch with.
                 batcher.shrink()
+            batcher.encode_ahead(waiting)
             batcher.step()
         else:
             return
@@ -95,33 +110,44 @@ class Batcher:
         rows = self._devices * self._per_device
         self._tasks: list[Task | None] = [None] * rows
         self._fresh = np.zeros(rows, bool)  # These rows start their search at the next step.
-        self._given = np.full((rows, search.room), UNWRITTEN, np.int32)
+        self._preambles = np.full((rows, search.max_tokens), UNWRITTEN, np.int32)
         self._all_allowed = shard_rows(
             np.ones((rows, search.beams, engine.vocab), bool), engine.mesh
         )
-        # The KV cache grows if it must. Most summaries end well before their limit.
-        usual = _round_up(min(search.room, 96) + 16 * search.beams, 64)
-        self._batch = engine.empty(search, rows, min(usual, search.room * search.beams))
+        self._encoder_thread = ThreadPoolExecutor(1)
+        self._encoded: deque[Future[tuple[Tokens, States]]] = deque()  # For the first that wait.
+        usual = _round_up(min(search.max_tokens, _USUAL_LENGTH) + _OWN_TOKENS * search.beams, 64)
+        self._batch = engine.empty(search, rows, min(usual, search.max_tokens * search.beams))
 
-    def has_room(self) -> bool:
+    def close(self) -> None:
+        self._encoder_thread.shutdown(cancel_futures=True)
+
+    def worth_admitting(self) -> bool:
         """Says whether enough rows are free for the encoder to run at least half full."""
         return 2 * len(self._free_rows()) >= self._devices * self._encoder_rows
 
+    def encode_ahead(self, waiting: deque[Task]) -> None:
+        """Encodes the next articles in a thread, on the cores that a decoding step leaves idle."""
+        if self._tuning.encodes_ahead and self._devices == 1:
+            for task in islice(waiting, len(self._encoded), self._per_device):
+                self._encoded.append(self._encoder_thread.submit(self._encode, {0: task}))
+
     def admit(self, waiting: deque[Task]) -> None:
         """Takes as many waiting tasks as the encoder's batch holds, and encodes them into rows."""
+        # `_per_device` is out of range, so the engine drops the entries that keep that value.
         new, local_rows = {}, np.full(self._devices * self._encoder_rows, self._per_device)
         for encoder_row, row in islice(self._free_rows().items(), len(waiting)):
             new[encoder_row] = task = waiting.popleft()
             local_rows[encoder_row] = row % self._per_device
-            self._tasks[row], self._fresh[row], self._given[row] = task, True, UNWRITTEN
-            self._given[row, self._search.lead :][: len(task.given)] = task.given
+            self._tasks[row], self._fresh[row], self._preambles[row] = task, True, UNWRITTEN
+            self._preambles[row, self._search.lead :][: len(task.preamble)] = task.preamble
         self._fit_longest_source()
-        source = self._encoder_batch(new)
-        self._engine.admit(self._batch, source, self._engine.encode(source), local_rows)
+        source, encoded = self._encoded.popleft().result() if self._encoded else self._encode(new)
+        self._engine.admit(self._batch, source, encoded, local_rows)
 
     def step(self) -> None:
         """Decodes one token in every row, and hands each finished row's beams to its task."""
-        steering: Any = self._given, self._allowed_tokens()
+        steering: Any = self._preambles, self._allowed_tokens()
         searching = self._engine.step(self._search, self._batch, self._fresh, Steering(*steering))
         self._fresh = np.zeros_like(self._fresh)
         ended = [(row, task) for row, task in enumerate(self._tasks) if task and not searching[row]]
@@ -138,20 +164,21 @@ class Batcher:
         if self._tuning.shrinks_the_batch and self._devices == 1 and len(busy) <= half:
             kept = np.array([*busy, *(r for r in range(2 * half) if r not in busy)][:half])
             self._tasks, self._per_device = [self._tasks[row] for row in kept], half
-            self._fresh, self._given = self._fresh[kept], self._given[kept]
+            self._fresh, self._preambles = self._fresh[kept], self._preambles[kept]
             self._all_allowed = self._all_allowed[:half]
             self._batch.keep(kept)
             self._fit_longest_source()
 
-    def _encoder_batch(self, by_row: Mapping[int, Task]) -> Tokens:
-        """Pads the tasks' sources into the encoder's input, one article a row."""
+    def _encode(self, by_row: Mapping[int, Task]) -> tuple[Tokens, States]:
+        """Pads the tasks' sources into a batch, one article a row, and runs the encoder on it."""
         longest = max(len(task.source) for task in by_row.values())
         length = _round_up(longest, self._tuning.encoder_padding)
         ids, segments = np.zeros((2, self._devices * self._encoder_rows, length), np.int32)
         for row, task in by_row.items():
             ids[row, : len(task.source)], segments[row, : len(task.source)] = task.source, 1
         positions = segments * np.arange(length, dtype=np.int32)
-        return Tokens._make(shard_rows((ids, segments, positions), self._engine.mesh))
+        source = Tokens._make(shard_rows((ids, segments, positions), self._engine.mesh))
+        return source, self._engine.encode(source)
 
     def _fit_longest_source(self) -> None:
         longest = max(len(task.source) for task in self._tasks if task)

@@ -1,8 +1,8 @@
 """The engine runs a model for decoding: the encoder once an article, and the decoder once a token.
 
-Every device works on its own rows, and they exchange nothing. One layer is compiled and serves for
-all the others, so a new shape costs about a second, and shapes can follow the work closely. That is
-why a step here is a Python loop over small programs, and not one `jax.jit`.
+Every device works on its own rows, and they exchange nothing. All the layers of a stack share one
+compiled program, so compiling for a new shape takes about a second, and padding can stay tight.
+That is why a step here is a Python loop over small programs, and not one `jax.jit`.
 """
 
 from collections.abc import Callable, Sequence
@@ -57,7 +57,7 @@ class Engine:
         model, mode = nnx.merge(graph, params), Mode(backend)
         self.mesh, self.vocab, decoder = mesh, model.config.padded_vocab, model.decoder.layers
 
-        compile_for = partial(_programs, mesh, mode)
+        compile_for = partial(_compile_per_module, mesh, mode)
         (self._encoder_input,) = compile_for([model], type(model).encoder_input)
         self._encoder_layers = compile_for(model.encoder.layers, _encoder_layer)
         (self._encoder_output,) = compile_for([model.encoder], type(model.encoder).after_layers)
@@ -70,7 +70,7 @@ class Engine:
         x = jax.ShapeDtypeStruct((1, 1, model.config.width), jnp.float32)
         self._cache_shape = jax.eval_shape(lambda x: to_cache(cross[0], x, mode), x)
 
-    def empty(self, search: Search, rows: int, slots: int) -> DecodingBatch:
+    def empty(self, search: Search, rows: int, slot_count: int) -> DecodingBatch:
         """Makes a batch of idle rows, each with so many slots in its self-attention cache."""
         heads, head_dim = self._cache_shape.values.shape[1:3]
         sharding = jax.NamedSharding(self.mesh, _BY_ROW)
@@ -80,9 +80,9 @@ class Engine:
             shapes = (rows, heads, length, head_dim), (rows, heads, head_dim, length)
             return [KVCache(*map(zeros, shapes)) for _ in self._decoder_layers]
 
-        state, free = _program(self.mesh, _idle_rows, search, slots)(np.zeros(rows, bool))
+        state, slots = _compile(self.mesh, _idle_rows, search, slot_count)(np.zeros(rows, bool))
         return DecodingBatch(
-            state, free, caches(slots), caches(1), zeros((rows, 1), dtype=jnp.int32)
+            state, slots, caches(slot_count), caches(1), zeros((rows, 1), dtype=jnp.int32)
         )
 
     def encode(self, source: Tokens) -> States:
@@ -101,7 +101,7 @@ class Engine:
         """
         for index, write in enumerate(self._cross_cache_writers):
             batch.cross_caches[index] = write(batch.cross_caches[index], encoded, rows)
-        write_segments = _program(self.mesh, _write_segments)
+        write_segments = _compile(self.mesh, _write_segments)
         batch.source_segments = write_segments(batch.source_segments, source.segments, rows)
 
     def next_logits(self, batch: DecodingBatch, tokens: PerBeam, parents: PerBeam) -> Scores:
@@ -123,13 +123,15 @@ class Engine:
     ) -> Bool[np.ndarray, "batch"]:
         """Writes one more token on every beam, and returns which rows are still searching.
 
-        The `fresh` rows first start their search anew.
+        The `fresh` rows first start their search anew. Their slots were freed when their last
+        search ended.
         """
-        state, tokens = _program(self.mesh, _restart_rows, search)(batch.state, fresh)
+        state, tokens = _compile(self.mesh, _restart_rows, search)(batch.state, fresh)
         logits = self.next_logits(batch, tokens, state.parents)
-        advance = _program(self.mesh, _advance_search, search)
+        advance = _compile(self.mesh, _advance_search, search)
         batch.state, batch.slots, used = advance(state, batch.slots, logits, steering)
         searching, used = jax.device_get((batch.state.searching, used))
+        # The next step needs one free slot for each beam.
         if (needed := int(used.max()) + search.beams) > batch.slots.paths.shape[-1]:
             batch.resize_self_caches(-(-needed // _SLOTS_AT_A_TIME) * _SLOTS_AT_A_TIME)
         return searching
@@ -161,8 +163,8 @@ def _decoder_input(
 ) -> tuple[Slots, States, Bias]:
     """Gives each beam a slot for its newest token, and embeds that token at its position."""
     slots = slots.advance(parents)
-    x = model.decoder.before_layers(model.embed(tokens), slots.position[:, None], mode)
-    bias = model.decoder.position_bias(slots.positions - slots.position[:, None])
+    x = model.decoder.before_layers(model.embed(tokens), slots.query_position[:, None], mode)
+    bias = model.decoder.position_bias(slots.slot_positions - slots.query_position[:, None])
     return slots, x, None if bias is None else bias[:, :, None]
 
 
@@ -177,22 +179,26 @@ def _decoder_layer(
     mode: Mode,
 ) -> tuple[Float[Array, "batch beams embed"], KVCache]:
     """Runs one layer. An article's beams are its queries, and so share its keys and values."""
-    target = CachedSelfContext(slots.paths, bias, cache=self_cache, newest=slots.newest)
+    own = CachedSelfContext(slots.paths, bias, cache=self_cache, newest_slot=slots.newest_slot)
     every_beam = jnp.ones(x.shape[:2], int)  # A row holds one article, which is segment 1.
-    source = CachedCrossContext(SegmentMask(every_beam, source_segments), cache=cross_cache)
-    x = layer(x, target, source, mode)
-    return x, target.cache
+    cross = CachedCrossContext(SegmentMask(every_beam, source_segments), cache=cross_cache)
+    x = layer(x, own, cross, mode)
+    return x, own.cache
 
 
-def _idle_rows(search: Search, slots: int, none: Bool[Array, "batch"]) -> tuple[SearchState, Slots]:
-    return beam_search.begin(search, none), Slots.empty(len(none), search.beams, slots)
+def _idle_rows(
+    search: Search, slot_count: int, all_false: Bool[Array, "batch"]
+) -> tuple[SearchState, Slots]:
+    return beam_search.begin(search, all_false), Slots.empty(
+        len(all_false), search.beams, slot_count
+    )
 
 
 def _restart_rows(
     search: Search, state: SearchState, fresh: Bool[Array, "batch"]
 ) -> tuple[SearchState, PerBeam]:
     state = beam_search.restart(search, state, fresh)
-    return state, beam_search.newest(state)
+    return state, beam_search.newest_tokens(state)
 
 
 def _advance_search(
@@ -207,7 +213,7 @@ def _advance_search(
 # These functions compile them.
 
 
-def _programs(
+def _compile_per_module(
     mesh: Mesh, mode: Mode, modules: Sequence[Any], function: Program, donate: bool = False
 ) -> list[Program]:
     """Returns `lambda *arrays: function(module, *arrays, mode)` for each module, compiled.
@@ -216,7 +222,7 @@ def _programs(
     an argument. With `donate`, the first array's buffer is reused for the result.
     """
     graph, structure = nnx.graphdef(modules[0]), jax.tree.structure(nnx.state(modules[0]))
-    shared = _shared_program(mesh, mode, graph, structure, function, donate)
+    shared = _compile_with_weights(mesh, mode, graph, structure, function, donate)
 
     def call(weights: list[Array], first: Any, *others: Any) -> Any:
         return shared(weights, first, others)
@@ -224,8 +230,8 @@ def _programs(
     return [partial(call, jax.tree.leaves(nnx.state(module))) for module in modules]
 
 
-@lru_cache(maxsize=7)  # This keeps one engine's programs, for the next one with the same shapes.
-def _shared_program(
+@lru_cache(maxsize=7)  # One engine has seven, which the next engine may be able to reuse.
+def _compile_with_weights(
     mesh: Mesh, mode: Mode, graph: nnx.GraphDef, structure: Any, function: Program, donate: bool
 ) -> Program:
     def local(weights: list[Array], first: Any, others: tuple) -> Any:
@@ -236,7 +242,7 @@ def _shared_program(
 
 
 @cache
-def _program(mesh: Mesh, function: Program, *constants: Any) -> Program:
+def _compile(mesh: Mesh, function: Program, *constants: Any) -> Program:
     """Compiles a function that has no weights, with its first arguments fixed."""
     return _jit(mesh, partial(function, *constants), _BY_ROW, ())
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, nullcontext
@@ -71,6 +72,7 @@ def write_summaries(
 
     job = [pipeline.identity(), content.hexdigest()]
     hosts.check_same(job, "rows, weights or settings")
+    job += [] if pipeline.may_resume else [secrets.token_hex()]
     with ExitStack() as stack:
         inputs = map(_from_input, articles())
         opened = open_journal(out, job, inputs) if hosts.is_lead() else nullcontext(None)

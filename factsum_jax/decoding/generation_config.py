@@ -87,5 +87,5 @@ def generation_config(search: Search) -> dict[str, Any]:
     config["bad_words_ids"] = [[token] for token in search.barred] or None
     if search.target_format.has_preamble:
         # Its limit counts the preamble, and its n-gram blocking would ban the names in one.
-        config |= {"max_length": search.room, "no_repeat_ngram_size": 0}
+        config |= {"max_length": search.max_tokens, "no_repeat_ngram_size": 0}
     return config

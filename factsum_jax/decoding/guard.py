@@ -18,7 +18,7 @@ from factsum_jax.entities.support import judge
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.records.target_format import Draft, TargetFormat
 
-_SEARCHES = 4  # For one row, the first among them.
+_SEARCHES = 4  # This is the most for one article, counting the first, unconstrained one.
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ class GuardedTask(Task):
     read: Callable[[Sequence[int]], Draft]
     constraint: NameConstraint | None = None
     best: Draft | None = None
-    unresolved: list[str] = field(default_factory=list)  # In `best`.
-    rejected: list[str] = field(default_factory=list)  # In what the model would have written.
+    unresolved: list[str] = field(default_factory=list)  # These unsupported names are in `best`.
+    rejected: list[str] = field(default_factory=list)  # These are in the first search's best beam.
     searches: int = 0
 
     @property
@@ -71,6 +71,10 @@ class GuardedTask(Task):
         return [name for name in self.rejected if name not in self.unresolved]
 
     def review(self) -> None:
+        """Keeps the candidate with the fewest unsupported names.
+
+        If some remain, it bans them and asks for another search.
+        """
         self.searches += 1
         failed: list[tuple[str, list[str]]] = []
         for candidate in self.candidates:
@@ -95,7 +99,7 @@ class GuardedTask(Task):
 
     def _checked(self, draft: Draft) -> tuple[Draft, list[str]]:
         """Returns the draft and its unsupported names, with any in the model's own list."""
-        own = () if self.given else draft.entities
+        own = () if self.preamble else draft.entities
         names = [item for item in own if not strict(item, self.document).supported]
         if draft.list_was_cut and names and names[-1] == own[-1]:
             draft, names = draft._replace(entities=own[:-1]), names[:-1]

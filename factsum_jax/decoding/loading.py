@@ -20,7 +20,7 @@ from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.pretrained.weights import initial_params
-from factsum_jax.records.target_format import target_format
+from factsum_jax.records.target_format import format_of
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DataConfig
@@ -90,7 +90,7 @@ def open_run(folder: RunFolder) -> OpenedModel:
     def identity() -> list[str]:  # Orbax notes there when it wrote the checkpoint.
         return sorted(map(sha256, folder.checkpoint(step).glob("_*METADATA")))
 
-    defaults = run_defaults(architecture, target_format(config, tokenizer.special))
+    defaults = run_defaults(architecture, format_of(config, tokenizer.special))
     return OpenedModel(architecture, tokenizer, defaults, config, read_params, identity)
 
 
@@ -100,9 +100,9 @@ def _open_pretrained(name: str) -> OpenedModel:
     defaults, not_implemented = pretrained_defaults(model)
     data = replace(model.resolve_data(DataConfig()), max_source_length=architecture.usual_source)
     config = updated(Config(data=data), model.exported())
-    if (target := target_format(config, tokenizer.special)).has_preamble:
+    if (target_format := format_of(config, tokenizer.special)).has_preamble:
         # An export's generation_config.json is then only the nearest that transformers can do.
-        defaults = run_defaults(architecture, target)
+        defaults = run_defaults(architecture, target_format)
 
     def read_params() -> nnx.State:
         return initial_params(architecture, model.weight_files(), 0, architecture.vocab)

@@ -2,7 +2,7 @@
 
 Barring a name would not do, because a model then misspells it or invents another. So a capital
 letter commits the search to a capitalised word of the source, and a second such word must follow
-the first as it does there. Words in lower case are free, except to respell a rejected name.
+the first as it does there. Words in lower case are unrestricted, except to respell a rejected name.
 """
 
 import unicodedata
@@ -47,6 +47,8 @@ def _joins(word: str, gap: str) -> bool:
 
 
 class NameConstraint:
+    """Says which tokens may come next in a summary of one source, given those so far."""
+
     def __init__(self, source: str, letters: TokenLetters, target_format: TargetFormat) -> None:
         self._letters, self._target_format = letters, target_format
         found = list(WORD.finditer(source))
@@ -55,8 +57,8 @@ class NameConstraint:
         self._mixed = frozenset(
             word for word in self._lower_case if word != word.lower()
         )  # "iPhone"
-        ordinary = letters.ordinary | set(map(capitalised, stop_words()))
-        self._openers = ordinary | {form for word in written for form in _forms(word)}
+        ordinary = letters.common_words | set(map(capitalised, stop_words()))
+        self._sentence_starters = ordinary | {form for word in written for form in _forms(word)}
         names = filter(is_capitalised, written) if source != source.lower() else written
         self._names = frozenset(form for word in names for form in _forms(word))
         self._followers: dict[str, set[str]] = defaultdict(set)
@@ -68,14 +70,14 @@ class NameConstraint:
         self._respelled: set[str] = set()
         self._continuing = lru_cache(1024)(letters.continuing)
         self._without = lru_cache(1024)(_without)
-        self._opening = lru_cache(1024)(letters.opening)
+        self._tokens_starting = lru_cache(1024)(letters.opening)
 
     def learn(self, text: str, unsupported: Sequence[str]) -> None:
         """Bans a failed summary's unsupported names, and allows its other opening words."""
         for name in unsupported:
             self.ban(name)
         firsts = {word[0] for word in WORD.finditer(text) if starts_sentence(text[: word.start()])}
-        self._openers |= firsts - set(WORD.findall(" ".join(unsupported)))
+        self._sentence_starters |= firsts - set(WORD.findall(" ".join(unsupported)))
 
     def ban(self, name: str) -> None:
         """Bars a name, which may be made of the source's words and still not be in it."""
@@ -85,11 +87,15 @@ class NameConstraint:
         self._respelled.update(
             word.lower()
             for word in filter(is_capitalised, WORD.findall(name))
-            if word not in self._letters.ordinary and word.lower() not in self._lower_case
+            if word not in self._letters.common_words and word.lower() not in self._lower_case
         )
 
     def __call__(self, tokens: list[int]) -> Mask:
-        """Returns a mask of the tokens that may follow these."""
+        """Returns a mask of the tokens that may follow these.
+
+        It allows those that extend the current word and, if that word may end here, those that
+        start the next.
+        """
         preamble, summary = self._target_format.split(tokens)
         letters, is_listing = self._letters, summary is None
         # An entity list is read as the middle of a sentence, and all its words are the source's.
@@ -98,32 +104,42 @@ class NameConstraint:
         before = text[: len(text) - len(word)]
         if is_capitalised(word):
             choices = self._choices(before)
-            further, may_end = self._continuing(word, choices), word in choices
+            continuing, may_end = self._continuing(word, choices), word in choices
         elif is_listing:
-            further = self._continuing(word, self._lower_case)
+            continuing = self._continuing(word, self._lower_case)
             may_end = not word or word in self._lower_case
         else:
-            further = self._continuing(word, self._mixed) | (letters.goes_on & ~letters.capital)
+            continuing = self._continuing(word, self._mixed) | (letters.goes_on & ~letters.capital)
             may_end = word not in self._respelled and word not in self._banned_after(before)
         if not word:
-            further = further | self._continuing(word, self._choices(before))
+            continuing = continuing | self._continuing(word, self._choices(before))
         if not may_end:
-            return further
-        others = self._opening(self._lower_case) if is_listing else letters.lower_case
-        return further | letters.no_letters | others | self._opening(self._choices(text + " "))
+            return continuing
+        others = self._tokens_starting(self._lower_case) if is_listing else letters.lower_case
+        return (
+            continuing
+            | letters.no_letters
+            | others
+            | self._tokens_starting(self._choices(text + " "))
+        )
 
     def _choices(self, before: str) -> frozenset[str]:
         """Lists the capitalised words that may come after this text."""
         last = _WORD_AND_GAP.match(before)
         word, gap = last.groups()
-        free, followers = self._openers if starts_sentence(before) else self._names, set()
+        unrestricted, followers = (
+            self._sentence_starters if starts_sentence(before) else self._names,
+            set(),
+        )
         if is_capitalised(word) and _joins(word, gap):
             followers = self._followers.get(word.lower(), set())
-            is_opener = word in self._letters.ordinary and starts_sentence(before[: last.start()])
+            is_opener = word in self._letters.common_words and starts_sentence(
+                before[: last.start()]
+            )
             if not is_opener and word.lower() not in TITLES:
-                free = frozenset()
+                unrestricted = frozenset()
         # "Sudan" may be unsupported alone, and fine after "South".
-        choices = self._without(free, frozenset(self._banned[()]))
+        choices = self._without(unrestricted, frozenset(self._banned[()]))
         choices = choices | followers if followers else choices
         return self._without(choices, self._banned_after(before))
 

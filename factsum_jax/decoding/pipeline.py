@@ -12,10 +12,10 @@ from factsum_jax.decoding.continuous_batching import Task, decode
 from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.guard import Guard, GuardedTask
 from factsum_jax.decoding.loading import OpenedModel, open_model
-from factsum_jax.decoding.settings import resolve_search
+from factsum_jax.decoding.settings import Search, resolve_search
 from factsum_jax.distributed import hosts
 from factsum_jax.distributed.mesh import data_mesh
-from factsum_jax.entities.recognisers.recogniser import Recognisers, load_recogniser
+from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory, load_recogniser
 from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.device import Devices, decoding_batch_size
 from factsum_jax.kernels.startup import start_jax
@@ -29,7 +29,7 @@ from factsum_jax.storage.paths import AnyPath
 
 class Request(NamedTuple):
     document: str  # Cleaned.
-    given: list[int]  # From `Pipeline.given_list`.
+    preamble: list[int]  # From `Pipeline.given_list`.
     gaps: Sequence[int] = ()  # Where a pre-training source has masks.
 
 
@@ -65,6 +65,8 @@ class Pipeline:
         self._prefix = config.data.prefix or ""
         self._cut = config.data.max_source_length or architecture.usual_source
         check_source(architecture, tokenizer, self._cut, self._prefix, self.name)
+        # An object in memory may have changed in a way that nothing shows.
+        self.may_resume = ner is None or not is_in_memory(ner)
         self._guard = None
         if config.decoding.guard:
             recogniser = load_recogniser(config.data.ner if ner is None else ner, config.data.types)
@@ -98,7 +100,7 @@ class Pipeline:
             model.config.data.recipe,
         ]
         recogniser = self._guard and self._guard.recogniser.identity
-        return [*parts, repr(self.search), self.settings, recogniser]
+        return [*parts, _fingerprint(self.search), self.settings, recogniser]
 
     def given_list(self, names: Sequence[str] | None, what: str) -> list[int]:
         """Encodes a user's entity list as the preamble that a summary must follow."""
@@ -108,11 +110,12 @@ class Pipeline:
             raise InputError(f"{self.name} takes no entity lists: it was not trained with JAENS.")
         return self.target_format.encode_given(names, self.model.tokenizer, self._spare, what)
 
-    def summarise(self, rows: Iterable[Request], has_lists: bool) -> Iterator[Summary]:
+    def summarise(self, requests: Iterable[Request], has_lists: bool) -> Iterator[Summary]:
         """Yields the summaries in order. `has_lists` makes room for entity lists of the user's."""
         given_room = self.target_format.given_room(self._spare) if has_lists else 0
         search = replace(self.search, given_room=given_room)
-        ahead, in_order = tee(map(self._task, rows))
+        # One copy feeds the decoder, which reads ahead. The other keeps each `is_cut`.
+        ahead, in_order = tee(map(self._task, requests))
         done = decode(self.engine, search, (task for task, _ in ahead), self.batch_size)
         for task, (_, is_cut) in zip(done, in_order, strict=True):
             draft, blocked, unresolved = Draft(), [], []
@@ -124,9 +127,11 @@ class Pipeline:
                 draft.text, [*draft.entities], blocked, unresolved, draft.hit_length_limit, is_cut
             )
 
-    def summarise_on_all_hosts(self, rows: Iterable[Request], has_lists: bool) -> Iterator[Summary]:
+    def summarise_on_all_hosts(
+        self, requests: Iterable[Request], has_lists: bool
+    ) -> Iterator[Summary]:
         """Has each host write its share of the summaries, and yields them all on every host."""
-        results = hosts.in_turns(lambda own: map(asdict, self.summarise(own, has_lists)), rows)
+        results = hosts.in_turns(lambda own: map(asdict, self.summarise(own, has_lists)), requests)
         return (Summary(**fields) for fields in results)
 
     @property
@@ -139,11 +144,26 @@ class Pipeline:
 
     def _task(self, request: Request) -> tuple[Task, bool]:
         """Tokenises a request, and says whether its document had to be cut."""
-        document, given, gaps = request
+        document, preamble, gaps = request
         if not document.strip():
             return Task([]), False
         source = self.model.tokenizer.encode_source(document, self._cut, self._prefix, gaps)
         if self._guard is None:
-            return Task(source.ids, given), source.cut
-        task = GuardedTask(source.ids, given, guard=self._guard, document=document, read=self._read)
+            return Task(source.ids, preamble), source.cut
+        task = GuardedTask(
+            source.ids, preamble, guard=self._guard, document=document, read=self._read
+        )
         return task, source.cut
+
+
+def _fingerprint(search: Search) -> str:
+    """Describes a search for `Pipeline.identity`.
+
+    An unfinished output is named by a hash of this text, so the text is part of a stored format and
+    must not change. Any newer setting reaches that hash through `Pipeline.settings`.
+    """
+    names = """start eos beams min_length max_length length_penalty no_repeat_ngram early_stopping
+        forced_first forced_last barred separator entity_budget given_list"""
+    separator = next(iter(search.target_format.new_tokens), None)
+    values = vars(search) | {"separator": separator, "given_list": 0}
+    return f"Search({', '.join(f'{name}={values[name]!r}' for name in names.split())})"

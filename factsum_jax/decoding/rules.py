@@ -1,8 +1,8 @@
-"""The decoding rules say which token may come next. They are transformers' logits processors.
+"""Each decoding rule edits the next token's scores, as a logits processor does in transformers.
 
 A sequence is the start token, any forced first token, the target format's preamble, the summary and
 the end token. Lengths count as in transformers, and leave out the preamble. A rule is a function
-from a `Step` and the next token's scores to new scores. `DECODING_RULES` lists them in order.
+from a `RuleContext` and the next token's scores to new scores. `DECODING_RULES` orders them.
 """
 
 from typing import NamedTuple
@@ -23,11 +23,11 @@ UNWRITTEN = -1  # This fills a sequence's positions that have no token yet.
 class Steering(NamedTuple):
     """Holds what the host tells one step about single rows and beams."""
 
-    given: Int[Array, "batch length"]  # This is a user's preamble, and `UNWRITTEN` elsewhere.
+    preamble: Int[Array, "batch length"]  # This is a user's preamble, and `UNWRITTEN` elsewhere.
     allowed: Bool[Array, "batch beams vocab"]  # The guard's constraint lets these come next.
 
 
-class Step(NamedTuple):
+class RuleContext(NamedTuple):
     """Holds all that a rule may go by. Its arrays broadcast against the scores."""
 
     search: Search
@@ -44,16 +44,16 @@ def apply_rules(
     """Applies every rule to the log-probabilities of the token after the `written` ones."""
     start = jnp.broadcast_to(search.target_format.summary_start(tokens), tokens.shape[:2])
     length = summary_length(search, tokens, written)
-    step = Step(
+    context = RuleContext(
         search, steering, tokens, written[:, None, None], start[..., None], length[..., None]
     )
     for rule in DECODING_RULES.values():
-        scores = rule(step, scores)
+        scores = rule(context, scores)
     return scores
 
 
 def summary_length(search: Search, tokens: Sequences, written: PerRow) -> Int[Array, "batch beams"]:
-    """Counts each beam's `written` tokens, less its preamble, for the limits and the penalty."""
+    """Counts each beam's `written` tokens as the limits do: with the lead, less the preamble."""
     written = jnp.broadcast_to(written[:, None], tokens.shape[:2])
     if not search.target_format.has_preamble:
         return written
@@ -71,14 +71,15 @@ def force_token(scores: Scores, token: Array | int, when: Array) -> Scores:
     return jnp.where(when, jnp.where(jnp.arange(scores.shape[-1]) == token, 0.0, -jnp.inf), scores)
 
 
-def block_repeated_ngrams(step: Step, scores: Scores) -> Scores:
+def block_repeated_ngrams(context: RuleContext, scores: Scores) -> Scores:
     """Bars each token that would complete an n-gram which the summary already has."""
-    size, tokens, at = step.search.no_repeat_ngram, step.tokens, step.position
+    size, tokens, at = context.search.no_repeat_ngram, context.tokens, context.position
     if not size:
         return scores
-    # These are the positions that end an n-gram of the summary which starts as the next one would.
+    # Mark each earlier position of the summary whose preceding `size - 1` tokens equal the last
+    # `size - 1` that were written. The token at that position is barred.
     positions = jnp.arange(tokens.shape[-1])
-    repeats = (positions < at) & (positions - size + 1 >= step.summary_start)
+    repeats = (positions < at) & (positions - size + 1 >= context.summary_start)
     for back in range(1, min(size, tokens.shape[-1])):
         repeats &= jnp.roll(tokens, back, -1) == jnp.take_along_axis(tokens, at - back, -1)
     batch, beam, _ = jnp.indices(tokens.shape, sparse=True)
@@ -86,42 +87,42 @@ def block_repeated_ngrams(step: Step, scores: Scores) -> Scores:
     return scores.at[batch, beam, barred].set(-jnp.inf, mode="drop")
 
 
-def apply_constraint(step: Step, scores: Scores) -> Scores:
+def apply_constraint(context: RuleContext, scores: Scores) -> Scores:
     """Keeps each beam to the tokens that its article's constraint allows."""
-    return jnp.where(step.steering.allowed, scores, -jnp.inf)
+    return jnp.where(context.steering.allowed, scores, -jnp.inf)
 
 
-def bar_early_end(step: Step, scores: Scores) -> Scores:
+def bar_early_end(context: RuleContext, scores: Scores) -> Scores:
     """Bars the end token until the summary has its minimum length."""
-    return bar_token(scores, step.search.eos, step.length < step.search.min_length)
+    return bar_token(scores, context.search.eos, context.length < context.search.min_length)
 
 
-def bar_unwanted_tokens(step: Step, scores: Scores) -> Scores:
+def bar_unwanted_tokens(context: RuleContext, scores: Scores) -> Scores:
     """Bars the tokens that may be written only where they are forced."""
-    if not step.search.barred:
+    if not context.search.barred:
         return scores
-    is_barred = jnp.isin(jnp.arange(scores.shape[-1]), jnp.array(step.search.barred))
+    is_barred = jnp.isin(jnp.arange(scores.shape[-1]), jnp.array(context.search.barred))
     return jnp.where(is_barred, -jnp.inf, scores)
 
 
-def follow_target_format(step: Step, scores: Scores) -> Scores:
+def follow_target_format(context: RuleContext, scores: Scores) -> Scores:
     """Applies the target format's own rules, and forces any preamble that the user gave."""
-    search, in_preamble = step.search, step.summary_start > step.position
+    search, in_preamble = context.search, context.summary_start > context.position
     if not search.target_format.has_preamble:
         return scores
     for rule in search.target_format.decoding_rules(
-        step.position - search.lead, in_preamble, search
+        context.position - search.lead, in_preamble, search
     ):
         scores = (force_token if rule.force else bar_token)(scores, rule.token, rule.when)
-    given = jnp.take_along_axis(step.steering.given[:, None], step.position, -1)
+    given = jnp.take_along_axis(context.steering.preamble[:, None], context.position, -1)
     return force_token(scores, given, given != UNWRITTEN)
 
 
-def force_first_and_last(step: Step, scores: Scores) -> Scores:
+def force_first_and_last(context: RuleContext, scores: Scores) -> Scores:
     """Forces the first token, and the one that ends a summary at its length limit."""
-    search = step.search
+    search = context.search
     if search.forced_first is not None:
-        scores = force_token(scores, search.forced_first, step.position == 1)
+        scores = force_token(scores, search.forced_first, context.position == 1)
     if search.forced_last is not None:
-        scores = force_token(scores, search.forced_last, step.length == search.max_length - 1)
+        scores = force_token(scores, search.forced_last, context.length == search.max_length - 1)
     return scores

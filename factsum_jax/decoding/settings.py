@@ -20,7 +20,7 @@ SEARCH_SETTINGS = settings_of(SearchConfig)
 
 @dataclass(frozen=True, kw_only=True)
 class Search(SearchConfig[Resolved]):
-    """Holds all that beam search goes by. A setting that is not given takes its fallback.
+    """Holds beam search's resolved settings. A setting that is not given takes its fallback.
 
     Here a forced token of None means that none is forced. A search is compiled into the program.
     """
@@ -38,11 +38,11 @@ class Search(SearchConfig[Resolved]):
 
     @property
     def lead(self) -> int:
-        """Counts the tokens before the first one that the model chooses."""
+        """Counts the lead tokens, which the model does not choose: the start and a forced first."""
         return 1 + (self.forced_first is not None)
 
     @property
-    def room(self) -> int:
+    def max_tokens(self) -> int:
         """Returns the most tokens that a sequence can have, with its preamble."""
         budget = max(self.entity_budget, self.given_room)
         return self.max_length + self.target_format.preamble_room(budget)
@@ -56,16 +56,18 @@ class Search(SearchConfig[Resolved]):
         }
 
 
-def run_defaults(architecture: Architecture, target: TargetFormat) -> Search:
+def run_defaults(architecture: Architecture, target_format: TargetFormat) -> Search:
     """Returns the search of a model that factsum trained, before its config is applied."""
     return Search(
         start=architecture.decoder_start,
-        eos=target.special.eos,
-        target_format=target,
+        eos=target_format.special.eos,
+        target_format=target_format,
         early_stopping=True,
-        forced_first=target.special.bos,
-        forced_last=target.special.eos,
-        barred=tuple(target.special.opening),  # Some fine-tuned models would repeat it without end.
+        forced_first=target_format.special.bos,
+        forced_last=target_format.special.eos,
+        barred=tuple(
+            target_format.special.opening
+        ),  # Some fine-tuned models would repeat it without end.
     )
 
 
@@ -84,9 +86,9 @@ def resolve_search(defaults: Search, architecture: Architecture, *layers: Search
             raise InputError(
                 f"Token {token} cannot be forced: the model's ids end at {architecture.vocab - 1}."
             )
-    if search.room > architecture.max_positions:
+    if search.max_tokens > architecture.max_positions:
         raise InputError(
-            f"Decoding could take {search.room} tokens, but the model writes at most "
+            f"Decoding could take {search.max_tokens} tokens, but the model writes at most "
             f"{architecture.max_positions}. Lower the maximum length."
         )
     return search

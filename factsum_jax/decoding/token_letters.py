@@ -51,7 +51,7 @@ class TokenLetters:
         self.no_letters[list(special)] = True
         # Vocabularies are in order of frequency, so "police" comes before "Police", and "China"
         # before "china". That tells an ordinary word from a name, in any language.
-        self.ordinary = frozenset(
+        self.common_words = frozenset(
             capitalised(word)
             for word, token in rank.items()
             if word.islower() and token < rank.get(capitalised(word), len(pieces))

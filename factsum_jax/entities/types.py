@@ -35,8 +35,16 @@ def listed(types: Types) -> list[str]:
 def named_labels(types: Types, known: Sequence[str]) -> list[str]:
     """Lists the labels that `types` asks for, besides the `known` ones, with groups spelled out."""
     stock = set(map(stock_label, known))
-    labels = (label for word in listed(types) for label in _GROUPS.get(word.upper(), [word]))
+    words = _words(types, known)
+    labels = (label for word in words for label in _GROUPS.get(word.upper(), [word]))
     return [label for label in labels if stock_label(label) not in stock]
+
+
+def _words(types: Types, labels: Sequence[str]) -> list[str]:
+    """Splits `types` at commas, and at spaces too, except inside one of the labels."""
+    own = {label.upper() for label in labels}
+    parts = ([part] if part.upper() in own else part.split() for part in listed(types))
+    return [word for part in parts for word in part]
 
 
 def select(types: Types, labels: Sequence[str], recogniser: str) -> list[str]:
@@ -45,10 +53,7 @@ def select(types: Types, labels: Sequence[str], recogniser: str) -> list[str]:
     Asking for one that is never found would filter nothing.
     """
     own, chosen = {label.upper() for label in labels}, []
-    # A space separates too, unless a label has one in it.
-    for word in (
-        w for part in listed(types) for w in ([part] if part.upper() in own else part.split())
-    ):
+    for word in _words(types, labels):
         group = [word] if word.upper() in own else _GROUPS.get(word.upper(), [word])
         found = [label for m in group for label in labels if stock_label(label) == stock_label(m)]
         if not found:

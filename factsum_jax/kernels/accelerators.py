@@ -39,7 +39,7 @@ _KNOWN = {
 
 
 def usual_name(name: str) -> str:
-    """Returns an accelerator's name in the table, from such as "TPU v5e" or "nvidia-h100"."""
+    """Turns a name such as "TPU v5e" or "nvidia-h100" into the one in the table."""
     words = name.lower().replace("_", " ").replace("-", " ").split()
     usual = "-".join(word for word in words if word not in ("nvidia", "tpu"))
     if usual not in (names := [*_KNOWN, CPU] if on_cpu() else list(_KNOWN)):

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 
 from factsum_jax.kernels.device import on_cpu
 
-# This keeps the CPU's kernel library to matmuls: XLA's own reductions are quicker than its.
 _CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    # This keeps the kernel library to matmuls: XLA's own reductions are quicker than the library's.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    "xla_cpu_prefer_vector_width": 512,
 }
 
 

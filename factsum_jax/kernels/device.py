@@ -13,7 +13,7 @@ from factsum_jax.kernels.matmul import cast_einsum
 
 
 class Tuning(NamedTuple):
-    """Holds the choices that differ between a CPU and an accelerator, and change only speed."""
+    """Holds the host's defaults that differ between a CPU and an accelerator."""
 
     microbatch_tokens: int  # Source positions that one device trains on at a time.
     source_row: int  # Longer rows pack better, but an accelerator may attend across a whole row.
@@ -26,6 +26,7 @@ class Tuning(NamedTuple):
     encoder_padding: int
     cache_padding: int
     batches_the_encoder: bool  # One article keeps a CPU busy, and needs no padding to another's.
+    encodes_ahead: bool  # Attention in a decoding step keeps only one of a CPU's cores busy.
     shrinks_the_batch: bool  # An accelerator would lose more in compiling than it saved.
 
 
@@ -39,6 +40,7 @@ CPU_TUNING = Tuning(
     encoder_padding=64,
     cache_padding=128,
     batches_the_encoder=False,
+    encodes_ahead=True,
     shrinks_the_batch=True,
 )
 ACCELERATOR_TUNING = Tuning(
@@ -51,6 +53,7 @@ ACCELERATOR_TUNING = Tuning(
     encoder_padding=128,
     cache_padding=256,
     batches_the_encoder=True,
+    encodes_ahead=False,
     shrinks_the_batch=False,
 )
 

@@ -94,7 +94,7 @@ class Architecture:
 
     def after_reading(self, tensors: Tensors) -> Tensors:
         """Brings a checkpoint's tensors to the names of `weight_name`, and to our shapes."""
-        return tensors
+        return {name.removeprefix("model."): tensor for name, tensor in tensors.items()}
 
     def before_writing(self, tensors: Tensors) -> Tensors:
         """Undoes `after_reading`, for an export."""

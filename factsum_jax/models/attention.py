@@ -62,7 +62,7 @@ class Context:
 
 
 class SelfContext(Context):
-    """Has a sequence attend to itself."""
+    """Self-attention takes its keys and values from the layer's own input."""
 
     def keys_and_values(self, layer: Attention, x: States, mode: Mode) -> KeyValues:
         return layer.project_kv(x, mode)
@@ -70,7 +70,7 @@ class SelfContext(Context):
 
 @dataclass(kw_only=True)
 class CrossContext(Context):
-    """Has the decoder attend to the encoder's output."""
+    """Cross-attention takes its keys and values from the encoder's output."""
 
     encoded: States
 

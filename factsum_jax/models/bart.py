@@ -60,7 +60,7 @@ class BartConfig(Architecture):
 
     title = "BART"
     example = "facebook/bart-base"
-    special_tokens = SpecialTokens("BPE", "BartTokenizer", mask="<mask>", bos="<s>")
+    special_tokens = SpecialTokens("BPE", "BartTokenizer", bos="<s>")
     transformers_sizes: ClassVar = {
         "vocab": "vocab_size",
         "width": "d_model",
@@ -105,10 +105,10 @@ class BartConfig(Architecture):
         return dotted_name(path, _WEIGHT_NAMES)
 
     def after_reading(self, tensors: Tensors) -> Tensors:
-        """Accepts a bare `BartModel` too, which has no "model." in its names and no logit bias."""
-        bias = tensors.get("final_logits_bias", np.zeros(self.vocab)).ravel()
-        renamed = {name.removeprefix("model."): tensor for name, tensor in tensors.items()}
-        return renamed | {"final_logits_bias": bias}
+        """Accepts a bare `BartModel` too, which has no logit bias."""
+        tensors = super().after_reading(tensors)
+        bias = tensors.get("final_logits_bias", np.zeros(self.vocab))
+        return tensors | {"final_logits_bias": bias.ravel()}
 
     def before_writing(self, tensors: Tensors) -> Tensors:
         inner = {f"model.{name}": tensor for name, tensor in tensors.items()}
@@ -154,9 +154,9 @@ class BartEncoderLayer(nnx.Module):
         self.mlp = FeedForward(config.width, config.encoder_mlp, config.activation, rngs)
         self.mlp_norm = LayerNorm(config.width)
 
-    def __call__(self, x: States, source: Context, mode: Mode) -> States:
+    def __call__(self, x: States, own: Context, mode: Mode) -> States:
         modes = mode.split(4)
-        x = _add_and_norm(self.attention_norm, x, self.attention(x, source, modes[0]), modes[1])
+        x = _add_and_norm(self.attention_norm, x, self.attention(x, own, modes[0]), modes[1])
         return _add_and_norm(self.mlp_norm, x, self.mlp(x, modes[2]), modes[3])
 
 
@@ -169,11 +169,11 @@ class BartDecoderLayer(nnx.Module):
         self.mlp = FeedForward(config.width, config.decoder_mlp, config.activation, rngs)
         self.mlp_norm = LayerNorm(config.width)
 
-    def __call__(self, x: States, target: Context, source: Context, mode: Mode) -> States:
+    def __call__(self, x: States, own: Context, cross: Context, mode: Mode) -> States:
         first, others = mode.split(2)
         modes = others.split(5)
-        x = _add_and_norm(self.attention_norm, x, self.attention(x, target, first), modes[0])
-        x = _add_and_norm(self.cross_norm, x, self.cross(x, source, modes[1]), modes[2])
+        x = _add_and_norm(self.attention_norm, x, self.attention(x, own, first), modes[0])
+        x = _add_and_norm(self.cross_norm, x, self.cross(x, cross, modes[1]), modes[2])
         return _add_and_norm(self.mlp_norm, x, self.mlp(x, modes[3]), modes[4])
 
 

@@ -16,7 +16,7 @@ class Tokens(NamedTuple):
 
 class Batch(NamedTuple):
     source: Tokens
-    tags: Int[Array, "batch source"]  # These are the BIO labels, negative where there is no loss.
+    tags: Int[Array, "batch source"]  # These are the BIO tags, negative where there is no loss.
     target: Tokens  # The decoder reads this: the labels, shifted right.
     labels: Int[Array, "batch target"]
     in_summary: Bool[Array, "batch target"]  # Validation loss covers only these labels.

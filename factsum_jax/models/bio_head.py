@@ -13,7 +13,7 @@ from factsum_jax.entities.bio import UNLABELLED
 from factsum_jax.models import diagonal
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.layers import Dense, States
-from factsum_jax.models.losses import ForwardPass, cross_entropy
+from factsum_jax.models.loss_terms import ForwardPass, cross_entropy
 from factsum_jax.models.mode import Mode
 
 _PRIOR = (0.98, 0.01, 0.01)  # These are roughly the shares of O, B and I in news.

@@ -1,4 +1,4 @@
-"""Every family is an `EncoderDecoder`. This file runs one over whole sequences, for training.
+"""An `EncoderDecoder` is the network that a family builds. This file runs one, for training.
 
 `decoding/engine.py` runs the same layers one token at a time.
 """
@@ -20,16 +20,17 @@ from factsum_jax.models.attention import CrossContext, SelfContext
 from factsum_jax.models.batch import Batch, Tokens
 from factsum_jax.models.bio_head import BioHead
 from factsum_jax.models.layers import Embedding, States
-from factsum_jax.models.losses import ForwardPass
+from factsum_jax.models.loss_terms import ForwardPass
 from factsum_jax.models.mode import Mode
 
 
 class Stack(nnx.Module):
     """An encoder or a decoder is a stack of layers, with a step before them and one after.
 
-    An encoder layer is called as `layer(x, source, mode)`, and a decoder layer as
-    `layer(x, target, source, mode)`, where `source` and `target` are attention contexts. A decoder
-    layer keeps its cross-attention as `cross`.
+    An encoder layer is called as `layer(x, own, mode)`, and a decoder layer as
+    `layer(x, own, cross, mode)`, with the contexts of its self- and cross-attention. A decoder
+    layer keeps its cross-attention as `cross`. All of a stack's layers must have the same class and
+    shapes, because the first one's code is run with each one's weights.
     """
 
     layers: nnx.List[Any]

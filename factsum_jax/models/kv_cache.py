@@ -26,9 +26,9 @@ class Slots(NamedTuple):
     """Says which slot of the self-attention cache holds what. It is the same for every layer."""
 
     paths: Bool[Array, "batch beams slots"]  # Whether a slot holds one of this beam's tokens.
-    positions: Int[Array, "batch slots"]  # The position of the token in each slot.
-    newest: Int[Array, "batch beams"]  # Each beam's slot for the token that is being read.
-    position: Int[Array, "batch"]  # The position of that token.
+    slot_positions: Int[Array, "batch slots"]  # The position of the token in each slot.
+    newest_slot: Int[Array, "batch beams"]  # Each beam's slot for the token that is being read.
+    query_position: Int[Array, "batch"]  # The position of that token.
 
     @classmethod
     def empty(cls, batch: int, beams: int, count: int) -> "Slots":
@@ -38,7 +38,8 @@ class Slots(NamedTuple):
     def with_count(self, count: int) -> "Slots":
         """Returns a copy that has `count` slots in each row."""
         return self._replace(
-            paths=pad_or_cut(self.paths, 2, count), positions=pad_or_cut(self.positions, 1, count)
+            paths=pad_or_cut(self.paths, 2, count),
+            slot_positions=pad_or_cut(self.slot_positions, 1, count),
         )
 
     def used(self) -> Int[Array, "batch"]:
@@ -52,22 +53,23 @@ class Slots(NamedTuple):
     def advance(self, parents: Int[Array, "batch beams"]) -> "Slots":
         """Gives each beam its parent's path, and a free slot for its next token."""
         paths = jnp.take_along_axis(self.paths, parents[..., None], axis=1)
+        # This picks slots that lie on no path. `Engine.step` keeps enough of them free.
         _, free = jax.lax.top_k(1.0 - paths.any(1), parents.shape[1])
         own = free[..., None] == jnp.arange(paths.shape[-1])
-        position = paths[:, 0].sum(-1)
-        positions = jnp.where(own.any(1), position[:, None], self.positions)
+        position = paths[:, 0].sum(-1)  # All of a row's paths are equally long.
+        positions = jnp.where(own.any(1), position[:, None], self.slot_positions)
         return Slots(paths | own, positions, free, position)
 
 
 @dataclass(kw_only=True)
 class CachedSelfContext(Context):
-    """Has each beam's newest token attend to itself and to its past.
+    """In decoding, self-attention looks at each beam's newest token and at its cached past.
 
     Attending writes the new keys and values, so afterwards `cache` is the updated cache.
     """
 
     cache: KVCache
-    newest: Int[Array, "batch beams"]
+    newest_slot: Int[Array, "batch beams"]
 
     def keys_and_values(self, layer: Attention, x: States, mode: Mode) -> KVCache:
         def write_row(old: KVCache, slots: Int[Array, "beams"], new: KVCache) -> KVCache:
@@ -76,13 +78,13 @@ class CachedSelfContext(Context):
                 old.values.at[:, :, slots].set(new.values, unique_indices=True),
             )
 
-        self.cache = jax.vmap(write_row)(self.cache, self.newest, to_cache(layer, x, mode))
+        self.cache = jax.vmap(write_row)(self.cache, self.newest_slot, to_cache(layer, x, mode))
         return self.cache
 
 
 @dataclass(kw_only=True)
 class CachedCrossContext(Context):
-    """Has the beams attend to their article, whose keys and values were projected once."""
+    """In decoding, cross-attention reads the article's keys and values, projected only once."""
 
     cache: KVCache
 

@@ -10,17 +10,12 @@ class SpecialTokens(NamedTuple):
 
     algorithm: Literal["BPE", "Unigram"]  # Byte-level BPE, or SentencePiece's Unigram.
     transformers_class: str
-    mask: str  # This stands for a sentence that pre-training took out.
     bos: str | None = None  # Sources and targets start with this, if there is one.
     eos: str = "</s>"
     pad: str = "<pad>"
-    unknown: str = "<unk>"
+    masks: tuple[str, ...] = ("<mask>",)  # The first that the vocabulary has fills a gap sentence.
+    pattern: str = "<(/?s|pad|unk|mask)>"  # This matches every special token, the above among them.
     sentinels: tuple[str, ...] = ()  # These follow the pieces of a `spiece.model`, in this order.
-
-    @property
-    def spellings(self) -> set[str]:
-        """Lists them all."""
-        return {self.mask, self.bos or self.eos, self.eos, self.pad, self.unknown, *self.sentinels}
 
 
 class SpecialIds(NamedTuple):

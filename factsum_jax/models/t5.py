@@ -65,7 +65,13 @@ class T5Config(Architecture):
 
     title = "T5"
     example = "google/flan-t5-base"
-    special_tokens = SpecialTokens("Unigram", "T5Tokenizer", "<extra_id_0>", sentinels=_SENTINELS)
+    special_tokens = SpecialTokens(
+        "Unigram",
+        "T5Tokenizer",
+        masks=("<mask>", "<extra_id_0>"),
+        pattern=r"<(/?s|pad|unk|mask|extra_id_\d+)>",
+        sentinels=_SENTINELS,
+    )
     has_position_bias = True
     max_positions = 4096  # This limit is ours, for memory's sake. Relative positions have none.
     transformers_sizes: ClassVar = {
@@ -160,9 +166,9 @@ class _T5Layer(nnx.Module):
 
 
 class T5EncoderLayer(_T5Layer):
-    def __call__(self, x: States, source: Context, mode: Mode) -> States:
+    def __call__(self, x: States, own: Context, mode: Mode) -> States:
         modes = mode.split(4)
-        x = _add(x, self.attention(self.attention_norm(x), source, modes[0]), modes[1])
+        x = _add(x, self.attention(self.attention_norm(x), own, modes[0]), modes[1])
         return _add(x, self.mlp(self.mlp_norm(x), modes[2]), modes[3])
 
 
@@ -172,11 +178,11 @@ class T5DecoderLayer(_T5Layer):
         self.cross_norm = RmsNorm(config.width, config.epsilon)
         self.cross = _attention(config, rngs)
 
-    def __call__(self, x: States, target: Context, source: Context, mode: Mode) -> States:
+    def __call__(self, x: States, own: Context, cross: Context, mode: Mode) -> States:
         first, others = mode.split(2)
         modes = others.split(5)
-        x = _add(x, self.attention(self.attention_norm(x), target, first), modes[0])
-        x = _add(x, self.cross(self.cross_norm(x), source, modes[1]), modes[2])
+        x = _add(x, self.attention(self.attention_norm(x), own, first), modes[0])
+        x = _add(x, self.cross(self.cross_norm(x), cross, modes[1]), modes[2])
         return _add(x, self.mlp(self.mlp_norm(x), modes[3]), modes[4])
 
 

@@ -1,4 +1,4 @@
-"""Finds a published model's files, in a folder or on the Hugging Face hub. Imports no JAX."""
+"""Finds a published model's files, in a folder or on the Hugging Face hub."""
 
 import hashlib
 from collections.abc import Callable

@@ -37,7 +37,9 @@ class Tokenizer:
         parts["added_tokens"] = [t for t in parts["added_tokens"] if t["content"] != SEPARATOR]
         self._backend = backend = tokenizers.Tokenizer.from_str(json.dumps(parts))
         vocab = backend.get_vocab()
-        specials = sorted(tokens.spellings & vocab.keys(), key=vocab.__getitem__)
+        specials = sorted(
+            filter(re.compile(tokens.pattern).fullmatch, vocab), key=vocab.__getitem__
+        )
         backend.add_special_tokens(specials)
         backend.encode_special_tokens = True  # That is, encode their spelling as plain text.
         backend.no_truncation()
@@ -54,7 +56,7 @@ class Tokenizer:
         self.bos: int | None = vocab[tokens.bos] if tokens.bos else None
         self.eos: int = vocab[tokens.eos]
         self.pad: int = vocab[tokens.pad]
-        self._mask: int = vocab.get(tokens.mask, self.pad)
+        self._mask: int = next((vocab[mask] for mask in tokens.masks if mask in vocab), self.pad)
         self.separator: int = max(vocab.values()) + 1  # This is the first free id.
 
     @cached_property

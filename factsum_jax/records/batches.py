@@ -34,35 +34,41 @@ class TrainingSplit:
     target_format: TargetFormat
 
     @cached_property
-    def numbers(self) -> np.ndarray:
+    def record_indices(self) -> np.ndarray:
+        """Lists the records that this run uses."""
         return np.flatnonzero(self.records.index["kept"] | (not self.filtered))
 
     @cached_property
-    def targets(self) -> np.ndarray:
+    def target_lengths(self) -> np.ndarray:
         """Returns the lengths of each `summary` and list of `entities`."""
-        return self.records.index["filtered" if self.filtered else "unfiltered"][self.numbers]
+        return self.records.index["filtered" if self.filtered else "unfiltered"][
+            self.record_indices
+        ]
 
     @cached_property
     def lengths(self) -> Lengths:
-        source = np.minimum(self.records.index["source"][self.numbers], self.max_source)
-        return np.stack([source, self.target_format.lengths(self.targets)], axis=1).astype(np.int32)
+        source = np.minimum(self.records.index["source"][self.record_indices], self.max_source)
+        return np.stack([source, self.target_format.lengths(self.target_lengths)], axis=1).astype(
+            np.int32
+        )
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return len(self.record_indices)
 
     def __getitem__(self, position: int) -> TrainingExample:
-        return self._example(self.records[self.numbers[position]])
+        return self._example(self.records[self.record_indices[position]])
 
     def read(
         self, plan: BatchPlan, own: Container[int] | None = None
     ) -> list[list[TrainingExample]]:
         """Reads a planned batch's examples. Rows that are not this host's `own` are left empty."""
         plan = [row if own is None or at in own else [] for at, row in enumerate(plan)]
-        records = iter(self.records.read(self.numbers[[n for row in plan for n in row]]))
+        records = iter(self.records.read(self.record_indices[[n for row in plan for n in row]]))
         return [[self._example(next(records)) for _ in row] for row in plan]
 
     def _example(self, record: Record) -> TrainingExample:
         target = record.target(self.filtered)
+        # Cut the source and its tags, but keep the final `</s>`.
         source = [*record.source[:-1][: self.max_source - 1], record.source[-1]]
         tags = [*cut_labels(target.tags[:-1], self.max_source - 1), target.tags[-1]]
         labels = self.target_format.build(target)

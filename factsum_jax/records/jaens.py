@@ -93,13 +93,13 @@ class Jaens(TargetFormat):
         return tokens[:at], tokens[at + 1 :]
 
     def decoding_rules(
-        self, written: AnyArray, in_preamble: AnyArray, settings: SearchConfig[Resolved]
+        self, chosen: AnyArray, in_preamble: AnyArray, settings: SearchConfig[Resolved]
     ) -> list[TokenRule]:
         separator = self.special.separator
         return [
             TokenRule(self.special.eos, in_preamble),
             TokenRule(separator, ~in_preamble),
-            TokenRule(separator, in_preamble & (written >= settings.entity_budget), force=True),
+            TokenRule(separator, in_preamble & (chosen >= settings.entity_budget), force=True),
         ]
 
     def read_list(self, text: str) -> list[str]:

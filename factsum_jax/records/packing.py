@@ -1,7 +1,8 @@
 """Plans batches from lengths alone: a global shuffle, then rows that are full on both sides.
 
 A batch is a pure function of the lengths, the shape, the seed and a cursor, so a run resumes
-without replaying data, and on any number of devices.
+without replaying data, and on any number of devices. A window is a slice of the shuffled epoch that
+is packed and cut into batches as a unit.
 """
 
 import math
@@ -16,8 +17,9 @@ Lengths = Int[np.ndarray, "examples 2"]  # Source and target tokens.
 BatchPlan = list[list[int]]  # The examples in each row of a batch.
 
 _PACKED_TOGETHER = 2048  # Examples that a row chooses among.
-_BALANCE = 1.3  # Fills over 95% of source rows on XSum's and CNN/DailyMail's training lengths.
-_TARGET_COST = 2  # Of a target position, with its logits, in source positions.
+# This is the weight, in `pack`'s cost, of leaving equal room on both sides of a row.
+_BALANCE = 1.3  # It fills over 95% of source rows on XSum's and CNN/DailyMail's training lengths.
+_TARGET_COST = 2  # A target position, with its logits, costs so many source positions.
 _WIDE_BATCHES = 0.05  # The share of batches that may hold a target longer than a row.
 _WORTH_COMPILING = 0.95  # Such batches are allowed only if they bring the cost under this share.
 _WINDOW_BATCHES = 32  # At least: only a window's last rows are short, so this bounds the waste.
@@ -111,8 +113,8 @@ def target_row_for(lengths: Lengths, source_row: int, rows: int) -> int:
     average = source_row * sample[:, 1].sum() / sample[:, 0].sum()
 
     @cache
-    def cost(row: int) -> int:
-        return len(pack(sample, source_row, row)) * (source_row + _TARGET_COST * row)
+    def cost(length: int) -> int:
+        return len(pack(sample, source_row, length)) * (source_row + _TARGET_COST * length)
 
     def best(least: float) -> int:
         tries = np.maximum(average * np.linspace(1, 2, 11), least)
@@ -124,13 +126,13 @@ def target_row_for(lengths: Lengths, source_row: int, rows: int) -> int:
     return for_most if cost(for_most) < _WORTH_COMPILING * cost(for_all) else for_all
 
 
-def fixed_sample(rows: int, count: int) -> np.ndarray:
-    """Picks `count` of so many rows at random, the same ones in every run."""
-    return np.random.RandomState(0).permutation(rows)[:count]
+def fixed_sample(total: int, count: int) -> np.ndarray:
+    """Picks `count` of `total` items at random, the same ones in every run."""
+    return np.random.RandomState(0).permutation(total)[:count]
 
 
 def widened(shape: Shape, longest_target: int) -> Shape:
-    """Doubles a batch's target rows until a very long target fits.
+    """Doubles the length of a batch's target rows until `longest_target` fits.
 
     That is rare, and doubling keeps the compiled shapes few.
     """

@@ -66,21 +66,31 @@ class TargetFormat:
         return 0
 
     def preamble_room(self, budget: int) -> int:
-        """Returns the most tokens that a decoded preamble can have, under `entity_budget`."""
+        """Returns the most tokens that a decoded preamble can have, under `entity_budget`.
+
+        It includes any separator, and must be above 0 even for a budget of 0: `has_preamble` goes
+        by that.
+        """
         return 0
 
     def summary_start(self, tokens: AnyArray) -> AnyArray | int:
-        """Finds where each beam's summary starts. Until it does, that is past the last token."""
+        """Returns the index of each beam's first summary token, counting from the start token.
+
+        While a preamble is unfinished, the index lies past the end of the array.
+        """
         return 0
 
     def split(self, tokens: list[int]) -> tuple[list[int], list[int] | None]:
-        """Splits tokens into the preamble and the summary, which is None until it starts."""
+        """Splits tokens into the preamble and the summary, which is None until it starts.
+
+        The tokens may begin with the lead. A separator belongs to neither part.
+        """
         return [], tokens
 
     def decoding_rules(
-        self, written: AnyArray, in_preamble: AnyArray, settings: SearchConfig[Resolved]
+        self, chosen: AnyArray, in_preamble: AnyArray, settings: SearchConfig[Resolved]
     ) -> list[TokenRule]:
-        """Gives the rules for the next token, when the model has chosen `written` tokens so far."""
+        """Gives the rules for the next token. `chosen` counts the tokens so far, after the lead."""
         return []
 
     # It may override these too.
@@ -133,7 +143,7 @@ class TargetFormat:
         tokenizer: "Tokenizer",
         limits: SearchConfig[Resolved],
     ) -> Draft:
-        """Reads a finished sequence, whose first `lead` tokens were not the model's choice."""
+        """Reads a finished sequence, whose first `lead` tokens the model did not choose."""
         preamble, summary = self.split(list(tokens[lead:]))
         counted = [*tokens[:lead], *(summary or ())]
         return Draft(
@@ -144,7 +154,7 @@ class TargetFormat:
         )
 
 
-def target_format(config: Config, special: SpecialIds) -> TargetFormat:
+def format_of(config: Config, special: SpecialIds) -> TargetFormat:
     """Returns the format that the config turns on, or else the plain one."""
     if len(chosen := [name for name in TARGET_FORMATS if getattr(config, name)]) > 1:
         raise InputError(f"{' and '.join(chosen)} are each a target format. Turn only one on.")

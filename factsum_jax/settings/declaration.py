@@ -31,7 +31,7 @@ class Declaration:
 
     # Whether the compiled train step depends on the value. If so, two arms of a sweep that differ
     # in it never share one.
-    compiled: bool = True
+    in_train_step: bool = True
     # A "fixed" setting cannot change when a run resumes, and a "free" one can. For one that goes
     # "by content", the weights or the data that it stands for are compared instead.
     on_resume: Literal["fixed", "free", "by content"] = "fixed"

@@ -13,7 +13,7 @@ from factsum_jax.settings.keys import flatten
 
 _by_content = partial(setting, on_resume="by content")
 _free = partial(setting, on_resume="free")
-_outside_the_step = partial(setting, on_resume="free", compiled=False)
+_not_in_train_step = partial(setting, on_resume="free", in_train_step=False)
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class DataConfig(Generic[Auto]):
     )
     matcher: str = _by_content(
         "paper",
-        "`paper` or `strict`: the matcher behind the filter, the BIO labels and JAENS lists",
+        "the matcher behind the filter, the BIO labels and JAENS lists",
         see="methods.md#entities",
-        compiled=False,
+        in_train_step=False,
     )
     prefix: str | None = _by_content(
         None, "text put before each document; empty for none", auto="the model's own", verbatim=True
@@ -71,7 +71,7 @@ class DataConfig(Generic[Auto]):
 
 @dataclass(frozen=True)
 class OptimizerConfig(Generic[Auto]):
-    learning_rate: float = setting(3e-5, "the peak learning rate", compiled=False)
+    learning_rate: float = setting(3e-5, "the peak learning rate", in_train_step=False)
     head_rate_factor: float = setting(
         10.0,
         "multiplies the rate of the BIO head's new weights, so that short runs train it; the "
@@ -81,7 +81,7 @@ class OptimizerConfig(Generic[Auto]):
         None,
         "steps over which the rate rises linearly to its peak",
         auto="a tenth of the steps, 500 at most",
-        compiled=False,
+        in_train_step=False,
         sticky=True,
     )
     decay_steps: int | Auto = setting(
@@ -89,7 +89,7 @@ class OptimizerConfig(Generic[Auto]):
         "the rate falls linearly to 0 just after this step",
         auto="`steps`",
         low=1,
-        compiled=False,
+        in_train_step=False,
     )
     b1: float = setting(0.9, "Adam's decay of the first moment", high=1)
     b2: float = setting(0.999, "Adam's decay of the second moment", high=1)
@@ -174,20 +174,20 @@ class MeshConfig:
 
 @dataclass(frozen=True)
 class EvaluationConfig(Generic[Auto]):
-    every: int | Auto = _outside_the_step(
+    every: int | Auto = _not_in_train_step(
         None,
         "steps between validations; one also runs before the first step and after the last",
         auto="a quarter of the steps, from 25 to 1,000",
         low=1,
     )
-    examples: int | Auto = _outside_the_step(
+    examples: int | Auto = _not_in_train_step(
         None,
         "the size of a fixed sample of the validation split",
         auto="16 to 2,000, by the run's size",
         low=1,
         sticky=True,
     )
-    filter: bool = _outside_the_step(False, "filter validation and test too, as the paper does")
+    filter: bool = _not_in_train_step(False, "filter validation and test too, as the paper does")
     best: Literal[
         "validation_loss",
         "bio_f1",
@@ -197,7 +197,7 @@ class EvaluationConfig(Generic[Auto]):
         "rouge1",
         "last",  # This ends a resumed run's earlier choice, which None would keep.
         None,
-    ] = _outside_the_step(
+    ] = _not_in_train_step(
         None,
         "the metric that chooses the best checkpoint",
         auto="`last`",
@@ -213,7 +213,7 @@ class SearchConfig(Generic[Auto]):
     Flags, a run and a pretrained model may each give some. `decoding/settings.py` resolves them.
     """
 
-    beams: int | Auto = _outside_the_step(
+    beams: int | Auto = _not_in_train_step(
         None,
         "the beam size; 1 is greedy search",
         auto="4",
@@ -222,14 +222,14 @@ class SearchConfig(Generic[Auto]):
         transformers="num_beams",
         fallback=1,
     )
-    min_length: int | Auto = _outside_the_step(
+    min_length: int | Auto = _not_in_train_step(
         None,
         "the shortest summary, in tokens, with the start token and other special ones",
         auto="the training summaries' 1st percentile",
         transformers="min_length",
         fallback=0,
     )
-    max_length: int | Auto = _outside_the_step(
+    max_length: int | Auto = _not_in_train_step(
         None,
         "the longest summary, in tokens, with the start token and other special ones",
         auto="1.2 times the training summaries' 99th percentile",
@@ -237,7 +237,7 @@ class SearchConfig(Generic[Auto]):
         transformers="max_length",
         fallback=128,
     )
-    length_penalty: float | Auto = _outside_the_step(
+    length_penalty: float | Auto = _not_in_train_step(
         None,
         "higher favours longer summaries",
         auto="1",
@@ -246,35 +246,35 @@ class SearchConfig(Generic[Auto]):
         transformers="length_penalty",
         fallback=1.0,
     )
-    no_repeat_ngram: int | Auto = _outside_the_step(
+    no_repeat_ngram: int | Auto = _not_in_train_step(
         None,
         "the size of n-gram that may not repeat; 0 turns blocking off",
         auto="3",
         transformers="no_repeat_ngram_size",
         fallback=0,
     )
-    early_stopping: Literal[True, False, "never", None] = _outside_the_step(
+    early_stopping: Literal[True, False, "never", None] = _not_in_train_step(
         None,
         "true stops as soon as there are as many finished summaries as beams, as in transformers",
         auto="true",
         transformers="early_stopping",
         fallback=False,
     )
-    forced_first: int | None = _outside_the_step(
+    forced_first: int | None = _not_in_train_step(
         None,
         "the id of the first token, or -1 to force none",
         auto="`<s>`, if the model has one",
         low=-1,
         transformers="forced_bos_token_id",
     )
-    forced_last: int | None = _outside_the_step(
+    forced_last: int | None = _not_in_train_step(
         None,
         "the id of the token that ends a summary at its limit, or -1 to force none",
         auto="`</s>`",
         low=-1,
         transformers="forced_eos_token_id",
     )
-    entity_budget: int | Auto = _outside_the_step(
+    entity_budget: int | Auto = _not_in_train_step(
         None,
         "the most tokens in a JAENS entity list",
         auto="the training lists' 99th percentile",
@@ -287,13 +287,13 @@ class SearchConfig(Generic[Auto]):
 class DecodingConfig(SearchConfig):
     """Each of these is also a flag of `generate`, and a keyword of `Summarizer`."""
 
-    batch_size: int | None = _outside_the_step(
+    batch_size: int | None = _not_in_train_step(
         None,
         "articles decoded at once",
         auto="on a CPU 32 / beams, from 4 to 16; else 32 a device",
         low=1,
     )
-    guard: bool | None = _outside_the_step(
+    guard: bool | None = _not_in_train_step(
         None, "keep out names that the document lacks", auto="off", see="generating.md#the-guard"
     )
 
@@ -307,21 +307,23 @@ class Config(Generic[Auto]):
         "a hub name with any `@REVISION`, a folder, or random weights: `tiny`, `scratch-small`, "
         "`scratch-base`, `scratch-large` or `scratch-3b`",
     )
-    alpha: float = setting(0.15, "the BIO loss's weight; 0 is the same as no head", compiled=False)
+    alpha: float = setting(
+        0.15, "the BIO loss's weight; 0 is the same as no head", in_train_step=False
+    )
     bio_head: Literal["dense", "diagonal"] = setting(
         "dense",
         "the BIO head's hidden layer: the paper's, or the tagger's recurrence",
         see="tagger.md#the-network",
     )
-    filter: bool = setting(True, "train on the filtered references", compiled=False)
+    filter: bool = setting(True, "train on the filtered references", in_train_step=False)
     jaens: bool = setting(False, "write the entities before the summary")
     seed: int = setting(
-        0, "the seed of new weights, the shuffle and dropout", high=2**31, compiled=False
+        0, "the seed of new weights, the shuffle and dropout", high=2**31, in_train_step=False
     )
-    steps: int | Auto = _outside_the_step(
+    steps: int | Auto = _not_in_train_step(
         None, "the number of updates", auto="`epochs` of the data", low=1
     )
-    epochs: float = _outside_the_step(
+    epochs: float = _not_in_train_step(
         4.0, "used only if `steps` is not set, and ended early by `optimizer.decay_steps`", low=1e-6
     )
     precision: Literal["auto", "bfloat16", "float32"] = _free(
@@ -330,19 +332,19 @@ class Config(Generic[Auto]):
         "in f32. `auto` takes it, except on a CPU with no bf16 instructions, where `float32` is "
         "faster",
     )
-    log_every: int | Auto = _outside_the_step(
+    log_every: int | Auto = _not_in_train_step(
         None, "steps between lines of the log", auto="1 on a CPU, else 10", low=1
     )
-    checkpoint_every: int | Auto = _outside_the_step(
+    checkpoint_every: int | Auto = _not_in_train_step(
         None, "steps between checkpoints", auto="100 on a CPU, else 1,000", low=1
     )
-    keep_checkpoints: int = _outside_the_step(
+    keep_checkpoints: int = _not_in_train_step(
         2,
         "how many of the newest checkpoints are kept, besides the best",
         low=1,
         see="scaling.md#the-best-checkpoint",
     )
-    profile: bool = _outside_the_step(
+    profile: bool = _not_in_train_step(
         False,
         "trace three steps after the first two of this start, on host 0, into the run's "
         "`tensorboard/` folder",

@@ -1,4 +1,4 @@
-"""Reads a folder that `factsum fetch` filled. While one is in use, the network is not.
+"""Reads a folder that `factsum fetch` filled. With one, nothing is asked of the network.
 
 It is named by an environment variable, so that worker processes follow suit.
 """

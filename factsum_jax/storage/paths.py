@@ -106,7 +106,7 @@ def _asking(what: str) -> Iterator[None]:
 
 
 def bundled(folder: Literal["configs", "data_prep"]) -> dict[str, Path]:
-    """Lists the presets or recipes by name. A wheel has them in the package, a checkout beside."""
+    """Lists the presets or recipes by name. They lie inside an installed package, or beside it."""
     package = Path(__file__).parents[1]
     root = package if (package / folder).is_dir() else package.parent
     return {path.stem: path for path in sorted((root / folder).glob("*.py"))}

@@ -1,4 +1,1 @@
-"""Private.
-
-`factsum sweep` lives here: it makes runs that differ in a few settings, and compares.
-"""
+"""Private. `factsum sweep` trains runs that differ in a few settings, and compares them."""

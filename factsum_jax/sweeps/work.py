@@ -20,7 +20,7 @@ from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.packing import batches_per_epoch, fixed_sample
 from factsum_jax.records.record import Record
-from factsum_jax.records.target_format import target_format
+from factsum_jax.records.target_format import format_of
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.runs.stages import run_once
@@ -124,8 +124,8 @@ def _with_limits(config: Config, prepared: Prepared) -> Config:
         examples = validation_examples(config.epochs * index["source"].sum())
         config = with_defaults(config, {"evaluation.examples": examples})
     model = find_model(config.model)
-    target = target_format(config, model.tokenizer.special)
-    return choose_decoding(config, index["unfiltered"], model.architecture, target)
+    target_format = format_of(config, model.tokenizer.special)
+    return choose_decoding(config, index["unfiltered"], model.architecture, target_format)
 
 
 def _records(prepared: Prepared, split: str) -> Iterator[Record]:

@@ -28,7 +28,7 @@ from factsum_jax.tagger.rows import packed, segments_of, spread
 from factsum_jax.tagger.settings import TaggerConfig
 from factsum_jax.tagger.spelling import SpellingFeatures
 from factsum_jax.tagger.vectors import Vectors
-from factsum_jax.training.max_norm import max_norm, named, stable_decay
+from factsum_jax.training.max_norm import clamp_recurrence_decay, max_norm, named
 
 _ROWS = 8  # In an update.
 _FEWEST_STEPS = 50  # In an epoch. A small corpus is repeated to fill it.
@@ -88,7 +88,7 @@ def _optimizer(config: TaggerConfig) -> optax.GradientTransformation:
         optax.clip_by_global_norm(1.0),
         optax.adam(config.learning_rate, b2=0.99),
         max_norm(config.max_norm, bounded) if config.max_norm else optax.identity(),
-        stable_decay(),
+        clamp_recurrence_decay(),
     )
 
 

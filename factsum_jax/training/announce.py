@@ -26,7 +26,7 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
         f"  A step has {shape.rows} x {shape.source} source positions "
         f"({source / shape.rows / shape.source:.0%} full) and {shape.rows} x {shape.target} target "
         f"positions ({target / shape.rows / shape.target:.0%} full).\n"
-        f"  Attention is {trainer.attention}.\n"
+        f"  Attention is {trainer.attention_description}.\n"
         f"  Matmuls in {config.precision} on {trainer.mesh.size} x {jax.devices()[0].device_kind}"
         f", {trainer.layout.microbatches} microbatch(es) a step. "
         f"Roughly {tqdm.format_interval(seconds)} to go, after compiling."

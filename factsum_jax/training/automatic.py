@@ -44,10 +44,10 @@ def choose_batch(asked: BatchConfig, lengths: Lengths, devices: Devices) -> Batc
     """Sizes a batch and its packed rows. Refuses sizes that the longest source does not fit."""
     longest_source, tuning = int(lengths[:, 0].max()), devices.tuning
     tokens = asked.tokens or max(devices.batch_tokens, longest_source, asked.source_row or 0)
-    row = tokens // max(tokens // max(tuning.source_row, longest_source), 1)
-    if longest_source <= row // 128 * 128:
-        row = row // 128 * 128
-    source_row = asked.source_row or row
+    length = tokens // max(tokens // max(tuning.source_row, longest_source), 1)
+    if longest_source <= length // 128 * 128:
+        length = length // 128 * 128
+    source_row = asked.source_row or length
     limits = {
         "tokens": (tokens, max(source_row, longest_source), "a source row"),
         "source_row": (source_row, longest_source, "the longest source"),
@@ -72,15 +72,15 @@ def validation_examples(source_tokens: float) -> int:
 
 
 def choose_decoding(
-    config: Config, targets: np.ndarray, model: Architecture, target: TargetFormat
+    config: Config, targets: np.ndarray, model: Architecture, target_format: TargetFormat
 ) -> Config:
     """Chooses the decoding settings, with limits that nearly every training target is within."""
-    lead, given = 1 + len(target.special.opening), config.decoding
+    lead, given = 1 + len(target_format.special.opening), config.decoding
     shortest, longest = np.percentile(targets["summary"], [1, 99])
     budget = int(np.ceil(np.percentile(targets["entities"], 99)))
     budget = budget if given.entity_budget is None else given.entity_budget
     wanted = max(lead + math.ceil(1.2 * longest) + 1, given.min_length or 0, 4)
-    max_length = min(wanted, model.max_positions - target.preamble_room(budget))
+    max_length = min(wanted, model.max_positions - target_format.preamble_room(budget))
     chosen = {
         "decoding.beams": 4,
         "decoding.min_length": min(lead + int(shortest), given.max_length or max_length),

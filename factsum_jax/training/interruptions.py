@@ -52,7 +52,7 @@ class Divergence:
 
     def follow(self, step: int, skipped: Array, wait: bool) -> None:
         self._unread.append((step, skipped))
-        while len(self._unread) > (not wait):
+        while len(self._unread) > (0 if wait else 1):
             step, skipped = self._unread.popleft()
             self.in_a_row = self.in_a_row + 1 if skipped else 0
             if self.in_a_row:

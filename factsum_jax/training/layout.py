@@ -60,7 +60,7 @@ def attention_needs(model: Architecture) -> AttentionNeeds:
 
 
 class StepLayout(NamedTuple):
-    """Says how a step is spread over devices and microbatches. The trainer and `plan` share it."""
+    """Says how a step is spread over devices and microbatches. `factsum plan` uses it too."""
 
     data: int
     fsdp: int
@@ -68,11 +68,11 @@ class StepLayout(NamedTuple):
     rematerialise: bool
     scan_layers: bool
     microbatches: int
-    rows: int  # This many rows of a microbatch are on one device.
-    source: int
-    target: int
-    operand: int  # This is the bytes in each number of a matmul's operands.
-    holds_all_scores: bool  # Whether attention does, as opposed to a fused or blockwise kernel.
+    rows_per_device: int  # This is in one microbatch.
+    source_length: int
+    target_length: int
+    operand_bytes: int  # This is the size of one number in a matmul's operands.
+    holds_all_scores: bool  # Whether attention builds the full matrix of scores.
 
     @classmethod
     def of(
@@ -84,8 +84,8 @@ class StepLayout(NamedTuple):
         most_rows = max(config.batch.microbatch_tokens // shape.source, 1)
         microbatches = math.ceil(shape.rows / (most_rows * data * fsdp))
         rows = math.ceil(shape.rows / (microbatches * data * fsdp))
-        # Without both of these, FSDP would come to hold every layer's gathered weights at once.
-        # Without a scan, a compiler may run all the second passes early, and so save nothing.
+        # FSDP needs rematerialisation and a scan, or it holds all layers' gathered weights at once.
+        # Rematerialisation needs the scan, or XLA may recompute early and save nothing.
         rematerialise = fsdp > 1 if mesh.rematerialise is None else mesh.rematerialise
         scan = (rematerialise or fsdp > 1) if mesh.scan_layers is None else mesh.scan_layers
         batch = microbatches, rows, shape.source, shape.target
@@ -99,7 +99,7 @@ class StepLayout(NamedTuple):
     @property
     def microbatch_rows(self) -> int:
         """Counts the rows of one microbatch, over all devices."""
-        return self.rows * self.data * self.fsdp
+        return self.rows_per_device * self.data * self.fsdp
 
     @property
     def all_rows(self) -> int:
@@ -108,6 +108,6 @@ class StepLayout(NamedTuple):
 
     def seconds(self, model: Architecture, peak_rate: float, utilisation: float) -> float:
         """Estimates a step's time, if each device reaches this share of `peak_rate` FLOP/s."""
-        row = self.source, self.target
+        row = self.source_length, self.target_length
         flops = row_flops(model, *row) + self.rematerialise * second_pass_flops(model, *row)
         return self.all_rows * flops / (self.devices * peak_rate * utilisation)

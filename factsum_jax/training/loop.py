@@ -61,7 +61,8 @@ def run_loop(
         rows = examples.read(plan, trainer.own_rows)
         for step in range(done + 1, steps + 1):
             profiler.before(step, state)
-            lengths, reached = [examples.lengths[row] for row in plan], cursor
+            # `cursor` is about to move past the next batch, which is read ahead.
+            lengths, cursor_to_save = [examples.lengths[row] for row in plan], cursor
             longest = max(int(row[:, 1].sum()) for row in lengths)
             state, metrics = trainer.update(state, rows, step, longest)
             speed.count(np.concatenate(lengths))
@@ -76,7 +77,10 @@ def run_loop(
             figures: dict[str, Any] = {}
             if logging:
                 line = {"step": step} | _numbers(metrics) | speed.rates()
-                line |= {"learning_rate": trainer.learning_rate(step), "epoch": reached.epoch + 1}
+                line |= {
+                    "learning_rate": trainer.learning_rate(step),
+                    "epoch": cursor_to_save.epoch + 1,
+                }
                 line |= initial if step == 1 else {}
                 line |= (figures := validate(step) if validating else {})
                 if logbook:
@@ -86,7 +90,7 @@ def run_loop(
             if (saving or stopping) and (step == steps or not divergence.in_a_row):
                 if logbook:
                     logbook.publish()
-                saver.save(step, state, reached, figures)
+                saver.save(step, state, cursor_to_save, figures)
             if logging:
                 speed.restart()
             progress.update()

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from jax import Array
 from jaxtyping import Float
 
-from factsum_jax.models.losses import ForwardPass, cross_entropy
+from factsum_jax.models.loss_terms import ForwardPass, cross_entropy
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.registry import LOSS_TERMS
 from factsum_jax.settings.schema import Config

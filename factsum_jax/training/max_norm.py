@@ -29,7 +29,7 @@ def max_norm(radius: float, mask: Any = None) -> optax.GradientTransformation:
     return _projected(into_ball, _matrices if mask is None else mask)
 
 
-def stable_decay() -> optax.GradientTransformation:
+def clamp_recurrence_decay() -> optax.GradientTransformation:
     """Keeps the `decay` of every diagonal recurrence in [0, 1)."""
     return _projected(stable, named("decay"))
 

@@ -7,7 +7,7 @@ from flax import nnx
 from jax import Array
 
 from factsum_jax.settings.schema import OptimizerConfig
-from factsum_jax.training.max_norm import max_norm, named, stable_decay
+from factsum_jax.training.max_norm import clamp_recurrence_decay, max_norm, named
 
 
 def learning_rate(step: int, peak: float, warmup_steps: int, decay_steps: int) -> float:
@@ -28,16 +28,21 @@ def optimizer(
     gradient's norm, which the step has already computed for its log.
     """
     part = "bio_head" if config.max_norm_layers == "head" else config.max_norm_layers
-    bounded = named("kernel", lambda layer: part in ("all", layer[0]))
+    bounded = named("kernel", lambda layer: part == "all" or layer[0] == part)
     return optax.chain(
         optax.stateless(lambda grads, _: _clipped(grads, gradient_norm, config.clip_norm)),
         optax.adamw(
-            rate, config.b1, config.b2, config.eps, weight_decay=config.weight_decay, mask=_decays
+            rate,
+            config.b1,
+            config.b2,
+            config.eps,
+            weight_decay=config.weight_decay,
+            mask=_weight_decay_mask,
         ),
         # The head starts from random weights, which a fine-tuning rate is too low for.
         optax.masked(optax.scale(config.head_rate_factor), _in_head),
         max_norm(config.max_norm, bounded) if config.max_norm else optax.identity(),
-        stable_decay(),
+        clamp_recurrence_decay(),
     )
 
 
@@ -46,7 +51,8 @@ def _clipped(grads: nnx.State, norm: Array | float, limit: float) -> nnx.State:
     return optax.tree.scale(limit / jnp.maximum(norm, limit), grads)
 
 
-def _decays(params: nnx.State) -> nnx.State:
+def _weight_decay_mask(params: nnx.State) -> nnx.State:
+    """Picks every parameter but `logit_bias`, which is a constant."""
     return jax.tree.map_with_path(lambda path, _: path[0].key != "logit_bias", params)
 
 

@@ -1,6 +1,6 @@
 """Checks that a config, a model and prepared data agree, and settles every automatic value.
 
-It needs no weights and no devices, so `plan` refuses just what `train` does.
+It needs no weights and no devices, so `factsum plan` refuses just what `factsum train` does.
 """
 
 from dataclasses import asdict, replace
@@ -18,7 +18,7 @@ from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.tally import emptied
-from factsum_jax.records.target_format import target_format
+from factsum_jax.records.target_format import format_of
 from factsum_jax.settings.keys import differences, updated, with_defaults
 from factsum_jax.settings.schema import Config, DataConfig, ResolvedConfig
 from factsum_jax.training.automatic import choose_batch, choose_decoding, resolve
@@ -46,7 +46,7 @@ def check_settings(
 
 def _check_decoding(config: Config, model: Architecture, special: SpecialIds) -> None:
     """Refuses bad limits now, and not when training is over."""
-    resolve_search(run_defaults(model, target_format(config, special)), model, config.decoding)
+    resolve_search(run_defaults(model, format_of(config, special)), model, config.decoding)
 
 
 def check_tokenizer(prepared: Prepared, tokenizer: Tokenizer, model: str) -> None:
@@ -70,9 +70,9 @@ def set_up(
     )
     if config.evaluation.best == "last":
         config = updated(config, {"evaluation.best": None})
-    target = training.target_format
-    config = choose_decoding(config, training.targets, model, target)
-    vocab = max([model.vocab, *(token + 1 for token in target.new_tokens)])
+    target_format = training.target_format
+    config = choose_decoding(config, training.target_lengths, model, target_format)
+    vocab = max([model.vocab, *(token + 1 for token in target_format.new_tokens)])
     architecture = replace(model.with_head(config.bio_head), vocab=vocab)
     _check_decoding(config, architecture, special)
     return Setup(resolve(config, training.lengths, devices), architecture, training, validation)
@@ -115,7 +115,7 @@ def open_split(
         key, filtered = ("evaluation.filter", config.evaluation.filter)
     positions = model.max_positions
     cut = config.data.max_source_length or positions
-    examples = TrainingSplit(prepared.split(split), filtered, cut, target_format(config, special))
+    examples = TrainingSplit(prepared.split(split), filtered, cut, format_of(config, special))
     if not len(examples):
         raise emptied(f"the {split} split of {prepared.folder}", f", or pass --config.{key}=False")
     if (longest := examples.lengths[:, 1].max()) > positions:

@@ -25,7 +25,7 @@ class TrainState(NamedTuple):
 
 
 class StepInput(NamedTuple):
-    """Holds a global batch. Every array has a leading axis of microbatches."""
+    """Holds a batch and its seeds. `train_step` gets them with a leading axis of microbatches."""
 
     batch: Batch
     seeds: UInt32[Any, "microbatches batch"]  # Each row has its own dropout seed.
@@ -47,7 +47,7 @@ def train_step(
     config: OptimizerConfig,
     state: TrainState,
     inputs: StepInput,
-    weights: LossWeights,
+    loss_weights: LossWeights,
     learning_rate: float,
 ) -> tuple[TrainState, dict[str, Array]]:
     """Returns the updated state and the step's metrics. A gradient that is not finite is skipped.
@@ -55,15 +55,15 @@ def train_step(
     The first four arguments are compiled in. The loss weights and the learning rate are traced, so
     changing them compiles nothing.
     """
-    grads, sums = accumulate_gradients(graph, mode, smoothing, state.params, inputs, weights)
+    grads, sums = accumulate_gradients(graph, mode, smoothing, state.params, inputs, loss_weights)
     target_tokens = inputs.target_tokens()
-    loss, norm = total_loss(sums, weights, target_tokens), mode.backend.global_norm(grads)
+    loss, norm = total_loss(sums, loss_weights, target_tokens), mode.backend.global_norm(grads)
 
     def apply_gradients(old: TrainState) -> TrainState:
-        changes, moments = optimizer(config, learning_rate, norm).update(
+        changes, optimizer_state = optimizer(config, learning_rate, norm).update(
             grads, old.optimizer, old.params
         )
-        return TrainState(optax.apply_updates(old.params, changes), moments)
+        return TrainState(optax.apply_updates(old.params, changes), optimizer_state)
 
     is_finite = jnp.isfinite(loss) & jnp.isfinite(norm)
     metrics = {name: summed / target_tokens for name, summed in sums.items()}
@@ -77,7 +77,7 @@ def accumulate_gradients(
     smoothing: float,
     params: nnx.State,
     inputs: StepInput,
-    weights: LossWeights,
+    loss_weights: LossWeights,
 ) -> tuple[nnx.State, LossSums]:
     """Returns the gradient of the whole batch's loss, added up over its microbatches."""
     target_tokens = inputs.target_tokens()
@@ -85,7 +85,7 @@ def accumulate_gradients(
     def loss(params: nnx.State, micro: StepInput) -> tuple[Array, LossSums]:
         forward = forward_pass(graph, params, micro.batch, replace(mode, seeds=micro.seeds))
         sums = loss_sums(forward, smoothing)
-        return total_loss(sums, weights, target_tokens), sums
+        return total_loss(sums, loss_weights, target_tokens), sums
 
     def gradient(micro: StepInput) -> tuple[nnx.State, LossSums]:
         return jax.grad(loss, has_aux=True)(params, micro)

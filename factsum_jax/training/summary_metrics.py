@@ -34,7 +34,7 @@ def score_summaries(
     if config.evaluation.best not in METRICS:
         return {}
     examples, search = sample.examples, run_defaults(architecture, sample.examples.target_format)
-    records = examples.records.read(examples.numbers[sample.chosen])
+    records = examples.records.read(examples.record_indices[sample.chosen])
     # The engine takes over the tree that it is given, so it gets a new one of the same arrays.
     own = partial(jax.tree.map, hosts.whole, params)
     pipeline = Pipeline(OpenedModel(architecture, tokenizer, search, config, own, list))

@@ -19,7 +19,7 @@ from factsum_jax.pretrained.model import PretrainedModel, find_model
 from factsum_jax.pretrained.weights import initial_params, start_new_tokens
 from factsum_jax.records.manifest import Prepared, open_prepared, training_identity
 from factsum_jax.records.packing import Cursor
-from factsum_jax.records.target_format import target_format
+from factsum_jax.records.target_format import format_of
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
@@ -115,14 +115,17 @@ def train_prepared(
 
 
 def _first_state(trainer: Trainer, model: PretrainedModel) -> TrainState:
-    config, files, rows = trainer.config, model.weight_files(), model.architecture.vocab
+    config, files, vocab = trainer.config, model.weight_files(), model.architecture.vocab
     if not files:  # Each device makes its own part of them.
         return trainer.start(trainer.random_params(jax.random.key(config.seed)))
-    params = initial_params(trainer.architecture, files, config.seed, rows)
-    target = target_format(config, model.tokenizer.special)
-    if not model.exported().get(target.name):  # Otherwise it has learnt these tokens already.
-        # `</s>` also ends a text. From the average token, a short run never learns to write them.
-        start_new_tokens(params, rows, target.new_tokens, like=model.tokenizer.eos)
+    params = initial_params(trainer.architecture, files, config.seed, vocab)
+    target_format = format_of(config, model.tokenizer.special)
+    if not model.exported().get(
+        target_format.name
+    ):  # Otherwise it has learnt these tokens already.
+        # They start from the embedding of `</s>`, which also marks an end. Started from the mean
+        # embedding, they are not learnt in a short run.
+        start_new_tokens(params, vocab, target_format.new_tokens, like=model.tokenizer.eos)
     return trainer.start(params)
 
 

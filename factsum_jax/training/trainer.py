@@ -35,7 +35,7 @@ PackedRows = Sequence[Sequence[TrainingExample]]
 
 def compiled_settings(config: Config) -> dict[str, Any]:
     """Returns the settings that the train step depends on. Runs that agree in them can share it."""
-    return {key: value for key, value in flatten(config).items() if SETTINGS[key].compiled}
+    return {key: value for key, value in flatten(config).items() if SETTINGS[key].in_train_step}
 
 
 class Trainer:
@@ -46,30 +46,30 @@ class Trainer:
         self.shardings = shardings(self._abstract_state, mesh)
 
         choice = training_backend(config, attention_needs(architecture), mesh)
-        self.attention, self.shape = choice.attention, shape_of(config.batch)
+        self.attention_description, self.shape = choice.attention, shape_of(config.batch)
         self.layout = layout = StepLayout.of(
             config, architecture, mesh.size, choice.holds_all_scores
         )
         self.own_rows = own_rows(mesh, layout.microbatch_rows, layout.microbatches)
 
         rates, options = config.regularization, compiler_options(config.deterministic)
-        validating = Mode(
+        validation_mode = Mode(
             choice.backend, rematerialise=layout.rematerialise, scan_layers=layout.scan_layers
         )
-        training = replace(
-            validating,
+        training_mode = replace(
+            validation_mode,
             dropout=rates.dropout,
             attention_dropout=rates.attention_dropout,
             activation_dropout=rates.activation_dropout,
         )
         self._step = jax.jit(
-            partial(train_step, self.graph, training, rates.label_smoothing, config.optimizer),
+            partial(train_step, self.graph, training_mode, rates.label_smoothing, config.optimizer),
             donate_argnums=0,
             out_shardings=(self.shardings, replicated(mesh)),
             compiler_options=options,
         )
         self.validation_step = jax.jit(
-            partial(validation_step, self.graph, validating),
+            partial(validation_step, self.graph, validation_mode),
             out_shardings=replicated(mesh),  # So every host counts every row, and counts it once.
             compiler_options=options,
         )
@@ -97,8 +97,8 @@ class Trainer:
     ) -> tuple[TrainState, dict[str, Array]]:
         """Starts update number `step`, and returns without waiting for it. `state` is donated.
 
-        With several hosts, each leaves the others' rows empty, and so has to be told the length of
-        the longest row of targets.
+        Each host reads only its own rows, so `longest_target` has to come from the whole batch's
+        plan. Otherwise hosts would choose different shapes.
         """
         inputs = self._input(rows, step, longest_target)
         if not Devices.here().tuning.queues_steps:

@@ -18,7 +18,7 @@ from factsum_jax.entities.bio import tagged_spans
 from factsum_jax.models.batch import Batch
 from factsum_jax.models.bio_head import predicted_tags
 from factsum_jax.models.encoder_decoder import forward_pass
-from factsum_jax.models.losses import cross_entropy
+from factsum_jax.models.loss_terms import cross_entropy
 from factsum_jax.models.mode import Mode
 from factsum_jax.records.batches import TrainingSplit, collate
 from factsum_jax.records.packing import Shape, fixed_sample, plan_window
