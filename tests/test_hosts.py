@@ -153,9 +153,9 @@ logging.getLogger("jax._src.compiler").setLevel(logging.DEBUG)
 @pytest.mark.slow
 def test_hosts_share_what_was_compiled_for_their_run(train, tmp_path):
     result(train("--config.steps=2", first=CACHE_SPY), tmp_path)
-    assert any((tmp_path / "run" / "compiled").glob("jit_step-*"))
+    assert any((tmp_path / "run" / "compiled").glob("jit_train_step-*"))
     result(train("--config.steps=4", first=CACHE_SPY), tmp_path)
-    assert ["cache hit for 'jit_step'" in text for text in said(tmp_path)] == [True, True]
+    assert ["cache hit for 'jit_train_step'" in text for text in said(tmp_path)] == [True, True]
 
 
 @pytest.mark.slow
