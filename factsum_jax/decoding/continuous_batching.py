@@ -16,7 +16,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool
 
-from factsum_jax.decoding.engine import Engine
+from factsum_jax.decoding.engine import SLOTS_AT_A_TIME, Engine, round_up
 from factsum_jax.decoding.rules import UNWRITTEN, Steering
 from factsum_jax.decoding.settings import Search
 from factsum_jax.distributed.mesh import shard_rows
@@ -116,8 +116,9 @@ class Batcher:
         )
         self._encoder_thread = ThreadPoolExecutor(1)
         self._encoded: deque[Future[tuple[Tokens, States]]] = deque()  # For the first that wait.
-        usual = _round_up(min(search.max_tokens, _USUAL_LENGTH) + _OWN_TOKENS * search.beams, 64)
-        self._batch = engine.empty(search, rows, min(usual, search.max_tokens * search.beams))
+        usual = min(search.max_tokens, _USUAL_LENGTH) + _OWN_TOKENS * search.beams
+        slots = min(round_up(usual, SLOTS_AT_A_TIME), search.max_tokens * search.beams)
+        self._batch = engine.empty(search, rows, slots)
 
     def close(self) -> None:
         self._encoder_thread.shutdown(cancel_futures=True)
@@ -172,7 +173,7 @@ class Batcher:
     def _encode(self, by_row: Mapping[int, Task]) -> tuple[Tokens, States]:
         """Pads the tasks' sources into a batch, one article a row, and runs the encoder on it."""
         longest = max(len(task.source) for task in by_row.values())
-        length = _round_up(longest, self._tuning.encoder_padding)
+        length = round_up(longest, self._tuning.encoder_padding)
         ids, segments = np.zeros((2, self._devices * self._encoder_rows, length), np.int32)
         for row, task in by_row.items():
             ids[row, : len(task.source)], segments[row, : len(task.source)] = task.source, 1
@@ -182,7 +183,7 @@ class Batcher:
 
     def _fit_longest_source(self) -> None:
         longest = max(len(task.source) for task in self._tasks if task)
-        self._batch.resize_cross_caches(_round_up(longest, self._tuning.cache_padding))
+        self._batch.resize_cross_caches(round_up(longest, self._tuning.cache_padding))
 
     def _free_rows(self) -> dict[int, int]:
         """Maps rows of the encoder's batch to free rows of the decoder's, on the same device."""
@@ -210,7 +211,3 @@ class Batcher:
 
 def _written(tokens: np.ndarray) -> list[int]:
     return tokens[tokens != UNWRITTEN].tolist()
-
-
-def _round_up(number: int, unit: int) -> int:
-    return -(-number // unit) * unit

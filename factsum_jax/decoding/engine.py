@@ -41,7 +41,7 @@ from factsum_jax.models.mode import Mode
 
 Program = Callable[..., Any]
 _BY_ROW = PartitionSpec("data")
-_SLOTS_AT_A_TIME = 64  # The KV cache grows by so many, since each new size is compiled.
+SLOTS_AT_A_TIME = 64  # The KV cache grows by so many, since each new size is compiled.
 
 
 class Engine:
@@ -133,8 +133,12 @@ class Engine:
         searching, used = jax.device_get((batch.state.searching, used))
         # The next step needs one free slot for each beam.
         if (needed := int(used.max()) + search.beams) > batch.slots.paths.shape[-1]:
-            batch.resize_self_caches(-(-needed // _SLOTS_AT_A_TIME) * _SLOTS_AT_A_TIME)
+            batch.resize_self_caches(round_up(needed, SLOTS_AT_A_TIME))
         return searching
+
+
+def round_up(number: int, unit: int) -> int:
+    return -(-number // unit) * unit
 
 
 # These functions are compiled, and run on each device's own rows.

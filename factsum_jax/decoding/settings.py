@@ -65,9 +65,8 @@ def run_defaults(architecture: Architecture, target_format: TargetFormat) -> Sea
         early_stopping=True,
         forced_first=target_format.special.bos,
         forced_last=target_format.special.eos,
-        barred=tuple(
-            target_format.special.opening
-        ),  # Some fine-tuned models would repeat it without end.
+        # Some fine-tuned models would repeat the opening token without end.
+        barred=tuple(target_format.special.opening),
     )
 
 

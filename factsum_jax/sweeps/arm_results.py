@@ -36,8 +36,9 @@ class ArmResult(NamedTuple):
 
 def row_of(id: Id, judged: Judged) -> ResultRow:
     """Returns one summary's row. It must have been judged with a reference, and with ROUGE."""
+    assert judged.rouge is not None
     counts = (n for matcher in sorted(MATCHERS) for n in count(judged.verdicts[matcher]))
-    return [id, *counts, *(round(score, 8) for score in judged.rouge or ())]
+    return [id, *counts, *(round(score, 8) for score in judged.rouge)]
 
 
 def write_counts(

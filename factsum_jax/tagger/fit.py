@@ -64,7 +64,7 @@ def fit(
 
     batches = enumerate(_batches(sequences, design))
     steps = max(len(list(packed(sequences, lambda s: len(s.words)))) // _ROWS, _FEWEST_STEPS)
-    history, best_epoch, best = list[float](), 0, Model(design, graph, params)
+    history, best_epoch, best = list[float](), 0, None
     with bar("Training the tagger", unit=" epochs") as progress:
         for epoch in range(1, config.max_epochs + 1):
             for number, batch in islice(batches, steps):
@@ -73,12 +73,13 @@ def fit(
                 raise InputError("The tagger's loss is not finite. Lower --config.learning_rate.")
             model = Model(design, graph, jax.tree.map(jnp.copy, state.average))
             history.append(evaluate(model, dev)["f1"])
-            if not best_epoch or history[-1] > history[best_epoch - 1]:
+            if best is None or history[-1] > history[best_epoch - 1]:
                 best, best_epoch = model, epoch
             progress.set_postfix_str(f"best dev F1 {max(history):.1%}", refresh=False)
             progress.update()
             if epoch - best_epoch >= config.patience:
                 break
+    assert best is not None
     return best, {"words": len(words), "best_epoch": best_epoch, "dev_f1_by_epoch": history}
 
 

@@ -8,12 +8,12 @@ term in the registry's `LOSS_TERMS` is weighed and added as the BIO term is.
 """
 
 from collections.abc import Mapping
+from operator import attrgetter
 
 from jax import Array
 from jaxtyping import Float
 
 from factsum_jax.models.loss_terms import ForwardPass, cross_entropy
-from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.registry import LOSS_TERMS
 from factsum_jax.settings.schema import Config
 
@@ -26,8 +26,7 @@ def loss_names() -> list[str]:
 
 
 def loss_weights(config: Config) -> LossWeights:
-    settings = flatten(config)
-    return {key: settings[key] for key in LOSS_TERMS}
+    return {key: attrgetter(key)(config) for key in LOSS_TERMS}
 
 
 def loss_sums(forward: ForwardPass, smoothing: float) -> LossSums:

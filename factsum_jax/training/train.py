@@ -120,11 +120,10 @@ def _first_state(trainer: Trainer, model: PretrainedModel) -> TrainState:
         return trainer.start(trainer.random_params(jax.random.key(config.seed)))
     params = initial_params(trainer.architecture, files, config.seed, vocab)
     target_format = format_of(config, model.tokenizer.special)
-    if not model.exported().get(
-        target_format.name
-    ):  # Otherwise it has learnt these tokens already.
-        # They start from the embedding of `</s>`, which also marks an end. Started from the mean
-        # embedding, they are not learnt in a short run.
+    already_learnt = model.exported().get(target_format.name)
+    if not already_learnt:
+        # New tokens start from the embedding of `</s>`, which also marks an end. Started from the
+        # mean embedding, they are not learnt in a short run.
         start_new_tokens(params, vocab, target_format.new_tokens, like=model.tokenizer.eos)
     return trainer.start(params)
 
