@@ -31,34 +31,36 @@ def measure(
     return {"documents_per_second": rate, "tokens": sum(map(len, outputs))}
 
 
-def _ours(model: Architecture, output: int, batch_size: int, precision: str) -> Generate:
+def _ours(architecture: Architecture, output: int, batch_size: int, precision: str) -> Generate:
     import jax
 
     from factsum_jax.decoding.continuous_batching import Task, decode
     from factsum_jax.decoding.engine import Engine
-    from factsum_jax.decoding.settings import Search
+    from factsum_jax.decoding.settings import SearchSettings
     from factsum_jax.distributed.mesh import data_mesh
     from factsum_jax.kernels.choose import decoding_backend
     from factsum_jax.models.encoder_decoder import abstract_model
 
-    (graph, shapes), random = abstract_model(model), np.random.default_rng(0)
+    (graph, shapes), random = abstract_model(architecture), np.random.default_rng(0)
     params = jax.tree.map(lambda x: 0.05 * (random.random(x.shape, np.float32) - 0.5), shapes)
     mesh = data_mesh(jax.devices()[:1])
     engine = Engine(graph, params, decoding_backend(precision), mesh)
-    search = Search(
-        _BEAMS, output, output, no_repeat_ngram=_NGRAM, start=model.decoder_start, eos=2
+    search = SearchSettings(
+        _BEAMS, output, output, no_repeat_ngram=_NGRAM, start=architecture.decoder_start, eos=2
     )
     return lambda sources: [
         task.candidates[0] for task in decode(engine, search, map(Task, sources), batch_size)
     ]
 
 
-def _transformers(model: Architecture, output: int, batch_size: int, precision: str) -> Generate:
+def _transformers(
+    architecture: Architecture, output: int, batch_size: int, precision: str
+) -> Generate:
     import torch
     import transformers
 
     with torch.device(device := "cuda" if torch.cuda.is_available() else "cpu"):
-        config = transformers.AutoConfig.for_model(**to_transformers(model))
+        config = transformers.AutoConfig.for_model(**to_transformers(architecture))
         theirs = transformers.AutoModelForSeq2SeqLM.from_config(config)
     theirs = theirs.to(getattr(torch, precision)).eval()
     search = {"num_beams": _BEAMS, "no_repeat_ngram_size": _NGRAM}

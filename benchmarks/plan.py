@@ -40,13 +40,17 @@ def compare(
     batch, devices = planned["batch"], Devices(platform_of(accelerator), count)
     chosen = {f"batch.{key}": batch[key] for key in ("source_row", "target_row")}
     asked = load_config(preset, changes | chosen | {"precision": planned["precision"]})
-    model = replace(architecture_of(asked.model), bio_head=True)
-    asked = with_defaults(asked, {"data.max_source_length": model.usual_source})
+    architecture = replace(architecture_of(asked.model), bio_head=True)
+    asked = with_defaults(asked, {"data.max_source_length": architecture.usual_source})
     config = resolve(asked, np.ones((1, 2), int), devices)
     # A fused kernel cannot be compiled here. Blockwise attention keeps the same arrays.
-    is_plain = intended_backend(config, attention_needs(model), devices.platform).holds_all_scores
+    is_plain = intended_backend(
+        config, attention_needs(architecture), devices.platform
+    ).holds_all_scores
     config = replace(config, attention="plain" if is_plain else "auto")
-    trainer = Trainer(config, model, training_mesh(config.mesh, model, jax.devices()[:count]))
+    trainer = Trainer(
+        config, architecture, training_mesh(config.mesh, architecture, jax.devices()[:count])
+    )
     figures: Any = trainer.compiled().memory_analysis()
     ours = planned["memory_per_device"]
     theirs = figures.argument_size_in_bytes + figures.temp_size_in_bytes

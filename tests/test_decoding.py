@@ -13,7 +13,7 @@ from factsum_jax import InputError
 from factsum_jax.decoding import beam_search
 from factsum_jax.decoding.loading import open_model
 from factsum_jax.decoding.rules import UNWRITTEN, Steering
-from factsum_jax.decoding.settings import Search, resolve_search
+from factsum_jax.decoding.settings import SearchSettings, resolve_search
 from factsum_jax.models.bart import BartConfig
 from factsum_jax.models.special_tokens import SpecialIds
 from factsum_jax.records.jaens import Jaens
@@ -21,7 +21,7 @@ from factsum_jax.settings.schema import DecodingConfig
 from tests.helpers import write_model
 
 BOS, START, EOS, A, B, SEP = range(6)
-JAENS = Search(
+JAENS = SearchSettings(
     start=START,
     eos=EOS,
     max_length=6,
@@ -36,7 +36,7 @@ JAENS = Search(
 def search_table(table, search, given=()):
     """`table[position, last token]` holds the next token's logits."""
     forced = np.full((1, search.max_tokens), UNWRITTEN)
-    forced[0, search.lead :][: len(given)] = given
+    forced[0, search.start_length :][: len(given)] = given
 
     def step(state):
         logits = jnp.asarray(table, jnp.float32)[
@@ -72,7 +72,7 @@ def test_a_wide_beam_finds_the_best_of_all_sequences(penalty, seed):
 
     bodies = [body for size in range(5) for body in product([0, 1], repeat=size)]
     best = max(([START, *body, EOS][:5] for body in bodies), key=score)
-    search = Search(
+    search = SearchSettings(
         start=START, eos=EOS, beams=32, max_length=5, length_penalty=penalty, early_stopping="never"
     )
     assert search_table(table, search) == best

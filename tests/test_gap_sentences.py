@@ -123,7 +123,7 @@ def test_the_filter_and_the_labels_go_by_the_masked_source(family, small_t5, tmp
     )
     assert tokenizer.decode(record.source[first:second]) == SENTENCES[1]
     tagged = [
-        token for token, tag in zip(record.source, record.filtered.tags, strict=True) if tag > 0
+        token for token, tag in zip(record.source, record.filtered.bio_tags, strict=True) if tag > 0
     ]
     assert tokenizer.decode(tagged) == tokenizer.decode(record.filtered.entities) == "Leeds"
 

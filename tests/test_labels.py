@@ -31,7 +31,7 @@ def annotated(document, *sentences, cut=1024, matcher=paper):
 
 
 def tagged(tokenizer, record, target):
-    return [tokenizer.decode(record.source[a:b]) for a, b in sorted(tagged_spans(target.tags))]
+    return [tokenizer.decode(record.source[a:b]) for a, b in sorted(tagged_spans(target.bio_tags))]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_strict_tags_the_evidence_and_lists_the_whole_name(tokenizer):
 def test_the_first_piece_is_b_and_special_tokens_have_no_label(tokenizer):
     record, _ = annotated("Zelenka won", ["Zelenka"])
     assert [tokenizer.decode([i]) for i in record.source] == ["", "Z", "el", "en", "ka", "won", ""]
-    assert record.unfiltered.tags == [
+    assert record.unfiltered.bio_tags == [
         UNLABELLED,
         BEGIN,
         INSIDE,

@@ -114,7 +114,7 @@ def test_one_preparation_serves_every_method(prepared, small_model, filtered, se
     summary = tokenizer.encode(read_rows(SAMPLE["train"])[0]["summary"], 99).ids
     listed = [*tokenizer.encode("Marlow Cross", 99).ids, 600] if separator else []
     assert first.labels == [0, *listed, *summary, 2]
-    assert (first.source[-1], first.tags[-1], len(first.tags)) == (2, -1, 40)
+    assert (first.source[-1], first.bio_tags[-1], len(first.bio_tags)) == (2, -1, 40)
     batch = collate([[first]], Shape(2, 48, 64), 2)
     assert batch.labels[batch.in_summary].tolist() == [*summary, 2]
     assert batch.target.ids[batch.target.segments > 0].tolist() == [2, *first.labels[:-1]]

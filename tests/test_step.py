@@ -90,13 +90,13 @@ def test_both_sums_are_divided_by_the_target_tokens(build, unpacked):
     architecture, params = build()
     model, batch = nnx.merge(abstract_model(architecture)[0], params), PACKED
     logits, encoded = nnx.jit(lambda m: m(batch.source, batch.target, Mode()))(model)
-    real, labelled = batch.target.segments > 0, batch.tags >= 0
+    real, labelled = batch.target.segments > 0, batch.bio_tags >= 0
     words = np.array(jax.nn.log_softmax(logits[real][:, :600]))
     tags = np.array(
         jax.nn.log_softmax(model.bio_head(encoded, batch.source.segments, Mode())[labelled])
     )
     smoothed = 0.9 * words[range(len(words)), batch.labels[real]] + 0.1 * words.mean(1)
-    bio = tags[range(len(tags)), batch.tags[labelled]]
+    bio = tags[range(len(tags)), batch.bio_tags[labelled]]
     assert float(unpacked[0]) == pytest.approx(-(smoothed.sum() + 0.3 * bio.sum()) / 70, rel=1e-5)
 
 

@@ -33,7 +33,7 @@ def test_prepared_records_hold_what_was_prepared(stored):
         for record, row in zip(prepared.split(split), read_rows(folder / name), strict=True):
             assert tokenizer.decode(record.unfiltered.summary) == row["summary"]
             assert row["document"].startswith(tokenizer.decode(record.source[1:50]))
-            assert len(record.unfiltered.tags) == len(record.source)
+            assert len(record.unfiltered.bio_tags) == len(record.source)
             if split != "train":
                 assert (record.id, record.document) == (row["id"], row["document"])
     assert sum(record.filtered is not None for record in prepared.split("train")) == 26

@@ -55,7 +55,7 @@ def test_the_prefix_is_read_and_never_tagged(tmp_path, prefix, read):
         open_prepared(tmp_path / "out").split("train")[0],
         find_model(REAL).tokenizer,
     )
-    tags = record.unfiltered.tags
+    tags = record.unfiltered.bio_tags
     assert tokenizer.decode(record.source) == " ".join(f"{read}{document}".split())
     assert [tokenizer.decode(record.source[a:b]) for a, b in tagged_spans(tags)] == ["Oslo"] * 2
     unlabelled = [id for id, tag in zip(record.source, tags, strict=True) if tag == UNLABELLED]

@@ -12,7 +12,7 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.decoding.generation_config import generation_config
 from factsum_jax.decoding.loading import OpenedModel, open_run
-from factsum_jax.decoding.settings import SEARCH_SETTINGS, Search, resolve_search
+from factsum_jax.decoding.settings import SEARCH_SETTINGS, SearchSettings, resolve_search
 from factsum_jax.kernels.startup import without_accelerators
 from factsum_jax.pretrained.config_json import to_transformers
 from factsum_jax.pretrained.model import EXPORTED, FORMAT, VERSION
@@ -70,7 +70,7 @@ def _card_name(out: Path, card: bytes) -> str:
     return name
 
 
-def _descriptions(run: OpenedModel, search: Search) -> dict[str, Any]:
+def _descriptions(run: OpenedModel, search: SearchSettings) -> dict[str, Any]:
     """Returns the export's JSON files by their names."""
     tokenizer, config = run.tokenizer, run.config
     ids = {"bos_token_id": tokenizer.bos, "eos_token_id": tokenizer.eos}

@@ -50,12 +50,12 @@ def plan(
         raise InputError(f"The count of devices is {count}. Make it at least 1.")
     if not 0 < utilisation <= 1:
         raise InputError(f"The utilisation is {utilisation:g}. Make it over 0, and at most 1.")
-    model, is_cpu = architecture_of(asked.model).with_head(asked.bio_head), name == CPU
-    special = SpecialIds(0 if model.special_tokens.bos else None)
+    architecture, is_cpu = architecture_of(asked.model).with_head(asked.bio_head), name == CPU
+    special = SpecialIds(0 if architecture.special_tokens.bos else None)
     devices = Devices(platform_of(name), count)
-    check_settings(asked, model, special, devices)
+    check_settings(asked, architecture, special, devices)
     if data is None:
-        lengths = _assumed_lengths(asked, model)
+        lengths = _assumed_lengths(asked, architecture)
         settings = resolve(asked, lengths, devices)
         steps = asked.steps or asked.optimizer.decay_steps
     else:
@@ -63,15 +63,15 @@ def plan(
         lender, used = map(tokenizer_of, (asked.model, prepared.manifest["tokenizer"]["name"]))
         if lender != used or Path(lender).is_dir():  # Otherwise the network is not needed.
             check_tokenizer(prepared, find_model(lender).tokenizer, asked.model)
-        asked = with_data_settings(asked, prepared, model)
-        settings = set_up(asked, prepared, model, special, devices).config
+        asked = with_data_settings(asked, prepared, architecture)
+        settings = set_up(asked, prepared, architecture, special, devices).config
         steps = settings.steps
-    choice = intended_backend(settings, attention_needs(model), devices.platform)
-    layout = StepLayout.of(settings, model, count, choice.holds_all_scores)
+    choice = intended_backend(settings, attention_needs(architecture), devices.platform)
+    layout = StepLayout.of(settings, architecture, count, choice.holds_all_scores)
     shape = shape_of(settings.batch)
-    memory = step_memory(model, layout)
+    memory = step_memory(architecture, layout)
     size, limit, rate = limits(name, settings.precision)
-    seconds = layout.seconds(model, rate, utilisation)
+    seconds = layout.seconds(architecture, rate, utilisation)
     fits = sum(memory.values()) <= limit
 
     device = "this machine's, with its rate measured" if is_cpu else "its maker's figures"
@@ -99,13 +99,13 @@ def plan(
             "target_row": shape.target,
             "microbatches": layout.microbatches,
         },
-        "parameters": parameters(model),
+        "parameters": parameters(architecture),
         "memory_per_device": sum(memory.values()),
         "memory": memory,
         "memory_limit": int(limit),
         "fits": fits,
-        "would_fit": None if fits else _least_change(settings, model, layout, limit),
-        "flops_per_step": shape.rows * row_flops(model, shape.source, shape.target),
+        "would_fit": None if fits else _least_change(settings, architecture, layout, limit),
+        "flops_per_step": shape.rows * row_flops(architecture, shape.source, shape.target),
         "seconds_per_step": seconds,
         "steps": steps,
         "seconds": steps and steps * seconds,
@@ -122,24 +122,24 @@ def plan(
     }
 
 
-def _assumed_lengths(config: Config, model: Architecture) -> Lengths:
-    source = min(config.data.max_source_length or default_cut(model), model.max_positions)
+def _assumed_lengths(config: Config, architecture: Architecture) -> Lengths:
+    source = min(
+        config.data.max_source_length or default_cut(architecture), architecture.max_positions
+    )
     target = math.ceil(source * (config.data.gap_sentences or _TARGET_SHARE))
     # Enough of them to fill many rows, from which a target row's length is chosen.
     return np.tile([source, min(target, config.data.max_summary_length)], (256, 1))
 
 
 def _least_change(
-    config: ResolvedConfig, model: Architecture, layout: StepLayout, limit: float
+    config: ResolvedConfig, architecture: Architecture, layout: StepLayout, limit: float
 ) -> dict[str, Any] | None:
     now = flatten(config) | {"mesh.rematerialise": layout.rematerialise}
     for changes in _economies(layout):
         with suppress(InputError):  # Not every mesh divides the model.
             tried = updated(config, changes)
-            memory = step_memory(
-                model, StepLayout.of(tried, model, layout.devices, layout.holds_all_scores)
-            )
-            if sum(memory.values()) <= limit:
+            smaller = StepLayout.of(tried, architecture, layout.devices, layout.holds_all_scores)
+            if sum(step_memory(architecture, smaller).values()) <= limit:
                 return {key: value for key, value in changes.items() if value != now[key]}
     return None
 

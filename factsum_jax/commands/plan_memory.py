@@ -20,17 +20,17 @@ _F32 = 4
 
 
 @cache
-def parameters(model: Architecture) -> int:
-    return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(abstract_model(model)[1]))
+def parameters(architecture: Architecture) -> int:
+    return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(abstract_model(architecture)[1]))
 
 
-def step_memory(model: Architecture, layout: StepLayout) -> dict[str, int]:
+def step_memory(architecture: Architecture, layout: StepLayout) -> dict[str, int]:
     """Returns the bytes at a step's peak, by their use.
 
     The peak is in the backward pass or, for a small batch, in the update.
     """
-    weights = _F32 * parameters(model) / (layout.fsdp * layout.tensor)
-    table = _F32 * model.padded_vocab * model.width / layout.tensor
+    weights = _F32 * parameters(architecture) / (layout.fsdp * layout.tensor)
+    table = _F32 * architecture.padded_vocab * architecture.width / layout.tensor
     accumulates = layout.microbatches > 1
     # FSDP gathers the embedding for the whole step, and its gradients are whole until the end.
     gathered = table * (3.5 + 1.5 * accumulates) if layout.fsdp > 1 else 0
@@ -38,8 +38,8 @@ def step_memory(model: Architecture, layout: StepLayout) -> dict[str, int]:
     early = 1.75 if accumulates else 1 if layout.scan_layers else 0.25
     backward = {
         "gradients": weights * early,
-        "copies_of_weights": gathered + _copies(model, layout, table),
-        "activations": _activations(model, layout),
+        "copies_of_weights": gathered + _copies(architecture, layout, table),
+        "activations": _activations(architecture, layout),
     }
     update = {
         "gradients": weights * (1 + accumulates),
@@ -51,39 +51,40 @@ def step_memory(model: Architecture, layout: StepLayout) -> dict[str, int]:
     return {name: round(size) for name, size in (state | peak).items()}
 
 
-def _copies(model: Architecture, layout: StepLayout, table: float) -> float:
+def _copies(architecture: Architecture, layout: StepLayout, table: float) -> float:
     """Counts the bytes in copies of the weights: stacked for a scan, and cast to bf16."""
-    encoder, decoder = model.stacks
-    entries = encoder.layers * layer_weights(model, encoder, 1)
-    entries += decoder.layers * layer_weights(model, decoder, 2)
+    encoder, decoder = architecture.stacks
+    entries = encoder.layers * layer_weights(architecture, encoder, 1)
+    entries += decoder.layers * layer_weights(architecture, decoder, 2)
     layers = _F32 * entries / (layout.fsdp * layout.tensor)
-    tables = table if model.tied else 2 * table
+    tables = table if architecture.tied else 2 * table
     rounded = tables + (0 if layout.rematerialise else layers)
     return 2.75 * layers * layout.scan_layers + rounded * (layout.operand_bytes < _F32)
 
 
-def _activations(model: Architecture, layout: StepLayout) -> float:
+def _activations(architecture: Architecture, layout: StepLayout) -> float:
     """Counts the bytes that the forward pass keeps, and the most that the backward pass adds."""
-    (encoder, decoder), source, target = model.stacks, layout.source_length, layout.target_length
-    in_encoder = _attention(model, encoder, layout, source, source, layout.holds_all_scores)
-    in_encoder += _mlp(model, encoder, layout, source)
-    in_decoder = _attention(model, decoder, layout, target, target, is_plain=True)
-    in_decoder += _attention(model, decoder, layout, target, source, layout.holds_all_scores)
-    in_decoder += _mlp(model, decoder, layout, target)
+    encoder, decoder = architecture.stacks
+    source, target = layout.source_length, layout.target_length
+    in_encoder = _attention(architecture, encoder, layout, source, source, layout.holds_all_scores)
+    in_encoder += _mlp(architecture, encoder, layout, source)
+    in_decoder = _attention(architecture, decoder, layout, target, target, is_plain=True)
+    in_decoder += _attention(architecture, decoder, layout, target, source, layout.holds_all_scores)
+    in_decoder += _mlp(architecture, decoder, layout, target)
 
     working = layout.holds_all_scores * 2.25 * _F32 * source**2 * encoder.heads / layout.tensor
     if layout.rematerialise:
-        kept = _F32 * model.width * float(encoder.layers * source + decoder.layers * target)
+        kept = _F32 * architecture.width * float(encoder.layers * source + decoder.layers * target)
         working += max(in_encoder, in_decoder)
     else:  # Across a scan's border, the compiler cannot drop what is cheap to compute again.
         kept = encoder.layers * in_encoder + decoder.layers * in_decoder
         kept *= 2 if layout.scan_layers else 1
-    logits = (2 * _F32 + layout.operand_bytes) * target * model.padded_vocab / layout.tensor
+    logits = (2 * _F32 + layout.operand_bytes) * target * architecture.padded_vocab / layout.tensor
     return layout.rows_per_device * (kept + max(logits, working) + 0.25 * min(logits, working))
 
 
 def _attention(
-    model: Architecture,
+    architecture: Architecture,
     stack: StackSizes,
     layout: StepLayout,
     queries: int,
@@ -93,17 +94,19 @@ def _attention(
     heads = (queries + keys) / 2 * stack.inner * (_F32 + 3 * layout.operand_bytes)
     scores = queries * keys * stack.heads if is_plain or queries <= FEW_QUERIES else 0
     return (
-        _residual(model, layout, queries)
+        _residual(architecture, layout, queries)
         + (heads + 2 * layout.operand_bytes * scores) / layout.tensor
     )
 
 
-def _mlp(model: Architecture, stack: StackSizes, layout: StepLayout, positions: int) -> float:
-    in_f32 = (1 if model.activation == "relu" else 3) * (1 + stack.gated)
+def _mlp(
+    architecture: Architecture, stack: StackSizes, layout: StepLayout, positions: int
+) -> float:
+    in_f32 = (1 if architecture.activation == "relu" else 3) * (1 + stack.gated)
     hidden = positions * stack.mlp * (in_f32 * _F32 + layout.operand_bytes)
-    return _residual(model, layout, positions) + hidden / layout.tensor
+    return _residual(architecture, layout, positions) + hidden / layout.tensor
 
 
-def _residual(model: Architecture, layout: StepLayout, positions: int) -> float:
+def _residual(architecture: Architecture, layout: StepLayout, positions: int) -> float:
     """Counts the bytes kept around a sublayer: its input, its output, and the norm's output."""
-    return positions * model.width * (3 * _F32 + 2 * layout.operand_bytes)
+    return positions * architecture.width * (3 * _F32 + 2 * layout.operand_bytes)

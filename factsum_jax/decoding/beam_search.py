@@ -20,7 +20,7 @@ from factsum_jax.decoding.rules import (
     apply_rules,
     summary_length,
 )
-from factsum_jax.decoding.settings import Search
+from factsum_jax.decoding.settings import SearchSettings
 from factsum_jax.kernels.reductions import log_softmax, top_k
 
 PerBeam = Int[Array, "batch beams"]
@@ -41,7 +41,7 @@ class SearchState(NamedTuple):
     searching: Bool[Array, "batch"]
 
 
-def begin(search: Search, wanted: Bool[Array, "batch"]) -> SearchState:
+def begin(search: SearchSettings, wanted: Bool[Array, "batch"]) -> SearchState:
     shape = len(wanted), search.beams
     tokens = (
         jnp.full((*shape, search.max_tokens), UNWRITTEN, jnp.int32).at[..., 0].set(search.start)
@@ -53,7 +53,7 @@ def begin(search: Search, wanted: Bool[Array, "batch"]) -> SearchState:
     )
 
 
-def restart(search: Search, state: SearchState, rows: Bool[Array, "batch"]) -> SearchState:
+def restart(search: SearchSettings, state: SearchState, rows: Bool[Array, "batch"]) -> SearchState:
     return _where(rows, begin(search, rows), state)
 
 
@@ -61,7 +61,9 @@ def newest_tokens(state: SearchState) -> PerBeam:
     return jnp.take_along_axis(state.live.tokens, state.written[:, None, None] - 1, -1)[..., 0]
 
 
-def advance(search: Search, state: SearchState, logits: Scores, steering: Steering) -> SearchState:
+def advance(
+    search: SearchSettings, state: SearchState, logits: Scores, steering: Steering
+) -> SearchState:
     """Writes one more token in each row that is still searching."""
     written, live, beams = state.written, state.live, search.beams
     at = written[:, None, None]
@@ -86,12 +88,12 @@ def advance(search: Search, state: SearchState, logits: Scores, steering: Steeri
     return _where(state.searching, advanced, state)
 
 
-def _penalised(search: Search, scores: Array, length: Array | int) -> Array:
+def _penalised(search: SearchSettings, scores: Array, length: Array | int) -> Array:
     return scores / jnp.float32(length - 1) ** search.length_penalty  # Less the start token.
 
 
 def _may_improve(
-    search: Search, live: Beams, length: PerBeam, finished: Beams
+    search: SearchSettings, live: Beams, length: PerBeam, finished: Beams
 ) -> Bool[Array, "batch"]:
     """Says whether a row goes on: whether a live beam could beat the worst finished one."""
     worst = finished.scores[:, -1]

@@ -18,7 +18,7 @@ from jaxtyping import Bool
 
 from factsum_jax.decoding.engine import SLOTS_AT_A_TIME, Engine, round_up
 from factsum_jax.decoding.rules import UNWRITTEN, Steering
-from factsum_jax.decoding.settings import Search
+from factsum_jax.decoding.settings import SearchSettings
 from factsum_jax.distributed.mesh import shard_rows
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.batch import Tokens
@@ -37,7 +37,7 @@ class Task:
     """Holds one article to decode, and then its results."""
 
     source: Sequence[int]  # An empty one gets no candidates.
-    preamble: Sequence[int] = ()  # The output is forced to begin with this, after its lead.
+    preamble: Sequence[int] = ()  # This is forced, right after the sequence's start tokens.
     constraint: Constraint | None = None
     candidates: list[list[int]] = field(default_factory=list)  # These are whole beams, best first.
     done: bool = False
@@ -51,7 +51,7 @@ AnyTask = TypeVar("AnyTask", bound=Task)
 
 
 def decode(
-    engine: Engine, search: Search, tasks: Iterable[AnyTask], batch_size: int
+    engine: Engine, search: SearchSettings, tasks: Iterable[AnyTask], batch_size: int
 ) -> Iterator[AnyTask]:
     """Yields the tasks in their order, as each is done. It reads only a few batches ahead."""
     tasks = iter(tasks)
@@ -99,7 +99,7 @@ def _growing_groups(tasks: Iterator[AnyTask], batch_size: int) -> Iterator[list[
 class Batcher:
     """Keeps track, on the host, of which task is in which row of the batch."""
 
-    def __init__(self, engine: Engine, search: Search, size: int) -> None:
+    def __init__(self, engine: Engine, search: SearchSettings, size: int) -> None:
         self._engine, self._search, self._devices = engine, search, engine.mesh.size
         self._tuning = Devices.here().tuning
         self._per_device = math.ceil(size / self._devices)
@@ -141,7 +141,7 @@ class Batcher:
             new[encoder_row] = task = waiting.popleft()
             local_rows[encoder_row] = row % self._per_device
             self._tasks[row], self._fresh[row], self._preambles[row] = task, True, UNWRITTEN
-            self._preambles[row, self._search.lead :][: len(task.preamble)] = task.preamble
+            self._preambles[row, self._search.start_length :][: len(task.preamble)] = task.preamble
         self._fit_longest_source()
         source, encoded = self._encoded.popleft().result() if self._encoded else self._encode(new)
         self._engine.admit(self._batch, source, encoded, local_rows)

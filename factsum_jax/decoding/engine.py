@@ -21,7 +21,7 @@ from factsum_jax.decoding import beam_search
 from factsum_jax.decoding.batch import DecodingBatch
 from factsum_jax.decoding.beam_search import PerBeam, SearchState
 from factsum_jax.decoding.rules import Scores, Steering
-from factsum_jax.decoding.settings import Search
+from factsum_jax.decoding.settings import SearchSettings
 from factsum_jax.distributed.mesh import replicated
 from factsum_jax.kernels.attention import Bias, KVCache, SegmentMask
 from factsum_jax.kernels.backend import Backend
@@ -70,7 +70,7 @@ class Engine:
         x = jax.ShapeDtypeStruct((1, 1, model.config.width), jnp.float32)
         self._cache_shape = jax.eval_shape(lambda x: to_cache(cross[0], x, mode), x)
 
-    def empty(self, search: Search, rows: int, slot_count: int) -> DecodingBatch:
+    def empty(self, search: SearchSettings, rows: int, slot_count: int) -> DecodingBatch:
         """Makes a batch of idle rows, each with so many slots in its self-attention cache."""
         heads, head_dim = self._cache_shape.values.shape[1:3]
         sharding = jax.NamedSharding(self.mesh, _BY_ROW)
@@ -116,7 +116,7 @@ class Engine:
 
     def step(
         self,
-        search: Search,
+        search: SearchSettings,
         batch: DecodingBatch,
         fresh: Bool[np.ndarray, "batch"],
         steering: Steering,
@@ -191,7 +191,7 @@ def _decoder_layer(
 
 
 def _idle_rows(
-    search: Search, slot_count: int, all_false: Bool[Array, "batch"]
+    search: SearchSettings, slot_count: int, all_false: Bool[Array, "batch"]
 ) -> tuple[SearchState, Slots]:
     return beam_search.begin(search, all_false), Slots.empty(
         len(all_false), search.beams, slot_count
@@ -199,14 +199,14 @@ def _idle_rows(
 
 
 def _restart_rows(
-    search: Search, state: SearchState, fresh: Bool[Array, "batch"]
+    search: SearchSettings, state: SearchState, fresh: Bool[Array, "batch"]
 ) -> tuple[SearchState, PerBeam]:
     state = beam_search.restart(search, state, fresh)
     return state, beam_search.newest_tokens(state)
 
 
 def _advance_search(
-    search: Search, state: SearchState, slots: Slots, logits: Scores, steering: Steering
+    search: SearchSettings, state: SearchState, slots: Slots, logits: Scores, steering: Steering
 ) -> tuple[SearchState, Slots, Int[Array, "batch"]]:
     """Chooses the next beams, frees the slots of rows that have ended, and counts those in use."""
     state = beam_search.advance(search, state, logits, steering)

@@ -5,7 +5,7 @@ from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
-from factsum_jax.decoding.settings import SEARCH_SETTINGS, Search, given_settings
+from factsum_jax.decoding.settings import SEARCH_SETTINGS, SearchSettings, given_settings
 from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.records.target_format import TargetFormat
 from factsum_jax.settings.keys import updated
@@ -49,7 +49,7 @@ _NOT_IMPLEMENTED = {
 }
 
 
-def pretrained_defaults(model: PretrainedModel) -> tuple[Search, dict[str, Any]]:
+def pretrained_defaults(model: PretrainedModel) -> tuple[SearchSettings, dict[str, Any]]:
     """Returns the search that a model's own files ask for, and those settings that we lack."""
     settings, eos = model.generation_settings(), model.tokenizer.eos
     unused = {
@@ -71,7 +71,7 @@ def pretrained_defaults(model: PretrainedModel) -> tuple[Search, dict[str, Any]]
         checked = updated(Config(), {"decoding": own}).decoding
     except (InputError, TypeError) as error:
         raise InputError(f"In {model.name}'s generation settings: {error}") from error
-    search = Search(
+    search = SearchSettings(
         start=settings.get("decoder_start_token_id", model.architecture.decoder_start),
         eos=eos,
         target_format=TargetFormat(model.tokenizer.special),
@@ -81,7 +81,7 @@ def pretrained_defaults(model: PretrainedModel) -> tuple[Search, dict[str, Any]]
     return replace(search, **given_settings(checked)), unused
 
 
-def generation_config(search: Search) -> dict[str, Any]:
+def generation_config(search: SearchSettings) -> dict[str, Any]:
     """Returns the settings with which transformers comes nearest to this search."""
     config = {theirs: getattr(search, ours) for ours, theirs in TRANSFORMERS_NAMES.items()}
     config["bad_words_ids"] = [[token] for token in search.barred] or None

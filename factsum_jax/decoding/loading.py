@@ -12,7 +12,7 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.decoding.generation_config import pretrained_defaults
-from factsum_jax.decoding.settings import Search, run_defaults
+from factsum_jax.decoding.settings import SearchSettings, run_defaults
 from factsum_jax.distributed.mesh import data_mesh, replicated
 from factsum_jax.entities.recognisers.recogniser import recogniser_files
 from factsum_jax.models.architecture import Architecture
@@ -34,7 +34,7 @@ class OpenedModel:
 
     architecture: Architecture
     tokenizer: Tokenizer
-    defaults: Search  # The config's decoding settings, and then any flags, go on top of these.
+    defaults: SearchSettings  # The config's decoding settings, and then flags, go on top.
     config: Config  # Only its data and decoding settings count here.
     read_params: Callable[[], nnx.State]
     identity: Callable[[], list[str]]  # Of the weights, wherever they are moved or fetched to.

@@ -12,7 +12,7 @@ from factsum_jax.decoding.continuous_batching import Task, decode
 from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.guard import Guard, GuardedTask
 from factsum_jax.decoding.loading import OpenedModel, open_model
-from factsum_jax.decoding.settings import Search, resolve_search
+from factsum_jax.decoding.settings import SearchSettings, resolve_search
 from factsum_jax.distributed import hosts
 from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory, load_recogniser
@@ -131,7 +131,9 @@ class Pipeline:
         self, requests: Iterable[Request], has_lists: bool
     ) -> Iterator[Summary]:
         """Has each host write its share of the summaries, and yields them all on every host."""
-        results = hosts.in_turns(lambda own: map(asdict, self.summarise(own, has_lists)), requests)
+        results = hosts.round_robin(
+            lambda own: map(asdict, self.summarise(own, has_lists)), requests
+        )
         return (Summary(**fields) for fields in results)
 
     @property
@@ -140,7 +142,9 @@ class Pipeline:
         return self.model.architecture.max_positions - self.search.max_length
 
     def _read(self, tokens: Sequence[int]) -> Draft:
-        return self.target_format.parse(tokens, self.search.lead, self.model.tokenizer, self.search)
+        return self.target_format.parse(
+            tokens, self.search.start_length, self.model.tokenizer, self.search
+        )
 
     def _task(self, request: Request) -> tuple[Task, bool]:
         """Tokenises a request, and says whether its document had to be cut."""
@@ -156,7 +160,7 @@ class Pipeline:
         return task, source.cut
 
 
-def _fingerprint(search: Search) -> str:
+def _fingerprint(search: SearchSettings) -> str:
     """Describes a search for `Pipeline.identity`.
 
     An unfinished output is named by a hash of this text, so the text is part of a stored format and

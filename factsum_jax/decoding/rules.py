@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from factsum_jax.decoding.settings import Search
+from factsum_jax.decoding.settings import SearchSettings
 from factsum_jax.settings.registry import DECODING_RULES
 
 Sequences = Int[Array, "batch beams length"]
@@ -30,7 +30,7 @@ class Steering(NamedTuple):
 class RuleContext(NamedTuple):
     """Holds all that a rule may go by. Its arrays broadcast against the scores."""
 
-    search: Search
+    search: SearchSettings
     steering: Steering
     tokens: Sequences
     position: Int[Array, "batch 1 1"]  # The next token goes here.
@@ -39,7 +39,7 @@ class RuleContext(NamedTuple):
 
 
 def apply_rules(
-    search: Search, steering: Steering, scores: Scores, tokens: Sequences, written: PerRow
+    search: SearchSettings, steering: Steering, scores: Scores, tokens: Sequences, written: PerRow
 ) -> Scores:
     """Applies every rule to the log-probabilities of the token after the `written` ones."""
     start = jnp.broadcast_to(search.target_format.summary_start(tokens), tokens.shape[:2])
@@ -52,13 +52,15 @@ def apply_rules(
     return scores
 
 
-def summary_length(search: Search, tokens: Sequences, written: PerRow) -> Int[Array, "batch beams"]:
-    """Counts each beam's `written` tokens as the limits do: with the lead, less the preamble."""
+def summary_length(
+    search: SearchSettings, tokens: Sequences, written: PerRow
+) -> Int[Array, "batch beams"]:
+    """Counts each beam's `written` tokens as the length limits do, leaving out the preamble."""
     written = jnp.broadcast_to(written[:, None], tokens.shape[:2])
     if not search.target_format.has_preamble:
         return written
     in_summary = jnp.maximum(written - search.target_format.summary_start(tokens), 0)
-    return jnp.minimum(written, search.lead) + in_summary
+    return jnp.minimum(written, search.start_length) + in_summary
 
 
 def bar_token(scores: Scores, token: Array | int, when: Array | bool = True) -> Scores:
@@ -111,7 +113,7 @@ def follow_target_format(context: RuleContext, scores: Scores) -> Scores:
     if not search.target_format.has_preamble:
         return scores
     for rule in search.target_format.decoding_rules(
-        context.position - search.lead, in_preamble, search
+        context.position - search.start_length, in_preamble, search
     ):
         scores = (force_token if rule.force else bar_token)(scores, rule.token, rule.when)
     given = jnp.take_along_axis(context.steering.preamble[:, None], context.position, -1)

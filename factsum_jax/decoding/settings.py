@@ -19,7 +19,7 @@ SEARCH_SETTINGS = settings_of(SearchConfig)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search(SearchConfig[Resolved]):
+class SearchSettings(SearchConfig[Resolved]):
     """Holds beam search's resolved settings. A setting that is not given takes its fallback.
 
     Here a forced token of None means that none is forced. A search is compiled into the program.
@@ -37,8 +37,8 @@ class Search(SearchConfig[Resolved]):
                 object.__setattr__(self, name, setting.fallback)
 
     @property
-    def lead(self) -> int:
-        """Counts the lead tokens, which the model does not choose: the start and a forced first."""
+    def start_length(self) -> int:
+        """Counts the tokens that start every sequence: the start token, and any forced first."""
         return 1 + (self.forced_first is not None)
 
     @property
@@ -56,9 +56,9 @@ class Search(SearchConfig[Resolved]):
         }
 
 
-def run_defaults(architecture: Architecture, target_format: TargetFormat) -> Search:
+def run_defaults(architecture: Architecture, target_format: TargetFormat) -> SearchSettings:
     """Returns the search of a model that factsum trained, before its config is applied."""
-    return Search(
+    return SearchSettings(
         start=architecture.decoder_start,
         eos=target_format.special.eos,
         target_format=target_format,
@@ -70,7 +70,9 @@ def run_defaults(architecture: Architecture, target_format: TargetFormat) -> Sea
     )
 
 
-def resolve_search(defaults: Search, architecture: Architecture, *layers: SearchConfig) -> Search:
+def resolve_search(
+    defaults: SearchSettings, architecture: Architecture, *layers: SearchConfig
+) -> SearchSettings:
     """Applies each layer of settings over the defaults, in order, and checks the result."""
     given = [given_settings(layer) for layer in layers]
     search = replace(defaults, **{name: value for layer in given for name, value in layer.items()})
@@ -100,7 +102,7 @@ def given_settings(layer: SearchConfig) -> dict[str, Any]:
     return given | {name: None for name in ("forced_first", "forced_last") if values[name] == -1}
 
 
-def _with_equal_limits(search: Search, given: list[dict[str, Any]]) -> Search:
+def _with_equal_limits(search: SearchSettings, given: list[dict[str, Any]]) -> SearchSettings:
     """Settles a clash of the two length limits in favour of the one that was given last."""
     clash = f"The minimum length, {search.min_length}, is over the maximum, {search.max_length}"
     last = next((layer for layer in given[::-1] if layer.keys() & {"min_length", "max_length"}), {})

@@ -125,7 +125,7 @@ def check_same(value: Any, what: str) -> None:
             raise InputError(f"Hosts 0 and {host} have different {what}. Give them all the same.")
 
 
-def in_turns(
+def round_robin(
     work: Callable[[Iterator[Item]], Iterator[Result]], items: Iterable[Item]
 ) -> Iterator[Result]:
     """Yields the results of `work(items)` in order, with the items dealt out among the hosts."""

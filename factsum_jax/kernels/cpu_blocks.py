@@ -80,16 +80,18 @@ def over_blocks(
     first_key, end_key = segment_bounds(key_groups, groups)
     position = jnp.arange(queries) - segment_bounds(groups, groups)[0]
 
-    def over_size(size: int, window: int, leads: Bool[Array, "batch n"], sums: _Sums) -> _Sums:
+    def over_size(size: int, window: int, starts: Bool[Array, "batch n"], sums: _Sums) -> _Sums:
+        """Visits the blocks of one size. `starts` marks the first query of each."""
+
         def block(number: Array | int) -> Block:
-            row, lead = jnp.divmod((leads.cumsum() <= number).sum() % leads.size, queries)
-            rows = Window(row, jnp.minimum(lead, queries - size), size)
-            columns = Window(row, jnp.minimum(first_key[row, lead], keys - window), window)
-            own = (rows.of(groups, 1) == groups[row, lead]) & (rows.positions() >= lead)
+            row, start = jnp.divmod((starts.cumsum() <= number).sum() % starts.size, queries)
+            rows = Window(row, jnp.minimum(start, queries - size), size)
+            columns = Window(row, jnp.minimum(first_key[row, start], keys - window), window)
+            own = (rows.of(groups, 1) == groups[row, start]) & (rows.positions() >= start)
             visible = rows.of(query_segments, 1)[:, None] == columns.of(key_segments, 1)
             return Block(rows, columns, own[:, None], visible)
 
-        return jax.lax.fori_loop(0, leads.sum(), lambda n, sums: visit(block(n), sums), sums)
+        return jax.lax.fori_loop(0, starts.sum(), lambda n, sums: visit(block(n), sums), sums)
 
     left = groups > 0
     for size, window in block_sizes(queries, keys, longest):

@@ -1,4 +1,4 @@
-"""Matmuls in mixed precision: the operands are cast to a dtype, and the sums stay in f32."""
+"""Computes matmuls in mixed precision: the operands are cast to a dtype, and sums stay in f32."""
 
 from functools import partial
 

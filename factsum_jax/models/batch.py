@@ -5,6 +5,8 @@ from typing import NamedTuple
 from jax import Array
 from jaxtyping import Bool, Int
 
+BioTags = Int[Array, "batch source"]  # These are 0 for O, 1 for B, 2 for I, and -1 for no label.
+
 
 class Tokens(NamedTuple):
     """Holds one side of a batch: its sources or its targets."""
@@ -16,7 +18,7 @@ class Tokens(NamedTuple):
 
 class Batch(NamedTuple):
     source: Tokens
-    tags: Int[Array, "batch source"]  # These are the BIO tags, negative where there is no loss.
+    bio_tags: BioTags  # The BIO head learns these.
     target: Tokens  # The decoder reads this: the labels, shifted right.
     labels: Int[Array, "batch target"]
     in_summary: Bool[Array, "batch target"]  # Validation loss covers only these labels.

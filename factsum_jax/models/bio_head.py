@@ -12,6 +12,7 @@ from jaxtyping import Float, Int
 from factsum_jax.entities.bio import UNLABELLED
 from factsum_jax.models import diagonal
 from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.batch import BioTags
 from factsum_jax.models.layers import Dense, States
 from factsum_jax.models.loss_terms import ForwardPass, cross_entropy
 from factsum_jax.models.mode import Mode
@@ -51,13 +52,13 @@ def bio_loss(forward: ForwardPass) -> Float[Array, ""]:
         return jnp.zeros(())
     batch = forward.batch
     logits = forward.model.bio_head(forward.encoded, batch.source.segments, forward.mode)
-    return cross_entropy(logits, batch.tags, 3).sum(where=batch.tags != UNLABELLED)
+    return cross_entropy(logits, batch.bio_tags, 3).sum(where=batch.bio_tags != UNLABELLED)
 
 
-def predicted_tags(forward: ForwardPass) -> Int[Array, "batch source"]:
+def predicted_tags(forward: ForwardPass) -> BioTags:
     """Returns the likeliest tag of each labelled token, for validation's BIO F1."""
     batch = forward.batch
     if forward.model.bio_head is None:
-        return jnp.full_like(batch.tags, UNLABELLED)
+        return jnp.full_like(batch.bio_tags, UNLABELLED)
     logits = forward.model.bio_head(forward.encoded, batch.source.segments, forward.mode)
-    return jnp.where(batch.tags == UNLABELLED, UNLABELLED, logits.argmax(-1))
+    return jnp.where(batch.bio_tags == UNLABELLED, UNLABELLED, logits.argmax(-1))

@@ -25,7 +25,7 @@ class Encoded(NamedTuple):
     ids: list[int]
     spans: list[tuple[int, int]]  # Each token's characters, without its leading space.
     cut: bool
-    lead: int = 0  # Tokens before the first that has a span.
+    prefix_length: int = 0  # This counts the opening token and the task prefix, which have no span.
 
 
 class Tokenizer:

@@ -98,7 +98,7 @@ class Annotator:
             seen += (inside := [span for span in before_cut if span[1] <= end])
             if not inside:
                 losses["entities_lost_to_cut" if found else "entities_without_mention"] += repeats
-        tags = [*[UNLABELLED] * source.lead, *bio_labels(seen, source.spans), UNLABELLED]
+        tags = [*[UNLABELLED] * source.prefix_length, *bio_labels(seen, source.spans), UNLABELLED]
 
         entities, was_cut = encode_entity_list((v.names for v in verdicts), self.tokenizer)
         losses["lists_cut"] = int(was_cut)

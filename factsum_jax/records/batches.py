@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 class TrainingExample(NamedTuple):
     source: Sequence[int]
-    tags: Sequence[int]
+    bio_tags: Sequence[int]
     labels: Sequence[int]
     summary_start: int  # Of the labels, those from here on are the summary's and `</s>`.
 
@@ -70,7 +70,7 @@ class TrainingSplit:
         target = record.target(self.filtered)
         # Cut the source and its tags, but keep the final `</s>`.
         source = [*record.source[:-1][: self.max_source - 1], record.source[-1]]
-        tags = [*cut_labels(target.tags[:-1], self.max_source - 1), target.tags[-1]]
+        tags = [*cut_labels(target.bio_tags[:-1], self.max_source - 1), target.bio_tags[-1]]
         labels = self.target_format.build(target)
         return TrainingExample(source, tags, labels, len(labels) - len(target.summary) - 1)
 
@@ -89,7 +89,7 @@ def collate(rows: Sequence[Sequence[TrainingExample]], shape: Shape, decoder_sta
         for segment, example in enumerate(examples, 1):
             s = _place(source, row, s.stop, segment, example.source)
             t = _place(target, row, t.stop, segment, [decoder_start, *example.labels[:-1]])
-            tags[row, s], labels[row, t] = example.tags, example.labels
+            tags[row, s], labels[row, t] = example.bio_tags, example.labels
             in_summary[row, t.start + example.summary_start : t.stop] = True
     return Batch(source, tags, target, labels, in_summary)
 

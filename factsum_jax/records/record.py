@@ -11,7 +11,7 @@ class Target(NamedTuple):
 
     summary: Sequence[int]  # Token ids, without special tokens.
     entities: Sequence[int]  # The JAENS list, likewise.
-    tags: Sequence[int]  # A BIO label for each token of the source.
+    bio_tags: Sequence[int]  # A BIO label for each token of the source.
     reference: str = ""
 
 

@@ -83,14 +83,14 @@ class TargetFormat:
     def split(self, tokens: list[int]) -> tuple[list[int], list[int] | None]:
         """Splits tokens into the preamble and the summary, which is None until it starts.
 
-        The tokens may begin with the lead. A separator belongs to neither part.
+        The tokens may include the start tokens. A separator belongs to neither part.
         """
         return [], tokens
 
     def decoding_rules(
         self, chosen: AnyArray, in_preamble: AnyArray, settings: SearchConfig[Resolved]
     ) -> list[TokenRule]:
-        """Gives the rules for the next token. `chosen` counts the tokens so far, after the lead."""
+        """Gives the rules for the next token. `chosen` counts those that the model has chosen."""
         return []
 
     # It may override these too.
@@ -139,13 +139,13 @@ class TargetFormat:
     def parse(
         self,
         tokens: Sequence[int],
-        lead: int,
+        start_length: int,
         tokenizer: "Tokenizer",
         limits: SearchConfig[Resolved],
     ) -> Draft:
-        """Reads a finished sequence, whose first `lead` tokens the model did not choose."""
-        preamble, summary = self.split(list(tokens[lead:]))
-        counted = [*tokens[:lead], *(summary or ())]
+        """Reads a finished sequence, whose first `start_length` tokens were forced."""
+        preamble, summary = self.split(list(tokens[start_length:]))
+        counted = [*tokens[:start_length], *(summary or ())]
         return Draft(
             tokenizer.decode(counted[1:]),
             self.read_list(tokenizer.decode(preamble)),

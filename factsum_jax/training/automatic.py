@@ -72,18 +72,18 @@ def validation_examples(source_tokens: float) -> int:
 
 
 def choose_decoding(
-    config: Config, targets: np.ndarray, model: Architecture, target_format: TargetFormat
+    config: Config, targets: np.ndarray, architecture: Architecture, target_format: TargetFormat
 ) -> Config:
     """Chooses the decoding settings, with limits that nearly every training target is within."""
-    lead, given = 1 + len(target_format.special.opening), config.decoding
+    start_length, given = 1 + len(target_format.special.opening), config.decoding
     shortest, longest = np.percentile(targets["summary"], [1, 99])
     budget = int(np.ceil(np.percentile(targets["entities"], 99)))
     budget = budget if given.entity_budget is None else given.entity_budget
-    wanted = max(lead + math.ceil(1.2 * longest) + 1, given.min_length or 0, 4)
-    max_length = min(wanted, model.max_positions - target_format.preamble_room(budget))
+    wanted = max(start_length + math.ceil(1.2 * longest) + 1, given.min_length or 0, 4)
+    max_length = min(wanted, architecture.max_positions - target_format.preamble_room(budget))
     chosen = {
         "decoding.beams": 4,
-        "decoding.min_length": min(lead + int(shortest), given.max_length or max_length),
+        "decoding.min_length": min(start_length + int(shortest), given.max_length or max_length),
         "decoding.max_length": max_length,
         "decoding.length_penalty": 1.0,
         "decoding.no_repeat_ngram": 3,

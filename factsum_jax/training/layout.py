@@ -20,12 +20,14 @@ from factsum_jax.settings.schema import BatchConfig, MeshConfig, ResolvedConfig
 USUAL_UTILISATION = 0.4  # This is a rough share of the devices' peak rate that a run reaches.
 
 
-def training_mesh(config: MeshConfig, model: Architecture, devices: Sequence[jax.Device]) -> Mesh:
-    sizes = mesh_sizes(config, model, len(devices))
+def training_mesh(
+    config: MeshConfig, architecture: Architecture, devices: Sequence[jax.Device]
+) -> Mesh:
+    sizes = mesh_sizes(config, architecture, len(devices))
     return Mesh(device_grid(sizes, devices), (*sizes,), axis_types=(AxisType.Auto,) * 3)
 
 
-def mesh_sizes(config: MeshConfig, model: Architecture, devices: int) -> dict[str, int]:
+def mesh_sizes(config: MeshConfig, architecture: Architecture, devices: int) -> dict[str, int]:
     """Returns each mesh axis's size. Refuses a mesh that does not fit the devices or the model."""
     data = config.data or max(devices // (config.fsdp * config.tensor), 1)
     sizes = {"data": data, "fsdp": config.fsdp, "tensor": config.tensor}
@@ -35,10 +37,11 @@ def mesh_sizes(config: MeshConfig, model: Architecture, devices: int) -> dict[st
             f"The mesh, {shown}, has {needed} devices, and there are {devices}. Change one of them."
         )
     lengths = {
-        "embed": [model.width],
-        "vocab": [model.padded_vocab],
-        "heads": [stack.heads for stack in model.stacks],
-        "mlp": [model.width, *(stack.mlp for stack in model.stacks)],  # With the BIO head's.
+        "embed": [architecture.width],
+        "vocab": [architecture.padded_vocab],
+        "heads": [stack.heads for stack in architecture.stacks],
+        # The BIO head's hidden layer, which is as wide as the model, is split as an MLP is.
+        "mlp": [architecture.width, *(stack.mlp for stack in architecture.stacks)],
     }
     for logical, counts in lengths.items():
         if (common := math.gcd(*counts)) % sizes[axis := RULES[logical]]:
@@ -54,9 +57,9 @@ def shape_of(batch: BatchConfig[Resolved]) -> Shape:
     return Shape(batch.tokens // batch.source_row, batch.source_row, batch.target_row)
 
 
-def attention_needs(model: Architecture) -> AttentionNeeds:
-    head_dims = {stack.inner // stack.heads for stack in model.stacks}
-    return AttentionNeeds(head_dims, model.has_position_bias)
+def attention_needs(architecture: Architecture) -> AttentionNeeds:
+    head_dims = {stack.inner // stack.heads for stack in architecture.stacks}
+    return AttentionNeeds(head_dims, architecture.has_position_bias)
 
 
 class StepLayout(NamedTuple):
@@ -76,11 +79,15 @@ class StepLayout(NamedTuple):
 
     @classmethod
     def of(
-        cls, config: ResolvedConfig, model: Architecture, devices: int, holds_all_scores: bool
+        cls,
+        config: ResolvedConfig,
+        architecture: Architecture,
+        devices: int,
+        holds_all_scores: bool,
     ) -> "StepLayout":
         """Takes the fewest microbatches that hold a step's rows."""
         mesh, shape = config.mesh, shape_of(config.batch)
-        data, fsdp, tensor = mesh_sizes(mesh, model, devices).values()
+        data, fsdp, tensor = mesh_sizes(mesh, architecture, devices).values()
         most_rows = max(config.batch.microbatch_tokens // shape.source, 1)
         microbatches = math.ceil(shape.rows / (most_rows * data * fsdp))
         rows = math.ceil(shape.rows / (microbatches * data * fsdp))
@@ -106,8 +113,9 @@ class StepLayout(NamedTuple):
         """Counts the rows of a whole step, with any that only pad it."""
         return self.microbatches * self.microbatch_rows
 
-    def seconds(self, model: Architecture, peak_rate: float, utilisation: float) -> float:
+    def seconds(self, architecture: Architecture, peak_rate: float, utilisation: float) -> float:
         """Estimates a step's time, if each device reaches this share of `peak_rate` FLOP/s."""
         row = self.source_length, self.target_length
-        flops = row_flops(model, *row) + self.rematerialise * second_pass_flops(model, *row)
+        flops = row_flops(architecture, *row)
+        flops += self.rematerialise * second_pass_flops(architecture, *row)
         return self.all_rows * flops / (self.devices * peak_rate * utilisation)

@@ -33,20 +33,22 @@ class Setup(NamedTuple):
 
 
 def check_settings(
-    config: Config, model: Architecture, special: SpecialIds, devices: Devices
+    config: Config, architecture: Architecture, special: SpecialIds, devices: Devices
 ) -> None:
     """Finds the faults that no data could cure, so that they need not wait for it."""
     choose_batch(config.batch, np.ones((1, 2), int), devices)
-    mesh_sizes(config.mesh, model, devices.number)
+    mesh_sizes(config.mesh, architecture, devices.number)
     longest = max(config.decoding.min_length or 0, 4)  # The data will give the real one.
-    _check_decoding(with_defaults(config, {"decoding.max_length": longest}), model, special)
+    _check_decoding(with_defaults(config, {"decoding.max_length": longest}), architecture, special)
     if config.evaluation.best == "bio_f1" and not config.alpha:
         raise InputError("At alpha 0 there is no bio_f1. Choose another evaluation.best.")
 
 
-def _check_decoding(config: Config, model: Architecture, special: SpecialIds) -> None:
+def _check_decoding(config: Config, architecture: Architecture, special: SpecialIds) -> None:
     """Refuses bad limits now, and not when training is over."""
-    resolve_search(run_defaults(model, format_of(config, special)), model, config.decoding)
+    resolve_search(
+        run_defaults(architecture, format_of(config, special)), architecture, config.decoding
+    )
 
 
 def check_tokenizer(prepared: Prepared, tokenizer: Tokenizer, model: str) -> None:
@@ -60,25 +62,26 @@ def check_tokenizer(prepared: Prepared, tokenizer: Tokenizer, model: str) -> Non
 def set_up(
     config: Config,
     prepared: Prepared,
-    model: Architecture,
+    architecture: Architecture,
     special: SpecialIds,
     devices: Devices,
 ) -> Setup:
     """Opens the splits and resolves the config, which has been through `with_data_settings`."""
     training, validation = (
-        open_split(prepared, split, config, model, special) for split in ("train", "validation")
+        open_split(prepared, split, config, architecture, special)
+        for split in ("train", "validation")
     )
     if config.evaluation.best == "last":
         config = updated(config, {"evaluation.best": None})
     target_format = training.target_format
-    config = choose_decoding(config, training.target_lengths, model, target_format)
-    vocab = max([model.vocab, *(token + 1 for token in target_format.new_tokens)])
-    architecture = replace(model.with_head(config.bio_head), vocab=vocab)
+    config = choose_decoding(config, training.target_lengths, architecture, target_format)
+    vocab = max([architecture.vocab, *(token + 1 for token in target_format.new_tokens)])
+    architecture = replace(architecture.with_head(config.bio_head), vocab=vocab)
     _check_decoding(config, architecture, special)
     return Setup(resolve(config, training.lengths, devices), architecture, training, validation)
 
 
-def with_data_settings(config: Config, prepared: Prepared, model: Architecture) -> Config:
+def with_data_settings(config: Config, prepared: Prepared, architecture: Architecture) -> Config:
     """Replaces the config's data settings with the prepared folder's.
 
     Only a shorter cut is kept.
@@ -86,8 +89,8 @@ def with_data_settings(config: Config, prepared: Prepared, model: Architecture) 
     settings = dict(prepared.manifest["settings"])
     settings["max_source_length"] = min(
         settings["max_source_length"],
-        config.data.max_source_length or model.max_positions,
-        model.max_positions,
+        config.data.max_source_length or architecture.max_positions,
+        architecture.max_positions,
     )
     cut, prepared_cut = (s["max_source_length"] for s in (settings, prepared.manifest["settings"]))
     if cut < prepared_cut:
@@ -108,12 +111,12 @@ def with_data_settings(config: Config, prepared: Prepared, model: Architecture) 
 
 
 def open_split(
-    prepared: Prepared, split: str, config: Config, model: Architecture, special: SpecialIds
+    prepared: Prepared, split: str, config: Config, architecture: Architecture, special: SpecialIds
 ) -> TrainingSplit:
     key, filtered = ("filter", config.filter)
     if split != "train":
         key, filtered = ("evaluation.filter", config.evaluation.filter)
-    positions = model.max_positions
+    positions = architecture.max_positions
     cut = config.data.max_source_length or positions
     examples = TrainingSplit(prepared.split(split), filtered, cut, format_of(config, special))
     if not len(examples):

@@ -1,4 +1,4 @@
-"""The train step is one update of the weights, as a pure function of the state and a batch."""
+"""Defines the train step and the validation step, as pure functions of the weights and a batch."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,10 +9,12 @@ import numpy as np
 import optax
 from flax import nnx
 from jax import Array
-from jaxtyping import UInt32
+from jaxtyping import Float, Int, UInt32
 
-from factsum_jax.models.batch import Batch
+from factsum_jax.models.batch import Batch, BioTags
+from factsum_jax.models.bio_head import predicted_tags
 from factsum_jax.models.encoder_decoder import forward_pass
+from factsum_jax.models.loss_terms import cross_entropy
 from factsum_jax.models.mode import Mode
 from factsum_jax.settings.schema import OptimizerConfig
 from factsum_jax.training.loss import LossSums, LossWeights, loss_names, loss_sums, total_loss
@@ -97,3 +99,13 @@ def accumulate_gradients(
         lambda sums, x: (optax.tree.add(sums, gradient(x)), None), zeros, inputs
     )
     return total
+
+
+def validation_step(
+    graph: nnx.GraphDef, mode: Mode, params: nnx.State, batch: Batch
+) -> tuple[Float[Array, ""], Int[Array, ""], BioTags, BioTags]:
+    """Returns the summaries' summed loss, their tokens' count, and predicted and true BIO tags."""
+    forward = forward_pass(graph, params, batch, mode)
+    losses = cross_entropy(forward.logits, batch.labels, forward.model.config.vocab)
+    summed, tokens = losses.sum(where=batch.in_summary), batch.in_summary.sum()
+    return summed, tokens, predicted_tags(forward), batch.bio_tags

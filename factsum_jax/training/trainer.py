@@ -27,8 +27,13 @@ from factsum_jax.settings.schema import SETTINGS, Config, ResolvedConfig
 from factsum_jax.training.layout import StepLayout, attention_needs, shape_of
 from factsum_jax.training.loss import LossWeights, loss_weights
 from factsum_jax.training.optimizer import learning_rate, optimizer
-from factsum_jax.training.step import StepInput, TrainState, dropout_seeds, train_step
-from factsum_jax.training.validation import validation_step
+from factsum_jax.training.step import (
+    StepInput,
+    TrainState,
+    dropout_seeds,
+    train_step,
+    validation_step,
+)
 
 PackedRows = Sequence[Sequence[TrainingExample]]
 
@@ -51,6 +56,7 @@ class Trainer:
             config, architecture, mesh.size, choice.holds_all_scores
         )
         self.own_rows = own_rows(mesh, layout.microbatch_rows, layout.microbatches)
+        self._queues_steps = Devices.here().tuning.queues_steps
 
         rates, options = config.regularization, compiler_options(config.deterministic)
         validation_mode = Mode(
@@ -101,7 +107,7 @@ class Trainer:
         plan. Otherwise hosts would choose different shapes.
         """
         inputs = self._input(rows, step, longest_target)
-        if not Devices.here().tuning.queues_steps:
+        if not self._queues_steps:
             jax.block_until_ready(state)
         return self._step(state, inputs, loss_weights(self.config), self.learning_rate(step))
 

@@ -5,28 +5,17 @@ smoothing, BIO term or entity list, so that runs with different methods compare.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from flax import nnx
-from jax import Array
-from jaxtyping import Float, Int
 
 from factsum_jax.distributed.mesh import own_rows, shard_rows
 from factsum_jax.entities.bio import tagged_spans
-from factsum_jax.models.batch import Batch
-from factsum_jax.models.bio_head import predicted_tags
-from factsum_jax.models.encoder_decoder import forward_pass
-from factsum_jax.models.loss_terms import cross_entropy
-from factsum_jax.models.mode import Mode
 from factsum_jax.records.batches import TrainingSplit, collate
 from factsum_jax.records.packing import Shape, fixed_sample, plan_window
-
-if TYPE_CHECKING:
-    from factsum_jax.training.trainer import Trainer
-
-_Tags = Int[Array, "batch source"]
+from factsum_jax.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -54,7 +43,7 @@ class ValidationScores(NamedTuple):
 
 
 class Validator:
-    def __init__(self, sample: ValidationSample, trainer: "Trainer") -> None:
+    def __init__(self, sample: ValidationSample, trainer: Trainer) -> None:
         shape, mesh = trainer.shape._replace(rows=trainer.layout.microbatch_rows), trainer.mesh
         examples, chosen = sample.examples, sample.chosen
         source, target = np.maximum(examples.lengths[chosen].max(0), shape[1:]).tolist()
@@ -77,13 +66,3 @@ class Validator:
         return ValidationScores(
             loss / tokens, 2 * right / spans if with_tags and spans else None, self._name
         )
-
-
-def validation_step(
-    graph: nnx.GraphDef, mode: Mode, params: nnx.State, batch: Batch
-) -> tuple[Float[Array, ""], Int[Array, ""], _Tags, _Tags]:
-    """Returns the summed loss, its number of tokens, and the predicted and the true tags."""
-    forward = forward_pass(graph, params, batch, mode)
-    losses = cross_entropy(forward.logits, batch.labels, forward.model.config.vocab)
-    summed, tokens = losses.sum(where=batch.in_summary), batch.in_summary.sum()
-    return summed, tokens, predicted_tags(forward), batch.tags

@@ -21,7 +21,7 @@ def test_tf_data_reads_our_shards(prepared):
         assert json.loads(parsed["id"]) == row["id"]
         assert parsed["document"].decode() == row["document"]
         assert parsed["source"].tolist() == record.source
-        assert parsed["tags"].tolist() == record.unfiltered.tags
+        assert parsed["tags"].tolist() == record.unfiltered.bio_tags
         assert parsed["filtered_summary"].tolist() == (record.filtered or [[]])[0]
 
 

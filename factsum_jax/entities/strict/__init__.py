@@ -1,4 +1,1 @@
-"""Private.
-
-The `strict` matcher lives here. `rules.py` tries the rules that the other files hold.
-"""
+"""Private. The `strict` matcher lives here: `rules.py` tries the rules that the others hold."""
