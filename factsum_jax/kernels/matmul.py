@@ -51,25 +51,35 @@ def _backward(
 ) -> tuple[Array, Array]:
     left, right = operands
     cotangent = cast(cotangent, dtype)
-    left_axes, right_axes, out_axes = equation.replace("->", ",").split(",")
+    axes = left_axes, right_axes, out_axes = equation.replace("->", ",").split(",")
     d_left = cast_einsum(f"{out_axes},{right_axes}->{left_axes}", cotangent, right, dtype)
+    return d_left, jax.lax.platform_dependent(
+        cpu=lambda: _right_gradient_on_cpu(axes, left, cotangent, dtype),
+        default=lambda: _right_gradient(axes, left, cotangent, dtype),
+    )
 
-    def direct() -> Array:
-        return cast_einsum(f"{left_axes},{out_axes}->{right_axes}", left, cotangent, dtype)
 
-    def for_cpu() -> Array:
-        # A CPU's kernels sum over the first operand's last axis. XLA would transpose that operand
-        # inside a fused loop, many times slower than by itself, or fall back from bf16 to f32.
-        operands = [(left, left_axes), (cotangent, out_axes)]
-        leading = right_axes[0 if right.ndim == 2 else -1]
-        (first, axes), (second, others) = operands if leading in left_axes else operands[::-1]
-        if right.ndim == 2:
-            first, second = (x.reshape(-1, x.shape[-1]) for x in (first, second))
-            return cast_einsum("ij,jk->ik", _unfused_transpose(first), second, dtype)
-        flipped = f"{_swap_last_two(axes)},{others}->{_swap_last_two(right_axes)}"
-        return _unfused_transpose(cast_einsum(flipped, _unfused_transpose(first), second, dtype))
+def _right_gradient(axes: list[str], left: Array, cotangent: Array, dtype: DTypeLike) -> Array:
+    """Returns the gradient of a matmul's right operand. `axes` are its einsum's three terms."""
+    left_axes, right_axes, out_axes = axes
+    return cast_einsum(f"{left_axes},{out_axes}->{right_axes}", left, cotangent, dtype)
 
-    return d_left, jax.lax.platform_dependent(cpu=for_cpu, default=direct)
+
+def _right_gradient_on_cpu(
+    axes: list[str], left: Array, cotangent: Array, dtype: DTypeLike
+) -> Array:
+    """Computes `_right_gradient` as a CPU's kernels prefer: over the first operand's last axis."""
+    left_axes, right_axes, out_axes = axes
+    # In bf16, XLA would transpose slowly inside the cast's loop, or fall back to f32.
+    transpose = jnp.matrix_transpose if dtype == jnp.float32 else _unfused_transpose
+    operands, is_matrix = [(left, left_axes), (cotangent, out_axes)], len(right_axes) == 2
+    leading = right_axes[0 if is_matrix else -1]
+    (first, own), (second, others) = operands if leading in left_axes else operands[::-1]
+    if is_matrix:
+        first, second = (x.reshape(-1, x.shape[-1]) for x in (first, second))
+        return cast_einsum("ij,jk->ik", transpose(first), second, dtype)
+    flipped = f"{_swap_last_two(own)},{others}->{_swap_last_two(right_axes)}"
+    return transpose(cast_einsum(flipped, transpose(first), second, dtype))
 
 
 def _unfused_transpose(x: Array) -> Array:
