@@ -19,7 +19,7 @@ States = Float[Array, "batch length embed"]
 
 
 def _gelu(x: Array) -> Array:
-    """Computes the exact GELU by erf, which is quicker than the erfc in `jax.nn.gelu`."""
+    """Computes GELU as its paper defines it. `jax.nn.gelu` keeps another array for its gradient."""
     return 0.5 * x * (1 + jax.lax.erf(x * 2**-0.5))
 
 
