@@ -23,16 +23,11 @@ from factsum_jax.kernels import (
     reductions,
     startup,
 )
-from factsum_jax.kernels.attention import plain_attention
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.cpu_backends import CpuBackend, CpuDecodingBackend
 
 _MODEL = "facebook/bart-base"
 _SIXTH = {"vocab": 50265 // 6, "encoder_layers": 1, "decoder_layers": 1}
-
-
-def _plain_encoder_attention(self: Backend, queries: Any, kv: Any, mask: Any, bias: Any) -> Any:
-    return plain_attention(queries, kv, mask, self.dtype, bias=bias)
 
 
 def _without_option(word: str) -> list[tuple[Any, str, Any]]:
@@ -70,10 +65,6 @@ _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
         "decoding_step",
         [(reductions, "_slices", lambda x: [x]), (beam_search, "top_k", jax.lax.top_k)],
     ),
-    "attention head by head": (
-        "long_encoding",
-        [(CpuDecodingBackend, "_head_by_head", _plain_encoder_attention)],
-    ),
     "512-bit vectors": ("encoding", _without_option("vector_width")),
     "shrinking the batch": ("job", _without_tuning("shrinks_the_batch")),
     "encoding ahead": ("long_job", _without_tuning("encodes_ahead")),
@@ -107,8 +98,7 @@ def main() -> None:
         "training": (21, {"workload": "training", "sizes": _SIXTH}),
         "short": (6, {"workload": "training", "sizes": _SIXTH, "longest": 100}),
         "decoding_step": (30, {"workload": "decoding_step"}),
-        "encoding": (40, {"workload": "encoding", "length": 640}),
-        "long_encoding": (40, {"workload": "encoding", "length": 1024}),
+        "encoding": (40, {"workload": "encoding"}),
         "job": (4, job | {"documents": documents[:10]}),
         # Only the articles after the first batch, which holds 8, can be encoded ahead.
         "long_job": (4, job | {"documents": documents}),

@@ -54,7 +54,7 @@ def decoding_step(model: str) -> Turn:
 
     pipeline = Pipeline(model, beams=4, min_length=140, max_length=140)
     batcher = Batcher(pipeline.engine, pipeline.search, 8)
-    waiting = deque(Task(source.tolist()) for source in _sources(8, 640))
+    waiting = deque(Task(source.tolist()) for source in _sources(8))
     while waiting:
         batcher.admit(waiting)
 
@@ -65,14 +65,14 @@ def decoding_step(model: str) -> Turn:
     return turn
 
 
-def encoding(model: str, length: int) -> Turn:
-    """Encodes one article of so many tokens."""
+def encoding(model: str) -> Turn:
+    """Encodes one article of 640 tokens."""
     import jax
 
     from factsum_jax.decoding.pipeline import Pipeline
     from factsum_jax.models.batch import Tokens
 
-    engine, ids = Pipeline(model).engine, _sources(1, length)
+    engine, ids = Pipeline(model).engine, _sources(1)
     source = Tokens._make(
         map(jax.numpy.asarray, (ids, np.ones_like(ids), np.indices(ids.shape)[1]))
     )
@@ -83,8 +83,8 @@ def encoding(model: str, length: int) -> Turn:
     return turn
 
 
-def _sources(count: int, length: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(4, 30_000, (count, length))
+def _sources(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(4, 30_000, (count, 640))
 
 
 def serve() -> None:

@@ -21,7 +21,6 @@ from factsum_jax.kernels.attention import (
     Mask,
     SegmentMask,
     bias_matrix,
-    plain_attention,
     softmax_numerators,
 )
 from factsum_jax.kernels.backend import Backend, State, on_each_device
@@ -109,22 +108,11 @@ class CpuDecodingBackend(Backend):
         drop: AttentionDropout,
         bias: Bias,
     ) -> Heads:
-        if isinstance(kv, KeyValues):
-            return self._head_by_head(queries, kv, mask, bias)
+        if isinstance(kv, KeyValues):  # The encoder has no cache to stream through.
+            return super().attention(queries, kv, mask, drop, bias)
         scores = self._large_first("bhkd,bhdq->bhkq", kv.keys, queries.mT)
         weights = softmax_numerators(scores, mask, bias)
         return self._large_first("bhdk,bhkq->bhdq", kv.values, weights.mT) / row_sum(weights)
-
-    def _head_by_head(self, queries: Heads, kv: KeyValues, mask: Mask, bias: Bias) -> Heads:
-        """Runs the encoder's attention one head at a time, so that the scores stay in the cache."""
-        visible = mask.visible() if isinstance(mask, SegmentMask) else mask
-
-        def one_head(own: tuple) -> Heads:
-            queries, kv, bias = own
-            return plain_attention(queries, kv, visible, self.dtype, bias=bias)
-
-        heads = jax.tree.map(lambda x: x.swapaxes(0, 1)[:, :, None], (queries, kv))
-        return jax.lax.map(one_head, (*heads, bias))[:, :, 0].swapaxes(0, 1)
 
     def _large_first(self, equation: str, large: Array, small: Array) -> Array:
         """Returns the transpose of a matmul, and keeps XLA from swapping its operands back."""
