@@ -6,6 +6,7 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["EPATH_USE_TF"] = "false"  # For the tests that import TFDS before they import us.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+import gc
 import signal
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from tests import helpers
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if os.environ.get("FACTSUM_QUICK_XLA"):
     os.environ["XLA_FLAGS"] = helpers.QUICK_XLA
+
+gc.set_threshold(50_000)  # Tracing makes so many objects that Python would keep looking for cycles.
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -50,9 +53,10 @@ def small_t5(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def small_config(small_model):
+def small_config(tmp_path_factory):
+    """Its model has one layer in each stack, since tracing and saving take time for each layer."""
     return {
-        "model": str(small_model),
+        "model": str(helpers.write_model(tmp_path_factory.mktemp("shallow-model"), layers=1)),
         "steps": 6,
         "precision": "float32",
         "checkpoint_every": 2,

@@ -66,7 +66,7 @@ def published_tensors(vocab, width=16, layers=2, positions=128):
     }
 
 
-def write_model(folder, vocab=600, weights=True, **changes):
+def write_model(folder, vocab=600, weights=True, layers=2, **changes):
     from safetensors.numpy import save_file
 
     folder.mkdir(exist_ok=True)
@@ -74,10 +74,11 @@ def write_model(folder, vocab=600, weights=True, **changes):
     config = {"model_type": "bart", "vocab_size": vocab, "d_model": 16}
     config |= {"max_position_embeddings": 128, "decoder_start_token_id": 2}
     for stack in "encoder", "decoder":
-        config |= {f"{stack}_layers": 2, f"{stack}_attention_heads": 2, f"{stack}_ffn_dim": 32}
+        config |= {f"{stack}_layers": layers, f"{stack}_attention_heads": 2}
+        config |= {f"{stack}_ffn_dim": 32}
     (folder / "config.json").write_text(json.dumps(config | changes))
     if weights:
-        save_file(published_tensors(vocab), folder / "model.safetensors")
+        save_file(published_tensors(vocab, layers=layers), folder / "model.safetensors")
     return folder
 
 

@@ -194,7 +194,8 @@ def test_a_wheel_runs_outside_the_checkout(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_demo_fine_tunes_bart_base(tmp_path):
+def test_the_demo_fine_tunes_bart_base(tmp_path, monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS", raising=False)  # A real model needs optimised programs.
     words = [
         sys.executable,
         "-m",

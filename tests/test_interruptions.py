@@ -254,8 +254,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(finished, train, start, tm
     assert (RunFolder(folder).steps(), train(folder, steps=8)["resumed_from"]) == ([4, 6], 6)
 
 
-def test_killed_at_random_a_run_ends_bit_for_bit_as_an_unbroken_one(start, tmp_path):
+def test_killed_at_random_a_run_ends_bit_for_bit_as_an_unbroken_one(start, tmp_path, monkeypatch):
     """Every other kill waits for a save to be under way, and one in five comes as it resumes."""
+    monkeypatch.delenv("XLA_FLAGS", raising=False)  # It must hold for optimised programs.
     flags = f"--config.steps={4 * KILLS + 24}", "--config.checkpoint_every=3"
     assert start(tmp_path / "unbroken", *flags).wait() == 0
     folder, choices, unfinished = RunFolder(tmp_path / "run"), random.Random(0), 0

@@ -20,9 +20,13 @@ def test_meshes_of_eight_devices():
 
 
 @pytest.mark.slow
-def test_a_run_resumes_on_another_mesh_and_without_scanning(prepared, small_config, tmp_path):
+def test_a_run_resumes_on_another_mesh_and_without_scanning(
+    prepared, small_config, small_model, tmp_path
+):
+    config = small_config | {"model": str(small_model)}  # It has two layers to scan.
+
     def losses(folder, **overrides):
-        factsum_jax.train(small_config, data=prepared, workdir=folder, overrides=overrides)
+        factsum_jax.train(config, data=prepared, workdir=folder, overrides=overrides)
         return [line["loss"] for line in read_rows(folder / "metrics.jsonl")]
 
     whole = losses(tmp_path, mesh={"fsdp": 2, "tensor": 2})
