@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PARITY_BIN := .venv-parity/bin
+TWO_WORKERS := -n 2 --dist loadfile
 
 .PHONY: install demo test test-all test-wheel parity lint pins
 
@@ -11,17 +12,17 @@ demo: install
 	$(BIN)/factsum run --out runs/demo
 
 test: install
-	FACTSUM_QUICK_XLA=1 $(BIN)/pytest -m "not slow" -n 2 --dist loadfile
+	FACTSUM_QUICK_XLA=1 $(BIN)/pytest -m "not slow" $(TWO_WORKERS)
 
 test-all: install
-	$(BIN)/pytest $(TESTS)
+	FACTSUM_QUICK_XLA=1 $(BIN)/pytest $(TWO_WORKERS) $(TESTS)
 
 # As a user installs it: from a wheel, with whatever versions pip picks today.
 test-wheel:
 	PYTHON="$(PYTHON)" bash tests/wheel.sh
 
 parity: .venv-parity/installed
-	$(PARITY_BIN)/pytest tests/parity
+	$(PARITY_BIN)/pytest $(TWO_WORKERS) tests/parity
 
 lint: install
 	$(BIN)/ruff check .
