@@ -239,9 +239,12 @@ def test_validation_scores_what_the_checkpoint_would_write(finished, train, tmp_
     result = train(tmp_path / "run", evaluation={"best": "rouge1", "every": 200}, **longer)
     factsum_jax.generate(SAMPLE["validation"], model=tmp_path / "run", out=tmp_path / "out.jsonl")
     scores = factsum_jax.score_file(tmp_path / "out.jsonl")
-    assert result["rouge1"] == pytest.approx(scores["rouge"]["rouge1"])
-    assert result["rouge1"] > 0
-    assert result["recall_target"] == scores["paper"]["recall_target"]
+    logged = {line["step"]: line for line in outcome(tmp_path / "run")[0]}
+    best = logged[result["best_step"]]  # It wrote the summaries, and need not be the last.
+    assert best["rouge1"] == pytest.approx(scores["rouge"]["rouge1"])
+    assert best["rouge1"] > 0
+    assert best["recall_target"] == scores["paper"]["recall_target"]
+    assert result["rouge1"] == logged[200]["rouge1"]
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(finished, train, start, tmp_path):
