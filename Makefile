@@ -21,8 +21,9 @@ test-all: install
 test-wheel:
 	PYTHON="$(PYTHON)" bash tests/wheel.sh
 
+# With a thread for each core, PyTorch in one worker spins while it waits for the other's core.
 parity: .venv-parity/installed
-	$(PARITY_BIN)/pytest $(TWO_WORKERS) tests/parity
+	OMP_NUM_THREADS=1 $(PARITY_BIN)/pytest $(TWO_WORKERS) tests/parity
 
 lint: install
 	$(BIN)/ruff check .
