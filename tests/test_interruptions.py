@@ -18,7 +18,7 @@ from factsum_jax import InputError
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.training.trainer import Trainer
-from tests.helpers import SAMPLE, outcome
+from tests.helpers import SAMPLE, outcome, read_rows
 
 pytestmark = pytest.mark.slow
 KILLS = int(os.environ.get("FACTSUM_KILLS", 3))
@@ -239,7 +239,7 @@ def test_validation_scores_what_the_checkpoint_would_write(finished, train, tmp_
     result = train(tmp_path / "run", evaluation={"best": "rouge1", "every": 200}, **longer)
     factsum_jax.generate(SAMPLE["validation"], model=tmp_path / "run", out=tmp_path / "out.jsonl")
     scores = factsum_jax.score_file(tmp_path / "out.jsonl")
-    logged = {line["step"]: line for line in outcome(tmp_path / "run")[0]}
+    logged = {line["step"]: line for line in read_rows(tmp_path / "run" / "metrics.jsonl")}
     best = logged[result["best_step"]]  # It wrote the summaries, and need not be the last.
     assert best["rouge1"] == pytest.approx(scores["rouge"]["rouge1"])
     assert best["rouge1"] > 0
