@@ -6,10 +6,32 @@ import psutil
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.kernels.device import matmul_rate, on_cpu
+from factsum_jax.kernels.program_costs import Speeds
 
 CPU = "cpu"
 _GPU_SHARE = 0.75  # What JAX takes, unless XLA_PYTHON_CLIENT_MEM_FRACTION says otherwise.
 _OTHER_SHARE = 0.9
+# These are the shares of its maker's rates that an H100's best kernels are known to reach.
+_MATMUL_SHARE, _BANDWIDTH_SHARE = 700 / 989, 2.7 / 3.352
+
+
+class Chip(NamedTuple):
+    """Holds what XLA's compiler needs to know of a GPU."""
+
+    family: str  # As Pallas calls it.
+    capability: tuple[int, int]
+    cores: int  # These are its streaming multiprocessors.
+    fpus_per_core: int
+    threads_per_core: int
+    shared_kib: int  # This is for one core.
+    l2_mib: int
+    gigahertz: float
+    terabytes_a_second: float
+
+
+_L4 = Chip("L4", (8, 9), 58, 128, 1536, 100, 48, 2.04, 0.3)
+_A100 = Chip("A100", (8, 0), 108, 64, 2048, 164, 40, 1.41, 2.039)
+_H100 = Chip("H100", (9, 0), 132, 128, 2048, 228, 50, 1.98, 3.352)
 
 
 class Accelerator(NamedTuple):
@@ -17,20 +39,20 @@ class Accelerator(NamedTuple):
     usable: float  # The share of that memory that a step may fill.
     bfloat16: float  # Peak TFLOP/s, without sparsity.
     float32: float
-    platform: str = "gpu"
+    chip: Chip | None = None  # A TPU has none.
 
 
 def _tpu(gib: float, teraflops: float) -> Accelerator:
     in_f32 = teraflops / 6  # It takes six passes.
-    return Accelerator(gib, _OTHER_SHARE, teraflops, in_f32, "tpu")
+    return Accelerator(gib, _OTHER_SHARE, teraflops, in_f32)
 
 
 _KNOWN = {
-    "l4": Accelerator(22.5, _GPU_SHARE, 121, 30),
-    "a100-40gb": Accelerator(40, _GPU_SHARE, 312, 19.5),
-    "a100-80gb": Accelerator(80, _GPU_SHARE, 312, 19.5),
-    "h100": Accelerator(79.6, _GPU_SHARE, 989, 67),
-    "h200": Accelerator(140, _GPU_SHARE, 989, 67),
+    "l4": Accelerator(22.5, _GPU_SHARE, 121, 30, _L4),
+    "a100-40gb": Accelerator(40, _GPU_SHARE, 312, 19.5, _A100._replace(terabytes_a_second=1.555)),
+    "a100-80gb": Accelerator(80, _GPU_SHARE, 312, 19.5, _A100),
+    "h100": Accelerator(79.6, _GPU_SHARE, 989, 67, _H100),
+    "h200": Accelerator(140, _GPU_SHARE, 989, 67, _H100._replace(terabytes_a_second=4.8)),
     "v4": _tpu(32, 275),
     "v5e": _tpu(16, 197),
     "v5p": _tpu(95, 459),
@@ -49,7 +71,21 @@ def usual_name(name: str) -> str:
 
 def platform_of(name: str) -> str:
     """Returns JAX's name for an accelerator's platform."""
-    return CPU if name == CPU else _KNOWN[name].platform
+    return CPU if name == CPU else "gpu" if _KNOWN[name].chip else "tpu"
+
+
+def chip_of(name: str) -> Chip:
+    """Returns a GPU's description for the compiler. Refuses any other device."""
+    if name == CPU or (chip := _KNOWN[name].chip) is None:
+        gpus = ", ".join(gpu for gpu, device in _KNOWN.items() if device.chip)
+        raise InputError(f"Only a GPU can be compiled for, and {name} is none. Choose from: {gpus}.")
+    return chip
+
+
+def best_speeds(name: str, precision: str) -> Speeds:
+    """Returns the rates that a GPU's best kernels are taken to reach."""
+    flops, bandwidth = limits(name, precision)[2], 1e12 * chip_of(name).terabytes_a_second
+    return Speeds(_MATMUL_SHARE * flops, _BANDWIDTH_SHARE * bandwidth)
 
 
 def limits(name: str, precision: str) -> tuple[float, float, float]:

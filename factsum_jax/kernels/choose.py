@@ -20,7 +20,7 @@ from factsum_jax.kernels.attention import (
 )
 from factsum_jax.kernels.backend import Backend, FusedBackend
 from factsum_jax.kernels.cpu_backends import CpuBackend, CpuDecodingBackend
-from factsum_jax.kernels.device import on_cpu, training_precision
+from factsum_jax.kernels.device import Devices, are_absent, on_cpu, training_precision
 from factsum_jax.kernels.gpu_attention import gpu_attention
 from factsum_jax.kernels.tpu_attention import tpu_attention
 from factsum_jax.settings.schema import Config
@@ -51,8 +51,8 @@ def decoding_backend(precision: str) -> Backend:
 
 def training_backend(config: Config, needs: AttentionNeeds, mesh: Mesh) -> Choice:
     """Chooses for this device. A fused kernel is used only if it passes a trial there."""
-    choice = intended_backend(config, needs, jax.default_backend(), mesh)
-    if isinstance(fused := choice.backend, FusedBackend):
+    choice = intended_backend(config, needs, Devices.here().platform, mesh)
+    if isinstance(fused := choice.backend, FusedBackend) and not are_absent():
         for head_dim in needs.head_dims:
             if fault := _trial(fused.kernel, head_dim, config.regularization.attention_dropout):
                 return Choice(

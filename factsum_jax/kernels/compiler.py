@@ -7,20 +7,23 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from factsum_jax.kernels.device import on_cpu
+from factsum_jax.kernels.device import Devices, are_absent
 
 _CPU_OPTIONS: dict[str, Any] = {
     # This keeps the kernel library to matmuls: XLA's own reductions are quicker than the library's.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_cpu_prefer_vector_width": 512,
 }
+# No kernel can be timed, so every matmul goes to cuBLAS.
+_WITHOUT_A_GPU: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 
 def compiler_options(deterministic: bool = False) -> dict[str, Any]:
     """Returns options for `jax.jit`. With `deterministic`, a GPU's sums do not depend on timing."""
-    if deterministic and jax.default_backend() == "gpu":
-        return {"xla_gpu_deterministic_ops": True}
-    return _cpu_options() if on_cpu() else {}
+    if (platform := Devices.here().platform) != "gpu":
+        return _cpu_options() if platform == "cpu" else {}
+    options = {"xla_gpu_deterministic_ops": True} if deterministic else {}
+    return options | (_WITHOUT_A_GPU if are_absent() else {})
 
 
 @cache

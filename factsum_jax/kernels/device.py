@@ -1,6 +1,9 @@
 """Says which precision and batch sizes suit a device, and measures how fast it multiplies."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -66,7 +69,8 @@ class Devices(NamedTuple):
 
     @classmethod
     def here(cls) -> "Devices":
-        return cls(jax.default_backend(), jax.device_count())
+        """Returns the devices that programs are compiled for: JAX's, unless others stand in."""
+        return _stand_ins.get() or cls(jax.default_backend(), jax.device_count())
 
     @property
     def tuning(self) -> Tuning:
@@ -78,8 +82,26 @@ class Devices(NamedTuple):
         return self.tuning.microbatch_tokens * (1 if self.platform == "cpu" else self.number)
 
 
+_stand_ins: ContextVar[Devices | None] = ContextVar("stand_ins", default=None)
+
+
+@contextmanager
+def standing_in(devices: Devices) -> Iterator[None]:
+    """Has the block make its choices for devices that are not here."""
+    before = _stand_ins.set(devices)
+    try:
+        yield
+    finally:
+        _stand_ins.reset(before)
+
+
+def are_absent() -> bool:
+    """Says whether programs are being compiled for devices that are not here."""
+    return _stand_ins.get() is not None
+
+
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return Devices.here().platform == "cpu"
 
 
 def training_precision(wanted: str, platform: str) -> str:

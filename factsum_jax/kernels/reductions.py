@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
+from factsum_jax.kernels.device import on_cpu
+
 
 def row_max(x: Float[Array, "*rows columns"]) -> Float[Array, "*rows 1"]:
     """Returns each row's maximum with no gradient, since it only keeps an exponential in range."""
@@ -41,4 +43,4 @@ def _slices(x: Array) -> list[Array]:
     """Splits rows, since XLA reduces one by single elements but combines slices by vectors."""
     columns = x.shape[-1]
     most = 16 if columns >= 256 else 8 if columns >= 128 else 1  # A vector has 16 numbers.
-    return jnp.split(x, math.gcd(columns, most) if jax.default_backend() == "cpu" else 1, axis=-1)
+    return jnp.split(x, math.gcd(columns, most) if on_cpu() else 1, axis=-1)

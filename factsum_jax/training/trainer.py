@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any
 
 import jax
+import numpy as np
 from flax import nnx
 from jax import Array
 from jax.sharding import Mesh
 
 from factsum_jax.distributed import hosts
-from factsum_jax.distributed.mesh import own_rows, replicated, shard_rows
+from factsum_jax.distributed.mesh import by_row, own_rows, replicated, shard_rows
 from factsum_jax.distributed.sharding import shardings
 from factsum_jax.kernels.choose import training_backend
 from factsum_jax.kernels.compiler import compiler_options
@@ -123,7 +124,12 @@ class Trainer:
         return export(*self._usual_arguments())
 
     def _usual_arguments(self) -> tuple[TrainState, StepInput, LossWeights, float]:
-        return self.abstract_state(), self._input([], 1, 0), loss_weights(self.config), 0.0
+        def abstract(x: np.ndarray) -> jax.ShapeDtypeStruct:
+            shape = self.layout.microbatches, self.layout.microbatch_rows, *x.shape[1:]
+            return jax.ShapeDtypeStruct(shape, x.dtype, sharding=by_row(self.mesh, None))
+
+        empty = StepInput(collate([], self.shape, 0), dropout_seeds(0, 0, 1))
+        return self.abstract_state(), jax.tree.map(abstract, empty), loss_weights(self.config), 0.0
 
     def _input(self, rows: PackedRows, step: int, longest_target: int) -> StepInput:
         """Collates packed rows into arrays, splits them into microbatches, and shards them."""
