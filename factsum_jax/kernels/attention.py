@@ -21,6 +21,8 @@ Visible = Bool[Array, "batch queries keys"]
 Bias = Float[Array, "... heads queries keys"] | None  # This is added to the scores.
 # Gives each head's bias for a key that lies so many positions after its query, or None for no bias.
 BiasByDistance = Callable[[Int[Array, "... n"]], Float[Array, "... heads n"] | None]
+# A fused kernel takes that as a line: the bias at each distance in a row, with 0 in the middle.
+BiasLine = Float[Array, "heads distances"] | None
 
 
 class KeyValues(NamedTuple):
@@ -59,7 +61,7 @@ NO_DROPOUT = AttentionDropout()
 
 
 class AttentionKernel(Protocol):
-    """Computes what `plain_attention` does for a mask that is not causal, except on padding."""
+    """Computes what `plain_attention` does, except on padding. Its bias has its own layout."""
 
     def __hash__(self) -> int: ...
 
@@ -87,7 +89,8 @@ def plain_attention(
     weights = softmax_numerators(scores, mask, bias)
     kept = dropout(weights, drop.seeds, drop.rate)
     values = kv.values.mT if isinstance(kv, KVCache) else kv.values
-    return matmul("bhqk,bhkd->bhqd", kept, values, dtype) / row_sum(weights)
+    output = matmul("bhqk,bhkd->bhqd", kept, values, dtype) / row_sum(weights)
+    return output.astype(queries.dtype)
 
 
 def softmax_numerators(
@@ -107,6 +110,11 @@ def bias_matrix(by_distance: BiasByDistance, queries: int, keys: range) -> Bias:
     # A gather would do too, but its gradient is millions of additions to the same few cells.
     repeated = jnp.tile(line, queries)[..., queries - 1 : -1]
     return repeated.reshape(len(line), queries, -1)[..., : len(keys)]
+
+
+def read_line(line: Array, distances: Int[Array, "n"]) -> Float[Array, "heads n"]:
+    """Looks distances up in a `BiasLine`. Those past its ends occur only in padding."""
+    return jnp.take(line, distances + line.shape[-1] // 2, axis=-1, mode="clip")
 
 
 def segment_bounds(segments: Segments, wanted: Segments) -> tuple[Segments, Segments]:

@@ -4,9 +4,9 @@
 parts with faster kernels, and `choose.py` picks one for the device.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,7 @@ from factsum_jax.kernels.attention import (
     AttentionKernel,
     Bias,
     BiasByDistance,
+    BiasLine,
     Heads,
     KeyValues,
     KVCache,
@@ -35,25 +36,66 @@ from factsum_jax.kernels.attention import (
 )
 from factsum_jax.kernels.dropout import skip_ahead
 from factsum_jax.kernels.matmul import matmul
+from factsum_jax.kernels.norms import bf16_norm, plain_norm
+from factsum_jax.kernels.recompute import Function, kept, recomputing
 
 State = TypeVar("State")
 
 
+class DenseWeights(NamedTuple):
+    kernel: Any  # For decoding, this is in the form that `prepare_weight` gives.
+    bias: Float[Array, "outputs"] | None
+
+
 @dataclass(frozen=True)
 class Backend:
-    dtype: DTypeLike = jnp.float32  # Matmuls cast their operands to this. All else is f32.
+    dtype: DTypeLike = jnp.float32  # Matmuls cast their operands to this.
     mesh: Mesh | None = None  # Without one, the compiler alone decides how arrays are sharded.
+
+    @property
+    def activation_dtype(self) -> DTypeLike:
+        """Gives the dtype of what lies in memory between matmuls. All arithmetic is in f32."""
+        return self.dtype
+
+    def store(self, x: Array) -> Array:
+        """Rounds an activation to the dtype that it is stored in, and keeps it for the gradient."""
+        return kept(x.astype(self.activation_dtype))
+
+    def keeping_little(self, layer: Function, in_scan: bool) -> Function:
+        """Has a layer compute again, for its gradient, whatever it did not `store`."""
+        return recomputing(layer, in_scan)
 
     def matmul(
         self, x: Float[Array, "batch length inputs"], kernel: Array
     ) -> Float[Array, "batch length outputs"]:
         """Multiplies by a dense layer's kernel."""
-        return matmul("bli,io->blo", x, kernel, self.dtype)
+        stored = self.activation_dtype
+        return matmul("bli,io->blo", x.astype(stored), kernel, self.dtype, stored)
+
+    def dense(
+        self, x: Float[Array, "batch length inputs"], weights: DenseWeights
+    ) -> Float[Array, "batch length outputs"]:
+        y = self.matmul(x, weights.kernel)
+        if weights.bias is not None:  # It is cast last, so that its gradient is summed in f32.
+            y += jnp.broadcast_to(weights.bias, y.shape).astype(y.dtype)
+        return self.store(y)
+
+    def project_heads(
+        self, x: Array, layers: Sequence[DenseWeights], heads: int, scale: float = 1.0
+    ) -> list[Heads]:
+        """Applies each of attention's dense layers to `x`, and splits the results into heads."""
+        outputs = (self.dense(x, weights) * scale for weights in layers)
+        return [y.reshape(*y.shape[:2], heads, -1).swapaxes(1, 2) for y in outputs]
+
+    def normalise(self, x: Array, scale: Array, bias: Array | None, epsilon: float) -> Array:
+        """Computes layer norm or, with no bias, RMS norm."""
+        norm = plain_norm if self.activation_dtype == jnp.float32 else bf16_norm
+        return self.store(norm(x, scale, bias, epsilon))
 
     def unembed(
         self, x: Float[Array, "batch length embed"], table: Float[Array, "vocab embed"]
     ) -> Float[Array, "batch length vocab"]:
-        """Multiplies by the transpose of an embedding table."""
+        """Multiplies by the transpose of an embedding table. The logits are in f32."""
         return matmul("ble,ve->blv", x, table, self.dtype)
 
     def attention(
@@ -101,9 +143,21 @@ class Backend:
 
 @dataclass(frozen=True, kw_only=True)
 class FusedBackend(Backend):
-    """Runs all but the decoder's causal attention through a fused kernel."""
+    """Runs attention over packed rows through a fused kernel."""
 
     kernel: AttentionKernel
+
+    def project_heads(
+        self, x: Array, layers: Sequence[DenseWeights], heads: int, scale: float = 1.0
+    ) -> list[Heads]:
+        """Uses one matmul. Its weights are joined and scaled in the pass that casts them."""
+
+        def joined(*arrays: Array) -> Array:
+            by_head = [a.reshape(*a.shape[:-1], heads, -1) for a in arrays]  # As a mesh splits them.
+            return scale * jnp.concatenate(by_head, -1).reshape(*arrays[0].shape[:-1], -1)
+
+        y = self.dense(x, jax.tree.map(joined, *layers)).reshape(*x.shape[:2], heads, -1)
+        return [part.swapaxes(1, 2) for part in jnp.split(y, len(layers), -1)]
 
     def attention(
         self,
@@ -113,9 +167,13 @@ class FusedBackend(Backend):
         drop: AttentionDropout,
         bias: Bias,
     ) -> Heads:
-        if isinstance(kv, KeyValues) and isinstance(mask, SegmentMask) and not mask.causal:
+        if isinstance(kv, KeyValues) and isinstance(mask, SegmentMask):
             return on_each_device(self.kernel, self.mesh)(queries, kv, mask, self.dtype, drop, bias)
         return super().attention(queries, kv, mask, drop, bias)
+
+    def position_bias(self, by_distance: BiasByDistance, mask: SegmentMask) -> BiasLine:
+        length = mask.queries.shape[1]
+        return by_distance(jnp.arange(1 - length, length))
 
 
 def on_each_device(kernel: AttentionKernel, mesh: Mesh | None) -> AttentionKernel:
@@ -137,7 +195,7 @@ def on_each_device(kernel: AttentionKernel, mesh: Mesh | None) -> AttentionKerne
             if tensor and seeds is not None:  # A head's dropout goes by its number among them all.
                 seeds = skip_ahead(seeds, jax.lax.axis_index(tensor) * queries.shape[1])
             own = AttentionDropout(seeds, drop.rate)
-            return kernel(queries, kv, SegmentMask(*segments), dtype, own, bias)
+            return kernel(queries, kv, mask._replace(queries=segments[0], keys=segments[1]), dtype, own, bias)
 
         specs = heads, heads, rows, rows, PartitionSpec(tensor)
         each = jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=heads, check_vma=False)

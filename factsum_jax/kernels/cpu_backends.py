@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array
+from jax.typing import DTypeLike
 
 from factsum_jax.kernels.attention import (
     AttentionDropout,
@@ -27,13 +28,25 @@ from factsum_jax.kernels.backend import Backend, State, on_each_device
 from factsum_jax.kernels.cpu_attention import FEW_QUERIES, blockwise_attention
 from factsum_jax.kernels.cpu_blocks import block_sizes
 from factsum_jax.kernels.matmul import cast_einsum
+from factsum_jax.kernels.recompute import Function
 from factsum_jax.kernels.reductions import row_sum
 
 _FEW_ROWS = 128  # Up to this many, a matmul's time goes into reading the weights.
 
 
+class _F32Activations(Backend):
+    """A CPU has bf16 instructions for matmuls alone, and pays for any arithmetic that is redone."""
+
+    @property
+    def activation_dtype(self) -> DTypeLike:
+        return jnp.float32
+
+    def keeping_little(self, layer: Function, in_scan: bool) -> Function:
+        return layer
+
+
 @dataclass(frozen=True)
-class CpuBackend(Backend):
+class CpuBackend(_F32Activations):
     """Trains on a CPU."""
 
     blockwise: bool = True  # Whether attention over long rows runs example by example.
@@ -81,7 +94,7 @@ class CpuBackend(Backend):
 
 
 @dataclass(frozen=True)
-class CpuDecodingBackend(Backend):
+class CpuDecodingBackend(_F32Activations):
     """Decodes on a CPU, where a step's time goes into reading the weights and the KV cache.
 
     A CPU streams through a matmul's first operand, but copies the second or reads it in strides.

@@ -39,7 +39,8 @@ def keep_scale(seeds: Seeds, rate: float, *coordinates: Array) -> Float[Array, "
 def dropout(
     x: Float[Array, "batch ..."], seeds: Seeds | None, rate: float
 ) -> Float[Array, "batch ..."]:
-    """Applies dropout to each row of `x` by that row's seed. With no seeds, it does nothing."""
+    """Applies dropout to each row of `x` by that row's seed, in f32. No seeds means no dropout."""
+    x = x.astype(jnp.float32)
     if seeds is None or rate == 0:
         return x
     return x * keep_scale(seeds, rate, *(jnp.arange(size) for size in x.shape[1:]))

@@ -1,11 +1,14 @@
 """Computes matmuls in mixed precision: the operands are cast to a dtype, and sums stay in f32."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
+
+from factsum_jax.kernels.recompute import kept
 
 
 def cast(x: Array, dtype: DTypeLike) -> Array:
@@ -21,48 +24,66 @@ def cast(x: Array, dtype: DTypeLike) -> Array:
     return jax.lax.platform_dependent(cpu=in_integers, default=lambda: x.astype(dtype))
 
 
-def cast_einsum(equation: str, left: Array, right: Array, dtype: DTypeLike) -> Array:
-    """Casts both operands to `dtype`, and takes their einsum with sums and result in f32."""
+def cast_einsum(
+    equation: str, left: Array, right: Array, dtype: DTypeLike, result: DTypeLike = jnp.float32
+) -> Array:
+    """Casts both operands to `dtype`, and takes their einsum. Only the finished sums are rounded."""
     # Accelerators would otherwise round f32 operands to fewer bits.
     precision = "highest" if dtype == jnp.float32 else None
     operands = cast(left, dtype), cast(right, dtype)
-    return jnp.einsum(equation, *operands, precision=precision, preferred_element_type=jnp.float32)
+    return jnp.einsum(equation, *operands, precision=precision, preferred_element_type=result)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0, 3))
-def matmul(equation: str, left: Array, right: Array, dtype: DTypeLike) -> Array:
+class _Dtypes(NamedTuple):
+    operands: DTypeLike  # Both are cast to this.
+    left: DTypeLike  # An operand's gradient has the dtype that the operand came in.
+    right: DTypeLike
+    result: DTypeLike
+
+
+def matmul(
+    equation: str, left: Array, right: Array, dtype: DTypeLike, result: DTypeLike = jnp.float32
+) -> Array:
     """Computes `cast_einsum`, and casts the operands of its two gradients' matmuls too.
 
-    Automatic differentiation would multiply by the f32 cotangent as it comes, and so leave two
-    matmuls in three at full precision.
+    Automatic differentiation would multiply by an f32 cotangent as it comes, and so leave two
+    matmuls in three at full precision. It would also round the gradient of an f32 weight.
     """
-    return cast_einsum(equation, left, right, dtype)
+    return _matmul(equation, _Dtypes(dtype, left.dtype, right.dtype, result), left, right)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _matmul(equation: str, dtypes: _Dtypes, left: Array, right: Array) -> Array:
+    return cast_einsum(equation, left, right, dtypes.operands, dtypes.result)
 
 
 def _forward(
-    equation: str, left: Array, right: Array, dtype: DTypeLike
+    equation: str, dtypes: _Dtypes, left: Array, right: Array
 ) -> tuple[Array, tuple[Array, Array]]:
-    left, right = cast(left, dtype), cast(right, dtype)
-    return cast_einsum(equation, left, right, dtype), (left, right)
+    left, right = cast(left, dtypes.operands), kept(cast(right, dtypes.operands))
+    return cast_einsum(equation, left, right, dtypes.operands, dtypes.result), (left, right)
 
 
 def _backward(
-    equation: str, dtype: DTypeLike, operands: tuple[Array, Array], cotangent: Array
+    equation: str, dtypes: _Dtypes, operands: tuple[Array, Array], cotangent: Array
 ) -> tuple[Array, Array]:
-    left, right = operands
+    (left, right), dtype = operands, dtypes.operands
     cotangent = cast(cotangent, dtype)
     axes = left_axes, right_axes, out_axes = equation.replace("->", ",").split(",")
-    d_left = cast_einsum(f"{out_axes},{right_axes}->{left_axes}", cotangent, right, dtype)
-    return d_left, jax.lax.platform_dependent(
-        cpu=lambda: _right_gradient_on_cpu(axes, left, cotangent, dtype),
-        default=lambda: _right_gradient(axes, left, cotangent, dtype),
+    to_left = f"{out_axes},{right_axes}->{left_axes}"
+    d_right = jax.lax.platform_dependent(
+        cpu=lambda: _right_gradient_on_cpu(axes, left, cotangent, dtype).astype(dtypes.right),
+        default=lambda: _right_gradient(axes, left, cotangent, dtype, dtypes.right),
     )
+    return cast_einsum(to_left, cotangent, right, dtype, dtypes.left), d_right
 
 
-def _right_gradient(axes: list[str], left: Array, cotangent: Array, dtype: DTypeLike) -> Array:
+def _right_gradient(
+    axes: list[str], left: Array, cotangent: Array, dtype: DTypeLike, result: DTypeLike = jnp.float32
+) -> Array:
     """Returns the gradient of a matmul's right operand. `axes` are its einsum's three terms."""
     left_axes, right_axes, out_axes = axes
-    return cast_einsum(f"{left_axes},{out_axes}->{right_axes}", left, cotangent, dtype)
+    return cast_einsum(f"{left_axes},{out_axes}->{right_axes}", left, cotangent, dtype, result)
 
 
 def _right_gradient_on_cpu(
@@ -92,4 +113,4 @@ def _swap_last_two(axes: str) -> str:
     return axes[:-2] + axes[-1] + axes[-2]
 
 
-matmul.defvjp(_forward, _backward)
+_matmul.defvjp(_forward, _backward)

@@ -3,7 +3,6 @@
 import math
 
 import jax
-import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from factsum_jax.kernels.attention import (
@@ -39,11 +38,12 @@ def tpu_attention(
     )
     lengths = heads[0].shape[2], heads[1].shape[2]
     rows, columns = (math.gcd(length, _LARGEST_TILE) for length in lengths)
+    visible = (splash.CausalMask if mask.causal else splash.FullMask)(lengths)
     kernel = splash.make_splash_mha_single_device(
-        splash.MultiHeadMask([splash.FullMask(lengths)] * queries.shape[1]),
+        splash.MultiHeadMask([visible] * queries.shape[1]),
         block_sizes=splash.BlockSizes(
             rows, columns, block_q_dkv=rows, block_kv_dkv=columns, use_fused_bwd_kernel=True
         ),
         interpret=interpret,
     )
-    return jax.vmap(kernel)(*heads, segments)[:, :, : queries.shape[2]].astype(jnp.float32)
+    return jax.vmap(kernel)(*heads, segments)[:, :, : queries.shape[2]].astype(queries.dtype)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from flax import nnx
 
-from factsum_jax.kernels.attention import AttentionDropout, Bias, Heads, KeyValues, KVCache, Mask
+from factsum_jax.kernels.attention import AttentionDropout, Bias, KeyValues, KVCache, Mask
 from factsum_jax.models.layers import Dense, States
 from factsum_jax.models.mode import Mode
 
@@ -31,19 +31,15 @@ class Attention(nnx.Module):
     def __call__(self, x: States, context: "Context", mode: Mode) -> States:
         """Attends from each position of `x` to the keys that the context lets it see."""
         kv = context.keys_and_values(self, x, mode)
-        queries = self._split_heads(self.query(x, mode) * self.scale)
+        (queries,) = mode.backend.project_heads(x, [self.query.weights], self.heads, self.scale)
         drop = AttentionDropout(mode.seeds, mode.attention_dropout)
         heads = mode.backend.attention(queries, kv, context.mask, drop, context.bias)
         return self.out(heads.swapaxes(1, 2).reshape(*x.shape[:2], -1), mode)
 
     def project_kv(self, x: States, mode: Mode) -> KeyValues:
         """Projects hidden states to this layer's keys and values."""
-        return KeyValues(
-            self._split_heads(self.key(x, mode)), self._split_heads(self.value(x, mode))
-        )
-
-    def _split_heads(self, x: States) -> Heads:
-        return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
+        layers = self.key.weights, self.value.weights
+        return KeyValues(*mode.backend.project_heads(x, layers, self.heads))
 
 
 @dataclass

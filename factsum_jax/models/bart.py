@@ -144,7 +144,7 @@ def _attention(width: int, heads: int, rngs: nnx.Rngs) -> Attention:
 
 
 def _add_and_norm(norm: LayerNorm, x: States, update: States, mode: Mode) -> States:
-    return norm(x + dropout(update, mode.seeds, mode.dropout))
+    return norm(mode.backend.store(x + dropout(update, mode.seeds, mode.dropout)), mode)
 
 
 class BartEncoderLayer(nnx.Module):
@@ -187,8 +187,8 @@ class BartStack(Stack):
     def before_layers(
         self, embedded: States, positions: Int[Array, "batch length"], mode: Mode
     ) -> States:
-        x = self.norm(embedded + self.positions(positions + POSITION_OFFSET))
-        return dropout(x, mode.seeds, mode.dropout)
+        x = self.norm(embedded + self.positions(positions + POSITION_OFFSET), mode)
+        return mode.backend.store(dropout(x, mode.seeds, mode.dropout))
 
 
 class Bart(EncoderDecoder):

@@ -35,7 +35,7 @@ class BioHead(nnx.Module):
     def __call__(
         self, encoded: States, segments: Int[Array, "batch source"], mode: Mode
     ) -> Float[Array, "batch source 3"]:
-        x = self.hidden(encoded, mode)
+        x = self.hidden(encoded, mode).astype(jnp.float32)
         if self.decay is None:
             return self.out(jnp.tanh(x), mode)
         # Scaled like this, a unit with a long memory starts no larger than the others.

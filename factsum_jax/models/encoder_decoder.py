@@ -61,7 +61,7 @@ class Stack(nnx.Module):
             layer = nnx.merge(graph, backend.gather_weights(weights))
             return backend.shard_activations(apply(layer, x, replace(mode, seeds=seeds))), None
 
-        step = one_layer
+        step = backend.keeping_little(one_layer, mode.scan_layers)
         if mode.rematerialise:
             step = jax.checkpoint(one_layer, prevent_cse=not mode.scan_layers)
         each = [(nnx.state(layer), m.seeds) for layer, m in zip(self.layers, modes, strict=True)]

@@ -12,6 +12,7 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int
 
+from factsum_jax.kernels.backend import DenseWeights
 from factsum_jax.kernels.dropout import dropout
 from factsum_jax.models.mode import Mode
 
@@ -38,11 +39,14 @@ class Dense(nnx.Module):
         self.kernel = nnx.Param(_initial(rngs.params(), (inputs, outputs)), logical_axes=axes)
         self.bias = nnx.Param(jnp.zeros(outputs), logical_axes=axes[1:]) if bias else None
 
+    @property
+    def weights(self) -> DenseWeights:
+        return DenseWeights(self.kernel.get_value(), None if self.bias is None else self.bias[...])
+
     def __call__(
         self, x: Float[Array, "batch length inputs"], mode: Mode
     ) -> Float[Array, "batch length outputs"]:
-        y = mode.backend.matmul(x, self.kernel[...])
-        return y if self.bias is None else y + self.bias[...]
+        return mode.backend.dense(x, self.weights)
 
 
 class Embedding(nnx.Module):
@@ -67,10 +71,8 @@ class LayerNorm(nnx.Module):
         self.scale = nnx.Param(jnp.ones(width), logical_axes=("embed",))
         self.bias = nnx.Param(jnp.zeros(width), logical_axes=("embed",))
 
-    def __call__(self, x: States) -> States:
-        centred = x - x.mean(-1, keepdims=True)
-        variance = jnp.square(centred).mean(-1, keepdims=True)
-        return centred * jax.lax.rsqrt(variance + 1e-5) * self.scale[...] + self.bias[...]
+    def __call__(self, x: States, mode: Mode) -> States:
+        return mode.backend.normalise(x, self.scale[...], self.bias[...], 1e-5)
 
 
 class RmsNorm(nnx.Module):
@@ -78,9 +80,8 @@ class RmsNorm(nnx.Module):
         self.scale = nnx.Param(jnp.ones(width), logical_axes=("embed",))
         self.epsilon = epsilon
 
-    def __call__(self, x: States) -> States:
-        power = jnp.square(x).mean(-1, keepdims=True)
-        return x * jax.lax.rsqrt(power + self.epsilon) * self.scale[...]
+    def __call__(self, x: States, mode: Mode) -> States:
+        return mode.backend.normalise(x, self.scale[...], None, self.epsilon)
 
 
 class FeedForward(nnx.Module):
@@ -100,7 +101,7 @@ class FeedForward(nnx.Module):
         self.activation = activation
 
     def __call__(self, x: States, mode: Mode) -> States:
-        hidden = ACTIVATIONS[self.activation](self.up(x, mode))
+        hidden = ACTIVATIONS[self.activation](self.up(x, mode).astype(jnp.float32))
         if self.linear is not None:
             hidden *= self.linear(x, mode)
         return self.down(dropout(hidden, mode.seeds, mode.activation_dropout), mode)

@@ -37,6 +37,6 @@ def cross_entropy(
 
     Any others merely pad the vocabulary.
     """
-    ids = jnp.arange(logits.shape[-1])
+    ids, logits = jnp.arange(logits.shape[-1]), logits.astype(jnp.float32)
     wanted = (1 - smoothing) * (ids == labels[..., None]) + smoothing / classes * (ids < classes)
     return jax.nn.logsumexp(logits, axis=-1) - (wanted * logits).sum(-1)

@@ -168,8 +168,8 @@ class _T5Layer(nnx.Module):
 class T5EncoderLayer(_T5Layer):
     def __call__(self, x: States, own: Context, mode: Mode) -> States:
         modes = mode.split(4)
-        x = _add(x, self.attention(self.attention_norm(x), own, modes[0]), modes[1])
-        return _add(x, self.mlp(self.mlp_norm(x), modes[2]), modes[3])
+        x = _add(x, self.attention(self.attention_norm(x, mode), own, modes[0]), modes[1])
+        return _add(x, self.mlp(self.mlp_norm(x, mode), modes[2]), modes[3])
 
 
 class T5DecoderLayer(_T5Layer):
@@ -181,9 +181,9 @@ class T5DecoderLayer(_T5Layer):
     def __call__(self, x: States, own: Context, cross: Context, mode: Mode) -> States:
         first, others = mode.split(2)
         modes = others.split(5)
-        x = _add(x, self.attention(self.attention_norm(x), own, first), modes[0])
-        x = _add(x, self.cross(self.cross_norm(x), cross, modes[1]), modes[2])
-        return _add(x, self.mlp(self.mlp_norm(x), modes[3]), modes[4])
+        x = _add(x, self.attention(self.attention_norm(x, mode), own, first), modes[0])
+        x = _add(x, self.cross(self.cross_norm(x, mode), cross, modes[1]), modes[2])
+        return _add(x, self.mlp(self.mlp_norm(x, mode), modes[3]), modes[4])
 
 
 class T5Stack(Stack):
@@ -199,7 +199,7 @@ class T5Stack(Stack):
         return dropout(embedded, mode.seeds, mode.dropout)
 
     def after_layers(self, x: States, mode: Mode) -> States:
-        return dropout(self.norm(x), mode.seeds, mode.dropout)
+        return dropout(self.norm(x, mode), mode.seeds, mode.dropout)
 
     def position_bias(self, distances: Int[Array, "... n"]) -> Float[Array, "... heads n"]:
         buckets = len(self.relative.table[...])

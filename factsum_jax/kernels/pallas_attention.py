@@ -1,0 +1,290 @@
+"""Implements FlashAttention 2 (Dao 2023) with dropout, as Pallas kernels for NVIDIA's GPUs.
+
+They are here because cuDNN's kernel, as JAX offers it, has no dropout. They drop the very weights
+that the plain form would, and skip the tiles that hold no query and key of one example.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.experimental import pallas as pl
+from jax.typing import DTypeLike
+from jaxtyping import Float, Int
+
+from factsum_jax.kernels.attention import (
+    MASKED,
+    NO_DROPOUT,
+    AttentionDropout,
+    BiasLine,
+    Heads,
+    KeyValues,
+    SegmentMask,
+    Segments,
+    bias_matrix,
+    pad_to_multiple,
+    read_line,
+)
+from factsum_jax.kernels.dropout import fold, keep_scale
+
+_TILE = 64
+
+_Rows = Float[Array, "batch length heads head_dim"]
+_Tile = Float[Array, "tile tile"]
+# A tile's position bias depends only on its diagonal. This stacks a tile for each, lowest first.
+_Diagonals = Float[Array, "1 diagonals*tile heads tile"] | None
+# Each tile of one side meets the other side's tiles from the first of these up to the second.
+_Reach = tuple[Int[Array, "batch tiles"], Int[Array, "batch tiles"]]
+
+
+class _KernelOptions(NamedTuple):
+    rate: float
+    causal: bool
+    interpret: bool
+
+
+class _Layout(NamedTuple):
+    """Holds arrays outside a kernel. Inside one, it holds references to one row of each."""
+
+    query_segments: Any
+    key_segments: Any
+    seed: Any
+    bias: Any
+
+
+def pallas_attention(
+    queries: Heads,
+    kv: KeyValues,
+    mask: SegmentMask,
+    dtype: DTypeLike,
+    drop: AttentionDropout = NO_DROPOUT,
+    bias: BiasLine = None,
+    interpret: bool = False,
+) -> Heads:
+    """Equals `plain_attention` on all but padding, dropout included."""
+    seeds = jnp.zeros(len(queries), jnp.uint32) if drop.seeds is None else drop.seeds
+    options = _KernelOptions(0.0 if drop.seeds is None else drop.rate, mask.causal, interpret)
+    query_segments, key_segments = (pad_to_multiple(x, 1, _TILE) for x in (mask.queries, mask.keys))
+    diagonals = None if bias is None else _diagonals(bias, key_segments.shape[1])
+    layout = _Layout(query_segments, key_segments, seeds[:, None], diagonals)
+    # XLA undoes these swaps, and the joining, against the projections that made the heads.
+    own, *others = (x.swapaxes(1, 2).astype(dtype) for x in (queries, *kv))
+    rows = own, jnp.concatenate(others, -1)
+    output = _attend(options, layout, *(pad_to_multiple(x, 1, _TILE) for x in rows))
+    return output[:, : queries.shape[2]].swapaxes(1, 2).astype(queries.dtype)
+
+
+def _diagonals(line: Array, length: int) -> _Diagonals:
+    band = jnp.asarray(bias_matrix(partial(read_line, line), _TILE, range(_TILE - length, length)))
+    tiles = band.reshape(len(line), _TILE, -1, _TILE).transpose(2, 1, 0, 3)
+    return tiles.reshape(1, -1, len(line), _TILE)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _attend(options: _KernelOptions, layout: _Layout, queries: _Rows, kv: _Rows) -> _Rows:
+    """Attends to `kv`, in which each head's values lie beside its keys."""
+    return _forward(options, layout, queries, kv)[0]
+
+
+def _forward(
+    options: _KernelOptions, layout: _Layout, queries: _Rows, kv: _Rows
+) -> tuple[_Rows, tuple]:
+    batch, length, heads, _ = queries.shape
+    like, reach = (queries, jnp.zeros((batch, heads, length))), _reach_of_queries(options, layout)
+    output, logsumexps = _launch(_forward_kernel, options, length, like, layout, reach, queries, kv)
+    return output, (layout, queries, kv, output, logsumexps)
+
+
+def _backward(options: _KernelOptions, saved: tuple, d_output: _Rows) -> tuple[Any, _Rows, _Rows]:
+    layout, queries, kv, output, logsumexps = saved
+    expected = (d_output.astype(jnp.float32) * output).sum(-1).swapaxes(1, 2)
+    reaches = _reach_of_queries(options, layout), _reach_of_keys(options, layout)
+    inputs = layout, reaches, (queries, d_output, logsumexps, expected), kv
+    d_bias = None
+    if layout.bias is not None:
+        like = (jnp.zeros((len(output), *layout.bias.shape[1:])),)
+        (by_row,) = _launch(_bias_gradient_kernel, options, layout.bias.shape[1], like, *inputs)
+        d_bias = by_row.sum(0, keepdims=True)
+    both = queries.shape[1] + kv.shape[1]
+    d_queries, d_kv = _launch(_gradient_kernel, options, both, (queries, kv), *inputs)
+    return _Layout(None, None, None, d_bias), d_queries, d_kv
+
+
+_attend.defvjp(_forward, _backward)
+
+
+def _reach_of_queries(options: _KernelOptions, layout: _Layout) -> _Reach:
+    first, end = _reach(layout.query_segments, layout.key_segments)
+    return first, jnp.minimum(end, jnp.arange(end.shape[1]) + 1) if options.causal else end
+
+
+def _reach_of_keys(options: _KernelOptions, layout: _Layout) -> _Reach:
+    first, end = _reach(layout.key_segments, layout.query_segments)
+    return jnp.maximum(first, jnp.arange(end.shape[1])) if options.causal else first, end
+
+
+def _reach(own: Segments, other: Segments) -> _Reach:
+    lowest, highest = (x[:, :, None] for x in _segments_in_tiles(own))
+    others_lowest, others_highest = (x[:, None] for x in _segments_in_tiles(other))
+    is_before = (others_highest < lowest) & (others_highest > 0)
+    return is_before.sum(-1), (others_lowest <= highest).sum(-1)
+
+
+def _segments_in_tiles(segments: Segments) -> tuple[Array, Array]:
+    """Returns each tile's lowest and highest segment. A tile of padding gets an empty range."""
+    tiles = segments.reshape(len(segments), -1, _TILE)
+    return tiles.min(-1, where=tiles > 0, initial=jnp.iinfo(tiles.dtype).max), tiles.max(-1)
+
+
+def _launch(
+    kernel: Callable, options: _KernelOptions, positions: int, like: tuple, *inputs: Any
+) -> tuple:
+    """Runs a kernel for each row, head and tile of `positions`. It sees that row and head whole."""
+    from jax.experimental.pallas.triton import CompilerParams  # JAX means to retire this backend.
+
+    def part(x: Array) -> pl.BlockSpec:
+        if x.ndim == 2:
+            return pl.BlockSpec((None, x.shape[1]), lambda _, row, head: (row, 0))
+        if x.ndim == 3:
+            return pl.BlockSpec((None, None, x.shape[2]), lambda _, row, head: (row, head, 0))
+        shape = None, x.shape[1], None, x.shape[3]
+        return pl.BlockSpec(shape, lambda _, row, head: (row if len(x) > 1 else 0, 0, head, 0))
+
+    def program(layout: _Layout, *refs: Any) -> None:
+        seed = fold(layout.seed[0], pl.program_id(2))
+        kernel(_Head(options, layout._replace(seed=seed)), pl.program_id(0), *refs)
+
+    batch, _, heads, _ = like[0].shape
+    return pl.pallas_call(
+        program,
+        tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in like),
+        grid=(positions // _TILE, batch, heads),
+        in_specs=jax.tree.map(part, inputs),
+        out_specs=jax.tree.map(part, like),
+        compiler_params=CompilerParams(num_warps=4, num_stages=2),
+        interpret=options.interpret,
+    )(*inputs)
+
+
+# The rest runs inside a kernel, where `i` numbers a tile of queries, and `j` a tile of keys.
+
+
+class _Head(NamedTuple):
+    """Computes tiles of the scores of one head in one row."""
+
+    options: _KernelOptions
+    layout: _Layout
+
+    def scores(self, query: Array, key: Array, i: Array, j: Array) -> _Tile:
+        scores, (query_segments, key_segments, _, bias) = _dot(query, key.T), self.layout
+        if bias is not None:
+            scores += bias[_at(j - i + bias.shape[0] // _TILE // 2)]
+        visible = query_segments[_at(i)][:, None] == key_segments[_at(j)][None]
+        if self.options.causal:
+            visible &= _positions(i)[:, None] >= _positions(j)[None]
+        return jnp.where(visible, scores, MASKED)
+
+    def dropped(self, weights: _Tile, i: Array, j: Array) -> _Tile:
+        if (rate := self.options.rate) == 0:
+            return weights
+        return weights * keep_scale(self.layout.seed, rate, _positions(i), _positions(j))
+
+    def gradients(self, i: Array, j: Array, *tiles: Array) -> tuple[_Tile, _Tile]:
+        """Returns a tile's attention weights after dropout, and the gradient of its scores."""
+        query, d_out, logsumexp, expected, key, value = tiles
+        weights = jnp.exp(self.scores(query, key, i, j) - logsumexp[:, None])
+        kept = self.dropped(weights, i, j)
+        return kept, kept * _dot(d_out, value.T) - weights * expected[:, None]
+
+
+def _forward_kernel(head: _Head, i: Array, reach: _Reach, *refs: Any) -> None:
+    queries, kv, output, logsumexps = refs
+    query = queries[_at(i)]
+
+    def visit(j: Array, running: tuple) -> tuple:
+        (peak, total, summed), (key, value) = running, _load(kv, j)
+        scores = head.scores(query, key, i, j)
+        new_peak = jnp.maximum(peak, scores.max(1))
+        weights, decay = jnp.exp(scores - new_peak[:, None]), jnp.exp(peak - new_peak)
+        added = _dot(head.dropped(weights, i, j), value)
+        return new_peak, total * decay + weights.sum(1), summed * decay[:, None] + added
+
+    start = jnp.full(_TILE, MASKED, jnp.float32), jnp.ones(_TILE), jnp.zeros(query.shape)
+    peak, total, summed = jax.lax.fori_loop(reach[0][i], reach[1][i], visit, start)
+    output[_at(i)] = (summed / total[:, None]).astype(output.dtype)
+    logsumexps[_at(i)] = peak + jnp.log(total)
+
+
+def _gradient_kernel(head: _Head, tile: Array, reaches: tuple, *refs: Any) -> None:
+    """Takes the tiles of queries and then those of keys, which so find their inputs in the cache."""
+    by_query, kv, d_queries, d_kv = refs
+    i, j = tile, tile - d_queries.shape[0] // _TILE
+    pl.when(j < 0)(lambda: _query_gradient(head, i, reaches[0], by_query, kv, d_queries))
+    pl.when(j >= 0)(lambda: _kv_gradient(head, j, reaches[1], by_query, kv, d_kv))
+
+
+def _query_gradient(head: _Head, i: Array, reach: _Reach, *refs: Any) -> None:
+    by_query, kv, d_queries = refs
+    own = [x[_at(i)] for x in by_query]
+
+    def visit(j: Array, d_query: Array) -> Array:
+        key, value = _load(kv, j)
+        return d_query + _dot(head.gradients(i, j, *own, key, value)[1], key)
+
+    d_query = jax.lax.fori_loop(reach[0][i], reach[1][i], visit, jnp.zeros(own[0].shape))
+    d_queries[_at(i)] = d_query.astype(d_queries.dtype)
+
+
+def _kv_gradient(head: _Head, j: Array, reach: _Reach, *refs: Any) -> None:
+    by_query, kv, d_kv = refs
+    key, value = _load(kv, j)
+
+    def visit(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        query, d_out, *rest = (x[_at(i)] for x in by_query)
+        kept, d_scores = head.gradients(i, j, query, d_out, *rest, key, value)
+        return sums[0] + _dot(d_scores.T, query), sums[1] + _dot(kept.T, d_out)
+
+    sums = jax.lax.fori_loop(reach[0][j], reach[1][j], visit, (jnp.zeros(key.shape),) * 2)
+    for half, total in zip(_halves(d_kv), sums, strict=True):
+        d_kv[_at(j), half] = total.astype(d_kv.dtype)
+
+
+def _bias_gradient_kernel(head: _Head, diagonal: Array, reaches: tuple, *refs: Any) -> None:
+    """Adds up the gradients of the scores in the tiles along one diagonal."""
+    (by_query, kv, d_bias), (first, end) = refs, reaches[0]
+    tiles = first.shape[0]
+
+    def visit(i: Array, total: _Tile) -> _Tile:
+        j = i + diagonal - (tiles - 1)
+
+        def add() -> _Tile:
+            return total + head.gradients(i, j, *(x[_at(i)] for x in by_query), *_load(kv, j))[1]
+
+        return jax.lax.cond((first[i] <= j) & (j < end[i]), add, lambda: total)
+
+    d_bias[_at(diagonal)] = jax.lax.fori_loop(0, tiles, visit, jnp.zeros((_TILE, _TILE)))
+
+
+def _load(kv: Any, j: Array) -> list[Array]:
+    return [kv[_at(j), half] for half in _halves(kv)]
+
+
+def _halves(kv: Any) -> tuple[slice, slice]:
+    return slice(0, kv.shape[1] // 2), slice(kv.shape[1] // 2, kv.shape[1])
+
+
+def _positions(tile: Array) -> Int[Array, "tile"]:
+    return tile * _TILE + jnp.arange(_TILE)
+
+
+def _at(tile: Array) -> Any:
+    return pl.ds(tile * _TILE, _TILE)
+
+
+def _dot(left: Array, right: Array) -> Array:
+    precision = "highest" if right.dtype == jnp.float32 else None
+    left = left.astype(right.dtype)
+    return jnp.dot(left, right, precision=precision, preferred_element_type=jnp.float32)
