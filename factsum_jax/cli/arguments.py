@@ -175,6 +175,9 @@ def _plan(parser: ArgumentParser) -> None:
     add("--data", metavar="DIR", help="a prepared folder, so that lengths need not be assumed")
     meaning = "of the peak rate, for the time (default: 40%%)"
     add("--utilisation", type=_share, metavar="SHARE", help=meaning)
+    meaning = "compile the real step for those GPUs, which needs the extra [cuda] and no GPU"
+    add("--compile", action="store_true", help=meaning)
+    add("--hlo", metavar="FILE", help="compile, and write the optimised program here")
     _config(parser)
 
 

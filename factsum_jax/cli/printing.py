@@ -99,9 +99,6 @@ def fetched(index: Result) -> str:
 
 
 def planned(result: Result) -> str:
-    def gib(size: float) -> str:
-        return f"{size / 2**30:,.2f} GiB"
-
     batch, mesh = result["batch"], result["mesh"]
     axes = " x ".join(f"{axis} {mesh[axis]}" for axis in ("data", "fsdp", "tensor"))
     layers = [("rematerialised", mesh["rematerialise"]), ("scanned", mesh["scan_layers"])]
@@ -113,9 +110,9 @@ def planned(result: Result) -> str:
     ]
     rows = [
         ["parameters", f"{result['parameters']:,}"],
-        ["memory on each device", gib(result["memory_per_device"])],
-        *([f"  {name.replace('_', ' ')}", gib(size)] for name, size in result["memory"].items()),
-        ["memory that a step may fill", gib(result["memory_limit"])],
+        ["memory on each device", _gib(result["memory_per_device"])],
+        *([f"  {name.replace('_', ' ')}", _gib(size)] for name, size in result["memory"].items()),
+        ["memory that a step may fill", _gib(result["memory_limit"])],
         ["TFLOPs in a step", f"{result['flops_per_step'] / 1e12:,.3f}"],
         ["time for a step", _duration(result["seconds_per_step"])],
     ]
@@ -130,7 +127,28 @@ def planned(result: Result) -> str:
         "\n".join([f"{kind.title()}:", *(_wrap(line, "  - ") for line in result[kind])])
         for kind in ("computed", "estimated", "assumed")
     )
-    return _blocks("\n".join(heading), _table(rows), verdict, *notes)
+    compiled = _compiled(result["compiled"]) if "compiled" in result else ()
+    return _blocks("\n".join(heading), _table(rows), *compiled, verdict, *notes)
+
+
+def _compiled(figures: Result) -> tuple[str, str]:
+    rows = [
+        ["memory on each device", _gib(figures["memory_per_device"])],
+        ["  temporaries", _gib(figures["temporaries"])],
+        ["bytes moved in a step", f"{figures['bytes_moved'] / 1e9:,.1f} GB"],
+        ["kernels in a step", f"{figures['kernels']:,}"],
+        *(
+            [f"{kind}, {counts['calls']:,} call(s)", f"{counts['bytes'] / 1e9:,.2f} GB"]
+            for kind, counts in figures["collectives"].items()
+        ),
+        ["time for a step, at least", _duration(figures["least_seconds_per_step"])],
+    ]
+    notes = "\n".join(_wrap(line, "  - ") for line in figures["notes"])
+    return f"By the compiler:\n{_table(rows)}", notes
+
+
+def _gib(size: float) -> str:
+    return f"{size / 2**30:,.2f} GiB"
 
 
 def _duration(seconds: float) -> str:

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from factsum_jax.commands.plan_memory import parameters, step_memory
 from factsum_jax.console.errors import InputError
-from factsum_jax.kernels.accelerators import CPU, limits, platform_of, usual_name
+from factsum_jax.kernels.accelerators import CPU, chip_of, limits, platform_of, usual_name
 from factsum_jax.kernels.choose import intended_backend
 from factsum_jax.kernels.device import Devices
 from factsum_jax.kernels.startup import without_accelerators
@@ -23,9 +23,17 @@ from factsum_jax.records.packing import Lengths
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config, ResolvedConfig
+from factsum_jax.storage.files import check_not_inputs
 from factsum_jax.storage.paths import AnyPath, as_path
-from factsum_jax.training.automatic import resolve
-from factsum_jax.training.layout import USUAL_UTILISATION, StepLayout, attention_needs, shape_of
+from factsum_jax.training.automatic import filling_devices, resolve
+from factsum_jax.training.layout import (
+    USUAL_UTILISATION,
+    StepLayout,
+    attention_in_words,
+    attention_needs,
+    shape_of,
+)
+from factsum_jax.training.memory import parameters, step_memory
 from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
 
 _TARGET_SHARE = 1 / 8  # Of a source's length. News corpora's run from about 1/16 up to this.
@@ -40,16 +48,23 @@ def plan(
     data: AnyPath | None = None,
     utilisation: float = USUAL_UTILISATION,
     overrides: Mapping[str, Any] | None = None,
+    compile: bool = False,
+    hlo: AnyPath | None = None,
 ) -> dict[str, Any]:
     """Estimates a run's memory and time on `count` devices, which need not be here.
 
-    Memory is in bytes, and time in seconds.
+    Memory is in bytes, and time in seconds. With `compile`, the real step is compiled for GPUs, and
+    its figures are added under "compiled". `hlo` implies that, and names a file for the program.
     """
     name, asked = usual_name(accelerator), load_config(config, overrides)
     if count < 1:
         raise InputError(f"The count of devices is {count}. Make it at least 1.")
     if not 0 < utilisation <= 1:
         raise InputError(f"The utilisation is {utilisation:g}. Make it over 0, and at most 1.")
+    if compile := compile or hlo is not None:
+        chip_of(name)
+    if hlo_path := None if hlo is None else as_path(hlo):
+        check_not_inputs([hlo_path], _inputs(config, asked, data))
     architecture, is_cpu = architecture_of(asked.model).with_head(asked.bio_head), name == CPU
     special = SpecialIds(0 if architecture.special_tokens.bos else None)
     devices = Devices(platform_of(name), count)
@@ -64,22 +79,36 @@ def plan(
         if lender != used or Path(lender).is_dir():  # Otherwise the network is not needed.
             check_tokenizer(prepared, find_model(lender).tokenizer, asked.model)
         asked = with_data_settings(asked, prepared, architecture)
-        settings = set_up(asked, prepared, architecture, special, devices).config
-        steps = settings.steps
+        settings, architecture, examples, _ = set_up(
+            asked, prepared, architecture, special, devices
+        )
+        steps, lengths = settings.steps, examples.lengths
     choice = intended_backend(settings, attention_needs(architecture), devices.platform)
-    layout = StepLayout.of(settings, architecture, count, choice.holds_all_scores)
+    size, limit, rate = limits(name, settings.precision)
+    if asked.batch.microbatch_tokens is None and not is_cpu:
+        devices = devices._replace(memory=int(limit))
+        settings = filling_devices(
+            settings, architecture, lengths, devices, choice.holds_all_scores
+        )
+    layout = StepLayout.of(settings, architecture, devices, choice.holds_all_scores)
     shape = shape_of(settings.batch)
     memory = step_memory(architecture, layout)
-    size, limit, rate = limits(name, settings.precision)
     seconds = layout.seconds(architecture, rate, utilisation)
-    fits = sum(memory.values()) <= limit
+    needed, compiled = sum(memory.values()), {}
+    if compile:
+        from factsum_jax.commands.plan_compiled import compiled_step  # It imports the trainer.
+
+        compiled["compiled"] = compiled_step(settings, architecture, name, count, hlo_path)
+        needed = compiled["compiled"]["memory_per_device"]
+    # What would fit goes by the formula, put right by what the compiler found.
+    fits, formula_limit = needed <= limit, limit * sum(memory.values()) / needed
 
     device = "this machine's, with its rate measured" if is_cpu else "its maker's figures"
     assumed = [
         f"A device has {size / 2**30:.3g} GiB and does {rate / 1e12:.3g} TFLOP/s: {device}.",
         f"A step may fill {limit / size:.0%} of that memory, and reaches {utilisation:.0%} of that "
         "rate, with its communication. Compiling, validating and saving take no time.",
-        f"Attention is {choice.attention}.",
+        f"Attention is {attention_in_words(choice, layout, architecture)}.",
     ]
     if data is None:
         ending = "" if asked.steps or not steps else " The run lasts until its rate is 0."
@@ -104,7 +133,7 @@ def plan(
         "memory": memory,
         "memory_limit": int(limit),
         "fits": fits,
-        "would_fit": None if fits else _least_change(settings, architecture, layout, limit),
+        "would_fit": None if fits else _least_change(settings, architecture, layout, formula_limit),
         "flops_per_step": shape.rows * row_flops(architecture, shape.source, shape.target),
         "seconds_per_step": seconds,
         "steps": steps,
@@ -115,11 +144,19 @@ def plan(
             "rows. The time also counts rematerialising, and rows of padding.",
         ],
         "estimated": [
-            "The rest of the memory, by a formula that follows XLA's compiler for CPUs. It has "
-            "not been checked against the compilers for GPUs and TPUs."
+            "The rest of the memory, by a formula that is checked against XLA's compilers for an "
+            "H100 and for a CPU, and not against the one for TPUs."
         ],
         "assumed": assumed,
-    }
+    } | compiled
+
+
+def _inputs(source: ConfigSource, config: Config, data: AnyPath | None) -> Iterator[Path]:
+    """Lists the user's files that a plan reads."""
+    if isinstance(source, str | PathLike):
+        yield as_path(source)
+    for folder in map(as_path, filter(None, (data, config.model))):
+        yield from folder.iterdir() if folder.is_dir() else ()
 
 
 def _assumed_lengths(config: Config, architecture: Architecture) -> Lengths:
@@ -138,7 +175,8 @@ def _least_change(
     for changes in _economies(layout):
         with suppress(InputError):  # Not every mesh divides the model.
             tried = updated(config, changes)
-            smaller = StepLayout.of(tried, architecture, layout.devices, layout.holds_all_scores)
+            devices = Devices(layout.platform, layout.devices)
+            smaller = StepLayout.of(tried, architecture, devices, layout.holds_all_scores)
             if sum(step_memory(architecture, smaller).values()) <= limit:
                 return {key: value for key, value in changes.items() if value != now[key]}
     return None

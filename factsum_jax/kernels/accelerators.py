@@ -78,7 +78,9 @@ def chip_of(name: str) -> Chip:
     """Returns a GPU's description for the compiler. Refuses any other device."""
     if name == CPU or (chip := _KNOWN[name].chip) is None:
         gpus = ", ".join(gpu for gpu, device in _KNOWN.items() if device.chip)
-        raise InputError(f"Only a GPU can be compiled for, and {name} is none. Choose from: {gpus}.")
+        raise InputError(
+            f"Only a GPU can be compiled for, and {name} is none. Choose from: {gpus}."
+        )
     return chip
 
 

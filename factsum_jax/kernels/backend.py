@@ -5,7 +5,8 @@ parts with faster kernels, and `choose.py` picks one for the device.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 import optax
 from flax import nnx
 from jax import Array
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 from jaxtyping import Float
 
@@ -45,6 +46,7 @@ State = TypeVar("State")
 class DenseWeights(NamedTuple):
     kernel: Any  # For decoding, this is in the form that `prepare_weight` gives.
     bias: Float[Array, "outputs"] | None
+    scale: float = 1.0  # This multiplies the layer's output.
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,11 @@ class Backend:
         y = self.matmul(x, weights.kernel)
         if weights.bias is not None:  # It is cast last, so that its gradient is summed in f32.
             y += jnp.broadcast_to(weights.bias, y.shape).astype(y.dtype)
-        return self.store(y)
+        return self.store(y * weights.scale)
 
-    def project_heads(
-        self, x: Array, layers: Sequence[DenseWeights], heads: int, scale: float = 1.0
-    ) -> list[Heads]:
+    def project_heads(self, x: Array, layers: Sequence[DenseWeights], heads: int) -> list[Heads]:
         """Applies each of attention's dense layers to `x`, and splits the results into heads."""
-        outputs = (self.dense(x, weights) * scale for weights in layers)
+        outputs = (self.dense(x, weights) for weights in layers)
         return [y.reshape(*y.shape[:2], heads, -1).swapaxes(1, 2) for y in outputs]
 
     def normalise(self, x: Array, scale: Array, bias: Array | None, epsilon: float) -> Array:
@@ -123,15 +123,41 @@ class Backend:
 
     def gather_weights(self, weights: nnx.State) -> nnx.State:
         """Gathers FSDP's shards of these weights. The compiler might gather the batch instead."""
-        if self.mesh is None:
+        if self.mesh is None or self.mesh.shape.get("fsdp", 1) == 1:
             return weights
-        return jax.lax.with_sharding_constraint(
-            weights, shardings(weights, self.mesh, WHILE_IN_USE)
+
+        def gathered(path: tuple, weight: Array, whole: NamedSharding) -> Array:
+            if jax.tree_util.DictKey("kernel") in path:
+                return _gather_kernel(weight, whole, self.dtype)
+            return jax.lax.with_sharding_constraint(weight, whole)
+
+        return jax.tree.map_with_path(
+            gathered, weights, shardings(weights, self.mesh, WHILE_IN_USE)
         )
 
     def shard_activations(self, x: Array) -> Array:
         """Keeps each row of the batch on the devices that it started on."""
         return x if self.mesh is None else jax.lax.with_sharding_constraint(x, by_row(self.mesh))
+
+    def sum_over_replicas(
+        self, function: Callable[["Backend", Any, Any], State], shared: Any, microbatches: Any
+    ) -> State:
+        """Adds up `function(backend, shared, own rows)` along the data axis, in one reduction.
+
+        Left to itself, the compiler reduces some gradients once for each use and each microbatch.
+        It is still left to do so where the weights are sharded, and no device has a whole replica.
+        """
+        if self.mesh is None or not 1 < self.mesh.size == self.mesh.shape["data"]:
+            return function(self, shared, microbatches)
+
+        def replica(*inputs: Any) -> State:
+            return jax.lax.psum(function(replace(self, mesh=None), *inputs), "data")
+
+        whole, rows = PartitionSpec(), by_row(self.mesh, None).spec
+        each = jax.shard_map(
+            replica, mesh=self.mesh, in_specs=(whole, rows), out_specs=whole, check_vma=False
+        )
+        return each(shared, microbatches)
 
     def global_norm(self, grads: nnx.State) -> Array:
         return optax.tree.norm(grads)
@@ -147,16 +173,18 @@ class FusedBackend(Backend):
 
     kernel: AttentionKernel
 
-    def project_heads(
-        self, x: Array, layers: Sequence[DenseWeights], heads: int, scale: float = 1.0
-    ) -> list[Heads]:
+    def project_heads(self, x: Array, layers: Sequence[DenseWeights], heads: int) -> list[Heads]:
         """Uses one matmul. Its weights are joined and scaled in the pass that casts them."""
 
         def joined(*arrays: Array) -> Array:
-            by_head = [a.reshape(*a.shape[:-1], heads, -1) for a in arrays]  # As a mesh splits them.
-            return scale * jnp.concatenate(by_head, -1).reshape(*arrays[0].shape[:-1], -1)
+            scaled = (array * layer.scale for array, layer in zip(arrays, layers, strict=True))
+            by_head = [
+                a.reshape(*a.shape[:-1], heads, -1) for a in scaled
+            ]  # As a mesh splits them.
+            return jnp.concatenate(by_head, -1).reshape(*arrays[0].shape[:-1], -1)
 
-        y = self.dense(x, jax.tree.map(joined, *layers)).reshape(*x.shape[:2], heads, -1)
+        weights = DenseWeights(*jax.tree.map(joined, *((w.kernel, w.bias) for w in layers)))
+        y = self.dense(x, weights).reshape(*x.shape[:2], heads, -1)
         return [part.swapaxes(1, 2) for part in jnp.split(y, len(layers), -1)]
 
     def attention(
@@ -174,6 +202,18 @@ class FusedBackend(Backend):
     def position_bias(self, by_distance: BiasByDistance, mask: SegmentMask) -> BiasLine:
         length = mask.queries.shape[1]
         return by_distance(jnp.arange(1 - length, length))
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(1, 2))
+def _gather_kernel(weight: Array, whole: NamedSharding, dtype: DTypeLike) -> Array:
+    """Sends a kernel in the dtype that it is multiplied in. Its gradient stays in f32."""
+    return jax.lax.with_sharding_constraint(weight.astype(dtype), whole).astype(weight.dtype)
+
+
+_gather_kernel.defvjp(
+    lambda weight, whole, dtype: (_gather_kernel(weight, whole, dtype), None),
+    lambda whole, dtype, _, gradient: (gradient,),
+)
 
 
 def on_each_device(kernel: AttentionKernel, mesh: Mesh | None) -> AttentionKernel:
@@ -195,7 +235,9 @@ def on_each_device(kernel: AttentionKernel, mesh: Mesh | None) -> AttentionKerne
             if tensor and seeds is not None:  # A head's dropout goes by its number among them all.
                 seeds = skip_ahead(seeds, jax.lax.axis_index(tensor) * queries.shape[1])
             own = AttentionDropout(seeds, drop.rate)
-            return kernel(queries, kv, mask._replace(queries=segments[0], keys=segments[1]), dtype, own, bias)
+            return kernel(
+                queries, kv, mask._replace(queries=segments[0], keys=segments[1]), dtype, own, bias
+            )
 
         specs = heads, heads, rows, rows, PartitionSpec(tensor)
         each = jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=heads, check_vma=False)

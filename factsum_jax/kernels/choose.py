@@ -72,7 +72,10 @@ def training_backend(config: Config, needs: AttentionNeeds, mesh: Mesh) -> Choic
         rate = config.regularization.attention_dropout
         for head_dim in needs.head_dims:
             if fault := _trial(fused.kernel, head_dim, rate, needs.has_position_bias):
-                why, cure = f"plain, because the fused kernel {fault}", _NO_DROPOUT if rate else None
+                why, cure = (
+                    f"plain, because the fused kernel {fault}",
+                    _NO_DROPOUT if rate else None,
+                )
                 return Choice(Backend(fused.dtype, mesh), why, cure=cure)
     return choice
 
@@ -101,7 +104,9 @@ def intended_backend(
             fused = FusedBackend(dtype, mesh, kernel=kernel.function)
             return Choice(fused, f"fused, by the {kernel.name} kernel", holds_all_scores=False)
     cure = " and ".join(missing.values()) if all(missing.values()) else None
-    return Choice(plain, f"plain, because the fused kernel lacks {' and '.join(missing)}", cure=cure)
+    return Choice(
+        plain, f"plain, because the fused kernel lacks {' and '.join(missing)}", cure=cure
+    )
 
 
 @cache

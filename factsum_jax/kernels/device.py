@@ -18,7 +18,7 @@ from factsum_jax.kernels.matmul import cast_einsum
 class Tuning(NamedTuple):
     """Holds the host's defaults that differ between a CPU and an accelerator."""
 
-    microbatch_tokens: int  # Source positions that one device trains on at a time.
+    microbatch_tokens: int  # One device trains on so many source positions, unless more are asked.
     source_row: int  # Longer rows pack better, but an accelerator may attend across a whole row.
     log_every: int
     checkpoint_every: int
@@ -66,6 +66,7 @@ class Devices(NamedTuple):
 
     platform: str  # As JAX calls it: "cpu", "gpu" or "tpu".
     number: int = 1
+    memory: int | None = None  # These are the bytes that a step may fill on one, if it is known.
 
     @classmethod
     def here(cls) -> "Devices":
@@ -98,6 +99,11 @@ def standing_in(devices: Devices) -> Iterator[None]:
 def are_absent() -> bool:
     """Says whether programs are being compiled for devices that are not here."""
     return _stand_ins.get() is not None
+
+
+def device_memory() -> int | None:
+    """Returns the bytes that JAX may use on one of this host's devices. A CPU does not say."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
 
 
 def on_cpu() -> bool:

@@ -79,7 +79,11 @@ def _backward(
 
 
 def _right_gradient(
-    axes: list[str], left: Array, cotangent: Array, dtype: DTypeLike, result: DTypeLike = jnp.float32
+    axes: list[str],
+    left: Array,
+    cotangent: Array,
+    dtype: DTypeLike,
+    result: DTypeLike = jnp.float32,
 ) -> Array:
     """Returns the gradient of a matmul's right operand. `axes` are its einsum's three terms."""
     left_axes, right_axes, out_axes = axes

@@ -33,6 +33,8 @@ from factsum_jax.kernels.dropout import fold, keep_scale
 _TILE = 64
 
 _Rows = Float[Array, "batch length heads head_dim"]
+# A head's queries, keys and values lie side by side. Cross-attention's queries have their own array.
+_Joined = list[Any]
 _Tile = Float[Array, "tile tile"]
 # A tile's position bias depends only on its diagonal. This stacks a tile for each, lowest first.
 _Diagonals = Float[Array, "1 diagonals*tile heads tile"] | None
@@ -71,9 +73,10 @@ def pallas_attention(
     diagonals = None if bias is None else _diagonals(bias, key_segments.shape[1])
     layout = _Layout(query_segments, key_segments, seeds[:, None], diagonals)
     # XLA undoes these swaps, and the joining, against the projections that made the heads.
-    own, *others = (x.swapaxes(1, 2).astype(dtype) for x in (queries, *kv))
-    rows = own, jnp.concatenate(others, -1)
-    output = _attend(options, layout, *(pad_to_multiple(x, 1, _TILE) for x in rows))
+    rows = [x.swapaxes(1, 2).astype(dtype) for x in (queries, *kv)]
+    groups = [rows] if rows[0].shape == rows[1].shape else [rows[:1], rows[1:]]
+    joined = [pad_to_multiple(jnp.concatenate(group, -1), 1, _TILE) for group in groups]
+    output = _attend(options, layout, joined)
     return output[:, : queries.shape[2]].swapaxes(1, 2).astype(queries.dtype)
 
 
@@ -84,36 +87,38 @@ def _diagonals(line: Array, length: int) -> _Diagonals:
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _attend(options: _KernelOptions, layout: _Layout, queries: _Rows, kv: _Rows) -> _Rows:
-    """Attends to `kv`, in which each head's values lie beside its keys."""
-    return _forward(options, layout, queries, kv)[0]
+def _attend(options: _KernelOptions, layout: _Layout, joined: _Joined) -> _Rows:
+    return _forward(options, layout, joined)[0]
 
 
-def _forward(
-    options: _KernelOptions, layout: _Layout, queries: _Rows, kv: _Rows
-) -> tuple[_Rows, tuple]:
-    batch, length, heads, _ = queries.shape
-    like, reach = (queries, jnp.zeros((batch, heads, length))), _reach_of_queries(options, layout)
-    output, logsumexps = _launch(_forward_kernel, options, length, like, layout, reach, queries, kv)
-    return output, (layout, queries, kv, output, logsumexps)
+def _forward(options: _KernelOptions, layout: _Layout, joined: _Joined) -> tuple[_Rows, tuple]:
+    batch, length, heads, _ = joined[0].shape
+    like = joined[0][..., : _head_dim(joined)], jnp.zeros((batch, heads, length))
+    reach = _reach_of_queries(options, layout)
+    output, logsumexps = _launch(_forward_kernel, options, length, like, layout, joined, reach)
+    return output, (layout, joined, output, logsumexps)
 
 
-def _backward(options: _KernelOptions, saved: tuple, d_output: _Rows) -> tuple[Any, _Rows, _Rows]:
-    layout, queries, kv, output, logsumexps = saved
+def _backward(options: _KernelOptions, saved: tuple, d_output: _Rows) -> tuple[_Layout, _Joined]:
+    layout, joined, output, logsumexps = saved
     expected = (d_output.astype(jnp.float32) * output).sum(-1).swapaxes(1, 2)
     reaches = _reach_of_queries(options, layout), _reach_of_keys(options, layout)
-    inputs = layout, reaches, (queries, d_output, logsumexps, expected), kv
+    inputs = layout, joined, reaches, (d_output, logsumexps, expected)
     d_bias = None
     if layout.bias is not None:
         like = (jnp.zeros((len(output), *layout.bias.shape[1:])),)
         (by_row,) = _launch(_bias_gradient_kernel, options, layout.bias.shape[1], like, *inputs)
         d_bias = by_row.sum(0, keepdims=True)
-    both = queries.shape[1] + kv.shape[1]
-    d_queries, d_kv = _launch(_gradient_kernel, options, both, (queries, kv), *inputs)
-    return _Layout(None, None, None, d_bias), d_queries, d_kv
+    both = joined[0].shape[1] + joined[-1].shape[1]
+    d_joined = _launch(_gradient_kernel, options, both, tuple(joined), *inputs)
+    return _Layout(None, None, None, d_bias), list(d_joined)
 
 
 _attend.defvjp(_forward, _backward)
+
+
+def _head_dim(joined: _Joined) -> int:
+    return sum(x.shape[-1] for x in joined) // 3
 
 
 def _reach_of_queries(options: _KernelOptions, layout: _Layout) -> _Reach:
@@ -153,9 +158,9 @@ def _launch(
         shape = None, x.shape[1], None, x.shape[3]
         return pl.BlockSpec(shape, lambda _, row, head: (row if len(x) > 1 else 0, 0, head, 0))
 
-    def program(layout: _Layout, *refs: Any) -> None:
+    def program(layout: _Layout, joined: _Joined, *refs: Any) -> None:
         seed = fold(layout.seed[0], pl.program_id(2))
-        kernel(_Head(options, layout._replace(seed=seed)), pl.program_id(0), *refs)
+        kernel(_Head(options, layout._replace(seed=seed), joined), pl.program_id(0), *refs)
 
     batch, _, heads, _ = like[0].shape
     return pl.pallas_call(
@@ -173,10 +178,17 @@ def _launch(
 
 
 class _Head(NamedTuple):
-    """Computes tiles of the scores of one head in one row."""
+    """Reads the inputs of one head in one row, and computes tiles of its scores."""
 
     options: _KernelOptions
     layout: _Layout
+    joined: _Joined
+
+    def query(self, i: Array) -> Array:
+        return self.joined[0][_at(i), _columns(self.joined)[0]]
+
+    def key_and_value(self, j: Array) -> list[Array]:
+        return [self.joined[-1][_at(j), columns] for columns in _columns(self.joined)[1:]]
 
     def scores(self, query: Array, key: Array, i: Array, j: Array) -> _Tile:
         scores, (query_segments, key_segments, _, bias) = _dot(query, key.T), self.layout
@@ -200,12 +212,11 @@ class _Head(NamedTuple):
         return kept, kept * _dot(d_out, value.T) - weights * expected[:, None]
 
 
-def _forward_kernel(head: _Head, i: Array, reach: _Reach, *refs: Any) -> None:
-    queries, kv, output, logsumexps = refs
-    query = queries[_at(i)]
+def _forward_kernel(head: _Head, i: Array, reach: _Reach, output: Any, logsumexps: Any) -> None:
+    query = head.query(i)
 
     def visit(j: Array, running: tuple) -> tuple:
-        (peak, total, summed), (key, value) = running, _load(kv, j)
+        (peak, total, summed), (key, value) = running, head.key_and_value(j)
         scores = head.scores(query, key, i, j)
         new_peak = jnp.maximum(peak, scores.max(1))
         weights, decay = jnp.exp(scores - new_peak[:, None]), jnp.exp(peak - new_peak)
@@ -218,62 +229,67 @@ def _forward_kernel(head: _Head, i: Array, reach: _Reach, *refs: Any) -> None:
     logsumexps[_at(i)] = peak + jnp.log(total)
 
 
-def _gradient_kernel(head: _Head, tile: Array, reaches: tuple, *refs: Any) -> None:
+def _gradient_kernel(
+    head: _Head, i: Array, reaches: tuple, by_query: tuple, *d_joined: Any
+) -> None:
     """Takes the tiles of queries and then those of keys, which so find their inputs in the cache."""
-    by_query, kv, d_queries, d_kv = refs
-    i, j = tile, tile - d_queries.shape[0] // _TILE
-    pl.when(j < 0)(lambda: _query_gradient(head, i, reaches[0], by_query, kv, d_queries))
-    pl.when(j >= 0)(lambda: _kv_gradient(head, j, reaches[1], by_query, kv, d_kv))
+    j, (for_queries, *for_kv) = i - d_joined[0].shape[0] // _TILE, _columns(head.joined)
+
+    @pl.when(j < 0)
+    def _() -> None:
+        d_query = _query_gradient(head, i, reaches[0], by_query)
+        d_joined[0][_at(i), for_queries] = d_query.astype(d_joined[0].dtype)
+
+    @pl.when(j >= 0)
+    def _() -> None:
+        for columns, total in zip(for_kv, _kv_gradient(head, j, reaches[1], by_query), strict=True):
+            d_joined[-1][_at(j), columns] = total.astype(d_joined[-1].dtype)
 
 
-def _query_gradient(head: _Head, i: Array, reach: _Reach, *refs: Any) -> None:
-    by_query, kv, d_queries = refs
-    own = [x[_at(i)] for x in by_query]
+def _query_gradient(head: _Head, i: Array, reach: _Reach, by_query: tuple) -> Array:
+    own = head.query(i), *(x[_at(i)] for x in by_query)
 
     def visit(j: Array, d_query: Array) -> Array:
-        key, value = _load(kv, j)
+        key, value = head.key_and_value(j)
         return d_query + _dot(head.gradients(i, j, *own, key, value)[1], key)
 
-    d_query = jax.lax.fori_loop(reach[0][i], reach[1][i], visit, jnp.zeros(own[0].shape))
-    d_queries[_at(i)] = d_query.astype(d_queries.dtype)
+    return jax.lax.fori_loop(reach[0][i], reach[1][i], visit, jnp.zeros(own[0].shape))
 
 
-def _kv_gradient(head: _Head, j: Array, reach: _Reach, *refs: Any) -> None:
-    by_query, kv, d_kv = refs
-    key, value = _load(kv, j)
+def _kv_gradient(head: _Head, j: Array, reach: _Reach, by_query: tuple) -> tuple[Array, Array]:
+    key, value = head.key_and_value(j)
 
     def visit(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-        query, d_out, *rest = (x[_at(i)] for x in by_query)
+        query, (d_out, *rest) = head.query(i), (x[_at(i)] for x in by_query)
         kept, d_scores = head.gradients(i, j, query, d_out, *rest, key, value)
         return sums[0] + _dot(d_scores.T, query), sums[1] + _dot(kept.T, d_out)
 
-    sums = jax.lax.fori_loop(reach[0][j], reach[1][j], visit, (jnp.zeros(key.shape),) * 2)
-    for half, total in zip(_halves(d_kv), sums, strict=True):
-        d_kv[_at(j), half] = total.astype(d_kv.dtype)
+    return jax.lax.fori_loop(reach[0][j], reach[1][j], visit, (jnp.zeros(key.shape),) * 2)
 
 
-def _bias_gradient_kernel(head: _Head, diagonal: Array, reaches: tuple, *refs: Any) -> None:
+def _bias_gradient_kernel(
+    head: _Head, diagonal: Array, reaches: tuple, by_query: tuple, d_bias: Any
+) -> None:
     """Adds up the gradients of the scores in the tiles along one diagonal."""
-    (by_query, kv, d_bias), (first, end) = refs, reaches[0]
+    first, end = reaches[0]
     tiles = first.shape[0]
 
     def visit(i: Array, total: _Tile) -> _Tile:
         j = i + diagonal - (tiles - 1)
 
         def add() -> _Tile:
-            return total + head.gradients(i, j, *(x[_at(i)] for x in by_query), *_load(kv, j))[1]
+            own = head.query(i), *(x[_at(i)] for x in by_query)
+            return total + head.gradients(i, j, *own, *head.key_and_value(j))[1]
 
         return jax.lax.cond((first[i] <= j) & (j < end[i]), add, lambda: total)
 
     d_bias[_at(diagonal)] = jax.lax.fori_loop(0, tiles, visit, jnp.zeros((_TILE, _TILE)))
 
 
-def _load(kv: Any, j: Array) -> list[Array]:
-    return [kv[_at(j), half] for half in _halves(kv)]
-
-
-def _halves(kv: Any) -> tuple[slice, slice]:
-    return slice(0, kv.shape[1] // 2), slice(kv.shape[1] // 2, kv.shape[1])
+def _columns(joined: _Joined) -> list[Any]:
+    """Says where the queries lie in the first array, and the keys and values in the last."""
+    width, end = _head_dim(joined), joined[-1].shape[-1]
+    return [pl.ds(start, width) for start in (0, end - 2 * width, end - width)]
 
 
 def _positions(tile: Array) -> Int[Array, "tile"]:

@@ -102,7 +102,9 @@ def _kernels(computations: dict[str, _Computation], name: str, runs: int) -> Ite
             continue
         if operation == "while":  # A loop whose length depends on its data counts once.
             trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', step.attributes)
-            yield from _kernels(computations, step.called("body"), runs * int(trips[1] if trips else 1))
+            yield from _kernels(
+                computations, step.called("body"), runs * int(trips[1] if trips else 1)
+            )
         elif operation in ("call", "async"):
             role = "to_apply" if operation == "call" else "calls"
             yield from _kernels(computations, step.called(role), runs)

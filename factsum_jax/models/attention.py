@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from flax import nnx
 
-from factsum_jax.kernels.attention import AttentionDropout, Bias, KeyValues, KVCache, Mask
+from factsum_jax.kernels.attention import AttentionDropout, Bias, Heads, KeyValues, KVCache, Mask
+from factsum_jax.kernels.backend import DenseWeights
 from factsum_jax.models.layers import Dense, States
 from factsum_jax.models.mode import Mode
 
@@ -30,16 +31,27 @@ class Attention(nnx.Module):
 
     def __call__(self, x: States, context: "Context", mode: Mode) -> States:
         """Attends from each position of `x` to the keys that the context lets it see."""
-        kv = context.keys_and_values(self, x, mode)
-        (queries,) = mode.backend.project_heads(x, [self.query.weights], self.heads, self.scale)
+        queries, kv = context.project(self, x, mode)
         drop = AttentionDropout(mode.seeds, mode.attention_dropout)
         heads = mode.backend.attention(queries, kv, context.mask, drop, context.bias)
         return self.out(heads.swapaxes(1, 2).reshape(*x.shape[:2], -1), mode)
 
+    def project_all(self, x: States, mode: Mode) -> tuple[Heads, KeyValues]:
+        """Projects hidden states to this layer's queries, keys and values."""
+        layers = self._scaled_query, self.key.weights, self.value.weights
+        queries, *kv = mode.backend.project_heads(x, layers, self.heads)
+        return queries, KeyValues(*kv)
+
+    def project_queries(self, x: States, mode: Mode) -> Heads:
+        return mode.backend.project_heads(x, [self._scaled_query], self.heads)[0]
+
     def project_kv(self, x: States, mode: Mode) -> KeyValues:
-        """Projects hidden states to this layer's keys and values."""
         layers = self.key.weights, self.value.weights
         return KeyValues(*mode.backend.project_heads(x, layers, self.heads))
+
+    @property
+    def _scaled_query(self) -> DenseWeights:
+        return self.query.weights._replace(scale=self.scale)
 
 
 @dataclass
@@ -53,15 +65,16 @@ class Context:
     mask: Mask
     bias: Bias = None
 
-    def keys_and_values(self, layer: Attention, x: States, mode: Mode) -> KeyValues | KVCache:
+    def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, KeyValues | KVCache]:
+        """Returns the queries of `x`, and the keys and values that they attend to."""
         raise NotImplementedError
 
 
 class SelfContext(Context):
     """Self-attention takes its keys and values from the layer's own input."""
 
-    def keys_and_values(self, layer: Attention, x: States, mode: Mode) -> KeyValues:
-        return layer.project_kv(x, mode)
+    def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, KeyValues]:
+        return layer.project_all(x, mode)
 
 
 @dataclass(kw_only=True)
@@ -70,5 +83,5 @@ class CrossContext(Context):
 
     encoded: States
 
-    def keys_and_values(self, layer: Attention, x: States, mode: Mode) -> KeyValues:
-        return layer.project_kv(self.encoded, mode)
+    def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, KeyValues]:
+        return layer.project_queries(x, mode), layer.project_kv(self.encoded, mode)

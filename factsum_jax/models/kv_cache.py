@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
 
-from factsum_jax.kernels.attention import KVCache
+from factsum_jax.kernels.attention import Heads, KVCache
 from factsum_jax.models.attention import Attention, Context
 from factsum_jax.models.layers import States
 from factsum_jax.models.mode import Mode
@@ -71,7 +71,7 @@ class CachedSelfContext(Context):
     cache: KVCache
     newest_slot: Int[Array, "batch beams"]
 
-    def keys_and_values(self, layer: Attention, x: States, mode: Mode) -> KVCache:
+    def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, KVCache]:
         def write_row(old: KVCache, slots: Int[Array, "beams"], new: KVCache) -> KVCache:
             return KVCache(
                 old.keys.at[:, slots].set(new.keys, unique_indices=True),
@@ -79,7 +79,7 @@ class CachedSelfContext(Context):
             )
 
         self.cache = jax.vmap(write_row)(self.cache, self.newest_slot, to_cache(layer, x, mode))
-        return self.cache
+        return layer.project_queries(x, mode), self.cache
 
 
 @dataclass(kw_only=True)
@@ -88,8 +88,8 @@ class CachedCrossContext(Context):
 
     cache: KVCache
 
-    def keys_and_values(self, layer: Attention, x: States, mode: Mode) -> KVCache:
-        return self.cache
+    def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, KVCache]:
+        return layer.project_queries(x, mode), self.cache
 
 
 def to_cache(layer: Attention, x: States, mode: Mode) -> KVCache:

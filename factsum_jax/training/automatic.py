@@ -8,12 +8,15 @@ import numpy as np
 from factsum_jax.console.errors import InputError
 from factsum_jax.kernels.device import Devices, training_precision
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.records.packing import Lengths, batches_per_epoch, target_row_for
+from factsum_jax.records.packing import Lengths, batches_per_epoch, target_row_for, widened
 from factsum_jax.records.target_format import TargetFormat
 from factsum_jax.settings.declaration import Resolved
 from factsum_jax.settings.keys import updated, with_defaults
 from factsum_jax.settings.schema import BatchConfig, Config, ResolvedConfig
-from factsum_jax.training.layout import shape_of
+from factsum_jax.training.layout import StepLayout, shape_of
+from factsum_jax.training.memory import step_memory
+
+_SAFE_SHARE = 0.8  # Of a device's memory. The rest allows for the error of its estimate.
 
 
 def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) -> ResolvedConfig:
@@ -64,6 +67,29 @@ def choose_batch(asked: BatchConfig, lengths: Lengths, devices: Devices) -> Batc
         asked.target_row or target_row_for(lengths, source_row, tokens // source_row),
         asked.microbatch_tokens or max(tuning.microbatch_tokens, source_row),
     )
+
+
+def filling_devices(
+    config: ResolvedConfig,
+    architecture: Architecture,
+    lengths: Lengths,
+    devices: Devices,
+    holds_all_scores: bool,
+) -> ResolvedConfig:
+    """Chooses the fewest microbatches that fit in the devices' memory, if that is known."""
+    if devices.memory is None:
+        return config
+    shape = widened(shape_of(config.batch), int(lengths[:, 1].max()))
+    layout = StepLayout.of(config, architecture, devices, holds_all_scores)
+    own_rows = math.ceil(shape.rows / (layout.data * layout.fsdp))
+    for count in range(1, own_rows + 1):
+        rows = math.ceil(own_rows / count)
+        tried = layout._replace(
+            microbatches=count, rows_per_device=rows, target_length=shape.target
+        )
+        if sum(step_memory(architecture, tried).values()) <= _SAFE_SHARE * devices.memory:
+            break
+    return replace(config, batch=replace(config.batch, microbatch_tokens=rows * shape.source))
 
 
 def validation_examples(source_tokens: float) -> int:

@@ -10,7 +10,8 @@ from jax.sharding import AxisType, Mesh
 from factsum_jax.console.errors import InputError
 from factsum_jax.distributed.mesh import device_grid
 from factsum_jax.distributed.sharding import RULES
-from factsum_jax.kernels.choose import AttentionNeeds
+from factsum_jax.kernels.choose import AttentionNeeds, Choice
+from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.flops import row_flops, second_pass_flops
 from factsum_jax.records.packing import Shape
@@ -76,18 +77,19 @@ class StepLayout(NamedTuple):
     target_length: int
     operand_bytes: int  # This is the size of one number in a matmul's operands.
     holds_all_scores: bool  # Whether attention builds the full matrix of scores.
+    platform: str
 
     @classmethod
     def of(
         cls,
         config: ResolvedConfig,
         architecture: Architecture,
-        devices: int,
+        devices: Devices,
         holds_all_scores: bool,
     ) -> "StepLayout":
         """Takes the fewest microbatches that hold a step's rows."""
         mesh, shape = config.mesh, shape_of(config.batch)
-        data, fsdp, tensor = mesh_sizes(mesh, architecture, devices).values()
+        data, fsdp, tensor = mesh_sizes(mesh, architecture, devices.number).values()
         most_rows = max(config.batch.microbatch_tokens // shape.source, 1)
         microbatches = math.ceil(shape.rows / (most_rows * data * fsdp))
         rows = math.ceil(shape.rows / (microbatches * data * fsdp))
@@ -97,7 +99,8 @@ class StepLayout(NamedTuple):
         scan = (rematerialise or fsdp > 1) if mesh.scan_layers is None else mesh.scan_layers
         batch = microbatches, rows, shape.source, shape.target
         operand = jax.numpy.dtype(config.precision).itemsize
-        return cls(data, fsdp, tensor, rematerialise, scan, *batch, operand, holds_all_scores)
+        kernels = operand, holds_all_scores, devices.platform
+        return cls(data, fsdp, tensor, rematerialise, scan, *batch, *kernels)
 
     @property
     def devices(self) -> int:
@@ -119,3 +122,18 @@ class StepLayout(NamedTuple):
         flops = row_flops(architecture, *row)
         flops += self.rematerialise * second_pass_flops(architecture, *row)
         return self.all_rows * flops / (self.devices * peak_rate * utilisation)
+
+
+def attention_in_words(choice: Choice, layout: StepLayout, architecture: Architecture) -> str:
+    """Completes "Attention is ...". For the plain form, it adds the cost and what avoids it."""
+    if not choice.holds_all_scores:
+        return choice.attention
+    heads = architecture.stacks[0].heads // layout.tensor
+    scores = 4 * layout.rows_per_device * heads * layout.source_length**2
+    cure = (
+        f"{choice.cure} avoids that" if choice.cure else "A lower batch.source_row makes that less"
+    )
+    return (
+        f"{choice.attention}. So each encoder layer writes all of its scores to memory and reads "
+        f"them back, {scores / 2**20:,.0f} MiB for a microbatch. {cure}"
+    )

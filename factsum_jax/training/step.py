@@ -1,6 +1,7 @@
 """Defines the train step and the validation step, as pure functions of the weights and a batch."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int, UInt32
 
+from factsum_jax.kernels.backend import Backend
 from factsum_jax.models.batch import Batch, BioTags
 from factsum_jax.models.bio_head import predicted_tags
 from factsum_jax.models.encoder_decoder import forward_pass
@@ -82,23 +84,25 @@ def accumulate_gradients(
     loss_weights: LossWeights,
 ) -> tuple[nnx.State, LossSums]:
     """Returns the gradient of the whole batch's loss, added up over its microbatches."""
-    target_tokens = inputs.target_tokens()
 
-    def loss(params: nnx.State, micro: StepInput) -> tuple[Array, LossSums]:
-        forward = forward_pass(graph, params, micro.batch, replace(mode, seeds=micro.seeds))
-        sums = loss_sums(forward, smoothing)
-        return total_loss(sums, loss_weights, target_tokens), sums
+    def own_share(backend: Backend, shared: tuple, own: StepInput) -> tuple[nnx.State, LossSums]:
+        params, loss_weights, target_tokens = shared
 
-    def gradient(micro: StepInput) -> tuple[nnx.State, LossSums]:
-        return jax.grad(loss, has_aux=True)(params, micro)
+        def loss(params: nnx.State, micro: StepInput) -> tuple[Array, LossSums]:
+            own_mode = replace(mode, backend=backend, seeds=micro.seeds)
+            sums = loss_sums(forward_pass(graph, params, micro.batch, own_mode), smoothing)
+            return total_loss(sums, loss_weights, target_tokens), sums
 
-    if len(inputs.seeds) == 1:  # This spares a zeroed copy of the gradient, and a pass over it.
-        return gradient(jax.tree.map(lambda x: x[0], inputs))
-    zeros = jax.tree.map(jnp.zeros_like, params), dict.fromkeys(loss_names(), jnp.zeros(()))
-    total, _ = jax.lax.scan(
-        lambda sums, x: (optax.tree.add(sums, gradient(x)), None), zeros, inputs
-    )
-    return total
+        gradient = partial(jax.grad(loss, has_aux=True), params)
+        if len(own.seeds) == 1:  # This spares a zeroed copy of the gradient, and a pass over it.
+            return gradient(jax.tree.map(lambda x: x[0], own))
+        zeros = jax.tree.map(jnp.zeros_like, params), dict.fromkeys(loss_names(), jnp.zeros(()))
+        return jax.lax.scan(lambda sums, x: (optax.tree.add(sums, gradient(x)), None), zeros, own)[
+            0
+        ]
+
+    shared = params, loss_weights, inputs.target_tokens()
+    return mode.backend.sum_over_replicas(own_share, shared, inputs)
 
 
 def validation_step(

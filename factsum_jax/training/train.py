@@ -12,7 +12,8 @@ from jax.sharding import Mesh
 from factsum_jax.console.interrupts import interruptible
 from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts
-from factsum_jax.kernels.device import Devices
+from factsum_jax.kernels.choose import training_backend
+from factsum_jax.kernels.device import Devices, device_memory
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.pretrained.model import PretrainedModel, find_model
@@ -30,8 +31,9 @@ from factsum_jax.storage.compilation_cache import shared_cache
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path
 from factsum_jax.training.announce import announce
+from factsum_jax.training.automatic import filling_devices
 from factsum_jax.training.interruptions import memory_advice
-from factsum_jax.training.layout import training_mesh
+from factsum_jax.training.layout import attention_needs, training_mesh
 from factsum_jax.training.loop import run_loop
 from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
 from factsum_jax.training.step import TrainState
@@ -78,6 +80,11 @@ def train_prepared(
     sample = ValidationSample(held_out, content, config.evaluation.examples)
     steps, mesh = config.steps, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity, model.commit)
+    if requested.batch.microbatch_tokens is None:
+        is_plain = training_backend(config, attention_needs(architecture), mesh).holds_all_scores
+        least = min(hosts.gather(device_memory() or 0)) or None
+        devices = Devices.here()._replace(memory=least)
+        config = filling_devices(config, architecture, examples.lengths, devices, is_plain)
     trainer = make_trainer(config, architecture, mesh)
     hosts.check_same([asdict(replace(config, model="")), identity], "settings, data or weights")
     hosts.check_same(trainer.layout.holds_all_scores, "forms of attention (try attention=plain)")

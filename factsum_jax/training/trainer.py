@@ -25,7 +25,7 @@ from factsum_jax.records.batches import TrainingExample, collate
 from factsum_jax.records.packing import widened
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.schema import SETTINGS, Config, ResolvedConfig
-from factsum_jax.training.layout import StepLayout, attention_needs, shape_of
+from factsum_jax.training.layout import StepLayout, attention_in_words, attention_needs, shape_of
 from factsum_jax.training.loss import LossWeights, loss_weights
 from factsum_jax.training.optimizer import learning_rate, optimizer
 from factsum_jax.training.step import (
@@ -52,12 +52,11 @@ class Trainer:
         self.shardings = shardings(self._abstract_state, mesh)
 
         choice = training_backend(config, attention_needs(architecture), mesh)
-        self.attention_description, self.shape = choice.attention, shape_of(config.batch)
-        self.layout = layout = StepLayout.of(
-            config, architecture, mesh.size, choice.holds_all_scores
-        )
+        devices, self.shape = Devices(Devices.here().platform, mesh.size), shape_of(config.batch)
+        self.layout = layout = StepLayout.of(config, architecture, devices, choice.holds_all_scores)
+        self.attention_description = attention_in_words(choice, layout, architecture)
         self.own_rows = own_rows(mesh, layout.microbatch_rows, layout.microbatches)
-        self._queues_steps = Devices.here().tuning.queues_steps
+        self._queues_steps = devices.tuning.queues_steps
 
         rates, options = config.regularization, compiler_options(config.deterministic)
         validation_mode = Mode(
