@@ -34,17 +34,16 @@ def measure(
 def _ours(architecture: Architecture, output: int, batch_size: int, precision: str) -> Generate:
     import jax
 
+    from factsum_jax.decoding.choose_engine import engine_for
     from factsum_jax.decoding.continuous_batching import Task, decode
-    from factsum_jax.decoding.engine import Engine
     from factsum_jax.decoding.settings import SearchSettings
     from factsum_jax.distributed.mesh import data_mesh
-    from factsum_jax.kernels.choose import decoding_backend
     from factsum_jax.models.encoder_decoder import abstract_model
 
-    (graph, shapes), random = abstract_model(architecture), np.random.default_rng(0)
+    shapes, random = abstract_model(architecture)[1], np.random.default_rng(0)
     params = jax.tree.map(lambda x: 0.05 * (random.random(x.shape, np.float32) - 0.5), shapes)
     mesh = data_mesh(jax.devices()[:1])
-    engine = Engine(graph, params, decoding_backend(precision), mesh)
+    engine = engine_for(architecture, params, precision, architecture.usual_source, mesh)
     search = SearchSettings(
         _BEAMS, output, output, no_repeat_ngram=_NGRAM, start=architecture.decoder_start, eos=2
     )

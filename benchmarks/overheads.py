@@ -31,7 +31,7 @@ from factsum_jax.runs.folder import RunFolder
 from factsum_jax.training.trainer import Trainer
 from factsum_jax.training.validation import Validator
 
-_TIMED = {Trainer: ["update", "_input"], Validator: ["__call__"], Saver: ["save", "close"]}
+_TIMED = {Trainer: ["step"], Validator: ["__call__"], Saver: ["save", "close"]}
 
 Spans = list[tuple[float, float]]
 
@@ -78,9 +78,8 @@ def main() -> None:
                 patches.enter_context(patch.object(owner, name, timer))
         factsum_jax.train({"steps": given.steps + 1}, data=data, workdir=run)
         config = RunFolder(run).config()
-    # A bare step begins when its input is on the device. The first one compiles, and is left out.
-    steps = [end - fed for (_, fed), (_, end) in zip(spans["_input"], spans["update"], strict=True)]
-    steps, start = steps[1:], spans["update"][0][1]
+    # The first step compiles, and is left out.
+    steps, start = [end - began for began, end in spans["step"][1:]], spans["step"][0][1]
     validating = sum(end - began for began, end in spans["__call__"] if began > start)
     saving, step = spans["save"][-1][0], median(steps)
     between = (saving - start - validating - sum(steps)) / len(steps)

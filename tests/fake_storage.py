@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
@@ -16,12 +17,25 @@ _ROUTE = re.compile(
 class Storage(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self):
+    def __init__(self, delay=0.0):
+        """Each request is held for `delay` seconds."""
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url, self.delay = f"http://127.0.0.1:{self.server_port}", delay
         self.objects, self.generations, self.uploads = {}, {}, {}
         self.lock, self._clock = threading.Lock(), count(1)
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def environment(self):
+        """These variables send every client here, and let none look for a key."""
+        return {
+            "STORAGE_EMULATOR_HOST": self.url,
+            "FSSPEC_GS_TOKEN": "anon",
+            "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
+            "TENSORSTORE_GCS_HTTP_URL": self.url,
+            "TENSORSTORE_GCS_BACKEND": "gcs",
+            "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none",
+            "NO_GCE_CHECK": "true",
+        }
 
     def put(self, name, data):
         self.objects[name], self.generations[name] = data, next(self._clock)
@@ -48,6 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _serve(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        time.sleep(self.server.delay)
         with self.server.lock:
             status, content, headers = self._answer(self.server, body)
         if isinstance(content, dict):

@@ -1,7 +1,7 @@
 """Every fast form of attention against the plain one.
 
-A kernel is compiled if its device is here, and interpreted on a CPU, where XLA stands in for cuDNN. This file needs only what a
-bare accelerator image has: `benchmarks.accelerator` runs it there.
+A kernel is compiled if its device is here, and interpreted on a CPU, where XLA stands in for cuDNN.
+This file needs only what a bare accelerator image has: `benchmarks.accelerator` runs it there.
 """
 
 from functools import partial

@@ -26,17 +26,8 @@ def storage():
 
 @pytest.fixture
 def bucket(storage, tmp_path_factory):
-    """The environment that sends every client to the stand-in, and lets none look for a key."""
-    return {k: v for k, v in os.environ.items() if k != "GOOGLE_APPLICATION_CREDENTIALS"} | {
-        "STORAGE_EMULATOR_HOST": storage.url,
-        "FSSPEC_GS_TOKEN": "anon",
-        "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
-        "TENSORSTORE_GCS_HTTP_URL": storage.url,
-        "TENSORSTORE_GCS_BACKEND": "gcs",
-        "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none",
-        "CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("no-keys")),
-        "NO_GCE_CHECK": "true",
-    }
+    own = {k: v for k, v in os.environ.items() if k != "GOOGLE_APPLICATION_CREDENTIALS"}
+    return own | storage.environment() | {"CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("no-keys"))}
 
 
 def in_bucket(bucket, code):

@@ -8,11 +8,16 @@ import numpy as np
 import pytest
 from flax import nnx
 
+from benchmarks.decoding_calls import counts
+from factsum_jax.decoding import layer_engine, loop_engine
 from factsum_jax.decoding.batch import DecodingBatch
+from factsum_jax.decoding.choose_engine import prepared_model
 from factsum_jax.decoding.continuous_batching import Task, decode
-from factsum_jax.decoding.engine import Engine
+from factsum_jax.decoding.layer_engine import LayerEngine
 from factsum_jax.decoding.loading import open_model
+from factsum_jax.decoding.loop_engine import LoopEngine
 from factsum_jax.distributed.mesh import data_mesh
+from factsum_jax.kernels import device
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.cpu_backends import CpuDecodingBackend
 from factsum_jax.models.encoder_decoder import abstract_model
@@ -22,9 +27,18 @@ from factsum_jax.records.packing import Shape
 from tests.helpers import random_examples
 
 
-def engine_of(model, devices=1, backend=Backend()):  # noqa: B008
-    graph = abstract_model(model.architecture)[0]
-    return Engine(graph, model.read_params(), backend, data_mesh(jax.devices()[:devices]))
+def engine_of(model, devices=1, backend=Backend(), longest_source=None):  # noqa: B008
+    """With `longest_source`, it is the engine for accelerators."""
+    mesh = data_mesh(jax.devices()[:devices])
+    prepared = prepared_model(model.architecture, model.read_params(), backend, mesh)
+    if longest_source:
+        return LoopEngine(prepared, backend, mesh, longest_source)
+    return LayerEngine(prepared, backend, mesh)
+
+
+@pytest.fixture
+def as_on_an_accelerator(monkeypatch):
+    return lambda: monkeypatch.setattr(device, "CPU_TUNING", device.ACCELERATOR_TUNING)
 
 
 @pytest.fixture(scope="module")
@@ -38,10 +52,11 @@ def t5(small_t5):
 def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixture, backend):
     model = open_model(str(request.getfixturevalue(fixture)))
     engine, example = engine_of(model, backend=backend), random_examples([(20, 2)], 600)[0]
-    rows = engine.empty(replace(model.defaults, beams=3), 1, 24)  # Too few, unless they are reused.
+    rows = engine.empty(replace(model.defaults, beams=3), 1)
+    rows.resize_self_caches(24)  # These are too few, unless they are reused.
     rows.resize_cross_caches(64)
     source = collate([[example]], Shape(1, 32, 8), 2).source
-    engine.admit(rows, source, engine.encode(source), np.array([0]))
+    engine.admit(rows, source, np.array([0]))
     random, paths, tokens, parents = np.random.RandomState(0), [[]] * 3, [2] * 3, [0] * 3
     for _ in range(12):
         paths = [[*paths[parent], token] for parent, token in zip(parents, tokens, strict=True)]
@@ -58,9 +73,17 @@ def candidates(engine, search, sources, batch_size):
 
 
 @pytest.mark.parametrize(
-    ("devices", "batch_size"), [(1, 4), pytest.param(4, 6, marks=pytest.mark.slow)]
+    ("devices", "batch_size", "longest_source"),
+    [
+        (1, 4, None),
+        (1, 4, 150),
+        pytest.param(4, 6, None, marks=pytest.mark.slow),
+        pytest.param(4, 6, 150, marks=pytest.mark.slow),
+    ],
 )
-def test_an_articles_output_does_not_depend_on_its_batch(t5, devices, batch_size):
+def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
+    t5, as_on_an_accelerator, devices, batch_size, longest_source
+):
     model, engine = t5
     sizes = [9, 140, 30, 5, 60, 150, 20, 44, 12, 7, 50]
     sources = [[], *(e.source for e in random_examples([(n, 2) for n in sizes], 600)), []]
@@ -72,22 +95,56 @@ def test_an_articles_output_does_not_depend_on_its_batch(t5, devices, batch_size
     search = replace(search, eos=max(set(written) - {0}, key=written.count))
     alone = candidates(engine, search, sources, 1)
     assert len({len(row[0]) for row in alone[1:-1]}) > 2
-    engine = engine if devices == 1 else engine_of(model, devices)
+    if longest_source:
+        as_on_an_accelerator()
+    engine = engine_of(model, devices, longest_source=longest_source)
     assert candidates(engine, search, sources, batch_size) == alone
 
 
 @pytest.mark.slow
-def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch):
+def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch, as_on_an_accelerator):
     model, engine = t5
     search = replace(model.defaults, beams=2, min_length=200, max_length=200, no_repeat_ngram=2)
     sources, sizes, fit = [[5, 9, 300, 1]], [], DecodingBatch.resize_self_caches
     monkeypatch.setattr(
         DecodingBatch, "resize_self_caches", lambda rows, n: (sizes.append(n), fit(rows, n))
     )
-    grown, empty = candidates(engine, search, sources, 1), engine.empty
+    grown = candidates(engine, search, sources, 1)
     assert sizes
-    monkeypatch.setattr(engine, "empty", lambda search, rows, _: empty(search, rows, 404))
+    monkeypatch.setattr(layer_engine, "OWN_TOKENS", 200)
     assert candidates(engine, search, sources, 1) == grown
+    as_on_an_accelerator()
+    monkeypatch.setattr(loop_engine, "_USUAL_LENGTH", 1)  # That leaves 64 slots for 200 tokens.
+    assert candidates(engine_of(model, longest_source=8), search, sources, 1) == grown
+
+
+def test_a_constraint_sees_every_token_in_either_engine(t5, as_on_an_accelerator):
+    model, engine = t5
+    search = replace(model.defaults, beams=2, min_length=14, max_length=14)
+
+    def counting_up(tokens):
+        return np.arange(599) == 100 + len(tokens)
+
+    def written(engine):
+        tasks = [Task([5, 9, 1]), Task([7, 1], constraint=counting_up), Task([300, 8, 1])]
+        return [task.candidates[0] for task in decode(engine, search, tasks, 2)]
+
+    expected = written(engine)
+    assert expected[1][1:13] == [*range(101, 113)]
+    as_on_an_accelerator()
+    assert written(engine_of(model, longest_source=8)) == expected
+
+
+@pytest.mark.slow
+def test_an_accelerator_gets_few_programs_and_is_seldom_waited_for(t5, as_on_an_accelerator):
+    as_on_an_accelerator()
+    model, lengths = t5[0], np.random.RandomState(0).randint(5, 500, 300)
+    sources = [e.source for e in random_examples([(n, 2) for n in lengths], 600)]
+    search = replace(model.defaults, beams=2, max_length=23)
+    seen = counts(engine_of(model, longest_source=512), search, sources)
+    assert seen["articles"] == 300
+    assert 6 <= seen["programs"] <= 9  # One starts the batch, and each of four lengths has two.
+    assert seen["reads_per_token"] <= 1 / 8
 
 
 def test_an_endless_input_is_read_only_a_few_batches_ahead(t5):
@@ -104,9 +161,9 @@ def test_bf16_logits_are_near_those_of_f32(t5):
     source = collate([random_examples([(20, 2)], 600)], Shape(1, 32, 8), 0).source
 
     def logits(engine):
-        rows = engine.empty(model.defaults, 1, 8)
+        rows = engine.empty(model.defaults, 1)
         rows.resize_cross_caches(32)
-        engine.admit(rows, source, engine.encode(source), np.array([0]))
+        engine.admit(rows, source, np.array([0]))
         return engine.next_logits(rows, *np.zeros((2, 1, 1), int))[..., :600]
 
     error = np.abs(

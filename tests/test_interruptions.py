@@ -142,13 +142,13 @@ def test_a_checkpoint_from_before_checksums_still_opens(finished, train, tmp_pat
 
 
 def during_step(monkeypatch, act):
-    update = Trainer.update
+    real = Trainer.step
 
-    def acting(self, state, rows, step, *rest):
+    def acting(self, state, inputs, step):
         act(self, step)
-        return update(self, state, rows, step, *rest)
+        return real(self, state, inputs, step)
 
-    monkeypatch.setattr(Trainer, "update", acting)
+    monkeypatch.setattr(Trainer, "step", acting)
 
 
 def test_sigterm_saves_and_exits(finished, train, tmp_path, monkeypatch):

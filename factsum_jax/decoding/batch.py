@@ -1,7 +1,7 @@
 """A `DecodingBatch` holds the device arrays of the articles being decoded, one article a row."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ from factsum_jax.kernels.attention import KVCache
 from factsum_jax.models.kv_cache import Slots, pad_or_cut, resized
 
 
+@jax.tree_util.register_dataclass
 @dataclass
 class DecodingBatch:
     """Holds the search state and KV caches of all rows.
@@ -25,6 +26,8 @@ class DecodingBatch:
     self_caches: list[KVCache]  # Each decoder layer has its keys and values of the beams' tokens.
     cross_caches: list[KVCache]  # Each also has its keys and values of the articles.
     source_segments: Int[Array, "batch source"]  # This is 1 on an article, and 0 on padding.
+    # Where the caches are longer than they need be, cross-attention reads only so many positions.
+    source_in_use: int = field(default=0, metadata={"static": True})
 
     def resize_cross_caches(self, length: int) -> None:
         if length != self.source_segments.shape[1]:

@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 from itertools import chain, cycle, islice
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 from jaxtyping import Bool
 
-from factsum_jax.decoding.engine import SLOTS_AT_A_TIME, Engine, round_up
-from factsum_jax.decoding.rules import UNWRITTEN, Steering
+from factsum_jax.decoding.engine import Engine
+from factsum_jax.decoding.rules import UNWRITTEN
 from factsum_jax.decoding.settings import SearchSettings
+from factsum_jax.decoding.stages import PackedSteering
 from factsum_jax.distributed.mesh import shard_rows
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.batch import Tokens
@@ -26,9 +26,6 @@ from factsum_jax.models.layers import States
 
 # A constraint maps a beam's tokens to a mask of those that may follow. Later ids are barred.
 Constraint = Callable[[list[int]], Bool[np.ndarray, "tokens"]]
-# The KV cache starts with room for a summary so long, and for so many tokens that a beam shares
-# with no other. It grows if it must.
-_USUAL_LENGTH, _OWN_TOKENS = 96, 16
 _LOOKAHEAD = 8  # At most this many batches are sorted by length together.
 
 
@@ -63,7 +60,7 @@ def decode(
 
 
 def _schedule(batcher: "Batcher", groups: Iterator[list[AnyTask]], size: int) -> Iterator[AnyTask]:
-    """Does one thing in each pass: reads more tasks, admits waiting ones, or decodes a token."""
+    """Does one thing in each pass: reads more tasks, admits waiting ones, or decodes."""
     unreturned: deque[AnyTask] = deque()  # These are in the caller's order.
     waiting: deque[Task] = deque()  # These have no row yet, and are sorted by length.
     longest_first = cycle([True, False])  # The order alternates, so that lengths change slowly.
@@ -112,13 +109,12 @@ class Batcher:
         self._fresh = np.zeros(rows, bool)  # These rows start their search at the next step.
         self._preambles = np.full((rows, search.max_tokens), UNWRITTEN, np.int32)
         self._all_allowed = shard_rows(
-            np.ones((rows, search.beams, engine.vocab), bool), engine.mesh
+            np.full((rows, search.beams, engine.vocab // 8), 255, np.uint8), engine.mesh
         )
         self._encoder_thread = ThreadPoolExecutor(1)
         self._encoded: deque[Future[tuple[Tokens, States]]] = deque()  # For the first that wait.
-        usual = min(search.max_tokens, _USUAL_LENGTH) + _OWN_TOKENS * search.beams
-        slots = min(round_up(usual, SLOTS_AT_A_TIME), search.max_tokens * search.beams)
-        self._batch = engine.empty(search, rows, slots)
+        self._batch = engine.empty(search, rows)
+        self._live = np.zeros((rows, search.beams, 0), np.int32)  # These are the beams' tokens.
 
     def close(self) -> None:
         self._encoder_thread.shutdown(cancel_futures=True)
@@ -131,7 +127,7 @@ class Batcher:
         """Encodes the next articles in a thread, on the cores that a decoding step leaves idle."""
         if self._tuning.encodes_ahead and self._devices == 1:
             for task in islice(waiting, len(self._encoded), self._per_device):
-                self._encoded.append(self._encoder_thread.submit(self._encode, {0: task}))
+                self._encoded.append(self._encoder_thread.submit(self._encode, task))
 
     def admit(self, waiting: deque[Task]) -> None:
         """Takes as many waiting tasks as the encoder's batch holds, and encodes them into rows."""
@@ -143,17 +139,22 @@ class Batcher:
             self._tasks[row], self._fresh[row], self._preambles[row] = task, True, UNWRITTEN
             self._preambles[row, self._search.start_length :][: len(task.preamble)] = task.preamble
         self._fit_longest_source()
-        source, encoded = self._encoded.popleft().result() if self._encoded else self._encode(new)
-        self._engine.admit(self._batch, source, encoded, local_rows)
+        ahead = self._encoded.popleft().result() if self._encoded else (self._padded(new), None)
+        self._engine.admit(self._batch, ahead[0], local_rows, ahead[1])
 
     def step(self) -> None:
-        """Decodes one token in every row, and hands each finished row's beams to its task."""
-        steering: Any = self._preambles, self._allowed_tokens()
-        searching = self._engine.step(self._search, self._batch, self._fresh, Steering(*steering))
-        self._fresh = np.zeros_like(self._fresh)
-        ended = [(row, task) for row, task in enumerate(self._tasks) if task and not searching[row]]
-        tokens, scores = jax.tree.map(np.array, self._batch.state.finished) if ended else ((), ())
-        for row, task in ended:
+        """Decodes on in every row, and hands each finished row's beams to its task."""
+        # A constraint is Python's work, so the host has to see each token of a row that has one.
+        constraints = {r: t.constraint for r, t in enumerate(self._tasks) if t and t.constraint}
+        steering = PackedSteering(self._preambles, self._allowed_tokens(constraints))
+        state = self._engine.step(
+            self._search, self._batch, self._fresh, steering, bool(constraints)
+        )
+        self._fresh, self._live = np.zeros_like(self._fresh), np.asarray(state.live.tokens)
+        tokens, scores = map(np.asarray, state.finished)
+        for row, task in enumerate(self._tasks):
+            if task is None or state.searching[row]:
+                continue
             task.candidates = [_written(beam) for beam in tokens[row][scores[row] > -np.inf]]
             task.review()
             # If it goes again, its article is still in the cache, and is not encoded twice.
@@ -166,24 +167,25 @@ class Batcher:
             kept = np.array([*busy, *(r for r in range(2 * half) if r not in busy)][:half])
             self._tasks, self._per_device = [self._tasks[row] for row in kept], half
             self._fresh, self._preambles = self._fresh[kept], self._preambles[kept]
-            self._all_allowed = self._all_allowed[:half]
+            self._all_allowed, self._live = self._all_allowed[:half], self._live[kept]
             self._batch.keep(kept)
             self._fit_longest_source()
 
-    def _encode(self, by_row: Mapping[int, Task]) -> tuple[Tokens, States]:
-        """Pads the tasks' sources into a batch, one article a row, and runs the encoder on it."""
-        longest = max(len(task.source) for task in by_row.values())
-        length = round_up(longest, self._tuning.encoder_padding)
+    def _encode(self, task: Task) -> tuple[Tokens, States]:
+        source = self._padded({0: task})
+        return source, self._engine.encode(source)
+
+    def _padded(self, by_row: Mapping[int, Task]) -> Tokens:
+        """Pads the tasks' sources into a batch for the encoder, one article a row."""
+        length = self._engine.padded_length(max(len(task.source) for task in by_row.values()))
         ids, segments = np.zeros((2, self._devices * self._encoder_rows, length), np.int32)
         for row, task in by_row.items():
             ids[row, : len(task.source)], segments[row, : len(task.source)] = task.source, 1
         positions = segments * np.arange(length, dtype=np.int32)
-        source = Tokens._make(shard_rows((ids, segments, positions), self._engine.mesh))
-        return source, self._engine.encode(source)
+        return Tokens._make(shard_rows((ids, segments, positions), self._engine.mesh))
 
     def _fit_longest_source(self) -> None:
-        longest = max(len(task.source) for task in self._tasks if task)
-        self._batch.resize_cross_caches(round_up(longest, self._tuning.cache_padding))
+        self._engine.fit(self._batch, max(len(task.source) for task in self._tasks if task))
 
     def _free_rows(self) -> dict[int, int]:
         """Maps rows of the encoder's batch to free rows of the decoder's, on the same device."""
@@ -194,18 +196,17 @@ class Batcher:
             found |= dict(enumerate(islice(free, self._encoder_rows), device * self._encoder_rows))
         return found
 
-    def _allowed_tokens(self) -> Any:
-        """Asks each constrained task which tokens may follow each of its beams."""
-        constraints = {r: t.constraint for r, t in enumerate(self._tasks) if t and t.constraint}
+    def _allowed_tokens(self, constraints: Mapping[int, Constraint]) -> Any:
+        """Asks each row's constraint which tokens may follow each beam, and packs that in bits."""
         if not constraints:
             return self._all_allowed
-        allowed = np.ones(self._all_allowed.shape, bool)
-        tokens = np.array(self._batch.state.live.tokens)
+        allowed = np.full(self._all_allowed.shape, 255, np.uint8)
         for row, constraint in constraints.items():
-            for beam, written in enumerate(tokens[row]):
+            allowed[row] = 0
+            for beam, written in enumerate(self._live[row]):
                 mask = constraint([self._search.start] if self._fresh[row] else _written(written))
-                mask = mask[: allowed.shape[-1]]
-                allowed[row, beam, : len(mask)], allowed[row, beam, len(mask) :] = mask, False
+                bits = np.packbits(mask[: self._engine.vocab])
+                allowed[row, beam, : len(bits)] = bits
         return shard_rows(allowed, self._engine.mesh)
 
 

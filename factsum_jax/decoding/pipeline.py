@@ -8,18 +8,15 @@ from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.recipe import load_recipe
+from factsum_jax.decoding.choose_engine import engine_for
 from factsum_jax.decoding.continuous_batching import Task, decode
-from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.guard import Guard, GuardedTask
 from factsum_jax.decoding.loading import OpenedModel, open_model
 from factsum_jax.decoding.settings import SearchSettings, resolve_search
 from factsum_jax.distributed import hosts
-from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory, load_recogniser
-from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.device import Devices, decoding_batch_size
 from factsum_jax.kernels.startup import start_jax
-from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.pretrained.model import check_source
 from factsum_jax.records.target_format import Draft
 from factsum_jax.settings.keys import updated
@@ -77,8 +74,7 @@ class Pipeline:
         usual = Devices.here().tuning.decoding_precision
         self._precision = usual if asked.precision == "auto" else asked.precision
         self.batch_size = config.decoding.batch_size or decoding_batch_size(self.search.beams)
-        graph, backend = abstract_model(architecture)[0], decoding_backend(self._precision)
-        self.engine = Engine(graph, self.model.read_params(), backend, data_mesh())
+        self.engine = engine_for(architecture, self.model.read_params(), self._precision, self._cut)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -21,8 +21,8 @@ from factsum_jax.kernels.attention import (
 )
 from factsum_jax.kernels.backend import Backend, FusedBackend
 from factsum_jax.kernels.cpu_backends import CpuBackend, CpuDecodingBackend
-from factsum_jax.kernels.device import Devices, are_absent, on_cpu, training_precision
 from factsum_jax.kernels.cudnn_attention import cudnn_attention
+from factsum_jax.kernels.device import Devices, are_absent, on_cpu, training_precision
 from factsum_jax.kernels.pallas_attention import pallas_attention
 from factsum_jax.kernels.tpu_attention import tpu_attention
 from factsum_jax.settings.schema import Config

@@ -24,10 +24,7 @@ class Tuning(NamedTuple):
     checkpoint_every: int
     queues_steps: bool  # On a CPU, each step in the queue takes scratch memory of its own.
     decoding_precision: str
-    # Sources are padded to a multiple of these, for the encoder and in the KV cache. Each new
-    # length is compiled, which costs an accelerator more than padding does.
-    encoder_padding: int
-    cache_padding: int
+    decodes_in_a_loop: bool  # An accelerator outruns the Python that would call it layer by layer.
     batches_the_encoder: bool  # One article keeps a CPU busy, and needs no padding to another's.
     encodes_ahead: bool  # Attention in a decoding step keeps only one of a CPU's cores busy.
     shrinks_the_batch: bool  # An accelerator would lose more in compiling than it saved.
@@ -40,8 +37,7 @@ CPU_TUNING = Tuning(
     checkpoint_every=100,
     queues_steps=False,
     decoding_precision="float32",
-    encoder_padding=64,
-    cache_padding=128,
+    decodes_in_a_loop=False,
     batches_the_encoder=False,
     encodes_ahead=True,
     shrinks_the_batch=True,
@@ -53,8 +49,7 @@ ACCELERATOR_TUNING = Tuning(
     checkpoint_every=1000,
     queues_steps=True,
     decoding_precision="bfloat16",
-    encoder_padding=128,
-    cache_padding=256,
+    decodes_in_a_loop=True,
     batches_the_encoder=True,
     encodes_ahead=False,
     shrinks_the_batch=False,

@@ -27,7 +27,7 @@ def cast(x: Array, dtype: DTypeLike) -> Array:
 def cast_einsum(
     equation: str, left: Array, right: Array, dtype: DTypeLike, result: DTypeLike = jnp.float32
 ) -> Array:
-    """Casts both operands to `dtype`, and takes their einsum. Only the finished sums are rounded."""
+    """Casts both operands to `dtype`, and takes their einsum. Only finished sums are rounded."""
     # Accelerators would otherwise round f32 operands to fewer bits.
     precision = "highest" if dtype == jnp.float32 else None
     operands = cast(left, dtype), cast(right, dtype)

@@ -33,7 +33,7 @@ from factsum_jax.kernels.dropout import fold, keep_scale
 _TILE = 64
 
 _Rows = Float[Array, "batch length heads head_dim"]
-# A head's queries, keys and values lie side by side. Cross-attention's queries have their own array.
+# A head's queries, keys and values lie side by side. Cross-attention's queries lie apart.
 _Joined = list[Any]
 _Tile = Float[Array, "tile tile"]
 # A tile's position bias depends only on its diagonal. This stacks a tile for each, lowest first.
@@ -232,7 +232,7 @@ def _forward_kernel(head: _Head, i: Array, reach: _Reach, output: Any, logsumexp
 def _gradient_kernel(
     head: _Head, i: Array, reaches: tuple, by_query: tuple, *d_joined: Any
 ) -> None:
-    """Takes the tiles of queries and then those of keys, which so find their inputs in the cache."""
+    """Takes the tiles of queries and then those of keys, while their inputs are in the cache."""
     j, (for_queries, *for_kv) = i - d_joined[0].shape[0] // _TILE, _columns(head.joined)
 
     @pl.when(j < 0)

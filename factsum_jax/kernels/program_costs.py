@@ -137,7 +137,7 @@ def _matmul_costs(call: _Instruction, operands: list[_Instruction]) -> tuple[int
 
 
 def _fusion_bytes(fused: _Computation) -> int:
-    """Adds up a fusion's operands and results, but only the part of any that it slices or updates."""
+    """Adds up a fusion's operands and results, but of one that it slices, only that part."""
     users: dict[str, list[_Instruction]] = {name: [] for name in fused}
     for step in fused.values():
         for operand in step.operands:

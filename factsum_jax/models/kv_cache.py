@@ -54,7 +54,7 @@ class Slots(NamedTuple):
         """Gives each beam its parent's path, and a free slot for its next token."""
         paths = jnp.take_along_axis(self.paths, parents[..., None], axis=1)
         # This picks slots that lie on no path. `Engine.step` keeps enough of them free.
-        _, free = jax.lax.top_k(1.0 - paths.any(1), parents.shape[1])
+        _, free = jax.lax.top_k((~paths.any(1)).astype(jnp.float32), parents.shape[1])
         own = free[..., None] == jnp.arange(paths.shape[-1])
         position = paths[:, 0].sum(-1)  # All of a row's paths are equally long.
         positions = jnp.where(own.any(1), position[:, None], self.slot_positions)

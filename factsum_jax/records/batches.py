@@ -78,11 +78,11 @@ class TrainingSplit:
 def collate(rows: Sequence[Sequence[TrainingExample]], shape: Shape, decoder_start: int) -> Batch:
     """Lays packed rows out as arrays of the full shape. Rows beyond those given are all padding."""
 
-    def blank(length: int, fill: int = 0) -> Any:
-        return np.full((shape.rows, length), fill, np.int32)
+    def blank(length: int) -> Any:
+        return np.zeros((shape.rows, length), np.int32)
 
     source, target = (Tokens(blank(n), blank(n), blank(n)) for n in (shape.source, shape.target))
-    tags = blank(shape.source, UNLABELLED)
+    tags = np.full((shape.rows, shape.source), UNLABELLED, np.int32)
     labels, in_summary = blank(shape.target), blank(shape.target) > 0
     for row, examples in enumerate(rows):
         s = t = slice(0, 0)

@@ -6,8 +6,9 @@ is packed and cut into batches as a unit.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ Lengths = Int[np.ndarray, "examples 2"]  # Source and target tokens.
 BatchPlan = list[list[int]]  # The examples in each row of a batch.
 
 _PACKED_TOGETHER = 2048  # Examples that a row chooses among.
+_GROUPS_IN_STEP = 20  # With more, the arrays would outgrow a core's cache.
+_TURNS_TO_A_SWEEP = 128  # So often, the placed examples are swept out of the arrays.
 # This is the weight, in `pack`'s cost, of leaving equal room on both sides of a row.
 _BALANCE = 1.3  # It fills over 95% of source rows on XSum's and CNN/DailyMail's training lengths.
 _TARGET_COST = 2  # A target position, with its logits, costs so many source positions.
@@ -46,37 +49,58 @@ def pack(lengths: Lengths, source_row: int, target_row: int) -> BatchPlan:
     choice also favours leaving the same share of room on both sides, so that they fill together.
     A target that is longer than a row has one to itself, and its batch must be `widened`.
     """
-    source, target = lengths[:, 0], np.minimum(lengths[:, 1], target_row)
-    if (source > source_row).any():
+    return pack_each([lengths], source_row, target_row)[0]
+
+
+def pack_each(groups: Sequence[Lengths], source_row: int, target_row: int) -> list[BatchPlan]:
+    """Applies `pack` to each group. They go in step, so that one pass places an example of each."""
+    if any((group[:, 0] > source_row).any() for group in groups):
         raise ValueError("a source is longer than a row")
-    left = np.argsort(-source, kind="stable")
-    rows = []
-    while len(left):
-        row, choice, source_room, target_room = [], 0, source_row, target_row
-        while True:
-            row.append(int(left[choice]))
-            left = np.delete(left, choice)
-            source_room, target_room = source_room - source[row[-1]], target_room - target[row[-1]]
-            source_over = (source_room - source[left]) / source_row
-            target_over = (target_room - target[left]) / target_row
-            fits = np.flatnonzero((source_over >= 0) & (target_over >= 0))
-            if not len(fits):
-                break
-            cost = source_over + _BALANCE * np.abs(source_over - target_over)
-            choice = fits[cost[fits].argmin()]
-        rows.append(row)
-    return rows
+    each, count = np.arange(len(groups)), max(map(len, groups))
+    # An example that has been placed, or that only pads its group, has a source that never fits.
+    source, target = np.full((2, len(groups), count), np.inf)
+    for at, group in enumerate(groups):
+        source[at, : len(group)], target[at, : len(group)] = group.T
+    numbers = np.argsort(np.where(np.isinf(source), 1, -source), kind="stable")
+    source, target = (x[each[:, None], numbers] for x in (source, np.minimum(target, target_row)))
+    source_room, target_room = np.full((2, len(groups), 1), -1.0)
+    placed, opens_row = np.empty((len(groups), count), int), np.empty((len(groups), count), bool)
+    for turn in range(count):
+        if turn % _TURNS_TO_A_SWEEP == 0:
+            left = each[:, None], np.argsort(np.isinf(source), kind="stable")[:, : count - turn]
+            source, target, numbers = source[left], target[left], numbers[left]
+        source_over = (source_room - source) / source_row
+        target_over = (target_room - target) / target_row
+        fits = np.minimum(source_over, target_over) >= 0
+        cost = np.abs(source_over - target_over) * _BALANCE
+        choice = np.add(cost, source_over, np.full_like(cost, np.inf), where=fits).argmin(1)
+        opens_row[:, turn] = is_full = ~fits[each, choice]
+        choice[is_full] = np.isfinite(source[is_full]).argmax(1)
+        source_room[is_full], target_room[is_full] = source_row, target_row
+        source_room[:, 0] -= np.minimum(source[each, choice], source_row)
+        target_room[:, 0] -= target[each, choice]
+        placed[:, turn], source[each, choice] = numbers[each, choice], np.inf
+    return [
+        _rows(placed[at, : len(group)].tolist(), opens_row[at, : len(group)])
+        for at, group in enumerate(groups)
+    ]
+
+
+def _rows(placed: list[int], opens_row: np.ndarray) -> BatchPlan:
+    borders = [*np.flatnonzero(opens_row).tolist(), len(placed)]
+    return [placed[start:end] for start, end in pairwise(borders)]
 
 
 def plan_window(
     lengths: Lengths, chosen: np.ndarray, shape: Shape, seed: list[int]
 ) -> list[BatchPlan]:
     """Packs the `chosen` examples into batches, whose sizes differ by at most one row."""
-    rows = [
-        group[row].tolist()
-        for group in np.array_split(chosen, math.ceil(len(chosen) / _PACKED_TOGETHER))
-        for row in pack(lengths[group], shape.source, shape.target)
-    ]
+    groups, rows = np.array_split(chosen, math.ceil(len(chosen) / _PACKED_TOGETHER)), []
+    for first in range(0, len(groups), _GROUPS_IN_STEP):
+        some = groups[first : first + _GROUPS_IN_STEP]
+        packed = pack_each([lengths[group] for group in some], shape.source, shape.target)
+        for group, own in zip(map(np.ndarray.tolist, some), packed, strict=True):
+            rows += ([group[at] for at in row] for row in own)
     # RandomState's stream is frozen, so a run resumes exactly under any later NumPy.
     rows = [rows[i] for i in np.random.RandomState(seed).permutation(len(rows))]
     count = math.ceil(len(rows) / shape.rows)

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from factsum_jax.records.tally import Tally
 from factsum_jax.records.tf_example import parse
 from factsum_jax.storage.files import staged, write_json
 from factsum_jax.storage.json_files import read_json
+from factsum_jax.storage.mirror import Mirror
 from factsum_jax.storage.paths import file_sizes, is_remote, read_ranges
 
 _NOTES = {"bytes": int, "counts": dict, "dropped": list}
@@ -82,7 +84,8 @@ def join_shards(folder: Path, split: str, count: int) -> dict[str, Any]:
 
 class SplitReader:
     def __init__(self, folder: Path, split: str, described: dict[str, Any]) -> None:
-        self._shards = [folder / shard["file"] for shard in described["shards"]]
+        self._sizes = {folder / shard["file"]: shard["bytes"] for shard in described["shards"]}
+        self._shards, self._read_ranges = list(self._sizes), read_ranges
         sizes, path = file_sizes(folder), folder / f"{split}.index"
         for shard in described["shards"]:
             if sizes.get(shard["file"]) != shard["bytes"]:
@@ -105,11 +108,24 @@ class SplitReader:
         for start in range(0, len(self), 64):
             yield from self.read(range(start, min(start + 64, len(self))))
 
+    @contextmanager
+    def mirrored(self) -> Iterator[None]:
+        """Copies any shards in a bucket to the local disk while the block runs, and reads those."""
+        if not any(map(is_remote, self._shards)):
+            yield
+            return
+        with closing(Mirror(self._sizes)) as mirror:
+            self._read_ranges = mirror.read_ranges
+            try:
+                yield
+            finally:
+                self._read_ranges = read_ranges
+
     def read(self, numbers: Sequence[int] | np.ndarray) -> list[Record]:
         entries = self.index[np.asarray(numbers, int)][["shard", "offset", "size"]].tolist()
         ranges = [(self._shards[shard], offset, size) for shard, offset, size in entries]
         records = []
-        for (path, offset, _), framed in zip(ranges, read_ranges(ranges), strict=True):
+        for (path, offset, _), framed in zip(ranges, self._read_ranges(ranges), strict=True):
             if (data := unframe(framed)) is None:
                 raise _damaged(path, f"fails its checksum at byte {offset}")
             records.append(parse(data))

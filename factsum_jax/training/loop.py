@@ -1,4 +1,4 @@
-"""The training loop reads a batch and updates, and from time to time logs, validates and saves."""
+"""The training loop updates on each batch, and from time to time logs, validates and saves."""
 
 import math
 from collections.abc import Callable
@@ -6,16 +6,16 @@ from contextlib import closing, nullcontext
 from typing import Any
 
 import jax
-import numpy as np
 from flax import nnx
 
 from factsum_jax.console.progress import bar, log
 from factsum_jax.distributed import hosts
 from factsum_jax.records.batches import TrainingSplit
-from factsum_jax.records.packing import Cursor, plans
+from factsum_jax.records.packing import Cursor
 from factsum_jax.runs.checkpoints import Saver
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import Logbook
+from factsum_jax.training.feed import feed
 from factsum_jax.training.interruptions import TERMINATED, Divergence, check_validation, termination
 from factsum_jax.training.profiler import Profiler
 from factsum_jax.training.speed import Speedometer
@@ -49,25 +49,20 @@ def run_loop(
         return scores._asdict() | (score_summaries(state.params) if step else {})
 
     initial = {} if done else {f"initial_{name}": value for name, value in validate(0).items()}
-    batches, divergence = plans(examples.lengths, trainer.shape, config.seed, cursor), Divergence()
+    batches, divergence = feed(trainer, examples, cursor, range(done + 1, steps + 1)), Divergence()
     with (
         termination() as terminated,
+        closing(batches),
         closing(Logbook(folder.path, done)) if hosts.is_lead() else nullcontext() as logbook,
         closing(Profiler(logbook if config.profile else None, done, steps)) as profiler,
         closing(Saver(folder)) as saver,
         bar("Training", total=steps, initial=done, unit="step", smoothing=0.1, delay=0) as progress,
     ):
-        speed, (plan, cursor) = Speedometer(trainer), next(batches)
-        rows = examples.read(plan, trainer.own_rows)
-        for step in range(done + 1, steps + 1):
+        speed = Speedometer(trainer)
+        for step, inputs, lengths, cursor in batches:
             profiler.before(step, state)
-            # `cursor` is about to move past the next batch, which is read ahead.
-            lengths, cursor_to_save = [examples.lengths[row] for row in plan], cursor
-            longest = max(int(row[:, 1].sum()) for row in lengths)
-            state, metrics = trainer.update(state, rows, step, longest)
-            speed.count(np.concatenate(lengths))
-            plan, cursor = next(batches)  # The next batch is read while the device works.
-            rows = examples.read(plan, trainer.own_rows)
+            state, metrics = trainer.step(state, inputs, step)
+            speed.count(lengths)
             profiler.after(step, state)
 
             validating, stopping = due(step, config.evaluation.every), terminated()
@@ -79,7 +74,7 @@ def run_loop(
                 line = {"step": step} | _numbers(metrics) | speed.rates()
                 line |= {
                     "learning_rate": trainer.learning_rate(step),
-                    "epoch": cursor_to_save.epoch + 1,
+                    "epoch": cursor.epoch + 1,
                 }
                 line |= initial if step == 1 else {}
                 line |= (figures := validate(step) if validating else {})
@@ -90,7 +85,7 @@ def run_loop(
             if (saving or stopping) and (step == steps or not divergence.in_a_row):
                 if logbook:
                     logbook.publish()
-                saver.save(step, state, cursor_to_save, figures)
+                saver.save(step, state, cursor, figures)
             if logging:
                 speed.restart()
             progress.update()

@@ -98,18 +98,37 @@ class Trainer:
             step, schedule.learning_rate, schedule.warmup_steps, schedule.decay_steps
         )
 
-    def update(
-        self, state: TrainState, rows: PackedRows, step: int, longest_target: int = 0
-    ) -> tuple[TrainState, dict[str, Array]]:
-        """Starts update number `step`, and returns without waiting for it. `state` is donated.
+    def inputs(self, rows: PackedRows, step: int, longest_target: int = 0) -> StepInput:
+        """Collates packed rows into arrays, splits them into microbatches, and shards them.
 
         Each host reads only its own rows, so `longest_target` has to come from the whole batch's
         plan. Otherwise hosts would choose different shapes.
         """
-        inputs = self._input(rows, step, longest_target)
+        cut = self.config.data.max_source_length
+        if any(len(example.source) > cut for row in rows for example in row):
+            raise ValueError(f"a source is longer than {cut} tokens")
+        targets = (sum(len(example.labels) for example in row) for row in rows)
+        shape = self.shape._replace(rows=self.layout.all_rows)
+        shape = widened(shape, max([longest_target, *targets]))
+        inputs = StepInput(
+            collate(rows, shape, self.architecture.decoder_start),
+            dropout_seeds(self.config.seed, step, shape.rows),
+        )
+        return shard_rows(inputs, self.mesh, self.layout.microbatches)
+
+    def step(
+        self, state: TrainState, inputs: StepInput, step: int
+    ) -> tuple[TrainState, dict[str, Array]]:
+        """Starts update number `step`, and returns without waiting for it. `state` is donated."""
         if not self._queues_steps:
             jax.block_until_ready(state)
         return self._step(state, inputs, loss_weights(self.config), self.learning_rate(step))
+
+    def update(
+        self, state: TrainState, rows: PackedRows, step: int
+    ) -> tuple[TrainState, dict[str, Array]]:
+        """Takes a `step` on rows that are all in this host's memory."""
+        return self.step(state, self.inputs(rows, step), step)
 
     def compiled(self) -> jax.stages.Compiled:
         """Compiles the step for a batch of the usual shape, for inspection. It needs no weights."""
@@ -129,20 +148,6 @@ class Trainer:
 
         empty = StepInput(collate([], self.shape, 0), dropout_seeds(0, 0, 1))
         return self.abstract_state(), jax.tree.map(abstract, empty), loss_weights(self.config), 0.0
-
-    def _input(self, rows: PackedRows, step: int, longest_target: int) -> StepInput:
-        """Collates packed rows into arrays, splits them into microbatches, and shards them."""
-        cut = self.config.data.max_source_length
-        if any(len(example.source) > cut for row in rows for example in row):
-            raise ValueError(f"a source is longer than {cut} tokens")
-        targets = (sum(len(example.labels) for example in row) for row in rows)
-        shape = self.shape._replace(rows=self.layout.all_rows)
-        shape = widened(shape, max([longest_target, *targets]))
-        inputs = StepInput(
-            collate(rows, shape, self.architecture.decoder_start),
-            dropout_seeds(self.config.seed, step, shape.rows),
-        )
-        return shard_rows(inputs, self.mesh, self.layout.microbatches)
 
     def _initial_state(self, params: nnx.State) -> TrainState:
         return TrainState(params, optimizer(self.config.optimizer, 0.0, 0.0).init(params))

@@ -1,0 +1,108 @@
+"""How long a step waits for its input, when the data is in a bucket.
+
+A stand-in for the bucket runs in another process, and holds each request for 50 ms. A sleep stands
+in for a device that takes 40 ms a step. The rest is a real host's work: it plans the whole batch,
+and reads, checks, collates and transfers its own share of the rows.
+"""
+
+import multiprocessing
+import os
+import tempfile
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import jax
+
+import factsum_jax
+from benchmarks.feed import repeat_train
+from benchmarks.harness import parser, report
+from factsum_jax.distributed import hosts
+from factsum_jax.kernels.device import Devices
+from factsum_jax.pretrained.model import find_model
+from factsum_jax.records.manifest import open_prepared
+from factsum_jax.records.packing import Cursor
+from factsum_jax.settings.presets import load_config
+from factsum_jax.storage.paths import as_path
+from factsum_jax.training.feed import feed
+from factsum_jax.training.layout import training_mesh
+from factsum_jax.training.setup import set_up, with_data_settings
+from factsum_jax.training.trainer import Trainer
+
+_READ_SECONDS, _STEP_SECONDS = 0.05, 0.04
+
+
+def serve_bucket(folder: Path, parent: Connection) -> None:
+    from tests.fake_storage import Storage
+
+    with Storage(delay=_READ_SECONDS) as storage:
+        for path in folder.iterdir():
+            storage.put(f"data/{path.name}", path.read_bytes())
+        parent.send(storage.environment())
+        parent.recv()
+
+
+def waits(rows: int, host_count: int, steps: int, compiling: float) -> dict[str, Any]:
+    model, prepared = find_model("tiny"), open_prepared(as_path("gs://team/data"))
+    asked = load_config({"model": "tiny", "batch": {"tokens": 1024 * rows, "source_row": 1024}})
+    asked = with_data_settings(asked, prepared, model.architecture)
+    config, architecture, examples, _ = set_up(
+        asked, prepared, model.architecture, model.tokenizer.special, Devices("gpu")
+    )
+    trainer = Trainer(config, architecture, training_mesh(config.mesh, architecture, jax.devices()))
+    own = rows // host_count
+    trainer.own_rows = set(range(own))
+
+    def put_own_rows(x: Any, _: Any) -> jax.Array:
+        return jax.device_put(x.reshape(-1, *x.shape[2:])[:own].copy())
+
+    batches = feed(trainer, examples, Cursor(), range(1, steps + 2))
+    with patch.object(hosts, "put", put_own_rows), closing(batches), ThreadPoolExecutor(1) as device:
+        start = time.perf_counter()
+        next(batches)
+        first = time.perf_counter() - start
+        time.sleep(compiling)
+        start, running = time.perf_counter(), list[Future]()
+        for _ in batches:  # As in the training loop, the host is at most one step ahead.
+            running.append(device.submit(_device_step))
+            if len(running) > 1:
+                running[-2].result()
+        busy, seconds = sum(step.result() for step in running), time.perf_counter() - start
+    return {"waiting_share": 1 - busy / seconds, "first_batch_seconds": first}
+
+
+def _device_step() -> float:
+    """Returns the step's own time. Any lateness in waking from it counts as waiting."""
+    time.sleep(_STEP_SECONDS)
+    return _STEP_SECONDS
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("--rows", type=int, default=1024, help="in the global batch")
+    flags.add_argument("--hosts", type=int, nargs="+", default=[16, 4, 1])
+    flags.add_argument("--steps", type=int, default=500)
+    flags.add_argument("--records", type=int, default=200_000, help="XSum has about so many")
+    flags.add_argument("--compiling", type=float, default=10, help="the first step's seconds")
+    given, context = flags.parse_args(), multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as scratch:
+        sample, data = Path(scratch, "sample"), Path(scratch, "data")
+        factsum_jax.prepare(given.data / "xsum" / "train.jsonl.gz", out=sample)
+        repeat_train(sample, given.records, data)
+        here, there = context.Pipe()
+        context.Process(target=serve_bucket, args=(data, there), daemon=True).start()
+        os.environ.update(here.recv())
+        result = {}
+        for count in given.hosts:  # Only a new process takes the stand-in's settings.
+            with context.Pool(1) as host:
+                options = given.rows, count, given.steps, given.compiling
+                result[f"one of {count} host(s)"] = host.apply(waits, options)
+    report(result, given.json)
+
+
+if __name__ == "__main__":
+    main()

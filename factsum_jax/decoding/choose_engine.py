@@ -1,0 +1,42 @@
+"""Puts a model's weights on this host's devices, in the engine that suits them."""
+
+import jax
+from flax import nnx
+from jax.sharding import Mesh
+
+from factsum_jax.decoding.engine import Engine
+from factsum_jax.decoding.layer_engine import LayerEngine
+from factsum_jax.decoding.loop_engine import LoopEngine
+from factsum_jax.distributed.mesh import data_mesh, replicated
+from factsum_jax.kernels.backend import Backend
+from factsum_jax.kernels.choose import decoding_backend
+from factsum_jax.kernels.device import Devices
+from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.encoder_decoder import EncoderDecoder, abstract_model
+from factsum_jax.models.layers import has_row_per_token
+
+
+def engine_for(
+    architecture: Architecture,
+    params: nnx.State,
+    precision: str,
+    longest_source: int,
+    mesh: Mesh | None = None,
+) -> Engine:
+    backend, mesh = decoding_backend(precision), mesh or data_mesh()
+    model = prepared_model(architecture, params, backend, mesh)
+    if Devices.here().tuning.decodes_in_a_loop:
+        return LoopEngine(model, backend, mesh, longest_source)
+    return LayerEngine(model, backend, mesh)
+
+
+def prepared_model(
+    architecture: Architecture, params: nnx.State, backend: Backend, mesh: Mesh
+) -> EncoderDecoder:
+    """Converts `params` in place and keeps them, so that the weights are never held twice."""
+    for path, param in nnx.to_flat_state(params):
+        value, is_kernel = param.get_value(), path[-1] == "kernel"
+        if is_kernel or (path[-1] == "table" and has_row_per_token(param)):
+            value = backend.prepare_weight(value, is_kernel)
+        param.set_value(jax.device_put(value, replicated(mesh)))
+    return nnx.merge(abstract_model(architecture)[0], params)

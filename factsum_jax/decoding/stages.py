@@ -1,0 +1,126 @@
+"""Decoding is made of these stages, each a pure function of one device's own rows.
+
+An engine compiles them, either one by one or many to a program.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+from jaxtyping import Bool, Float, Int, UInt8
+
+from factsum_jax.decoding import beam_search
+from factsum_jax.decoding.batch import DecodingBatch
+from factsum_jax.decoding.beam_search import PerBeam, SearchState
+from factsum_jax.decoding.rules import Scores, Steering
+from factsum_jax.decoding.settings import SearchSettings
+from factsum_jax.kernels.attention import Bias, KVCache, SegmentMask
+from factsum_jax.models.attention import Attention, SelfContext
+from factsum_jax.models.encoder_decoder import EncoderDecoder
+from factsum_jax.models.kv_cache import (
+    CachedCrossContext,
+    CachedSelfContext,
+    Slots,
+    pad_or_cut,
+    to_cache,
+)
+from factsum_jax.models.layers import States
+from factsum_jax.models.mode import Mode
+
+
+class PackedSteering(NamedTuple):
+    """Holds a `Steering` as the host sends it, with one bit for each token that is allowed."""
+
+    preamble: Int[Any, "batch length"]
+    allowed: UInt8[Any, "batch beams bytes"]
+
+
+class CacheShape(NamedTuple):
+    layers: int
+    heads: int
+    head_dim: int
+    dtype: DTypeLike
+
+
+def idle_batch(
+    search: SearchSettings,
+    shape: CacheShape,
+    slots: int,
+    source: int,
+    all_false: Bool[Array, "batch"],
+) -> DecodingBatch:
+    """Makes rows that have no article yet, with room for so many slots and source tokens."""
+    rows = len(all_false)
+
+    def caches(length: int) -> list[KVCache]:
+        keys = jnp.zeros((rows, shape.heads, length, shape.head_dim), shape.dtype)
+        return [KVCache(keys, keys.mT)] * shape.layers
+
+    state, segments = beam_search.begin(search, all_false), jnp.zeros((rows, source), jnp.int32)
+    own = Slots.empty(rows, search.beams, slots)
+    return DecodingBatch(state, own, caches(slots), caches(source), segments)
+
+
+def encoder_layer(layer: Any, x: States, segments: Array, bias: Bias, mode: Mode) -> States:
+    return layer(x, SelfContext(SegmentMask(segments, segments), bias), mode)
+
+
+def write_cross_cache(
+    cross: Attention, old: KVCache, encoded: States, rows: Array, mode: Mode
+) -> KVCache:
+    new, length = to_cache(cross, encoded, mode), encoded.shape[1]
+    return KVCache(
+        old.keys.at[rows, :, :length].set(new.keys, mode="drop"),
+        old.values.at[rows, :, :, :length].set(new.values, mode="drop"),
+    )
+
+
+def write_segments(old: Array, new: Array, rows: Array) -> Array:
+    return old.at[rows].set(pad_or_cut(new, 1, old.shape[1]), mode="drop")
+
+
+def restart_rows(
+    search: SearchSettings, state: SearchState, fresh: Bool[Array, "batch"]
+) -> tuple[SearchState, PerBeam]:
+    """Starts the `fresh` rows' search anew. Their slots were freed when their last search ended."""
+    state = beam_search.restart(search, state, fresh)
+    return state, beam_search.newest_tokens(state)
+
+
+def decoder_input(
+    model: EncoderDecoder, slots: Slots, tokens: PerBeam, parents: PerBeam, mode: Mode
+) -> tuple[Slots, States, Bias]:
+    """Gives each beam a slot for its newest token, and embeds that token at its position."""
+    slots = slots.advance(parents)
+    x = model.decoder.before_layers(model.embed(tokens), slots.query_position[:, None], mode)
+    bias = model.decoder.position_bias(slots.slot_positions - slots.query_position[:, None])
+    return slots, x, None if bias is None else bias[:, :, None]
+
+
+def decoder_layer(
+    layer: Any,
+    self_cache: KVCache,
+    x: Float[Array, "batch beams embed"],
+    slots: Slots,
+    bias: Bias,
+    cross_cache: KVCache,
+    source_segments: Int[Array, "batch source"],
+    mode: Mode,
+) -> tuple[Float[Array, "batch beams embed"], KVCache]:
+    """Runs one layer. An article's beams are its queries, and so share its keys and values."""
+    own = CachedSelfContext(slots.paths, bias, cache=self_cache, newest_slot=slots.newest_slot)
+    every_beam = jnp.ones(x.shape[:2], int)  # A row holds one article, which is segment 1.
+    cross = CachedCrossContext(SegmentMask(every_beam, source_segments), cache=cross_cache)
+    x = layer(x, own, cross, mode)
+    return x, own.cache
+
+
+def advance_search(
+    search: SearchSettings, state: SearchState, slots: Slots, logits: Scores, given: PackedSteering
+) -> tuple[SearchState, Slots, Int[Array, "batch"]]:
+    """Chooses the next beams, frees the slots of rows that have ended, and counts those in use."""
+    steering = Steering(given.preamble, jnp.unpackbits(given.allowed, -1).astype(bool))
+    state = beam_search.advance(search, state, logits, steering)
+    slots = slots.keep_only(state.searching)
+    return state, slots, slots.used()

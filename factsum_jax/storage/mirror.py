@@ -1,0 +1,86 @@
+"""Copies files from a bucket to the local disk in the background, and reads from the nearer place.
+
+A shuffled batch takes one request for each record, and a Python process manages only a few thousand
+requests a second. Whole files come at the speed of the network.
+"""
+
+import shutil
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from factsum_jax.console.errors import InputError, first_line
+from factsum_jax.console.progress import log
+from factsum_jax.storage.paths import read_ranges
+
+_PIECE = 4 * 2**20  # These are the bytes in one request.
+_PIECES_AT_ONCE = 16
+
+
+class Mirror:
+    """Keeps the copies in one nameless file, which goes when it is closed or the process dies."""
+
+    def __init__(self, sizes: Mapping[Path, int]) -> None:
+        self._file: IO[bytes] | None = None
+        self._starts: dict[Path, int] = {}  # This lists only the files that are copied whole.
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._copier = threading.Thread(target=self._copy_all, args=(sizes,), daemon=True)
+        self._copier.start()
+
+    def read_ranges(self, ranges: Sequence[tuple[Path, int, int]]) -> list[bytes]:
+        """Reads each `(path, offset, size)`, from the bucket if its file is not copied yet."""
+        with self._lock:
+            local = [self._read(*wanted) for wanted in ranges]
+        missing = [wanted for wanted, data in zip(ranges, local, strict=True) if data is None]
+        fetched = iter(read_ranges(missing))
+        return [next(fetched) if data is None else data for data in local]
+
+    def close(self) -> None:
+        self._closing.set()
+        self._copier.join()
+        with self._lock:
+            self._starts.clear()
+            if self._file:
+                self._file.close()
+
+    def _read(self, path: Path, offset: int, size: int) -> bytes | None:
+        if self._file is None or (start := self._starts.get(path)) is None:
+            return None
+        self._file.seek(start + offset)
+        return self._file.read(size)
+
+    def _copy_all(self, sizes: Mapping[Path, int]) -> None:
+        import platformdirs  # A bare accelerator image lacks it.
+
+        try:
+            folder = platformdirs.user_cache_path("factsum", ensure_exists=True)
+            # Other processes on this machine may be copying too, so the disk is asked each time.
+            spare, end = shutil.disk_usage(folder).free // 2, 0
+            self._file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
+            for path, size in sizes.items():
+                if shutil.disk_usage(folder).free - size < spare:
+                    raise OSError(f"it would take over half of the free space in {folder}")
+                if not self._copy(self._file, path, size, end):
+                    return
+                self._starts[path], end = end, end + size
+        except (OSError, InputError) as error:
+            log.warning(
+                f"{len(sizes) - len(self._starts):,} of {len(sizes):,} shards have no local copy "
+                f"({first_line(error)}). Their records are read one by one, which may be slow."
+            )
+
+    def _copy(self, file: IO[bytes], path: Path, size: int, start: int) -> bool:
+        """Copies one file, unless the mirror is closed first."""
+        pieces = [(path, offset, min(_PIECE, size - offset)) for offset in range(0, size, _PIECE)]
+        for first in range(0, len(pieces), _PIECES_AT_ONCE):
+            if self._closing.is_set():
+                return False
+            asked = pieces[first : first + _PIECES_AT_ONCE]
+            for (_, offset, wanted), data in zip(asked, read_ranges(asked), strict=True):
+                with self._lock:
+                    file.seek(start + offset)
+                    if file.write(data) != wanted:
+                        raise OSError(f"only a part of {path.name} could be copied")
+        return True

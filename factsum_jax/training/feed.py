@@ -1,0 +1,64 @@
+"""Plans, reads and transfers a run's batches in the background, ahead of the steps that need them.
+
+Each batch comes with its own cursor, so a checkpoint is exact however far ahead the feed has read.
+"""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain, islice
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from factsum_jax.records.batches import TrainingSplit
+from factsum_jax.records.packing import BatchPlan, Cursor, Lengths, plans
+from factsum_jax.training.step import StepInput
+from factsum_jax.training.trainer import Trainer
+
+Item = TypeVar("Item")
+
+_PLANS_AHEAD = 64  # A whole window is packed at once, while this many steps run.
+_BATCHES_AHEAD = 8  # These are read side by side, so that their waits for a bucket overlap.
+
+
+class FedBatch(NamedTuple):
+    step: int
+    inputs: StepInput  # These are on the devices.
+    lengths: Lengths  # These are of all hosts' examples.
+    cursor: Cursor  # This points at the batch after this one.
+
+
+def feed(
+    trainer: Trainer, examples: TrainingSplit, cursor: Cursor, steps: range
+) -> Generator[FedBatch, None, None]:
+    """Yields a batch for each step, from `cursor` on. A read that fails raises at its own step."""
+    upcoming = plans(examples.lengths, trainer.shape, trainer.config.seed, cursor)
+
+    def load(step: int, planned: Future[tuple[BatchPlan, Cursor]]) -> FedBatch:
+        plan, cursor = planned.result()
+        lengths = examples.lengths[list(chain.from_iterable(plan))]
+        rows = np.repeat(np.arange(len(plan)), list(map(len, plan)))
+        longest_target = int(np.bincount(rows, lengths[:, 1]).max())
+        inputs = trainer.inputs(examples.read(plan, trainer.own_rows), step, longest_target)
+        return FedBatch(step, inputs, lengths, cursor)
+
+    with ExitStack() as stack:
+        stack.enter_context(examples.records.mirrored())
+        readers, planner = ThreadPoolExecutor(_BATCHES_AHEAD), ThreadPoolExecutor(1)
+        for pool in readers, planner:
+            stack.callback(pool.shutdown, cancel_futures=True)
+        planned = _ahead((planner.submit(next, upcoming) for _ in steps), _PLANS_AHEAD)
+        for loading in _ahead(map(partial(readers.submit, load), steps, planned), _BATCHES_AHEAD):
+            yield loading.result()
+
+
+def _ahead(items: Iterator[Item], count: int) -> Iterator[Item]:
+    """Yields the items, each once `count` more have been taken."""
+    taken = deque(islice(items, count))
+    for item in items:
+        taken.append(item)
+        yield taken.popleft()
+    yield from taken
