@@ -1,6 +1,6 @@
 """How long a step waits for its input, when the data is in a bucket.
 
-A stand-in for the bucket runs in another process, and holds each request for 50 ms. A sleep stands
+A stand-in for the bucket runs in another process, and holds each request for 50 ms. A clock stands
 in for a device that takes 40 ms a step. The rest is a real host's work: it plans the whole batch,
 and reads, checks, collates and transfers its own share of the rows.
 """
@@ -8,8 +8,8 @@ and reads, checks, collates and transfers its own share of the rows.
 import multiprocessing
 import os
 import tempfile
+import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -21,8 +21,8 @@ import jax
 import factsum_jax
 from benchmarks.feed import repeat_train
 from benchmarks.harness import parser, report
-from factsum_jax.distributed import hosts
 from factsum_jax.kernels.device import Devices
+from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Cursor
@@ -43,42 +43,37 @@ def serve_bucket(folder: Path, parent: Connection) -> None:
         for path in folder.iterdir():
             storage.put(f"data/{path.name}", path.read_bytes())
         parent.send(storage.environment())
-        parent.recv()
+        threading.Event().wait()
 
 
 def waits(rows: int, host_count: int, steps: int, compiling: float) -> dict[str, Any]:
+    start_jax()
     model, prepared = find_model("tiny"), open_prepared(as_path("gs://team/data"))
-    asked = load_config({"model": "tiny", "batch": {"tokens": 1024 * rows, "source_row": 1024}})
-    asked = with_data_settings(asked, prepared, model.architecture)
+    batch = {"tokens": 1024 * rows, "microbatch_tokens": 1024 * rows, "source_row": 1024}
+    asked = with_data_settings(load_config({"batch": batch}), prepared, model.architecture)
     config, architecture, examples, _ = set_up(
         asked, prepared, model.architecture, model.tokenizer.special, Devices("gpu")
     )
     trainer = Trainer(config, architecture, training_mesh(config.mesh, architecture, jax.devices()))
-    own = rows // host_count
-    trainer.own_rows = set(range(own))
+    trainer.own_rows = trainer.own_rows[: rows // host_count]
 
-    def put_own_rows(x: Any, _: Any) -> jax.Array:
-        return jax.device_put(x.reshape(-1, *x.shape[2:])[:own].copy())
+    def to_one_device(_: Any, own: Any, __: Any) -> jax.Array:
+        return jax.device_put(own)
 
     batches = feed(trainer, examples, Cursor(), range(1, steps + 2))
-    with patch.object(hosts, "put", put_own_rows), closing(batches), ThreadPoolExecutor(1) as device:
-        start = time.perf_counter()
+    with patch.object(jax, "make_array_from_process_local_data", to_one_device), closing(batches):
+        asked_at = time.perf_counter()
         next(batches)
-        first = time.perf_counter() - start
+        first = time.perf_counter() - asked_at
         time.sleep(compiling)
-        start, running = time.perf_counter(), list[Future]()
-        for _ in batches:  # As in the training loop, the host is at most one step ahead.
-            running.append(device.submit(_device_step))
-            if len(running) > 1:
-                running[-2].result()
-        busy, seconds = sum(step.result() for step in running), time.perf_counter() - start
-    return {"waiting_share": 1 - busy / seconds, "first_batch_seconds": first}
-
-
-def _device_step() -> float:
-    """Returns the step's own time. Any lateness in waking from it counts as waiting."""
-    time.sleep(_STEP_SECONDS)
-    return _STEP_SECONDS
+        start = free_at = time.perf_counter()
+        for _ in batches:
+            begins_at = max(free_at, time.perf_counter())
+            free_at = begins_at + _STEP_SECONDS
+            # As in the training loop, the host now waits for the step before this one to end.
+            time.sleep(max(begins_at - time.perf_counter(), 0))
+    share = 1 - steps * _STEP_SECONDS / (free_at - start)
+    return {"waiting_share": share, "first_batch_seconds": first}
 
 
 def main() -> None:

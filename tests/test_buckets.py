@@ -27,7 +27,9 @@ def storage():
 @pytest.fixture
 def bucket(storage, tmp_path_factory):
     own = {k: v for k, v in os.environ.items() if k != "GOOGLE_APPLICATION_CREDENTIALS"}
-    return own | storage.environment() | {"CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("no-keys"))}
+    return (
+        own | storage.environment() | {"CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("no-keys"))}
+    )
 
 
 def in_bucket(bucket, code):

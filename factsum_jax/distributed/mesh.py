@@ -55,21 +55,26 @@ def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def shard_rows(tree: Tree, mesh: Mesh, microbatches: int | None = None) -> Tree:
-    """Spreads arrays of rows over the mesh, under a new first axis if there are microbatches."""
-    if microbatches is None:
-        return jax.tree.map(lambda x: hosts.put(x, by_row(mesh)), tree)
-    sharding = by_row(mesh, None)
-    return jax.tree.map(
-        lambda x: hosts.put(x.reshape(microbatches, -1, *x.shape[1:]), sharding), tree
-    )
+def shard_rows(tree: Tree, mesh: Mesh) -> Tree:
+    """Spreads arrays of rows over the mesh."""
+    return jax.tree.map(lambda x: hosts.put(x, by_row(mesh)), tree)
 
 
-def own_rows(mesh: Mesh, rows: int, microbatches: int = 1) -> set[int]:
-    """Lists the rows that `shard_rows` gives this host, from microbatches of `rows` rows each."""
+def own_rows(mesh: Mesh, rows: int, microbatches: int = 1) -> list[int]:
+    """Lists, in order, the rows that lie on this host, of microbatches of `rows` rows each."""
     numbers = np.arange(microbatches * rows).reshape(microbatches, rows)
     parts = by_row(mesh, None).addressable_devices_indices_map(numbers.shape).values()
-    return {row for part in parts if part for row in numbers[part].ravel().tolist()}
+    return sorted({row for part in parts if part for row in numbers[part].ravel().tolist()})
+
+
+def shard_own_rows(tree: Tree, mesh: Mesh, microbatches: int, rows: int) -> Tree:
+    """Makes all hosts' arrays of microbatches, from arrays that hold only this host's `own_rows`."""
+
+    def shard(x: np.ndarray) -> jax.Array:
+        own, whole = x.reshape(microbatches, -1, *x.shape[1:]), (microbatches, rows, *x.shape[1:])
+        return jax.make_array_from_process_local_data(by_row(mesh, None), own, whole)
+
+    return jax.tree.map(shard, tree)
 
 
 def by_row(mesh: Mesh, *before: None) -> NamedSharding:

@@ -14,6 +14,7 @@ from jax._src import hardware_utils, xla_bridge
 from jax.extend.backend import clear_backends
 
 from factsum_jax.console.errors import InputError, first_line
+from factsum_jax.console.garbage import collect_less_often
 from factsum_jax.kernels.allocator import keep_freed_memory
 from factsum_jax.storage.compilation_cache import use_own_cache
 
@@ -34,8 +35,9 @@ def start_jax() -> None:
 
 @cache
 def tune_process() -> None:
-    """Turns on the compilation cache and tunes the allocator. Call it before any thread starts."""
+    """Turns on the compilation cache and tunes memory. Call it before any thread starts."""
     use_own_cache()
+    collect_less_often()
     # Asking JAX for its devices would start its threads.
     if not any(map(find_spec, ("jax_plugins", "libtpu"))):
         keep_freed_memory()

@@ -26,6 +26,7 @@ class StackSizes(NamedTuple):
     inner: int  # This is the width of all heads together.
     mlp: int
     gated: bool = False
+    pre_norm: bool = False  # If so, no norm rounds the residual stream, which stays in f32.
 
 
 @dataclass(frozen=True)

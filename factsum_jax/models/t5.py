@@ -89,7 +89,7 @@ class T5Config(Architecture):
 
     @property
     def stacks(self) -> tuple[StackSizes, StackSizes]:
-        each = self.heads, self.heads * self.head_dim, self.mlp, self.gated
+        each = self.heads, self.heads * self.head_dim, self.mlp, self.gated, True
         return StackSizes(self.encoder_layers, *each), StackSizes(self.decoder_layers, *each)
 
     def build(self, rngs: nnx.Rngs) -> "T5":

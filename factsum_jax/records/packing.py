@@ -18,7 +18,7 @@ Lengths = Int[np.ndarray, "examples 2"]  # Source and target tokens.
 BatchPlan = list[list[int]]  # The examples in each row of a batch.
 
 _PACKED_TOGETHER = 2048  # Examples that a row chooses among.
-_GROUPS_IN_STEP = 20  # With more, the arrays would outgrow a core's cache.
+_GROUPS_IN_STEP = 40  # With more, the arrays would outgrow a core's cache.
 _TURNS_TO_A_SWEEP = 128  # So often, the placed examples are swept out of the arrays.
 # This is the weight, in `pack`'s cost, of leaving equal room on both sides of a row.
 _BALANCE = 1.3  # It fills over 95% of source rows on XSum's and CNN/DailyMail's training lengths.

@@ -42,7 +42,8 @@ def feed(
         lengths = examples.lengths[list(chain.from_iterable(plan))]
         rows = np.repeat(np.arange(len(plan)), list(map(len, plan)))
         longest_target = int(np.bincount(rows, lengths[:, 1]).max())
-        inputs = trainer.inputs(examples.read(plan, trainer.own_rows), step, longest_target)
+        own = examples.read([plan[row] for row in trainer.own_rows if row < len(plan)])
+        inputs = trainer.inputs(own, step, longest_target)
         return FedBatch(step, inputs, lengths, cursor)
 
     with ExitStack() as stack:

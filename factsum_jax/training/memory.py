@@ -7,6 +7,7 @@ should be run whenever the step changes.
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import jax
 
@@ -31,19 +32,19 @@ def step_memory(architecture: Architecture, layout: StepLayout) -> dict[str, int
     """
     weights = _F32 * parameters(architecture) / (layout.fsdp * layout.tensor)
     table = _F32 * architecture.padded_vocab * architecture.width / layout.tensor
-    accumulates = layout.microbatches > 1
+    accumulates, counts = layout.microbatches > 1, _counts(architecture, layout)
     # FSDP gathers the embedding for the whole step, and its gradients are whole until the end.
-    gathered = table * (3.5 + 1.5 * accumulates) if layout.fsdp > 1 else 0
+    gathered = table * counts.gathered_tables if layout.fsdp > 1 else 0
     # Unless they are summed or stacked, gradients take the place of activations as they come.
-    early = 1.75 if accumulates else 1 if layout.scan_layers else 0.25
+    early = accumulates + (layout.scan_layers or 0.25)
     backward = {
         "gradients": weights * early,
-        "copies_of_weights": gathered + _copies(architecture, layout, table),
-        "activations": _activations(architecture, layout),
+        "copies_of_weights": gathered + _copies(architecture, layout, counts, table),
+        "activations": _activations(architecture, layout, counts),
     }
     update = {
         "gradients": weights * (1 + accumulates),
-        "copies_of_weights": gathered + weights,
+        "copies_of_weights": gathered + weights * counts.copies_in_update,
         "activations": 0.0,
     }
     peak = max(backward, update, key=lambda parts: sum(parts.values()))
@@ -51,62 +52,68 @@ def step_memory(architecture: Architecture, layout: StepLayout) -> dict[str, int
     return {name: round(size) for name, size in (state | peak).items()}
 
 
-def _copies(architecture: Architecture, layout: StepLayout, table: float) -> float:
+class _Counts(NamedTuple):
+    """Says how much a backend and its compiler keep. The first six are bytes for each number."""
+
+    residual: float  # These are kept around a sublayer.
+    head: float  # These are kept for a query and its output, or for a key and its value.
+    hidden: float  # These are kept in a feed-forward layer.
+    score: float  # These are kept by plain attention.
+    logit: float
+    between_layers: float  # This is all that a rematerialised layer keeps.
+    in_a_scan: float  # A scan multiplies what is kept by this.
+    stacked_weights: float  # It also holds so many copies of the layers' weights.
+    gathered_tables: float
+    copies_in_update: float
+
+
+def _counts(architecture: Architecture, layout: StepLayout) -> _Counts:
+    operand, stack = layout.operand_bytes, architecture.stacks[0]
+    if layout.platform == "cpu":  # Activations are in f32 there, and none is computed again.
+        hidden = (1 if architecture.activation == "relu" else 3) * (1 + stack.gated) * _F32
+        kept = 3 * _F32 + 2 * operand, (_F32 + 3 * operand) / 2, hidden + operand, 2 * operand
+        return _Counts(*kept, 2 * _F32 + operand, _F32, 2, 2.75, 4, 1)
+    stream = _F32 if stack.pre_norm else operand
+    kept = stream + operand, 2 * operand, (1 + stack.gated) * operand, 0
+    return _Counts(*kept, _F32 + operand, stream, 1, 1, 2.5, 0.25)
+
+
+def _copies(architecture: Architecture, layout: StepLayout, counts: _Counts, table: float) -> float:
     """Counts the bytes in copies of the weights: stacked for a scan, and cast to bf16."""
     encoder, decoder = architecture.stacks
     entries = encoder.layers * layer_weights(architecture, encoder, 1)
     entries += decoder.layers * layer_weights(architecture, decoder, 2)
     layers = _F32 * entries / (layout.fsdp * layout.tensor)
-    tables = table if architecture.tied else 2 * table
-    rounded = tables + (0 if layout.rematerialise else layers)
-    return 2.75 * layers * layout.scan_layers + rounded * (layout.operand_bytes < _F32)
+    rounded = (table + (0 if layout.rematerialise else layers)) / 2
+    stacked = counts.stacked_weights * layers * layout.scan_layers
+    return stacked + rounded * (layout.operand_bytes < _F32)
 
 
-def _activations(architecture: Architecture, layout: StepLayout) -> float:
+def _activations(architecture: Architecture, layout: StepLayout, counts: _Counts) -> float:
     """Counts the bytes that the forward pass keeps, and the most that the backward pass adds."""
     encoder, decoder = architecture.stacks
-    source, target = layout.source_length, layout.target_length
-    in_encoder = _attention(architecture, encoder, layout, source, source, layout.holds_all_scores)
-    in_encoder += _mlp(architecture, encoder, layout, source)
-    in_decoder = _attention(architecture, decoder, layout, target, target, is_plain=True)
-    in_decoder += _attention(architecture, decoder, layout, target, source, layout.holds_all_scores)
-    in_decoder += _mlp(architecture, decoder, layout, target)
+    source, target, tensor = layout.source_length, layout.target_length, layout.tensor
 
-    working = layout.holds_all_scores * 2.25 * _F32 * source**2 * encoder.heads / layout.tensor
+    def attention(stack: StackSizes, queries: int, keys: int, is_plain: bool) -> float:
+        scores = queries * keys * stack.heads if is_plain or queries <= FEW_QUERIES else 0
+        split = (queries + keys) * stack.inner * counts.head + scores * counts.score
+        return queries * architecture.width * counts.residual + split / tensor
+
+    def mlp(stack: StackSizes, positions: int) -> float:
+        split = stack.mlp * counts.hidden
+        return positions * (architecture.width * counts.residual + split / tensor)
+
+    in_encoder = attention(encoder, source, source, layout.holds_all_scores) + mlp(encoder, source)
+    in_decoder = attention(decoder, target, target, is_plain=True) + mlp(decoder, target)
+    in_decoder += attention(decoder, target, source, layout.holds_all_scores)
+
+    working = layout.holds_all_scores * 2.25 * _F32 * source**2 * encoder.heads / tensor
     if layout.rematerialise:
-        kept = _F32 * architecture.width * float(encoder.layers * source + decoder.layers * target)
-        working += max(in_encoder, in_decoder)
-    else:  # Across a scan's border, the compiler cannot drop what is cheap to compute again.
+        positions = encoder.layers * source + decoder.layers * target
+        kept = counts.between_layers * architecture.width * positions
+        working += 2 * max(in_encoder, in_decoder)
+    else:
         kept = encoder.layers * in_encoder + decoder.layers * in_decoder
-        kept *= 2 if layout.scan_layers else 1
-    logits = (2 * _F32 + layout.operand_bytes) * target * architecture.padded_vocab / layout.tensor
+        kept *= counts.in_a_scan if layout.scan_layers else 1
+    logits = counts.logit * target * architecture.padded_vocab / tensor
     return layout.rows_per_device * (kept + max(logits, working) + 0.25 * min(logits, working))
-
-
-def _attention(
-    architecture: Architecture,
-    stack: StackSizes,
-    layout: StepLayout,
-    queries: int,
-    keys: int,
-    is_plain: bool,
-) -> float:
-    heads = (queries + keys) / 2 * stack.inner * (_F32 + 3 * layout.operand_bytes)
-    scores = queries * keys * stack.heads if is_plain or queries <= FEW_QUERIES else 0
-    return (
-        _residual(architecture, layout, queries)
-        + (heads + 2 * layout.operand_bytes * scores) / layout.tensor
-    )
-
-
-def _mlp(
-    architecture: Architecture, stack: StackSizes, layout: StepLayout, positions: int
-) -> float:
-    in_f32 = (1 if architecture.activation == "relu" else 3) * (1 + stack.gated)
-    hidden = positions * stack.mlp * (in_f32 * _F32 + layout.operand_bytes)
-    return _residual(architecture, layout, positions) + hidden / layout.tensor
-
-
-def _residual(architecture: Architecture, layout: StepLayout, positions: int) -> float:
-    """Counts the bytes kept around a sublayer: its input, its output, and the norm's output."""
-    return positions * architecture.width * (3 * _F32 + 2 * layout.operand_bytes)

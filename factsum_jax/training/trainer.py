@@ -13,7 +13,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from factsum_jax.distributed import hosts
-from factsum_jax.distributed.mesh import by_row, own_rows, replicated, shard_rows
+from factsum_jax.distributed.mesh import by_row, own_rows, replicated, shard_own_rows
 from factsum_jax.distributed.sharding import shardings
 from factsum_jax.kernels.choose import training_backend
 from factsum_jax.kernels.compiler import compiler_options
@@ -99,22 +99,23 @@ class Trainer:
         )
 
     def inputs(self, rows: PackedRows, step: int, longest_target: int = 0) -> StepInput:
-        """Collates packed rows into arrays, splits them into microbatches, and shards them.
+        """Collates this host's own packed rows, splits them into microbatches, and shards them.
 
-        Each host reads only its own rows, so `longest_target` has to come from the whole batch's
-        plan. Otherwise hosts would choose different shapes.
+        `longest_target` has to come from the whole batch's plan. Otherwise hosts would choose
+        different shapes.
         """
-        cut = self.config.data.max_source_length
+        cut, layout = self.config.data.max_source_length, self.layout
         if any(len(example.source) > cut for row in rows for example in row):
             raise ValueError(f"a source is longer than {cut} tokens")
         targets = (sum(len(example.labels) for example in row) for row in rows)
-        shape = self.shape._replace(rows=self.layout.all_rows)
-        shape = widened(shape, max([longest_target, *targets]))
+        shape = widened(
+            self.shape._replace(rows=len(self.own_rows)), max([longest_target, *targets])
+        )
         inputs = StepInput(
             collate(rows, shape, self.architecture.decoder_start),
-            dropout_seeds(self.config.seed, step, shape.rows),
+            dropout_seeds(self.config.seed, step, layout.all_rows)[self.own_rows],
         )
-        return shard_rows(inputs, self.mesh, self.layout.microbatches)
+        return shard_own_rows(inputs, self.mesh, layout.microbatches, layout.microbatch_rows)
 
     def step(
         self, state: TrainState, inputs: StepInput, step: int

@@ -50,7 +50,7 @@ class Validator:
         self._shape = Shape(shape.rows, source, target)
         self._plans = plan_window(examples.lengths, chosen, self._shape, [0])
         self._examples, self._name, self._mesh = examples, sample.name, mesh
-        self._own, self._step = own_rows(mesh, shape.rows), trainer.validation_step
+        self._own, self._step = set(own_rows(mesh, shape.rows)), trainer.validation_step
         self._start = trainer.architecture.decoder_start
 
     def __call__(self, params: nnx.State, with_tags: bool) -> ValidationScores:
