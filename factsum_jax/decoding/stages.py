@@ -54,8 +54,8 @@ def idle_batch(
     rows = len(all_false)
 
     def caches(length: int) -> list[KVCache]:
-        keys = jnp.zeros((rows, shape.heads, length, shape.head_dim), shape.dtype)
-        return [KVCache(keys, keys.mT)] * shape.layers
+        values = jnp.zeros((rows, shape.heads, length, shape.head_dim), shape.dtype)
+        return [KVCache(values.mT, values)] * shape.layers
 
     state, segments = beam_search.begin(search, all_false), jnp.zeros((rows, source), jnp.int32)
     own = Slots.empty(rows, search.beams, slots)
@@ -71,8 +71,8 @@ def write_cross_cache(
 ) -> KVCache:
     new, length = to_cache(cross, encoded, mode), encoded.shape[1]
     return KVCache(
-        old.keys.at[rows, :, :length].set(new.keys, mode="drop"),
-        old.values.at[rows, :, :, :length].set(new.values, mode="drop"),
+        old.keys.at[rows, :, :, :length].set(new.keys, mode="drop"),
+        old.values.at[rows, :, :length].set(new.values, mode="drop"),
     )
 
 

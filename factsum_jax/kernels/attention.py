@@ -31,10 +31,10 @@ class KeyValues(NamedTuple):
 
 
 class KVCache(NamedTuple):
-    """Keeps keys and values for decoding. The values are transposed, which a CPU reads faster."""
+    """Keeps keys and values for decoding. The keys are transposed, as the scores' matmul reads them."""
 
-    keys: Heads
-    values: Float[Array, "batch heads head_dim length"]
+    keys: Float[Array, "batch heads head_dim length"]
+    values: Heads
 
 
 class SegmentMask(NamedTuple):
@@ -85,11 +85,11 @@ def plain_attention(
     bias: Bias = None,
 ) -> Heads:
     """Computes softmax(Q K^T + bias) V, with every score in memory. The queries come scaled."""
-    scores = matmul("bhqd,bhkd->bhqk", queries, kv.keys, dtype)
+    keys = "bhdk" if isinstance(kv, KVCache) else "bhkd"
+    scores = matmul(f"bhqd,{keys}->bhqk", queries, kv.keys, dtype)
     weights = softmax_numerators(scores, mask, bias)
     kept = dropout(weights, drop.seeds, drop.rate)
-    values = kv.values.mT if isinstance(kv, KVCache) else kv.values
-    output = matmul("bhqk,bhkd->bhqd", kept, values, dtype) / row_sum(weights)
+    output = matmul("bhqk,bhkd->bhqd", kept, kv.values, dtype) / row_sum(weights)
     return output.astype(queries.dtype)
 
 

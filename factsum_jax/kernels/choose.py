@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from factsum_jax.console.errors import first_line
+from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.kernels.attention import (
     AttentionDropout,
     AttentionKernel,
@@ -20,7 +20,7 @@ from factsum_jax.kernels.attention import (
     read_line,
 )
 from factsum_jax.kernels.backend import Backend, FusedBackend
-from factsum_jax.kernels.cpu_backends import CpuBackend, CpuDecodingBackend
+from factsum_jax.kernels.cpu_backends import CpuBackend, CpuDecodingBackend, Int8Backend
 from factsum_jax.kernels.cudnn_attention import cudnn_attention
 from factsum_jax.kernels.device import Devices, are_absent, on_cpu, training_precision
 from factsum_jax.kernels.pallas_attention import pallas_attention
@@ -62,6 +62,10 @@ class Choice(NamedTuple):
 
 
 def decoding_backend(precision: str) -> Backend:
+    if precision == "int8":
+        if not on_cpu():
+            raise InputError("int8 is for CPUs. Leave --precision out, or set JAX_PLATFORMS=cpu.")
+        return Int8Backend()
     return (CpuDecodingBackend if on_cpu() else Backend)(jnp.dtype(precision))
 
 

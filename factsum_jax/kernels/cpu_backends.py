@@ -22,14 +22,13 @@ from factsum_jax.kernels.attention import (
     Mask,
     SegmentMask,
     bias_matrix,
-    softmax_numerators,
 )
 from factsum_jax.kernels.backend import Backend, State, on_each_device
 from factsum_jax.kernels.cpu_attention import FEW_QUERIES, blockwise_attention
 from factsum_jax.kernels.cpu_blocks import block_sizes
+from factsum_jax.kernels.int8 import Quantised, quantise
 from factsum_jax.kernels.matmul import cast_einsum
 from factsum_jax.kernels.recompute import Function
-from factsum_jax.kernels.reductions import row_sum
 
 _FEW_ROWS = 128  # Up to this many, a matmul's time goes into reading the weights.
 
@@ -108,7 +107,9 @@ class CpuDecodingBackend(_F32Activations):
         rows = x.reshape(-1, x.shape[-1])
         if len(rows) > _FEW_ROWS:
             return cast_einsum("...i,oi->...o", x, kernel, self.dtype)
-        return self._large_first("oi,ni->on", kernel, rows).reshape(*x.shape[:-1], -1)
+        # The barrier keeps XLA from swapping the operands back.
+        transposed = jax.lax.optimization_barrier(cast_einsum("oi,ni->on", kernel, rows, self.dtype))
+        return transposed.T.reshape(*x.shape[:-1], -1)
 
     def unembed(self, x: Array, table: Array) -> Array:
         return self.matmul(x, table)  # A table is (outputs, inputs) already.
@@ -121,12 +122,34 @@ class CpuDecodingBackend(_F32Activations):
         drop: AttentionDropout,
         bias: Bias,
     ) -> Heads:
-        if isinstance(kv, KeyValues):  # The encoder has no cache to stream through.
-            return super().attention(queries, kv, mask, drop, bias)
-        scores = self._large_first("bhkd,bhdq->bhkq", kv.keys, queries.mT)
-        weights = softmax_numerators(scores, mask, bias)
-        return self._large_first("bhdk,bhkq->bhdq", kv.values, weights.mT) / row_sum(weights)
+        """Takes the encoder's heads one by one, so that their scores stay in the CPU's cache."""
+        whole = super().attention
+        if isinstance(kv, KVCache) or queries.shape[2] <= FEW_QUERIES:
+            return whole(queries, kv, mask, drop, bias)
 
-    def _large_first(self, equation: str, large: Array, small: Array) -> Array:
-        """Returns the transpose of a matmul, and keeps XLA from swapping its operands back."""
-        return jax.lax.optimization_barrier(cast_einsum(equation, large, small, self.dtype)).mT
+        def one_head(own: tuple[list[Array], Bias]) -> Array:
+            query, *kv = (x[:, None] for x in own[0])
+            return whole(query, KeyValues(*kv), mask, drop, own[1])[:, 0]
+
+        by_head = [x.swapaxes(0, 1) for x in (queries, *kv)]
+        return jax.lax.map(one_head, (by_head, bias)).swapaxes(0, 1)
+
+
+@dataclass(frozen=True)
+class Int8Backend(CpuDecodingBackend):
+    """Decodes on a CPU, with the dense layers and the output layer in int8."""
+
+    def prepare_weight(self, weight: Any, is_kernel: bool) -> Quantised:
+        return _quantise_weight(super().prepare_weight(weight, is_kernel))
+
+    def matmul(self, x: Array, kernel: Any) -> Array:
+        rows = quantise(x.reshape(-1, x.shape[-1]))
+        multiply = partial(jnp.einsum, preferred_element_type=jnp.int32)
+        if len(rows.values) > _FEW_ROWS:
+            sums = multiply("ni,oi->no", rows.values, kernel.values)
+        else:
+            sums = jax.lax.optimization_barrier(multiply("oi,ni->on", kernel.values, rows.values)).T
+        return (sums * rows.scales * kernel.scales.T).reshape(*x.shape[:-1], -1)
+
+
+_quantise_weight = jax.jit(quantise)

@@ -74,8 +74,8 @@ class CachedSelfContext(Context):
     def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, KVCache]:
         def write_row(old: KVCache, slots: Int[Array, "beams"], new: KVCache) -> KVCache:
             return KVCache(
-                old.keys.at[:, slots].set(new.keys, unique_indices=True),
-                old.values.at[:, :, slots].set(new.values, unique_indices=True),
+                old.keys.at[:, :, slots].set(new.keys, unique_indices=True),
+                old.values.at[:, slots].set(new.values, unique_indices=True),
             )
 
         self.cache = jax.vmap(write_row)(self.cache, self.newest_slot, to_cache(layer, x, mode))
@@ -95,11 +95,11 @@ class CachedCrossContext(Context):
 def to_cache(layer: Attention, x: States, mode: Mode) -> KVCache:
     """Projects hidden states to keys and values, in the cache's layout and dtype."""
     (keys, values), dtype = layer.project_kv(x, mode), mode.backend.dtype
-    return KVCache(keys.astype(dtype), values.mT.astype(dtype))
+    return KVCache(keys.mT.astype(dtype), values.astype(dtype))
 
 
 def resized(cache: KVCache, length: int) -> KVCache:
-    return KVCache(pad_or_cut(cache.keys, 2, length), pad_or_cut(cache.values, 3, length))
+    return KVCache(pad_or_cut(cache.keys, 3, length), pad_or_cut(cache.values, 2, length))
 
 
 def pad_or_cut(x: Array, axis: int, length: int) -> Array:

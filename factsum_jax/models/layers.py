@@ -14,6 +14,7 @@ from jaxtyping import Float, Int
 
 from factsum_jax.kernels.backend import DenseWeights
 from factsum_jax.kernels.dropout import dropout
+from factsum_jax.kernels.int8 import rows_of
 from factsum_jax.models.mode import Mode
 
 States = Float[Array, "batch length embed"]
@@ -54,11 +55,11 @@ class Embedding(nnx.Module):
         self.table = nnx.Param(_initial(rngs.params(), (count, width)), logical_axes=axes)
 
     def __call__(self, ids: Int[Array, "batch length"]) -> States:
-        return jnp.take(self.table[...], ids, axis=0, mode="clip").astype(jnp.float32)
+        return rows_of(self.table.get_value(), ids)
 
     def logits(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
         """Uses the table as an output layer."""
-        return mode.backend.unembed(x, self.table[...])
+        return mode.backend.unembed(x, self.table.get_value())
 
 
 def has_row_per_token(param: nnx.Variable) -> bool:

@@ -326,7 +326,7 @@ class Config(Generic[Auto]):
     epochs: float = _not_in_train_step(
         4.0, "used only if `steps` is not set, and ended early by `optimizer.decay_steps`", low=1e-6
     )
-    precision: Literal["auto", "bfloat16", "float32"] = _free(
+    precision: Literal["auto", "bfloat16", "float32", "int8"] = _free(
         "auto",
         "`bfloat16` is mixed precision: matmuls take bf16 operands, and weights and sums stay "
         "in f32. `auto` takes it, except on a CPU with no bf16 instructions, where `float32` is "

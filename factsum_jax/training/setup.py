@@ -36,6 +36,8 @@ def check_settings(
     config: Config, architecture: Architecture, special: SpecialIds, devices: Devices
 ) -> None:
     """Finds the faults that no data could cure, so that they need not wait for it."""
+    if config.precision == "int8":
+        raise InputError("int8 is only for generating. Train in bfloat16 or float32.")
     choose_batch(config.batch, np.ones((1, 2), int), devices)
     mesh_sizes(config.mesh, architecture, devices.number)
     longest = max(config.decoding.min_length or 0, 4)  # The data will give the real one.
