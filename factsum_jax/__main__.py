@@ -1,5 +1,6 @@
 """Starts the `factsum` command, which is also `python -m factsum_jax`."""
 
+import gc
 import signal
 import sys
 
@@ -13,7 +14,9 @@ def main() -> int:
     from factsum_jax.cli import main as cli
 
     signal.signal(signal.SIGINT, before)
-    return cli.main()
+    status = cli.main()
+    gc.freeze()  # This spares the exit a second of looking for garbage.
+    return status
 
 
 if __name__ == "__main__":

@@ -228,7 +228,9 @@ def _generate(parser: ArgumentParser) -> None:
         setting = SETTINGS[GENERATION_FLAGS[name]]
         add(f"--{name.replace('_', '-')}", help=setting.help, **_flag_form(setting))
     meaning = "auto is float32 on a CPU and bfloat16 elsewhere"
-    add("--precision", choices=["auto", "float32", "bfloat16", "int8"], default="auto", help=meaning)
+    add(
+        "--precision", choices=["auto", "float32", "bfloat16", "int8"], default="auto", help=meaning
+    )
     _reading(parser)
     _hosts(parser)
 

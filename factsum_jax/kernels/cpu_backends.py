@@ -108,7 +108,9 @@ class CpuDecodingBackend(_F32Activations):
         if len(rows) > _FEW_ROWS:
             return cast_einsum("...i,oi->...o", x, kernel, self.dtype)
         # The barrier keeps XLA from swapping the operands back.
-        transposed = jax.lax.optimization_barrier(cast_einsum("oi,ni->on", kernel, rows, self.dtype))
+        transposed = jax.lax.optimization_barrier(
+            cast_einsum("oi,ni->on", kernel, rows, self.dtype)
+        )
         return transposed.T.reshape(*x.shape[:-1], -1)
 
     def unembed(self, x: Array, table: Array) -> Array:

@@ -5,6 +5,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import jax
@@ -130,6 +131,12 @@ def build_model(config: Architecture, rngs: nnx.Rngs) -> EncoderDecoder:
 
 def abstract_model(config: Architecture) -> tuple[nnx.GraphDef, nnx.State]:
     """Returns the model's graph and the shapes of its parameters, with no memory behind them."""
+    graph, params = _abstract_model(config)
+    return graph, jax.tree.map(lambda shape: shape, params)  # The caller may fill this copy.
+
+
+@cache
+def _abstract_model(config: Architecture) -> tuple[nnx.GraphDef, nnx.State]:
     return nnx.split(nnx.eval_shape(lambda: build_model(config, nnx.Rngs(0))))
 
 
