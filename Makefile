@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PARITY_BIN := .venv-parity/bin
 TWO_WORKERS := -n 2 --dist loadfile
 
-.PHONY: install demo test test-all test-wheel parity lint pins
+.PHONY: install demo test test-all test-wheel test-gpu-compiler parity lint pins
 
 install: $(VENV)/installed
 
@@ -21,6 +21,10 @@ test-all: install
 test-wheel:
 	PYTHON="$(PYTHON)" bash tests/wheel.sh
 
+# The GPU's plugin lies apart, so that the other tests see a machine without it.
+test-gpu-compiler: $(VENV)/gpu-compiler/installed
+	JAX_PLATFORMS=cpu PYTHONPATH=$(<D) $(BIN)/pytest -n 2 tests/gpu_compiler $(TESTS)
+
 # With a thread for each core, PyTorch in one worker spins while it waits for the other's core.
 parity: .venv-parity/installed
 	OMP_NUM_THREADS=1 $(PARITY_BIN)/pytest $(TWO_WORKERS) tests/parity
@@ -35,6 +39,12 @@ lint: install
 pins:
 	uv pip compile --quiet pyproject.toml --extra beam --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file requirements.txt
+
+$(VENV)/gpu-compiler/installed: $(VENV)/installed tests/gpu_compiler/requirements.txt
+	version=$$($(BIN)/python -c "import jaxlib; print(jaxlib.__version__)") && \
+		$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D) -r $(lastword $^) \
+		jax-cuda13-plugin==$$version jax-cuda13-pjrt==$$version
+	touch $@
 
 .venv-parity/installed: tests/parity/requirements.txt
 

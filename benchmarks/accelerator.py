@@ -36,7 +36,7 @@ class Size(NamedTuple):
 _PAPER = Size(
     "facebook/bart-large", 32_768, 12, 1024, 128, 60, 64, ["sdpa", "sdpa, torch.compile"], ""
 )
-_SMALL = Size("tiny", 256, 2, 100, 4, 6, 4, ["sdpa"], "gpu and bfloat16")
+_SMALL = Size("tiny", 256, 2, 100, 4, 6, 4, ["sdpa"], "Pallas and bfloat16")
 
 
 def drawn_lengths(longest: int) -> np.ndarray:

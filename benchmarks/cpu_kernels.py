@@ -60,11 +60,11 @@ _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
         "decoding_step",
         _plain_methods(CpuDecodingBackend, "prepare_weight", "matmul", "unembed"),
     ),
-    "streaming the KV cache": ("decoding_step", _plain_methods(CpuDecodingBackend, "attention")),
     "reductions by slices": (
         "decoding_step",
         [(reductions, "_slices", lambda x: [x]), (beam_search, "top_k", jax.lax.top_k)],
     ),
+    "one head at a time": ("encoding", _plain_methods(CpuDecodingBackend, "attention")),
     "512-bit vectors": ("encoding", _without_option("vector_width")),
     "shrinking the batch": ("job", _without_tuning("shrinks_the_batch")),
     "encoding ahead": ("long_job", _without_tuning("encodes_ahead")),

@@ -1,12 +1,15 @@
 """Generation speed on CNN/DailyMail articles: ours over the faster of transformers and CTranslate2.
 
-All run in f32 with the model's own settings, each peer at its best batch size, after warm-up.
+All use the model's own settings, and each peer its best batch size, after warm-up. Ours is timed on
+its first pass in a new process, with a compilation cache that other articles have filled.
 """
 
 import os
+import shutil
 import sys
 import tempfile
 from itertools import islice
+from pathlib import Path
 from statistics import mean
 from typing import Any
 
@@ -23,10 +26,13 @@ Result = dict[str, Any]
 _RATE = "documents_per_second"
 _TRANSFORMERS = [{"batch_size": size} for size in (2, 4, 8)]
 _TRIAL = 8  # Articles on which transformers' batch size is chosen: it is too slow for them all.
+_WARM_UP = 40  # So many articles fill our compilation cache.
 _CTRANSLATE2 = [{"batch_size": 8}, {"batch_size": 32}, {"batch_size": 5, "workers": 2}]
 
 
-def compare(model: str, pairs: list[Pair], scratch: str, low_precision: bool) -> Result:
+def compare(
+    model: str, pairs: list[Pair], others: list[str], scratch: str, with_int8: bool
+) -> Result:
     documents, runs = [pair.document for pair in pairs], {}
 
     def run(name: str, module: str, articles: int | None = None, **options: Any) -> Result:
@@ -39,13 +45,17 @@ def compare(model: str, pairs: list[Pair], scratch: str, low_precision: bool) ->
         print(f"{name}: {runs[name]}", file=sys.stderr)
         return result | options
 
-    def ours(name: str, precision: str = "float32", passes: int = 2, **options: Any) -> Result:
-        return run(
-            name, "generate_ours", precision=precision, passes=passes, scratch=scratch, **options
-        )
+    def ours(name: str, precision: str) -> Result:
+        warm, own = Path(scratch, precision), str(Path(scratch, name))
+        if not warm.exists():
+            shared: Result = {"model": model, "precision": precision, "cache": str(warm)}
+            warm.mkdir()
+            in_process("generate_ours", documents=others, **shared)
+        return run(name, "generate_ours", precision=precision, cache=shutil.copytree(warm, own))
 
-    own = ours("factsum, one article, cold cache", articles=1, passes=1)["settings"]
-    ours("factsum, one article, warm cache", articles=1, passes=1)
+    # Other tenants slow a shared machine in spells, so ours runs on both sides of the peers.
+    before = ours("factsum, before", "float32")
+    own = before["settings"]
     settings = {theirs: own[name] for name, theirs in TRANSFORMERS_NAMES.items()}
     settings |= {name: own[name] for name in ("prefix", "max_source_length")}
 
@@ -57,20 +67,23 @@ def compare(model: str, pairs: list[Pair], scratch: str, low_precision: bool) ->
             label, "generate_peer", articles, peer=name, settings=settings, **options | where
         )
 
+    def over_ctranslate2(precision: str, first: Result, name: str) -> tuple[float, float]:
+        """Gives our rate, and its ratio to CTranslate2's best."""
+        best = max(peer("ctranslate2", precision=precision, **o)[_RATE] for o in _CTRANSLATE2)
+        rate = mean([first[_RATE], ours(name, precision)[_RATE]])
+        return rate, rate / best
+
+    rate, ratio = over_ctranslate2("float32", before, "factsum, after")
     batch = max(_TRANSFORMERS, key=lambda options: peer("transformers", _TRIAL, **options)[_RATE])
-    # Other tenants slow a shared machine in spells, so ours runs on both sides of the peers.
-    before = ours("factsum, before")
-    transformers = peer("transformers", **batch)
-    tried = [peer("ctranslate2", precision="float32", **options) for options in _CTRANSLATE2]
-    rate = mean([before[_RATE], ours("factsum, after")[_RATE]])
-    best = max(range(len(tried)), key=lambda at: tried[at][_RATE])
-    if low_precision:
-        peer("ctranslate2", precision="int8", **_CTRANSLATE2[best])
-        ours("factsum, bfloat16", "bfloat16")
-    ratios = {"transformers": rate / transformers[_RATE], "ctranslate2": rate / tried[best][_RATE]}
+    transformers, int8 = peer("transformers", **batch), {}
+    if with_int8:
+        first = ours("factsum, int8, before", "int8")
+        int8["int8_ratio"] = over_ctranslate2("int8", first, "factsum, int8, after")[1]
+    ratios = {"transformers": rate / transformers[_RATE], "ctranslate2": ratio}
     both = zip(pairs, before["tokens"], transformers["tokens"], strict=True)
     return {
         "ratio": min(ratios.values()),
+        **int8,
         "ratios": ratios,
         "articles": len(pairs),
         "tokens_differ_from_transformers": [pair.id for pair, a, b in both if a != b],
@@ -83,16 +96,19 @@ def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--model", default="facebook/bart-large-cnn")
     flags.add_argument("--articles", type=int, default=20)
-    flags.add_argument("--f32-only", action="store_true", help="skip bf16 and CTranslate2's int8")
+    flags.add_argument("--f32-only", action="store_true", help="skip int8")
     arguments = flags.parse_args()
     try:
         rows = islice(read_rows(arguments.data / "cnndm" / "test.jsonl.gz"), arguments.articles)
         pairs = [as_pair(row, Recipe()) for row in rows]
+        rows = islice(read_rows(arguments.data / "cnndm" / "validation.jsonl.gz"), _WARM_UP)
+        others = [as_pair(row, Recipe()).document for row in rows]
     except InputError as error:
         flags.error(str(error))
     os.environ.setdefault("CT2_USE_EXPERIMENTAL_PACKED_GEMM", "1")  # Its quickest on Intel's CPUs.
     with tempfile.TemporaryDirectory() as scratch:
-        report(compare(arguments.model, pairs, scratch, not arguments.f32_only), arguments.json)
+        result = compare(arguments.model, pairs, others, scratch, not arguments.f32_only)
+    report(result, arguments.json)
 
 
 if __name__ == "__main__":

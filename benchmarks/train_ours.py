@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.harness import serve
 from factsum_jax.distributed.mesh import data_mesh
-from factsum_jax.kernels.device import Devices, matmul_rate
+from factsum_jax.kernels.choose import training_backend
+from factsum_jax.kernels.device import Devices, device_memory, matmul_rate
 from factsum_jax.kernels.startup import tune_process
 from factsum_jax.models.flops import weight_flops
 from factsum_jax.pretrained.model import architecture_of
@@ -19,7 +20,8 @@ from factsum_jax.records.batches import TrainingExample
 from factsum_jax.records.packing import Cursor, plans, widened
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
-from factsum_jax.training.automatic import resolve
+from factsum_jax.training.automatic import filling_devices, resolve
+from factsum_jax.training.layout import attention_needs
 from factsum_jax.training.speed import Speedometer
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
@@ -40,8 +42,12 @@ def warmed_up(
         # transformers' T5 cannot turn it off.
         "regularization.activation_dropout": 0.1 * (architecture.family == "t5"),
     }
-    config = resolve(updated(Config(), settings), sizes, Devices(jax.default_backend()))
-    trainer = Trainer(config, architecture, data_mesh(jax.devices()[:1]))
+    device, mesh = Devices(jax.default_backend(), 1, device_memory()), data_mesh(jax.devices()[:1])
+    config = resolve(updated(Config(), settings), sizes, device)
+    if batch.get("microbatch_tokens") is None:
+        is_plain = training_backend(config, attention_needs(architecture), mesh).holds_all_scores
+        config = filling_devices(config, architecture, sizes, device, is_plain)
+    trainer = Trainer(config, architecture, mesh)
     state = trainer.start(initial_params(architecture, [], 0, architecture.vocab))
 
     def example(source: int, target: int) -> TrainingExample:

@@ -19,7 +19,7 @@ from factsum_jax.decoding.loop_engine import LoopEngine
 from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.kernels import device
 from factsum_jax.kernels.backend import Backend
-from factsum_jax.kernels.cpu_backends import CpuDecodingBackend
+from factsum_jax.kernels.cpu_backends import CpuDecodingBackend, Int8Backend
 from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.models.mode import Mode
 from factsum_jax.records.batches import collate
@@ -51,18 +51,18 @@ def t5(small_t5):
 @pytest.mark.parametrize("fixture", ["small_model", "small_t5"])
 def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixture, backend):
     model = open_model(str(request.getfixturevalue(fixture)))
-    engine, example = engine_of(model, backend=backend), random_examples([(20, 2)], 600)[0]
+    engine, example = engine_of(model, backend=backend), random_examples([(140, 2)], 600)[0]
     rows = engine.empty(replace(model.defaults, beams=3), 1)
     rows.resize_self_caches(24)  # These are too few, unless they are reused.
-    rows.resize_cross_caches(64)
-    source = collate([[example]], Shape(1, 32, 8), 2).source
+    rows.resize_cross_caches(192)
+    source = collate([[example]], Shape(1, 160, 8), 2).source
     engine.admit(rows, source, np.array([0]))
     random, paths, tokens, parents = np.random.RandomState(0), [[]] * 3, [2] * 3, [0] * 3
     for _ in range(12):
         paths = [[*paths[parent], token] for parent, token in zip(parents, tokens, strict=True)]
         logits = engine.next_logits(rows, np.array([tokens]), np.array([parents]))
         tokens, parents = random.randint(4, 600, 3), random.randint(0, 3, 3)
-    batch = collate([[example._replace(labels=[*p[1:], 0])] for p in paths], Shape(3, 20, 12), 2)
+    batch = collate([[example._replace(labels=[*p[1:], 0])] for p in paths], Shape(3, 140, 12), 2)
     whole = nnx.merge(abstract_model(model.architecture)[0], model.read_params())
     expected = nnx.jit(lambda m: m(batch.source, batch.target, Mode())[0][:, -1])(whole)
     np.testing.assert_allclose(logits[0], expected, atol=1e-5)
@@ -156,7 +156,15 @@ def test_an_endless_input_is_read_only_a_few_batches_ahead(t5):
 
 
 @pytest.mark.slow
-def test_bf16_logits_are_near_those_of_f32(t5):
+@pytest.mark.parametrize(
+    ("backend", "bound"),
+    [
+        (CpuDecodingBackend(jax.numpy.bfloat16), 0.05),
+        (Backend(jax.numpy.bfloat16), 0.05),
+        (Int8Backend(), 0.2),  # Rounding to int8 errs by 0.7% of an operand, and to bf16 by 0.17%.
+    ],
+)
+def test_logits_in_fewer_bits_are_near_those_of_f32(t5, backend, bound):
     model, exact = t5
     source = collate([random_examples([(20, 2)], 600)], Shape(1, 32, 8), 0).source
 
@@ -166,7 +174,5 @@ def test_bf16_logits_are_near_those_of_f32(t5):
         engine.admit(rows, source, np.array([0]))
         return engine.next_logits(rows, *np.zeros((2, 1, 1), int))[..., :600]
 
-    error = np.abs(
-        logits(engine_of(model, backend=CpuDecodingBackend(jax.numpy.bfloat16))) - logits(exact)
-    )
-    assert 0 < error.max() < 0.05
+    error = np.abs(logits(engine_of(model, backend=backend)) - logits(exact))
+    assert 0 < error.max() < bound

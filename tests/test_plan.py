@@ -1,12 +1,18 @@
 import json
 import shlex
+from importlib.util import find_spec
 
+import jax
+import numpy as np
 import pytest
 
 import factsum_jax
-from benchmarks.plan import compare
 from factsum_jax import InputError
 from factsum_jax.pretrained.model import architecture_of, find_model
+from factsum_jax.settings.presets import load_config
+from factsum_jax.training.automatic import resolve
+from factsum_jax.training.layout import training_mesh
+from factsum_jax.training.trainer import Trainer
 
 
 def test_the_presets_are_planned_with_no_network(monkeypatch):
@@ -37,7 +43,8 @@ def test_more_devices_share_the_time_and_fsdp_the_state():
 @pytest.mark.parametrize(
     "words",
     [
-        "--config xsum --accelerator 'NVIDIA L4'",
+        "--config cnndm --accelerator 'NVIDIA L4' --config.batch.tokens=32768 "
+        "--config.batch.microbatch_tokens=32768",
         "--config.model=scratch-3b --accelerator tpu_v4 --count 8",
     ],
 )
@@ -60,6 +67,7 @@ def test_what_cannot_fit_is_given_no_settings(cli):
         ({"count": 0}, "at least 1"),
         ({"utilisation": 0}, "over 0"),
         ({"config": "pretrain_3b", "count": 12}, "has 8 devices, and there are 12"),
+        ({"accelerator": "v5e", "compile": True}, "Only a GPU.*h100"),
         ({"data": "nowhere"}, "not prepared data"),
     ],
 )
@@ -78,14 +86,52 @@ def test_with_data_the_batch_and_the_steps_are_the_runs(prepared, small_config, 
     assert planned["batch"]["target_row"] == chosen["batch"]["target_row"]
 
 
+def test_the_default_microbatch_is_the_largest_that_leaves_room():
+    def planned(accelerator, **batch):
+        return factsum_jax.plan("xsum", accelerator=accelerator, overrides={"batch": batch})
+
+    assert planned("h100")["batch"]["microbatches"] == 1
+    small = planned("l4")
+    assert small["memory_per_device"] <= 0.8 * small["memory_limit"]
+    larger = planned("l4", microbatch_tokens=1024 * -(-32 // (small["batch"]["microbatches"] - 1)))
+    assert larger["memory_per_device"] > 0.8 * small["memory_limit"]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("changes", "accelerator", "count"),
-    [
-        ({"model": "scratch-small"}, "cpu", 1),
-        ({"model": "scratch-small", "mesh.tensor": 2, "batch.tokens": 32768}, "h100", 2),
-        ({"model": "google-t5/t5-small", "mesh.fsdp": 4}, "h100", 4),
-    ],
-)
-def test_the_memory_is_near_the_compilers(changes, accelerator, count):
-    assert compare(None, changes, accelerator, count)["ratio"] == pytest.approx(1, abs=0.15)
+def test_a_run_fills_the_memory_that_its_device_reports(
+    prepared, small_config, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("factsum_jax.training.train.device_memory", lambda: 1)
+    factsum_jax.train(small_config | {"steps": 1}, data=prepared, workdir=tmp_path)
+    assert json.loads((tmp_path / "config.json").read_text())["batch"]["microbatch_tokens"] == 128
+
+
+def test_plain_attention_comes_with_its_cost_and_its_cure():
+    said = " ".join(factsum_jax.plan("xsum", accelerator="v5p")["assumed"])
+    assert f"{32 * 16 * 1024**2 * 4 // 2**20:,} MiB" in said
+    assert "regularization.attention_dropout=0 avoids that" in said
+
+
+@pytest.mark.skipif(bool(find_spec("jax_plugins")), reason="the compiler may be here")
+def test_compiling_names_the_extra_that_it_needs(cli, tmp_path):
+    status, _, errors = cli("plan", "--config=tiny", "--hlo", tmp_path / "step.hlo")
+    assert (status, "[cuda]" in errors, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_the_program_never_replaces_the_config(tmp_path):
+    (config := tmp_path / "mine.json").write_text('{"model": "tiny"}')
+    with pytest.raises(InputError, match="both an input and an output"):
+        factsum_jax.plan(config, hlo=config)
+
+
+@pytest.mark.slow
+def test_a_cpus_memory_is_near_its_compilers():
+    asked = {"model": "scratch-small", "data.max_source_length": 1024}
+    planned = factsum_jax.plan(asked, accelerator="cpu")
+    rows = {key: planned["batch"][key] for key in ("source_row", "target_row")}
+    config = resolve(load_config(asked | {"batch": rows}), np.ones((1, 2), int))
+    model = architecture_of("scratch-small").with_head("dense")
+    trainer = Trainer(config, model, training_mesh(config.mesh, model, jax.devices()[:1]))
+    figures = trainer.compiled().memory_analysis()
+    theirs = figures.argument_size_in_bytes + figures.temp_size_in_bytes
+    assert planned["memory_per_device"] == pytest.approx(theirs, rel=0.15)

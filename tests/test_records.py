@@ -1,6 +1,7 @@
 import json
 import shutil
 from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -126,6 +127,42 @@ def test_rows_hold_every_example_once_and_never_overflow(sizes):
     rows = pack(lengths, 64, 16)
     assert sorted(n for row in rows for n in row) == list(range(len(sizes)))
     assert all((lengths[row].sum(0) <= (64, 16)).all() for row in rows)
+
+
+def packed_one_by_one(lengths, source_row, target_row):
+    """This is the packing that stored cursors go by, in its most obvious form."""
+    sizes = [(source, min(target, target_row)) for source, target in lengths]
+    left, rows = sorted(range(len(sizes)), key=lambda n: -sizes[n][0]), []
+    while left:
+        rows.append(row := [left.pop(0)])
+        while True:
+            used, costs = np.sum([sizes[n] for n in row], 0), {}
+            for n in left:
+                source, target = ((source_row, target_row) - used - sizes[n]) / (
+                    source_row,
+                    target_row,
+                )
+                if min(source, target) >= 0:
+                    costs[n] = source + 1.3 * abs(source - target)
+            if not costs:
+                break
+            row.append(min(costs, key=costs.get))
+            left.remove(row[-1])
+    return rows
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.lists(st.tuples(st.integers(1, 60), st.integers(1, 30)), min_size=1, max_size=30),
+        min_size=1,
+        max_size=4,
+    )
+)
+def test_groups_that_are_packed_in_step_come_out_as_they_would_alone(groups):
+    with patch.object(packing, "_TURNS_TO_A_SWEEP", 4):
+        found = packing.pack_each(list(map(np.array, groups)), 60, 24)
+    assert found == [packed_one_by_one(group, 60, 24) for group in groups]
 
 
 def news_lengths(count):

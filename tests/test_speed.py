@@ -1,6 +1,5 @@
 """What a run says of its speed, and the step that accelerators would get."""
 
-import inspect
 import re
 import shutil
 from dataclasses import replace
@@ -8,10 +7,9 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from jax.experimental.pallas import triton
 
 import factsum_jax
-from factsum_jax.kernels import choose
+from factsum_jax.kernels.device import Devices, standing_in
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.settings.presets import load_config
 from factsum_jax.training import speed
@@ -65,25 +63,20 @@ def test_a_resumed_run_can_be_traced_and_is_the_same_run(prepared, small_config,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize(
     ("model", "mesh", "kernels"),
-    [("small_model", {"tensor": 2}, True), ("small_t5", {"fsdp": 4}, False)],
+    [
+        ("small_model", {"tensor": 2}, True),
+        ("small_model", {}, True),
+        ("small_t5", {"fsdp": 4}, False),
+    ],
 )
-def test_the_step_lowers_for_accelerators_with_bf16_matmuls(
-    request, monkeypatch, platform, model, mesh, kernels
-):
-    folder = request.getfixturevalue(model)
-    monkeypatch.setattr(jax, "default_backend", lambda: {"cuda": "gpu"}.get(platform, platform))
-    monkeypatch.setattr(choose, "_trial", lambda *_: None)
-    if hasattr(triton, "get_gpu_info"):  # From JAX 0.11 on, lowering asks what GPU this is.
-        h100 = triton.get_gpu_info_from_version(triton.GpuVersion.H100)
-        monkeypatch.setitem(inspect.getmodule(triton.GpuVersion).registry, "cpu", lambda: h100)
-    dropout = {"attention_dropout": 0.1 * (platform == "cuda")}
-    exported = trainer_for(folder, mesh=mesh, regularization=dropout).exported(platform)
-    call = {"cuda": "xla.gpu.triton", "tpu": "tpu_custom_call"}[platform]
-    assert (call in exported.mlir_module()) == kernels
-    assert (exported.platforms, exported.nr_devices) == ((platform,), 4)
+def test_the_step_lowers_for_tpus_with_bf16_matmuls(request, model, mesh, kernels):
+    folder, dropout = request.getfixturevalue(model), {"attention_dropout": 0.0}
+    with standing_in(Devices("tpu", 4)):
+        exported = trainer_for(folder, mesh=mesh, regularization=dropout).exported("tpu")
+    assert ("tpu_custom_call" in exported.mlir_module()) == kernels
+    assert (exported.platforms, exported.nr_devices) == (("tpu",), 4)
     # Splash also has a sum of f32 products along each row, which is a dot to the compiler.
     matmuls = re.findall(
         r"dot_general(?!.*batching_dims = \[0, 1, 2\]).*: \(tensor<(\S+)>, tensor<(\S+)>\)",

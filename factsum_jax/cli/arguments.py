@@ -227,7 +227,7 @@ def _generate(parser: ArgumentParser) -> None:
     for name in *settings_of(DecodingConfig), "prefix", "max_source_length":
         setting = SETTINGS[GENERATION_FLAGS[name]]
         add(f"--{name.replace('_', '-')}", help=setting.help, **_flag_form(setting))
-    meaning = "auto is float32 on a CPU and bfloat16 elsewhere"
+    meaning = "auto is float32 on a CPU and bfloat16 elsewhere; int8 is for CPUs"
     add(
         "--precision", choices=["auto", "float32", "bfloat16", "int8"], default="auto", help=meaning
     )

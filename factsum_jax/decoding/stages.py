@@ -6,8 +6,8 @@ An engine compiles them, either one by one or many to a program.
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.typing import DTypeLike
 from jaxtyping import Bool, Float, Int, UInt8
 
 from factsum_jax.decoding import beam_search
@@ -40,7 +40,7 @@ class CacheShape(NamedTuple):
     layers: int
     heads: int
     head_dim: int
-    dtype: DTypeLike
+    dtype: np.dtype
 
 
 def idle_batch(

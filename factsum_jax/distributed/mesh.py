@@ -68,7 +68,7 @@ def own_rows(mesh: Mesh, rows: int, microbatches: int = 1) -> list[int]:
 
 
 def shard_own_rows(tree: Tree, mesh: Mesh, microbatches: int, rows: int) -> Tree:
-    """Makes all hosts' arrays of microbatches, from arrays that hold only this host's `own_rows`."""
+    """Makes all hosts' microbatches, from arrays that hold only this host's `own_rows`."""
 
     def shard(x: np.ndarray) -> jax.Array:
         own, whole = x.reshape(microbatches, -1, *x.shape[1:]), (microbatches, rows, *x.shape[1:])

@@ -31,7 +31,7 @@ class KeyValues(NamedTuple):
 
 
 class KVCache(NamedTuple):
-    """Keeps keys and values for decoding. The keys are transposed, as the scores' matmul reads them."""
+    """Keeps keys and values for decoding. The keys are transposed, as their matmul reads them."""
 
     keys: Float[Array, "batch heads head_dim length"]
     values: Heads

@@ -1,14 +1,14 @@
 """Runs XLA's GPU compiler for GPUs that are not here. It needs only the `cuda` extra."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from typing import Any
 from unittest.mock import patch
 
 import jax
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 from jax.experimental import topologies
-from jax.experimental.pallas import triton
 
 from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.kernels.accelerators import Chip, chip_of, limits
@@ -48,16 +48,17 @@ def _answering_for(chip: Chip) -> Iterator[None]:
     def version(text: str) -> tuple[int, ...]:
         return tuple(map(int, text.split(".")))
 
-    answers = {
+    answers: dict[str, Any] = {
         "check_cudnn_version": lambda: 10_000 * _CUDNN[0] + 100 * _CUDNN[1],
         "check_compute_capability": lambda least: chip.capability >= version(least),
         "is_cuda_compute_capability_equal": lambda other: chip.capability == version(other),
     }
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(cudnn, **answers))
+        triton = import_module("jax.experimental.pallas.triton")
         if hasattr(triton, "get_gpu_info"):  # Pallas asks from JAX 0.11 on.
             info = triton.get_gpu_info_from_version(triton.GpuVersion[chip.family])
-            registry = inspect.getmodule(triton.GpuVersion).registry  # type: ignore[union-attr]
+            registry = import_module(triton.GpuVersion.__module__).registry
             stack.enter_context(patch.dict(registry, cpu=lambda: info))
         yield
 

@@ -82,7 +82,7 @@ def collate(rows: Sequence[Sequence[TrainingExample]], shape: Shape, decoder_sta
         return np.zeros((shape.rows, length), np.int32)
 
     source, target = (Tokens(blank(n), blank(n), blank(n)) for n in (shape.source, shape.target))
-    tags = np.full((shape.rows, shape.source), UNLABELLED, np.int32)
+    tags = blank(shape.source) + UNLABELLED
     labels, in_summary = blank(shape.target), blank(shape.target) > 0
     for row, examples in enumerate(rows):
         s = t = slice(0, 0)

@@ -95,7 +95,8 @@ def plan_window(
     lengths: Lengths, chosen: np.ndarray, shape: Shape, seed: list[int]
 ) -> list[BatchPlan]:
     """Packs the `chosen` examples into batches, whose sizes differ by at most one row."""
-    groups, rows = np.array_split(chosen, math.ceil(len(chosen) / _PACKED_TOGETHER)), []
+    groups = np.array_split(chosen, math.ceil(len(chosen) / _PACKED_TOGETHER))
+    rows: BatchPlan = []
     for first in range(0, len(groups), _GROUPS_IN_STEP):
         some = groups[first : first + _GROUPS_IN_STEP]
         packed = pack_each([lengths[group] for group in some], shape.source, shape.target)

@@ -328,9 +328,10 @@ class Config(Generic[Auto]):
     )
     precision: Literal["auto", "bfloat16", "float32", "int8"] = _free(
         "auto",
-        "`bfloat16` is mixed precision: matmuls take bf16 operands, and weights and sums stay "
-        "in f32. `auto` takes it, except on a CPU with no bf16 instructions, where `float32` is "
-        "faster",
+        "`bfloat16` is mixed precision: matmuls take bf16 operands, an accelerator keeps its "
+        "activations in bf16, and weights and sums stay in f32. `auto` takes it, except on a CPU "
+        "with no bf16 instructions, where `float32` is faster. `int8` is only for generating on "
+        "a CPU",
     )
     log_every: int | Auto = _not_in_train_step(
         None, "steps between lines of the log", auto="1 on a CPU, else 10", low=1

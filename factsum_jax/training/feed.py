@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
@@ -52,7 +51,8 @@ def feed(
         for pool in readers, planner:
             stack.callback(pool.shutdown, cancel_futures=True)
         planned = _ahead((planner.submit(next, upcoming) for _ in steps), _PLANS_AHEAD)
-        for loading in _ahead(map(partial(readers.submit, load), steps, planned), _BATCHES_AHEAD):
+        loads = (readers.submit(load, *pair) for pair in zip(steps, planned, strict=True))
+        for loading in _ahead(loads, _BATCHES_AHEAD):
             yield loading.result()
 
 

@@ -137,10 +137,7 @@ class Trainer:
 
     def exported(self, platform: str) -> jax.export.Exported:
         """Lowers that step for a kind of device that need not be here."""
-        # JAX does not promise that a later release could load this kernel.
-        unstable = [jax.export.DisabledSafetyCheck.custom_call("__gpu$xla.gpu.triton")]
-        export = jax.export.export(self._step, platforms=[platform], disabled_checks=unstable)
-        return export(*self._usual_arguments())
+        return jax.export.export(self._step, platforms=[platform])(*self._usual_arguments())
 
     def _usual_arguments(self) -> tuple[TrainState, StepInput, LossWeights, float]:
         def abstract(x: np.ndarray) -> jax.ShapeDtypeStruct:

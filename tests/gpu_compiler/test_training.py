@@ -1,0 +1,82 @@
+"""The train step, compiled for H100s that are not here. `make test-gpu-compiler` runs this."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+import factsum_jax
+from factsum_jax.commands import plan
+from factsum_jax.pretrained.model import architecture_of
+
+BART, T5 = "facebook/bart-base", "google/flan-t5-base"
+KERNELS = {0.0: "__cudnn$fmha", 0.1: "triton"}
+
+
+@pytest.fixture
+def shallow(monkeypatch, tmp_path):
+    """Plans a real model with one layer in each stack. Gives the figures and the program."""
+
+    def of(name):
+        return replace(architecture_of(name), encoder_layers=1, decoder_layers=1)
+
+    def planned(model, rate, count=1, **changes):
+        changes |= {"model": model, "regularization.attention_dropout": rate}
+        result = factsum_jax.plan(overrides=changes, count=count, hlo=tmp_path / "step.hlo")
+        return result, (tmp_path / "step.hlo").read_text()
+
+    monkeypatch.setattr(plan, "architecture_of", of)
+    return planned
+
+
+def formula_over_compiler(result):
+    return result["memory_per_device"] / result["compiled"]["memory_per_device"]
+
+
+def test_the_papers_step_keeps_within_its_traffic_and_memory():
+    result = factsum_jax.plan("xsum", compile=True)
+    compiled = result["compiled"]
+    assert result["batch"] == {"rows": 32, "source_row": 1024, "target_row": 128, "microbatches": 1}
+    assert 4 * 7 * result["parameters"] < compiled["bytes_moved"] < 160e9  # Adam alone moves that.
+    assert compiled["temporaries"] < 16 * 2**30
+    assert compiled["least_seconds_per_step"] > result["flops_per_step"] / 989e12
+    assert formula_over_compiler(result) == pytest.approx(1, abs=0.1)
+    assert compiled["collectives"] == {}
+
+
+@pytest.mark.parametrize(("model", "rate"), [(BART, 0.0), (T5, 0.1)])
+def test_two_hosts_shard_the_step_and_keep_attention_fused(shallow, model, rate):
+    result, program = shallow(model, rate, 16, mesh={"fsdp": 4, "tensor": 2})
+    assert KERNELS[rate] in program
+    assert {"all-gather", "all-reduce", "reduce-scatter"} == {*result["compiled"]["collectives"]}
+    # Weights are gathered, and the batch never is.
+    assert result["compiled"]["collectives"]["all-gather"]["bytes"] < 4 * result["parameters"]
+    assert formula_over_compiler(result) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("rate", KERNELS)
+def test_t5s_memory_is_linear_in_the_length_of_a_row(shallow, rate):
+    def temporaries(length):
+        batch = {"tokens": 2 * length, "source_row": length, "target_row": 128}
+        result, program = shallow(T5, rate, batch=batch)
+        assert KERNELS[rate] in program
+        return result["compiled"]["temporaries"]
+
+    assert temporaries(8192) < 2 * temporaries(4096)
+
+
+def test_replicas_reduce_each_gradient_once_however_many_microbatches(shallow):
+    batch = {"tokens": 8 * 4096, "microbatch_tokens": 1024}
+    result, _ = shallow(BART, 0.1, 8, batch=batch)
+    assert result["batch"]["microbatches"] == 4
+    reduced = result["compiled"]["collectives"]["all-reduce"]["bytes"]
+    assert reduced == pytest.approx(4 * result["parameters"], rel=0.01)
+
+
+def test_the_command_labels_its_figures_and_goes_by_the_compiler(cli, monkeypatch):
+    words = "plan", "--config=tiny", "--accelerator=a100-40gb", "--compile"
+    status, out, _ = cli(*words)
+    assert status == 0
+    assert all(text in out for text in ("By the compiler", "at least", "None is measured"))
+    monkeypatch.setattr(plan, "step_memory", lambda *_: {"weights": 10**12})
+    assert json.loads(cli(*words, "--json")[1])["fits"]
