@@ -20,6 +20,7 @@ from factsum_jax.decoding.continuous_batching import Task, decode
 from factsum_jax.decoding.engine import Engine
 from factsum_jax.decoding.settings import SearchSettings
 from factsum_jax.kernels import device
+from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.compiler import compiler_options
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.pretrained.weights import initial_params
@@ -61,7 +62,7 @@ def main() -> None:
     search = SearchSettings(4, 56, 142, no_repeat_ngram=3, start=2, eos=2)
     params = initial_params(model.architecture, [], 0, model.architecture.vocab)
     with patch.object(device, "CPU_TUNING", device.ACCELERATOR_TUNING):
-        engine = engine_for(model.architecture, params, "float32", _CUT)
+        engine = engine_for(model.architecture, params, Backend(), _CUT)
         report(counts(engine, search, sources), given.json)
 
 

@@ -38,12 +38,15 @@ def _ours(architecture: Architecture, output: int, batch_size: int, precision: s
     from factsum_jax.decoding.continuous_batching import Task, decode
     from factsum_jax.decoding.settings import SearchSettings
     from factsum_jax.distributed.mesh import data_mesh
+    from factsum_jax.kernels.choose import decoding_backend
     from factsum_jax.models.encoder_decoder import abstract_model
 
     shapes, random = abstract_model(architecture)[1], np.random.default_rng(0)
     params = jax.tree.map(lambda x: 0.05 * (random.random(x.shape, np.float32) - 0.5), shapes)
     mesh = data_mesh(jax.devices()[:1])
-    engine = engine_for(architecture, params, precision, architecture.usual_source, mesh)
+    engine = engine_for(
+        architecture, params, decoding_backend(precision), architecture.usual_source, mesh
+    )
     search = SearchSettings(
         _BEAMS, output, output, no_repeat_ngram=_NGRAM, start=architecture.decoder_start, eos=2
     )

@@ -173,6 +173,9 @@ NO_DROPOUT = {"regularization.attention_dropout": 0.0}
         ("gpu", BART, NO_DROPOUT, "fused, by the cuDNN", None),
         ("gpu", T5Config(), NO_DROPOUT, "fused, by the cuDNN", None),
         ("gpu", BART, {"attention": "plain"}, "plain, as the config asks", "attention=auto"),
+        ("gpu", T5Config(head_dim=128), NO_DROPOUT, "fused, by the Pallas", None),
+        ("gpu", T5Config(head_dim=120), {}, "lacks heads of this size", None),
+        ("tpu", BART, {"attention": "plain"}, "plain, as the config asks", None),
         ("gpu", BART, {"precision": "float32"}, "lacks float32", "precision=bfloat16"),
         ("tpu", T5Config(), {}, "lacks a relative position bias and dropout", None),
         ("tpu", BART, {}, "lacks dropout", "regularization.attention_dropout=0"),
@@ -189,10 +192,10 @@ def test_no_setting_is_dropped_for_a_kernel(platform, model, changes, said, cure
 
 def use_kernels(monkeypatch, kernels):
     """Has the choice go as on a GPU, with these functions for its kernels."""
-    real, listed = choose.intended_backend, choose._FUSED_KERNELS["gpu"]
+    real, listed = choose._choices, choose._FUSED_KERNELS["gpu"]
     replaced = [kernel._replace(function=kernels[kernel.name]) for kernel in listed]
     monkeypatch.setitem(choose._FUSED_KERNELS, "gpu", replaced)
-    monkeypatch.setattr(choose, "intended_backend", lambda *it: real(*it[:2], "gpu", *it[3:]))
+    monkeypatch.setattr(choose, "_choices", lambda *it: real(*it[:2], "gpu", *it[3:]))
 
 
 def never_causal(queries, kv, mask, *others):
@@ -219,6 +222,13 @@ def test_a_kernel_that_fails_its_trial_is_not_used(monkeypatch, model, kernel, s
     assert not isinstance(choice.backend, FusedBackend)
     assert said in choice.attention
     assert choice.cure == "regularization.attention_dropout=0"
+
+
+def test_our_kernel_steps_in_when_cudnn_fails(monkeypatch):
+    skip_unless_it_runs("Pallas", "bfloat16")
+    use_kernels(monkeypatch, KERNELS | {"cuDNN": lambda *_: 1 / 0})
+    config = updated(Config(), NO_DROPOUT)
+    assert "Pallas" in choose.training_backend(config, attention_needs(BART), data_mesh()).attention
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The KV cache and continuous batching change how soon a summary comes, and never what it is."""
 
+import weakref
 from dataclasses import replace
 from itertools import count, islice
 
@@ -82,7 +83,7 @@ def candidates(engine, search, sources, batch_size):
     ],
 )
 def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
-    t5, as_on_an_accelerator, devices, batch_size, longest_source
+    t5, as_on_an_accelerator, monkeypatch, devices, batch_size, longest_source
 ):
     model, engine = t5
     sizes = [9, 140, 30, 5, 60, 150, 20, 44, 12, 7, 50]
@@ -97,6 +98,9 @@ def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
     assert len({len(row[0]) for row in alone[1:-1]}) > 2
     if longest_source:
         as_on_an_accelerator()
+        monkeypatch.setattr(
+            loop_engine, "_USUAL_SOURCE", 128 * devices
+        )  # One device's caches grow.
     engine = engine_of(model, devices, longest_source=longest_source)
     assert candidates(engine, search, sources, batch_size) == alone
 
@@ -116,6 +120,14 @@ def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch, as_on
     as_on_an_accelerator()
     monkeypatch.setattr(loop_engine, "_USUAL_LENGTH", 1)  # That leaves 64 slots for 200 tokens.
     assert candidates(engine_of(model, longest_source=8), search, sources, 1) == grown
+
+
+def test_a_dropped_engine_frees_its_weights_at_once(t5):
+    engine = engine_of(t5[0], longest_source=8)
+    engine.program(loop_engine.admit)
+    weights = weakref.ref(engine.model.embedding.table.get_value())
+    del engine
+    assert weights() is None
 
 
 def test_a_constraint_sees_every_token_in_either_engine(t5, as_on_an_accelerator):

@@ -51,19 +51,28 @@ def test_any_batchs_cursor_resumes_with_the_next(examples):
 
 
 def test_reads_overlap_and_a_failed_one_waits_for_its_own_step(examples):
-    together, before = threading.Barrier(4, timeout=60), threading.active_count()
+    together, never = threading.Barrier(4, timeout=60), threading.Event()
+
+    stalled = []
 
     def inputs(rows, step, _):
         if step <= 4:
             together.wait()
         if step == 3:
             raise InputError("damaged")
+        if step == 4:
+            stalled.append(step)
+            never.wait(60)
+            stalled.clear()
 
     batches = feed(host(inputs=inputs), examples, Cursor(), range(1, 1000))
     assert [batch.step for batch in islice(batches, 2)] == [1, 2]
+    while not stalled:
+        never.wait(0.01)
     with pytest.raises(InputError, match="damaged"):
         next(batches)
-    assert threading.active_count() <= before
+    assert stalled  # The feed has ended without waiting for that read.
+    never.set()
 
 
 @pytest.fixture
@@ -84,7 +93,7 @@ def read_when_settled(sizes, asked):
     ranges = [(last, 300, 33), (first, 5, 600), (last, 0, 1)]
     with closing(mirror.Mirror(sizes)) as copies:
         assert copies.read_ranges(ranges) == read_ranges(ranges)  # The copying may be under way.
-        copies._copier.join()
+        assert copies.settled.wait(60)
         asked.clear()
         assert copies.read_ranges(ranges) == read_ranges(ranges)
     return {path for path, _, _ in asked}

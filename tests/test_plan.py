@@ -101,14 +101,19 @@ def test_the_default_microbatch_is_the_largest_that_leaves_room():
 def test_a_run_fills_the_memory_that_its_device_reports(
     prepared, small_config, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("factsum_jax.training.train.device_memory", lambda: 1)
-    factsum_jax.train(small_config | {"steps": 1}, data=prepared, workdir=tmp_path)
-    assert json.loads((tmp_path / "config.json").read_text())["batch"]["microbatch_tokens"] == 128
+    def microbatch(steps, memory):
+        monkeypatch.setattr("factsum_jax.training.train.device_memory", lambda: memory)
+        changes = {"steps": steps, "batch.tokens": 1024}
+        factsum_jax.train(small_config, overrides=changes, data=prepared, workdir=tmp_path)
+        return json.loads((tmp_path / "config.json").read_text())["batch"]["microbatch_tokens"]
+
+    assert microbatch(1, memory=1) == 128
+    assert microbatch(2, memory=10**12) == 128  # A resumed run keeps what still fits.
 
 
 def test_plain_attention_comes_with_its_cost_and_its_cure():
     said = " ".join(factsum_jax.plan("xsum", accelerator="v5p")["assumed"])
-    assert f"{32 * 16 * 1024**2 * 4 // 2**20:,} MiB" in said
+    assert f"{8 * 16 * 1024**2 * 4 // 2**20:,} MiB" in said
     assert "regularization.attention_dropout=0 avoids that" in said
 
 

@@ -100,7 +100,7 @@ def plan(
 
         compiled["compiled"] = compiled_step(settings, architecture, name, count, hlo_path)
         needed = compiled["compiled"]["memory_per_device"]
-    # What would fit goes by the formula, put right by what the compiler found.
+    # Other settings are judged by the formula, so the limit is scaled by the formula's error here.
     fits, formula_limit = needed <= limit, limit * sum(memory.values()) / needed
 
     device = "this machine's, with its rate measured" if is_cpu else "its maker's figures"

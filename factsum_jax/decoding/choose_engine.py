@@ -9,7 +9,6 @@ from factsum_jax.decoding.layer_engine import LayerEngine
 from factsum_jax.decoding.loop_engine import LoopEngine
 from factsum_jax.distributed.mesh import data_mesh, replicated
 from factsum_jax.kernels.backend import Backend
-from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.encoder_decoder import EncoderDecoder, abstract_model
@@ -19,11 +18,11 @@ from factsum_jax.models.layers import has_row_per_token
 def engine_for(
     architecture: Architecture,
     params: nnx.State,
-    precision: str,
+    backend: Backend,
     longest_source: int,
     mesh: Mesh | None = None,
 ) -> Engine:
-    backend, mesh = decoding_backend(precision), mesh or data_mesh()
+    mesh = mesh or data_mesh()
     model = prepared_model(architecture, params, backend, mesh)
     if Devices.here().tuning.decodes_in_a_loop:
         return LoopEngine(model, backend, mesh, longest_source)

@@ -5,7 +5,7 @@ which loses less to padding than to compiling.
 """
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -28,6 +28,7 @@ from factsum_jax.models.mode import Mode
 
 TOKENS_A_CALL = 10  # A row that has ended is idle until the call is over.
 _LENGTHS = 4  # Sources are padded to one of so many lengths.
+_USUAL_SOURCE = 1024  # The caches get room for longer sources only when one comes.
 _USUAL_LENGTH = 256  # The KV cache starts with room for a summary so long, and doubles if it must.
 _UNIT = 64
 
@@ -37,16 +38,21 @@ class LoopEngine(Engine):
         self, model: EncoderDecoder, backend: Backend, mesh: Mesh, longest_source: int
     ) -> None:
         super().__init__(model, backend, mesh)
-        self._source_unit = round_up(longest_source, _LENGTHS * _UNIT) // _LENGTHS
-        self._longest_source, self.program = longest_source, cache(self._program)
+        self._longest_source = longest_source
+        # This must not refer to the engine, or the weights would wait for the garbage collector.
+        self.program = cache(partial(_program, mesh, self.mode, model))
 
     def empty(self, search: SearchSettings, rows: int) -> DecodingBatch:
         usual = min(search.max_tokens, _USUAL_LENGTH) + (OWN_TOKENS + TOKENS_A_CALL) * search.beams
         slots = min(round_up(usual, _UNIT), most_slots(search))
-        return self._idle(search, rows, slots, self.padded_length(self._longest_source))
+        source = self.padded_length(min(self._longest_source, _USUAL_SOURCE))
+        return self._idle(search, rows, slots, source)
 
     def padded_length(self, source: int) -> int:
-        return min(round_up(source, self._source_unit), round_up(self._longest_source, _UNIT))
+        most = self._longest_source
+        most = min(most, _USUAL_SOURCE) if source <= _USUAL_SOURCE else most
+        unit = round_up(most, _LENGTHS * _UNIT) // _LENGTHS
+        return min(round_up(source, unit), round_up(most, _UNIT))
 
     def admit(
         self,
@@ -60,6 +66,8 @@ class LoopEngine(Engine):
 
     def fit(self, batch: DecodingBatch, longest_source: int) -> None:
         batch.source_in_use = self.padded_length(longest_source)
+        if batch.source_in_use > batch.source_segments.shape[1]:
+            batch.resize_cross_caches(self.padded_length(self._longest_source))
 
     def step(
         self,
@@ -80,9 +88,11 @@ class LoopEngine(Engine):
             batch.slots, batch.self_caches = grow((batch.slots, batch.self_caches))
         return state
 
-    def _program(self, function: Program, *constants: object) -> Program:
-        models = [self.model]
-        return compiled_for_each(self.mesh, self.mode, models, function, *constants, donate=True)[0]
+
+def _program(
+    mesh: Mesh, mode: Mode, model: EncoderDecoder, function: Program, *constants: object
+) -> Program:
+    return compiled_for_each(mesh, mode, [model], function, *constants, donate=True)[0]
 
 
 def admit(model: EncoderDecoder, old: tuple, source: Tokens, rows: Array, mode: Mode) -> tuple:

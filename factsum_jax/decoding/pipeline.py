@@ -15,6 +15,7 @@ from factsum_jax.decoding.loading import OpenedModel, open_model
 from factsum_jax.decoding.settings import SearchSettings, resolve_search
 from factsum_jax.distributed import hosts
 from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory, load_recogniser
+from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.device import Devices, decoding_batch_size
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.model import check_source
@@ -74,7 +75,8 @@ class Pipeline:
         usual = Devices.here().tuning.decoding_precision
         self._precision = usual if asked.precision == "auto" else asked.precision
         self.batch_size = config.decoding.batch_size or decoding_batch_size(self.search.beams)
-        self.engine = engine_for(architecture, self.model.read_params(), self._precision, self._cut)
+        backend = decoding_backend(self._precision)
+        self.engine = engine_for(architecture, self.model.read_params(), backend, self._cut)
 
     @property
     def settings(self) -> dict[str, Any]:

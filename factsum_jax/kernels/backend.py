@@ -63,7 +63,7 @@ class Backend:
         """Rounds an activation to the dtype that it is stored in, and keeps it for the gradient."""
         return kept(x.astype(self.activation_dtype))
 
-    def keeping_little(self, layer: Function, in_scan: bool) -> Function:
+    def rematerialise_selectively(self, layer: Function, in_scan: bool) -> Function:
         """Has a layer compute again, for its gradient, whatever it did not `store`."""
         return recomputing(layer, in_scan)
 
@@ -178,9 +178,8 @@ class FusedBackend(Backend):
 
         def joined(*arrays: Array) -> Array:
             scaled = (array * layer.scale for array, layer in zip(arrays, layers, strict=True))
-            by_head = [
-                a.reshape(*a.shape[:-1], heads, -1) for a in scaled
-            ]  # As a mesh splits them.
+            # They are joined head by head, because a mesh's tensor axis splits them by head.
+            by_head = [a.reshape(*a.shape[:-1], heads, -1) for a in scaled]
             return jnp.concatenate(by_head, -1).reshape(*arrays[0].shape[:-1], -1)
 
         weights = DenseWeights(*jax.tree.map(joined, *((w.kernel, w.bias) for w in layers)))

@@ -40,7 +40,7 @@ class _F32Activations(Backend):
     def activation_dtype(self) -> DTypeLike:
         return jnp.float32
 
-    def keeping_little(self, layer: Function, in_scan: bool) -> Function:
+    def rematerialise_selectively(self, layer: Function, in_scan: bool) -> Function:
         return layer
 
 

@@ -77,7 +77,8 @@ def cudnn_attention(
 def _codes(segments: int) -> Bool[np.ndarray, "segments channels"]:
     """Gives each segment its own half of the channels.
 
-    As all the halves are equally large, one misses another's complement only if they are the same.
+    A query marks its own half, and a key marks all but its own. The halves are equally large, so
+    the two share a marked channel unless their segment is the same.
     """
     width = next(n for n in count(_MULTIPLE, _MULTIPLE) if math.comb(n, n // 2) >= segments)
     halves = np.array(list(islice(combinations(range(width), width // 2), segments)))

@@ -18,7 +18,7 @@ from factsum_jax.kernels.matmul import cast_einsum
 class Tuning(NamedTuple):
     """Holds the host's defaults that differ between a CPU and an accelerator."""
 
-    microbatch_tokens: int  # One device trains on so many source positions, unless more are asked.
+    microbatch_tokens: int  # These are one device's source positions in a usual update.
     source_row: int  # Longer rows pack better, but an accelerator may attend across a whole row.
     log_every: int
     checkpoint_every: int

@@ -1,6 +1,6 @@
 """An `EncoderDecoder` is the network that a family builds. This file runs one, for training.
 
-`decoding/engine.py` runs the same layers one token at a time.
+`decoding/stages.py` runs the same layers one token at a time.
 """
 
 from collections.abc import Callable, Sequence
@@ -62,7 +62,7 @@ class Stack(nnx.Module):
             layer = nnx.merge(graph, backend.gather_weights(weights))
             return backend.shard_activations(apply(layer, x, replace(mode, seeds=seeds))), None
 
-        step = backend.keeping_little(one_layer, mode.scan_layers)
+        step = backend.rematerialise_selectively(one_layer, mode.scan_layers)
         if mode.rematerialise:
             step = jax.checkpoint(one_layer, prevent_cse=not mode.scan_layers)
         each = [(nnx.state(layer), m.seeds) for layer, m in zip(self.layers, modes, strict=True)]

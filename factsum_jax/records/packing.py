@@ -18,8 +18,8 @@ Lengths = Int[np.ndarray, "examples 2"]  # Source and target tokens.
 BatchPlan = list[list[int]]  # The examples in each row of a batch.
 
 _PACKED_TOGETHER = 2048  # Examples that a row chooses among.
-_GROUPS_IN_STEP = 40  # With more, the arrays would outgrow a core's cache.
-_TURNS_TO_A_SWEEP = 128  # So often, the placed examples are swept out of the arrays.
+_GROUPS_IN_STEP = 40  # So many are packed at once. More would outgrow a core's cache.
+_TURNS_TO_A_SWEEP = 128  # After so many turns, the placed examples are dropped from the arrays.
 # This is the weight, in `pack`'s cost, of leaving equal room on both sides of a row.
 _BALANCE = 1.3  # It fills over 95% of source rows on XSum's and CNN/DailyMail's training lengths.
 _TARGET_COST = 2  # A target position, with its logits, costs so many source positions.
@@ -53,7 +53,7 @@ def pack(lengths: Lengths, source_row: int, target_row: int) -> BatchPlan:
 
 
 def pack_each(groups: Sequence[Lengths], source_row: int, target_row: int) -> list[BatchPlan]:
-    """Applies `pack` to each group. They go in step, so that one pass places an example of each."""
+    """Applies `pack` to each group. Each turn of the loop places one example in every group."""
     if any((group[:, 0] > source_row).any() for group in groups):
         raise ValueError("a source is longer than a row")
     each, count = np.arange(len(groups)), max(map(len, groups))

@@ -1,6 +1,7 @@
 """Stores a split as TFRecord shards, with an index that gives random access to them."""
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -111,7 +112,7 @@ class SplitReader:
     @contextmanager
     def mirrored(self) -> Iterator[None]:
         """Copies any shards in a bucket to the local disk while the block runs, and reads those."""
-        if not any(map(is_remote, self._shards)):
+        if os.environ.get("FACTSUM_NO_MIRROR") or not any(map(is_remote, self._shards)):
             yield
             return
         with closing(Mirror(self._sizes)) as mirror:

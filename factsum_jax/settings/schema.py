@@ -142,7 +142,7 @@ class BatchConfig(Generic[Auto]):
         None,
         "source positions on one device at a time, with gradient accumulation beyond it. It is "
         "at least one row, so if memory runs out, lower this and then `batch.source_row`",
-        auto="2,048 on a CPU, else as many as fit in a device's memory",
+        auto="2,048 on a CPU, up to 8,192 on a TPU, and on a GPU as many as fit",
         low=8,
     )
 

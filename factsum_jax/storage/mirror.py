@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
@@ -26,8 +27,8 @@ class Mirror:
         self._file: IO[bytes] | None = None
         self._starts: dict[Path, int] = {}  # This lists only the files that are copied whole.
         self._lock, self._closing = threading.Lock(), threading.Event()
-        self._copier = threading.Thread(target=self._copy_all, args=(sizes,), daemon=True)
-        self._copier.start()
+        self.settled = threading.Event()  # This is set when no more will be copied.
+        threading.Thread(target=self._keep_copies, args=(sizes,), daemon=True).start()
 
     def read_ranges(self, ranges: Sequence[tuple[Path, int, int]]) -> list[bytes]:
         """Reads each `(path, offset, size)`, from the bucket if its file is not copied yet."""
@@ -38,12 +39,8 @@ class Mirror:
         return [next(fetched) if data is None else data for data in local]
 
     def close(self) -> None:
+        """Has the copier delete the copies. It does not wait, since a request may have stalled."""
         self._closing.set()
-        self._copier.join()
-        with self._lock:
-            self._starts.clear()
-            if self._file:
-                self._file.close()
 
     def _read(self, path: Path, offset: int, size: int) -> bytes | None:
         if self._file is None or (start := self._starts.get(path)) is None:
@@ -51,25 +48,35 @@ class Mirror:
         self._file.seek(start + offset)
         return self._file.read(size)
 
-    def _copy_all(self, sizes: Mapping[Path, int]) -> None:
+    def _keep_copies(self, sizes: Mapping[Path, int]) -> None:
+        with ExitStack() as files:
+            try:
+                self._copy_all(sizes, files)
+            except (ImportError, InputError, OSError) as error:
+                log.warning(
+                    f"{len(sizes) - len(self._starts):,} of {len(sizes):,} shards have no local "
+                    f"copy ({first_line(error)}). Their records are read one by one."
+                )
+            self.settled.set()
+            self._closing.wait()
+            with self._lock:
+                self._starts.clear()
+
+    def _copy_all(self, sizes: Mapping[Path, int], files: ExitStack) -> None:
         import platformdirs  # A bare accelerator image lacks it.
 
-        try:
-            folder = platformdirs.user_cache_path("factsum", ensure_exists=True)
-            # Other processes on this machine may be copying too, so the disk is asked each time.
-            spare, end = shutil.disk_usage(folder).free // 2, 0
-            self._file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
-            for path, size in sizes.items():
-                if shutil.disk_usage(folder).free - size < spare:
-                    raise OSError(f"it would take over half of the free space in {folder}")
-                if not self._copy(self._file, path, size, end):
-                    return
-                self._starts[path], end = end, end + size
-        except (OSError, InputError) as error:
-            log.warning(
-                f"{len(sizes) - len(self._starts):,} of {len(sizes):,} shards have no local copy "
-                f"({first_line(error)}). Their records are read one by one, which may be slow."
-            )
+        folder = platformdirs.user_cache_path("factsum", ensure_exists=True)
+        log.info(f"Copying {sum(sizes.values()) / 1e9:,.1f} GB of shards to {folder} for this job.")
+        # Other processes on this machine may be copying too, so the disk is asked each time.
+        spare, end = shutil.disk_usage(folder).free // 2, 0
+        file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
+        self._file = files.enter_context(file)
+        for path, size in sizes.items():
+            if shutil.disk_usage(folder).free - size < spare:
+                raise OSError(f"it would take over half of the free space in {folder}")
+            if not self._copy(file, path, size, end):
+                return
+            self._starts[path], end = end, end + size
 
     def _copy(self, file: IO[bytes], path: Path, size: int, start: int) -> bool:
         """Copies one file, unless the mirror is closed first."""

@@ -75,14 +75,20 @@ def filling_devices(
     lengths: Lengths,
     devices: Devices,
     holds_all_scores: bool,
+    most_tokens: int | None = None,
 ) -> ResolvedConfig:
     """Chooses the fewest microbatches that fit in the devices' memory, if that is known."""
     if devices.memory is None:
         return config
+    if devices.platform != "gpu":  # The estimate has not been checked against a TPU's compiler.
+        most_tokens = min(
+            most_tokens or config.batch.microbatch_tokens, config.batch.microbatch_tokens
+        )
     shape = widened(shape_of(config.batch), int(lengths[:, 1].max()))
     layout = StepLayout.of(config, architecture, devices, holds_all_scores)
     own_rows = math.ceil(shape.rows / (layout.data * layout.fsdp))
-    for count in range(1, own_rows + 1):
+    most_rows = max(most_tokens // shape.source, 1) if most_tokens else own_rows
+    for count in range(math.ceil(own_rows / most_rows), own_rows + 1):
         rows = math.ceil(own_rows / count)
         tried = layout._replace(
             microbatches=count, rows_per_device=rows, target_length=shape.target

@@ -5,9 +5,8 @@ Each batch comes with its own cursor, so a checkpoint is exact however far ahead
 
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
 from itertools import chain, islice
+from multiprocessing.pool import ThreadPool
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -36,8 +35,7 @@ def feed(
     """Yields a batch for each step, from `cursor` on. A read that fails raises at its own step."""
     upcoming = plans(examples.lengths, trainer.shape, trainer.config.seed, cursor)
 
-    def load(step: int, planned: Future[tuple[BatchPlan, Cursor]]) -> FedBatch:
-        plan, cursor = planned.result()
+    def load(step: int, plan: BatchPlan, cursor: Cursor) -> FedBatch:
         lengths = examples.lengths[list(chain.from_iterable(plan))]
         rows = np.repeat(np.arange(len(plan)), list(map(len, plan)))
         longest_target = int(np.bincount(rows, lengths[:, 1]).max())
@@ -45,19 +43,17 @@ def feed(
         inputs = trainer.inputs(own, step, longest_target)
         return FedBatch(step, inputs, lengths, cursor)
 
-    with ExitStack() as stack:
-        stack.enter_context(examples.records.mirrored())
-        readers, planner = ThreadPoolExecutor(_BATCHES_AHEAD), ThreadPoolExecutor(1)
-        for pool in readers, planner:
-            stack.callback(pool.shutdown, cancel_futures=True)
-        planned = _ahead((planner.submit(next, upcoming) for _ in steps), _PLANS_AHEAD)
-        loads = (readers.submit(load, *pair) for pair in zip(steps, planned, strict=True))
+    # Unlike an executor, these pools end without waiting for a read that has stalled.
+    with examples.records.mirrored(), ThreadPool(1) as planner, ThreadPool(_BATCHES_AHEAD) as pool:
+        planned = _ahead((planner.apply_async(next, [upcoming]) for _ in steps), _PLANS_AHEAD)
+        each = zip(steps, planned, strict=True)
+        loads = (pool.apply_async(load, (step, *planning.get())) for step, planning in each)
         for loading in _ahead(loads, _BATCHES_AHEAD):
-            yield loading.result()
+            yield loading.get()
 
 
 def _ahead(items: Iterator[Item], count: int) -> Iterator[Item]:
-    """Yields the items, each once `count` more have been taken."""
+    """Yields the items in order, while it stays `count` items ahead in taking them."""
     taken = deque(islice(items, count))
     for item in items:
         taken.append(item)

@@ -70,12 +70,32 @@ class _Counts(NamedTuple):
 def _counts(architecture: Architecture, layout: StepLayout) -> _Counts:
     operand, stack = layout.operand_bytes, architecture.stacks[0]
     if layout.platform == "cpu":  # Activations are in f32 there, and none is computed again.
-        hidden = (1 if architecture.activation == "relu" else 3) * (1 + stack.gated) * _F32
-        kept = 3 * _F32 + 2 * operand, (_F32 + 3 * operand) / 2, hidden + operand, 2 * operand
-        return _Counts(*kept, 2 * _F32 + operand, _F32, 2, 2.75, 4, 1)
+        in_f32 = (1 if architecture.activation == "relu" else 3) * (1 + stack.gated)
+        return _Counts(
+            residual=3 * _F32 + 2 * operand,
+            head=(_F32 + 3 * operand) / 2,
+            hidden=in_f32 * _F32 + operand,
+            score=2 * operand,
+            logit=2 * _F32 + operand,
+            between_layers=_F32,
+            in_a_scan=2,
+            stacked_weights=2.75,
+            gathered_tables=4,
+            copies_in_update=1,
+        )
     stream = _F32 if stack.pre_norm else operand
-    kept = stream + operand, 2 * operand, (1 + stack.gated) * operand, 0
-    return _Counts(*kept, _F32 + operand, stream, 1, 1, 2.5, 0.25)
+    return _Counts(
+        residual=stream + operand,
+        head=2 * operand,
+        hidden=(1 + stack.gated) * operand,
+        score=0,
+        logit=_F32 + operand,
+        between_layers=stream,
+        in_a_scan=1,
+        stacked_weights=1,
+        gathered_tables=2.5,
+        copies_in_update=0.25,
+    )
 
 
 def _copies(architecture: Architecture, layout: StepLayout, counts: _Counts, table: float) -> float:

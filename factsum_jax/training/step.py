@@ -97,9 +97,10 @@ def accumulate_gradients(
         if len(own.seeds) == 1:  # This spares a zeroed copy of the gradient, and a pass over it.
             return gradient(jax.tree.map(lambda x: x[0], own))
         zeros = jax.tree.map(jnp.zeros_like, params), dict.fromkeys(loss_names(), jnp.zeros(()))
-        return jax.lax.scan(lambda sums, x: (optax.tree.add(sums, gradient(x)), None), zeros, own)[
-            0
-        ]
+        total, _ = jax.lax.scan(
+            lambda sums, x: (optax.tree.add(sums, gradient(x)), None), zeros, own
+        )
+        return total
 
     shared = params, loss_weights, inputs.target_tokens()
     return mode.backend.sum_over_replicas(own_share, shared, inputs)

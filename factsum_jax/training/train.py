@@ -80,11 +80,13 @@ def train_prepared(
     sample = ValidationSample(held_out, content, config.evaluation.examples)
     steps, mesh = config.steps, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity, model.commit)
-    if requested.batch.microbatch_tokens is None:
+    least_memory = min(hosts.gather(device_memory() or 0))
+    if least_memory and requested.batch.microbatch_tokens is None:
         is_plain = training_backend(config, attention_needs(architecture), mesh).holds_all_scores
-        least = min(hosts.gather(device_memory() or 0)) or None
-        devices = Devices.here()._replace(memory=least)
-        config = filling_devices(config, architecture, examples.lengths, devices, is_plain)
+        devices = Devices.here()._replace(memory=least_memory)
+        # With its earlier microbatch, a resumed run adds its gradients up in the same order.
+        earlier = folder.config().batch.microbatch_tokens if folder.last_step() else None
+        config = filling_devices(config, architecture, examples.lengths, devices, is_plain, earlier)
     trainer = make_trainer(config, architecture, mesh)
     hosts.check_same([asdict(replace(config, model="")), identity], "settings, data or weights")
     hosts.check_same(trainer.layout.holds_all_scores, "forms of attention (try attention=plain)")
