@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 from flax import nnx
 
+import factsum_jax
 from benchmarks.decoding_calls import counts
-from factsum_jax.decoding import layer_engine, loop_engine
+from factsum_jax.decoding import layer_engine, loop_engine, pipeline
 from factsum_jax.decoding.batch import DecodingBatch
-from factsum_jax.decoding.choose_engine import prepared_model
+from factsum_jax.decoding.choose_engine import engine_for, prepared_model
 from factsum_jax.decoding.continuous_batching import Task, decode
 from factsum_jax.decoding.layer_engine import LayerEngine
 from factsum_jax.decoding.loading import open_model
@@ -25,6 +26,7 @@ from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.models.mode import Mode
 from factsum_jax.records.batches import collate
 from factsum_jax.records.packing import Shape
+from factsum_jax.training import summary_metrics
 from tests.helpers import random_examples
 
 
@@ -122,12 +124,24 @@ def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch, as_on
     assert candidates(engine_of(model, longest_source=8), search, sources, 1) == grown
 
 
-def test_a_dropped_engine_frees_its_weights_at_once(t5):
-    engine = engine_of(t5[0], longest_source=8)
-    engine.program(loop_engine.admit)
-    weights = weakref.ref(engine.model.embedding.table.get_value())
-    del engine
-    assert weights() is None
+@pytest.mark.slow
+def test_validation_frees_its_copy_of_the_weights(prepared, small_config, tmp_path, monkeypatch):
+    copies, alive, real_score = [], [], summary_metrics.score
+
+    def noting(*arguments):
+        engine = engine_for(*arguments)
+        copies.append(weakref.ref(engine.model.encoder.layers[0].mlp.up.kernel.get_value()))
+        return engine
+
+    def score(*arguments, **named):
+        alive.extend(copy() is not None for copy in copies)
+        return real_score(*arguments, **named)
+
+    monkeypatch.setattr(pipeline, "engine_for", noting)
+    monkeypatch.setattr(summary_metrics, "score", score)
+    changes = {"steps": 1, "evaluation.best": "rouge1"}
+    factsum_jax.train(small_config, overrides=changes, data=prepared, workdir=tmp_path)
+    assert alive == [False]
 
 
 def test_a_constraint_sees_every_token_in_either_engine(t5, as_on_an_accelerator):

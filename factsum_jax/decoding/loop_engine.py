@@ -39,7 +39,6 @@ class LoopEngine(Engine):
     ) -> None:
         super().__init__(model, backend, mesh)
         self._longest_source = longest_source
-        # This must not refer to the engine, or the weights would wait for the garbage collector.
         self.program = cache(partial(_program, mesh, self.mode, model))
 
     def empty(self, search: SearchSettings, rows: int) -> DecodingBatch:

@@ -1,6 +1,7 @@
 """Tries a fused attention kernel against the plain form, on the device that is to run it."""
 
 from functools import cache, partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +20,10 @@ from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.compiler import compiler_options
 
 _MOST_ERROR = 0.03  # This is a share of a result's norm. Rounding to bf16 gives a tenth of it.
-_SOURCES = np.array([np.repeat([1, 2, 0], [150, 90, 16]), np.repeat([1, 0], [200, 56])], np.int32)
-_TARGETS = np.array([np.repeat([1, 2, 0], [20, 30, 6]), np.repeat([1, 0], [40, 16])], np.int32)
+_SOURCES: Any = np.array(
+    [np.repeat([1, 2, 0], [150, 90, 16]), np.repeat([1, 0], [200, 56])], np.int32
+)
+_TARGETS: Any = np.array([np.repeat([1, 2, 0], [20, 30, 6]), np.repeat([1, 0], [40, 16])], np.int32)
 
 
 @cache

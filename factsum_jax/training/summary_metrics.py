@@ -1,5 +1,6 @@
 """Scores the summaries that a model in training writes for the validation sample."""
 
+import gc
 from functools import partial
 from typing import Any
 
@@ -39,10 +40,12 @@ def score_summaries(
     own = partial(jax.tree.map, hosts.whole, params)
     pipeline = Pipeline(OpenedModel(architecture, tokenizer, search, config, own, list))
     requests = (Request(record.document, [], record.gaps) for record in records)
-    summaries = pipeline.summarise_on_all_hosts(requests, has_lists=False)
+    texts = [s.text for s in pipeline.summarise_on_all_hosts(requests, has_lists=False)]
+    del pipeline
+    gc.collect()  # Cycles in Flax hold the engine's weights, and the next step needs their room.
     result = score(
         [record.document for record in records],
-        [summary.text for summary in summaries],
+        texts,
         [record.target(examples.filtered).reference for record in records],
         ner=config.data.ner,
         types=config.data.types,
