@@ -14,8 +14,11 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_cpu_prefer_vector_width": 512,
 }
-# No kernel can be timed, so every matmul goes to cuBLAS.
-_WITHOUT_A_GPU: dict[str, Any] = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+_WITHOUT_A_GPU: dict[str, Any] = {
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,  # No kernel can be timed, so every matmul goes to cuBLAS.
+    "xla_gpu_mock_custom_calls": True,  # cuDNN's attention becomes a call that does nothing.
+}
 
 
 def compiler_options(deterministic: bool = False) -> dict[str, Any]:

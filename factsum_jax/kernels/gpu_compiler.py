@@ -48,7 +48,10 @@ def _answering_for(chip: Chip) -> Iterator[None]:
     def version(text: str) -> tuple[int, ...]:
         return tuple(map(int, text.split(".")))
 
+    call_name = cudnn.get_custom_call_name
     answers: dict[str, Any] = {
+        # Newer compilers ask cuDNN itself about a call that they know. It fails with no GPU.
+        "get_custom_call_name": lambda *kind, **more: f"absent{call_name(*kind, **more)}",
         "check_cudnn_version": lambda: 10_000 * _CUDNN[0] + 100 * _CUDNN[1],
         "check_compute_capability": lambda least: chip.capability >= version(least),
         "is_cuda_compute_capability_equal": lambda other: chip.capability == version(other),
