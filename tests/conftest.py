@@ -6,13 +6,13 @@ os.environ["NO_GCE_CHECK"] = "true"
 os.environ["EPATH_USE_TF"] = "false"  # For the tests that import TFDS before they import us.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
-import gc
 import signal
 from pathlib import Path
 
 import hypothesis
 import pytest
 
+from factsum_jax.console.garbage import collect_less_often
 from tests import helpers
 
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
@@ -20,7 +20,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 if os.environ.get("FACTSUM_QUICK_XLA"):
     os.environ["XLA_FLAGS"] = helpers.QUICK_XLA
 
-gc.set_threshold(50_000)  # Tracing makes so many objects that Python would keep looking for cycles.
+collect_less_often()
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

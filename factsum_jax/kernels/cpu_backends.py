@@ -104,14 +104,8 @@ class CpuDecodingBackend(_F32Activations):
         return super().prepare_weight(weight.T if is_kernel else weight, is_kernel)
 
     def matmul(self, x: Array, kernel: Array) -> Array:
-        rows = x.reshape(-1, x.shape[-1])
-        if len(rows) > _FEW_ROWS:
-            return cast_einsum("...i,oi->...o", x, kernel, self.dtype)
-        # The barrier keeps XLA from swapping the operands back.
-        transposed = jax.lax.optimization_barrier(
-            cast_einsum("oi,ni->on", kernel, rows, self.dtype)
-        )
-        return transposed.T.reshape(*x.shape[:-1], -1)
+        multiply, rows = partial(cast_einsum, dtype=self.dtype), x.reshape(-1, x.shape[-1])
+        return _times_transposed(multiply, rows, kernel).reshape(*x.shape[:-1], -1)
 
     def unembed(self, x: Array, table: Array) -> Array:
         return self.matmul(x, table)  # A table is (outputs, inputs) already.
@@ -147,11 +141,16 @@ class Int8Backend(CpuDecodingBackend):
     def matmul(self, x: Array, kernel: Any) -> Array:
         rows = quantise(x.reshape(-1, x.shape[-1]))
         multiply = partial(jnp.einsum, preferred_element_type=jnp.int32)
-        if len(rows.values) > _FEW_ROWS:
-            sums = multiply("ni,oi->no", rows.values, kernel.values)
-        else:
-            sums = jax.lax.optimization_barrier(multiply("oi,ni->on", kernel.values, rows.values)).T
+        sums = _times_transposed(multiply, rows.values, kernel.values)
         return (sums * rows.scales * kernel.scales.T).reshape(*x.shape[:-1], -1)
+
+
+def _times_transposed(multiply: Callable[..., Array], rows: Array, kernel: Array) -> Array:
+    """Computes `rows @ kernel.T` by an einsum, with the kernel first if the rows are few."""
+    if len(rows) > _FEW_ROWS:
+        return multiply("ni,oi->no", rows, kernel)
+    # The barrier keeps XLA from swapping the operands back.
+    return jax.lax.optimization_barrier(multiply("oi,ni->on", kernel, rows)).T
 
 
 _quantise_weight = jax.jit(quantise)
