@@ -10,6 +10,7 @@ import os
 import tempfile
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -93,9 +94,9 @@ def main() -> None:
         os.environ.update(here.recv())
         result = {}
         for count in given.hosts:  # Only a new process takes the stand-in's settings.
-            with context.Pool(1) as host:
+            with ProcessPoolExecutor(1, context) as host:
                 options = given.rows, count, given.steps, given.compiling
-                result[f"one of {count} host(s)"] = host.apply(waits, options)
+                result[f"one of {count} host(s)"] = host.submit(waits, *options).result()
     report(result, given.json)
 
 

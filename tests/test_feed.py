@@ -7,6 +7,7 @@ from itertools import islice
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
 from factsum_jax import InputError
@@ -39,7 +40,8 @@ def test_a_host_gets_its_own_rows_and_the_whole_batchs_sizes(examples):
     batches = feed(host([1, 2]), examples, Cursor(), range(1, 91))
     for step, (batch, (plan, cursor)) in enumerate(zip(batches, expected, strict=True), 1):
         longest = max(examples.lengths[row, 1].sum() for row in plan)
-        assert batch.inputs == ([[examples[n] for n in row] for row in plan[1:]], step, longest)
+        rows = [[examples[n] for n in row] for row in plan[1:]]
+        np.testing.assert_equal(batch.inputs, (rows, step, longest))
         assert batch.cursor == cursor
         np.testing.assert_array_equal(batch.lengths, examples.lengths[np.concatenate(plan)])
 
@@ -47,7 +49,20 @@ def test_a_host_gets_its_own_rows_and_the_whole_batchs_sizes(examples):
 def test_any_batchs_cursor_resumes_with_the_next(examples):
     whole = list(feed(host(), examples, Cursor(), range(1, 31)))
     rest = feed(host(), examples, whole[16].cursor, range(18, 31))
-    assert [batch.inputs for batch in rest] == [batch.inputs for batch in whole[17:]]
+    np.testing.assert_equal([batch.inputs for batch in rest], [b.inputs for b in whole[17:]])
+
+
+def test_another_process_packs_the_same_batches_and_ends_with_the_feed(examples, monkeypatch):
+    def workers():
+        return [c for c in psutil.Process().children() if "LokyProcess" in str(c.cmdline())]
+
+    here, before = list(feed(host(), examples, Cursor(), range(1, 31))), workers()
+    monkeypatch.setattr("factsum_jax.training.feed._FEW_GROUPS", 0)
+    apart = feed(host(), examples, Cursor(), range(1, 31))
+    first = next(apart)
+    assert len(workers()) == len(before) + 1
+    np.testing.assert_equal([first, *apart], here)
+    assert workers() == before
 
 
 def test_reads_overlap_and_a_failed_one_waits_for_its_own_step(examples):

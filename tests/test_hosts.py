@@ -17,11 +17,11 @@ from tests.helpers import NO_TIMINGS, SAMPLE, command, free_port, outcome, read_
 # Each host then says which records it read.
 SPY = """
 import atexit, factsum_jax.records.shards as shards
-read, seen = shards.SplitReader.read, []
+read, seen = shards.SplitReader.read_serialised, []
 def spy(self, numbers):
     seen.extend(map(int, numbers) if len(self) == 32 else [])
     return read(self, numbers)
-shards.SplitReader.read = spy
+shards.SplitReader.read_serialised = spy
 atexit.register(lambda: print("read", seen, file=sys.stderr))
 """
 

@@ -25,7 +25,9 @@ from factsum_jax.records.packing import (
     target_row_for,
     widened,
 )
+from factsum_jax.records.record import Record, Target
 from factsum_jax.records.target_format import TargetFormat
+from factsum_jax.records.tf_example import parse_arrays, serialise
 from tests.helpers import SAMPLE, read_rows
 
 
@@ -119,6 +121,13 @@ def test_one_preparation_serves_every_method(prepared, small_model, filtered, se
     batch = collate([[first]], Shape(2, 48, 64), 2)
     assert batch.labels[batch.in_summary].tolist() == [*summary, 2]
     assert batch.target.ids[batch.target.segments > 0].tolist() == [2, *first.labels[:-1]]
+
+
+@given(st.lists(st.lists(st.integers(-(2**31), 2**31 - 1) | st.integers(-1, 200), max_size=9)))
+def test_arrays_hold_the_numbers_that_protobuf_wrote(lists):
+    records = [serialise(Record(own, Target(own[::-1], [], []), None)) for own in lists]
+    read = parse_arrays(records, ["source", "entities", "summary"])
+    assert [[x.tolist() for x in own] for own in read] == [[own, [], own[::-1]] for own in lists]
 
 
 @given(st.lists(st.tuples(st.integers(1, 64), st.integers(1, 16)), min_size=1, max_size=60))

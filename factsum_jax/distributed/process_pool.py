@@ -7,8 +7,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
-from contextlib import suppress
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -71,12 +71,8 @@ def map_chunks(
         for chunk in chain(first, chunks):
             yield from function(chunk)
         return
-    # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
-    pool = loky.ProcessPoolExecutor(
-        workers, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD | NO_ACCELERATOR
-    )
     pending: deque[Future[list[Result]]] = deque()
-    try:
+    with worker_pool(workers) as pool:
         for chunk in chain(first, chunks):
             if sum(not job.done() for job in pending) < 2 * workers:
                 with deaf_children():
@@ -88,6 +84,17 @@ def map_chunks(
                 yield from pending.popleft().result()
         while pending:
             yield from pending.popleft().result()
+
+
+@contextmanager
+def worker_pool(workers: int) -> Iterator[Executor]:
+    """Gives processes that start at the first `submit`, and are killed when the block ends."""
+    # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
+    pool = loky.ProcessPoolExecutor(
+        workers, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD | NO_ACCELERATOR
+    )
+    try:
+        yield pool
     finally:
         pool.shutdown(kill_workers=True)
 

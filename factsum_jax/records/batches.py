@@ -1,8 +1,9 @@
 """Turns records into the arrays of a batch, under one setting of the filter and target format."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,17 @@ import numpy as np
 from factsum_jax.entities.bio import UNLABELLED, cut_labels
 from factsum_jax.models.batch import Batch, Tokens
 from factsum_jax.records.packing import BatchPlan, Lengths, Shape
-from factsum_jax.records.record import Record
+from factsum_jax.records.record import Target
 from factsum_jax.records.target_format import TargetFormat
+from factsum_jax.records.tf_example import parse_arrays
 
 if TYPE_CHECKING:
     from factsum_jax.records.shards import SplitReader
 
 
 class TrainingExample(NamedTuple):
-    source: Sequence[int]
-    bio_tags: Sequence[int]
+    source: Sequence[int] | np.ndarray
+    bio_tags: Sequence[int] | np.ndarray
     labels: Sequence[int]
     summary_start: int  # Of the labels, those from here on are the summary's and `</s>`.
 
@@ -56,47 +58,66 @@ class TrainingSplit:
         return len(self.record_indices)
 
     def __getitem__(self, position: int) -> TrainingExample:
-        return self._example(self.records[self.record_indices[position]])
+        return self.read([[position]])[0][0]
 
     def read(
         self, plan: BatchPlan, own: Container[int] | None = None
     ) -> list[list[TrainingExample]]:
         """Reads a planned batch's examples. Rows that are not this host's `own` are left empty."""
         plan = [row if own is None or at in own else [] for at, row in enumerate(plan)]
-        records = iter(self.records.read(self.record_indices[[n for row in plan for n in row]]))
-        return [[self._example(next(records)) for _ in row] for row in plan]
+        indices = self.record_indices[[n for row in plan for n in row]]
+        version = "filtered_" if self.filtered else ""
+        names = ["source", *(version + name for name in ("tags", "summary", "entities"))]
+        records = iter(parse_arrays(self.records.read_serialised(indices), names))
+        return [[self._example(*next(records)) for _ in row] for row in plan]
 
-    def _example(self, record: Record) -> TrainingExample:
-        target = record.target(self.filtered)
-        # Cut the source and its tags, but keep the final `</s>`.
-        source = [*record.source[:-1][: self.max_source - 1], record.source[-1]]
-        tags = [*cut_labels(target.bio_tags[:-1], self.max_source - 1), target.bio_tags[-1]]
-        labels = self.target_format.build(target)
-        return TrainingExample(source, tags, labels, len(labels) - len(target.summary) - 1)
+    def _example(self, source: Any, tags: Any, summary: Any, entities: Any) -> TrainingExample:
+        labels = self.target_format.build(Target(summary.tolist(), entities.tolist(), tags))
+        if len(source) > self.max_source:  # Cut it and its tags, but keep the final `</s>`.
+            source = np.append(source[: self.max_source - 1], source[-1])
+            tags = np.append(cut_labels(tags[:-1].tolist(), self.max_source - 1), tags[-1])
+        return TrainingExample(source, tags, labels, len(labels) - len(summary) - 1)
 
 
 def collate(rows: Sequence[Sequence[TrainingExample]], shape: Shape, decoder_start: int) -> Batch:
     """Lays packed rows out as arrays of the full shape. Rows beyond those given are all padding."""
-
-    def blank(length: int) -> Any:
-        return np.zeros((shape.rows, length), np.int32)
-
-    source, target = (Tokens(blank(n), blank(n), blank(n)) for n in (shape.source, shape.target))
-    tags = blank(shape.source) + UNLABELLED
-    labels, in_summary = blank(shape.target), blank(shape.target) > 0
-    for row, examples in enumerate(rows):
-        s = t = slice(0, 0)
-        for segment, example in enumerate(examples, 1):
-            s = _place(source, row, s.stop, segment, example.source)
-            t = _place(target, row, t.stop, segment, [decoder_start, *example.labels[:-1]])
-            tags[row, s], labels[row, t] = example.bio_tags, example.labels
-            in_summary[row, t.start + example.summary_start : t.stop] = True
-    return Batch(source, tags, target, labels, in_summary)
+    examples = list(chain.from_iterable(rows))
+    source = _Places(rows, [len(e.source) for e in examples], shape.rows, shape.source)
+    target = _Places(rows, [len(e.labels) for e in examples], shape.rows, shape.target)
+    labels = target.fill(np.fromiter(chain.from_iterable(e.labels for e in examples), np.int32))
+    summary_start = target.spread([e.summary_start for e in examples])
+    shifted = np.where(target.positions > 0, np.roll(labels, 1, 1), decoder_start * target.is_real)
+    return Batch(
+        source.tokens(source.fill(_joined([e.source for e in examples]))),
+        source.fill(_joined([e.bio_tags for e in examples]), UNLABELLED),
+        target.tokens(shifted.astype(np.int32)),
+        labels,
+        target.is_real & (target.positions >= summary_start),
+    )
 
 
-def _place(tokens: Any, row: int, start: int, segment: int, ids: Sequence[int]) -> slice:
-    place = slice(start, start + len(ids))
-    tokens.ids[row, place] = ids
-    tokens.segments[row, place] = segment
-    tokens.positions[row, place] = np.arange(len(ids))
-    return place
+class _Places:
+    """Says where the examples of packed rows lie, on the source's side or on the target's."""
+
+    def __init__(self, rows: Sequence[Sized], lengths: list[int], count: int, width: int) -> None:
+        self._lengths = np.array(lengths, int)
+        row_of = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+        self.is_real = np.arange(width) < np.bincount(row_of, self._lengths, count)[:, None]
+        self._segments = self.spread([n for row in rows for n in range(1, len(row) + 1)])
+        starts = np.repeat(self._lengths.cumsum() - self._lengths, self._lengths)
+        self.positions = self.fill(np.arange(len(starts)) - starts)
+
+    def fill(self, by_token: np.ndarray, padding: int = 0) -> Any:
+        filled = np.full(self.is_real.shape, padding, np.int32)
+        filled[self.is_real] = by_token
+        return filled
+
+    def spread(self, by_example: list[int]) -> Any:
+        return self.fill(np.repeat(np.array(by_example, np.int32), self._lengths))
+
+    def tokens(self, ids: Any) -> Tokens:
+        return Tokens(ids, self._segments, self.positions)
+
+
+def _joined(sequences: Sequence[Any]) -> np.ndarray:
+    return np.concatenate([np.zeros(0, np.int32), *sequences])

@@ -6,7 +6,7 @@ is packed and cut into batches as a unit.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from jaxtyping import Int
 
 Lengths = Int[np.ndarray, "examples 2"]  # Source and target tokens.
 BatchPlan = list[list[int]]  # The examples in each row of a batch.
+Packer = Callable[[Sequence[Lengths], int, int], list[BatchPlan]]  # It computes `pack_each`.
 
 _PACKED_TOGETHER = 2048  # Examples that a row chooses among.
 _GROUPS_IN_STEP = 40  # So many are packed at once. More would outgrow a core's cache.
@@ -92,14 +93,14 @@ def _rows(placed: list[int], opens_row: np.ndarray) -> BatchPlan:
 
 
 def plan_window(
-    lengths: Lengths, chosen: np.ndarray, shape: Shape, seed: list[int]
+    lengths: Lengths, chosen: np.ndarray, shape: Shape, seed: list[int], packer: Packer = pack_each
 ) -> list[BatchPlan]:
     """Packs the `chosen` examples into batches, whose sizes differ by at most one row."""
     groups = np.array_split(chosen, math.ceil(len(chosen) / _PACKED_TOGETHER))
     rows: BatchPlan = []
     for first in range(0, len(groups), _GROUPS_IN_STEP):
         some = groups[first : first + _GROUPS_IN_STEP]
-        packed = pack_each([lengths[group] for group in some], shape.source, shape.target)
+        packed = packer([lengths[group] for group in some], shape.source, shape.target)
         for group, own in zip(map(np.ndarray.tolist, some), packed, strict=True):
             rows += ([group[at] for at in row] for row in own)
     # RandomState's stream is frozen, so a run resumes exactly under any later NumPy.
@@ -109,14 +110,14 @@ def plan_window(
 
 
 def plans(
-    lengths: Lengths, shape: Shape, seed: int, start: Cursor
+    lengths: Lengths, shape: Shape, seed: int, start: Cursor, packer: Packer = pack_each
 ) -> Iterator[tuple[BatchPlan, Cursor]]:
     """Yields batches without end, each with the cursor that follows it."""
     epoch, first_window, first_batch = start
     while True:
         windows = _windows(lengths, shape, seed, epoch)
         for window in range(first_window, len(windows)):
-            batches = plan_window(lengths, windows[window], shape, [seed, epoch, window])
+            batches = plan_window(lengths, windows[window], shape, [seed, epoch, window], packer)
             for batch in range(first_batch, len(batches)):
                 yield batches[batch], Cursor(epoch, window, batch + 1)
             first_batch = 0

@@ -123,13 +123,17 @@ class SplitReader:
                 self._read_ranges = read_ranges
 
     def read(self, numbers: Sequence[int] | np.ndarray) -> list[Record]:
+        return list(map(parse, self.read_serialised(numbers)))
+
+    def read_serialised(self, numbers: Sequence[int] | np.ndarray) -> list[bytes]:
+        """Reads records, and checks their checksums."""
         entries = self.index[np.asarray(numbers, int)][["shard", "offset", "size"]].tolist()
         ranges = [(self._shards[shard], offset, size) for shard, offset, size in entries]
         records = []
         for (path, offset, _), framed in zip(ranges, self._read_ranges(ranges), strict=True):
             if (data := unframe(framed)) is None:
                 raise _damaged(path, f"fails its checksum at byte {offset}")
-            records.append(parse(data))
+            records.append(data)
         return records
 
 

@@ -1,9 +1,12 @@
 """Writes and reads a record as a `tf.train.Example`. docs/formats.md lists the features."""
 
 import json
+from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
 from factsum_jax.records.record import Record, Target
@@ -36,12 +39,14 @@ message_type {
 }
 message_type { name: "Example" field { name: "features" number: 1 type_name: "Features" } }
 """
+# A list of numbers is stored as one string of varints. With this schema it is read as that string.
+_UNDECODED = _SCHEMA.replace("label: LABEL_REPEATED type: TYPE_INT64", "type: TYPE_BYTES")
 
 
 @cache
-def _example_class() -> Any:
+def _example_class(schema: str = _SCHEMA) -> Any:
     pool = descriptor_pool.DescriptorPool()  # The default pool may have TensorFlow's own.
-    pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
+    pool.Add(text_format.Parse(schema, descriptor_pb2.FileDescriptorProto()))
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
 
 
@@ -84,3 +89,27 @@ def parse(data: bytes) -> Record:
     return Record(
         numbers("source"), target(""), filtered, id, text("document"), (*numbers("gaps"),)
     )
+
+
+def parse_arrays(records: Sequence[bytes], names: Sequence[str]) -> list[list[np.ndarray]]:
+    """Reads only the named lists of numbers from each record, as int32 arrays.
+
+    It makes no Python object for each token, as `parse` does, and so keeps up with an accelerator.
+    """
+    examples = map(_example_class(_UNDECODED).FromString, records)
+    features = (example.features.feature for example in examples)
+    arrays = _decode_varints([own[name].int64_list.value for own in features for name in names])
+    return [arrays[start : start + len(names)] for start in range(0, len(arrays), len(names))]
+
+
+def _decode_varints(strings: Sequence[bytes]) -> list[np.ndarray]:
+    """Decodes all the strings at once. A byte holds 7 bits, and its top bit says "more follow"."""
+    data = np.frombuffer(b"".join(strings), np.uint8)
+    starts = np.flatnonzero(np.roll(data < 128, 1))
+    numbers, longer = (data[starts] & 127).astype(np.int32), np.flatnonzero(data[starts] >= 128)
+    for place in range(1, 5):  # Later bytes only repeat the sign.
+        byte = data[starts[longer] + place]
+        numbers[longer] |= (byte & 127).astype(np.int32) << 7 * place
+        longer = longer[byte >= 128]
+    borders = np.searchsorted(starts, np.cumsum([0, *map(len, strings)])).tolist()
+    return [numbers[start:end] for start, end in pairwise(borders)]

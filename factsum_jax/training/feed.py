@@ -4,15 +4,20 @@ Each batch comes with its own cursor, so a checkpoint is exact however far ahead
 """
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Executor
+from functools import partial
 from itertools import chain, islice
+from multiprocessing import current_process
 from multiprocessing.pool import ThreadPool
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from factsum_jax.console.interrupts import deaf_children
+from factsum_jax.distributed.process_pool import worker_pool
 from factsum_jax.records.batches import TrainingSplit
-from factsum_jax.records.packing import BatchPlan, Cursor, Lengths, plans
+from factsum_jax.records.packing import BatchPlan, Cursor, Lengths, pack_each, plans
 from factsum_jax.training.step import StepInput
 from factsum_jax.training.trainer import Trainer
 
@@ -20,6 +25,7 @@ Item = TypeVar("Item")
 
 _PLANS_AHEAD = 64  # A whole window is packed at once, while this many steps run.
 _BATCHES_AHEAD = 8  # These are read side by side, so that their waits for a bucket overlap.
+_FEW_GROUPS = 4  # A window of so few is not worth starting a process for.
 
 
 class FedBatch(NamedTuple):
@@ -33,7 +39,6 @@ def feed(
     trainer: Trainer, examples: TrainingSplit, cursor: Cursor, steps: range
 ) -> Generator[FedBatch, None, None]:
     """Yields a batch for each step, from `cursor` on. A read that fails raises at its own step."""
-    upcoming = plans(examples.lengths, trainer.shape, trainer.config.seed, cursor)
 
     def load(step: int, plan: BatchPlan, cursor: Cursor) -> FedBatch:
         lengths = examples.lengths[list(chain.from_iterable(plan))]
@@ -44,12 +49,28 @@ def feed(
         return FedBatch(step, inputs, lengths, cursor)
 
     # Unlike an executor, these pools end without waiting for a read that has stalled.
-    with examples.records.mirrored(), ThreadPool(1) as planner, ThreadPool(_BATCHES_AHEAD) as pool:
+    with (
+        examples.records.mirrored(),
+        worker_pool(1) as process,
+        ThreadPool(1) as planner,
+        ThreadPool(_BATCHES_AHEAD) as pool,
+    ):
+        packer = partial(_pack_apart, process)
+        upcoming = plans(examples.lengths, trainer.shape, trainer.config.seed, cursor, packer)
         planned = _ahead((planner.apply_async(next, [upcoming]) for _ in steps), _PLANS_AHEAD)
         each = zip(steps, planned, strict=True)
         loads = (pool.apply_async(load, (step, *planning.get())) for step, planning in each)
         for loading in _ahead(loads, _BATCHES_AHEAD):
             yield loading.get()
+
+
+def _pack_apart(process: Executor, groups: Sequence[Lengths], *row_lengths: int) -> list[BatchPlan]:
+    """Packs a large window in another process, since here it would take turns with the readers."""
+    if len(groups) <= _FEW_GROUPS or current_process().daemon:  # A daemon may not start one.
+        return pack_each(groups, *row_lengths)
+    with deaf_children():
+        packing = process.submit(pack_each, groups, *row_lengths)
+    return packing.result()
 
 
 def _ahead(items: Iterator[Item], count: int) -> Iterator[Item]:
