@@ -17,6 +17,7 @@ from factsum_jax.decoding import beam_search
 from factsum_jax.kernels import (
     compiler,
     cpu_attention,
+    cpu_backends,
     cpu_blocks,
     device,
     matmul,
@@ -64,6 +65,7 @@ _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
         "decoding_step",
         [(reductions, "_slices", lambda x: [x]), (beam_search, "top_k", jax.lax.top_k)],
     ),
+    "streaming through the KV cache": ("decoding_step", [(cpu_backends, "_STREAMED_BEAMS", ())]),
     "one head at a time": ("encoding", _plain_methods(CpuDecodingBackend, "attention")),
     "512-bit vectors": ("encoding", _without_option("vector_width")),
     "shrinking the batch": ("job", _without_tuning("shrinks_the_batch")),

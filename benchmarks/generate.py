@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+from argparse import Namespace
 from itertools import islice
 from pathlib import Path
 from statistics import mean
@@ -30,10 +31,8 @@ _WARM_UP = 40  # So many articles fill our compilation cache.
 _CTRANSLATE2 = [{"batch_size": 8}, {"batch_size": 32}, {"batch_size": 5, "workers": 2}]
 
 
-def compare(
-    model: str, pairs: list[Pair], others: list[str], scratch: str, with_int8: bool
-) -> Result:
-    documents, runs = [pair.document for pair in pairs], {}
+def compare(given: Namespace, pairs: list[Pair], others: list[str], scratch: str) -> Result:
+    model, documents, runs = given.model, [pair.document for pair in pairs], {}
 
     def run(name: str, module: str, articles: int | None = None, **options: Any) -> Result:
         result = in_process(module, model=model, documents=documents[:articles], **options)
@@ -74,22 +73,18 @@ def compare(
         return rate, rate / best
 
     rate, ratio = over_ctranslate2("float32", before, "factsum, after")
-    batch = max(_TRANSFORMERS, key=lambda options: peer("transformers", _TRIAL, **options)[_RATE])
-    transformers, int8 = peer("transformers", **batch), {}
-    if with_int8:
+    result: Result = {"articles": len(pairs), "settings": own, "runs": runs}
+    ratios = {"ctranslate2": ratio}
+    if not given.f32_only:
         first = ours("factsum, int8, before", "int8")
-        int8["int8_ratio"] = over_ctranslate2("int8", first, "factsum, int8, after")[1]
-    ratios = {"transformers": rate / transformers[_RATE], "ctranslate2": ratio}
-    both = zip(pairs, before["tokens"], transformers["tokens"], strict=True)
-    return {
-        "ratio": min(ratios.values()),
-        **int8,
-        "ratios": ratios,
-        "articles": len(pairs),
-        "tokens_differ_from_transformers": [pair.id for pair, a, b in both if a != b],
-        "settings": own,
-        "runs": runs,
-    }
+        result["int8_ratio"] = over_ctranslate2("int8", first, "factsum, int8, after")[1]
+    if not given.no_transformers:
+        batch = max(_TRANSFORMERS, key=lambda own: peer("transformers", _TRIAL, **own)[_RATE])
+        transformers = peer("transformers", **batch)
+        ratios["transformers"] = rate / transformers[_RATE]
+        both = zip(pairs, before["tokens"], transformers["tokens"], strict=True)
+        result["tokens_differ_from_transformers"] = [pair.id for pair, a, b in both if a != b]
+    return {"ratio": min(ratios.values()), "ratios": ratios} | result
 
 
 def main() -> None:
@@ -97,6 +92,7 @@ def main() -> None:
     flags.add_argument("--model", default="facebook/bart-large-cnn")
     flags.add_argument("--articles", type=int, default=20)
     flags.add_argument("--f32-only", action="store_true", help="skip int8")
+    flags.add_argument("--no-transformers", action="store_true", help="skip the slower peer")
     arguments = flags.parse_args()
     try:
         rows = islice(read_rows(arguments.data / "cnndm" / "test.jsonl.gz"), arguments.articles)
@@ -107,7 +103,7 @@ def main() -> None:
         flags.error(str(error))
     os.environ.setdefault("CT2_USE_EXPERIMENTAL_PACKED_GEMM", "1")  # Its quickest on Intel's CPUs.
     with tempfile.TemporaryDirectory() as scratch:
-        result = compare(arguments.model, pairs, others, scratch, not arguments.f32_only)
+        result = compare(arguments, pairs, others, scratch)
     report(result, arguments.json)
 
 

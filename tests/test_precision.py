@@ -9,11 +9,13 @@ import pytest
 
 import factsum_jax
 from factsum_jax import InputError
+from factsum_jax.kernels.attention import NO_DROPOUT, KeyValues, plain_attention
 from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.cpu_backends import Int8Backend
 from factsum_jax.kernels.device import Devices, standing_in
 from factsum_jax.kernels.int8 import quantise, rows_of
 from factsum_jax.kernels.norms import bf16_norm, plain_norm
+from factsum_jax.kernels.streaming import streaming_matmul
 
 
 @pytest.mark.parametrize("has_bias", [True, False])
@@ -46,6 +48,27 @@ def test_an_int8_matmul_errs_no_more_than_rounding_explains(rows):
     # A row's largest entry is about 3 sigma, so each side errs by 3 / 127 / sqrt(12) = 0.7%.
     relative = error / (x.std(-1, keepdims=True) * kernel.std(0) * 256**0.5)
     assert 0.005 < relative.std() < 0.015
+
+
+@pytest.mark.parametrize(("inner", "columns"), [(64, 192), (192, 64), (12, 7), (7, 12)])
+def test_a_streaming_matmul_is_a_matmul(inner, columns):
+    random = np.random.RandomState(0)
+    x, cached = random.randn(2, 3, 4, inner), random.randn(2, 3, inner, columns)
+    np.testing.assert_allclose(jax.jit(streaming_matmul)(x, cached), x @ cached, atol=2e-5)
+
+
+@pytest.mark.parametrize("length", [1, 32, 50])
+def test_attention_to_an_int8_cache_errs_no_more_than_rounding_explains(length):
+    """With 32 positions the cache is square, and with 1 its scales are."""
+    random, backend = np.random.RandomState(0), Int8Backend()
+    queries = random.randn(2, 3, 4, 32).astype(np.float32) / 32**0.5
+    keys, values = random.randn(2, 2, 3, length, 32).astype(np.float32)
+    kv = KeyValues(keys, values * random.lognormal(0, 1, (length, 1)).astype(np.float32))
+    visible = random.rand(2, 4, length) < 0.8
+    exact = plain_attention(queries, kv, visible, jnp.float32)
+    rounded = backend.attention(queries, backend.prepare_cache(kv), visible, NO_DROPOUT, None)
+    # Up to four operands are rounded, each by about 0.6%, and their errors are independent.
+    assert 0.002 < (rounded - exact).std() / exact.std() < 0.02
 
 
 @pytest.mark.parametrize("fixture", ["small_model", "small_t5"])

@@ -27,6 +27,7 @@ from factsum_jax.models.layers import States
 # A constraint maps a beam's tokens to a mask of those that may follow. Later ids are barred.
 Constraint = Callable[[list[int]], Bool[np.ndarray, "tokens"]]
 _LOOKAHEAD = 8  # At most this many batches are sorted by length together.
+_FEWEST_BEAMS = 8  # With fewer, a step only waits for the weights, and is no quicker.
 
 
 @dataclass
@@ -138,7 +139,7 @@ class Batcher:
             local_rows[encoder_row] = row % self._per_device
             self._tasks[row], self._fresh[row], self._preambles[row] = task, True, UNWRITTEN
             self._preambles[row, self._search.start_length :][: len(task.preamble)] = task.preamble
-        self._fit_longest_source()
+        self._engine.fit(self._batch, max(len(task.source) for task in self._tasks if task))
         ahead = self._encoded.popleft().result() if self._encoded else (self._padded(new), None)
         self._engine.admit(self._batch, ahead[0], local_rows, ahead[1])
 
@@ -163,13 +164,13 @@ class Batcher:
     def shrink(self) -> None:
         """Halves the batch once half of its rows are idle, on a device where that pays."""
         busy, half = [row for row, task in enumerate(self._tasks) if task], self._per_device // 2
-        if self._tuning.shrinks_the_batch and self._devices == 1 and len(busy) <= half:
+        pays = self._tuning.shrinks_the_batch and half * self._search.beams >= _FEWEST_BEAMS
+        if pays and self._devices == 1 and len(busy) <= half:
             kept = np.array([*busy, *(r for r in range(2 * half) if r not in busy)][:half])
             self._tasks, self._per_device = [self._tasks[row] for row in kept], half
             self._fresh, self._preambles = self._fresh[kept], self._preambles[kept]
             self._all_allowed, self._live = self._all_allowed[:half], self._live[kept]
             self._batch.keep(kept)
-            self._fit_longest_source()
 
     def _encode(self, task: Task) -> tuple[Tokens, States]:
         source = self._padded({0: task})
@@ -183,9 +184,6 @@ class Batcher:
             ids[row, : len(task.source)], segments[row, : len(task.source)] = task.source, 1
         positions = segments * np.arange(length, dtype=np.int32)
         return Tokens._make(shard_rows((ids, segments, positions), self._engine.mesh))
-
-    def _fit_longest_source(self) -> None:
-        self._engine.fit(self._batch, max(len(task.source) for task in self._tasks if task))
 
     def _free_rows(self) -> dict[int, int]:
         """Maps rows of the encoder's batch to free rows of the decoder's, on the same device."""

@@ -3,7 +3,6 @@
 `layer_engine.py` and `loop_engine.py` have the two kinds, which write the same tokens.
 """
 
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Bool, Int
@@ -72,8 +71,8 @@ class Engine:
         raise NotImplementedError
 
     def _idle(self, search: SearchSettings, rows: int, slots: int, source: int) -> DecodingBatch:
-        stack, dtype = self.model.config.stacks[1], jnp.dtype(self.mode.backend.dtype)
-        shape = CacheShape(stack.layers, stack.heads, stack.inner // stack.heads, dtype)
+        stack, backend = self.model.config.stacks[1], self.mode.backend
+        shape = CacheShape(stack.layers, stack.heads, stack.inner // stack.heads, backend)
         return compiled(self.mesh, idle_batch, search, shape, slots, source)(np.zeros(rows, bool))
 
 

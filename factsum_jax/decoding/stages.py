@@ -5,6 +5,7 @@ An engine compiles them, either one by one or many to a program.
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,13 +16,16 @@ from factsum_jax.decoding.batch import DecodingBatch
 from factsum_jax.decoding.beam_search import PerBeam, SearchState
 from factsum_jax.decoding.rules import Scores, Steering
 from factsum_jax.decoding.settings import SearchSettings
-from factsum_jax.kernels.attention import Bias, KVCache, SegmentMask
+from factsum_jax.kernels.attention import Bias, KeyValues, KVCache, SegmentMask
+from factsum_jax.kernels.backend import Backend
 from factsum_jax.models.attention import Attention, SelfContext
 from factsum_jax.models.encoder_decoder import EncoderDecoder
 from factsum_jax.models.kv_cache import (
     CachedCrossContext,
     CachedSelfContext,
     Slots,
+    along,
+    map_cache,
     pad_or_cut,
     to_cache,
 )
@@ -40,7 +44,7 @@ class CacheShape(NamedTuple):
     layers: int
     heads: int
     head_dim: int
-    dtype: np.dtype
+    backend: Backend
 
 
 def idle_batch(
@@ -54,8 +58,9 @@ def idle_batch(
     rows = len(all_false)
 
     def caches(length: int) -> list[KVCache]:
-        values = jnp.zeros((rows, shape.heads, length, shape.head_dim), shape.dtype)
-        return [KVCache(values.mT, values)] * shape.layers
+        heads: Any = jax.ShapeDtypeStruct((rows, shape.heads, length, shape.head_dim), np.float32)
+        cache = jax.eval_shape(shape.backend.prepare_cache, KeyValues(heads, heads))
+        return [jax.tree.map(jnp.zeros_like, cache)] * shape.layers
 
     state, segments = beam_search.begin(search, all_false), jnp.zeros((rows, source), jnp.int32)
     own = Slots.empty(rows, search.beams, slots)
@@ -69,11 +74,10 @@ def encoder_layer(layer: Any, x: States, segments: Array, bias: Bias, mode: Mode
 def write_cross_cache(
     cross: Attention, old: KVCache, encoded: States, rows: Array, mode: Mode
 ) -> KVCache:
-    new, length = to_cache(cross, encoded, mode), encoded.shape[1]
-    return KVCache(
-        old.keys.at[rows, :, :, :length].set(new.keys, mode="drop"),
-        old.values.at[rows, :, :length].set(new.values, mode="drop"),
-    )
+    def write(axis: int, old: Array, new: Array) -> Array:
+        return old.at[rows, *along(axis, slice(new.shape[axis]))].set(new, mode="drop")
+
+    return map_cache(write, old, to_cache(cross, encoded, mode))
 
 
 def write_segments(old: Array, new: Array, rows: Array) -> Array:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, PyTree, Shaped
 
 from factsum_jax.kernels.dropout import Seeds, dropout
 from factsum_jax.kernels.matmul import matmul
@@ -31,10 +31,13 @@ class KeyValues(NamedTuple):
 
 
 class KVCache(NamedTuple):
-    """Keeps keys and values for decoding. The keys are transposed, as their matmul reads them."""
+    """Keeps keys and values for decoding. The keys are transposed, as their matmul reads them.
 
-    keys: Float[Array, "batch heads head_dim length"]
-    values: Heads
+    A backend may keep either as a tree of arrays, all of which have their positions on that axis.
+    """
+
+    keys: PyTree[Shaped[Array, "batch heads _ length"]]
+    values: PyTree[Shaped[Array, "batch heads length _"]]
 
 
 class SegmentMask(NamedTuple):

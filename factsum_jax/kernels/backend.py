@@ -121,6 +121,10 @@ class Backend:
         """Converts a kernel or an embedding table, once, to the form that decoding uses."""
         return weight.astype(self.dtype, copy=False)
 
+    def prepare_cache(self, kv: KeyValues) -> KVCache:
+        """Converts keys and values to the form that `attention` reads in decoding."""
+        return KVCache(kv.keys.mT.astype(self.dtype), kv.values.astype(self.dtype))
+
     def gather_weights(self, weights: nnx.State) -> nnx.State:
         """Gathers FSDP's shards of these weights. The compiler might gather the batch instead."""
         if self.mesh is None or self.mesh.shape.get("fsdp", 1) == 1:

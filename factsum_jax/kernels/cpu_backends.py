@@ -22,6 +22,7 @@ from factsum_jax.kernels.attention import (
     Mask,
     SegmentMask,
     bias_matrix,
+    softmax_numerators,
 )
 from factsum_jax.kernels.backend import Backend, State, on_each_device
 from factsum_jax.kernels.cpu_attention import FEW_QUERIES, blockwise_attention
@@ -29,8 +30,11 @@ from factsum_jax.kernels.cpu_blocks import block_sizes
 from factsum_jax.kernels.int8 import Quantised, quantise
 from factsum_jax.kernels.matmul import cast_einsum
 from factsum_jax.kernels.recompute import Function
+from factsum_jax.kernels.reductions import row_sum
+from factsum_jax.kernels.streaming import streaming_matmul
 
 _FEW_ROWS = 128  # Up to this many, a matmul's time goes into reading the weights.
+_STREAMED_BEAMS = range(2, 9)  # For one beam, and for more, the kernel library is quicker.
 
 
 class _F32Activations(Backend):
@@ -119,8 +123,11 @@ class CpuDecodingBackend(_F32Activations):
         bias: Bias,
     ) -> Heads:
         """Takes the encoder's heads one by one, so that their scores stay in the CPU's cache."""
+        if isinstance(kv, KVCache):
+            weights = softmax_numerators(self.times_cached(queries, kv.keys), mask, bias)
+            return self.times_cached(weights, kv.values) / row_sum(weights)
         whole = super().attention
-        if isinstance(kv, KVCache) or queries.shape[2] <= FEW_QUERIES:
+        if queries.shape[2] <= FEW_QUERIES:
             return whole(queries, kv, mask, drop, bias)
 
         def one_head(own: tuple[list[Array], Bias]) -> Array:
@@ -130,10 +137,16 @@ class CpuDecodingBackend(_F32Activations):
         by_head = [x.swapaxes(0, 1) for x in (queries, *kv)]
         return jax.lax.map(one_head, (by_head, bias)).swapaxes(0, 1)
 
+    def times_cached(self, x: Array, cached: Any) -> Array:
+        """Multiplies a few rows for each head by its cached keys or values."""
+        if x.shape[2] in _STREAMED_BEAMS and self.dtype == jnp.float32:
+            return streaming_matmul(x, cached)
+        return cast_einsum("bhqi,bhio->bhqo", x, cached, self.dtype)
+
 
 @dataclass(frozen=True)
 class Int8Backend(CpuDecodingBackend):
-    """Decodes on a CPU, with the dense layers and the output layer in int8."""
+    """Decodes on a CPU, with the dense layers, the output layer and the KV cache in int8."""
 
     def prepare_weight(self, weight: Any, is_kernel: bool) -> Quantised:
         return _quantise_weight(super().prepare_weight(weight, is_kernel))
@@ -143,6 +156,17 @@ class Int8Backend(CpuDecodingBackend):
         multiply = partial(jnp.einsum, preferred_element_type=jnp.int32)
         sums = _times_transposed(multiply, rows.values, kernel.values)
         return (sums * rows.scales * kernel.scales.T).reshape(*x.shape[:-1], -1)
+
+    def prepare_cache(self, kv: KeyValues) -> KVCache:
+        """Gives each head's key and value at each position a scale of its own."""
+        return KVCache(jax.tree.map(jnp.matrix_transpose, quantise(kv.keys)), quantise(kv.values))
+
+    def times_cached(self, x: Array, cached: Any) -> Array:
+        """A key's scale multiplies its score, and a value's multiplies its weight."""
+        by_column = cached.scales.shape[-2] == 1
+        rows = quantise(x if by_column else x * cached.scales.mT)
+        sums = jnp.matmul(rows.values, cached.values, preferred_element_type=jnp.int32)
+        return sums * rows.scales * (cached.scales if by_column else 1)
 
 
 def _times_transposed(multiply: Callable[..., Array], rows: Array, kernel: Array) -> Array:

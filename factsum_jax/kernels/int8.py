@@ -1,4 +1,4 @@
-"""Rounds weights and activations to int8, for `Int8Backend` to multiply in integers.
+"""Rounds weights, activations and the KV cache to int8, for `Int8Backend` to multiply.
 
 Each row of a weight, and each position of an activation, is scaled so that its largest entry is 127
 and is then rounded. Activations are scaled as they come, so no calibration data is needed.

@@ -1,5 +1,6 @@
 """Computes matmuls in mixed precision: the operands are cast to a dtype, and sums stay in f32."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -108,9 +109,19 @@ def _right_gradient_on_cpu(
 
 
 def _unfused_transpose(x: Array) -> Array:
-    """Returns `x.mT` from a branch that XLA cannot see through, so that nothing fuses with it."""
-    always = jax.lax.optimization_barrier(jnp.array(True))
-    return jax.lax.cond(always, lambda: x.mT, lambda: jnp.zeros_like(x.mT))
+    return unfused(jnp.matrix_transpose, x)
+
+
+def unfused(function: Callable[..., Array], *arrays: Array) -> Array:
+    """Calls a function in a branch that XLA cannot see through, so that nothing fuses with it.
+
+    A CPU's compiler may drop an optimisation barrier before it fuses.
+    """
+    always, result = (
+        jax.lax.optimization_barrier(jnp.array(True)),
+        jax.eval_shape(function, *arrays),
+    )
+    return jax.lax.cond(always, function, lambda *_: jnp.zeros_like(result), *arrays)
 
 
 def _swap_last_two(axes: str) -> str:

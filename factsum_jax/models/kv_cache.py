@@ -8,7 +8,9 @@ beams times length.
 In decoding, an article is one row of the batch, and its beams take the place of the query axis.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -73,9 +75,10 @@ class CachedSelfContext(Context):
 
     def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, KVCache]:
         def write_row(old: KVCache, slots: Int[Array, "beams"], new: KVCache) -> KVCache:
-            return KVCache(
-                old.keys.at[:, :, slots].set(new.keys, unique_indices=True),
-                old.values.at[:, slots].set(new.values, unique_indices=True),
+            return map_cache(
+                lambda axis, old, new: old.at[along(axis, slots)].set(new, unique_indices=True),
+                old,
+                new,
             )
 
         self.cache = jax.vmap(write_row)(self.cache, self.newest_slot, to_cache(layer, x, mode))
@@ -94,12 +97,24 @@ class CachedCrossContext(Context):
 
 def to_cache(layer: Attention, x: States, mode: Mode) -> KVCache:
     """Projects hidden states to keys and values, in the cache's layout and dtype."""
-    (keys, values), dtype = layer.project_kv(x, mode), mode.backend.dtype
-    return KVCache(keys.mT.astype(dtype), values.astype(dtype))
+    return mode.backend.prepare_cache(layer.project_kv(x, mode))
 
 
 def resized(cache: KVCache, length: int) -> KVCache:
-    return KVCache(pad_or_cut(cache.keys, 3, length), pad_or_cut(cache.values, 2, length))
+    return map_cache(lambda axis, x: pad_or_cut(x, x.ndim + axis, length), cache)
+
+
+def map_cache(function: Callable[..., Array], *caches: KVCache) -> KVCache:
+    """Calls `function(axis, *arrays)` on like arrays, with their positions' axis from the end."""
+    keys, values = zip(*caches, strict=True)
+    return KVCache(
+        jax.tree.map(partial(function, -1), *keys), jax.tree.map(partial(function, -2), *values)
+    )
+
+
+def along(axis: int, index: Array | slice) -> tuple:
+    """Makes an index that applies to one axis, counted from the end."""
+    return ..., index, *[slice(None)] * (-axis - 1)
 
 
 def pad_or_cut(x: Array, axis: int, length: int) -> Array:
