@@ -45,12 +45,17 @@ def compare(given: Namespace, pairs: list[Pair], others: list[str], scratch: str
         return result | options
 
     def ours(name: str, precision: str) -> Result:
-        warm, own = Path(scratch, precision), str(Path(scratch, name))
+        # Some releases of JAX put the cache's path into each key, so every run has the same one.
+        cache, warm = str(Path(scratch, "cache")), Path(scratch, precision)
         if not warm.exists():
-            shared: Result = {"model": model, "precision": precision, "cache": str(warm)}
-            warm.mkdir()
-            in_process("generate_ours", documents=others, **shared)
-        return run(name, "generate_ours", precision=precision, cache=shutil.copytree(warm, own))
+            in_process(
+                "generate_ours", model=model, documents=others, precision=precision, cache=cache
+            )
+            shutil.move(cache, warm)
+        shutil.copytree(warm, cache)
+        result = run(name, "generate_ours", precision=precision, cache=cache)
+        shutil.rmtree(cache)
+        return result
 
     # Other tenants slow a shared machine in spells, so ours runs on both sides of the peers.
     before = ours("factsum, before", "float32")

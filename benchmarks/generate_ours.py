@@ -1,5 +1,6 @@
 """Our side of `benchmarks.generate`."""
 
+import os
 import time
 from typing import Any
 
@@ -13,8 +14,10 @@ def measure(model: str, documents: list[str], precision: str, cache: str) -> dic
     from factsum_jax.decoding.continuous_batching import Task, decode
     from factsum_jax.decoding.pipeline import Pipeline
 
+    os.makedirs(cache, exist_ok=True)
     jax.config.update("jax_compilation_cache_dir", cache)
     pipeline = Pipeline(model, precision=precision)
+    cached = len(os.listdir(cache))
     tokenizer, settings, start = pipeline.model.tokenizer, pipeline.settings, time.perf_counter()
     cut, prefix = settings["max_source_length"], settings["prefix"]
     tasks = (Task(tokenizer.encode_source(text, cut, prefix).ids) for text in documents)
@@ -22,7 +25,8 @@ def measure(model: str, documents: list[str], precision: str, cache: str) -> dic
     tokens = [task.candidates[0] for task in done]
     texts = list(map(tokenizer.decode, tokens))
     rate = len(documents) / (time.perf_counter() - start)
-    return {"documents_per_second": rate, "tokens": tokens, "texts": texts, "settings": settings}
+    speed = {"documents_per_second": rate, "programs_compiled": len(os.listdir(cache)) - cached}
+    return speed | {"tokens": tokens, "texts": texts, "settings": settings}
 
 
 if __name__ == "__main__":
