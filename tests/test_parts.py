@@ -89,6 +89,18 @@ for row in p.map_chunks(list, itertools.count()):
         job.communicate(timeout=30)  # The pipe is open for as long as any of them lives.
 
 
+def test_another_pools_worker_does_the_work_itself():
+    program = """
+import multiprocessing, os, factsum_jax.distributed.process_pool as p
+def here():
+    with p.worker_pool(1) as submit:
+        return submit(os.getpid).result() == os.getpid()
+with multiprocessing.get_context("fork").Pool(1) as daemons:
+    print(daemons.apply(here), here())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"True", b"False"]
+
+
 def test_shards_of_other_settings_are_not_kept(prepare, tmp_path, monkeypatch, caplog):
     other = {"data.max_source_length": 20}
     interrupted(

@@ -67,12 +67,16 @@ def own_rows(mesh: Mesh, rows: int, microbatches: int = 1) -> list[int]:
     return sorted({row for part in parts if part for row in numbers[part].ravel().tolist()})
 
 
-def shard_own_rows(tree: Tree, mesh: Mesh, microbatches: int, rows: int) -> Tree:
-    """Makes all hosts' microbatches, from arrays that hold only this host's `own_rows`."""
+def shard_own_rows(tree: Tree, mesh: Mesh, *counts: int) -> Tree:
+    """Makes all hosts' batch, from arrays that hold only this host's `own_rows`.
+
+    `counts` gives the batch's rows, or its microbatches and the rows of each.
+    """
+    sharding = by_row(mesh, *(None for _ in counts[1:]))
 
     def shard(x: np.ndarray) -> jax.Array:
-        own, whole = x.reshape(microbatches, -1, *x.shape[1:]), (microbatches, rows, *x.shape[1:])
-        return jax.make_array_from_process_local_data(by_row(mesh, None), own, whole)
+        own, whole = x.reshape(*counts[:-1], -1, *x.shape[1:]), (*counts, *x.shape[1:])
+        return jax.make_array_from_process_local_data(sharding, own, whole)
 
     return jax.tree.map(shard, tree)
 

@@ -8,9 +8,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from itertools import chain, islice
-from typing import TypeVar
+from multiprocessing import current_process
+from typing import Any, TypeVar
 
 import loky
 import psutil
@@ -19,6 +21,7 @@ from factsum_jax.console.interrupts import deaf_children
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Submit = Callable[..., Future[Any]]  # This takes a function and its arguments.
 
 CHUNK = 64
 _LEAST_PART = 256
@@ -72,14 +75,12 @@ def map_chunks(
             yield from function(chunk)
         return
     pending: deque[Future[list[Result]]] = deque()
-    with worker_pool(workers) as pool:
+    with worker_pool(workers) as submit:
         for chunk in chain(first, chunks):
             if sum(not job.done() for job in pending) < 2 * workers:
-                with deaf_children():
-                    pending.append(pool.submit(function, chunk))
+                pending.append(submit(function, chunk))
             else:
-                pending.append(Future())
-                pending[-1].set_result(function(chunk))
+                pending.append(_run_here(function, chunk))
             while pending and (pending[0].done() or len(pending) > 4 * len(first)):
                 yield from pending.popleft().result()
         while pending:
@@ -87,16 +88,35 @@ def map_chunks(
 
 
 @contextmanager
-def worker_pool(workers: int) -> Iterator[Executor]:
-    """Gives processes that start at the first `submit`, and are killed when the block ends."""
-    # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
-    pool = loky.ProcessPoolExecutor(
-        workers, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD | NO_ACCELERATOR
-    )
-    try:
-        yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
+def worker_pool(workers: int) -> Iterator[Submit]:
+    """Gives a `submit` whose processes start at its first call, and are killed when the block ends.
+
+    A daemon, such as another pool's worker, may not start processes, and so does the work itself.
+    """
+    environment = _ONE_THREAD | NO_ACCELERATOR
+
+    @cache
+    def pool() -> Executor:
+        # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
+        started = loky.ProcessPoolExecutor(
+            workers, initializer=_end_with, initargs=(os.getpid(),), env=environment
+        )
+        at_end.callback(started.shutdown, kill_workers=True)
+        return started
+
+    def submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        executor = pool()
+        with deaf_children():
+            return executor.submit(function, *arguments)
+
+    with ExitStack() as at_end:
+        yield _run_here if current_process().daemon else submit
+
+
+def _run_here(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    done: Future[Result] = Future()
+    done.set_result(function(*arguments))
+    return done
 
 
 def _end_with(parent: int) -> None:

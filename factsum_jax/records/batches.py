@@ -1,6 +1,6 @@
 """Turns records into the arrays of a batch, under one setting of the filter and target format."""
 
-from collections.abc import Container, Sequence, Sized
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -10,10 +10,10 @@ import numpy as np
 
 from factsum_jax.entities.bio import UNLABELLED, cut_labels
 from factsum_jax.models.batch import Batch, Tokens
-from factsum_jax.records.packing import BatchPlan, Lengths, Shape
+from factsum_jax.records.packing import BatchPlan, Lengths, Shape, row_totals
 from factsum_jax.records.record import Target
 from factsum_jax.records.target_format import TargetFormat
-from factsum_jax.records.tf_example import parse_arrays
+from factsum_jax.records.tf_example import parse_for_training
 
 if TYPE_CHECKING:
     from factsum_jax.records.shards import SplitReader
@@ -61,17 +61,15 @@ class TrainingSplit:
         return self.read([[position]])[0][0]
 
     def read(
-        self, plan: BatchPlan, own: Container[int] | None = None
+        self, plan: BatchPlan, rows: Sequence[int] | None = None
     ) -> list[list[TrainingExample]]:
-        """Reads a planned batch's examples. Rows that are not this host's `own` are left empty."""
-        plan = [row if own is None or at in own else [] for at, row in enumerate(plan)]
-        indices = self.record_indices[[n for row in plan for n in row]]
-        version = "filtered_" if self.filtered else ""
-        names = ["source", *(version + name for name in ("tags", "summary", "entities"))]
-        records = iter(parse_arrays(self.records.read_serialised(indices), names))
+        """Reads a planned batch's examples, or those of the given rows that the plan has."""
+        plan = plan if rows is None else [plan[row] for row in rows if row < len(plan)]
+        stored = self.records.read_serialised(self.record_indices[[n for row in plan for n in row]])
+        records = iter(parse_for_training(stored, self.filtered))
         return [[self._example(*next(records)) for _ in row] for row in plan]
 
-    def _example(self, source: Any, tags: Any, summary: Any, entities: Any) -> TrainingExample:
+    def _example(self, source: Any, summary: Any, entities: Any, tags: Any) -> TrainingExample:
         labels = self.target_format.build(Target(summary.tolist(), entities.tolist(), tags))
         if len(source) > self.max_source:  # Cut it and its tags, but keep the final `</s>`.
             source = np.append(source[: self.max_source - 1], source[-1])
@@ -101,8 +99,7 @@ class _Places:
 
     def __init__(self, rows: Sequence[Sized], lengths: list[int], count: int, width: int) -> None:
         self._lengths = np.array(lengths, int)
-        row_of = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-        self.is_real = np.arange(width) < np.bincount(row_of, self._lengths, count)[:, None]
+        self.is_real = np.arange(width) < row_totals(rows, self._lengths, count)[:, None]
         self._segments = self.spread([n for row in rows for n in range(1, len(row) + 1)])
         starts = np.repeat(self._lengths.cumsum() - self._lengths, self._lengths)
         self.positions = self.fill(np.arange(len(starts)) - starts)

@@ -6,7 +6,7 @@ is packed and cut into batches as a unit.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -172,3 +172,8 @@ def _windows(lengths: Lengths, shape: Shape, seed: int, epoch: int) -> list[np.n
     size = max(_PACKED_TOGETHER, int(_WINDOW_BATCHES * per_batch))
     order = np.random.RandomState([seed, epoch]).permutation(len(lengths))
     return np.array_split(order, max(len(lengths) // size, 1))
+
+
+def row_totals(rows: Sequence[Sized], by_example: np.ndarray, count: int = 0) -> np.ndarray:
+    """Adds up a number over each packed row's examples, and pads the totals to `count` rows."""
+    return np.bincount(np.repeat(np.arange(len(rows)), list(map(len, rows))), by_example, count)

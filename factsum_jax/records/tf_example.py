@@ -41,6 +41,8 @@ message_type { name: "Example" field { name: "features" number: 1 type_name: "Fe
 """
 # A list of numbers is stored as one string of varints. With this schema it is read as that string.
 _UNDECODED = _SCHEMA.replace("label: LABEL_REPEATED type: TYPE_INT64", "type: TYPE_BYTES")
+_TARGET_LISTS = "summary", "entities", "tags"
+_PREFIXES = "", "filtered_"  # These start the names of the unfiltered and the filtered target's.
 
 
 @cache
@@ -53,13 +55,9 @@ def _example_class(schema: str = _SCHEMA) -> Any:
 def serialise(record: Record) -> bytes:
     numbers = {"source": record.source, "kept": [int(record.filtered is not None)]}
     texts = {"id": json.dumps(record.id), "document": record.document}
-    for prefix, target in ("", record.unfiltered), ("filtered_", record.filtered):
-        summary, entities, tags, texts[f"{prefix}reference"] = target or Target([], [], [])
-        numbers |= {
-            f"{prefix}summary": summary,
-            f"{prefix}entities": entities,
-            f"{prefix}tags": tags,
-        }
+    for prefix, target in zip(_PREFIXES, (record.unfiltered, record.filtered), strict=True):
+        *lists, texts[f"{prefix}reference"] = target or Target([], [], [])
+        numbers |= {prefix + name: own for name, own in zip(_TARGET_LISTS, lists, strict=True)}
     if record.gaps and record.id is not None:
         numbers["gaps"] = record.gaps
     example = _example_class()()
@@ -81,21 +79,22 @@ def parse(data: bytes) -> Record:
         return b"".join(features[name].bytes_list.value).decode()
 
     def target(prefix: str) -> Target:
-        summary, entities, tags = (numbers(prefix + n) for n in ("summary", "entities", "tags"))
+        summary, entities, tags = (numbers(prefix + name) for name in _TARGET_LISTS)
         return Target(summary, entities, tags, text(f"{prefix}reference"))
 
-    filtered = target("filtered_") if numbers("kept") == [1] else None
+    filtered = target(_PREFIXES[True]) if numbers("kept") == [1] else None
     id = json.loads(text("id") or "null")
     return Record(
         numbers("source"), target(""), filtered, id, text("document"), (*numbers("gaps"),)
     )
 
 
-def parse_arrays(records: Sequence[bytes], names: Sequence[str]) -> list[list[np.ndarray]]:
-    """Reads only the named lists of numbers from each record, as int32 arrays.
+def parse_for_training(records: Sequence[bytes], filtered: bool) -> list[list[np.ndarray]]:
+    """Reads each record's source and one target's summary, entities and tags, as int32 arrays.
 
     It makes no Python object for each token, as `parse` does, and so keeps up with an accelerator.
     """
+    names = ["source", *(_PREFIXES[filtered] + name for name in _TARGET_LISTS)]
     examples = map(_example_class(_UNDECODED).FromString, records)
     features = (example.features.feature for example in examples)
     arrays = _decode_varints([own[name].int64_list.value for own in features for name in names])

@@ -5,19 +5,14 @@ Each batch comes with its own cursor, so a checkpoint is exact however far ahead
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Executor
 from functools import partial
 from itertools import chain, islice
-from multiprocessing import current_process
 from multiprocessing.pool import ThreadPool
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
-from factsum_jax.console.interrupts import deaf_children
-from factsum_jax.distributed.process_pool import worker_pool
+from factsum_jax.distributed.process_pool import Submit, worker_pool
 from factsum_jax.records.batches import TrainingSplit
-from factsum_jax.records.packing import BatchPlan, Cursor, Lengths, pack_each, plans
+from factsum_jax.records.packing import BatchPlan, Cursor, Lengths, pack_each, plans, row_totals
 from factsum_jax.training.step import StepInput
 from factsum_jax.training.trainer import Trainer
 
@@ -42,20 +37,19 @@ def feed(
 
     def load(step: int, plan: BatchPlan, cursor: Cursor) -> FedBatch:
         lengths = examples.lengths[list(chain.from_iterable(plan))]
-        rows = np.repeat(np.arange(len(plan)), list(map(len, plan)))
-        longest_target = int(np.bincount(rows, lengths[:, 1]).max())
-        own = examples.read([plan[row] for row in trainer.own_rows if row < len(plan)])
+        longest_target = int(row_totals(plan, lengths[:, 1]).max())
+        own = examples.read(plan, trainer.own_rows)
         inputs = trainer.inputs(own, step, longest_target)
         return FedBatch(step, inputs, lengths, cursor)
 
     # Unlike an executor, these pools end without waiting for a read that has stalled.
     with (
         examples.records.mirrored(),
-        worker_pool(1) as process,
+        worker_pool(1) as submit,
         ThreadPool(1) as planner,
         ThreadPool(_BATCHES_AHEAD) as pool,
     ):
-        packer = partial(_pack_apart, process)
+        packer = partial(_pack_apart, submit)
         upcoming = plans(examples.lengths, trainer.shape, trainer.config.seed, cursor, packer)
         planned = _ahead((planner.apply_async(next, [upcoming]) for _ in steps), _PLANS_AHEAD)
         each = zip(steps, planned, strict=True)
@@ -64,13 +58,11 @@ def feed(
             yield loading.get()
 
 
-def _pack_apart(process: Executor, groups: Sequence[Lengths], *row_lengths: int) -> list[BatchPlan]:
+def _pack_apart(submit: Submit, groups: Sequence[Lengths], *row_lengths: int) -> list[BatchPlan]:
     """Packs a large window in another process, since here it would take turns with the readers."""
-    if len(groups) <= _FEW_GROUPS or current_process().daemon:  # A daemon may not start one.
+    if len(groups) <= _FEW_GROUPS:
         return pack_each(groups, *row_lengths)
-    with deaf_children():
-        packing = process.submit(pack_each, groups, *row_lengths)
-    return packing.result()
+    return submit(pack_each, groups, *row_lengths).result()
 
 
 def _ahead(items: Iterator[Item], count: int) -> Iterator[Item]:

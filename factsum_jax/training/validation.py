@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from factsum_jax.distributed.mesh import own_rows, shard_rows
+from factsum_jax.distributed.mesh import own_rows, shard_own_rows
 from factsum_jax.entities.bio import tagged_spans
 from factsum_jax.records.batches import TrainingSplit, collate
 from factsum_jax.records.packing import Shape, fixed_sample, plan_window
@@ -50,14 +50,15 @@ class Validator:
         self._shape = Shape(shape.rows, source, target)
         self._plans = plan_window(examples.lengths, chosen, self._shape, [0])
         self._examples, self._name, self._mesh = examples, sample.name, mesh
-        self._own, self._step = set(own_rows(mesh, shape.rows)), trainer.validation_step
+        self._own, self._step = own_rows(mesh, shape.rows), trainer.validation_step
         self._start = trainer.architecture.decoder_start
 
     def __call__(self, params: nnx.State, with_tags: bool) -> ValidationScores:
         loss, tokens, right, spans = 0.0, 0, 0, 0
         for plan in self._plans:
-            batch = collate(self._examples.read(plan, self._own), self._shape, self._start)
-            results = self._step(params, shard_rows(batch, self._mesh))
+            own_shape = self._shape._replace(rows=len(self._own))
+            batch = collate(self._examples.read(plan, self._own), own_shape, self._start)
+            results = self._step(params, shard_own_rows(batch, self._mesh, self._shape.rows))
             summed, counted, *tags = jax.device_get(results)
             loss, tokens = loss + float(summed), tokens + int(counted)
             # Every source begins and ends unlabelled, so no span runs into the next one.
