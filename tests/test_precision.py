@@ -9,7 +9,7 @@ import pytest
 
 import factsum_jax
 from factsum_jax import InputError
-from factsum_jax.kernels.attention import NO_DROPOUT, KeyValues, plain_attention
+from factsum_jax.kernels.attention import NO_DROPOUT, KeyValues, SegmentMask, plain_attention
 from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.cpu_backends import Int8Backend
 from factsum_jax.kernels.device import Devices, standing_in
@@ -35,8 +35,24 @@ def test_the_bf16_norm_differs_from_the_plain_one_only_by_its_last_rounding(has_
 
 def test_a_quantised_row_is_within_half_a_step_of_itself():
     table = np.random.RandomState(0).randn(4, 300) * np.array([[1e-4], [1], [1e4], [0]])
-    error = np.abs(rows_of(quantise(jnp.asarray(table)), jnp.arange(4)) - table)
+    error = np.abs(np.multiply(*quantise(jnp.asarray(table))) - table)
     assert (error <= 0.501 / 127 * np.abs(table).max(1, keepdims=True)).all()
+
+
+@pytest.mark.parametrize("width", [64, 300, 7])
+def test_an_int8_table_gives_its_rows_back(width):
+    table = np.random.RandomState(0).randn(9, width).astype(np.float32)
+    rows = rows_of(Int8Backend().prepare_weight(table, False), jnp.array([8, 2]))
+    assert (rows - table[[8, 2]]).std() < 0.01  # Rounding errs by 0.7% of an entry's size.
+
+
+def test_a_channel_far_larger_than_the_others_does_not_round_them_away():
+    random, backend = np.random.RandomState(0), Int8Backend()
+    x, kernel = (random.randn(*shape).astype(np.float32) for shape in [(1, 50, 256), (256, 40)])
+    x[..., 5], kernel[5] = 100, 0
+    error = backend.matmul(x, backend.prepare_weight(kernel, True)) - x @ kernel
+    # Unrotated, a step would be 100 / 127, and the error 23%. Spread over 16, it is a quarter.
+    assert error.std() / 256**0.5 < 0.1
 
 
 @pytest.mark.parametrize("rows", [3, 200])
@@ -69,6 +85,17 @@ def test_attention_to_an_int8_cache_errs_no_more_than_rounding_explains(length):
     rounded = backend.attention(queries, backend.prepare_cache(kv), visible, NO_DROPOUT, None)
     # Up to four operands are rounded, each by about 0.6%, and their errors are independent.
     assert 0.002 < (rounded - exact).std() / exact.std() < 0.02
+
+
+def test_the_encoders_int8_attention_errs_no_more_than_rounding_explains():
+    random, segments = np.random.RandomState(0), (np.arange(192) < 150)[None].astype(np.int32)
+    queries, *kv = random.randn(3, 1, 2, 192, 32).astype(np.float32)
+    given = queries / 32**0.5, KeyValues(*kv), SegmentMask(segments, segments)
+    bias = random.randn(2, 192, 192).astype(np.float32)
+    exact = plain_attention(*given, jnp.float32, bias=bias)
+    rounded = Int8Backend().attention(*given, NO_DROPOUT, bias)
+    # The largest weight is about 8 times their root mean square, so they alone err by 1.8%.
+    assert 0.002 < (rounded - exact).std() / exact.std() < 0.03
 
 
 @pytest.mark.parametrize("fixture", ["small_model", "small_t5"])

@@ -64,11 +64,10 @@ class LayerEngine(Engine):
         encoded = self.encode(source) if encoded is None else encoded
         for index, write in enumerate(self._cross_cache_writers):
             batch.cross_caches[index] = write(batch.cross_caches[index], encoded, rows)
-        # The segments are padded on the host, so that every length of article shares one program.
-        spare = batch.source_segments.shape[1] - source.segments.shape[1]
-        segments = np.pad(source.segments, [(0, 0), (0, spare)])
+        # With only the lengths as input, every length of article shares one program.
+        lengths = np.count_nonzero(np.asarray(source.segments), axis=1)
         write_segments = compiled(self.mesh, stages.write_segments)
-        batch.source_segments = write_segments(batch.source_segments, segments, rows)
+        batch.source_segments = write_segments(batch.source_segments, lengths, rows)
 
     def fit(self, batch: DecodingBatch, longest_source: int) -> None:
         batch.resize_cross_caches(round_up(longest_source, _SOURCE_UNIT))

@@ -100,7 +100,7 @@ def admit(model: EncoderDecoder, old: tuple, source: Tokens, rows: Array, mode: 
     return [
         stages.write_cross_cache(layer.cross, cache, encoded, rows, mode)
         for layer, cache in zip(model.decoder.layers, caches, strict=True)
-    ], stages.write_segments(segments, source.segments, rows)
+    ], stages.write_segments(segments, source.segments.sum(1), rows)
 
 
 def write_tokens(

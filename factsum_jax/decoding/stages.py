@@ -26,7 +26,6 @@ from factsum_jax.models.kv_cache import (
     Slots,
     along,
     map_cache,
-    pad_or_cut,
     to_cache,
 )
 from factsum_jax.models.layers import States
@@ -80,8 +79,9 @@ def write_cross_cache(
     return map_cache(write, old, to_cache(cross, encoded, mode))
 
 
-def write_segments(old: Array, new: Array, rows: Array) -> Array:
-    return old.at[rows].set(pad_or_cut(new, 1, old.shape[1]), mode="drop")
+def write_segments(old: Array, lengths: Int[Array, "new"], rows: Int[Array, "new"]) -> Array:
+    is_article = jnp.arange(old.shape[1]) < lengths[:, None]
+    return old.at[rows].set(is_article.astype(old.dtype), mode="drop")
 
 
 def restart_rows(

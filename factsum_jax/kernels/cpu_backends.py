@@ -27,7 +27,7 @@ from factsum_jax.kernels.attention import (
 from factsum_jax.kernels.backend import Backend, State, on_each_device
 from factsum_jax.kernels.cpu_attention import FEW_QUERIES, blockwise_attention
 from factsum_jax.kernels.cpu_blocks import block_sizes
-from factsum_jax.kernels.int8 import Quantised, quantise
+from factsum_jax.kernels.int8 import Quantised, quantise, rotate
 from factsum_jax.kernels.matmul import cast_einsum
 from factsum_jax.kernels.recompute import Function
 from factsum_jax.kernels.reductions import row_sum
@@ -124,49 +124,61 @@ class CpuDecodingBackend(_F32Activations):
     ) -> Heads:
         """Takes the encoder's heads one by one, so that their scores stay in the CPU's cache."""
         if isinstance(kv, KVCache):
-            weights = softmax_numerators(self.times_cached(queries, kv.keys), mask, bias)
-            return self.times_cached(weights, kv.values) / row_sum(weights)
-        whole = super().attention
+            weights = softmax_numerators(self.times_keys(queries, kv.keys), mask, bias)
+            return self.times_values(weights, kv.values) / row_sum(weights)
         if queries.shape[2] <= FEW_QUERIES:
-            return whole(queries, kv, mask, drop, bias)
+            return super().attention(queries, kv, mask, drop, bias)
 
         def one_head(own: tuple[list[Array], Bias]) -> Array:
             query, *kv = (x[:, None] for x in own[0])
-            return whole(query, KeyValues(*kv), mask, drop, own[1])[:, 0]
+            cache = self.prepare_cache(KeyValues(*kv))
+            return self.attention(query, cache, mask, drop, own[1])[:, 0]
 
         by_head = [x.swapaxes(0, 1) for x in (queries, *kv)]
         return jax.lax.map(one_head, (by_head, bias)).swapaxes(0, 1)
 
-    def times_cached(self, x: Array, cached: Any) -> Array:
-        """Multiplies a few rows for each head by its cached keys or values."""
-        if x.shape[2] in _STREAMED_BEAMS and self.dtype == jnp.float32:
-            return streaming_matmul(x, cached)
-        return cast_einsum("bhqi,bhio->bhqo", x, cached, self.dtype)
+    def times_keys(self, queries: Heads, keys: Any) -> Array:
+        return _times_cached(queries, keys, self.dtype)
+
+    def times_values(self, weights: Array, values: Any) -> Heads:
+        return _times_cached(weights, values, self.dtype)
 
 
 @dataclass(frozen=True)
 class Int8Backend(CpuDecodingBackend):
-    """Decodes on a CPU, with the dense layers, the output layer and the KV cache in int8."""
+    """Decodes on a CPU, with the dense layers, the output layer and attention in int8."""
 
     def prepare_weight(self, weight: Any, is_kernel: bool) -> Quantised:
         return _quantise_weight(super().prepare_weight(weight, is_kernel))
 
     def matmul(self, x: Array, kernel: Any) -> Array:
-        rows = quantise(x.reshape(-1, x.shape[-1]))
+        rows = quantise(rotate(x.reshape(-1, x.shape[-1])))
         multiply = partial(jnp.einsum, preferred_element_type=jnp.int32)
         sums = _times_transposed(multiply, rows.values, kernel.values)
         return (sums * rows.scales * kernel.scales.T).reshape(*x.shape[:-1], -1)
 
     def prepare_cache(self, kv: KeyValues) -> KVCache:
         """Gives each head's key and value at each position a scale of its own."""
-        return KVCache(jax.tree.map(jnp.matrix_transpose, quantise(kv.keys)), quantise(kv.values))
+        keys = jax.tree.map(jnp.matrix_transpose, quantise(rotate(kv.keys)))
+        return KVCache(keys, quantise(kv.values))
 
-    def times_cached(self, x: Array, cached: Any) -> Array:
-        """A key's scale multiplies its score, and a value's multiplies its weight."""
-        by_column = cached.scales.shape[-2] == 1
-        rows = quantise(x if by_column else x * cached.scales.mT)
-        sums = jnp.matmul(rows.values, cached.values, preferred_element_type=jnp.int32)
-        return sums * rows.scales * (cached.scales if by_column else 1)
+    def times_keys(self, queries: Heads, keys: Any) -> Array:
+        return _times_int8(rotate(queries), keys.values) * keys.scales
+
+    def times_values(self, weights: Array, values: Any) -> Heads:
+        return _times_int8(weights * values.scales.mT, values.values)
+
+
+def _times_cached(x: Array, cached: Array, dtype: DTypeLike) -> Array:
+    """Multiplies each head's rows by its cached keys or values."""
+    if x.shape[2] in _STREAMED_BEAMS and dtype == jnp.float32:
+        return streaming_matmul(x, cached)
+    return cast_einsum("bhqi,bhio->bhqo", x, cached, dtype)
+
+
+def _times_int8(x: Array, matrices: Array) -> Array:
+    rows = quantise(x)
+    return jnp.matmul(rows.values, matrices, preferred_element_type=jnp.int32) * rows.scales
 
 
 def _times_transposed(multiply: Callable[..., Array], rows: Array, kernel: Array) -> Array:
@@ -177,4 +189,4 @@ def _times_transposed(multiply: Callable[..., Array], rows: Array, kernel: Array
     return jax.lax.optimization_barrier(multiply("oi,ni->on", kernel, rows)).T
 
 
-_quantise_weight = jax.jit(quantise)
+_quantise_weight = jax.jit(lambda weight: quantise(rotate(weight)))

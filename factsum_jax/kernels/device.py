@@ -26,7 +26,7 @@ class Tuning(NamedTuple):
     decoding_precision: str
     decodes_in_a_loop: bool  # An accelerator outruns the Python that would call it layer by layer.
     batches_the_encoder: bool  # One article keeps a CPU busy, and needs no padding to another's.
-    encodes_ahead: bool  # Attention in a decoding step keeps only one of a CPU's cores busy.
+    encodes_ahead: bool  # A decoding step's small operations keep only one of a CPU's cores busy.
     shrinks_the_batch: bool  # An accelerator would lose more in compiling than it saved.
 
 

@@ -4,14 +4,19 @@ Each row of a weight, and each position of an activation, is scaled so that its 
 and is then rounded. Activations are scaled as they come, so no calibration data is needed.
 """
 
+import math
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float, Int, Int8
 
 from factsum_jax.kernels.reductions import row_max
+
+_ROTATED_TOGETHER = 16  # More channels would cost more time, and gain little accuracy.
 
 
 class Quantised(NamedTuple):
@@ -26,7 +31,18 @@ def quantise(x: Float[Array, "*rows columns"]) -> Quantised:
     return Quantised(jnp.round(x * (1 / scales)).astype(jnp.int8), scales)
 
 
+def rotate(x: Float[Array, "*rows channels"]) -> Float[Array, "*rows channels"]:
+    """Multiplies each group of channels by a Hadamard matrix, as in Ashkboos et al. 2024 (QuaRot).
+
+    A few of a Transformer's channels are far larger than the others, and would set a scale that
+    rounds those away. The rotation spreads them out. It keeps dot products, and is its own inverse.
+    """
+    size = math.gcd(x.shape[-1], _ROTATED_TOGETHER)
+    hadamard = reduce(np.kron, [[[1, 1], [1, -1]]] * (size.bit_length() - 1), np.ones((1, 1)))
+    return (x.reshape(-1, size) @ (hadamard / size**0.5).astype(x.dtype)).reshape(x.shape)
+
+
 def rows_of(table: Any, ids: Int[Array, "..."]) -> Float[Array, "... columns"]:
-    """Looks up rows in f32, whether or not the table is quantised."""
+    """Looks up rows in f32, whether or not the table is rotated and quantised."""
     rows = jax.tree.map(lambda x: jnp.take(x, ids, axis=0, mode="clip").astype(jnp.float32), table)
-    return rows.values * rows.scales if isinstance(rows, Quantised) else rows
+    return rotate(rows.values * rows.scales) if isinstance(rows, Quantised) else rows
