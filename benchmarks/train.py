@@ -43,7 +43,9 @@ def corpus_lengths(folder: Path, model: str) -> tuple[list[list[int]], str]:
     return [[count(pair.document, cut), count(pair.summary, 256)] for pair in pairs], how
 
 
-def compare(peers: list[str], rounds: int, batch: dict[str, Any], **shared: Any) -> dict[str, Any]:
+def compare(
+    peers: list[str], rounds: int, batch: dict[str, Any], precision: str = "auto", **shared: Any
+) -> dict[str, Any]:
     """`batch` is for our config. Both sides get the `shared` model, lengths and steps."""
 
     def measure(name: str, module: str, **options: Any) -> dict[str, Any]:
@@ -51,7 +53,7 @@ def compare(peers: list[str], rounds: int, batch: dict[str, Any], **shared: Any)
         print(f"{name}: {result}", file=sys.stderr)
         return result
 
-    ours = measure("factsum", "train_ours", batch=batch)
+    ours = measure("factsum", "train_ours", batch=batch, precision=precision)
     if "failed" in ours:
         return {"failed": "factsum's own step failed.", "factsum": ours}
     same = {key: ours[key] for key in ("precision", "platform", "source_tokens_per_update")}
@@ -63,7 +65,7 @@ def compare(peers: list[str], rounds: int, batch: dict[str, Any], **shared: Any)
     # Other tenants slow a shared machine in spells, so the two take turns, and the fastest count.
     runs = {"factsum": [ours], best: [tried[best]]}
     for _ in range(rounds - 1):
-        runs["factsum"].append(measure("factsum", "train_ours", batch=batch))
+        runs["factsum"].append(measure("factsum", "train_ours", batch=batch, precision=precision))
         runs[best].append(measure(best, "train_peer", **same, **PEERS[best]))
     ours, tried[best] = (max(of, key=_rate) for of in runs.values())
     ratio = _rate(ours) / _rate(tried[best])
@@ -87,6 +89,7 @@ def main() -> None:
     flags.add_argument("--corpus", choices=["xsum", "cnndm"], default="xsum")
     flags.add_argument("--steps", type=int, default=8, help="timed updates for each contender")
     flags.add_argument("--rounds", type=int, default=2, help="runs of ours and of the best peer")
+    flags.add_argument("--precision", choices=["auto", "float32", "bfloat16"], default="auto")
     flags.add_argument("--no-compile", action="store_true", help="skip torch.compile's long start")
     given = flags.parse_args()
     try:
@@ -94,7 +97,8 @@ def main() -> None:
     except InputError as error:
         flags.error(str(error))
     peers = [name for name in PEERS if not (given.no_compile and PEERS[name].get("compiled"))]
-    result = compare(peers, given.rounds, {}, model=given.model, lengths=lengths, steps=given.steps)
+    shared = {"model": given.model, "lengths": lengths, "steps": given.steps}
+    result = compare(peers, given.rounds, {}, given.precision, **shared)
     if "failed" in result:
         sys.exit(result["failed"])
     report(result | {"model": given.model, "corpus": given.corpus, "lengths": how}, given.json)

@@ -30,7 +30,7 @@ Rows = list[list[TrainingExample]]
 
 
 def warmed_up(
-    model: str, lengths: list[list[int]], steps: int, batch: dict[str, Any]
+    model: str, lengths: list[list[int]], steps: int, batch: dict[str, Any], precision: str = "auto"
 ) -> tuple[Trainer, TrainState, list[Rows]]:
     """On one device, as the peer is. Gives `steps` batches."""
     tune_process()
@@ -38,6 +38,7 @@ def warmed_up(
     architecture = replace(architecture_of(model), bio_head=True)
     settings = {
         "batch": batch,
+        "precision": precision,
         "data.max_source_length": architecture.usual_source,
         # transformers' T5 cannot turn it off.
         "regularization.activation_dropout": 0.1 * (architecture.family == "t5"),
@@ -65,10 +66,10 @@ def warmed_up(
 
 
 def measure(
-    model: str, lengths: list[list[int]], steps: int, batch: dict[str, Any]
+    model: str, lengths: list[list[int]], steps: int, batch: dict[str, Any], precision: str = "auto"
 ) -> dict[str, Any]:
     start = time.perf_counter()
-    trainer, state, batches = warmed_up(model, lengths, steps, batch)
+    trainer, state, batches = warmed_up(model, lengths, steps, batch, precision)
     warm_up_seconds = time.perf_counter() - start
     sizes = np.array([(len(e.source), len(e.labels)) for b in batches for row in b for e in row])
     ceilings = {
