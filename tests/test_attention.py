@@ -176,6 +176,7 @@ NO_DROPOUT = {"regularization.attention_dropout": 0.0}
         ("gpu", T5Config(head_dim=128), NO_DROPOUT, "fused, by the Pallas", None),
         ("gpu", T5Config(head_dim=120), {}, "lacks heads of this size", None),
         ("tpu", BART, {"attention": "plain"}, "plain, as the config asks", None),
+        ("gpu", T5Config(head_dim=80), {}, "lacks dropout", "regularization.attention_dropout=0"),
         ("gpu", BART, {"precision": "float32"}, "lacks float32", "precision=bfloat16"),
         ("tpu", T5Config(), {}, "lacks a relative position bias and dropout", None),
         ("tpu", BART, {}, "lacks dropout", "regularization.attention_dropout=0"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import pytest
 
 import factsum_jax
 from factsum_jax import InputError
+from factsum_jax.distributed.process_pool import worker_pool
 from factsum_jax.records import shard_jobs
 from tests.helpers import SAMPLE, command, read_rows, write_rows
 
@@ -87,6 +89,14 @@ for row in p.map_chunks(list, itertools.count()):
         assert job.children()
         job.kill()
         job.communicate(timeout=30)  # The pipe is open for as long as any of them lives.
+
+
+def test_a_worker_leaves_sigterm_to_its_job():
+    with worker_pool(1) as submit:
+        worker = submit(os.getpid).result()
+        submit(os.kill, worker, signal.SIGTERM).result()
+        assert submit(os.getpid).result() == worker
+    assert not psutil.pid_exists(worker)
 
 
 def test_another_pools_worker_does_the_work_itself():

@@ -63,11 +63,15 @@ def interruptible() -> Iterator[None]:
 
 @contextmanager
 def deaf_children() -> Iterator[None]:
-    """Keeps Ctrl-C, which a terminal sends to every process, from those started in the block."""
+    """Keeps Ctrl-C and SIGTERM from the processes that are started in the block.
+
+    A terminal or a scheduler sends them to every process, but it is for the job to stop its own.
+    """
     if sys.platform == "win32":
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # A child inherits this.
+    # A child inherits this mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
     try:
         yield
     finally:

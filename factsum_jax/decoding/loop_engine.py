@@ -27,7 +27,7 @@ from factsum_jax.models.layers import States
 from factsum_jax.models.mode import Mode
 
 TOKENS_A_CALL = 10  # A row that has ended is idle until the call is over.
-_LENGTHS = 4  # Sources are padded to one of so many lengths.
+_LENGTHS = 4  # Usual sources are padded to one of so many lengths, and so are longer ones.
 _USUAL_SOURCE = 1024  # The caches get room for longer sources only when one comes.
 _USUAL_LENGTH = 256  # The KV cache starts with room for a summary so long, and doubles if it must.
 _UNIT = 64

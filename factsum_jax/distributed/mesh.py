@@ -60,18 +60,18 @@ def shard_rows(tree: Tree, mesh: Mesh) -> Tree:
     return jax.tree.map(lambda x: hosts.put(x, by_row(mesh)), tree)
 
 
-def own_rows(mesh: Mesh, rows: int, microbatches: int = 1) -> list[int]:
-    """Lists, in order, the rows that lie on this host, of microbatches of `rows` rows each."""
-    numbers = np.arange(microbatches * rows).reshape(microbatches, rows)
+def own_rows(mesh: Mesh, *counts: int) -> list[int]:
+    """Lists, in order, the rows of a batch that lie on this host.
+
+    `counts` gives the batch's rows, or its microbatches and the rows of each.
+    """
+    numbers = np.arange(np.prod(counts)).reshape(-1, counts[-1])
     parts = by_row(mesh, None).addressable_devices_indices_map(numbers.shape).values()
     return sorted({row for part in parts if part for row in numbers[part].ravel().tolist()})
 
 
 def shard_own_rows(tree: Tree, mesh: Mesh, *counts: int) -> Tree:
-    """Makes all hosts' batch, from arrays that hold only this host's `own_rows`.
-
-    `counts` gives the batch's rows, or its microbatches and the rows of each.
-    """
+    """Makes all hosts' batch, from arrays that hold only this host's `own_rows`."""
     sharding = by_row(mesh, *(None for _ in counts[1:]))
 
     def shard(x: np.ndarray) -> jax.Array:

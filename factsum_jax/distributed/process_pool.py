@@ -7,9 +7,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from multiprocessing import current_process
 from typing import Any, TypeVar
@@ -91,26 +90,21 @@ def map_chunks(
 def worker_pool(workers: int) -> Iterator[Submit]:
     """Gives a `submit` whose processes start at its first call, and are killed when the block ends.
 
-    A daemon, such as another pool's worker, may not start processes, and so does the work itself.
+    A daemon, such as `multiprocessing.Pool` has, may not start any, and does the work itself.
     """
-    environment = _ONE_THREAD | NO_ACCELERATOR
-
-    @cache
-    def pool() -> Executor:
-        # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
-        started = loky.ProcessPoolExecutor(
-            workers, initializer=_end_with, initargs=(os.getpid(),), env=environment
-        )
-        at_end.callback(started.shutdown, kill_workers=True)
-        return started
+    # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
+    pool = loky.ProcessPoolExecutor(
+        workers, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD | NO_ACCELERATOR
+    )
 
     def submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        executor = pool()
         with deaf_children():
-            return executor.submit(function, *arguments)
+            return pool.submit(function, *arguments)
 
-    with ExitStack() as at_end:
+    try:
         yield _run_here if current_process().daemon else submit
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def _run_here(function: Callable[..., Result], *arguments: Any) -> Future[Result]:

@@ -101,7 +101,7 @@ def _choices(
         return [Choice(blockwise, "example by example", holds_all_scores=False)]
     if platform not in _FUSED_KERNELS:
         return [Choice(plain, f"plain, because there is no kernel for {platform}")]
-    fused, has_dropout = [], config.regularization.attention_dropout > 0
+    fused, gaps, has_dropout = [], [], config.regularization.attention_dropout > 0
     for kernel in _FUSED_KERNELS[platform]:
         lacks = {  # Each goes with the setting that does without it.
             ("a relative position bias", ""): needs.has_position_bias and not kernel.has_bias,
@@ -109,9 +109,12 @@ def _choices(
             ("float32", "precision=bfloat16"): dtype == jnp.float32,
             ("dropout", _NO_DROPOUT): has_dropout and not kernel.has_dropout,
         }
-        if not (missing := dict(pair for pair, is_lacking in lacks.items() if is_lacking)):
+        gaps.append(dict(pair for pair, is_lacking in lacks.items() if is_lacking))
+        if not gaps[-1]:
             backend = FusedBackend(dtype, mesh, kernel=kernel.function)
             fused.append(Choice(backend, f"fused, by the {kernel.name} kernel", False))
+    # The message is about the kernel that is nearest to serving, by settings alone if any is.
+    missing = min(gaps, key=lambda own: (not all(own.values()), len(own)))
     why = f"plain, because the fused kernel lacks {' and '.join(missing)}"
     cure = " and ".join(missing.values()) if all(missing.values()) else None
     return [*fused, Choice(plain, why, cure=cure)]

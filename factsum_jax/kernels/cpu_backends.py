@@ -138,15 +138,17 @@ class CpuDecodingBackend(_F32Activations):
         return jax.lax.map(one_head, (by_head, bias)).swapaxes(0, 1)
 
     def times_keys(self, queries: Heads, keys: Any) -> Array:
+        """Returns the scores of the queries against keys that `prepare_cache` has made."""
         return _times_cached(queries, keys, self.dtype)
 
     def times_values(self, weights: Array, values: Any) -> Heads:
+        """Returns the weighted sums of values that `prepare_cache` has made."""
         return _times_cached(weights, values, self.dtype)
 
 
 @dataclass(frozen=True)
 class Int8Backend(CpuDecodingBackend):
-    """Decodes on a CPU, with the dense layers, the output layer and attention in int8."""
+    """Decodes on a CPU, with the dense layers, the output layer and most attention in int8."""
 
     def prepare_weight(self, weight: Any, is_kernel: bool) -> Quantised:
         return _quantise_weight(super().prepare_weight(weight, is_kernel))
@@ -158,14 +160,16 @@ class Int8Backend(CpuDecodingBackend):
         return (sums * rows.scales * kernel.scales.T).reshape(*x.shape[:-1], -1)
 
     def prepare_cache(self, kv: KeyValues) -> KVCache:
-        """Gives each head's key and value at each position a scale of its own."""
+        """Rotates the keys, and gives each head's key and value at each position its own scale."""
         keys = jax.tree.map(jnp.matrix_transpose, quantise(rotate(kv.keys)))
         return KVCache(keys, quantise(kv.values))
 
     def times_keys(self, queries: Heads, keys: Any) -> Array:
+        """A key's scale multiplies its score."""
         return _times_int8(rotate(queries), keys.values) * keys.scales
 
     def times_values(self, weights: Array, values: Any) -> Heads:
+        """A value's scale multiplies its weight, before that is rounded."""
         return _times_int8(weights * values.scales.mT, values.values)
 
 

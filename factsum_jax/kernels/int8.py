@@ -2,6 +2,7 @@
 
 Each row of a weight, and each position of an activation, is scaled so that its largest entry is 127
 and is then rounded. Activations are scaled as they come, so no calibration data is needed.
+Where channels are summed over, both operands are first rotated, which leaves the product as it was.
 """
 
 import math
@@ -43,6 +44,6 @@ def rotate(x: Float[Array, "*rows channels"]) -> Float[Array, "*rows channels"]:
 
 
 def rows_of(table: Any, ids: Int[Array, "..."]) -> Float[Array, "... columns"]:
-    """Looks up rows in f32, whether or not the table is rotated and quantised."""
+    """Looks up rows in f32. A quantised table has been rotated, so that is undone."""
     rows = jax.tree.map(lambda x: jnp.take(x, ids, axis=0, mode="clip").astype(jnp.float32), table)
     return rotate(rows.values * rows.scales) if isinstance(rows, Quantised) else rows

@@ -55,7 +55,7 @@ class Trainer:
         devices, self.shape = Devices(Devices.here().platform, mesh.size), shape_of(config.batch)
         self.layout = layout = StepLayout.of(config, architecture, devices, choice.holds_all_scores)
         self.attention_description = attention_in_words(choice, layout, architecture)
-        self.own_rows = own_rows(mesh, layout.microbatch_rows, layout.microbatches)
+        self.own_rows = own_rows(mesh, layout.microbatches, layout.microbatch_rows)
         self._queues_steps = devices.tuning.queues_steps
 
         rates, options = config.regularization, compiler_options(config.deterministic)
