@@ -11,6 +11,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing import resource_tracker
 
 _PAUSE = 0.02  # Seconds, for the code that dropped an interrupt to return.
 
@@ -70,6 +71,7 @@ def deaf_children() -> Iterator[None]:
     if sys.platform == "win32":
         yield
         return
+    resource_tracker.ensure_running()  # If it started in the block, it would clear the mask.
     # A child inherits this mask.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
     try:
