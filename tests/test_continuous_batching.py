@@ -88,6 +88,7 @@ def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
     t5, as_on_an_accelerator, monkeypatch, devices, batch_size, longest_source
 ):
     model, engine = t5
+    monkeypatch.setattr(layer_engine, "_SOURCE_UNIT", 128)  # The caches grow, and shrink again.
     sizes = [9, 140, 30, 5, 60, 150, 20, 44, 12, 7, 50]
     sources = [[], *(e.source for e in random_examples([(n, 2) for n in sizes], 600)), []]
     # A common word stands in for the end, so that rows finish at different times.

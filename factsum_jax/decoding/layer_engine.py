@@ -24,8 +24,9 @@ from factsum_jax.models.encoder_decoder import EncoderDecoder
 from factsum_jax.models.layers import States
 
 # Lengths are rounded up to a multiple of these: in the encoder, and in the two KV caches.
-_ENCODER_UNIT, _SOURCE_UNIT, _SLOT_UNIT = 64, 128, 64
-_USUAL_LENGTH = 96  # The KV cache starts with room for a summary so long, and grows if it must.
+# Finer ones would save a little arithmetic, but each further shape takes seconds to compile.
+_ENCODER_UNIT, _SOURCE_UNIT, _SLOT_UNIT = 128, 256, 64
+_USUAL_LENGTH = 160  # The KV cache starts with room for a summary so long, and grows if it must.
 
 
 class LayerEngine(Engine):
