@@ -6,7 +6,6 @@ Where channels are summed over, both operands are first rotated, which leaves th
 """
 
 import math
-from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -39,7 +38,8 @@ def rotate(x: Float[Array, "*rows channels"]) -> Float[Array, "*rows channels"]:
     rounds those away. The rotation spreads them out. It keeps dot products, and is its own inverse.
     """
     size = math.gcd(x.shape[-1], _ROTATED_TOGETHER)
-    hadamard = reduce(np.kron, [[[1, 1], [1, -1]]] * (size.bit_length() - 1), np.ones((1, 1)))
+    # Entry (i, j) is -1 if the binary forms of i and j share an odd number of ones.
+    hadamard = (-1.0) ** np.bitwise_count(np.arange(size)[:, None] & np.arange(size))
     return (x.reshape(-1, size) @ (hadamard / size**0.5).astype(x.dtype)).reshape(x.shape)
 
 
