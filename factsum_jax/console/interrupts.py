@@ -11,7 +11,6 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from multiprocessing import resource_tracker
 
 _PAUSE = 0.02  # Seconds, for the code that dropped an interrupt to return.
 
@@ -60,21 +59,3 @@ def interruptible() -> Iterator[None]:
         sys.unraisablehook = report
     if pressed.is_set():
         raise KeyboardInterrupt
-
-
-@contextmanager
-def deaf_children() -> Iterator[None]:
-    """Keeps Ctrl-C and SIGTERM from the processes that are started in the block.
-
-    A terminal or a scheduler sends them to every process, but it is for the job to stop its own.
-    """
-    if sys.platform == "win32":
-        yield
-        return
-    resource_tracker.ensure_running()  # If it started in the block, it would clear the mask.
-    # A child inherits this mask.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)

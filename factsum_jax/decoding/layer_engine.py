@@ -66,7 +66,7 @@ class LayerEngine(Engine):
         for index, write in enumerate(self._cross_cache_writers):
             batch.cross_caches[index] = write(batch.cross_caches[index], encoded, rows)
         # With only the lengths as input, every length of article shares one program.
-        lengths = np.count_nonzero(np.asarray(source.segments), axis=1)
+        lengths = np.asarray(source.segments).sum(1)
         write_segments = compiled(self.mesh, stages.write_segments)
         batch.source_segments = write_segments(batch.source_segments, lengths, rows)
 

@@ -3,6 +3,7 @@
 import math
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -10,13 +11,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
-from multiprocessing import current_process
+from multiprocessing import current_process, resource_tracker
 from typing import Any, TypeVar
 
 import loky
 import psutil
-
-from factsum_jax.console.interrupts import deaf_children
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -98,7 +97,7 @@ def worker_pool(workers: int) -> Iterator[Submit]:
     )
 
     def submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        with deaf_children():
+        with _deaf_children():
             return pool.submit(function, *arguments)
 
     try:
@@ -111,6 +110,24 @@ def _run_here(function: Callable[..., Result], *arguments: Any) -> Future[Result
     done: Future[Result] = Future()
     done.set_result(function(*arguments))
     return done
+
+
+@contextmanager
+def _deaf_children() -> Iterator[None]:
+    """Keeps Ctrl-C and SIGTERM from the processes that are started in the block.
+
+    A terminal or a scheduler sends them to every process, but it is for the job to stop its own.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # If it started in the block, it would clear the mask.
+    # A child inherits this mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _end_with(parent: int) -> None:

@@ -84,9 +84,8 @@ def parse(data: bytes) -> Record:
 
     filtered = target(_PREFIXES[True]) if numbers("kept") == [1] else None
     id = json.loads(text("id") or "null")
-    return Record(
-        numbers("source"), target(""), filtered, id, text("document"), (*numbers("gaps"),)
-    )
+    unfiltered, gaps = target(_PREFIXES[False]), tuple(numbers("gaps"))
+    return Record(numbers("source"), unfiltered, filtered, id, text("document"), gaps)
 
 
 def parse_for_training(records: Sequence[bytes], filtered: bool) -> list[list[np.ndarray]]:

@@ -55,8 +55,8 @@ class Validator:
 
     def __call__(self, params: nnx.State, with_tags: bool) -> ValidationScores:
         loss, tokens, right, spans = 0.0, 0, 0, 0
+        own_shape = self._shape._replace(rows=len(self._own))
         for plan in self._plans:
-            own_shape = self._shape._replace(rows=len(self._own))
             batch = collate(self._examples.read(plan, self._own), own_shape, self._start)
             results = self._step(params, shard_own_rows(batch, self._mesh, self._shape.rows))
             summed, counted, *tags = jax.device_get(results)
