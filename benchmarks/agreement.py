@@ -1,106 +1,128 @@
-"""How well each matcher agrees with people, and how often unrelated text satisfies it."""
+"""How well the check agrees with people: from raw text with `--clean`, and on XEnt's own spans.
+
+A third of each set's articles were set aside before the rules were written.
+"""
 
 import hashlib
-import random
+import logging
 import re
-from collections import Counter
-from collections.abc import Iterator
-from itertools import compress
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
+import factsum_jax
+from benchmarks import xent
 from benchmarks.harness import parser, report
-from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.entities.types import NAMES
-from factsum_jax.settings.registry import MATCHERS
+from factsum_jax.scoring.metrics import ratio
 
-_WORDS = 10_000
+Rows = Sequence[dict[str, Any]]
 
-
-class Labelled(NamedTuple):
-    text: str
-    label: str
-    is_unsupported: bool
-    document: str
-
-    @property
-    def part(self) -> str:
-        """A third of the articles were set aside before the rules were written."""
-        is_held = hashlib.sha256(self.document.encode()).digest()[0] % 3 == 0
-        return "held_out" if is_held else "development"
+_LABELLED = ("ragtruth", "diasumfact", "bump")
+_WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+")
+_OPENING = re.compile(r"(?:^|[.!?:\n])\W*$")
 
 
-def whole_names(data: Path) -> Iterator[Labelled]:
-    """XEnt labels a person's name word by word, so those words are joined again."""
-    for row in (row.fields for row in read_rows(data / "xent" / "train.jsonl.gz")):
-        names: list[list[Any]] = []
-        for span in sorted(row["entities"], key=lambda span: span["start"]):
-            last: Any = names[-1][-1] if names else {"type": None}
-            if span["type"] == last["type"] == "PERSON" and span["start"] == last["end"] + 1:
-                names[-1].append(span)
-            else:
-                names.append([span])
-        for spans in names:
-            labels = {span["label"] for span in spans}
-            if spans[0]["type"] in NAMES and "Intrinsic Hallucination" not in labels:
-                text = row["hypothesis"][spans[0]["start"] : spans[-1]["end"]]
-                is_unsupported = labels != {"Non-hallucinated"}
-                yield Labelled(text, spans[0]["type"], is_unsupported, row["document"])
+def parts(path: Path, is_development_only: bool = False) -> dict[str, Rows]:
+    """Splits a set by its articles' hashes, so that all summaries of one stay together."""
+    rows = [row.fields for row in read_rows(path)]
+    digests = {row["document"]: hashlib.sha256(row["document"].encode()).digest() for row in rows}
+    ordered = sorted(digests, key=lambda text: (digests[text][0] % 3, digests[text]))
+    held = set(ordered[: len(ordered) // 3])
+    found: dict[str, Rows] = {"development": [row for row in rows if row["document"] not in held]}
+    if not is_development_only:
+        found |= {"held_out": [row for row in rows if row["document"] in held], "all": rows}
+    return found
 
 
-def agreement(data: Path) -> dict[str, Any]:
-    """Precision, recall and F1 at finding the names that people call unsupported."""
-    names, result = list(whole_names(data)), {}
-    for matcher, match in MATCHERS.items():
-        parts = {part: Counter[tuple[bool, bool]]() for part in ("development", "held_out", "all")}
-        for name in names:
-            is_flagged = not match(name.text, name.document, name.label).supported
-            for part in name.part, "all":
-                parts[part][is_flagged, name.is_unsupported] += 1
-        result[matcher] = {part: _scores(counts) for part, counts in parts.items()}
-    return result
-
-
-def _scores(counts: Counter[tuple[bool, bool]]) -> dict[str, float]:
-    right, wrong, missed = counts[True, True], counts[True, False], counts[False, True]
+def flagged(rows: Rows) -> dict[str, float]:
+    """Gives the shares of summaries that `score --clean` flags."""
+    documents, summaries = ([row[key] for row in rows] for key in ("document", "hypothesis"))
+    result = factsum_jax.score(documents, summaries, clean=True, rouge=False, resamples=0)
     return {
-        "entities": counts.total(),
-        "precision": right / (right + wrong),
-        "recall": right / (right + missed),
-        "f1": 2 * right / (2 * right + wrong + missed),
+        "summaries": len(rows),
+        "flagged_for_a_name": 1 - result["strict"]["fully_supported"],
+        "flagged_for_a_name_or_figure": 1 - result["names_and_figures"]["fully_supported"],
     }
 
 
-def acceptance(data: Path) -> dict[str, Any]:
-    """The share of names that 10,000 words of other articles support.
+def caught(rows: Rows) -> dict[str, float | None]:
+    """Gives the shares of the errors that people marked which overlap an unsupported entity."""
+    marked, absent = list[bool](), list[bool]()
+    for row in (row for row in rows if row["spans"]):
+        found = factsum_jax.check(row["document"], row["hypothesis"]).unsupported
+        for start, end, _ in (span for span in row["spans"] if span[0] < span[1]):
+            marked.append(any(entity.start < end and start < entity.end for entity in found))
+            absent += marked[-1:] * has_an_absent_word(row, start, end)
+    return {
+        "marked_spans": len(marked),
+        "marked_spans_flagged": ratio(sum(marked), len(marked)),
+        "spans_with_an_absent_name_or_number": len(absent),
+        "those_flagged": ratio(sum(absent), len(absent)),
+    }
 
-    Any news names "London", so the share is also given of the names that are not spelled there.
+
+def has_an_absent_word(row: dict[str, Any], start: int, end: int) -> bool:
+    """Says, by none of our rules, whether a span holds a name or a number that the document lacks.
+
+    That is any digits, or any capitalised word that does not open a sentence.
     """
-    names, draw = list(whole_names(data)), random.Random(0)
-    others = [row.fields["document"] for row in read_rows(data / "xsum" / "train.jsonl.gz")]
-    accepted: dict[str, list[bool]] = {matcher: [] for matcher in MATCHERS}
-    is_absent = []
-    for at, name in enumerate(names):
-        if at % 20 == 0:
-            text = " ".join("\n".join(draw.sample(others, 100)).split(" ")[:_WORDS])
-        bare = re.sub(r"^[Tt]he |['’]s$", "", name.text)
-        is_absent.append(not re.search(rf"\b{re.escape(bare)}\b", text))
-        for matcher, match in MATCHERS.items():
-            accepted[matcher].append(match(name.text, text, name.label).supported)
-    return {
-        matcher: {"all": fmean(found), "not_spelled": fmean(compress(found, is_absent))}
-        for matcher, found in accepted.items()
-    }
+    text, known = row["hypothesis"], set(_WORD.findall(row["document"].lower()))
+    return any(
+        word[0].lower() not in known
+        and (word[0][0].isdigit() or (word[0][0].isupper() and not _OPENING.search(before)))
+        for word in _WORD.finditer(text)
+        if start <= word.start() < end
+        for before in [text[: word.start()]]
+    )
+
+
+def labelled(rows: Rows) -> dict[str, Any]:
+    return {"clean": flagged([row for row in rows if not row["spans"]]), **caught(rows)}
+
+
+def by_model(rows: Rows) -> dict[str, Any]:
+    models = dict.fromkeys(row["model"] for row in rows)
+    each = {model: flagged([row for row in rows if row["model"] == model]) for model in models}
+    return {"worst": max(of["flagged_for_a_name"] for of in each.values()), "models": each}
+
+
+def cases(path: Path) -> dict[str, int]:
+    """Counts the small cases in which just the listed names and figures are flagged."""
+    rows, by_check, by_score = [row.fields for row in read_rows(path)], 0, 0
+    for row in rows:
+        found = factsum_jax.check(row["document"], row["hypothesis"]).unsupported
+        by_check += [entity.text for entity in found] == row["unsupported"]
+        result = factsum_jax.score([row["document"]], [row["hypothesis"]], clean=True, resamples=0)
+        counts = result["strict"]["counts"]
+        names = counts["hypothesis_entities"] - counts["hypothesis_in_source"]
+        by_score += names + result["figures"]["counts"]["unsupported"] == len(row["unsupported"])
+    return {"cases": len(rows), "right_by_check": by_check, "right_by_score": by_score}
+
+
+def measure(data: Path, is_development_only: bool) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for name in _LABELLED:
+        split = parts(data / "labelled" / f"{name}.jsonl.gz", is_development_only)
+        result[name] = {part: labelled(rows) for part, rows in split.items()}
+    split = parts(data / "chat_outputs" / "news.jsonl.gz", is_development_only)
+    result["chat_outputs"] = {part: by_model(rows) for part, rows in split.items()}
+    if (path := data.parent / "cases" / "verdicts.jsonl").exists():
+        result["verdicts"] = cases(path)
+    if not is_development_only:
+        result |= {"agreement": xent.agreement(data), "acceptance": xent.acceptance(data)}
+    return result
 
 
 def main() -> None:
     flags = parser(__doc__)
+    meaning = "leave out all that has held-out articles, for use while rules are changed"
+    flags.add_argument("--development", action="store_true", help=meaning)
     arguments = flags.parse_args()
+    logging.getLogger("factsum_jax").setLevel(logging.ERROR)  # Many small cases name nothing.
     try:
-        result = {"agreement": agreement(arguments.data), "acceptance": acceptance(arguments.data)}
-    except InputError as error:
+        result = measure(arguments.data, arguments.development)
+    except factsum_jax.InputError as error:
         flags.error(str(error))
     report(result, arguments.json)
 

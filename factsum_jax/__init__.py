@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from factsum_jax.decoding.generate import generate
     from factsum_jax.decoding.pipeline import Summary
     from factsum_jax.decoding.summarizer import Summarizer
+    from factsum_jax.entities.examiner import is_supported
     from factsum_jax.entities.recognisers.finder import Entity
-    from factsum_jax.entities.support import is_supported
     from factsum_jax.records.filter_file import filter_file
     from factsum_jax.records.prepare import prepare
+    from factsum_jax.scoring.check import Check, CheckedEntity, check
     from factsum_jax.scoring.score import score, score_file
     from factsum_jax.settings.presets import default_config
     from factsum_jax.sweeps.sweep import sweep
@@ -29,11 +30,14 @@ if TYPE_CHECKING:
     from factsum_jax.training.train import train
 
 __all__ = [
+    "Check",
+    "CheckedEntity",
     "Entity",
     "InputError",
     "Summarizer",
     "Summary",
     "Tagger",
+    "check",
     "default_config",
     "evaluate_tagger",
     "export",
@@ -54,18 +58,21 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Check": "scoring.check",
+    "CheckedEntity": "scoring.check",
     "Entity": "entities.recognisers.finder",
     "InputError": "console.errors",
     "Summarizer": "decoding.summarizer",
     "Summary": "decoding.pipeline",
     "Tagger": "tagger.tagging",
+    "check": "scoring.check",
     "default_config": "settings.presets",
     "evaluate_tagger": "tagger.training",
     "export": "commands.export",
     "fetch": "commands.fetch",
     "filter_file": "records.filter_file",
     "generate": "decoding.generate",
-    "is_supported": "entities.support",
+    "is_supported": "entities.examiner",
     "max_norm": "training.max_norm",
     "plan": "commands.plan",
     "prepare": "records.prepare",

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from factsum_jax.decoding.guard import Guard, GuardedTask
-from factsum_jax.entities.recognisers.recogniser import load_recogniser
+from factsum_jax.entities.examiner import Examiner
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.jaens import Jaens
 from factsum_jax.records.target_format import Draft
@@ -23,7 +23,7 @@ SOURCE = (
 @pytest.fixture(scope="module", params=["facebook/bart-base", "google-t5/t5-small"])
 def guard(request):
     tokenizer = find_model(request.param).tokenizer
-    return Guard(load_recogniser("en_core_web_sm"), tokenizer, Jaens(tokenizer.special))
+    return Guard(Examiner("en_core_web_sm"), tokenizer, Jaens(tokenizer.special))
 
 
 def can_write(guard, constraint, summary, listed=""):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import factsum_jax
-from benchmarks.agreement import acceptance, agreement
+from benchmarks.xent import acceptance, agreement
 from factsum_jax.entities.strict.rules import strict
 from tests.helpers import read_rows, write_rows
 

@@ -16,7 +16,7 @@ from factsum_jax.settings.schema import GENERATION_FLAGS, SETTINGS, DataConfig, 
 from factsum_jax.storage.paths import bundled
 
 _OVERRIDE, _COLUMN, _BEAM = "--config.", "column.", "--beam"
-_SHORTHANDS = ("ner", "types", "matcher", "recipe")  # For --config.data.NAME.
+_SHORTHANDS = ("ner", "types", "glossary", "matcher", "recipe")  # For --config.data.NAME.
 _ROLES = ("id", "document", "reference")
 
 
@@ -91,6 +91,9 @@ def _parser() -> ArgumentParser:
     filtering = command("filter", "drop summary sentences that name what their document does not")
     filtering.add_argument("path", metavar="FILE", help="rows with document and summary")
     filtering.add_argument("--out", metavar="FILE", required=True, help="JSON Lines to write")
+    meaning = "list every dropped sentence and why, as .jsonl, .csv or .tsv"
+    filtering.add_argument("--details", metavar="FILE", help=meaning)
+    filtering.add_argument("--report", metavar="FILE.html", help="show them on a page")
     _entities(filtering)
 
     train = command("train", "train on prepared data, or resume")
@@ -116,7 +119,9 @@ def _parser() -> ArgumentParser:
     export.add_argument("--model", metavar="DIR", required=True, help="the run's folder")
     export.add_argument("--out", metavar="DIR", required=True, help="a new folder")
 
-    _score(command("score", "measure how many names in systems' summaries are supported"))
+    _score(
+        command("score", "measure how many names and figures in systems' summaries are supported")
+    )
     purpose = "train and use a tagger of your own entity types"
     _tagger(commands.add_parser("tagger", help=purpose, description=purpose))
     return parser
@@ -213,6 +218,7 @@ def _recognisers(parser: ArgumentParser, usual: Any = DataConfig.ner, **options:
     add("--ner", action="append", metavar="NAME|PATH", help=f"{meaning} (default: {usual})")
     meaning = "any of names, dates, numbers and the recognisers' labels"
     add("--types", metavar="A,B", help=f"{meaning} (default: names, and all your own types)")
+    add("--glossary", metavar="FILE", help="your aliases and terms to ignore, for strict")
 
 
 def _generate(parser: ArgumentParser) -> None:

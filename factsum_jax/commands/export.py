@@ -87,6 +87,7 @@ def _descriptions(run: OpenedModel, search: SearchSettings) -> dict[str, Any]:
     if config.data.prefix:
         model["task_specific_params"] = {"summarization": {"prefix": config.data.prefix}}
     data = {k: getattr(config.data, k) for k in ("recipe", "ner", "types", "max_source_length")}
+    data |= {"glossary": config.data.glossary} if config.data.glossary else {}
     formats = {name: getattr(config, name) for name in TARGET_FORMATS}
     return {
         "config.json": model,

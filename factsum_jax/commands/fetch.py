@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from factsum_jax.console.errors import InputError, writing
 from factsum_jax.console.progress import log
-from factsum_jax.entities.recognisers.recogniser import load_recogniser
+from factsum_jax.entities.examiner import Examiner
 from factsum_jax.entities.recognisers.spacy_models import load_pipeline, locate
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.settings.presets import ConfigSource, load_config
@@ -36,10 +36,12 @@ def fetch(
     if not (root / INDEX).is_file() and not is_vacant(root):
         raise InputError(f"{root} holds something else. Choose a new or empty folder.")
     ner, model = settings.data.ner, find_model(settings.model)
-    recogniser = load_recogniser(ner, settings.data.types)  # A fault is easier to mend here.
+    glossary = settings.data.glossary
+    examiner = Examiner(ner, settings.data.types, glossary)  # A fault is easier to mend here.
+    needs = [*examiner.recogniser.needs, *([glossary] if glossary else [])]
     wanted = {model.origin: model.files()}
     vectors = (STOCK[code] for code in languages)
-    for name in *([ner] if isinstance(ner, str) else ner), *recogniser.needs, *vectors:
+    for name in *([ner] if isinstance(ner, str) else ner), *needs, *vectors:
         wanted[name] = [_located(name)]
 
     with locked(root), writing(root):

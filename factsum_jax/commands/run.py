@@ -85,8 +85,8 @@ def run(
 
         def score() -> dict[str, Any]:
             # By their order, because a test file may repeat an id.
-            ner, types = settings.data.ner, settings.data.types
-            result = score_file(outputs, columns={"id": ""}, ner=ner, types=types)
+            options = {key: getattr(settings.data, key) for key in ("ner", "types", "glossary")}
+            result = score_file(outputs, columns={"id": ""}, **options)
             write_json(scores, result := result | {"test_filtered": settings.evaluation.filter})
             return result
 

@@ -1,14 +1,18 @@
 """Takes off what a chat model puts around a summary: reasoning, small talk and Markdown."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
+
+from factsum_jax.corpus.spans import Span
 
 _TAG = r"(?:think|thinking|thought|reasoning|analysis|scratchpad)"
 _OPENING = re.compile(rf"<{_TAG}>|\[think\]", re.I)
 _CLOSING = re.compile(rf"</{_TAG}>|\[/think\]", re.I)
-_WRAPPER = re.compile(r"</?(?:summary|answer|output)>", re.I)
+WRAPPER = re.compile(r"</?(?:summary|answer|output)>", re.I)
 _BULLET = re.compile(r"^([ \t]*)(?:[•‣▪◦●][ \t]*|–[ \t]+)", re.M)
 _MARKUP = re.compile(
     r"^[ \t]*(?:[-*+]|#{1,6}|\d{1,2}[.)]|>)[ \t]+\S|^```|^\|.*\|$"
@@ -49,44 +53,89 @@ _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("c
 
 def looks_like_chat(text: str) -> bool:
     text = text.strip()
-    inside = (_OPENING, _CLOSING, _WRAPPER, _BULLET, _MARKUP, _FAREWELL)
+    inside = (_OPENING, _CLOSING, WRAPPER, _BULLET, _MARKUP, _FAREWELL)
     return any(p.search(text) for p in inside) or any(p.match(text) for p in (_PREAMBLE, _LABEL))
+
+
+class Prose(NamedTuple):
+    """Holds a summary as cleaned."""
+
+    lined: str  # It has a line end between blocks, and wherever a block had one.
+    blocks: list[str]  # These are all that the Markdown held, with any preamble and farewell.
+    kept: list[tuple[int, int, int]]  # Each part of `lined` is from a block, a start and an end.
+
+    @property
+    def text(self) -> str:
+        """Returns it as one paragraph, with the same offsets."""
+        return self.lined.replace("\n", " ")
 
 
 def clean(text: str) -> str:
     """Returns the summary as one plain paragraph, in which each item or heading is a sentence."""
-    text = _WRAPPER.sub("", _without_reasoning(text))
+    return prose(text).text
+
+
+def prose(text: str) -> Prose:
+    text = WRAPPER.sub("", "\n".join(text[start:end] for start, end in outside_reasoning(text)))
     text = _NOT_MARKUP.sub(r"\\", _BULLET.sub(r"\1- ", text))
-    blocks = [" ".join(block.split()) for block in _blocks(text)]
-    while blocks and (found := _PREAMBLE.match(blocks[0]) or _LABEL.match(blocks[0])):
-        blocks[:1] = filter(None, [blocks[0][found.end() :]])
-    while blocks and (found := _FAREWELL.search(blocks[-1])):
-        blocks[-1:] = filter(None, [blocks[-1][: found.start()]])
-    blocks = [block for block in blocks if block and not _LABEL.fullmatch(block)]
-    if len(blocks) > 1:  # Or the name that ends one item would run into the next item's.
-        blocks = [f"{block}." if _UNSTOPPED.search(block[-8:]) else block for block in blocks]
-    return " ".join(blocks)
+    blocks, kept = [], []
+    for block, may_have_label in _blocks(text):
+        first, _, rest = block.partition("\n")
+        # No blank line follows such a label.
+        is_label = may_have_label and (_LABEL.fullmatch(first) or _PREAMBLE.fullmatch(first))
+        blocks.append(_tidied(block))
+        start = len(blocks[-1]) - len(_tidied(rest)) if is_label else 0
+        if start < len(blocks[-1]):
+            kept.append((len(blocks) - 1, start, len(blocks[-1])))
+    kept = _without_small_talk([block.replace("\n", " ") for block in blocks], kept)
+    lines = [blocks[at][start:end] for at, start, end in kept]
+    if len(lines) > 1:  # Or the name that ends one item would run into the next item's.
+        lines = [f"{line}." if _UNSTOPPED.search(line[-8:]) else line for line in lines]
+    return Prose("\n".join(lines), blocks, kept)
 
 
-def _without_reasoning(text: str) -> str:
-    """Removes a model's reasoning, even if one of its tags is missing.
+def _tidied(block: str) -> str:
+    return "\n".join(filter(None, (" ".join(line.split()) for line in block.split("\n"))))
+
+
+def _without_small_talk(
+    blocks: list[str], parts: list[tuple[int, int, int]]
+) -> list[tuple[int, int, int]]:
+    """Takes any preamble off the first parts, any farewell off the last, and drops mere labels."""
+    kept = deque(parts)
+
+    def text(at: int) -> str:
+        block, start, end = kept[at]
+        return blocks[block][start:end]
+
+    while kept and (found := _PREAMBLE.match(text(0)) or _LABEL.match(text(0))):
+        block, start, end = kept.popleft()
+        kept.extendleft([(block, start + found.end(), end)] * (start + found.end() < end))
+    while kept and (found := _FAREWELL.search(text(-1))):
+        block, start, _ = kept.pop()
+        kept.extend([(block, start, start + found.start())] * (found.start() > 0))
+    return [(at, a, b) for at, a, b in kept if not _LABEL.fullmatch(blocks[at][a:b])]
+
+
+def outside_reasoning(text: str) -> Iterator[Span]:
+    """Yields the spans that are not a model's reasoning, even if one of its tags is missing.
 
     A template may have swallowed the opening tag, and a length limit the closing one.
     """
-    *closed, rest = _CLOSING.split(text)
-    before = [piece[: found.start()] for piece in closed if (found := _OPENING.search(piece))]
-    return "\n".join([*before, _OPENING.split(rest, 1)[0]])
+    start = 0
+    for closing in _CLOSING.finditer(text):
+        if opening := _OPENING.search(text, start, closing.start()):
+            yield start, opening.start()
+        start = closing.end()
+    opening = _OPENING.search(text, start)
+    yield start, opening.start() if opening else len(text)
 
 
-def _blocks(markdown: str, fenced: bool = False) -> Iterator[str]:
+def _blocks(markdown: str, fenced: bool = False) -> Iterator[tuple[str, bool]]:
+    """Yields the text of each paragraph, heading, item and cell, and whether it is not code."""
     for token in _MARKDOWN.parse(markdown):
         if token.type == "fence":  # A whole answer is often put in one.
-            yield from [token.content] if fenced else _blocks(token.content, fenced=True)
+            yield from [(token.content, False)] if fenced else _blocks(token.content, fenced=True)
         elif token.type == "inline":
             pieces = token.children or ()
-            text = "".join("\n" if p.type.endswith("break") else p.content for p in pieces)
-            first, _, rest = text.partition("\n")
-            if _LABEL.fullmatch(first) or _PREAMBLE.fullmatch(first):  # No blank line follows.
-                text = rest
-            if text.strip():
-                yield text
+            yield "".join("\n" if p.type.endswith("break") else p.content for p in pieces), True

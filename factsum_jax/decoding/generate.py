@@ -20,7 +20,8 @@ from factsum_jax.decoding.loading import model_files, recipe_of
 from factsum_jax.decoding.pipeline import Pipeline, Request, Summary
 from factsum_jax.decoding.settings import takes_generation_flags
 from factsum_jax.distributed import hosts
-from factsum_jax.entities.recognisers.recogniser import Recognisers, recogniser_files
+from factsum_jax.entities.examiner import examiner_files
+from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.records.record import Record
 from factsum_jax.storage.files import check_not_inputs, check_rows_path
 from factsum_jax.storage.paths import AnyPath, as_path
@@ -44,7 +45,7 @@ def generate(
     """Summarises a file as `Summarizer` would, or goes on with it. Returns counts and settings."""
     source, recipe = Source(path, Reading.of(columns, encoding, sheet)), recipe_of(model)
     check_rows_path(as_path(out))
-    inputs = chain(files_of(source), model_files(model), recogniser_files(ner))
+    inputs = chain(files_of(source), model_files(model), examiner_files(ner, flags.get("glossary")))
     check_not_inputs([as_path(out)], inputs)
 
     def articles() -> Iterable[Article]:

@@ -9,12 +9,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from factsum_jax.decoding.continuous_batching import Task
-from factsum_jax.decoding.name_constraint import WORD, NameConstraint, starts_sentence
-from factsum_jax.decoding.token_letters import TokenLetters, is_capitalised
-from factsum_jax.entities.recognisers.recogniser import Recogniser
+from factsum_jax.decoding.name_constraint import WORD, NameConstraint
+from factsum_jax.decoding.token_letters import TokenLetters
+from factsum_jax.entities.examiner import Examiner
 from factsum_jax.entities.stop_words import is_stop_word
-from factsum_jax.entities.strict.rules import strict
-from factsum_jax.entities.support import judge
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.records.target_format import Draft, TargetFormat
 
@@ -23,7 +21,7 @@ _SEARCHES = 4  # This is the most for one article, counting the first, unconstra
 
 @dataclass(frozen=True)
 class Guard:
-    recogniser: Recogniser
+    examiner: Examiner
     tokenizer: Tokenizer
     target_format: TargetFormat
 
@@ -37,22 +35,8 @@ class Guard:
         return NameConstraint(source, self._letters, self.target_format)
 
     def unsupported(self, text: str, source: str) -> list[str]:
-        verdicts = judge(self.recogniser.entities([text])[0], source, strict)
-        names = [verdict.entity.text for verdict in verdicts if not verdict.match.supported]
-        # A recogniser misses some names, and a capital in mid-sentence gives those away.
-        end = None
-        for word in WORD.finditer(text):
-            if (
-                is_capitalised(word[0])
-                and not any(v.entity.start <= word.start() < v.entity.end for v in verdicts)
-                and not starts_sentence(text[: word.start()])
-                and not is_stop_word(word[0])
-                and not strict(word[0].lower(), source).supported
-            ):
-                goes_on = end is not None and text[end : word.start()] == " "
-                names.append(f"{names.pop()} {word[0]}" if goes_on else word[0])
-                end = word.end()
-        return names
+        verdicts = self.examiner.verdicts(self.examiner.listings([text])[0], source)
+        return [entity.text for entity, match in verdicts if not match.supported]
 
 
 @dataclass(kw_only=True)
@@ -100,7 +84,7 @@ class GuardedTask(Task):
     def _checked(self, draft: Draft) -> tuple[Draft, list[str]]:
         """Returns the draft and its unsupported names, with any in the model's own list."""
         own = () if self.preamble else draft.entities
-        names = [item for item in own if not strict(item, self.document).supported]
+        names = [item for item in own if not self.guard.examiner.supports(item, self.document)]
         if draft.list_was_cut and names and names[-1] == own[-1]:
             draft, names = draft._replace(entities=own[:-1]), names[:-1]
         return draft, [*dict.fromkeys(names + self.guard.unsupported(draft.text, self.document))]

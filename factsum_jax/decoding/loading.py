@@ -14,7 +14,7 @@ from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.decoding.generation_config import pretrained_defaults
 from factsum_jax.decoding.settings import SearchSettings, run_defaults
 from factsum_jax.distributed.mesh import data_mesh, replicated
-from factsum_jax.entities.recognisers.recogniser import recogniser_files
+from factsum_jax.entities.examiner import examiner_files
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.pretrained.model import find_model
@@ -53,7 +53,8 @@ def model_files(model: AnyPath) -> Iterator[Path]:
         yield from run.files()
     elif (pretrained := find_model(str(model))).is_folder:
         yield from pretrained.files()
-    yield from recogniser_files(_config_of(model).data.ner)
+    data = _config_of(model).data
+    yield from examiner_files(data.ner, data.glossary)
 
 
 def _config_of(model: AnyPath) -> Config:

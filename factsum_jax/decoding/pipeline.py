@@ -14,7 +14,8 @@ from factsum_jax.decoding.guard import Guard, GuardedTask
 from factsum_jax.decoding.loading import OpenedModel, open_model
 from factsum_jax.decoding.settings import SearchSettings, resolve_search
 from factsum_jax.distributed import hosts
-from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory, load_recogniser
+from factsum_jax.entities.examiner import RULES, Examiner
+from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory
 from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.device import Devices, decoding_batch_size
 from factsum_jax.kernels.startup import start_jax
@@ -67,10 +68,11 @@ class Pipeline:
         self.may_resume = ner is None or not is_in_memory(ner)
         self._guard = None
         if config.decoding.guard:
-            recogniser = load_recogniser(config.data.ner if ner is None else ner, config.data.types)
-            self._guard = Guard(recogniser, tokenizer, self.target_format)
-        elif ner is not None or "data.types" in given:
-            raise InputError("Only the guard uses a recogniser and its types. Add --guard.")
+            data = config.data
+            examiner = Examiner(data.ner if ner is None else ner, data.types, data.glossary)
+            self._guard = Guard(examiner, tokenizer, self.target_format)
+        elif ner is not None or given.keys() & {"data.types", "data.glossary"}:
+            raise InputError("Only the guard uses a recogniser, types or a glossary. Add --guard.")
 
         usual = Devices.here().tuning.decoding_precision
         self._precision = usual if asked.precision == "auto" else asked.precision
@@ -97,7 +99,7 @@ class Pipeline:
             model.tokenizer.identity,
             model.config.data.recipe,
         ]
-        recogniser = self._guard and self._guard.recogniser.identity
+        recogniser = self._guard and self._guard.examiner.identity | {"rules": RULES}
         return [*parts, _fingerprint(self.search), self.settings, recogniser]
 
     def given_list(self, names: Sequence[str] | None, what: str) -> list[int]:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from factsum_jax.corpus.recipe import SentenceRule
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.recognisers.recogniser import Recogniser
+from factsum_jax.entities.examiner import Examiner
 from factsum_jax.entities.sentences import sentence_spans
-from factsum_jax.entities.support import Matcher, Verdict, judge
+from factsum_jax.entities.support import Verdict, count_supported
 
 
 class Reference(NamedTuple):
@@ -20,26 +20,43 @@ class Reference(NamedTuple):
     verdicts: list[Verdict]
 
 
+class Dropped(NamedTuple):
+    """Holds a sentence that the filter drops. Offsets count in the whole summary."""
+
+    text: str
+    start: int
+    verdicts: list[Verdict]
+
+    @property
+    def unsupported(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if not verdict.match.supported]
+
+
 class Filtered(NamedTuple):
     text: str  # Empty when no sentence is left, and the pair is dropped.
     verdicts: list[Verdict]  # On the entities that are left.
     kept: int  # Sentences.
-    dropped: list[tuple[str, list[str]]]  # Each sentence, with its unsupported entities.
+    dropped: list[Dropped]
 
 
 def read_references(
     summaries: Sequence[str],
     sources: Sequence[str],
-    recogniser: Recogniser,
-    matcher: Matcher,
+    examiner: Examiner,
+    matcher: str,
     rule: SentenceRule,
 ) -> list[Reference]:
-    entities = recogniser.entities(summaries)
-    starts = recogniser.sentence_starts(summaries) if rule == "split" else [[]] * len(summaries)
-    return [
-        Reference(text, sentence_spans(text, rule, found, cuts), judge(found, source, matcher))
-        for text, source, found, cuts in zip(summaries, sources, entities, starts, strict=True)
-    ]
+    starts: list[list[int]] = [[]] * len(summaries)
+    if rule == "split":
+        starts = examiner.recogniser.sentence_starts(summaries)
+    references = []
+    for text, source, listing, cuts in zip(
+        summaries, sources, examiner.listings(summaries), starts, strict=True
+    ):
+        verdicts = examiner.verdicts(listing, source, matcher)
+        sentences = sentence_spans(text, rule, [entity for entity, _ in verdicts], cuts)
+        references.append(Reference(text, sentences, verdicts))
+    return references
 
 
 def filter_reference(reference: Reference) -> Filtered:
@@ -49,13 +66,17 @@ def filter_reference(reference: Reference) -> Filtered:
         range(bisect_right(ends, entity.start), bisect_left(starts, entity.end))
         for entity, _ in reference.verdicts
     ]
-    unsupported = defaultdict(list)
-    for (entity, match), own in zip(reference.verdicts, places, strict=True):
-        for at in () if match.supported else own:
-            unsupported[at].append(entity.text)
-    sentences = [reference.text[start:end] for start, end in reference.sentences]
-    kept = [sentence for at, sentence in enumerate(sentences) if at not in unsupported]
-    dropped = [(sentences[at].strip(), unsupported[at]) for at in sorted(unsupported)]
-    pairs = zip(reference.verdicts, places, strict=True)
-    left = [verdict for verdict, own in pairs if unsupported.keys().isdisjoint(own)]
+    by_sentence = defaultdict(list)
+    for verdict, own in zip(reference.verdicts, places, strict=True):
+        for at in own:
+            by_sentence[at].append(verdict)
+    failed = {at for at, own in by_sentence.items() if count_supported(own) < len(own)}
+    kept, dropped = [], []
+    for at, (start, end) in enumerate(reference.sentences):
+        sentence = reference.text[start:end]
+        if at in failed:
+            dropped.append(Dropped(sentence.strip(), end - len(sentence.lstrip()), by_sentence[at]))
+        else:
+            kept.append(sentence)
+    left = [v for v, own in zip(reference.verdicts, places, strict=True) if failed.isdisjoint(own)]
     return Filtered("".join(kept).strip() if dropped else reference.text, left, len(kept), dropped)

@@ -66,11 +66,3 @@ def load_matcher(name: str) -> Matcher:
     if name not in MATCHERS:
         raise InputError(f"There is no matcher {name!r}. Choose one of: {', '.join(MATCHERS)}.")
     return MATCHERS[name]
-
-
-def is_supported(entity: str, text: str, label: str | None = None, matcher: str = "strict") -> bool:
-    """Says whether `text` supports `entity`.
-
-    `label` is the entity's type, such as "PERSON" or "ORG".
-    """
-    return load_matcher(matcher)(entity, text, label).supported

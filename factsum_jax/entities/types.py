@@ -7,7 +7,9 @@ from factsum_jax.console.errors import InputError
 NAMES = ("PERSON", "FAC", "GPE", "ORG", "NORP", "LOC", "EVENT")
 DATES = ("DATE", "TIME")
 NUMBERS = ("CARDINAL", "ORDINAL", "MONEY", "PERCENT", "QUANTITY")
-_OTHERS = ("PRODUCT", "WORK_OF_ART", "LAW", "LANGUAGE", "MISC")
+FIGURES = (*DATES, *NUMBERS)
+MISSED = "MISC"  # This is the type of a name that `strict` finds by its capitals alone.
+OTHERS = ("PRODUCT", "WORK_OF_ART", "LAW", "LANGUAGE", MISSED)
 _GROUPS = {"NAMES": NAMES, "DATES": DATES, "NUMBERS": NUMBERS}
 _SAME = {"PER": "PERSON", "PERS": "PERSON", "ORGANIZATION": "ORG", "ORGANISATION": "ORG"}
 _SAME |= {"LOCATION": "LOC", "FACILITY": "FAC"}
@@ -22,7 +24,7 @@ def stock_label(label: str) -> str:
 
 def is_own(label: str | None) -> bool:
     """Says whether a label is a team's own type, which need not be a proper name."""
-    return bool(label) and label not in (*NAMES, *DATES, *NUMBERS, *_OTHERS)
+    return bool(label) and label not in (*NAMES, *DATES, *NUMBERS, *OTHERS)
 
 
 def listed(types: Types) -> list[str]:

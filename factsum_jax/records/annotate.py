@@ -9,9 +9,9 @@ from factsum_jax.corpus.examples import Pair
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.corpus.unlabelled import Unlabelled
 from factsum_jax.entities.bio import UNLABELLED, bio_labels
+from factsum_jax.entities.examiner import Examiner
 from factsum_jax.entities.filtering import Reference, filter_reference, read_references
-from factsum_jax.entities.recognisers.recogniser import load_recogniser
-from factsum_jax.entities.support import Verdict, load_matcher
+from factsum_jax.entities.support import Verdict
 from factsum_jax.models.special_tokens import SpecialTokens
 from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.pretrained.tokenizer import Encoded, Tokenizer, load_tokenizer
@@ -31,10 +31,14 @@ def judge_references(
     return read_references(
         [pair.summary for pair in pairs],
         sources,
-        load_recogniser(settings.ner, settings.types),
-        load_matcher(settings.matcher),
+        examiner_for(settings),
+        settings.matcher,
         recipe_for(settings).sentences,
     )
+
+
+def examiner_for(settings: DataConfig) -> Examiner:
+    return Examiner(settings.ner, settings.types, settings.glossary, settings.matcher)
 
 
 def recipe_for(settings: DataConfig) -> Recipe:

@@ -3,21 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.console.progress import bar
+from factsum_jax.console.progress import bar, log
 from factsum_jax.corpus.examples import Pair, as_pair, clean_pair
 from factsum_jax.corpus.reader import files_of, read_rows
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.corpus.row import Row
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.distributed.process_pool import map_chunks
+from factsum_jax.entities.doubts import Doubt, described, doubt_about, warnings_about
+from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
 from factsum_jax.entities.filtering import filter_reference
-from factsum_jax.entities.recognisers.recogniser import load_recogniser, recogniser_files
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.records.annotate import Annotator, characters, judge_references
+from factsum_jax.records.annotate import Annotator, characters, examiner_for, judge_references
+from factsum_jax.records.audit import Loss, auditing
 from factsum_jax.records.tally import Tally, emptied
 from factsum_jax.settings.presets import ConfigSource, config_files, load_config
 from factsum_jax.settings.schema import DataConfig
@@ -34,13 +36,23 @@ def filter_file(
     columns: ColumnNames | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    details: AnyPath | None = None,
+    report: AnyPath | None = None,
 ) -> dict[str, Any]:
-    """Writes the rows that the filter keeps, in order and with all their fields. Returns counts."""
+    """Writes the rows that the filter keeps, in order and with all their fields. Returns counts.
+
+    `details` and `report` name a table and a page that show every dropped sentence, and why.
+    """
     settings = load_config(config, overrides)
     data, annotator = settings.data, None
-    inputs = [*config_files(config), *recogniser_files(data.ner)]
+    inputs = [*config_files(config), *examiner_files(data.ner, data.glossary)]
+    outputs = [as_path(path) for path in (out, details, report) if path is not None]
     if data.gap_sentences:
         raise InputError("data.gap_sentences makes records, not rows. Use `factsum prepare`.")
+    if data.glossary and data.matcher != STRICT:
+        raise InputError(f"Only the {STRICT} matcher reads a glossary. Add --matcher {STRICT}.")
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError("Two of out, details and report are the same file. Name one for each.")
     if data.filter_within_cut:
         model = find_model(settings.model)
         annotator = Annotator.of(data, model)
@@ -48,21 +60,34 @@ def filter_file(
     recipe, skipped, tally = load_recipe(data.recipe), Counter[str](), Tally()
     load_matcher(data.matcher)
     source = Source(path, Reading.of(columns, encoding, sheet))
-    check_not_inputs([as_path(out)], [*files_of(source), *inputs])
+    check_not_inputs(outputs, [*files_of(source), *inputs])
     total = sum(1 for _ in _usable(source, recipe, skipped))  # Finds a broken row first.
     if not total:
         raise InputError(f"{source}: every row was skipped ({dict(skipped)}). Check the recipe.")
-    with row_writer(as_path(out)) as write:
-        recogniser = load_recogniser(data.ner, data.types).identity
-        work = partial(_filtered, data, annotator)
+    with row_writer(as_path(out)) as write, auditing(data.matcher, details, report) as audit:
+        recogniser, doubts = examiner_for(data).identity, Counter[Doubt]()
+        work = partial(_filtered, data, annotator, len(outputs) > 1)
         results = map_chunks(work, _usable(source, recipe, Counter()), characters)
-        for fields, counted in bar("Filtering", results, total=total, unit=" rows"):
-            tally.add(counted)
-            if fields is not None:
-                write(fields)
+        for row in bar("Filtering", results, total=total, unit=" rows"):
+            tally.add(row.tally)
+            doubts.update([row.doubt] if row.doubt else [])
+            if row.loss:
+                audit.add(row.loss)
+            if row.fields is not None:
+                write(row.fields)
+        result = {**tally.describe(), "skipped": dict(skipped), "recogniser": recogniser}
+        result |= {"rules": rules_of(data.matcher), **_doubts(doubts, tally, source.name)}
+        audit.finish(source.name, result)
+        for line in result["warnings"]:
+            log.warning(f"Warning: {line}")
         if not tally.counts["pairs_kept"]:
             raise emptied(source.name, "")
-    return {**tally.describe(), "skipped": dict(skipped), "recogniser": recogniser}
+    return result
+
+
+def _doubts(doubts: Counter[Doubt], tally: Tally, name: str) -> dict[str, Any]:
+    counts = described(doubts) | {"names_nothing": not tally.counts["entities"]}
+    return {"cannot_judge": counts, "warnings": warnings_about(counts, name)}
 
 
 def _usable(source: Source, recipe: Recipe, skipped: Counter[str]) -> Iterator[tuple[Row, Pair]]:
@@ -74,15 +99,23 @@ def _usable(source: Source, recipe: Recipe, skipped: Counter[str]) -> Iterator[t
             skipped[reason] += 1
 
 
+class _Outcome(NamedTuple):
+    fields: dict[str, Any] | None  # This is the row to write, unless the pair is dropped.
+    tally: Tally
+    loss: Loss | None
+    doubt: Doubt | None
+
+
 def _filtered(
-    data: DataConfig, annotator: Annotator | None, chunk: list[tuple[Row, Pair]]
-) -> list[tuple[dict[str, Any] | None, Tally]]:
+    data: DataConfig, annotator: Annotator | None, is_audited: bool, chunk: list[tuple[Row, Pair]]
+) -> list[_Outcome]:
     """Filters some rows. An annotator is needed only to filter within the model's cut."""
     recipe, pairs, results = load_recipe(data.recipe), [pair for _, pair in chunk], []
     if annotator:
         references = annotator.references(pairs)
     else:
         references = judge_references(data, pairs, [pair.document for pair in pairs])
+    recogniser = examiner_for(data).recogniser
     for (row, pair), reference in zip(chunk, references, strict=True):
         filtered = filter_reference(reference)
         changes = {
@@ -90,6 +123,13 @@ def _filtered(
             row.key("document", recipe.document_fields): pair.document,
             row.key("reference", recipe.summary_fields): filtered.text,
         }
-        fields = row.fields | changes if filtered.kept else None
-        results.append((fields, Tally.of(pair.id, reference, filtered)))
+        loss = Loss(pair.id, pair.document, filtered.dropped, filtered.kept > 0)
+        results.append(
+            _Outcome(
+                row.fields | changes if filtered.kept else None,
+                Tally.of(pair.id, reference, filtered),
+                loss if is_audited and filtered.dropped else None,
+                doubt_about(pair.summary, pair.document, recogniser),
+            )
+        )
     return results

@@ -1,5 +1,6 @@
 """Opens a prepared folder, as its `manifest.json` describes it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,11 @@ def open_prepared(folder: Path) -> Prepared:
     return Prepared(folder, read_versioned(folder / MANIFEST, FORMAT, VERSION, _SHAPE))
 
 
+def rules_in(stored: Mapping[str, Any]) -> int:
+    """Returns the version of the matcher's rules that made something. The first was not noted."""
+    return stored.get("rules", 1)
+
+
 def training_identity(manifest: dict[str, Any], source_cut: int | None) -> dict[str, Any]:
     """Returns all that decides what a run reads in the training records."""
     return {
@@ -60,6 +66,6 @@ def training_identity(manifest: dict[str, Any], source_cut: int | None) -> dict[
         "data": {
             key: value
             for key, value in manifest["settings"].items()
-            if key not in ("ner", "types", "holdout_fraction", "holdout_seed")
+            if key not in ("ner", "types", "glossary", "holdout_fraction", "holdout_seed")
         },
     }

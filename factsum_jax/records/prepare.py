@@ -18,11 +18,18 @@ from factsum_jax.corpus.source import TFDS, ColumnNames, Reading, Source
 from factsum_jax.corpus.splits import SPLITS, Survey, survey
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import part_size
-from factsum_jax.entities.recognisers.recogniser import load_recogniser, recogniser_files
+from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.records.annotate import Annotator, recipe_for
-from factsum_jax.records.manifest import FORMAT, MANIFEST, VERSION, Prepared, open_prepared
+from factsum_jax.records.annotate import Annotator, examiner_for, recipe_for
+from factsum_jax.records.manifest import (
+    FORMAT,
+    MANIFEST,
+    VERSION,
+    Prepared,
+    open_prepared,
+    rules_in,
+)
 from factsum_jax.records.shard_jobs import write_locally, write_on_beam
 from factsum_jax.records.shards import Shard, finished_shards, join_shards
 from factsum_jax.records.tally import emptied
@@ -71,6 +78,11 @@ class Preparation:
     filtering: bool
     beam: BeamRunner | None = None
 
+    @property
+    def rules(self) -> int:
+        """Returns the version of the matcher's rules. Older ones do not outdate a folder."""
+        return rules_of(self.annotator.settings.matcher)
+
     def changes(self, manifest: dict[str, Any]) -> list[str]:
         """Lists how an existing folder differs from what this would write."""
         # Another name for the same tokenizer is no change.
@@ -81,7 +93,7 @@ class Preparation:
         """Lists the user's files that the rows and the entities come from."""
         for source in chain(*self.rows.files.values()):
             yield from files_of(source)
-        yield from recogniser_files(self.annotator.settings.ner)
+        yield from examiner_files(self.annotator.settings.ner, self.annotator.settings.glossary)
 
     def prepare(self, out: Path, *, may_replace: bool = False) -> Prepared:
         work = out / PARTIAL
@@ -93,6 +105,11 @@ class Preparation:
                     with suppress(InputError), locked(out):
                         remove_tree(work)
                 log.info(f"Skipping preparation: {out} is up to date.")
+                if (rules := rules_in(prepared.manifest)) != self.rules:
+                    log.warning(
+                        f"{out} was made by version {rules} of the matcher's rules, and is used as "
+                        f"it is. Prepare a new folder to get version {self.rules}."
+                    )
                 return prepared
             if not may_replace:
                 raise InputError(
@@ -123,11 +140,14 @@ class Preparation:
         """Keeps what an earlier start of this very job finished."""
         if (work / _JOB).exists():
             earlier = read_json(work / _JOB, {"shard_rows": dict})
-            if not self.changes(earlier) and earlier["shard_rows"] == self._shard_rows:
+            is_same = earlier["shard_rows"] == self._shard_rows and rules_in(earlier) == self.rules
+            if is_same and not self.changes(earlier):
                 return
             log.warning(f"An unfinished {work.parent} had other rows or settings. Starting anew.")
         remove_tree(work)
-        write_json(work / _JOB, self.outline | {"shard_rows": self._shard_rows})
+        write_json(
+            work / _JOB, self.outline | {"shard_rows": self._shard_rows, "rules": self.rules}
+        )
 
     def _write_shards(self, work: Path) -> None:
         finished, sizes = finished_shards(work), self._shard_rows
@@ -156,7 +176,12 @@ class Preparation:
         if self.filtering and not splits["train"]["pairs_kept"]:
             remove_tree(work)
             raise emptied("the training data", ", or pass --config.filter=False")
-        return {**self.outline, "splits": splits, "overlap": self.rows.overlap()}
+        return {
+            **self.outline,
+            "rules": self.rules,
+            "splits": splits,
+            "overlap": self.rows.overlap(),
+        }
 
 
 def check_corpus(
@@ -177,6 +202,8 @@ def check_corpus(
         paths = {s: paths.get(s) or [own[s]] for s in SPLITS if s in paths or s in own}
     files = {split: [Source(path, reading) for path in paths[split]] for split in paths}
     load_matcher(config.data.matcher)
+    if config.data.glossary and config.data.matcher != STRICT:
+        log.warning(f"The filter and the labels read a glossary only with --matcher {STRICT}.")
     model = find_model(config.model)
     annotator = Annotator.of(config.data, model)
     data = annotator.settings
@@ -184,9 +211,11 @@ def check_corpus(
     outline = {
         "format": FORMAT,
         "version": VERSION,
-        "settings": asdict(data),
+        # A setting that came after the first release is left out unless it is set, so that older
+        # folders, runs and sweeps keep their identities.
+        "settings": {k: v for k, v in asdict(data).items() if k != "glossary" or v is not None},
         "tokenizer": {"name": model.name, "identity": model.tokenizer.identity},
-        "recogniser": load_recogniser(data.ner, data.types).identity,
+        "recogniser": examiner_for(data).identity,
         "splits": {split: rows.describe(split) for split in SPLITS},
     }
     return Preparation(rows, annotator, outline, config.filter)

@@ -28,7 +28,10 @@ class Tally:
             entities=len(reference.verdicts),
             entities_supported=count_supported(reference.verdicts),
         )
-        dropped = [{"id": id, "sentence": s, "unsupported": names} for s, names in filtered.dropped]
+        dropped = [
+            {"id": id, "sentence": s.text, "unsupported": [e.text for e, _ in s.unsupported]}
+            for s in filtered.dropped
+        ]
         return cls(counts, dropped)
 
     def add(self, other: "Tally") -> None:

@@ -12,6 +12,8 @@ from factsum_jax.entities.support import Verdict
 from factsum_jax.scoring.judging import Judged
 from factsum_jax.storage.files import row_writer, text_suffix, text_writer
 
+RowWriter = Callable[[dict[str, Any]], object]
+
 _FIELDS = """id system entity type start end found_in checked_against reference_number matcher
     supported evidence evidence_start evidence_end missing"""
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -19,7 +21,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @contextmanager
-def details_writer(path: Path) -> Iterator[Callable[[dict[str, Any]], object]]:
+def details_writer(path: Path, fields: str = _FIELDS) -> Iterator[RowWriter]:
+    """Opens a file for rows that have these fields, which are listed with spaces between."""
     if (suffix := text_suffix(path)) in (".xlsx", ".xls", ".parquet"):
         raise InputError(f"{path}: details are written as .jsonl, .csv or .tsv. Use one of those.")
     if suffix not in _SEPARATORS:
@@ -28,7 +31,7 @@ def details_writer(path: Path) -> Iterator[Callable[[dict[str, Any]], object]]:
         return
     with text_writer(path, "utf-8-sig") as file:  # Excel takes a file without the mark for ANSI.
         writer = csv.writer(file, delimiter=_SEPARATORS[suffix])
-        writer.writerow(_FIELDS.split())
+        writer.writerow(fields.split())
         yield lambda row: writer.writerow(map(as_text, row.values()))
 
 

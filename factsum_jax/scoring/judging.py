@@ -1,17 +1,21 @@
 """Does the work for each row, on any core: finds the entities, judges them, and takes ROUGE."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from factsum_jax.corpus import chat
 from factsum_jax.corpus.examples import ScoringExample
+from factsum_jax.entities.doubts import Doubt, doubt_about
+from factsum_jax.entities.examiner import Examiner, with_figures
+from factsum_jax.entities.listing import Listing
 from factsum_jax.entities.recognisers.finder import Entity
-from factsum_jax.entities.recognisers.recogniser import Recognisers, load_recogniser
-from factsum_jax.entities.support import EVIDENCE, Match, Verdict, count_supported, judge
+from factsum_jax.entities.recognisers.recogniser import Recognisers
+from factsum_jax.entities.support import EVIDENCE, Match, Verdict, count_supported
 from factsum_jax.entities.types import Types
 from factsum_jax.scoring.rouge import Rouge, rouge
 from factsum_jax.settings.registry import MATCHERS
+from factsum_jax.storage.paths import AnyPath
 
 
 class Verdicts(NamedTuple):
@@ -31,70 +35,103 @@ class Judged(NamedTuple):
     looks_like_chat: bool
     verdicts: dict[str, Verdicts]  # By matcher.
     rouge: Rouge | None
+    figures: list[Verdict]  # On all the hypothesis's figures, by the source.
+    doubt: Doubt | None
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> "Judged":
         """Rebuilds one from the lists that JSON makes of it."""
-        hypothesis, looks_like_chat, by_matcher, scores = plain
+        hypothesis, looks_like_chat, by_matcher, scores, figures, doubt = plain
         verdicts = {
             name: Verdicts._make([*([_verdict(*v) for v in vs] for vs in lists), supporting, best])
             for name, (*lists, supporting, best) in by_matcher.items()
         }
-        return cls(hypothesis, looks_like_chat, verdicts, scores and Rouge(*scores))
+        figures = [_verdict(*verdict) for verdict in figures]
+        return cls(hypothesis, looks_like_chat, verdicts, scores and Rouge(*scores), figures, doubt)
+
+    @property
+    def names_and_figures(self) -> list[Verdict]:
+        """Lists, in order, the verdicts of `strict` by the source, with every figure among them."""
+        return with_figures(self.verdicts["strict"].in_source, self.figures)
 
 
 @dataclass(frozen=True)
 class Judge:
     ner: Recognisers
     types: Types | None
+    glossary: AnyPath | None
     clean: bool
     rouge: bool
+
+    def examiner(self) -> Examiner:
+        return Examiner(self.ner, self.types, self.glossary)
 
     def of_plain(self, rows: list[list[Any]]) -> list[list[Judged]]:
         return self([ScoringExample(*row) for row in rows])
 
     def __call__(self, examples: Sequence[ScoringExample]) -> list[list[Judged]]:
         """Judges every system's summary of each example."""
+        examiner = self.examiner()
         given = {text for example in examples for text in example.hypotheses}
-        scored = {text: chat.clean(text) if self.clean else text for text in given}
-        texts = {*scored.values(), *(text for example in examples for text in example.references)}
-        ordered = sorted(texts, key=lambda text: (len(text), text))
-        found = load_recogniser(self.ner, self.types).entities(ordered)
-        entities = dict(zip(ordered, found, strict=True))
-        return [
-            [
-                Judged(
-                    scored[text],
-                    chat.looks_like_chat(text),
-                    {name: _verdicts(name, example, scored[text], entities) for name in MATCHERS},
-                    rouge(example.references, scored[text])
-                    if self.rouge and example.references
-                    else None,
-                )
-                for text in example.hypotheses
-            ]
-            for example in examples
-        ]
+        # Each text is kept as it is scored, and with the line ends that cleaning took out.
+        forms = {text: _forms(text, self.clean) for text in given}
+        references = {(text, text) for example in examples for text in example.references}
+        ordered = sorted({*forms.values(), *references}, key=lambda form: (len(form[0]), form))
+        found = examiner.listings([text for text, _ in ordered], [lined for _, lined in ordered])
+        listings = dict(zip(ordered, found, strict=True))
+
+        def judged(example: ScoringExample, text: str) -> Judged:
+            hypothesis, own = forms[text][0], listings[forms[text]]
+            others = [listings[reference, reference] for reference in example.references]
+            return Judged(
+                hypothesis,
+                chat.looks_like_chat(text),
+                {m: _verdicts(examiner, m, example, hypothesis, own, others) for m in MATCHERS},
+                rouge(example.references, hypothesis) if self.rouge and others else None,
+                _shortened(examiner.figure_verdicts(own, example.document)),
+                doubt_about(hypothesis, example.document, examiner.recogniser),
+            )
+
+        return [[judged(example, text) for text in example.hypotheses] for example in examples]
+
+
+def _forms(text: str, clean: bool) -> tuple[str, str]:
+    if not clean:
+        return text, text
+    prose = chat.prose(text)
+    return prose.text, prose.lined
 
 
 def _verdicts(
-    matcher: str, example: ScoringExample, hypothesis: str, entities: Mapping[str, list[Entity]]
+    examiner: Examiner,
+    matcher: str,
+    example: ScoringExample,
+    hypothesis: str,
+    own: Listing,
+    references: Sequence[Listing],
 ) -> Verdicts:
-    def of(summary: str, text: str) -> list[Verdict]:
-        return [
-            Verdict(entity, match._replace(spans=match.spans[:EVIDENCE]))
-            for entity, match in judge(entities[summary], text, MATCHERS[matcher])
-        ]
+    def of(listing: Listing, text: str) -> list[Verdict]:
+        return _shortened(examiner.verdicts(listing, text, matcher))
 
-    in_source = of(hypothesis, example.document)
-    if not example.references:
+    in_source = of(own, example.document)
+    if not references:
         return Verdicts(in_source, [], [], [], 0)
-    by_entity = list(zip(*(of(hypothesis, text) for text in example.references), strict=True))
+    by_entity = list(zip(*(of(own, text) for text in example.references), strict=True))
     supporting = [next((at for at, v in enumerate(e) if v.match.supported), 0) for e in by_entity]
-    recalls = [of(reference, hypothesis) for reference in example.references]
+    recalls = [of(reference, hypothesis) for reference in references]
     best = max(range(len(recalls)), key=lambda at: _recall(recalls[at]))
     in_reference = [verdicts[at] for verdicts, at in zip(by_entity, supporting, strict=True)]
     return Verdicts(in_source, in_reference, recalls[best], supporting, best)
+
+
+def _shortened(verdicts: list[Verdict]) -> list[Verdict]:
+    """Keeps only the first few places of each verdict's evidence."""
+    return [
+        Verdict(v.entity, v.match._replace(spans=v.match.spans[:EVIDENCE]))
+        if len(v.match.spans) > EVIDENCE
+        else v
+        for v in verdicts
+    ]
 
 
 def _verdict(entity: list[Any], match: list[Any]) -> Verdict:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from factsum_jax.entities.support import count_supported
-from factsum_jax.scoring.judging import Verdicts
+from factsum_jax.scoring.judging import Judged, Verdicts
 from factsum_jax.scoring.rouge import Rouge
 
 Figure = tuple[str, ...]  # Its place in the result, such as ("paper", "mean", "f1").
@@ -50,10 +50,22 @@ def terms(
             found[matcher, name] = part, whole
             found[matcher, "mean", name] = (part / whole, 1) if whole else (0, 0)
         found[matcher, "fully_supported"] = n.hypothesis_in_source == n.hypothesis_entities, 1
-        found["entities_per_summary",] = n.hypothesis_entities, 1
+    found["entities_per_summary",] = counts["paper"].hypothesis_entities, 1
     for at, name in enumerate(Rouge._fields):
         found["rouge", name] = (rouge[at], 1) if rouge else (0, 0)
     return found
+
+
+def figure_terms(judged: Judged) -> Terms:
+    """Returns one row's terms for the summary's figures, which count beside its names."""
+    supported, stated = count_supported(judged.figures), len(judged.figures)
+    is_clean = all(verdict.match.supported for verdict in judged.names_and_figures)
+    return {
+        ("figures", "precision_source"): (supported, stated),
+        ("figures", "fully_supported"): (supported == stated, 1),
+        ("figures", "per_summary"): (stated, 1),
+        ("names_and_figures", "fully_supported"): (is_clean, 1),
+    }
 
 
 def figures(named: Sequence[Figure], sums: np.ndarray) -> dict[Figure, np.ndarray]:

@@ -17,12 +17,9 @@ from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.corpus.systems import join, sort_files
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import map_chunks
-from factsum_jax.entities.recognisers.recogniser import (
-    Recognisers,
-    is_in_memory,
-    load_recogniser,
-    recogniser_files,
-)
+from factsum_jax.entities.doubts import warnings_about
+from factsum_jax.entities.examiner import RULES, examiner_files
+from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory
 from factsum_jax.entities.types import Types, listed
 from factsum_jax.scoring.bootstrap import LEVEL
 from factsum_jax.scoring.details import details, details_writer
@@ -43,6 +40,7 @@ class Options:
 
     ner: Recognisers = DataConfig.ner
     types: Types | None = None
+    glossary: AnyPath | None = None
     clean: bool = False
     rouge: bool = True
     resamples: int = 1000
@@ -62,7 +60,7 @@ class Options:
             raise InputError(f"{self.report} is both the report and the details. Name two files.")
         if self.beam is not None and is_in_memory(self.ner):
             raise InputError("Beam's workers load recognisers by name. Give ner a name or a path.")
-        check_not_inputs(self.outputs, recogniser_files(self.ner))
+        check_not_inputs(self.outputs, examiner_files(self.ner, self.glossary))
 
     @property
     def outputs(self) -> list[Path]:
@@ -77,8 +75,8 @@ def score(
 ) -> Result:
     """Scores lists of strings. `hypotheses` may map several systems' names to their lists.
 
-    The options are `ner`, `types`, `clean`, `rouge`, `resamples`, `seed`, `details`, `report`
-    and `beam`.
+    The options are `ner`, `types`, `glossary`, `clean`, `rouge`, `resamples`, `seed`, `details`,
+    `report` and `beam`.
     """
     names, examples = examples_of(documents, hypotheses, references)
     return score_examples(examples, len(examples), names, Options(**options))
@@ -113,7 +111,7 @@ def score_examples(
     options: Options,
     left_out: Mapping[str, int] | None = None,
 ) -> Result:
-    judge = Judge(options.ner, options.types, options.clean, options.rouge)
+    judge = Judge(options.ner, options.types, options.glossary, options.clean, options.rouge)
     totals, worst = {name: Totals() for name in names}, Worst(names)
     lacking = Counter(empty_documents=0, without_reference=0)
     with ExitStack() as outputs:  # Opened first, so that a bad path costs no time.
@@ -124,7 +122,7 @@ def score_examples(
             examples, ahead = tee(examples)
             judged = map_chunks(judge, ahead, ScoringExample.characters, is_in_memory(options.ner))
         else:  # The examples are read twice, since all are handed over before any comes back.
-            load_recogniser(judge.ner, judge.types)  # A bad one should not wait for a worker.
+            judge.examiner()  # A bad recogniser should not wait for a worker.
             plain = BeamRunner(options.beam).map_chunks(judge.of_plain, examples, rows)
             judged = ([Judged.from_plain(one) for one in each] for each in plain)
         for example, summaries in bar(
@@ -141,11 +139,13 @@ def score_examples(
                     for row in details(example, name, summary):
                         write(row)
 
-        recogniser = load_recogniser(judge.ner, judge.types).identity
+        recogniser = judge.examiner().identity
         # A function's labels are known only from what it has found.
-        found = sorted({label for each in totals.values() for label in each.labels()})
+        found = sorted({label for each in totals.values() for label in each.labels("paper")})
         recogniser["types"] = list(dict.fromkeys([*recogniser["types"], *found]))
         systems, differences = results(totals, recogniser["types"], options.resamples, options.seed)
+        for name, system in systems.items():
+            system["warnings"] = _warnings(name, system, options.clean)
         common = {
             "n": rows,
             **lacking,
@@ -153,15 +153,23 @@ def score_examples(
             "left_out": dict(left_out or {}),
             "cleaned": options.clean,
             "recogniser": recogniser,
+            "rules": RULES,
             "bootstrap": {"resamples": options.resamples, "seed": options.seed, "level": LEVEL},
         }
         compared = common | {"systems": systems, "differences": differences}
         if report:
             report.write(page(compared, worst))
-    for name, system in systems.items():
-        if (chatty := system["chat_like_hypotheses"]) and not options.clean:
-            log.warning(
-                f"Warning: {chatty:,} of the summaries of {name} hold Markdown, reasoning or a "
-                "preamble, which is scored as it stands. Pass --clean to remove it."
-            )
+    for line in (line for system in systems.values() for line in system["warnings"]):
+        log.warning(f"Warning: {line}")
     return compared if len(names) > 1 else common | systems[names[0]]
+
+
+def _warnings(name: str, system: Result, is_cleaned: bool) -> list[str]:
+    """Says why a system's figures may not mean what they seem to."""
+    lines = warnings_about(system["cannot_judge"], name)
+    if (chatty := system["chat_like_hypotheses"]) and not is_cleaned:
+        lines.append(
+            f"{chatty:,} of the summaries of {name} hold Markdown, reasoning or a preamble, "
+            "which is scored as it stands. Pass --clean to remove it."
+        )
+    return lines

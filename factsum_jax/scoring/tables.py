@@ -16,9 +16,19 @@ METRICS = {
     "recall_target": "recall-target",
     "f1": "F1",
 }
-BREAKDOWNS = {"by_type": "type", "by_source_length": "words in the source"}
+BREAKDOWNS: dict[str, Figure] = {
+    "strict precision-source by type": ("strict", "by_type"),
+    "strict precision-source by words in the source": ("strict", "by_source_length"),
+    "precision-source of numbers and dates": ("figures", "by_type"),
+}
 ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L", "rougeLsum": "ROUGE-Lsum"}
-_COUNT: Figure = ("entities_per_summary",)
+_COUNTS = ("entities_per_summary", "per_summary")
+_FIGURES: dict[str, Figure] = {
+    "precision-source": ("figures", "precision_source"),
+    "summaries with no unsupported figure": ("figures", "fully_supported"),
+    "with no unsupported name or figure": ("names_and_figures", "fully_supported"),
+    "figures per summary": ("figures", "per_summary"),
+}
 
 
 class Cell(NamedTuple):
@@ -39,7 +49,10 @@ def figures(columns: Mapping[str, Result], are_differences: bool = False) -> Tab
         | {"summaries with no unsupported entity": (matcher, "fully_supported")}
         for matcher in MATCHERS
     }
-    sections["summaries"] = {"entities per summary": _COUNT}
+    if all("figures" in result for result in columns.values()):  # An older run's scores lack them.
+        first = {"strict matcher": sections["strict matcher"], "numbers and dates": _FIGURES}
+        sections = first | sections
+    sections["summaries"] = {"entities per summary": ("entities_per_summary",)}
     sections["summaries"] |= {name: ("rouge", key) for key, name in ROUGE.items()}
     rows: list[tuple[str, list[Cell]]] = []
     for heading, named in sections.items():
@@ -57,9 +70,9 @@ def differences(listed: Sequence[Result]) -> Table:
 
 def breakdowns(systems: Mapping[str, Result]) -> Table:
     rows: list[tuple[str, list[Cell]]] = []
-    for key, name in BREAKDOWNS.items():
-        rows.append((f"strict precision-source by {name}", []))
-        columns = [result["strict"][key] for result in systems.values()]
+    for title, path in BREAKDOWNS.items():
+        columns = [look_up(result, path) for result in systems.values()]
+        rows += [(title, [])] * any(of["entities"] for each in columns for of in each.values())
         for group in columns[0]:
             found = [column[group] for column in columns]
             if any(of["entities"] for of in found):
@@ -80,6 +93,9 @@ def notes(result: Result, systems: Mapping[str, Result]) -> list[str]:
         if empty := system["empty_hypotheses"]:
             of = f" of {name}" if len(systems) > 1 else ""
             lines.append(f"Empty summaries{of}, scored as having no entities: {empty:,}.")
+        if any(system.get("cannot_judge", {}).values()):
+            of = f" of {name}" if len(systems) > 1 else ""
+            lines.append(f"Not all the summaries{of} could be judged: see the warning.")
     if empty := result["empty_documents"]:
         lines.append(f"Empty documents, which support nothing: {empty:,}.")
     if not result["has_references"]:
@@ -103,7 +119,7 @@ def cell(result: Result, figure: Figure, is_difference: bool) -> Cell:
     value, interval = look_up(result, figure), look_up(result["intervals"], figure)
     if value is None:
         return Cell("n/a")
-    scale, style, unit = (1, ".2f", "") if figure == _COUNT else (100, ".1f", "%")
+    scale, style, unit = (1, ".2f", "") if figure[-1] in _COUNTS else (100, ".1f", "%")
     if is_difference:
         style, unit = f"+z{style}", ""
     shown = f"{value * scale:{style}}{unit}"

@@ -3,15 +3,18 @@
 from array import array
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
 
+from factsum_jax.entities.doubts import Doubt, described
+from factsum_jax.entities.types import FIGURES
 from factsum_jax.scoring.bootstrap import interval, resampled_sums
 from factsum_jax.scoring.judging import Judged
-from factsum_jax.scoring.metrics import Counts, Figure, count, figures, ratio, terms
+from factsum_jax.scoring.metrics import Counts, Figure, count, figure_terms, figures, ratio, terms
+from factsum_jax.settings.registry import MATCHERS
 
 Result = dict[str, Any]
 
@@ -32,10 +35,11 @@ class Totals:
         self._counts: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(5, int))
         # By matcher, by breakdown and group, and by whether the source supports the entity.
         self._groups: Counter[tuple[str, str, str, bool]] = Counter()
+        self.doubts = Counter[Doubt]()
 
     def add(self, judged: Judged, length: str, has_reference: bool) -> None:
         counts = {matcher: count(verdicts) for matcher, verdicts in judged.verdicts.items()}
-        row = terms(counts, judged.rouge, has_reference)
+        row = terms(counts, judged.rouge, has_reference) | figure_terms(judged)
         self._figures = list(row)
         self._terms.extend(chain(*row.values()))
         self._rows["empty_hypotheses"] += not judged.hypothesis.strip()
@@ -45,10 +49,17 @@ class Totals:
             for entity, match in verdicts.in_source:
                 self._groups[matcher, "by_type", entity.label, match.supported] += 1
                 self._groups[matcher, "by_source_length", length, match.supported] += 1
+        for entity, match in judged.figures:
+            self._groups["figures", "by_type", entity.label, match.supported] += 1
+        self.doubts.update([judged.doubt] if judged.doubt else [])
 
-    def labels(self) -> set[str]:
-        """Lists the types of entity that the summaries named."""
-        return {group for _, breakdown, group, _ in self._groups if breakdown == "by_type"}
+    def labels(self, matcher: str) -> list[str]:
+        """Lists the types of the entities that the summaries named, on a matcher's list."""
+        return sorted({group for *of, group, _ in self._groups if of == [matcher, "by_type"]})
+
+    @property
+    def names_nothing(self) -> bool:
+        return not self.labels("strict")
 
     def table(self) -> np.ndarray:
         return np.frombuffer(self._terms).reshape(-1, 2 * len(self._figures))
@@ -56,18 +67,27 @@ class Totals:
     def figures(self, sums: np.ndarray) -> dict[Figure, np.ndarray]:
         return figures(self._figures, sums)
 
-    def tallies(self, types: Sequence[str]) -> dict[Figure, Any]:
+    def tallies(self, types: Mapping[str, Sequence[str]]) -> dict[Figure, Any]:
         found: dict[Figure, Any] = {(name,): rows for name, rows in self._rows.items()}
         for matcher, counts in self._counts.items():
             found[matcher, "counts"] = Counts(*counts.tolist())._asdict()
-            for name, groups in ("by_type", types), ("by_source_length", _LENGTHS.values()):
-                for group in groups:
-                    yes, no = (self._groups[matcher, name, group, v] for v in (True, False))
-                    found[matcher, name, group] = {
-                        "entities": yes + no,
-                        "unsupported": no,
-                        "precision_source": ratio(yes, yes + no),
-                    }
+            found |= self._breakdown(matcher, "by_type", types[matcher])
+            found |= self._breakdown(matcher, "by_source_length", _LENGTHS.values())
+        found |= (by_type := self._breakdown("figures", "by_type", FIGURES))
+        for key in "entities", "unsupported":
+            found["figures", "counts", key] = sum(group[key] for group in by_type.values())
+        found["cannot_judge",] = described(self.doubts) | {"names_nothing": self.names_nothing}
+        return found
+
+    def _breakdown(self, of: str, name: str, groups: Iterable[str]) -> dict[Figure, Any]:
+        found: dict[Figure, Any] = {}
+        for group in groups:
+            yes, no = (self._groups[of, name, group, v] for v in (True, False))
+            found[of, name, group] = {
+                "entities": yes + no,
+                "unsupported": no,
+                "precision_source": ratio(yes, yes + no),
+            }
         return found
 
 
@@ -81,8 +101,13 @@ def results(
         systems, tables, resampled_sums(tables, resamples, seed), strict=True
     ):
         values[name], draws[name] = map(systems[name].figures, (table.sum(0), sums))
+    # A matcher's own list may have more types, and every system gets a line for each.
+    shown = {
+        matcher: [*types, *sorted({t for each in systems.values() for t in each.labels(matcher)})]
+        for matcher in MATCHERS
+    }
     each = {
-        name: nested(estimates(values[name], draws[name]) | totals.tallies(types))
+        name: nested(estimates(values[name], draws[name]) | totals.tallies(shown))
         for name, totals in systems.items()
     }
     differences = [

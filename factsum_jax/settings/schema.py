@@ -30,6 +30,12 @@ class DataConfig(Generic[Auto]):
     types: str | tuple[str, ...] | None = _by_content(
         None, "the entity types that count", auto="the recognisers' own", takes_list=True
     )
+    glossary: str | None = _by_content(
+        None,
+        "a file of aliases and of terms to ignore, for the `strict` matcher",
+        see="scoring.md#a-glossary",
+        in_train_step=False,
+    )
     matcher: str = _by_content(
         "paper",
         "the matcher behind the filter, the BIO labels and JAENS lists",
@@ -376,7 +382,7 @@ GENERATION_FLAGS = {
     SETTINGS[key].name: key
     for key in (
         *settings_of(DecodingConfig, "decoding"),
-        *("data.types", "data.prefix", "data.max_source_length", "precision"),
+        *("data.types", "data.glossary", "data.prefix", "data.max_source_length", "precision"),
     )
 }
 

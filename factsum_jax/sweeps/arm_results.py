@@ -11,6 +11,8 @@ from jaxtyping import Float
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.row import Id
+from factsum_jax.entities.examiner import RULES
+from factsum_jax.records.manifest import rules_in
 from factsum_jax.scoring.judging import Judged
 from factsum_jax.scoring.metrics import Counts, Figure, Terms, count, terms
 from factsum_jax.scoring.rouge import Rouge
@@ -32,6 +34,7 @@ ResultRow = list[Any]  # In the order of `_COLUMNS`.
 class ArmResult(NamedTuple):
     training: dict[str, Any]
     terms: dict[str, Float[np.ndarray, "rows columns"]]  # By set: parts and wholes of `FIGURES`.
+    rules: int  # The version of `strict` that scored it.
 
 
 def row_of(id: Id, judged: Judged) -> ResultRow:
@@ -44,7 +47,8 @@ def row_of(id: Id, judged: Judged) -> ResultRow:
 def write_counts(
     path: Path, training: Mapping[str, Any], rows: Mapping[str, list[ResultRow]]
 ) -> None:
-    stored = {"format": FORMAT, "version": VERSION, "training": training, "columns": _COLUMNS}
+    stored: dict[str, Any] = {"format": FORMAT, "version": VERSION, "rules": RULES}
+    stored |= {"training": training, "columns": _COLUMNS}
     with text_writer(path) as file:
         print(json.dumps({**stored, **rows}, separators=(",", ":")), file=file)
 
@@ -53,7 +57,7 @@ def read_counts(path: Path) -> ArmResult:
     stored = read_versioned(path, FORMAT, VERSION)
     try:
         tables = {name: _table(stored["columns"], stored[name]) for name in SETS}
-        return ArmResult(stored["training"], tables)
+        return ArmResult(stored["training"], tables, rules_in(stored))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged. Delete it, and run the sweep again.") from error
 

@@ -41,7 +41,9 @@ def count_rows(
                     summary = row.fields["hypothesis"]
                     yield sets, ScoringExample(row.fields["id"], record.document, [text], [summary])
 
-    judge = Judge(settings["ner"], settings["types"], clean=False, rouge=True)
+    judge = Judge(
+        settings["ner"], settings["types"], settings.get("glossary"), clean=False, rouge=True
+    )
     in_order, ahead = tee(examples())
     results = map_chunks(judge, (example for _, example in ahead), ScoringExample.characters)
     counts: dict[str, list[ResultRow]] = {name: [] for name in SETS}

@@ -6,12 +6,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.entities.recognisers.recogniser import load_recogniser
 from factsum_jax.pretrained.model import find_model
+from factsum_jax.records.annotate import examiner_for
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.prepare import Preparation
 from factsum_jax.settings.keys import differences
-from factsum_jax.settings.schema import Config
+from factsum_jax.settings.schema import Config, DataConfig
 from factsum_jax.storage.files import check_not_inputs
 from factsum_jax.storage.locks import awaited
 from factsum_jax.sweeps.arms import Arm
@@ -26,7 +26,7 @@ class Data(NamedTuple):
 class FromFolder:
     def __init__(self, prepared: Prepared, arms: Sequence[Arm]) -> None:
         settings = prepared.manifest["settings"]
-        found = load_recogniser(settings["ner"], settings["types"]).identity
+        found = examiner_for(DataConfig(**settings)).identity
         if found != prepared.manifest["recogniser"]:
             raise InputError(
                 f"The recogniser {found['name']} has changed since {prepared.folder} was prepared, "

@@ -10,7 +10,6 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.source import ColumnNames, Reading
 from factsum_jax.distributed import hosts
-from factsum_jax.entities.recognisers.recogniser import load_recogniser
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.prepare import check_corpus
@@ -130,7 +129,7 @@ def _description(arms: Sequence[Arm], plan: SweepJobs) -> dict[str, Any]:
     return {
         "budget": dict(budgets) if len(budgets) == 1 else None,
         "matcher": settings["matcher"],
-        "recogniser": load_recogniser(settings["ner"], settings["types"]).identity,
+        "recogniser": plan.judged_on.outline["recogniser"],
         "arms": [
             {
                 "name": arm.name,

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from factsum_jax.corpus.examples import Article
 from factsum_jax.decoding.generate import article_of, write_summaries
 from factsum_jax.decoding.loading import open_run
 from factsum_jax.decoding.pipeline import Pipeline
+from factsum_jax.entities.examiner import RULES
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.packing import batches_per_epoch, fixed_sample
@@ -28,7 +30,7 @@ from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.schema import Config
 from factsum_jax.storage.files import text_writer
 from factsum_jax.storage.locks import awaited
-from factsum_jax.sweeps.arm_results import write_counts
+from factsum_jax.sweeps.arm_results import read_counts, write_counts
 from factsum_jax.sweeps.arm_scoring import count_rows, write_examples
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 from factsum_jax.sweeps.jobs import Job, SweepJobs
@@ -63,6 +65,26 @@ class Worker:
             with awaited(self._folder.outputs(name, key)):
                 if not self._folder.counts(name, key).exists():  # Another job may have done it.
                     self._attempt(job)
+        self._score_alike()
+
+    def _score_alike(self) -> None:
+        """Scores again any arms that older rules scored, if the rest have newer ones."""
+        folder = self._folder
+        paths = {folder.counts(j.arm.name, j.key): j for j in self._plan.jobs.values()}
+        rules = {path: read_counts(path).rules for path in paths if path.exists()}
+        for path in [path for path in rules if rules[path] != RULES and RULES in rules.values()]:
+            job = paths[path]
+            if all(output.exists() for output in self._outputs(job).values()):
+                log.info(
+                    f"Scoring the arm {job.arm.name} again, by the rules that scored the rest."
+                )
+                with awaited(folder.outputs(job.arm.name, job.key)):
+                    self._score(job, read_counts(path).training)
+            else:
+                log.warning(
+                    f"Older rules scored the arm {job.arm.name}, and its outputs are gone, so its "
+                    f"strict figures do not compare. Delete {path}, and run the sweep again."
+                )
 
     def _attempt(self, job: Job) -> None:
         note = self._folder.error(job.arm.name, job.key)
@@ -79,7 +101,7 @@ class Worker:
         gc.collect()  # Cycles would hold this arm's weights while the next loads its own.
 
     def _run(self, job: Job) -> None:
-        name, folder = job.arm.name, self._folder
+        folder = self._folder
         with self._timed("preparing"):
             prepared, judged_on = job.data.open(), self._plan.judged_on.open()
         first = next(j for j in self._plan.jobs.values() if j.run_key == job.run_key)
@@ -87,8 +109,7 @@ class Worker:
         with self._timed("training"), awaited(run.path):
             train_prepared(_with_limits(job.training, prepared), prepared, run, self._trainers)
 
-        rows = {split: partial(_records, judged_on, split) for split in ("validation", "test")}
-        outputs = {split: folder.outputs(name, job.key) / f"{split}.jsonl" for split in rows}
+        outputs = self._outputs(job)
         pipeline = cache(partial(_pipeline, run, _with_limits(job.arm.config, prepared)))
 
         def summarise(split: str) -> dict[str, Any]:
@@ -100,10 +121,19 @@ class Worker:
             for split, output in outputs.items():
                 run_once("generating", output, partial(summarise, split))
         pipeline.cache_clear()  # Scoring needs the memory, and not the model.
+        self._score(job, _training(run, prepared))
+
+    def _outputs(self, job: Job) -> dict[str, Path]:
+        folder = self._folder.outputs(job.arm.name, job.key)
+        return {split: folder / f"{split}.jsonl" for split in ("validation", "test")}
+
+    def _score(self, job: Job, training: dict[str, Any]) -> None:
+        judged_on, outputs = self._plan.judged_on.open(), self._outputs(job)
+        rows = {split: partial(_records, judged_on, split) for split in outputs}
         with self._timed("scoring"):
             counts, examples = count_rows(rows, outputs, judged_on.manifest["settings"])
-        write_examples(folder.examples(name, job.key), examples)
-        write_counts(folder.counts(name, job.key), _training(run, prepared), counts)
+        write_examples(self._folder.examples(job.arm.name, job.key), examples)
+        write_counts(self._folder.counts(job.arm.name, job.key), training, counts)
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

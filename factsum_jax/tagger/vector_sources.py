@@ -15,7 +15,8 @@ from spacy.strings import get_string_id
 from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.console.progress import bar, log
 from factsum_jax.corpus.source import Source, reading_errors
-from factsum_jax.entities.recognisers.spacy_models import FETCHABLE, load_pipeline
+from factsum_jax.entities.recognisers.pipeline_names import is_fetchable
+from factsum_jax.entities.recognisers.spacy_models import load_pipeline
 from factsum_jax.storage import offline
 from factsum_jax.storage.files import sha256
 from factsum_jax.storage.locks import awaited
@@ -36,7 +37,7 @@ def load_vectors(name: str) -> Vectors:
         return Vectors.none()
     if name == "navec":
         return _from_navec(fetched_navec())
-    is_pipeline = name in FETCHABLE or (name.isidentifier() and spacy.util.is_package(name))
+    is_pipeline = is_fetchable(name) or (name.isidentifier() and spacy.util.is_package(name))
     if is_pipeline or Path(name).is_dir():
         return _from_spacy(name)
     with reading_errors(source := Source(name)):

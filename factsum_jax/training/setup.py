@@ -88,7 +88,7 @@ def with_data_settings(config: Config, prepared: Prepared, architecture: Archite
 
     Only a shorter cut is kept.
     """
-    settings = dict(prepared.manifest["settings"])
+    settings = {"glossary": None} | prepared.manifest["settings"]
     settings["max_source_length"] = min(
         settings["max_source_length"],
         config.data.max_source_length or architecture.max_positions,

@@ -49,6 +49,7 @@ def score_summaries(
         [record.target(examples.filtered).reference for record in records],
         ner=config.data.ner,
         types=config.data.types,
+        glossary=config.data.glossary,
         resamples=0,
     )
     found = result[config.data.matcher] | result["rouge"]

@@ -18,7 +18,7 @@ from factsum_jax.kernels.startup import start_jax
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.pretrained.model import PretrainedModel, find_model
 from factsum_jax.pretrained.weights import initial_params, start_new_tokens
-from factsum_jax.records.manifest import Prepared, open_prepared, training_identity
+from factsum_jax.records.manifest import Prepared, open_prepared, rules_in, training_identity
 from factsum_jax.records.packing import Cursor
 from factsum_jax.records.target_format import format_of
 from factsum_jax.runs import checkpoints
@@ -69,6 +69,12 @@ def train_prepared(
     identity = training_identity(prepared.manifest, config.data.max_source_length)
     identity["model"] = model.identity()
     folder.check(requested, identity, model.commit)
+    rules = rules_in(prepared.manifest)
+    if folder.last_step() and rules_in(folder.description()["inputs"]) != rules:
+        log.warning(
+            f"{folder.path} began on data that another version of the matcher's rules prepared. It "
+            "goes on, but not quite as it would have: some pairs and labels differ."
+        )
     config, architecture, examples, held_out = set_up(
         with_defaults(config, folder.kept_choices()),
         prepared,
@@ -98,9 +104,8 @@ def train_prepared(
         def claim() -> None:
             claimed.enter_context(locked(folder.path))
             checkpoints.tidy(folder)
-            folder.describe(
-                requested, config, identity, model.commit, architecture, model.tokenizer
-            )
+            inputs = identity | {"rules": rules}
+            folder.describe(requested, config, inputs, model.commit, architecture, model.tokenizer)
 
         hosts.by_lead(claim)
         seen = [folder.exists(), folder.steps()]

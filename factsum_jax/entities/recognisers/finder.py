@@ -28,7 +28,7 @@ class Finder:
     name: str
     version: str  # Stored data records both, so this must change whenever the results may.
     labels: Sequence[str] | None  # None means that they are not known beforehand.
-    lang = "en"
+    lang: str | None = None  # This is the language that it reads, if it is made for one.
     is_stock = False  # A team's own finder wins over one that is.
     needs: Sequence[str] = ()  # These are the spaCy pipelines that it loads, besides itself.
 
@@ -58,7 +58,7 @@ class Finder:
 
     def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
         with SPACY:
-            docs = _splitter(self.lang).pipe(map(without_long_symbol_runs, texts))
+            docs = _splitter(self.lang or "en").pipe(map(without_long_symbol_runs, texts))
             return [[token.idx for token in doc if token.is_sent_start] for doc in docs]
 
 

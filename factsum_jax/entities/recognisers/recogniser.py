@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.entities.recognisers.finder import SPACY, Entity, Finder
 from factsum_jax.entities.recognisers.in_memory import finder_in_memory
-from factsum_jax.entities.types import Types, named_labels, select, stock_label
+from factsum_jax.entities.types import FIGURES, NAMES, Types, named_labels, select, stock_label
 from factsum_jax.settings.registry import FINDERS
 from factsum_jax.storage import offline
 from factsum_jax.storage.paths import AnyPath
@@ -20,18 +20,41 @@ OneRecogniser = AnyPath | Callable[[Any], Any]
 Recognisers = OneRecogniser | Sequence[OneRecogniser]
 
 
+class Findings(NamedTuple):
+    """Holds what the finders found in one text."""
+
+    own: list[Entity]  # These are from a team's own finders, and of the chosen types.
+    stock: list[Entity]  # These are from spaCy's pipelines, and of every type.
+    chosen: list[Entity]  # These are from all of them, and of the chosen types.
+
+
 class Recogniser:
     """Joins one or more finders, and keeps only the chosen types of entity."""
 
-    def __init__(self, finders: Sequence[Finder], types: Types | None) -> None:
-        self._finders = finders
+    def __init__(
+        self, finders: Sequence[Finder], types: Types | None, has_figure_rules: bool = False
+    ) -> None:
+        """With `has_figure_rules`, `types` may ask for figures that no finder knows."""
+        self._finders, self._lead = finders, max(finders, key=lambda finder: finder.is_stock)
         self.needs = [name for finder in finders for name in finder.needs]
         labels = [label for finder in finders for label in finder.labels or ()]
         self._name = " + ".join(finder.name for finder in finders)
         if types is not None and any(finder.labels is None for finder in finders):
             labels += named_labels(types, labels)  # Such a finder may give any of them.
+        labels += [label for label in FIGURES if has_figure_rules and label not in labels]
         chosen = None if types is None else select(types, labels, self._name)
         self._wanted = [finder.usual if chosen is None else chosen for finder in finders]
+
+        stock = [pair for pair in zip(finders, self._wanted, strict=True) if pair[0].is_stock]
+        self.stock_types = {label for _, wanted in stock for label in wanted or ()}
+        self.figure_types = {*map(stock_label, chosen or ())} & {*FIGURES}
+        self.lang = self._lead.lang or "en"  # Figures are read in this one.
+        languages = {finder.lang for finder in finders if finder.lang}
+        self.languages = set() if "xx" in languages else languages  # It is empty for any language.
+        known = {label for finder, _ in stock for label in finder.labels or ()}
+        names = {label for label in known if stock_label(label) in NAMES}
+        self.finds_names = bool(names)  # Whether a stock pipeline looks for any.
+        self.wants_all_names = self.finds_names and names <= self.stock_types
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -41,30 +64,42 @@ class Recogniser:
         return {"name": self._name, "version": version, "types": list(types)}
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
-        pairs = sorted(zip(self._finders, self._wanted, strict=True), key=lambda p: p[0].is_stock)
-        by_finder = [_found(finder, wanted, texts) for finder, wanted in pairs]
-        return by_finder[0] if len(pairs) == 1 else list(map(_merged, zip(*by_finder, strict=True)))
+        return [found.chosen for found in self.findings(texts)]
+
+    def findings(self, texts: Sequence[str]) -> list[Findings]:
+        own, stock, chosen = (list[list[list[Entity]]]() for _ in range(3))  # Each is by finder.
+        for finder, wanted in zip(self._finders, self._wanted, strict=True):
+            found = finder.entities(texts)
+            kept = _of_types(found, wanted, is_listed=finder.labels is not None)
+            (chosen if finder.is_stock else own).append(kept)
+            stock += [found] * finder.is_stock
+        return [
+            Findings(*(merged([each[at] for each in part]) for part in (own, stock, own + chosen)))
+            for at in range(len(texts))
+        ]
 
     def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
-        return max(self._finders, key=lambda finder: finder.is_stock).sentence_starts(texts)
+        return self._lead.sentence_starts(texts)
 
 
-def _found(
-    finder: Finder, wanted: Sequence[str] | None, texts: Sequence[str]
+def _of_types(
+    found: list[list[Entity]], wanted: Sequence[str] | None, is_listed: bool
 ) -> list[list[Entity]]:
-    """Runs a finder, and keeps the wanted types. Labels that it did not list go by stock names."""
+    """Keeps the wanted types. Labels that a finder did not list go by their stock names."""
     if wanted is None:
-        return finder.entities(texts)
-    spelling = stock_label if finder.labels is None else str
+        return found
+    spelling = str if is_listed else stock_label
     kept = set(map(spelling, wanted))
-    return [[e for e in found if spelling(e.label) in kept] for found in finder.entities(texts)]
+    return [[entity for entity in each if spelling(entity.label) in kept] for each in found]
 
 
-def _merged(lists: Sequence[list[Entity]]) -> list[Entity]:
+def merged(lists: Sequence[list[Entity]]) -> list[Entity]:
     """Merges several finders' entities for one text.
 
     Of entities that overlap the longest wins, and then that of the earlier list.
     """
+    if len(lists) == 1:
+        return lists[0]
     kept, taken = [], set[int]()
     for entity in sorted((e for found in lists for e in found), key=lambda e: e.start - e.end):
         if taken.isdisjoint(span := range(entity.start, entity.end)):
@@ -73,11 +108,13 @@ def _merged(lists: Sequence[list[Entity]]) -> list[Entity]:
     return sorted(kept, key=lambda entity: entity.start)
 
 
-def load_recogniser(given: Recognisers, types: Types | None = None) -> Recogniser:
+def load_recogniser(
+    given: Recognisers, types: Types | None = None, has_figure_rules: bool = False
+) -> Recogniser:
     if not (listed := _listed(given)):
         raise InputError("The list of recognisers is empty. Name one, such as en_core_web_sm.")
     with SPACY:
-        return Recogniser([_finder(one) for one in listed], types)
+        return Recogniser([_finder(one) for one in listed], types, has_figure_rules)
 
 
 def is_in_memory(given: Recognisers) -> bool:

@@ -73,6 +73,7 @@ class SpacyFinder(Finder):
         """
         self._nlp, self.labels, finders = nlp, entity_labels(nlp), _entity_pipes(nlp)
         self.name, self.version = f"{nlp.meta['lang']}_{nlp.meta['name']}", nlp.meta["version"]
+        self.lang = nlp.lang
         taggers: list[Any] = [
             nlp.get_pipe(p) for p in finders if nlp.get_pipe_meta(p).factory == "factsum_tagger"
         ]

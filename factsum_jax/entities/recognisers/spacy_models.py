@@ -16,12 +16,16 @@ from tqdm.utils import CallbackIOWrapper
 
 from factsum_jax.console.errors import InputError, first_line, lack_of_room
 from factsum_jax.console.progress import bar
+from factsum_jax.entities.recognisers.pipeline_names import BY_LANGUAGE, MULTILINGUAL, is_fetchable
 from factsum_jax.storage import offline
 from factsum_jax.storage.locks import awaited
 from factsum_jax.storage.scratch import scratch
 
-FETCHABLE = ("en_core_web_sm", "en_core_web_md", "en_core_web_lg")
 VERSION = "3.8.0"
+
+
+class _NotListedError(LookupError):
+    """Says that the channel has no such pipeline."""
 
 
 def load_pipeline(name: str, **options: Any) -> Language:
@@ -33,7 +37,11 @@ def load_pipeline(name: str, **options: Any) -> Language:
         raise
     except Exception as error:  # Each of its files has a parser with errors of its own.
         cure = "Name an installed pipeline, or the folder of one."
-        if place == _cached(name):
+        if isinstance(
+            error, ImportError
+        ):  # Japanese, Korean and Chinese have their own tokenizers.
+            cure = "Install the package that it needs."
+        elif place == _cached(name):
             cure = f"Its copy in the cache is damaged. Delete {place}, and it is fetched again."
         elif isinstance(place, Path):
             cure = f"Its copy in {place} is damaged. Run `factsum fetch` again."
@@ -47,16 +55,23 @@ def locate(name: str) -> str | Path:
         return name
     if fetched := offline.downloaded(name):
         return fetched
-    if name not in FETCHABLE:
+    if not is_fetchable(name):
         raise InputError(
             f"{name!r} is not a file, a folder or an installed spaCy pipeline. Check the path, or "
-            f"pass --ner a pipeline that is fetched by name: {', '.join(FETCHABLE)}."
+            "pass --ner a pipeline that is fetched by name, such as en_core_web_sm, "
+            f"en_core_web_lg, de_core_news_sm or {MULTILINGUAL}."
         )
     if not (folder := _cached(name)).is_dir():
         try:
             # In a thread of its own, because a notebook's already runs an event loop.
             with awaited(folder.parent), ThreadPoolExecutor(1) as thread:
                 thread.submit(asyncio.run, _fetch(name, folder)).result()
+        except _NotListedError as error:
+            other = BY_LANGUAGE.get(name[:2], MULTILINGUAL)
+            raise InputError(
+                f"The spaCy pipeline {name} is not installed, and {error}. Pass --ner {other}, or "
+                f"install it with `python -m spacy download {name}`."
+            ) from error
         except Exception as error:  # rattler's errors have no common base.
             if lack_of_room(error):
                 raise
@@ -84,7 +99,7 @@ async def _fetch(name: str, folder: Path) -> None:
         )
         records = [r for subdir in found for r in subdir if r.file_name.endswith(".conda")]
         if not records:
-            raise LookupError(f"{channel} has no version {VERSION} of it")
+            raise _NotListedError(f"{channel} has no version {VERSION} of it")
         record = max(records, key=lambda record: record.build_number)
         archive = work / "model.conda"
         with (

@@ -1,5 +1,6 @@
 """Matches acronyms, and the names that they stand for."""
 
+import re
 from collections import defaultdict
 
 from factsum_jax.entities.stop_words import is_stop_word
@@ -10,15 +11,17 @@ LONGEST = 8  # Words in a name.
 _FAMILIAR = 3e-6  # Of all words in English text.
 
 
-def initials(words: WordIndex, run: Run) -> set[str]:
+def initials(words: WordIndex, run: Run, is_a_place: bool = False) -> set[str]:
     """Lists a name's possible acronyms: with its small words, without them, and with "of"."""
     keys = words.keys[run[0] : run[1]]
     if len(keys) < 2 or keys[0] in CONNECTORS or keys[-1] in CONNECTORS:
         return set()
     skips = CONNECTORS, CONNECTORS - {"of"}, frozenset({"the"})
     found = {"".join(key[0] for key in keys if key not in skipped) for skipped in skips}
-    # Any two words have two initials, so those count only for what is plainly a body.
-    is_body = any(key in KINDS or key[:-1] in KINDS for key in keys)
+    if keys[0] in ("us", "uk", "un", "eu"):  # It gives both its letters.
+        found |= {keys[0] + acronym[1:] for acronym in found}
+    # Any two words have two initials, so those count only for a place, or what is plainly a body.
+    is_body = is_a_place or any(key in KINDS or key[:-1] in KINDS for key in keys)
     return {acronym for acronym in found if len(acronym) > 2 or is_body}
 
 
@@ -32,26 +35,45 @@ def is_acronym(written: str) -> bool:
     return written.istitle() and 4 <= len(written) <= 6 and not is_stop_word(written)
 
 
-def spelled_out(acronym: str, text: WordIndex) -> list[Run]:
-    letter = acronym[0]
-    return text.cached((_expansions, letter), lambda: _expansions(text, letter)).get(acronym, [])
+def spelled_out(acronym: str, text: WordIndex, is_a_place: bool = False) -> list[Run]:
+    what = acronym[0], is_a_place and len(acronym) == 2
+    return text.cached((_expansions, what), lambda: _expansions(text, *what)).get(acronym, [])
+
+
+def in_plain_words(acronym: str, text: WordIndex) -> list[Run]:
+    """Finds a term in lower case that has these initials: "coronary artery disease" for "CAD"."""
+    size = len(acronym)
+    if not 3 <= size <= LONGEST:
+        return []
+    letters = text.cached(in_plain_words, lambda: "".join(key[0] for key in text.keys))
+    runs = ((found.start(), found.end()) for found in re.finditer(re.escape(acronym), letters))
+    return [
+        (start, end)
+        for start, end in runs
+        if all(text.gap(at) in (" ", "-") for at in range(start + 1, end))
+        and all(word.islower() for word in text.written[start + 1 : end])
+        and not any(is_stop_word(key) and key not in ("of", "in") for key in text.keys[start:end])
+        and text.keys[start] != "of"
+        and not is_stop_word(text.keys[end - 1])
+    ]
 
 
 def shortened(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
     """Finds where the text has this name's acronym, unless it gives those letters to another name.
 
-    A reader can expand only a familiar acronym. To expand any other is to add to the text.
+    A short acronym could stand for many names, so to expand a rare one is to add to the text.
     """
     return [
         (at, at + 1)
         for acronym in initials(name, run)
-        if acronym in text and not spelled_out(acronym, text) and _is_familiar(acronym)
+        if acronym in text and not spelled_out(acronym, text)
+        if len(acronym) > 4 or is_familiar(acronym)
         for at in text.places(acronym)
         if is_acronym(text.written[at])
     ]
 
 
-def _is_familiar(acronym: str) -> bool:
+def is_familiar(acronym: str) -> bool:
     from wordfreq import word_frequency  # Here, because few runs get this far.
 
     if len(acronym) == 2 and is_stop_word(acronym):  # The frequency would be that word's.
@@ -59,7 +81,7 @@ def _is_familiar(acronym: str) -> bool:
     return word_frequency(acronym, "en", "small") >= _FAMILIAR
 
 
-def _expansions(text: WordIndex, letter: str) -> dict[str, list[Run]]:
+def _expansions(text: WordIndex, letter: str, are_places: bool) -> dict[str, list[Run]]:
     """Lists the text's names that begin with this letter, by their acronyms."""
     found = defaultdict(list)
 
@@ -71,6 +93,6 @@ def _expansions(text: WordIndex, letter: str) -> dict[str, list[Run]]:
         end = start + 1
         while end - start < LONGEST and in_name(end):
             end += 1
-            for acronym in initials(text, (start, end)):
+            for acronym in initials(text, (start, end), are_places):
                 found[acronym].append((start, end))
     return dict(found)

@@ -1,6 +1,7 @@
 """Matches the names of organisations, buildings, places and events."""
 
 from factsum_jax.entities.stop_words import is_stop_word
+from factsum_jax.entities.strict import places
 from factsum_jax.entities.strict.acronyms import LONGEST
 from factsum_jax.entities.strict.lexicon import (
     CLUBS,
@@ -39,6 +40,7 @@ def reordered(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
         tails = dict(near(ends, heads, reach))
         for at, after in near(heads, ends, reach):
             links = [[]] if has_link else [["of"], ["for"], ["of", "the"]]
+            links += [[]] * (rest == start + 1 < end - 1)  # As in "International Airport Kelby".
             for link in links:
                 joint = after + len(link)
                 is_linked = all(map(text.continues, range(after, joint + 1)))
@@ -58,6 +60,26 @@ def in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> l
         heads, tails = _heads(name, (start, cut), text, label), _tails(name.keys[cut:end], text)
         if found := close_together(heads, tails):
             return found
+    return []
+
+
+def with_owner(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
+    """Finds a name apart from the one before it that says whose it is.
+
+    That is a country, as in "US Congress", an owner, as in "Lee's Acme", or any name before a
+    long one, as in "Kelby Blue Devils".
+    """
+    start, end = run
+    for cut in range(start + 1, min(end, start + 3)):
+        owner, rest = tuple(name.keys[start:cut]), name.keys[cut:end]
+        is_owner = places.is_country(owner) or "s" in name.gap(cut)
+        if rest[0] in CONNECTORS or owner[-1] in QUALIFIERS or not (is_owner or len(rest) > 1):
+            continue
+        heads = [r for r in phrase(name, (start, cut), text, label) if text.is_capitalised(r[0])]
+        tails = alone(phrase(name, (cut, end), text, label), text) if heads else []
+        tails = [(a, b) for a, b in tails if text.is_capitalised(a) and not text.has_name_before(a)]
+        if tails:
+            return heads + tails
     return []
 
 
@@ -93,12 +115,14 @@ def with_shared_end(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
 
 
 def without_kind(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """Finds a club's or a water's short name: "Leeds won" for "Leeds United", or "the Aire"."""
+    """Finds a short name: "Leeds won" for "Leeds United", "the Aire", or a town less its "Las"."""
     keys = name.keys[run[0] : run[1]]
     if len(keys) > 1 and WATERS & {keys[0], keys[-1]}:
         rest = keys[1:] if keys[0] in WATERS else keys[:-1]
         found = [] if rest[0] in QUALIFIERS else text.runs(["the", *rest])
         return [(at + 1, after) for at, after in found if text.is_capitalised(at + 1)]
+    if len(keys) == 2 and keys[0] in ("las", "los"):
+        return [found for found in text.runs(keys[1:]) if text.is_capitalised(found[0])]
     if len(keys) > 1 and keys[-1] in CLUBS:
         found = _always_alone(text.runs(keys[:-1]), text)
         is_place = any(at and text.keys[at - 1] == "in" for at, _ in found)

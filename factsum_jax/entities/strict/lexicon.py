@@ -1,12 +1,12 @@
 """Lists the ordinary English words that names are built with. No name is listed here."""
 
 
-def _words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
 # Royal and papal titles are left out, because they are a part of the name that they come with.
-TITLES = _words(
+TITLES = word_set(
     """mr mrs ms miss mx dr doctor prof professor sir dame lord lady baroness rev reverend father
     president vice prime minister chancellor secretary senator sen rep representative governor gov
     mayor councillor cllr judge justice sheriff chief chairman ceo coach manager boss captain capt
@@ -14,14 +14,21 @@ TITLES = _words(
     detective det inspector insp superintendent supt constable pc officer bishop archbishop
     cardinal rabbi imam sheikh"""
 )
-AFTER_A_PERSON = _words("junior senior mp msp qc kc obe mbe cbe phd")
-PARTICLES = _words("al el bin ibn ben de del della da di du dos la le van von der den ter")
-CONNECTORS = _words("the of and for on de")
-LEGAL_FORMS = _words(
+# These say what someone does. Unlike a title, one is no part of how they are addressed.
+ROLES = word_set(
+    """executive financial operating director chair chairwoman spokesman spokeswoman spokesperson
+    deputy assistant acting attorney commissioner ambassador leader speaker premier foreign nurse
+    patient provider congressman congresswoman cfo coo cto vp"""
+)
+AFTER_A_PERSON = word_set("junior senior mp msp qc kc obe mbe cbe phd")
+PARTICLES = word_set("al el bin ibn ben de del della da di du dos la le van von der den ter")
+CONNECTORS = word_set("the of and for on de")
+DETERMINERS = word_set("the a an my your his her its our their this that no some any")
+LEGAL_FORMS = word_set(
     "limited plc incorporated corporation company llc llp gmbh ag sa nv group holdings fc afc rfc"
 )
 # What a name says that its bearer is. A writer may give this word apart from the rest.
-KINDS = _words(
+KINDS = word_set(
     """agency airport army assembly association authority bank board bridge cathedral centre
     championship church city club college commission committee council county court department
     federation festival force forum foundation fund games government hall hospital hotel house
@@ -29,10 +36,10 @@ KINDS = _words(
     parliament party police prison province republic river road school sea service society stadium
     state station street town trust union united university zoo"""
 )
-CLUBS = _words("united city town rovers wanderers athletic")
-WATERS = _words("ocean sea river")
+CLUBS = word_set("united city town rovers wanderers athletic")
+WATERS = word_set("ocean sea river")
 # Before a place's name, these can make it the name of another place.
-QUALIFIERS = _words("new north northern south southern east west central latin native")
+QUALIFIERS = word_set("new north northern south southern east west central latin native")
 
 AMERICAN = {"center": "centre", "defense": "defence", "harbor": "harbour", "theater": "theatre"}
 ABBREVIATIONS = {
@@ -53,4 +60,5 @@ ABBREVIATIONS = {
     "ltd": "limited",
     "inc": "incorporated",
     "corp": "corporation",
+    "television": "tv",
 }

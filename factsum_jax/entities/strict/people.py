@@ -1,12 +1,29 @@
 """Matches people's names. A summary may give less of one than the text does, and never more."""
 
 from collections.abc import Sequence
+from functools import cache
+
+from nicknames import NickNamer
 
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import AFTER_A_PERSON, PARTICLES, TITLES
 from factsum_jax.entities.strict.words import MANY, Run, WordIndex, close_together, near
 
 _MIDDLE_NAMES = 3
+
+
+def is_given_name(key: str) -> bool:
+    return key in _given_names()
+
+
+@cache
+def _given_names() -> frozenset[str]:
+    return frozenset(_nicknames().nickname_lookup)
+
+
+@cache
+def _nicknames() -> NickNamer:
+    return NickNamer()
 
 
 def without_titles(name: WordIndex, run: Run) -> Run:
@@ -47,6 +64,20 @@ def surname_first(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
         if start and text.keys[start - 1] == keys[-1] and text.gap(start).strip() == ",":
             found.append((start - 1, end))
     return _alone(found, text)
+
+
+def by_other_name(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
+    """Finds a person under a nickname, or under the name that theirs is short for."""
+    given, *rest = name.keys[run[0] : run[1]]
+    others = sorted(other for other in _other_names(given) if other in text)
+    found = (found for other in others for found in text.runs([other, *rest]))
+    return [(start, end) for start, end in found if text.is_capitalised(start)]
+
+
+def _other_names(given: str) -> set[str]:
+    """Lists a given name's nicknames and full forms. Paul is not short for Paula."""
+    others = _nicknames().nicknames_of(given) | _nicknames().canonicals_of(given)
+    return {o for o in others if o[:-1] != given != o + given[-1] and not is_stop_word(o)}
 
 
 def in_parts(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:

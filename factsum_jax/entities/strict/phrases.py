@@ -3,10 +3,21 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
+from factsum_jax.entities.dictionary import is_ordinary, is_proper
+from factsum_jax.entities.figures.english import CARDINALS, ORDINALS
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict import acronyms, places
 from factsum_jax.entities.strict.lexicon import CONNECTORS
 from factsum_jax.entities.strict.words import MANY, Run, WordIndex, near
+
+_ROMAN = {2: "ii", 3: "iii", 4: "iv", 6: "vi", 7: "vii", 8: "viii", 9: "ix", 11: "xi", 12: "xii"}
+_ORDINAL_ENDINGS = {1: "st", 2: "nd", 3: "rd"}
+_SAME_NUMBER = [
+    *([word, str(n), _ROMAN.get(n, word)] for word, n in CARDINALS.items()),
+    *([word, f"{n}{_ORDINAL_ENDINGS.get(n, 'th')}"] for word, n in ORDINALS.items()),
+]
+# The other ways to write a number inside a name, as in "14th Amendment" and "World War II".
+_NUMERALS = {form: [f for f in forms if f != form] for forms in _SAME_NUMBER for form in forms}
 
 
 def phrase(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
@@ -65,6 +76,11 @@ def _follows(text: WordIndex, at: int, name: WordIndex, start: int) -> bool:
     """
     if text.continues(at) or text.gap(at) == name.gap(start):
         return True
+    if text.gap(at) in (" (", ") ") and text.gap(at + (1 if "(" in text.gap(at) else -1)) in (
+        " (",
+        ") ",
+    ):
+        return True  # As in "Ann (Marsh) Lee".
     if len(name.keys[start]) == 2 and name.written[start].isupper() and text.gap(at) == ", ":
         return True  # A town and its state.
     return not name.continues(start) and len(text.gap(at).strip()) <= 2
@@ -76,6 +92,10 @@ def _piece(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Ite
     yield from text.runs([joined])
     if len(keys) == 1:
         yield from _split(joined, text)
+    if len(keys) == 1 < len(name):
+        yield from (found for form in _NUMERALS.get(joined, ()) for found in text.runs([form]))
+    if len(keys) == 1 or label != "PERSON":
+        yield from places.as_state(name, run, text)
     if label == "PERSON":
         return
     if len(keys) == 1:
@@ -83,11 +103,16 @@ def _piece(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Ite
             yield from text.runs([form])
         if joined in ("saint", "street") and run[0]:  # "St" has the key of the first.
             yield from text.runs(["saint"]) + text.runs(["street"])
+        yield from _clipped(name, run[0], text)
         if acronyms.is_acronym(name.written[run[0]]) and not places.is_country(keys):
-            yield from acronyms.spelled_out(joined, text)
+            yield from acronyms.spelled_out(joined, text, is_a_place=label == "GPE")
+            if name.written[run[0]].removesuffix("s").isupper():
+                yield from acronyms.in_plain_words(
+                    name.written[run[0]].removesuffix("s").lower(), text
+                )
     elif not places.is_country(keys):
         yield from acronyms.shortened(name, run, text)
-    if label in ("GPE", "LOC", "NORP") or places.is_country(keys):
+    if label in ("GPE", "LOC", "NORP", None) or places.is_country(keys):
         for other in places.other_names(keys):
             for found in text.runs(other):
                 if places.is_named(text, found):
@@ -105,6 +130,27 @@ def _split(key: str, text: WordIndex) -> Iterator[Run]:
                     yield at, after
     if 2 < len(key) <= acronyms.LONGEST:
         yield from text.runs(list(key))
+
+
+def _clipped(name: WordIndex, at: int, text: WordIndex) -> Iterator[Run]:
+    """Finds a word by its first letters, or the other way round: "Dems" and "Democrats".
+
+    Alone, only a plural is taken so. Elsewhere the name's other words must be there too.
+    """
+    key = name.keys[at]
+    ending = "s" * key.endswith("s")
+    if len(key) > 40 or not (ending or len(name) > 1 + (name.keys[0] == "the")):
+        return
+    forms = [key[:size] + ending for size in range(3, min(len(key) - 3, 5))]
+    found = [at for form in forms if form in text and _is_a_clip(form) for at in text.places(form)]
+    if 3 <= len(stem := key.removesuffix(ending)) <= 4 and _is_a_clip(key):
+        longer = (at for at in text.places_starting(stem) if len(text.keys[at]) > len(key) + 3)
+        found += [at for at in longer if text.keys[at].endswith(ending)]
+    yield from ((at, at + 1) for at in found if text.is_capitalised(at))
+
+
+def _is_a_clip(key: str) -> bool:
+    return key.isalpha() and not is_ordinary(key) and not is_proper(key) and not is_stop_word(key)
 
 
 def _other_number(key: str) -> list[str]:

@@ -2,11 +2,14 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
+import us
 from countryinfo import CountryInfo
 
+from factsum_jax.entities.dictionary import is_ordinary
 from factsum_jax.entities.strict.lexicon import CONNECTORS, QUALIFIERS
 from factsum_jax.entities.strict.words import Run, WordIndex
 
@@ -14,18 +17,22 @@ Keys = tuple[str, ...]
 
 # A place's ending, and its adjective's: Texas and Texan, Poland and Polish.
 _ENDINGS = [
-    *(("", adjective) for adjective in ("ian", "er", "ese", "i", "ish", "ic", "ist", "ite")),
+    *(
+        ("", adjective)
+        for adjective in ("ian", "er", "ese", "i", "ish", "ic", "ist", "ite", "ional")
+    ),
     *(("a", "an"), ("as", "an"), ("o", "an"), ("e", "an"), ("e", "ean"), ("i", "ian")),
     *(("a", "ine"), ("y", "ian"), ("and", "ish"), ("land", "s"), ("ain", "on"), ("istan", "ish")),
     *(("istan", ""), ("stan", ""), ("ic", "ist"), ("ines", "ine")),
 ]
+_ALSO_WORDS = ("ivory", "reunion", "mass", "miss", "wash", "conn")
 _CHANGES = [*_ENDINGS, *((adjective, place) for place, adjective in _ENDINGS)]
 
 
 @lru_cache(maxsize=1 << 12)
 def other_names(keys: Keys) -> frozenset[Keys]:
     singular = (*keys[:-1], keys[-1].removesuffix("s"))
-    if not is_country(keys) and (is_country(singular) or keys[-1].endswith(("ans", "ists"))):
+    if not is_country(keys) and (is_country(singular) or keys[-1].endswith(("ans", "ists", "ers"))):
         keys = singular
     known = _countries().get(keys, set())
     derived = {
@@ -41,6 +48,42 @@ def other_names(keys: Keys) -> frozenset[Keys]:
 
 def is_country(keys: Keys) -> bool:
     return keys in _countries()
+
+
+def is_known(keys: Keys) -> bool:
+    """Says whether these words name a country, its people, or one of the United States."""
+    return (
+        len("".join(keys)) > 3
+        and (keys in _countries() or keys in _states())
+        and keys[0] not in _ALSO_WORDS
+    )
+
+
+def as_state(name: WordIndex, run: Run, text: WordIndex) -> Iterator[Run]:
+    """Finds one of the United States by its other forms: "Nebraska", "NE" and "Neb."."""
+    keys = tuple(name.keys[run[0] : run[1]])
+    for other in sorted(_states().get(keys, set()) - {keys}):
+        for at, after in text.runs(other):
+            written, follows_town = text.written[at], text.gap(at).strip() in (",", "-")
+            if len(other) > 1 or len(other[0]) > 5:
+                yield at, after
+            elif len(other[0]) == 2 and written.isupper():  # "OK" and "MD" are seldom states.
+                if follows_town or "." in written or other[0] in ("ny", "nj", "nc", "tx", "dc"):
+                    yield at, after
+            elif written.istitle() and (follows_town or not is_ordinary(other[0])):
+                yield at, after
+
+
+def by_a_state(keys: Keys, text: WordIndex) -> Iterator[Run]:
+    """Finds the United States by any of its states, unless that is a country too."""
+    if keys in _countries()[("us",)]:
+        for state in _state_names():
+            yield from (run for run in text.runs(state) if text.is_capitalised(run[0]))
+
+
+@cache
+def _state_names() -> list[Keys]:
+    return [keys for state in us.STATES if not is_country(keys := _keys(state.name))]
 
 
 def is_named(text: WordIndex, run: Run) -> bool:
@@ -70,6 +113,16 @@ def is_in_another_place(text: WordIndex, run: Run) -> bool:
 def _derived(word: str) -> set[str]:
     stems = ((word.removesuffix(old), new) for old, new in _CHANGES if word.endswith(old))
     return {stem + new for stem, new in stems if len(stem) >= 3 and len(stem + new) >= 4}
+
+
+@cache
+def _states() -> dict[Keys, set[Keys]]:
+    """Maps each state's name, postal code and newspaper abbreviation to all three."""
+    table: dict[Keys, set[Keys]] = {}
+    for state in [*us.STATES_AND_TERRITORIES, us.states.DC]:
+        names = {_keys(name) for name in (state.name, state.abbr, state.ap_abbr) if name}
+        table |= dict.fromkeys(names, names)
+    return table
 
 
 @cache

@@ -3,24 +3,25 @@
 import re
 from collections.abc import Iterator
 
+from factsum_jax.entities.dictionary import is_ordinary, is_proper
 from factsum_jax.entities.stop_words import is_stop_word
-from factsum_jax.entities.strict import bodies, numbers, people, places, russian
-from factsum_jax.entities.strict.lexicon import CONNECTORS
+from factsum_jax.entities.strict import bodies, figures, people, places, russian
+from factsum_jax.entities.strict.lexicon import CONNECTORS, DETERMINERS
 from factsum_jax.entities.strict.phrases import phrase
-from factsum_jax.entities.strict.words import Run, WordIndex, read
+from factsum_jax.entities.strict.words import Run, WordIndex, close_together, read
 from factsum_jax.entities.support import Match
-from factsum_jax.entities.types import DATES, NUMBERS, is_own, stock_label
+from factsum_jax.entities.types import FIGURES, MISSED, is_own, stock_label
 
 _LONGEST_NAME = 32  # Words.
 _IN_A_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]\d")  # "2.5 mg" does not hold "5 mg".
 
 
 def strict(entity: str, text: str, label: str | None = None) -> Match:
-    label = label and stock_label(label)
+    label = None if label == MISSED else label and stock_label(label)
     if len(name := WordIndex(entity)) > _LONGEST_NAME:
         return _word_for_word(name, text)
-    if label in DATES or label in NUMBERS:
-        return numbers.match(entity, text)
+    if label in FIGURES or (label is None and figures.is_one_figure(entity)):
+        return figures.match(entity, text)
     words = russian.in_forms_of(name, read(text))
     if not len(name):  # A symbol that the recogniser took for a name.
         at = text.find(entity.strip()) if entity.strip() else -1
@@ -57,12 +58,14 @@ def _together(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
         yield phrase(name, bare, text, "PERSON") if bare != run else []
         yield people.in_full(name, bare, text)
         yield people.surname_first(name, bare, text)
+        yield people.by_other_name(name, bare, text)
     if label != "PERSON":
         bare = bodies.without_legal_form(name, run)
         yield bodies.alone(phrase(name, bare, text, label), text) if bare != run else []
         yield bodies.reordered(name, bare, text, label)
         yield bodies.with_shared_end(name, bare, text)
     yield bodies.without_kind(name, run, text)
+    yield list(places.by_a_state(tuple(name.keys[run[0] : run[1]]), text))
 
 
 def _in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
@@ -72,9 +75,14 @@ def _in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
     """
     if label == "PERSON":
         return people.in_parts(name, people.without_titles(name, run), text)
+    if "and" in name.written[run[0] + 1 : run[1] - 1]:  # The recogniser may have joined two names.
+        at = name.written.index("and", run[0] + 1)
+        sides = (phrase(name, side, text, label) for side in ((run[0], at), (at + 1, run[1])))
+        return close_together(*([r for r in side if text.is_capitalised(r[0])] for side in sides))
     if label in ("GPE", None) or _is_a_figure(name, label):
         return []
-    return bodies.in_parts(name, bodies.without_legal_form(name, run), text, label)
+    bare = bodies.without_legal_form(name, run)
+    return bodies.in_parts(name, bare, text, label) or bodies.with_owner(name, bare, text, label)
 
 
 def _is_a_figure(name: WordIndex, label: str | None) -> bool:
@@ -93,22 +101,28 @@ def _is_a_mention(
             return False
         if not wanted.isupper() and not is_stop_word(wanted):  # Its capital may begin a sentence.
             return True
-    return found[1] - found[0] > 1 or _case_agrees(text, found[0], wanted)
+    return found[1] - found[0] > 1 or _case_agrees(text, found[0], wanted, label)
 
 
-def _case_agrees(text: WordIndex, at: int, wanted: str) -> bool:
-    """Says whether a one-word match is capitalised as the name needs.
-
-    One word in lower case is an ordinary word: "us" is not "US", nor "apple" "Apple".
-    """
-    written = text.written[at]
+def _case_agrees(text: WordIndex, at: int, wanted: str, label: str | None) -> bool:
+    """Says whether a one-word match is the name, and not an ordinary word that is spelled alike."""
+    written, key = text.written[at], text.keys[at]
     if "." in written or written.isdigit() or wanted.islower():
         return True
-    if is_stop_word(text.keys[at]):
+    before = text.keys[at - 1] if text.continues(at) else ""
+    if is_stop_word(key):  # "us" is not "US".
         if not text.has_capitals:
-            return at > 0 and text.keys[at - 1] == "the"
+            return before == "the"
         return written.isupper() or written == wanted
-    return text.is_capitalised(at) or not text.has_capitals
+    if text.is_capitalised(at) or not text.has_capitals:
+        return True
+    if not is_ordinary(key):  # In another script, the dictionary cannot tell.
+        return key.isascii()
+    if not is_proper(key):  # The summary's capital is all that makes a name of it.
+        return not wanted.isupper() or len(wanted) > 4
+    if places.is_known((key,)):  # "turkey" is not "Turkey", unless the writer shuns capitals.
+        return before in ("in", "to", "from")
+    return before not in ("a", "an") and not (label == "PERSON" and before in DETERMINERS)
 
 
 def _missing(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> str:

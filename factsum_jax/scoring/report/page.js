@@ -27,7 +27,7 @@ function wanted(entity) {
 
 function card(example) {
   const evidence = [];
-  const pieces = example.source.map(([text, owners]) => {
+  const pieces = (example.source ?? []).map(([text, owners]) => {
     if (!owners.length) return text;
     evidence.push([element("mark", "supported", text), owners]);
     return evidence.at(-1)[0];
@@ -47,7 +47,7 @@ function card(example) {
     const mark = element("mark", entity.supported ? "supported" : "unsupported", words);
     mark.classList.toggle("faint", !wanted(entity));
     mark.title = entity.type;
-    if (entity.supported) {
+    if (entity.supported && example.source) {
       Object.assign(mark, { tabIndex: 0, role: "button", onclick: () => show(index) });
       mark.onkeydown = (event) => event.key === "Enter" && show(index);
     }
@@ -65,7 +65,7 @@ function card(example) {
     element("p", "summary", summary.length ? summary : "(empty)"),
     missing.length ? element("p", "missing", `Not in the source: ${missing.join("; ")}`) : [],
     example.references.map((reference) => element("p", "quiet", `Reference: ${reference}`)),
-    source,
+    example.source ? source : [],
   );
   for (const node of article.querySelectorAll(".summary, .source")) node.dir = "auto";
   return article;

@@ -13,12 +13,14 @@ from factsum_jax.scoring.report.worst import Worst
 
 
 def page(result: tables.Result, worst: Worst) -> str:
-    style, script = (resource(f"scoring/report/page.{kind}") for kind in ("css", "js"))
     systems = result["systems"]
-    return render(
+    first = next(iter(systems.values()))
+    return render_with_script(
         "scoring/report/page.html",
         systems=list(systems),
-        types=result["recogniser"]["types"],
+        types=list(first["strict"]["by_type"] | first["figures"]["by_type"]),
+        warnings=[line for system in systems.values() for line in system["warnings"]],
+        terms=worst.flagged.most_often(),
         rows=result["n"],
         notes=tables.notes(result, systems),
         figures=tables.figures(systems),
@@ -27,10 +29,14 @@ def page(result: tables.Result, worst: Worst) -> str:
         plots=plots(systems),
         each=min(worst.each, result["n"]),
         examples=worst.examples(),
-        style=style,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def render_with_script(path: str, **values: Any) -> str:
+    """Fills in a template that lists examples, which takes the report's style and script."""
+    style, script = (resource(f"scoring/report/page.{kind}") for kind in ("css", "js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return render(path, style=style, script=script, script_hash=digest, **values)
 
 
 def resource(path: str) -> str:

@@ -28,18 +28,22 @@ _Values = list[tuple[float | None, list[float] | None]]  # Each system's, with i
 
 def plots(systems: Mapping[str, Result]) -> list[Plot]:
     results, names = list(systems.values()), list(systems)
-    shown = METRICS | {"fully_supported": "all entities supported"}
+    shown = {name: ("strict", key) for key, name in METRICS.items()} | {
+        "all entities supported": ("strict", "fully_supported"),
+        "figures' precision-source": ("figures", "precision_source"),
+        "all figures supported": ("figures", "fully_supported"),
+    }
     metrics = {
-        name: [(r["strict"][key], look_up(r, ("intervals", "strict", key))) for r in results]
-        for key, name in shown.items()
+        name: [(look_up(r, path), look_up(r["intervals"], path)) for r in results]
+        for name, path in shown.items()
     }
     made = [_plot("Strict metrics, with intervals", metrics, names)]
-    for key, title in BREAKDOWNS.items():
+    for title, path in BREAKDOWNS.items():
         groups: dict[str, _Values] = {
-            group: [(r["strict"][key][group]["precision_source"], None) for r in results]
-            for group in results[0]["strict"][key]
+            group: [(look_up(r, path)[group]["precision_source"], None) for r in results]
+            for group in look_up(results[0], path)
         }
-        made.append(_plot(f"Precision-source by {title}", groups, names))
+        made.append(_plot(title.removeprefix("strict ").capitalize(), groups, names))
     return [plot for plot in made if plot.rows]
 
 

@@ -6,9 +6,11 @@ from itertools import count, pairwise
 from typing import Any
 
 from factsum_jax.corpus.examples import ScoringExample
+from factsum_jax.corpus.row import Id
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.support import count_supported
+from factsum_jax.entities.support import EVIDENCE, Verdict, count_supported
 from factsum_jax.scoring.judging import Judged
+from factsum_jax.scoring.report.flagged import Flagged
 
 EXAMPLES = 1500  # For all systems together.
 _WHOLE = 5000  # Characters. Of a longer source, the start and the evidence are shown.
@@ -16,15 +18,16 @@ _AROUND = 120
 
 
 class Worst:
-    """Keeps each system's summaries with the most unsupported entities, by `strict`."""
+    """Keeps each system's summaries with the most unsupported names and figures, by `strict`."""
 
     def __init__(self, systems: Sequence[str]) -> None:
         self.each = max(EXAMPLES // len(systems), 1)
         self._heaps: dict[str, list[Any]] = {system: [] for system in systems}
-        self._order = count()
+        self._order, self.flagged = count(), Flagged()
 
     def consider(self, example: ScoringExample, system: str, judged: Judged) -> None:
-        verdicts, heap = judged.verdicts["strict"].in_source, self._heaps[system]
+        verdicts, heap = judged.names_and_figures, self._heaps[system]
+        self.flagged.add(verdicts)
         unsupported = len(verdicts) - count_supported(verdicts)
         rank = unsupported, unsupported / max(len(verdicts), 1), -next(self._order)
         if len(heap) < self.each:
@@ -38,28 +41,35 @@ class Worst:
 
 
 def shown(example: ScoringExample, system: str, judged: Judged) -> dict[str, Any]:
-    strict, paper = (judged.verdicts[matcher].in_source for matcher in ("strict", "paper"))
-    named = {(entity.start, entity.end): [at] for at, (entity, _) in enumerate(strict)}
+    verdicts = judged.names_and_figures
+    result = card(example.id, system, judged.hypothesis, verdicts, example.document)
+    # `paper` has a list of its own, and passes whatever it does not flag.
+    lenient = judged.verdicts["paper"].in_source
+    flagged = {at for e, match in lenient if not match.supported for at in range(e.start, e.end)}
+    for described, (entity, _) in zip(result["entities"], verdicts, strict=True):
+        described["paper"] = flagged.isdisjoint(range(entity.start, entity.end))
+    return result | {"references": [_shortened(text, _WHOLE) for text in example.references[:3]]}
+
+
+def card(
+    id: Id, system: str, summary: str, verdicts: Sequence[Verdict], document: str | None
+) -> dict[str, Any]:
+    """Returns what the page's script shows of one summary. It may come without its document."""
+    named = {(entity.start, entity.end): [at] for at, (entity, _) in enumerate(verdicts)}
     evidence: dict[Span, list[int]] = {}
-    for at, (_, match) in enumerate(strict):
-        for span in match.spans:
+    for at, (_, match) in enumerate(verdicts):
+        for span in match.spans[:EVIDENCE]:
             evidence.setdefault(span, []).append(at)
     return {
-        "id": str(example.id),
+        "id": str(id),
         "system": system,
         "entities": [
-            {
-                "text": entity.text,
-                "type": entity.label,
-                "supported": match.supported,
-                "missing": match.missing,
-                "paper": lenient.match.supported,
-            }
-            for (entity, match), lenient in zip(strict, paper, strict=True)
+            {"text": e.text, "type": e.label, "supported": m.supported, "missing": m.missing}
+            for e, m in verdicts
         ],
-        "summary": _pieces(judged.hypothesis, named, len(judged.hypothesis)),
-        "source": _pieces(example.document, evidence, _WHOLE),
-        "references": [_shortened(text, _WHOLE) for text in example.references[:3]],
+        "summary": _pieces(summary, named, len(summary)),
+        "source": None if document is None else _pieces(document, evidence, _WHOLE),
+        "references": [],
     }
 
 

@@ -1,0 +1,61 @@
+"""Lists the English words that figures are written with."""
+
+import re
+
+from factsum_jax.entities.figures.rounding import Hedge
+from factsum_jax.entities.figures.tokens import Phrases
+from factsum_jax.entities.strict.lexicon import word_set
+
+_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+CARDINALS = {word: n for n, word in enumerate(_SMALL.split())}
+CARDINALS |= {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
+_IRREGULAR = {1: "first", 2: "second", 3: "third", 5: "fifth", 8: "eighth", 9: "ninth"}
+_IRREGULAR |= {12: "twelfth"}
+ORDINALS = {
+    _IRREGULAR.get(n, re.sub("y$", "ie", word) + "th"): n for word, n in CARDINALS.items() if n
+}
+ORDINALS |= {"hundredth": 100, "thousandth": 1000}
+ORDINAL_ENDINGS = word_set("st nd rd th")
+DECADES = {re.sub("y$", "ies", word): CARDINALS[word] for word in _TENS.split()}
+DENOMINATORS = {word: n for word, n in ORDINALS.items() if 2 < n <= 10} | {"half": 2, "quarter": 4}
+DENOMINATORS |= {f"{word}s": n for word, n in DENOMINATORS.items()}
+
+SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6}
+SCALES |= {"crore": 10**7, "billion": 10**9, "trillion": 10**12}
+SHORT_SCALES = {"mn": 10**6, "mln": 10**6, "mil": 10**6, "bn": 10**9, "bln": 10**9, "tn": 10**12}
+SHORT_SCALES |= {"trn": 10**12}
+# Each of these is a scale only in a sum of money, or where it touches its number.
+SCALE_LETTERS = {"k": 10**3, "m": 10**6, "mm": 10**6, "b": 10**9, "t": 10**12}
+VAGUE = {f"{word}s": n for word, n in SCALES.items()} | {"tens": 10}
+FIRSTS = word_set("debut maiden inaugural initial")
+# A source's word that gives a number without being one.
+IMPLIED = dict.fromkeys(word_set("both pair couple duo twin twins double doubled brace"), 2)
+IMPLIED |= dict.fromkeys(word_set("trio triple tripled treble trebled triplets thrice"), 3)
+IMPLIED |= {"quartet": 4, "quadrupled": 4, "single": 1, "once": 1, "nil": 0}
+
+_HEDGES: dict[Hedge, str] = {
+    "about": "about, around, approximately, approx., roughly, some, estimated, circa, ~, close to",
+    "over": "over, more than, above, at least, exceeding, exceeded, upwards of, in excess of, >",
+    "under": "under, nearly, almost, less than, fewer than, below, up to, as many as, <",
+}
+HEDGES = Phrases((phrase, hedge) for hedge in _HEDGES for phrase in _HEDGES[hedge].split(", "))
+# A summary may add any of these to a figure, or leave it out.
+HEDGE_WORDS = word_set(
+    """the a an of and to at about around almost nearly roughly approximately some over under more
+    less fewer than up least as many much just only estimated old aged"""
+)
+# Near one of these, a number with no sign may be a negative one.
+FALLS = word_set(
+    """fell fall falls falling fallen drop dropped drops dropping decline declined declines
+    declining decrease decreased decreases decreasing down loss losses lost lose lower lowered
+    shrank shrunk shrinking contracted contraction deficit reduced reduction cut slid slipped
+    dipped dip plunged tumbled sank below negative unfavorable unfavourable headwind outflow"""
+)
+# These may stand between a number and its unit, as in "three straight days".
+FILLERS = word_set(
+    "more extra additional further other full whole long straight consecutive business working "
+    "calendar plus"
+)
+RANGE_WORDS = word_set("to through or and")

@@ -1,0 +1,72 @@
+"""Reads times of day. "3 pm" is "15:00", and a time with no "am" or "pm" may be either."""
+
+from factsum_jax.entities.figures.figure import AS_WRITTEN, BARE, Exact, Fact, Figure
+from factsum_jax.entities.figures.numerals import Numeral, Text
+from factsum_jax.entities.figures.pairs import Parts
+from factsum_jax.entities.figures.tokens import DASHES, Phrases
+
+NAMED_HOURS = {"noon": 12, "midday": 12, "midnight": 0}
+_HALVES = Phrases(
+    (phrase, half)
+    for half, phrases in {
+        "am": "am, a.m, a.m., a m, in the morning",
+        "pm": "pm, p.m, p.m., p m, in the afternoon, in the evening",
+        "": "o'clock, o’clock, o clock, uhr",
+    }.items()
+    for phrase in phrases.split(", ")
+)
+
+
+def read_named_time(text: Text, at: int) -> Figure:
+    return Figure("TIME", at, at + 1, clock(NAMED_HOURS[text.words[at]], 0, is_sure=True))
+
+
+def read_time(text: Text, number: Numeral) -> Figure | None:
+    """Reads "3 pm", "3.30pm", "15:30", "three o'clock" and "3-5 pm"."""
+    if not (found := _hour_and_minute(text, number)):
+        return None
+    hour, minute, stop = found
+    halves, end = _HALVES.starting(text.words, stop)
+    if halves and (text.words[stop] != "in" or text.words[number.first - 1] == "at"):
+        return Figure("TIME", number.first, end, _in_half(hour, minute, halves[0]))
+    if text.words[number.stop] == ":" and stop > number.stop:
+        is_sure = hour > 12 or text.words[number.first].startswith("0")
+        return Figure("TIME", number.first, stop, clock(hour, minute, is_sure))
+    later = text.numeral(stop + 1) if text.words[stop] in (*DASHES, "to") else None
+    if later and (last := _hour_and_minute(text, later)):
+        halves, end = _HALVES.starting(text.words, last[2])
+        if halves and text.words[last[2]] != "in":
+            both = clock(hour, minute, is_sure=False), _in_half(*last[:2], halves[0])
+            return Figure("TIME", number.first, end, Parts(both))
+    return None
+
+
+def _hour_and_minute(text: Text, number: Numeral) -> tuple[int, int, int] | None:
+    words, stop = text.words, number.stop
+    if number.value >= 25 or number.scale > 1 or number.is_ordinal:
+        return None
+    hour, minute = int(number.value), int(number.value % 1 * 100)
+    if words[stop] == ":" and text.is_attached(stop + 1) and len(words[stop + 1]) == 2:
+        minute, stop = text.whole_number(stop + 1) or 0, stop + 2
+    elif words[number.first].isalpha() and (spoken := text.numeral(stop)):
+        minute, stop = int(spoken.value), spoken.stop
+    return (hour, minute, stop) if minute < 60 else None
+
+
+def _in_half(hour: int, minute: int, half: str) -> Exact:
+    if not half or hour > 12:
+        return clock(hour, minute, is_sure=hour > 12)
+    return clock(hour % 12 + 12 * (half == "pm"), minute, is_sure=True)
+
+
+def clock(hour: int, minute: int, is_sure: bool) -> Exact:
+    """Returns a time's meaning. `is_sure` says that its half of the day is known."""
+    minutes = (60 * hour + minute) % 1440
+    on_dial: Fact = ("time on a dial", minutes % 720)
+    unsure: Fact = ("time in either half", minutes % 720)
+    hours = [] if minute else [hour % 12 or 12, hour]  # "At 3" says as much as "3 o'clock".
+    gives: list[Fact] = [on_dial, *((AS_WRITTEN, n) for n in hours)]
+    asks: list[Fact] = [(BARE, n) for n in hours]
+    if is_sure:
+        return Exact([("time", minutes), *gives], [[("time", minutes), unsure, *asks]])
+    return Exact([unsure, *gives], [[on_dial, *asks]])

@@ -1,0 +1,128 @@
+"""Reads a team's glossary: the names that mean the same, and the terms that are never flagged.
+
+# Each line is a list. Its items have "=" or tabs between them.
+Tylenol = acetaminophen = paracetamol
+ignore = HPI = Review of Systems
+"""
+
+import csv
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import product
+from pathlib import Path
+
+from factsum_jax.console.errors import InputError
+from factsum_jax.corpus.source import Source, reading_errors
+from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.strict.words import Run, WordIndex, read
+from factsum_jax.storage import offline
+from factsum_jax.storage.files import sha256
+from factsum_jax.storage.paths import AnyPath, as_path
+
+Keys = tuple[str, ...]
+
+_LONGEST = 16  # Words in a term.
+_MOST_REWORDINGS = 64
+_IGNORE = re.compile(r"ignore\s*(?:[:=\t,;]|$)", re.I)
+_BETWEEN = re.compile(r"=+>?|\t|<?->|→")
+
+
+class Glossary:
+    def __init__(self, name: str = "", version: str = "") -> None:
+        self.name, self.version = name, version
+        self._aliases: dict[Keys, dict[str, None]] = {}
+        self._ignored: set[Keys] = set()
+
+    def add_aliases(self, terms: list[str]) -> None:
+        for term in terms:
+            self._aliases.setdefault(_keys(term), {}).update(dict.fromkeys(terms))
+
+    def ignore(self, terms: list[str]) -> None:
+        self._ignored.update(map(_keys, terms))
+
+    def is_ignored(self, term: str) -> bool:
+        return bool(self._ignored) and _keys(term) in self._ignored
+
+    def ignored(self, summary: str) -> list[Span]:
+        """Lists the places in a summary of the terms to ignore."""
+        if not self._ignored:
+            return []
+        words = read(summary)
+        return [words.span(run) for run in _runs(words) if _at(words, run) in self._ignored]
+
+    def rewordings(self, name: str) -> Iterator[tuple[str, bool]]:
+        """Yields the name with each term in it swapped for each alias, and whether that is all."""
+        words = WordIndex(name) if self._aliases else WordIndex("")
+        for run in _runs(words):
+            start, end = words.span(run)
+            is_whole = words.keys[: run[0]] in ([], ["the"]) and run[1] == len(words)
+            for alias in list(self._aliases.get(_at(words, run), ()))[:_MOST_REWORDINGS]:
+                yield (alias if is_whole else name[:start] + alias + name[end:]), is_whole
+
+
+def _runs(words: WordIndex) -> Iterator[Run]:
+    places = product(range(len(words)), range(1, _LONGEST + 1))
+    return ((at, at + size) for at, size in places if at + size <= len(words))
+
+
+def _at(words: WordIndex, run: Run) -> Keys:
+    return tuple(words.keys[run[0] : run[1]])
+
+
+def _keys(term: str) -> Keys:
+    keys = WordIndex(term).keys
+    return tuple(keys[len(keys) > 1 and keys[0] == "the" :])
+
+
+def glossary_path(given: AnyPath) -> Path:
+    """Returns where a glossary is: as named, or else in the offline folder."""
+    return as_path(offline.own(str(given)))
+
+
+def load_glossary(given: AnyPath | None) -> Glossary:
+    if given is None:
+        return Glossary()
+    source = Source(glossary_path(given))
+    with reading_errors(source):
+        return _loaded(source.name, sha256(source.path)[:12])
+
+
+@lru_cache(maxsize=8)
+def _loaded(path: str, version: str) -> Glossary:
+    source, glossary = Source(path), Glossary(as_path(path).name, version)
+    try:
+        lines = [line.strip().removeprefix("- ") for line in source.pieces()]
+    except InputError as error:
+        if isinstance(error.__cause__, UnicodeError):  # --encoding is for the data.
+            raise InputError(f"{source} is not text in UTF-8. Save it as that.") from error
+        raise
+    is_csv = source.suffix == ".csv"
+    for row, line in enumerate(lines, 1):
+        marked = _IGNORE.match(line.lstrip('"').replace('"', "", line.startswith('"')))
+        terms = _items(line, is_csv or bool(marked))
+        if not terms or terms[0].startswith("#"):
+            continue
+        if marked:
+            terms = list(filter(None, [_IGNORE.sub("", terms[0], 1).strip(), *terms[1:]]))
+        if len(terms) < (1 if marked else 2):
+            raise InputError(
+                f"{source}, row {row}: {line[:60]!r} is neither aliases nor terms to ignore. "
+                "Write it as 'Tylenol = acetaminophen' or as 'ignore = HPI'."
+            )
+        if wrong := [term for term in terms if not 0 < len(_keys(term)) <= _LONGEST]:
+            raise InputError(
+                f"{source}, row {row}: a term has 1 to {_LONGEST} words, and {wrong[0][:60]!r} "
+                "does not. Change it."
+            )
+        (glossary.ignore if marked else glossary.add_aliases)(terms)
+    return glossary
+
+
+def _items(line: str, splits_at_commas: bool) -> list[str]:
+    """Cuts a line into its terms. Beside "=", a comma is part of one, as in "Acme, Inc."."""
+    if _BETWEEN.search(line) or not splits_at_commas:
+        cells = _BETWEEN.split(line)
+    else:
+        cells = next(csv.reader([line[:10_000]], delimiter=";" if ";" in line else ","), [])
+    return list(filter(None, (cell.strip().strip('"') for cell in cells)))

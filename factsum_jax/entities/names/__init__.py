@@ -1,0 +1,1 @@
+"""Private. A stock recogniser's names are corrected here, for the `strict` matcher."""

@@ -1,0 +1,77 @@
+"""Says why each word of a summary has its capital: as a name, to open a sentence, or in a heading.
+
+A heading is known by its letter case and not by its marks, so it is found in plain text too.
+"""
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from factsum_jax.entities.stop_words import is_stop_word
+from factsum_jax.entities.strict.words import Run, WordIndex, is_abbreviated
+
+# A heading or a label ends at one of these.
+_BREAK = re.compile(r"[\n\r:;|!?—]|\.(?!\w)|\s[-–]\s|\*\*|__")
+_OPENS_QUOTE = re.compile(r"""(?:^|\s)["“‘']$|[(\[•]\s*$""")
+_SMALL_WORDS = frozenset({"vs", "v", "amid", "despite", "near", "like", "de", "al"})
+
+
+class Capital(Enum):
+    NONE = auto()
+    OWN = auto()  # Nothing but the word itself accounts for it.
+    OPENING = auto()
+    HEADING = auto()
+
+
+class Layout:
+    def __init__(self, words: WordIndex) -> None:
+        self.words = words
+        self.capitals = [
+            Capital.OWN if word != word.lower() else Capital.NONE for word in words.written
+        ]
+        self.breaks = {at for at in range(1, len(words)) if self._breaks_before(at)}
+        for first, stop in self._segments():
+            self._mark(first, stop)
+
+    def _breaks_before(self, at: int) -> bool:
+        if (gap := self.words.gap(at)) == " ":
+            return False
+        before, word = self.words.written[at - 1 : at + 1]
+        is_short = (
+            "." in before or is_abbreviated(before) or (len(before) == 1 and before.isupper())
+        )
+        if is_short and not (word.istitle() and len(word) > 1 and is_stop_word(word)):
+            gap = gap.removeprefix(".")
+        return _BREAK.search(gap) is not None and not (gap == "." and word.islower())
+
+    def _segments(self) -> Iterator[Run]:
+        starts = [0, *sorted(self.breaks)] if len(self.words) else []
+        return zip(starts, [*starts[1:], len(self.words)], strict=False)
+
+    def _mark(self, first: int, stop: int) -> None:
+        places = range(first, stop)
+        capitalised = [at for at in places if self.capitals[at] is Capital.OWN]
+        is_heading = self._is_heading(first, stop)
+        opener = next((at for at in places if not self.words.written[at].isdigit()), first)
+        for at in capitalised:
+            if is_heading:
+                self.capitals[at] = Capital.HEADING
+            elif at == opener or _OPENS_QUOTE.search(self.words.gap(at)):
+                self.capitals[at] = Capital.OPENING
+
+    def _is_heading(self, first: int, stop: int) -> bool:
+        """Says whether two or more words have capitals, and all the rest are small words."""
+        capitals = 0
+        for at in range(first, stop):
+            word = self.words.written[at]
+            if self.capitals[at] is not Capital.NONE:
+                capitals += 1
+            elif word.isalpha() and not _is_small(word) and self.words.gap(at) != "-":
+                return "(" in self.words.gap(at) and capitals > 1
+        return capitals > 1
+
+
+def _is_small(word: str) -> bool:
+    """Says whether title case leaves a word in lower case. Any verb would have a capital."""
+    is_verb = word in ("is", "are", "was", "were", "has", "have", "had", "will", "did", "made")
+    return word in _SMALL_WORDS or (is_stop_word(word) and len(word) <= 7 and not is_verb)

@@ -1,0 +1,18 @@
+"""Matches an entity by the aliases that a team's glossary gives it."""
+
+from factsum_jax.entities.glossary import Glossary
+from factsum_jax.entities.strict.rules import strict
+from factsum_jax.entities.strict.words import WordIndex, read
+from factsum_jax.entities.support import Match
+
+
+def by_alias(glossary: Glossary, entity: str, text: str, label: str | None) -> Match | None:
+    """Returns the match of the first rewording that the text supports, if there is one."""
+    for reworded, is_alias_alone in glossary.rewordings(entity):
+        spans = strict(reworded, text, label).spans
+        if not spans and is_alias_alone and not reworded.isupper():  # It need not be a name.
+            words = read(text)
+            spans = tuple(map(words.span, words.runs(WordIndex(reworded).keys)))
+        if spans:
+            return Match((entity,), spans, whole=True)
+    return None

@@ -1,0 +1,89 @@
+"""`factsum_jax.check`: one summary's names and figures against its document, for a service."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from factsum_jax.corpus import chat
+from factsum_jax.corpus.chat_offsets import Origins
+from factsum_jax.corpus.examples import MAX_DOCUMENT, MAX_SUMMARY
+from factsum_jax.corpus.row import check_text
+from factsum_jax.entities.doubts import described, doubt_about, warnings
+from factsum_jax.entities.examiner import Examiner, with_figures
+from factsum_jax.entities.recognisers.recogniser import Recognisers
+from factsum_jax.entities.support import Verdict
+from factsum_jax.entities.types import Types
+from factsum_jax.settings.schema import DataConfig
+from factsum_jax.storage.paths import AnyPath
+
+
+class CheckedEntity(NamedTuple):
+    """Holds a name or a figure of a summary, with the verdict on it."""
+
+    text: str  # This is `summary[start:end]`.
+    type: str
+    start: int
+    end: int
+    supported: bool
+    evidence: str | None  # This is `document[evidence_start:evidence_end]`, if it is supported.
+    evidence_start: int | None
+    evidence_end: int | None
+    missing: str | None  # This is the part that the document lacks, if it is not.
+
+
+@dataclass(frozen=True)
+class Check:
+    """Holds the verdicts on one summary. It is true only if the summary is `supported`."""
+
+    supported: bool  # Whether the summary could be judged, and has no unsupported entity.
+    entities: list[CheckedEntity]
+    unsupported: list[CheckedEntity]
+    warnings: list[str]  # Each says why the summary could not be judged, and what to do.
+
+    def __bool__(self) -> bool:
+        return self.supported
+
+
+def check(
+    document: str,
+    summary: str,
+    *,
+    ner: Recognisers = DataConfig.ner,
+    types: Types | None = None,
+    glossary: AnyPath | None = None,
+) -> Check:
+    """Says whether a document supports the names and figures of a summary, which may be Markdown.
+
+    The verdicts are those of `factsum score --clean`. If `types` is given, only those count.
+    """
+    document = check_text(document, MAX_DOCUMENT, "document")
+    summary = check_text(summary, MAX_SUMMARY, "summary")
+    examiner, prose = Examiner(ner, types, glossary), chat.prose(summary)
+    (listing,) = examiner.listings([prose.text], [prose.lined])
+    verdicts = examiner.verdicts(listing, document)
+    if types is None:
+        verdicts = with_figures(verdicts, examiner.figure_verdicts(listing, document))
+    origins = Origins(summary, prose)
+    entities = [_checked(verdict, origins, summary, document) for verdict in verdicts]
+    unsupported = [entity for entity in entities if not entity.supported]
+
+    doubt = doubt_about(prose.text, document, examiner.recogniser)
+    notes = warnings(described(Counter([doubt] if doubt else [])), lambda _: "The summary")
+    notes = [re.sub(r"--ner( \w+_\w+)?", _as_argument, note) for note in notes]
+    if not prose.text:
+        notes.append("The summary is empty, once any reasoning and preamble are set aside.")
+    return Check(not unsupported and not notes, entities, unsupported, notes)
+
+
+def _as_argument(flag: re.Match[str]) -> str:
+    return f"ner={flag[1].strip()!r}" if flag[1] else "ner="
+
+
+def _checked(verdict: Verdict, origins: Origins, summary: str, document: str) -> CheckedEntity:
+    entity, match = verdict
+    start, end = origins.span(entity.start, entity.end)
+    first, last = match.spans[0] if match.spans else (None, None)
+    evidence = document[first:last] if match.spans else None
+    found = match.supported, evidence, first, last, match.missing or None
+    return CheckedEntity(summary[start:end], entity.label, start, end, *found)
