@@ -1,5 +1,6 @@
 """What benchmarks share: their flags, a process for each contender, and the report."""
 
+import gc
 import json
 import os
 import platform
@@ -41,6 +42,7 @@ def in_process(module: str, deadline: float | None = None, **arguments: Any) -> 
 def serve(measure: Callable[..., dict[str, Any]]) -> None:
     result = measure(**json.load(sys.stdin))
     print(json.dumps(result | {"peak_host_gb": peak_gb(resource.RUSAGE_SELF)}))
+    gc.freeze()  # As the `factsum` command does. It spares every contender's exit some work.
 
 
 def peak_gb(who: int) -> float:

@@ -1,7 +1,7 @@
 """Scoring speed: rows a second of the entity metrics, ours over the authors' procedure.
 
 Each run is a new process, timed from its start to its end, so nothing is cached between runs and
-loading is counted on both sides. Ours runs both matchers, and theirs one.
+loading is counted on both sides. Ours runs both matchers and counts figures, and the peers run `paper`.
 """
 
 import json
@@ -36,6 +36,7 @@ def main() -> None:
     contenders: dict[str, tuple[str, dict[str, Any]]] = {
         "entity_metrics": ("score_ours", metrics_only),
         "authors": ("score_peer", {"model": model}),
+        "batched_spacy": ("score_peer", {"model": model, "is_batched": True}),
         "whole_command": ("score_ours", {}),
     }
     if hasattr(os, "sched_setaffinity"):
@@ -45,12 +46,15 @@ def main() -> None:
         for _ in range(arguments.rounds)
     ]
     counts = rounds[0]["authors"]["counts"]
-    if any(run["counts"] != counts for runs in rounds for run in runs.values()):
+    # Without its parser, spaCy lets a few entities run past a sentence's end.
+    exact = (run for runs in rounds for name, run in runs.items() if name != "batched_spacy")
+    if any(run["counts"] != counts for run in exact):
         sys.exit("The paper matcher's counts differ from those of the authors' procedure.")
     rates = {name: median(runs[name]["rows_per_second"] for runs in rounds) for name in contenders}
     ratios = {f"{name}_ratio": rate / rates["authors"] for name, rate in rates.items()}
     del ratios["authors_ratio"]
     result = {"ratio": ratios.pop("entity_metrics_ratio"), **ratios, "rows_per_second": rates}
+    result["over_batched_spacy"] = rates["entity_metrics"] / rates["batched_spacy"]
     report(result | {"counts": counts}, arguments.json)
 
 

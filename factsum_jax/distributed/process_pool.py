@@ -17,6 +17,8 @@ from typing import Any, TypeVar
 import loky
 import psutil
 
+from factsum_jax.console.garbage import collect_less_often
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Submit = Callable[..., Future[Any]]  # This takes a function and its arguments.
@@ -93,7 +95,10 @@ def worker_pool(workers: int) -> Iterator[Submit]:
     """
     # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
     pool = loky.ProcessPoolExecutor(
-        workers, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD | NO_ACCELERATOR
+        workers,
+        initializer=_start_worker,
+        initargs=(os.getpid(),),
+        env=_ONE_THREAD | NO_ACCELERATOR,
     )
 
     def submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
@@ -130,9 +135,10 @@ def _deaf_children() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _end_with(parent: int) -> None:
-    """Makes a worker end when its job does, since a job that is killed cannot end it."""
+def _start_worker(parent: int) -> None:
+    """Sets a worker up. It ends when its job does, since a job that is killed cannot end it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_less_often()
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):

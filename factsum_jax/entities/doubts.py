@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from statistics import mode
+from typing import Any, NamedTuple
 
 from babel import Locale
 
@@ -13,11 +14,12 @@ from factsum_jax.entities.recognisers.pipeline_names import BY_LANGUAGE, MULTILI
 from factsum_jax.entities.recognisers.recogniser import Recogniser
 from factsum_jax.entities.strict.lexicon import word_set
 
-Doubt = str  # This is `LOWER_CASE`, or the code of the language that the summary is in.
-LOWER_CASE = "lower case"
+LOWER_CASE, OTHER_LANGUAGE = "lower_case", "other_language"
 
 _SAMPLE = 1000  # Characters.
+_SAMPLES = 20  # This many doubtful texts are kept, to name their language by.
 _ENOUGH_LETTERS = 60  # With fewer, the document must be in another language too.
+_WORTH_NAMING = 0.01  # This is a share of all summaries. Naming a language takes half a second.
 _WORD = re.compile(r"[^\W\d_]{2,}")
 # "300 people came." has no capital, and lacks none.
 _OPENS_IN_LOWER_CASE = re.compile(r"(?:^|[.!?] |\n)\W{0,4}[^\W\d_]\S{0,40} ")
@@ -25,53 +27,77 @@ _PLAINLY_ENGLISH = word_set("the and with has have that from been their after")
 _SAME = {"no": "nb", "nn": "nb", "bs": "hr"}
 
 
+class Doubt(NamedTuple):
+    cause: str
+    sample: str = ""  # This is some of a text that is in another language.
+
+
 def doubt_about(summary: str, document: str, recogniser: Recogniser) -> Doubt | None:
-    if other := _other_language(summary[:_SAMPLE], document[:_SAMPLE], recogniser.languages):
-        return other
+    if sample := _in_other_language(summary[:_SAMPLE], document[:_SAMPLE], recogniser.languages):
+        return Doubt(OTHER_LANGUAGE, sample)
     is_lower = summary.islower() and _OPENS_IN_LOWER_CASE.search(summary) is not None
-    return LOWER_CASE if is_lower and recogniser.finds_names else None
+    return Doubt(LOWER_CASE) if is_lower and recogniser.finds_names else None
 
 
-def _other_language(summary: str, document: str, known: set[str]) -> str | None:
-    words = _WORD.findall(summary)
-    if not known or not words or ("en" in known and _is_english(words)):
-        return None
-    if not (language := _unless_known(summary, known)):
-        return None
-    is_english = "en" in known and _is_english(_WORD.findall(document))
-    of_document = None if is_english else _unless_known(document, known)
-    return language if sum(map(len, words)) > _ENOUGH_LETTERS else of_document
+def _in_other_language(summary: str, document: str, known: set[str]) -> str:
+    """Returns text to name a summary's language by, or nothing if the recogniser reads it."""
+    if not known or not _WORD.search(summary) or _is_in(summary, known):
+        return ""
+    if not _is_in(document, known):
+        return f"{summary} {document}"
+    is_long = sum(map(len, _WORD.findall(summary))) > _ENOUGH_LETTERS
+    is_foreign = is_long and _likeliest(summary)[0] not in known
+    # A list of drugs is in no language, and has none of its short words.
+    return summary if is_foreign and re.search(r" [^\W\d_]{1,3} |[^\0-\u024f]", summary) else ""
+
+
+def _is_in(text: str, known: set[str]) -> bool:
+    if "en" in known and _is_english(_WORD.findall(text)):
+        return True
+    if known == {"en"}:
+        return False
+    first, second = _likeliest(text)
+    return first in known or (second in known and "en" not in (first, second))
 
 
 def _is_english(words: list[str]) -> bool:
-    """Passes most English at once, so that the language identifier is seldom loaded."""
+    """Goes by the commonest words, or else by how many of those in lower case are English."""
     if 30 * sum(word.lower() in _PLAINLY_ENGLISH for word in words) >= len(words):
         return True
-    common = [word for word in words[:50] if not (word.isascii() and word[0].isupper())]
+    common = [word for word in words[:100] if not (word.isascii() and word[0].isupper())]
     return 3 * sum(map(is_ordinary, common)) >= 2 * len(common)
 
 
-def _unless_known(text: str, known: set[str]) -> str | None:
-    """Returns a text's language, unless a known one is the likeliest or the next."""
-    first, second, *_ = (_SAME.get(code, code) for code, _ in _identifier().rank(text))
-    return None if first in known or (second in known and "en" not in (first, second)) else first
+def _likeliest(text: str) -> list[str]:
+    return [_SAME.get(code, code) for code, _ in _identifier().rank(text)[:2]]
 
 
 @cache
 def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # It takes half a second to load.
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     return LanguageIdentifier.from_model_file(MODEL_FILE)
 
 
-def described(doubts: Counter[Doubt]) -> dict[str, Any]:
-    """Returns the counts of doubtful summaries, as a result has them."""
-    languages = [(code, n) for code, n in doubts.most_common() if code != LOWER_CASE]
-    return {
-        "other_language": sum(n for _, n in languages),
-        "language": languages[0][0] if languages else None,
-        "lower_case": doubts[LOWER_CASE],
-    }
+class Doubts:
+    """Counts the summaries that cannot be judged, among all that it is told of."""
+
+    def __init__(self) -> None:
+        self._summaries, self._causes, self._samples = 0, Counter[str](), list[str]()
+
+    def add(self, doubt: Doubt | None) -> None:
+        self._summaries += 1
+        if doubt:
+            self._causes[doubt.cause] += 1
+            self._samples += [doubt.sample] * (bool(doubt.sample) and len(self._samples) < _SAMPLES)
+
+    def described(self) -> dict[str, Any]:
+        """Returns the counts as a result has them, with the commonest other language."""
+        language = None
+        if self._samples and self._causes[OTHER_LANGUAGE] >= _WORTH_NAMING * self._summaries:
+            language = mode(_likeliest(sample)[0] for sample in self._samples)
+        counts = {cause: self._causes[cause] for cause in (OTHER_LANGUAGE, LOWER_CASE)}
+        return counts | {"language": language}
 
 
 def warnings_about(doubts: Mapping[str, Any], name: str) -> list[str]:
@@ -86,15 +112,15 @@ def warnings_about(doubts: Mapping[str, Any], name: str) -> list[str]:
 
 
 def warnings(doubts: Mapping[str, Any], subject: Callable[[int], str]) -> list[str]:
-    """Words what `described` counts, with the cure. `subject` names so many summaries."""
+    """Words what `Doubts` describes, with the cure. `subject` names so many summaries."""
     lines = []
     if count := doubts["other_language"]:
         code = doubts["language"]
         name = Locale("en").languages.get(code, code)
+        cause = f"the language seems to be {name}, which" if code else "the language is one that"
         lines.append(
-            f"{subject(count)} cannot be judged: the language seems to be {name}, which the "
-            f"recogniser does not read. Pass --ner {BY_LANGUAGE.get(code, MULTILINGUAL)}, or a "
-            "tagger for that language."
+            f"{subject(count)} cannot be judged: {cause} the recogniser does not read. Pass --ner "
+            f"{BY_LANGUAGE.get(code, MULTILINGUAL)}, or a tagger for that language."
         )
     if count := doubts["lower_case"]:
         lines.append(

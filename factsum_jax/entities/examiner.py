@@ -6,12 +6,11 @@ gets the recogniser's list as it is.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from factsum_jax.entities.figures.figure import Need
-from factsum_jax.entities.figures.matcher import evidence
+from factsum_jax.entities.figures.matcher import Stated, evidence, evidence_at_first_sight
 from factsum_jax.entities.glossary import glossary_path, load_glossary
 from factsum_jax.entities.listing import Listing, list_entities
 from factsum_jax.entities.recognisers.finder import Entity
@@ -22,6 +21,7 @@ from factsum_jax.entities.recognisers.recogniser import (
 )
 from factsum_jax.entities.strict.aliases import by_alias
 from factsum_jax.entities.strict.rules import strict
+from factsum_jax.entities.strict.verbatim import verbatim
 from factsum_jax.entities.support import Match, Verdict, judge, load_matcher
 from factsum_jax.entities.types import Types
 from factsum_jax.storage.paths import AnyPath
@@ -78,21 +78,30 @@ class Examiner:
             for text, each in zip(lined or summaries, found, strict=True)
         ]
 
-    def verdicts(self, listing: Listing, text: str, matcher: str = STRICT) -> list[Verdict]:
-        """Judges by `text` the entities of the chosen types."""
+    def verdicts(
+        self, listing: Listing, text: str, matcher: str = STRICT, every_mention: bool = False
+    ) -> list[Verdict]:
+        """Judges by `text` the entities of the chosen types.
+
+        Without `every_mention`, the evidence may stop at the first places that settle a verdict.
+        """
         if matcher != STRICT:
             return judge(listing.recognised, text, load_matcher(matcher))
-        names = cache(lambda name, label: self._name_match(name, text, label))  # Names repeat.
-        return [
-            Verdict(
-                entity, self._figure_match(entity, needs, text) if needs else names(*entity[:2])
-            )
-            for entity, needs in listing.corrected
-        ]
+        known: dict[tuple[str, str], Match] = {}  # Names repeat.
+
+        def match(entity: Entity, needs: Sequence[Need]) -> Match:
+            if needs:
+                return self._figure_match(Stated(entity, needs), text, every_mention)
+            if (name := entity[:2]) not in known:
+                quick = None if every_mention else verbatim(entity.text, text, entity.label)
+                known[name] = quick or self._name_match(entity.text, text, entity.label)
+            return known[name]
+
+        return [Verdict(entity, match(entity, needs)) for entity, needs in listing.corrected]
 
     def figure_verdicts(self, listing: Listing, text: str) -> list[Verdict]:
         """Judges by `text` all the figures, whichever types are chosen."""
-        return [Verdict(e, self._figure_match(e, needs, text)) for e, needs in listing.figures]
+        return [Verdict(f.entity, self._figure_match(f, text, False)) for f in listing.figures]
 
     def supports(self, name: str, text: str) -> bool:
         """Says whether a text supports a name that comes alone, with no summary and no type."""
@@ -102,8 +111,10 @@ class Examiner:
         match = strict(name, text, label)
         return match if match.supported else by_alias(self._glossary, name, text, label) or match
 
-    def _figure_match(self, entity: Entity, needs: Sequence[Need], text: str) -> Match:
-        if spans := evidence(needs, text, self.recogniser.lang):
+    def _figure_match(self, figure: Stated, text: str, every_mention: bool) -> Match:
+        entity, lang = figure.entity, self.recogniser.lang
+        spans = [] if every_mention else evidence_at_first_sight(figure, text, lang)
+        if spans := spans or evidence(figure.needs, text, lang):
             return Match((entity.text,), tuple(spans), whole=True)
         match = by_alias(self._glossary, entity.text, text, entity.label)
         return match or Match(missing=entity.text)

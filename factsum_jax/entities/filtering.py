@@ -53,7 +53,7 @@ def read_references(
     for text, source, listing, cuts in zip(
         summaries, sources, examiner.listings(summaries), starts, strict=True
     ):
-        verdicts = examiner.verdicts(listing, source, matcher)
+        verdicts = examiner.verdicts(listing, source, matcher, every_mention=True)
         sentences = sentence_spans(text, rule, [entity for entity, _ in verdicts], cuts)
         references.append(Reference(text, sentences, verdicts))
     return references

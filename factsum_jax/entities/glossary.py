@@ -53,7 +53,9 @@ class Glossary:
 
     def rewordings(self, name: str) -> Iterator[tuple[str, bool]]:
         """Yields the name with each term in it swapped for each alias, and whether that is all."""
-        words = WordIndex(name) if self._aliases else WordIndex("")
+        if not self._aliases:
+            return
+        words = WordIndex(name)
         for run in _runs(words):
             start, end = words.span(run)
             is_whole = words.keys[: run[0]] in ([], ["the"]) and run[1] == len(words)

@@ -13,7 +13,7 @@ from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.corpus.row import Row
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.distributed.process_pool import map_chunks
-from factsum_jax.entities.doubts import Doubt, described, doubt_about, warnings_about
+from factsum_jax.entities.doubts import Doubt, Doubts, doubt_about, warnings_about
 from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
 from factsum_jax.entities.filtering import filter_reference
 from factsum_jax.entities.support import load_matcher
@@ -65,12 +65,12 @@ def filter_file(
     if not total:
         raise InputError(f"{source}: every row was skipped ({dict(skipped)}). Check the recipe.")
     with row_writer(as_path(out)) as write, auditing(data.matcher, details, report) as audit:
-        recogniser, doubts = examiner_for(data).identity, Counter[Doubt]()
+        recogniser, doubts = examiner_for(data).identity, Doubts()
         work = partial(_filtered, data, annotator, len(outputs) > 1)
         results = map_chunks(work, _usable(source, recipe, Counter()), characters)
         for row in bar("Filtering", results, total=total, unit=" rows"):
             tally.add(row.tally)
-            doubts.update([row.doubt] if row.doubt else [])
+            doubts.add(row.doubt)
             if row.loss:
                 audit.add(row.loss)
             if row.fields is not None:
@@ -85,8 +85,8 @@ def filter_file(
     return result
 
 
-def _doubts(doubts: Counter[Doubt], tally: Tally, name: str) -> dict[str, Any]:
-    counts = described(doubts) | {"names_nothing": not tally.counts["entities"]}
+def _doubts(doubts: Doubts, tally: Tally, name: str) -> dict[str, Any]:
+    counts = doubts.described() | {"names_nothing": not tally.counts["entities"]}
     return {"cannot_judge": counts, "warnings": warnings_about(counts, name)}
 
 

@@ -1,7 +1,6 @@
 """`factsum_jax.check`: one summary's names and figures against its document, for a service."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from factsum_jax.corpus import chat
 from factsum_jax.corpus.chat_offsets import Origins
 from factsum_jax.corpus.examples import MAX_DOCUMENT, MAX_SUMMARY
 from factsum_jax.corpus.row import check_text
-from factsum_jax.entities.doubts import described, doubt_about, warnings
+from factsum_jax.entities.doubts import Doubts, doubt_about, warnings
 from factsum_jax.entities.examiner import Examiner, with_figures
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.entities.support import Verdict
@@ -68,8 +67,9 @@ def check(
     entities = [_checked(verdict, origins, summary, document) for verdict in verdicts]
     unsupported = [entity for entity in entities if not entity.supported]
 
-    doubt = doubt_about(prose.text, document, examiner.recogniser)
-    notes = warnings(described(Counter([doubt] if doubt else [])), lambda _: "The summary")
+    doubts = Doubts()
+    doubts.add(doubt_about(prose.text, document, examiner.recogniser))
+    notes = warnings(doubts.described(), lambda _: "The summary")
     notes = [re.sub(r"--ner( \w+_\w+)?", _as_argument, note) for note in notes]
     if not prose.text:
         notes.append("The summary is empty, once any reasoning and preamble are set aside.")

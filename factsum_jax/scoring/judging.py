@@ -47,7 +47,14 @@ class Judged(NamedTuple):
             for name, (*lists, supporting, best) in by_matcher.items()
         }
         figures = [_verdict(*verdict) for verdict in figures]
-        return cls(hypothesis, looks_like_chat, verdicts, scores and Rouge(*scores), figures, doubt)
+        return cls(
+            hypothesis,
+            looks_like_chat,
+            verdicts,
+            scores and Rouge(*scores),
+            figures,
+            doubt and Doubt(*doubt),
+        )
 
     @property
     def names_and_figures(self) -> list[Verdict]:

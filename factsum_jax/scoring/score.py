@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.console.garbage import collect_less_often
 from factsum_jax.console.progress import bar, log
 from factsum_jax.corpus.examples import ScoringExample
 from factsum_jax.corpus.lists import examples_of
@@ -111,6 +112,7 @@ def score_examples(
     options: Options,
     left_out: Mapping[str, int] | None = None,
 ) -> Result:
+    collect_less_often()
     judge = Judge(options.ner, options.types, options.glossary, options.clean, options.rouge)
     totals, worst = {name: Totals() for name in names}, Worst(names)
     lacking = Counter(empty_documents=0, without_reference=0)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from factsum_jax.entities.doubts import Doubt, described
+from factsum_jax.entities.doubts import Doubts
 from factsum_jax.entities.types import FIGURES
 from factsum_jax.scoring.bootstrap import interval, resampled_sums
 from factsum_jax.scoring.judging import Judged
@@ -35,7 +35,7 @@ class Totals:
         self._counts: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(5, int))
         # By matcher, by breakdown and group, and by whether the source supports the entity.
         self._groups: Counter[tuple[str, str, str, bool]] = Counter()
-        self.doubts = Counter[Doubt]()
+        self._doubts = Doubts()
 
     def add(self, judged: Judged, length: str, has_reference: bool) -> None:
         counts = {matcher: count(verdicts) for matcher, verdicts in judged.verdicts.items()}
@@ -51,15 +51,11 @@ class Totals:
                 self._groups[matcher, "by_source_length", length, match.supported] += 1
         for entity, match in judged.figures:
             self._groups["figures", "by_type", entity.label, match.supported] += 1
-        self.doubts.update([judged.doubt] if judged.doubt else [])
+        self._doubts.add(judged.doubt)
 
     def labels(self, matcher: str) -> list[str]:
         """Lists the types of the entities that the summaries named, on a matcher's list."""
         return sorted({group for *of, group, _ in self._groups if of == [matcher, "by_type"]})
-
-    @property
-    def names_nothing(self) -> bool:
-        return not self.labels("strict")
 
     def table(self) -> np.ndarray:
         return np.frombuffer(self._terms).reshape(-1, 2 * len(self._figures))
@@ -76,7 +72,9 @@ class Totals:
         found |= (by_type := self._breakdown("figures", "by_type", FIGURES))
         for key in "entities", "unsupported":
             found["figures", "counts", key] = sum(group[key] for group in by_type.values())
-        found["cannot_judge",] = described(self.doubts) | {"names_nothing": self.names_nothing}
+        found["cannot_judge",] = self._doubts.described() | {
+            "names_nothing": not self.labels("strict")
+        }
         return found
 
     def _breakdown(self, of: str, name: str, groups: Iterable[str]) -> dict[Figure, Any]:

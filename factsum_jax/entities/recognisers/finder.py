@@ -11,7 +11,7 @@ from factsum_jax.distributed.process_pool import chunked
 
 # Held to load or run a pipeline. Two threads in one would corrupt its vocabulary for good.
 SPACY = RLock()
-_BATCH, _BATCH_CHARACTERS = 32, 20_000
+_BATCH, _BATCH_CHARACTERS = 128, 20_000
 _MANY_SYMBOLS = re.compile(r"(?:[^\w\s]|_){64,}")
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from spacy.language import Language
 from spacy.pipeline import Sentencizer, TrainablePipe
 from spacy.tokens import Span
 from thinc.api import NumpyOps
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.entities.recognisers.finder import (
@@ -22,6 +23,7 @@ from factsum_jax.entities.recognisers.finder import (
     batches,
     from_spacy,
 )
+from factsum_jax.entities.recognisers.pipeline_names import is_fetchable
 from factsum_jax.entities.recognisers.spacy_lockstep import Lockstep, is_stock
 from factsum_jax.entities.recognisers.spacy_models import load_pipeline
 from factsum_jax.entities.types import NAMES, stock_label
@@ -29,6 +31,7 @@ from factsum_jax.entities.types import NAMES, stock_label
 _FEWEST_IN_LOCKSTEP = 3  # Texts. With fewer to share each step, spaCy's own loop is faster.
 _VOCABULARY = 100_000  # Strings that a process keeps, beyond the pipeline's own.
 _MAY_END_SENTENCE = re.compile(r"[.!?…\n]\S*\s|\n|[a-z][.!?]")
+_thread_pools = cache(ThreadpoolController)  # Finding the libraries takes milliseconds.
 
 
 def entity_labels(nlp: Language) -> list[str]:
@@ -53,7 +56,9 @@ class SpacyFinder(Finder):
 
     @classmethod
     def load(cls, name: str) -> "SpacyFinder":
-        if not entity_labels(nlp := load_pipeline(name)):
+        # In spaCy's own pipelines, neither the recogniser nor the parser reads what these set.
+        unused = ["tagger", "morphologizer", "attribute_ruler", "lemmatizer"] * is_fetchable(name)
+        if not entity_labels(nlp := load_pipeline(name, exclude=unused)):
             raise InputError(
                 f"{name} does not recognise entities. Pass --ner a pipeline that does, such as "
                 "en_core_web_sm."
@@ -131,7 +136,7 @@ class SpacyFinder(Finder):
     @contextmanager
     def _bounded(self) -> Iterator[None]:
         """Keeps to one thread, on one core, and to a vocabulary that stops growing."""
-        with SPACY, threadpool_limits(1):
+        with SPACY, _thread_pools().limit(limits=1):
             is_full = len(self._nlp.vocab.strings) > self._most_strings
             with self._nlp.memory_zone() if is_full else nullcontext():
                 yield

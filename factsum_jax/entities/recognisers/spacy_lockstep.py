@@ -13,6 +13,8 @@ from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc, Span
 from thinc.api import NumpyOps
 
+from factsum_jax.entities.recognisers.spacy_encoder import Encoder, is_usual_encoder
+
 
 def is_stock(nlp: Language, pipes: Sequence[str]) -> bool:
     """Says whether these pipes are one greedy recogniser of the usual build, and nothing else."""
@@ -36,9 +38,8 @@ class Lockstep:
     """
 
     def __init__(self, ner: Any) -> None:
-        self._encoder, self._lower, self._upper = map(
-            ner.model.get_ref, ("tok2vec", "lower", "upper")
-        )
+        encoder, self._lower, self._upper = map(ner.model.get_ref, ("tok2vec", "lower", "upper"))
+        self._encode = Encoder(encoder) if is_usual_encoder(encoder) else encoder.predict
         names = [ner.moves.get_class_name(move) for move in range(ner.moves.n_moves)]
         kinds, labels = np.array([name[0] for name in names]), np.array([n[2:] for n in names])
         self._labels = labels.tolist()
@@ -63,7 +64,7 @@ class Lockstep:
     def _moves(self, docs: Sequence[Doc]) -> list[np.ndarray]:
         # What a token adds as the current one, as an open entity's first, and as the one before.
         # Row 0 stands for no token, so tokens count from 1.
-        adds = self._lower.predict(self._encoder.predict(docs))
+        adds = self._lower.predict(self._encode(docs))
         is_space = np.concatenate([[0], *(doc.to_array("IS_SPACE") for doc in docs)]) > 0
         lengths = np.array([len(doc) for doc in docs])
         last = lengths.cumsum()

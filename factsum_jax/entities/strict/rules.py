@@ -8,7 +8,7 @@ from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict import bodies, figures, people, places, russian
 from factsum_jax.entities.strict.lexicon import CONNECTORS, DETERMINERS
 from factsum_jax.entities.strict.phrases import phrase
-from factsum_jax.entities.strict.words import Run, WordIndex, close_together, read
+from factsum_jax.entities.strict.words import Run, WordIndex, close_together, read, read_name
 from factsum_jax.entities.support import Match
 from factsum_jax.entities.types import FIGURES, MISSED, is_own, stock_label
 
@@ -18,7 +18,7 @@ _IN_A_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]\d")  # "2.5 mg" does not h
 
 def strict(entity: str, text: str, label: str | None = None) -> Match:
     label = None if label == MISSED else label and stock_label(label)
-    if len(name := WordIndex(entity)) > _LONGEST_NAME:
+    if len(name := read_name(entity)) > _LONGEST_NAME:
         return _word_for_word(name, text)
     if label in FIGURES or (label is None and figures.is_one_figure(entity)):
         return figures.match(entity, text)

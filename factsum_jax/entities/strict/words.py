@@ -1,8 +1,10 @@
 """Indexes a text's words by keys that leave out case, accents, dots and the possessive."""
 
+import re
 import unicodedata
 from array import array
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from functools import lru_cache
@@ -24,12 +26,20 @@ _CLOSE = 200  # Words.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}\xad]--[{UNSPACED}\ufe0e\ufe0f\u20e3]]"
 _WORD = regex.compile(
-    rf"""([A-Za-z]{{2,}}+(?=[ ,])  # Only for speed.
-    |\p{{L}}(?:\.\p{{L}})+(?!{_LETTER})
+    rf"""(\p{{L}}(?:\.\p{{L}})+(?!{_LETTER})
     |{_LETTER}+(?:['’](?![sS]\b|(?:d|ll|ve|re)\b){_LETTER}+)*
     |[{UNSPACED}&]\p{{M}}*)
     |['’](?<=[\w.]\ ?['’])(?:[sS]|d|ll|ve|re)\b(*SKIP)(*FAIL)""",
     regex.V1 | regex.X,
+)
+# The standard library finds the same words twice as fast, in a text that has only Latin letters.
+_NOT_LATIN = re.compile(r"[^\0-\xac\xae-\xb1\xbf-\u024f\u2010-\u2027€]")
+_LATIN_WORD = re.compile(
+    r"""((?<![\w'’])[A-Za-z]{2,}+(?=[ ,])
+    |(?!(?:(?<=[\w.]['’])|(?<=[\w.]\ ['’]))(?:[sS]|d|ll|ve|re)\b)(?<![^\W_])
+    (?:[^\W\d_](?:\.[^\W\d_])+(?![^\W_])|[^\W_]+(?:['’](?![sS]\b|(?:d|ll|ve|re)\b)[^\W_]+)*)
+    |&)""",
+    re.X,
 )
 _UNWRITTEN = regex.compile(r"[\u0300-\u036f.'’ʼ\xad]")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
@@ -38,26 +48,31 @@ _WITHIN_NAME = regex.compile(r"""(?:\ ?['’][sS])?[\p{Zs}\t'"‘’“”\-‐�
 
 @lru_cache(maxsize=1 << 16)
 def key_of(word: str) -> str:
-    key = _UNWRITTEN.sub("", unicodedata.normalize("NFKD", word).casefold()) or word
+    key = word.lower()
+    if not (key.isascii() and key.isalnum()):
+        key = _UNWRITTEN.sub("", unicodedata.normalize("NFKD", word).casefold()) or word
+        key = key.translate(_PLAIN_LETTERS)
     key = AMERICAN.get(key, key).replace("ization", "isation")
-    return ABBREVIATIONS.get(key, key).translate(_PLAIN_LETTERS)
+    return ABBREVIATIONS.get(key, key)
+
+
+def _split(text: str) -> list[str]:
+    """Returns a text's words, with what stands before, between and after them."""
+    if not _NOT_LATIN.search(text):
+        return _LATIN_WORD.split(text)
+    # Unless told not to, `regex` lets go of the interpreter's lock at every word.
+    return _WORD.split(text, concurrent=False)
 
 
 class WordIndex:
     def __init__(self, text: str) -> None:
         self.text = text
-        # Unless told not to, `regex` lets go of the interpreter's lock at every word.
-        pieces: list[str] = _WORD.split(text, concurrent=False)
+        pieces = _split(text)
         self._gaps, self.written = pieces[::2], pieces[1::2]
         self._ends = array("q", accumulate(map(len, pieces)))
         self.has_capitals = text != text.lower()
         self.keys = list(map(key_of, self.written))
-        # Each word links to the next with its key. A list for each key is slower to build.
-        self._first: dict[str, int] = {}
-        self._next: list[int | None] = [None] * len(self.keys)
-        for at in reversed(range(len(self.keys))):
-            self._next[at] = self._first.get(key := self.keys[at])
-            self._first[key] = at
+        self._first_keys, self._known = self.keys, set(self.keys)  # `with_keys` changes neither.
         self._places: dict[str, list[int]] = {}
         self._cache: dict[Hashable, Any] = {}
         self._latest_copy: tuple[Mapping[str, str], WordIndex] | None = None
@@ -85,25 +100,38 @@ class WordIndex:
         return len(self.keys)
 
     def __contains__(self, key: str) -> bool:
-        return bool(self._places[key]) if key in self._places else key in self._first
+        return bool(self._places[key]) if key in self._places else key in self._known
 
     def places(self, key: str) -> list[int]:
         if key not in self._places:
-            found, at = [], self._first.get(key)
-            while at is not None:
-                found.append(at)
-                at = self._next[at]
-            self._places[key] = found
+            self._places[key] = self._search(key) if key in self._known else []
         return self._places[key]
+
+    def _search(self, key: str) -> list[int]:
+        """Scans for a word. Most texts are asked for only a few, and any other is indexed whole."""
+        if len(self._places) > MANY:
+            return self.cached("places", self._index)[key]
+        found, keys = [-1], self._first_keys
+        for _ in range(keys.count(key)):
+            found.append(keys.index(key, found[-1] + 1))
+        return found[1:]
+
+    def _index(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for at, key in enumerate(self._first_keys):
+            places[key].append(at)
+        return places
 
     def places_starting(self, prefix: str) -> list[int]:
         """Lists the places of the words whose keys start so, in order."""
-        known = self.cached("keys", lambda: sorted({*self._first, *self._places}))
+        known = self.cached("keys", lambda: sorted({*self._known, *self._places}))
         keys = known[bisect_left(known, prefix) : bisect_left(known, prefix + "\U0010ffff")]
         return sorted(at for key in keys for at in self.places(key))
 
     def runs(self, keys: Sequence[str]) -> list[Run]:
         """Lists where these keys come one after another, in one name. Do not change the list."""
+        if keys and keys[0] not in self._known and not self._places.get(keys[0]):  # Most end here.
+            return []
         if not all(map(self.__contains__, keys)):
             return []
         return self.cached(tuple(keys), lambda: self._runs(list(keys)))
@@ -185,3 +213,4 @@ def is_abbreviated(word: str) -> bool:
 
 
 read = per_text(WordIndex)
+read_name = lru_cache(maxsize=256)(WordIndex)  # A name is looked for in several texts.

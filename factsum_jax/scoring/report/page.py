@@ -5,8 +5,6 @@ import hashlib
 from importlib.resources import files
 from typing import Any
 
-import jinja2
-
 from factsum_jax.scoring import tables
 from factsum_jax.scoring.report.plots import plots
 from factsum_jax.scoring.report.worst import Worst
@@ -44,6 +42,8 @@ def resource(path: str) -> str:
 
 
 def render(path: str, **values: Any) -> str:
+    import jinja2  # Here, because most jobs make no page.
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("factsum_jax", ""),
         autoescape=True,

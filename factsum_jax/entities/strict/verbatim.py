@@ -1,0 +1,46 @@
+"""Finds a name that a text spells just as the summary does, without indexing the text.
+
+Most names are found so. What this accepts the rules accept too, and they may find more mentions.
+"""
+
+import re
+from itertools import islice
+
+from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.strict import places
+from factsum_jax.entities.strict.words import read_name
+from factsum_jax.entities.support import EVIDENCE, Match
+from factsum_jax.entities.types import NAMES
+
+_PLAIN_NAME = re.compile(r"(?:[Tt]he )?([A-Z][A-Za-z]+(?: [A-Za-z]{2,}){0,7})(?:['’]s)?")
+_AFTER = re.compile(r"[ ,;:)]|\.(?:\s|$)|['’]s |$")
+_BEFORE = ("", " ", "\n", "(", '"', "“")
+# A place's name may be part of another's, as in "New York" and "Guinea Bissau".
+_CAPITAL_BEFORE = re.compile(r"""(?:[A-Z][^\s,;]*|['’]s)[\s"“(]*\Z""")
+_WORD_AFTER = re.compile(r"(?:['’]s|\.)?\s+(\w+)")
+_LONGEST_TEXT = 50_000  # Characters. A longer one is indexed once, and not scanned for every name.
+_MOST_PLACES = 4 * EVIDENCE
+
+
+def verbatim(entity: str, text: str, label: str | None) -> Match | None:
+    plain = _PLAIN_NAME.fullmatch(entity)
+    if not plain or label not in NAMES or len(text) > _LONGEST_TEXT:
+        return None
+    name, spans, start = plain[1], list[Span](), -1
+    for _ in range(_MOST_PLACES):
+        if (start := text.find(name, start + 1)) < 0:
+            break
+        end = start + len(name)
+        is_whole = text[start - 1 : start] in _BEFORE and _AFTER.match(text, end)
+        if is_whole and (label not in ("GPE", "NORP") or _stands_alone(text, start, end)):
+            spans.append((start, end))
+    return Match((entity,), tuple(islice(spans, EVIDENCE)), whole=True) if spans else None
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    if _CAPITAL_BEFORE.search(text, max(start - 30, 0), start):
+        return False
+    after = _WORD_AFTER.match(text, end)
+    return not after or not places.is_country(
+        tuple(read_name(f"{text[start:end]} {after[1]}").keys)
+    )
