@@ -1,7 +1,7 @@
 """Scoring speed: rows a second of the entity metrics, ours over the authors' procedure.
 
 Each run is a new process, timed from its start to its end, so nothing is cached between runs and
-loading is counted on both sides. Ours runs both matchers and counts figures, and the peers run `paper`.
+loading is counted on both sides. Ours runs both matchers and counts figures. The peers run `paper`.
 """
 
 import json

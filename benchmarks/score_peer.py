@@ -1,6 +1,6 @@
 """The peers of `benchmarks.score`, which use our `paper` matcher, no slower than the authors' own.
 
-The authors' procedure is the whole spaCy pipeline, three calls a row, in one process. The other peer
+The authors' procedure is the whole spaCy pipeline, three calls a row, in one process. The other
 is spaCy at its best: the recogniser alone, once for each summary, in batches, on every core.
 """
 

@@ -244,6 +244,8 @@ def _dropped(tally: Result) -> str:
 
 
 def _figures(table: tables.Table) -> str:
+    if not table.rows:
+        return ""
     widths = [
         max((len(cells[at].note) for _, cells in table.rows if cells), default=0)
         for at in range(len(table.header))

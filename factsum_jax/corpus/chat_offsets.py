@@ -4,6 +4,7 @@ import html
 import re
 from array import array
 from collections.abc import Sequence
+from functools import cache
 
 from factsum_jax.corpus import chat
 from factsum_jax.corpus.spans import Span
@@ -25,7 +26,7 @@ class Origins:
     """Follows the cleaned text through the given one, which has all its words in the same order."""
 
     def __init__(self, given: str, prose: chat.Prose) -> None:
-        visible, places = _visible(given)
+        visible, places = _visible(given, "\n".join(["", *prose.blocks]))
         by_block, cursor = [], 0
         for block in prose.blocks:
             origins = array("q", [cursor]) * len(block)
@@ -54,19 +55,20 @@ def _parts(piece: re.Match[str], visible: str, cursor: int) -> Sequence[tuple[in
     return list(enumerate(piece[0], piece.start()))
 
 
-def _visible(given: str) -> tuple[str, list[int]]:
-    """Blanks all that is not shown, and reads escapes such as "&amp;".
+def _visible(given: str, rendered: str) -> tuple[str, list[int]]:
+    """Blanks all that is not shown, and reads escapes such as "&amp;". Code shows both as they are.
 
     It also returns each remaining character's offset in `given`, and one more for the end.
     """
     shown = [" "] * len(given)
     for start, end in chat.outside_reasoning(given):
         shown[start:end] = given[start:end]
-    text = "".join(shown)
+    text, is_rendered = "".join(shown), cache(rendered.__contains__)
     for found in (*chat.WRAPPER.finditer(text), *_HIDDEN.finditer(text)):
-        shown[found.start() : found.end()] = " " * len(found[0])
+        if not is_rendered(found[0] if found[0][0] == "(" else "\n" + found[0].strip()):
+            shown[found.start() : found.end()] = " " * len(found[0])
     for found in _ESCAPE.finditer("".join(shown)):
-        if len(character := html.unescape(found[0])) == 1:
+        if len(character := html.unescape(found[0])) == 1 and not is_rendered(found[0]):
             shown[found.start() : found.end()] = [character, *[""] * (len(found[0]) - 1)]
     places = [at for at, character in enumerate(shown) if character]
     # A long run of blanks would put the next word out of reach.

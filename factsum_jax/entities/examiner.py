@@ -29,6 +29,7 @@ from factsum_jax.storage.paths import AnyPath
 STRICT = "strict"
 # Stored data records this. It goes up whenever `strict` would list or judge anything differently.
 RULES = 2
+_BARE_GENITIVE = ("da", "de", "nb", "nl", "sv")  # These write "Kölns" for "Köln's".
 
 
 def rules_of(matcher: str) -> int:
@@ -109,6 +110,8 @@ class Examiner:
 
     def _name_match(self, name: str, text: str, label: str | None) -> Match:
         match = strict(name, text, label)
+        if not match.supported and name.endswith("s") and self.recogniser.lang in _BARE_GENITIVE:
+            match = other if (other := strict(name[:-1], text, label)).supported else match
         return match if match.supported else by_alias(self._glossary, name, text, label) or match
 
     def _figure_match(self, figure: Stated, text: str, every_mention: bool) -> Match:

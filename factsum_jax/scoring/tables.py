@@ -17,8 +17,8 @@ METRICS = {
     "f1": "F1",
 }
 BREAKDOWNS: dict[str, Figure] = {
-    "strict precision-source by type": ("strict", "by_type"),
     "strict precision-source by words in the source": ("strict", "by_source_length"),
+    "strict precision-source by type": ("strict", "by_type"),
     "precision-source of numbers and dates": ("figures", "by_type"),
 }
 ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L", "rougeLsum": "ROUGE-Lsum"}
