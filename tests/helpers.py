@@ -33,6 +33,16 @@ def read_rows(path):
     return [json.loads(line) for line in path.read_text().split("\n") if line]
 
 
+def flagged(document, marked):
+    """Checks a summary less its «guillemets», and puts them around what is flagged."""
+    import factsum_jax
+
+    summary = marked.replace("«", "").replace("»", "")
+    for entity in reversed(factsum_jax.check(document, summary).unsupported):
+        summary = f"{summary[: entity.start]}«{entity.text}»{summary[entity.end :]}"
+    return summary
+
+
 def write_tokenizer(folder, size=600):
     texts = [text for row in read_rows(SAMPLE["train"]) for text in row.values()]
     bpe = tokenizers.ByteLevelBPETokenizer()

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import factsum_jax
@@ -70,3 +72,39 @@ def test_the_whole_source_counts_unless_the_cut_is_asked_for(tmp_path, small_mod
 def test_a_splitters_boundary_inside_an_entity_is_ignored():
     text, entity = "He saw St. Ives. It rained.", Entity("St. Ives", "GPE", 7, 15)
     assert sentence_spans(text, "split", [entity], [0, 11, 17]) == [(0, 17), (17, 27)]
+
+
+def test_the_audit_shows_every_dropped_sentence_and_why(cli, tmp_path):
+    summaries = ["Oslo was wet.\n  <b>Peru</b> had 9 floods.", "Oslo was wet.", "Rome was dry."]
+    rows = [
+        {"id": f"={at}", "document": "It rained in Oslo.", "summary": s}
+        for at, s in enumerate(summaries)
+    ]
+    source, details, report = (tmp_path / name for name in ("in.jsonl", "why.jsonl", "why.html"))
+    flags = "--out", tmp_path / "kept.jsonl", "--matcher=strict", "--types=names,numbers"
+    assert (
+        cli("filter", write_rows(source, rows), *flags, "--details", details, "--report", report)[0]
+        == 0
+    )
+    found = read_rows(details)
+    assert [(row["id"], row["entity"], row["pair_kept"]) for row in found] == [
+        ("=0", "Peru", True),
+        ("=0", "9", True),
+        ("=2", "Rome", False),
+    ]
+    for row in found:
+        summary = summaries[int(row["id"][1:])]
+        assert summary[row["sentence_start"] : row["sentence_end"]] == row["sentence"]
+        assert summary[row["start"] : row["end"]] == row["entity"]
+    page = report.read_text()
+    cards = json.loads(page.split('type="application/json">')[1].split("</script>")[0])
+    assert ["".join(text for text, _ in card["summary"]) for card in cards] == [
+        "<b>Peru</b> had 9 floods.",
+        "Rome was dry.",
+    ]
+    assert "<b>" not in page
+    write_rows(source, rows[2:])  # With no pair left the command fails, and the audit says why.
+    assert cli("filter", source, *flags, "--details", details)[0] == 2
+    assert [row["entity"] for row in read_rows(details)] == ["Rome"]
+    assert cli("filter", source, *flags, "--report", source)[0] == 2
+    assert cli("filter", source, *flags, "--details", flags[1])[0] == 2

@@ -1,6 +1,7 @@
 """The guard's judgement and its constraint, with real tokenizers and no model."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -153,6 +154,13 @@ def reviewed(guard, *searches):
         task.review()
     assert task.done
     return task.best.text, task.blocked, task.unresolved
+
+
+def test_figures_are_held_to_the_source_if_the_types_ask(guard):
+    beams = ["He left on Friday.", "He left on Monday."]
+    assert reviewed(guard, beams) == (beams[0], [], [])
+    with_dates = replace(guard, examiner=Examiner("en_core_web_sm", "names,dates"))
+    assert reviewed(with_dates, beams) == (beams[1], ["Friday"], [])
 
 
 def test_a_clean_summary_is_left_alone(guard):

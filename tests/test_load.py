@@ -107,6 +107,18 @@ def test_filtering_costs_in_proportion_to_the_sentences():
     assert growth(work) < 5
 
 
+@pytest.mark.parametrize(
+    "piece",
+    ["Then {name} paid ${n}.5m on {n} May. ", "## {name} Plan {n}\n", "{name} ", "{n}. ", "two "],
+)
+def test_checking_costs_in_proportion_to_the_summary_and_the_document(piece):
+    def work(size):
+        text = "".join(piece.format(name=name, n=n) for n, name in enumerate(surnames(size)))
+        factsum_jax.check(text.replace("son", "sen") * 3, text)
+
+    assert growth(work) < 5
+
+
 def test_a_span_too_long_for_a_name_is_supported_only_word_for_word():
     name = " ".join(surnames(40))
     assert strict(name, f"So {name.upper()}.", "ORG").spans == ((3, 3 + len(name)),)

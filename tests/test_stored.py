@@ -9,7 +9,7 @@ import factsum_jax
 from factsum_jax.decoding.journal import Journal
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
-from tests.helpers import ROOT, read_rows
+from tests.helpers import ROOT, SAMPLE, read_rows
 from tests.stored.make import FILES
 
 RELEASES = sorted((ROOT / "tests" / "stored").glob("*.zip"))
@@ -80,3 +80,22 @@ def test_a_tagger_finds_what_it_found(stored):
     documents = [row["document"] for row in read_rows(folder / FILES["test"])]
     found = [list(map(list, each)) for each in factsum_jax.Tagger("tagger").stream(documents)]
     assert (found, all(found)) == (expected["entities"], True)
+
+
+def test_a_run_by_the_first_rules_of_strict_goes_on_with_its_own_data(
+    tmp_path, small_config, caplog
+):
+    config = small_config | {"data": {"matcher": "strict"}, "steps": 2}
+    factsum_jax.run(**SAMPLE, out=tmp_path, config=config)
+    for name, where in ("data/manifest.json", lambda it: it), ("run.json", lambda it: it["inputs"]):
+        stored = json.loads((tmp_path / name).read_text())
+        assert where(stored).pop("rules") == 2  # The first release did not note them.
+        (tmp_path / name).write_text(json.dumps(stored))
+    result = factsum_jax.run(**SAMPLE, out=tmp_path, config=config | {"steps": 3})
+    assert (result["train"]["resumed_from"], "rules" in result["prepare"]) == (2, False)
+    assert "version 1 of the matcher's rules" in caplog.text
+
+    shutil.rmtree(tmp_path / "data")
+    result = factsum_jax.run(**SAMPLE, out=tmp_path, config=config | {"steps": 4})
+    assert (result["train"]["resumed_from"], result["prepare"]["rules"]) == (3, 2)
+    assert "not quite as it would have" in caplog.text

@@ -166,7 +166,7 @@ def test_it_agrees_with_people_where_paper_does_not(shared):
     scores = agreement(shared)
     assert scores["paper"]["all"]["entities"] == 1015
     assert scores["paper"]["all"]["f1"] == pytest.approx(0.562, abs=5e-4)
-    assert scores["strict"]["all"]["f1"] >= 0.91
+    assert scores["strict"]["all"]["f1"] >= 0.915
 
 
 @pytest.mark.slow

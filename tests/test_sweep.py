@@ -295,3 +295,16 @@ def test_jobs_of_an_array_share_a_folder(swept, files, config, tmp_path):
     arms = json.loads((tmp_path / "w" / "results.json").read_text())["arms"]
     assert [arm["test"] for arm in arms] == [arm["test"] for arm in swept[1]["arms"][1:3]]
     assert len(list(tmp_path.glob("w/runs/*/"))) == 1
+
+
+def test_arms_that_older_rules_scored_are_scored_again_only_beside_newer_ones(again):
+    def age(paths):
+        for path in paths:
+            stored = json.loads(path.read_text())
+            del stored["rules"]
+            path.write_text(json.dumps(stored))
+
+    age(again.folder.glob("counts/bio-*"))
+    assert again()[1] == ["counts/bio"]
+    age(again.folder.glob("counts/*"))
+    assert again()[1] == []

@@ -47,6 +47,7 @@ _FAREWELL = re.compile(
     r"|would you like (?:me to|an?|more)\b|feel free to (?:ask|let me))[^\n\"”]{0,200}\s*\Z",
     re.I | re.M,
 )
+_LONGEST_FAREWELL = 1000  # Characters.
 _UNSTOPPED = re.compile(r"""[^\W_]['"’”)%]*\Z""")
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("code")
 
@@ -111,10 +112,19 @@ def _without_small_talk(
     while kept and (found := _PREAMBLE.match(text(0)) or _LABEL.match(text(0))):
         block, start, end = kept.popleft()
         kept.extendleft([(block, start + found.end(), end)] * (start + found.end() < end))
-    while kept and (found := _FAREWELL.search(text(-1))):
-        block, start, _ = kept.pop()
-        kept.extend([(block, start, start + found.start())] * (found.start() > 0))
+    while kept:
+        block, start, end = kept[-1]
+        tail = max(start, end - _LONGEST_FAREWELL)
+        if not (found := _FAREWELL.search(blocks[block][tail:end])):
+            break
+        kept.pop()
+        kept.extend([(block, start, tail + found.start())] * (tail + found.start() > start))
     return [(at, a, b) for at, a, b in kept if not _LABEL.fullmatch(blocks[at][a:b])]
+
+
+def is_cut_by_a_tag(text: str) -> bool:
+    """Says whether a tag that opens reasoning is never closed, so that cleaning drops the rest."""
+    return list(outside_reasoning(text))[-1][1] < len(text)
 
 
 def outside_reasoning(text: str) -> Iterator[Span]:

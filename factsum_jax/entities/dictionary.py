@@ -14,12 +14,12 @@ _BRITISH = re.compile(r"(?<=..o)u(?=r)|(?<=.el)l(?=ed|ing|er)|(?<=gram)me")
 _TO_AMERICAN = (("is(?=e|ing|ation)", "iz"), ("tre(?=s?$)", "ter"), ("ence", "ense"))
 _AFFIX = re.compile(
     r"^(?:non|under|un|over|pre|post|anti|multi|sub|inter|intra|hyper|hypo|cyber)(?=.{4})"
-    r"|^a(?=.{7})|(?<=.{4})(?:up|out|off)s?$"
+    r"|^a(?=.{7})|(?<=.{4})(?:up|out|off|ness|less|ship)s?$"
 )
 _TECHNICAL = re.compile(
     r".{3}(?:itis|a?emia|[oa]sis|ectomy|[os]tomy|scopy|plasty|pathy|algia|penia|uria|pnea|phagia"
     r"|rrhea|cardia|megaly|graphy|gram|ology|ologic|ological|cephalic|vascular|ically"
-    r"|matic|ility|ment|tion|ness|less|ously|ized|izing|atory|utory|tinal|urinary|keletal)s?$"
+    r"|matic|ility|ment|tion|ously|ized|izing|atory|utory|tinal|urinary|keletal)s?$"
 )
 
 
@@ -41,6 +41,12 @@ def is_ordinary(word: str) -> bool:
 def is_proper(word: str) -> bool:
     """Says whether the dictionary lists a word as a name, as it does "Bill" and "Lisbon"."""
     return bool(_dictionary().dic.homonyms(word.capitalize()))
+
+
+def is_a_common_acronym(word: str) -> bool:
+    """Says whether an acronym is a noun with a plural, as "TV" is and "FBI" is not."""
+    entries = _dictionary().dic.homonyms(word.removesuffix("s"))
+    return word[:2].isupper() and any("S" in entry.flags for entry in entries)
 
 
 def is_base_form(word: str) -> bool:

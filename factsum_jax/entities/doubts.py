@@ -14,7 +14,7 @@ from factsum_jax.entities.recognisers.pipeline_names import BY_LANGUAGE, MULTILI
 from factsum_jax.entities.recognisers.recogniser import Recogniser
 from factsum_jax.entities.strict.lexicon import word_set
 
-LOWER_CASE, OTHER_LANGUAGE = "lower_case", "other_language"
+OTHER_LANGUAGE, LOWER_CASE, UPPER_CASE = _CAUSES = "other_language", "lower_case", "upper_case"
 
 _SAMPLE = 1000  # Characters.
 _SAMPLES = 20  # This many doubtful texts are kept, to name their language by.
@@ -23,6 +23,8 @@ _WORTH_NAMING = 0.01  # This is a share of all summaries. Naming a language take
 _WORD = re.compile(r"[^\W\d_]{2,}")
 # "300 people came." has no capital, and lacks none.
 _OPENS_IN_LOWER_CASE = re.compile(r"(?:^|[.!?] |\n)\W{0,4}[^\W\d_]\S{0,40} ")
+_FOUR_WORDS = re.compile(r"\b(?:[^\W\d_]{2,40} ){3}[^\W\d_]")
+_NOT_LATIN = re.compile(r"[^\0-\u024f]")
 _PLAINLY_ENGLISH = word_set("the and with has have that from been their after")
 _SAME = {"no": "nb", "nn": "nb", "bs": "hr"}
 
@@ -35,8 +37,11 @@ class Doubt(NamedTuple):
 def doubt_about(summary: str, document: str, recogniser: Recogniser) -> Doubt | None:
     if sample := _in_other_language(summary[:_SAMPLE], document[:_SAMPLE], recogniser.languages):
         return Doubt(OTHER_LANGUAGE, sample)
-    is_lower = summary.islower() and _OPENS_IN_LOWER_CASE.search(summary) is not None
-    return Doubt(LOWER_CASE) if is_lower and recogniser.finds_names else None
+    if not recogniser.wants_names:
+        return None
+    if re.sub(r"\bI\b", "i", summary).islower() and _OPENS_IN_LOWER_CASE.search(summary):
+        return Doubt(LOWER_CASE)
+    return Doubt(UPPER_CASE) if summary.isupper() and _FOUR_WORDS.search(summary) else None
 
 
 def _in_other_language(summary: str, document: str, known: set[str]) -> str:
@@ -45,10 +50,12 @@ def _in_other_language(summary: str, document: str, known: set[str]) -> str:
         return ""
     if not _is_in(document, known):
         return f"{summary} {document}"
-    is_long = sum(map(len, _WORD.findall(summary))) > _ENOUGH_LETTERS
-    is_foreign = is_long and _likeliest(summary)[0] not in known
+    letters = "".join(_WORD.findall(summary))
+    if 2 * len(_NOT_LATIN.findall(letters)) > len(letters):
+        return summary
     # A list of drugs is in no language, and has none of its short words.
-    return summary if is_foreign and re.search(r" [^\W\d_]{1,3} |[^\0-\u024f]", summary) else ""
+    is_prose = len(letters) > _ENOUGH_LETTERS and re.search(r" [^\W\d_]{1,3} ", summary)
+    return summary if is_prose and _likeliest(summary)[0] not in known else ""
 
 
 def _is_in(text: str, known: set[str]) -> bool:
@@ -96,7 +103,7 @@ class Doubts:
         language = None
         if self._samples and self._causes[OTHER_LANGUAGE] >= _WORTH_NAMING * self._summaries:
             language = mode(_likeliest(sample)[0] for sample in self._samples)
-        counts = {cause: self._causes[cause] for cause in (OTHER_LANGUAGE, LOWER_CASE)}
+        counts = {cause: self._causes[cause] for cause in _CAUSES}
         return counts | {"language": language}
 
 
@@ -105,8 +112,8 @@ def warnings_about(doubts: Mapping[str, Any], name: str) -> list[str]:
     lines = warnings(doubts, lambda count: f"{count:,} of the summaries of {name}")
     if doubts["names_nothing"] and not lines:
         lines.append(
-            f"None of the summaries of {name} names anything, so no name was checked. If they do "
-            "hold names, pass --ner a recogniser that knows them, or --types the ones that count."
+            f"None of the summaries of {name} has an entity of the types that count. If they do "
+            "hold some, pass --ner a recogniser that knows them, or --types the ones that count."
         )
     return lines
 
@@ -122,10 +129,11 @@ def warnings(doubts: Mapping[str, Any], subject: Callable[[int], str]) -> list[s
             f"{subject(count)} cannot be judged: {cause} the recogniser does not read. Pass --ner "
             f"{BY_LANGUAGE.get(code, MULTILINGUAL)}, or a tagger for that language."
         )
-    if count := doubts["lower_case"]:
+    for cause in filter(doubts.get, (LOWER_CASE, UPPER_CASE)):
+        case = cause.replace("_", " ")
         lines.append(
-            f"{subject(count)} cannot be judged for names: the text is all in lower case, where "
-            "the recogniser misses most of them. Use the text with its capitals, or pass --ner "
-            "with a list of terms or a tagger that was trained on lower case."
+            f"{subject(doubts[cause])} cannot be judged for names: the text is all in {case}, "
+            "where the recogniser misses most of them. Use the text with its capitals as they were "
+            f"written, or pass --ner with a list of terms or a tagger that was trained on {case}."
         )
     return lines

@@ -1,11 +1,10 @@
 """Reads a team's glossary: the names that mean the same, and the terms that are never flagged.
 
-# Each line is a list. Its items have "=" or tabs between them.
+# Each line is a list. Its items have "=", commas or tabs between them.
 Tylenol = acetaminophen = paracetamol
 ignore = HPI = Review of Systems
 """
 
-import csv
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -24,8 +23,13 @@ Keys = tuple[str, ...]
 
 _LONGEST = 16  # Words in a term.
 _MOST_REWORDINGS = 64
-_IGNORE = re.compile(r"ignore\s*(?:[:=\t,;]|$)", re.I)
-_BETWEEN = re.compile(r"=+>?|\t|<?->|→")
+_COMMENT = re.compile(r'^"?#.*|\s#\s.*')
+_IGNORE = re.compile(r'"?ignore"?\s*(?:[:=\t,;]|$)', re.I)
+# A comma parts two terms, but not in "1,000", in "Acme, Inc." or between quotes.
+_ITEM = re.compile(
+    r'\s*"([^"]*)"|((?:[^=>\t,;→"<-]|(?<=\d),(?=\d{3})|,(?= ?(?:inc|ltd|llc|jr|sr)\b)|-(?!>))+)',
+    re.I,
+)
 
 
 class Glossary:
@@ -99,14 +103,13 @@ def _loaded(path: str, version: str) -> Glossary:
         if isinstance(error.__cause__, UnicodeError):  # --encoding is for the data.
             raise InputError(f"{source} is not text in UTF-8. Save it as that.") from error
         raise
-    is_csv = source.suffix == ".csv"
     for row, line in enumerate(lines, 1):
-        marked = _IGNORE.match(line.lstrip('"').replace('"', "", line.startswith('"')))
-        terms = _items(line, is_csv or bool(marked))
-        if not terms or terms[0].startswith("#"):
+        line = _COMMENT.sub("", line)
+        marked = _IGNORE.match(line)
+        items = _ITEM.finditer(line, marked.end() if marked else 0)
+        terms = list(filter(None, ((item[1] or item[2] or "").strip() for item in items)))
+        if not terms and not marked:
             continue
-        if marked:
-            terms = list(filter(None, [_IGNORE.sub("", terms[0], 1).strip(), *terms[1:]]))
         if len(terms) < (1 if marked else 2):
             raise InputError(
                 f"{source}, row {row}: {line[:60]!r} is neither aliases nor terms to ignore. "
@@ -119,12 +122,3 @@ def _loaded(path: str, version: str) -> Glossary:
             )
         (glossary.ignore if marked else glossary.add_aliases)(terms)
     return glossary
-
-
-def _items(line: str, splits_at_commas: bool) -> list[str]:
-    """Cuts a line into its terms. Beside "=", a comma is part of one, as in "Acme, Inc."."""
-    if _BETWEEN.search(line) or not splits_at_commas:
-        cells = _BETWEEN.split(line)
-    else:
-        cells = next(csv.reader([line[:10_000]], delimiter=";" if ";" in line else ","), [])
-    return list(filter(None, (cell.strip().strip('"') for cell in cells)))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -64,7 +65,8 @@ def filter_file(
     total = sum(1 for _ in _usable(source, recipe, skipped))  # Finds a broken row first.
     if not total:
         raise InputError(f"{source}: every row was skipped ({dict(skipped)}). Check the recipe.")
-    with row_writer(as_path(out)) as write, auditing(data.matcher, details, report) as audit:
+    with row_writer(as_path(out)) as write, ExitStack() as files:
+        audit = files.enter_context(auditing(data.matcher, details, report))
         recogniser, doubts = examiner_for(data).identity, Doubts()
         work = partial(_filtered, data, annotator, len(outputs) > 1)
         results = map_chunks(work, _usable(source, recipe, Counter()), characters)
@@ -78,6 +80,7 @@ def filter_file(
         result = {**tally.describe(), "skipped": dict(skipped), "recogniser": recogniser}
         result |= {"rules": rules_of(data.matcher), **_doubts(doubts, tally, source.name)}
         audit.finish(source.name, result)
+        files.close()  # The audit is kept even if no pair is, when it is needed most.
         for line in result["warnings"]:
             log.warning(f"Warning: {line}")
         if not tally.counts["pairs_kept"]:

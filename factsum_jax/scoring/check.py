@@ -71,7 +71,9 @@ def check(
     doubts.add(doubt_about(prose.text, document, examiner.recogniser))
     notes = warnings(doubts.described(), lambda _: "The summary")
     notes = [re.sub(r"--ner( \w+_\w+)?", _as_argument, note) for note in notes]
-    if not prose.text:
+    if chat.is_cut_by_a_tag(summary):
+        notes.append("The summary opens a reasoning tag and never closes it. The rest is not read.")
+    elif not prose.text:
         notes.append("The summary is empty, once any reasoning and preamble are set aside.")
     return Check(not unsupported and not notes, entities, unsupported, notes)
 

@@ -24,10 +24,12 @@ def facts_from_context(text: Text, figures: list[Figure]) -> Iterator[Placed]:
 
 
 def _alone(text: Text, amount: Amount) -> Iterator[Fact]:
-    """Reads "No. 3" as a rank, and "in ninety-six" as a year."""
+    """Reads "No. 3" as a rank, "quarter 4" as Q4, and "in ninety-six" as a year."""
     words, at, value = text.words, amount.first, int(amount.number.value)
     if words[at - 1 - (words[at - 1] == ".")] in _BEFORE_A_RANK:
         yield "rank", value
+    if words[at - 1] == "quarter" and value <= 4:
+        yield "quarter", value
     is_spoken = words[at].isalpha() and not amount.units and not amount.counts
     if is_spoken and words[at - 1] in _BEFORE_A_YEAR and 1 < value < 100:
         yield from dates.short_year(value).facts()

@@ -160,7 +160,9 @@ def read_period(text: Text, at: int) -> Figure | None:
     if int(words[digit]) > _PERIODS[name] or is_in_a_word or (name == "half" and letter > digit):
         return None
     period = itself("DATE", at, at + 2, (name, int(words[digit])))
-    if text.is_attached(at + 2) and (value := text.whole_number(at + 2)) is not None:
+    value = text.whole_number(at + 2)
+    is_last = len(words[at + 2]) == 2 and words[at + 3] in (".", ",", "\n", "")  # As in "Q1 21."
+    if value is not None and (text.is_attached(at + 2) or is_last):
         in_year = year(value) if value in _YEARS else short_year(value)
         return Figure("DATE", at, at + 3, Parts([period.meaning, in_year]))
     return period
@@ -174,7 +176,7 @@ def read_ordinal_period(text: Text, number: Numeral) -> Figure | None:
         at += 2
     at += words[at] in ("fiscal", "financial", "calendar")
     name = words[at].removesuffix("s").replace("qtr", "quarter")
-    if value > _PERIODS.get(name, 0):
+    if not 1 <= value <= _PERIODS.get(name, 0):
         return None
     meaning = Exact([(name, value), ("ordinal", value)], [[(name, value)]])
     return Figure("DATE", number.first, number.stop if at > stop + 1 else at + 1, meaning)

@@ -13,6 +13,9 @@ def markers(text: Text, places: Iterable[int]) -> set[int]:
     """
     words, found, last = text.words, set(), 0
     for at in places:
+        is_subsection = words[at].startswith(f"{max(last, 1)}.") and text.written(at + 1).istitle()
+        if is_subsection and text.opens_line(at) and words[at + 1] not in text.language.scales:
+            found.add(at)  # As in "2.1 Budget".
         if not words[at].isdecimal() or len(words[at]) > 2 or not text.is_attached(at + 1):
             continue
         value, before, mark = int(words[at]), words[at - 1], words[at + 1]
@@ -41,9 +44,16 @@ def is_in_a_code(text: Text, at: int) -> bool:
     if not text.is_attached(at) or not text.words[before].isalpha():
         return False
     if before < at - 1:
-        return text.written(before).isupper() or text.words[before] == "covid"
+        is_upper = text.written(before).isupper() and text.words[before] not in ("am", "pm")
+        is_titled = text.written(before).istitle() and not text.opens_sentence(before)
+        is_a_date = text.words[before] in (
+            *text.language.months,
+            *text.language.short_months,
+            "mid",
+        )
+        return is_upper or (is_titled and not is_a_date) or text.words[before] == "covid"
     is_currency = bool(text.language.symbols.ending(text.words, at)[0])
-    return not is_currency and text.words[before] not in ("x", "mid")
+    return not is_currency and text.written(before) not in ("x", "mid", "q", "v")
 
 
 def is_idiom(text: Text, figure: Figure) -> bool:
@@ -70,6 +80,10 @@ def is_idiom(text: Text, figure: Figure) -> bool:
 def is_word_count(text: Text, figure: Figure) -> bool:
     """Says whether a number is a summary's remark on its own length."""
     words, first = text.words, figure.first
+    if "takeaways" in words[figure.stop : figure.stop + 2] or (
+        words[figure.stop] in ("key", "main", "bullet") and words[figure.stop + 1] == "points"
+    ):
+        return True
     if words[text.past_hyphen(figure.stop)] in ("word", "words"):
         about = ("summary", "summarized", "summarised", "count", "(", "[")
         return text.has_nearby(about, first - 10, figure.stop + 4)

@@ -114,6 +114,10 @@ class Text(TokenisedText):
                 break
             stop = at + 1
             at = self.past_hyphen(stop) + (words[stop] == "and" and parts[-1] >= 100)
+        if not parts and words[first] == "point":  # As in "point five milligrams".
+            found = self._with_decimals(Numeral(Decimal(0), _ONE, first, first))
+            has_unit = found.stop > first and self.language.units.starting(words, found.stop)[0]
+            return found if has_unit else None
         if not parts:
             return None
         scale = english.SCALES.get(words[stop - 1], 1) if parts[-1] >= 10**6 else 1

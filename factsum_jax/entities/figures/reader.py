@@ -24,6 +24,8 @@ from factsum_jax.entities.figures.numerals import Numeral, Text
 from factsum_jax.entities.figures.units import YEAR
 
 _PERIOD_LETTERS = ("q", "h", "fy", "fiscal")
+_GRADED = ("stage", "phase", "grade", "class", "type")  # These may take a Roman numeral.
+_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4}
 _ONE_OF = ("a", "an", "per", "past", "last", "next", "every", "each")  # As in "a year".
 _TIME_UNITS = ("minute", "hour", "day", "week", "fortnight", "month", "year", "decade", "century")
 
@@ -51,14 +53,8 @@ def _starting_words(code: str) -> frozenset[str]:
     if names.is_english:
         words |= {*english.CARDINALS, *english.ORDINALS, *english.SCALES, *english.VAGUE}
         words |= {*english.DECADES, *english.IMPLIED, *times.NAMED_HOURS, *_PERIOD_LETTERS}
-        words |= {
-            *english.FIRSTS,
-            *_TIME_UNITS,
-            "half",
-            "quarter",
-            "twice",
-            *(f"{day}s" for day in names.weekdays),
-        }
+        words |= {*english.FIRSTS, *_TIME_UNITS, *_GRADED, "point", "half", "quarter", "twice"}
+        words |= {f"{day}s" for day in names.weekdays}
     return frozenset(words)
 
 
@@ -89,6 +85,10 @@ def _from_word(text: Text, at: int) -> Figure | None:
         return dates.decade(english.DECADES[word], at, at + 1)
     if word in english.VAGUE:
         return _vague(text, at)
+    if word in _GRADED and (value := _ROMAN.get(text.words[at + 1])):
+        is_numeral = text.written(at + 1).isupper() and (value > 1 or word != "class")
+        asks = [(BARE, value), (COUNT, value), ("ordinal", value)]
+        return Figure("CARDINAL", at + 1, at + 2, Exact(asks, [asks])) if is_numeral else None
     if word in english.FIRSTS:
         return itself("ORDINAL", at, at + 1, ("ordinal", 1))._replace(is_stated=False)
     if word == "twice":

@@ -9,12 +9,14 @@ NAMED_HOURS = {"noon": 12, "midday": 12, "midnight": 0}
 _HALVES = Phrases(
     (phrase, half)
     for half, phrases in {
-        "am": "am, a.m, a.m., a m, in the morning",
-        "pm": "pm, p.m, p.m., p m, in the afternoon, in the evening",
+        "am": "am, a.m, a.m., a m, in the morning, this morning",
+        "pm": "pm, p.m, p.m., p m, in the afternoon, in the evening, this evening, tonight",
         "": "o'clock, o’clock, o clock, uhr",
     }.items()
     for phrase in phrases.split(", ")
 )
+_ALSO_PROSE = ("in", "this", "tonight")  # After these, only "at" shows that a number is an hour.
+_OFFSETS = Phrases({"half past": 30, "quarter past": 15, "quarter after": 15, "quarter to": -15})
 
 
 def read_named_time(text: Text, at: int) -> Figure:
@@ -26,16 +28,23 @@ def read_time(text: Text, number: Numeral) -> Figure | None:
     if not (found := _hour_and_minute(text, number)):
         return None
     hour, minute, stop = found
+    offsets, first = _OFFSETS.ending(text.words, number.first)
+    is_hour = number.is_whole and 1 <= hour <= 12 and text.words[first - 1] in ("at", "a", ":", "")
+    if offsets and is_hour and not text.language.units.starting(text.words, stop)[0]:
+        hour, minute = divmod(60 * hour + offsets[0], 60)
+        return Figure("TIME", first, stop, clock(hour, minute, is_sure=False))
     halves, end = _HALVES.starting(text.words, stop)
-    if halves and (text.words[stop] != "in" or text.words[number.first - 1] == "at"):
+    if halves == [""] and (later := _HALVES.starting(text.words, end))[0]:
+        halves, end = later  # As in "8 o'clock tonight".
+    if halves and (text.words[stop] not in _ALSO_PROSE or text.words[number.first - 1] == "at"):
         return Figure("TIME", number.first, end, _in_half(hour, minute, halves[0]))
     if text.words[number.stop] == ":" and stop > number.stop:
         is_sure = hour > 12 or text.words[number.first].startswith("0")
         return Figure("TIME", number.first, stop, clock(hour, minute, is_sure))
-    later = text.numeral(stop + 1) if text.words[stop] in (*DASHES, "to") else None
-    if later and (last := _hour_and_minute(text, later)):
+    other = text.numeral(stop + 1) if text.words[stop] in (*DASHES, "to") else None
+    if other and (last := _hour_and_minute(text, other)):
         halves, end = _HALVES.starting(text.words, last[2])
-        if halves and text.words[last[2]] != "in":
+        if halves and text.words[last[2]] not in _ALSO_PROSE:
             both = clock(hour, minute, is_sure=False), _in_half(*last[:2], halves[0])
             return Figure("TIME", number.first, end, Parts(both))
     return None

@@ -9,8 +9,10 @@ from factsum_jax.entities.strict import places
 from factsum_jax.entities.strict.lexicon import QUALIFIERS, TITLES
 from factsum_jax.entities.strict.people import is_given_name
 
-VERB = r"is|was|has|have|had|will|said|says|won|beat|lost|made|took|[a-z]{3,}ed"
-_LONGEST_BRAND = 7  # Letters. A longer word that acts as a name does is likelier a technical term.
+# These follow someone who acts. "ECG ordered." has no object, so nobody acts there.
+ACTION = r"(?:has|have|had|will|said|says|won|beat|lost|made|took|[a-z]{3,}ed(?= (?!by|for|on)))\b"
+_VERB = re.compile(rf" (?:(?:is|was)\b|{ACTION})")
+LONGEST_BRAND = 7  # Letters. A longer word that acts as a name does is likelier a technical term.
 
 
 class Evidence:
@@ -24,14 +26,14 @@ class Evidence:
     def is_name(self, at: int, label: str | None, is_alone: bool) -> bool:
         """`is_alone` says that no other capitalised word goes on from this one."""
         word, capital = self._words.written[at], self._capitals[at]
-        if capital is Capital.NONE or word == "I" or word.startswith(("I'", "I’")):
+        if word == "I" or word.startswith(("I'", "I’")):
             return False
         if capital is Capital.OWN:
             return True
         if word.isupper() and len(word) > 1:
             return self._is_acronym(at)
-        if is_stop_word(word) and not (label == "PERSON" and is_given_name(word.lower())):
-            return False
+        if is_stop_word(word):  # "Will agrees" names someone.
+            return is_given_name(word.lower()) and (label == "PERSON" or self._acts(at))
         if capital is Capital.HEADING:
             return self._is_name_in_heading(at, label)
         return self._is_name_at_opening(at, label, is_alone)
@@ -44,9 +46,7 @@ class Evidence:
 
     def _is_name_in_heading(self, at: int, label: str | None) -> bool:
         word, key = self._words.written[at], self._words.keys[at]
-        if not is_ordinary(word):
-            return is_proper(word) or label is not None or self._follows_preposition(at)
-        if places.is_known((key,)):
+        if not is_ordinary(word) or places.is_known((key,)):
             return True
         if key in QUALIFIERS or key == "united":
             is_joined = at + 1 < len(self._words) and self._words.continues(at + 1)
@@ -65,17 +65,6 @@ class Evidence:
             return False
         return is_proper(written[at + 1]) or not is_ordinary(written[at + 1])
 
-    def _follows_preposition(self, at: int) -> bool:
-        return at > 0 and self._words.keys[at - 1] in (
-            "in",
-            "at",
-            "to",
-            "from",
-            "near",
-            "by",
-            "with",
-        )
-
     def _is_name_at_opening(self, at: int, label: str | None, is_alone: bool) -> bool:
         word, key = self._words.written[at], self._words.keys[at]
         if word in self._named_elsewhere and (label or not is_ordinary(word)):
@@ -92,11 +81,10 @@ class Evidence:
             return (is_base_form(word) and not key.endswith(("ed", "ing", "ly"))) or is_proper(word)
         if label is None:
             return is_given_name(key) and is_proper(word) and self._acts(at)
-        is_brand = is_base_form(word) and len(word) <= _LONGEST_BRAND
+        is_brand = is_base_form(word) and len(word) <= LONGEST_BRAND
         if is_proper(word):
             return label != "ORG" or self._acts(at)
-        verb = self._words.written[at + 1 : at + 2]
-        return is_brand and label != "PERSON" and self._acts(at) and verb not in (["is"], ["has"])
+        return is_brand and label != "PERSON" and self._acts(at)
 
     def _acts(self, at: int) -> bool:
         """Says whether a word with no article owns something, or has a verb after it."""
@@ -104,8 +92,8 @@ class Evidence:
             return True
         if at + 1 == len(self._words) or self._words.gap(at + 1) != " ":
             return False
-        after = self._words.written[at + 1]
-        is_present = (
-            after.islower() and after.endswith("s") and not is_ordinary(self._words.keys[at])
-        )
-        return is_present or re.fullmatch(VERB, after) is not None
+        after, key = self._words.written[at + 1], self._words.keys[at]
+        may_be_present = is_given_name(key) or not is_ordinary(key)  # Or it is a plural noun.
+        if may_be_present and after.islower() and after.endswith("s") and not is_stop_word(after):
+            return True
+        return _VERB.match(self._words.text, self._words.span((at, at + 1))[1]) is not None

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from factsum_jax.entities.dictionary import is_ordinary, is_proper
-from factsum_jax.entities.names.evidence import VERB
+from factsum_jax.entities.names.evidence import ACTION
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict import places
@@ -24,7 +24,8 @@ _BEFORE_A_NAME = re.compile(
     re.I,
 )
 _BEFORE_A_SUBJECT = re.compile(r"(?:^|[,.:\n]|\b(?:[Tt]he|that|and|but|after|when))\W*$")
-_AFTER_A_SUBJECT = re.compile(rf"['’]s\b| (?:{VERB})\b")
+_AFTER_A_SUBJECT = re.compile(rf"['’]s\b| {ACTION}")
+_PLURAL = re.compile(r" [a-z]{4,}s\b")  # As in "EU leaders".
 _CODE = re.compile(r"(?:[A-Z]\d{1,2}\W?\d?)+")  # Such as "L4-L5", and "M4" too.
 _WEAK_FOR_EACH_PLAIN = 3
 
@@ -57,13 +58,15 @@ def _is_weak(name: Entity) -> bool:
     if all(map(_is_shorthand, words)):
         return True
     rest = [word for word in words if not _is_shorthand(word) and not is_stop_word(word)]
-    is_common = all(is_ordinary(word) and not is_proper(word) for word in rest)
-    is_a_body = len(words) > 1 and name.label == "ORG"
+    is_common = bool(rest) and all(is_ordinary(word) and not is_proper(word) for word in rest)
+    is_a_body = len(words) > 1 and name.label in ("ORG", "FAC")
     return is_common and not is_a_body and name.label not in ("GPE", "LOC", "EVENT")
 
 
 def _is_shorthand(word: str) -> bool:
     """Says whether a word is written as "HTN", "TIAs", "EtOH" and "Hx" are."""
+    if (word[0].islower() and word[1:].istitle()) or sum(map(str.isdigit, word)) > 2:
+        return False  # Such as "eBay", or a flight's number.
     is_short = len(word) <= 4 and (word[1:] != word[1:].lower() or not _VOWEL.search(word))
     return is_short or word.removesuffix("s").isupper() or not word.isalpha()
 
@@ -73,7 +76,15 @@ def _is_used_as_a_name(name: Entity, text: str) -> bool:
     if _CODE.fullmatch(name.text):
         return name.label != MISSED and before.lower().endswith("the ")
     is_subject = _BEFORE_A_SUBJECT.search(before) and _AFTER_A_SUBJECT.match(text, name.end)
-    if is_subject or _BEFORE_A_NAME.search(before):
+    is_the_body = name.label == "ORG" and before.lower().endswith("the ")
+    if is_subject or is_the_body or _BEFORE_A_NAME.search(before):
         return True
     word = "".join(_words(name))
-    return len(word) > 2 and word.isupper() and not is_ordinary(word) and is_familiar(word.lower())
+    if not word.isupper():
+        return before.endswith((" on ", " via ", " using ")) and not _is_shorthand(word)
+    if places.is_state_code(word) and before.endswith(", "):
+        return before[:-2].rpartition(" ")[2].istitle()
+    is_marked = (
+        len(word) > 2 or before.lower().endswith("the ") or bool(_PLURAL.match(text, name.end))
+    )
+    return is_marked and not is_ordinary(word) and is_familiar(word.lower())

@@ -53,7 +53,8 @@ class Recogniser:
         self.languages = set() if "xx" in languages else languages  # It is empty for any language.
         known = {label for finder, _ in stock for label in finder.labels or ()}
         names = {label for label in known if stock_label(label) in NAMES}
-        self.finds_names = bool(names)  # Whether a stock pipeline looks for any.
+        # These say what a stock pipeline can find, and what is asked of it.
+        self.finds_names, self.wants_names = bool(names), bool(names & self.stock_types)
         self.wants_all_names = self.finds_names and names <= self.stock_types
 
     @property

@@ -18,7 +18,7 @@ def is_given_name(key: str) -> bool:
 
 @cache
 def _given_names() -> frozenset[str]:
-    return frozenset(_nicknames().nickname_lookup)
+    return frozenset({*_nicknames().nickname_lookup, *_nicknames().canonical_lookup})
 
 
 @cache

@@ -112,7 +112,7 @@ def _piece(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Ite
                 )
     elif not places.is_country(keys):
         yield from acronyms.shortened(name, run, text)
-    if label in ("GPE", "LOC", "NORP", None) or places.is_country(keys):
+    if label in ("GPE", "LOC", "NORP", None) or joined.endswith("ional") or places.is_country(keys):
         for other in places.other_names(keys):
             for found in text.runs(other):
                 if places.is_named(text, found):
@@ -126,7 +126,7 @@ def _split(key: str, text: WordIndex) -> Iterator[Run]:
     for cut in range(1, len(key)):
         if key[:cut] in text and key[cut:] in text:
             for at, after in text.runs([key[:cut], key[cut:]]):
-                if "-" in text.gap(at + 1) or all(map(text.is_capitalised, (at, at + 1))):
+                if "-" in text.gap(at + 1) or not any(map(str.islower, text.written[at:after])):
                     yield at, after
     if 2 < len(key) <= acronyms.LONGEST:
         yield from text.runs(list(key))

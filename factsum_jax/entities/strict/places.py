@@ -59,6 +59,10 @@ def is_known(keys: Keys) -> bool:
     )
 
 
+def is_state_code(word: str) -> bool:
+    return len(word) == 2 and word.isupper() and (word.lower(),) in _states()
+
+
 def as_state(name: WordIndex, run: Run, text: WordIndex) -> Iterator[Run]:
     """Finds one of the United States by its other forms: "Nebraska", "NE" and "Neb."."""
     keys = tuple(name.keys[run[0] : run[1]])

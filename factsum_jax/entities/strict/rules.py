@@ -17,7 +17,8 @@ _IN_A_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]\d")  # "2.5 mg" does not h
 
 
 def strict(entity: str, text: str, label: str | None = None) -> Match:
-    label = None if label == MISSED else label and stock_label(label)
+    is_missed = label == MISSED  # It may be of any type.
+    label = None if is_missed else label and stock_label(label)
     if len(name := read_name(entity)) > _LONGEST_NAME:
         return _word_for_word(name, text)
     if label in FIGURES or (label is None and figures.is_one_figure(entity)):
@@ -33,6 +34,7 @@ def strict(entity: str, text: str, label: str | None = None) -> Match:
             break
     else:
         runs = _in_parts(name, run, words, label)
+        runs = runs or (bodies.with_owner(name, run, words, label) if is_missed else [])
     if runs:
         return Match((entity,), tuple(sorted(set(map(words.span, runs)))), whole=True)
     return Match(missing=_missing(name, run, words, label))
