@@ -67,7 +67,8 @@ def has_an_absent_word(row: dict[str, Any], start: int, end: int) -> bool:
 
     That is any digits, or any capitalised word that does not open a sentence.
     """
-    text, known = row["hypothesis"], set(_WORD.findall(row["document"].lower()))
+    text, document = row["hypothesis"], row["document"].lower()
+    known = {*_WORD.findall(document), *_WORD.findall(document.replace(".", ""))}  # "U.S." is "US".
     return any(
         word[0].lower() not in known
         and (word[0][0].isdigit() or (word[0][0].isupper() and not _OPENING.search(before)))

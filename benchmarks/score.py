@@ -9,10 +9,12 @@ import os
 import sys
 import time
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import Any
 
+import factsum_jax
 from benchmarks.harness import in_process, parser, report
+from factsum_jax.corpus.reader import read_rows
 from factsum_jax.entities.recognisers.spacy_models import locate
 
 
@@ -24,6 +26,18 @@ def timed(module: str, path: Path, **options: Any) -> dict[str, Any]:
     result["rows_per_second"] = result["rows"] / (time.perf_counter() - start)
     print(f"{module} {options}: {json.dumps(result)}", file=sys.stderr)
     return result
+
+
+def check_milliseconds(data: Path) -> dict[str, float]:
+    """Times `check`, once it is loaded, on each news article with one chat model's summary."""
+    rows = (row.fields for row in read_rows(data / "chat_outputs" / "news.jsonl.gz"))
+    pairs, times = {row["document"]: row["hypothesis"] for row in rows}, []
+    factsum_jax.check(*pairs.popitem())
+    for document, summary in pairs.items():
+        start = time.perf_counter()
+        factsum_jax.check(document, summary)
+        times.append(1000 * (time.perf_counter() - start))
+    return {"median": median(times), "90th_percentile": quantiles(times, n=10)[-1]}
 
 
 def main() -> None:
@@ -53,8 +67,13 @@ def main() -> None:
     rates = {name: median(runs[name]["rows_per_second"] for runs in rounds) for name in contenders}
     ratios = {f"{name}_ratio": rate / rates["authors"] for name, rate in rates.items()}
     del ratios["authors_ratio"]
-    result = {"ratio": ratios.pop("entity_metrics_ratio"), **ratios, "rows_per_second": rates}
+    result: dict[str, Any] = {
+        "ratio": ratios.pop("entity_metrics_ratio"),
+        **ratios,
+        "rows_per_second": rates,
+    }
     result["over_batched_spacy"] = rates["entity_metrics"] / rates["batched_spacy"]
+    result["check_milliseconds"] = check_milliseconds(arguments.data)
     report(result | {"counts": counts}, arguments.json)
 
 

@@ -96,6 +96,8 @@ CASES = [
     ("The Lib Dems won.", "The Lib Democrats won."),
     ("Congress met in the US.", "The US Congress met."),
     ("Ann (Marsh) Lee won.", "Ann Marsh Lee won."),
+    ("She lives in the States.", "She lives in the United States."),
+    ("Police said that he joined Acme Inc.", "He joined Acme Inc. Police said so."),
     ("A storm hit Texas.", "A storm hit the US."),
     ("The Kenya match is on.", "They discuss the Kenya-«Peru» match."),
     ("He has coronary artery disease.", "CAD was found."),

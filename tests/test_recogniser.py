@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.entities.recognisers import spacy_finder
+from factsum_jax.entities.recognisers.spacy_decoder import Decoder, is_stock
 from factsum_jax.entities.recognisers.spacy_finder import SpacyFinder
-from factsum_jax.entities.recognisers.spacy_lockstep import Lockstep, is_stock
 from factsum_jax.entities.recognisers.spacy_models import locate
 
 PIECES = ["John", "Smith", "the", "Bank", "of", "New York", "on 3 May", "'s", ".", "\n", " ", "😀"]
@@ -36,9 +36,9 @@ def spacys(nlp, texts):
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=12).map(" ".join), max_size=6))
 @example(["", "\n", "They met John", "Smith spoke.", "", "New \n York"])
 @example([""])
-def test_lockstep_makes_the_recognisers_own_choices(nlp, texts):
+def test_our_decoder_makes_the_recognisers_own_choices(nlp, texts):
     ner = nlp.get_pipe("ner")
-    found = Lockstep(ner)(list(map(nlp.make_doc, texts)))
+    found = Decoder(ner)(list(map(nlp.make_doc, texts)))
     assert spans(found) == spans(doc.ents for doc in ner.pipe(map(nlp.make_doc, texts)))
 
 

@@ -99,6 +99,10 @@ RULES = {
     "words belong together": ("New York", "GPE", "In [New York].", "New rules came to York."),
     "a sentence ends a name": ("Kelby Bay", "GPE", "In [Kelby Bay].", "In Kelby. Bay leaves."),
     "legal forms": ("Quillon Ltd", "ORG", "[Quillon] grew.", "Quillon Farms grew."),
+    "a firm's short name": ("Kelby Bay Mills Inc", "ORG", "[Kelby Bay] grew.", "Kelby Bay Farms."),
+    "a code in speech": ("C4", "ORG", "It is at [C four].", "It is at C five."),
+    "a nickname": ("Bob Lee", "PERSON", "[Robert Lee] ran.", "Robert Marsh ran."),
+    "a name in lower case": ("Mark", "PERSON", "Lena: i saw [mark]", "Lena: it left a mark"),
     "turned round": ("Kelby College", "ORG", "The [College of Kelby].", "The College of Leeds."),
     "turned back": ("Bank of Kelby", "ORG", "[Kelby's Bank] shut.", "A bank in Kelby shut."),
     "its kind apart": (

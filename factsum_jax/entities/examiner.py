@@ -66,12 +66,14 @@ class Examiner:
             identity["version"] += f" + {glossary.version}"
         return identity
 
-    def listings(self, summaries: Sequence[str], lined: Sequence[str] = ()) -> list[Listing]:
-        """Lists each summary's entities.
+    def listings(
+        self, summaries: Sequence[str], lined: Sequence[str] = (), for_all_matchers: bool = False
+    ) -> list[Listing]:
+        """Lists each summary's entities, for this examiner's matcher or for all.
 
         Where cleaning has made one paragraph of each summary, `lined` has it with its line ends.
         """
-        found = self.recogniser.findings(summaries)
+        found = self.recogniser.findings(summaries, self._corrects and not for_all_matchers)
         if not self._corrects:
             return [Listing(each.chosen, [], []) for each in found]
         return [

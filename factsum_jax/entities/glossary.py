@@ -24,7 +24,7 @@ Keys = tuple[str, ...]
 _LONGEST = 16  # Words in a term.
 _MOST_REWORDINGS = 64
 _COMMENT = re.compile(r'^"?#.*|\s#\s.*')
-_IGNORE = re.compile(r'"?ignore"?\s*(?:[:=\t,;]|$)', re.I)
+_IGNORE = re.compile(r"^ignore\s*:", re.I)
 # A comma parts two terms, but not in "1,000", in "Acme, Inc." or between quotes.
 _ITEM = re.compile(
     r'\s*"([^"]*)"|((?:[^=>\t,;→"<-]|(?<=\d),(?=\d{3})|,(?= ?(?:inc|ltd|llc|jr|sr)\b)|-(?!>))+)',
@@ -105,11 +105,12 @@ def _loaded(path: str, version: str) -> Glossary:
         raise
     for row, line in enumerate(lines, 1):
         line = _COMMENT.sub("", line)
-        marked = _IGNORE.match(line)
-        items = _ITEM.finditer(line, marked.end() if marked else 0)
-        terms = list(filter(None, ((item[1] or item[2] or "").strip() for item in items)))
-        if not terms and not marked:
+        items = _ITEM.finditer(_IGNORE.sub("ignore=", line))
+        cells = list(filter(None, ((item[1] or item[2] or "").strip() for item in items)))
+        if not cells:
             continue
+        terms = [cell for cell in cells if cell.lower() != "ignore"]
+        marked = len(terms) < len(cells)
         if len(terms) < (1 if marked else 2):
             raise InputError(
                 f"{source}, row {row}: {line[:60]!r} is neither aliases nor terms to ignore. "

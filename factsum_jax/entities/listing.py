@@ -33,7 +33,7 @@ def list_entities(
     # A pipeline of the user's may have types of its own too.
     own += [e for e in stock if e.label in wanted and is_own(stock_label(e.label))]
     names = [e for e in stock if stock_label(e.label) in NAMES or e.label in wanted & {*OTHERS}]
-    if recogniser.finds_names and recogniser.lang == "en":
+    if recogniser.corrects_names:
         in_names = _offsets(names)
         sure = [entity for entity, _ in figures if not _may_be_in_a_name(entity, in_names, text)]
         names = corrected_names(text, names, (entity[2:] for entity in sure + own))

@@ -84,7 +84,8 @@ class Judge:
         forms = {text: _forms(text, self.clean) for text in given}
         references = {(text, text) for example in examples for text in example.references}
         ordered = sorted({*forms.values(), *references}, key=lambda form: (len(form[0]), form))
-        found = examiner.listings([text for text, _ in ordered], [lined for _, lined in ordered])
+        texts, lined = zip(*ordered, strict=True)
+        found = examiner.listings(texts, lined, for_all_matchers=True)
         listings = dict(zip(ordered, found, strict=True))
 
         def judged(example: ScoringExample, text: str) -> Judged:

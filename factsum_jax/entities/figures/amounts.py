@@ -131,9 +131,12 @@ def _units_after(text: Text, stop: int) -> tuple[list[Unit], int]:
     at = text.past_hyphen(stop)
     at = text.past_hyphen(at + 1) if words[at] in english.FILLERS or words[at] == "+" else at
     units, end = table.starting(words, at)
-    letters = list(takewhile(lambda word: len(word) == 1 and word.isalpha(), words[at : at + 4]))
+    step = 2 if words[at + 1] == "." and text.is_attached(at + 2) else 1
+    letters = list(takewhile(_is_a_letter, words[at : at + 4 * step : step]))
     if len(letters) > 1 and (spelled := table.starting(["".join(letters)], 0)[0]):
-        return spelled, at + len(letters)  # A transcript has "M G" for "mg".
+        return spelled, at + step * (
+            len(letters) - 1
+        ) + 1  # As in "m.p.h", or a transcript's "M G".
     is_next_sum = bool(units) and units[0].label == "MONEY" and words[end][:1].isdecimal()
     if is_next_sum and not words[at].isalpha():
         return [], stop
@@ -147,6 +150,10 @@ def _units_after(text: Text, stop: int) -> tuple[list[Unit], int]:
     if words[age := text.past_hyphen(end)] in ("old", "olds") and units[0].label == "DATE":
         end = age + 1
     return units, end
+
+
+def _is_a_letter(word: str) -> bool:
+    return len(word) == 1 and word.isalpha()
 
 
 def _goes_on(text: Text, at: int) -> bool:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from factsum_jax.entities.figures import dates, pairs, times
 from factsum_jax.entities.figures.amounts import Amount
-from factsum_jax.entities.figures.figure import Fact, Figure
+from factsum_jax.entities.figures.figure import COUNT, Fact, Figure
 from factsum_jax.entities.figures.numerals import Text
 
 Placed = tuple[Fact, int, int]  # A fact, with its first token and the one after its last.
@@ -28,6 +28,8 @@ def _alone(text: Text, amount: Amount) -> Iterator[Fact]:
     words, at, value = text.words, amount.first, int(amount.number.value)
     if words[at - 1 - (words[at - 1] == ".")] in _BEFORE_A_RANK:
         yield "rank", value
+    if len(groups := words[at].split()) == 2 and "".join(groups).isdecimal():  # "12 737 jets."
+        yield from ((COUNT, int(group)) for group in groups)
     if words[at - 1] == "quarter" and value <= 4:
         yield "quarter", value
     is_spoken = words[at].isalpha() and not amount.units and not amount.counts

@@ -160,11 +160,11 @@ def read_period(text: Text, at: int) -> Figure | None:
     if int(words[digit]) > _PERIODS[name] or is_in_a_word or (name == "half" and letter > digit):
         return None
     period = itself("DATE", at, at + 2, (name, int(words[digit])))
-    value = text.whole_number(at + 2)
-    is_last = len(words[at + 2]) == 2 and words[at + 3] in (".", ",", "\n", "")  # As in "Q1 21."
-    if value is not None and (text.is_attached(at + 2) or is_last):
+    last = text.past_hyphen(at + 2)
+    ends_a_phrase = len(words[last]) == 2 and words[last + 1] in (".", ",", "\n", "")  # "Q1 21."
+    if (value := text.whole_number(last)) is not None and (text.is_attached(last) or ends_a_phrase):
         in_year = year(value) if value in _YEARS else short_year(value)
-        return Figure("DATE", at, at + 3, Parts([period.meaning, in_year]))
+        return Figure("DATE", at, last + 1, Parts([period.meaning, in_year]))
     return period
 
 
@@ -254,6 +254,8 @@ def _day(text: Text, at: int, may_be_a_word: bool) -> Numeral | None:
 
 def _year_after(text: Text, stop: int) -> tuple[int | None, int]:
     at = text.past_hyphen(stop) + (text.words[stop] in (",", "of", "de"))
+    if text.words[at] in ("o", "oh") and 0 < english.CARDINALS.get(text.words[at + 1], 0) < 10:
+        return 2000 + english.CARDINALS[text.words[at + 1]], at + 2
     if (number := text.numeral(at)) is None:
         return None, stop
     if spoken := _spoken_year(text, number):

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from factsum_jax.entities.figures.figure import Figure
 from factsum_jax.entities.figures.numerals import Text
 
+_AFTER_AN_IDIOM = ("hand", "party", "parties", "guess", "thing", "opinion")  # As in "second-hand".
+
 
 def markers(text: Text, places: Iterable[int]) -> set[int]:
     """Returns the places of the numbers that mark a list's items, or cite a source as "[1]" does.
@@ -72,7 +74,7 @@ def is_idiom(text: Text, figure: Figure) -> bool:
         return before in ("the", "these", "those")
     if figure.label == "ORDINAL":
         is_unit = word == "second" and before in ("per", "split", "every", "one")
-        is_compound = words[text.past_hyphen(at + 1)] in ("hand", "party", "parties", "guess")
+        is_compound = words[text.past_hyphen(at + 1)] in _AFTER_AN_IDIOM
         return is_unit or is_compound or (after == "," and text.opens_sentence(at))
     return False
 

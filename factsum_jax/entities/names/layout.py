@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from factsum_jax.entities.stop_words import is_stop_word
+from factsum_jax.entities.strict.lexicon import AFTER_A_PERSON, LEGAL_FORMS
 from factsum_jax.entities.strict.words import Run, WordIndex, is_abbreviated
 
 # A heading or a label ends at one of these.
@@ -40,7 +41,12 @@ class Layout:
         is_short = (
             "." in before or is_abbreviated(before) or (len(before) == 1 and before.isupper())
         )
-        if is_short and not (word.istitle() and len(word) > 1 and is_stop_word(word)):
+        is_last = self.words.keys[at - 1] in LEGAL_FORMS | AFTER_A_PERSON  # As in "Acme Inc."
+        if (
+            is_short
+            and not (is_last and word.istitle())
+            and not (word.istitle() and len(word) > 1 and is_stop_word(word))
+        ):
             gap = gap.removeprefix(".")
         return _BREAK.search(gap) is not None and not (gap == "." and word.islower())
 

@@ -65,7 +65,9 @@ def _is_weak(name: Entity) -> bool:
 
 def _is_shorthand(word: str) -> bool:
     """Says whether a word is written as "HTN", "TIAs", "EtOH" and "Hx" are."""
-    if (word[0].islower() and word[1:].istitle()) or sum(map(str.isdigit, word)) > 2:
+    if (word[0].islower() and word[1:].istitle() and len(word) > 3) or sum(
+        map(str.isdigit, word)
+    ) > 2:
         return False  # Such as "eBay", or a flight's number.
     is_short = len(word) <= 4 and (word[1:] != word[1:].lower() or not _VOWEL.search(word))
     return is_short or word.removesuffix("s").isupper() or not word.isalpha()
@@ -76,10 +78,11 @@ def _is_used_as_a_name(name: Entity, text: str) -> bool:
     if _CODE.fullmatch(name.text):
         return name.label != MISSED and before.lower().endswith("the ")
     is_subject = _BEFORE_A_SUBJECT.search(before) and _AFTER_A_SUBJECT.match(text, name.end)
-    is_the_body = name.label == "ORG" and before.lower().endswith("the ")
-    if is_subject or is_the_body or _BEFORE_A_NAME.search(before):
-        return True
     word = "".join(_words(name))
+    if is_subject or (_BEFORE_A_NAME.search(before) and len(word) > 2):
+        return True
+    if name.label == "ORG" and before.lower().endswith("the ") and not word.isupper():
+        return True
     if not word.isupper():
         return before.endswith((" on ", " via ", " using ")) and not _is_shorthand(word)
     if places.is_state_code(word) and before.endswith(", "):

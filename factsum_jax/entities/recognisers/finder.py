@@ -56,6 +56,13 @@ class Finder:
         """Returns each text's entities, in order."""
         raise NotImplementedError
 
+    def first_pass(self, texts: Sequence[str]) -> list[list[Entity]]:
+        """Returns the entities before any slow last step, which `strict`'s corrections replace."""
+        return self.entities(texts)
+
+    def second_pass(self, texts: Sequence[str], found: list[list[Entity]]) -> list[list[Entity]]:
+        return found
+
     def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
         with SPACY:
             docs = _splitter(self.lang or "en").pipe(map(without_long_symbol_runs, texts))

@@ -53,9 +53,9 @@ class Recogniser:
         self.languages = set() if "xx" in languages else languages  # It is empty for any language.
         known = {label for finder, _ in stock for label in finder.labels or ()}
         names = {label for label in known if stock_label(label) in NAMES}
-        # These say what a stock pipeline can find, and what is asked of it.
-        self.finds_names, self.wants_names = bool(names), bool(names & self.stock_types)
-        self.wants_all_names = self.finds_names and names <= self.stock_types
+        self.corrects_names = bool(names) and self.lang == "en"
+        self.wants_names = bool(names & self.stock_types)
+        self.wants_all_names = bool(names) and names <= self.stock_types
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -67,13 +67,16 @@ class Recogniser:
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
         return [found.chosen for found in self.findings(texts)]
 
-    def findings(self, texts: Sequence[str]) -> list[Findings]:
+    def findings(self, texts: Sequence[str], only_to_correct: bool = False) -> list[Findings]:
+        """With `only_to_correct`, it is quicker, and `chosen` is not quite the finders' own."""
         own, stock, chosen = (list[list[list[Entity]]]() for _ in range(3))  # Each is by finder.
         for finder, wanted in zip(self._finders, self._wanted, strict=True):
-            found = finder.entities(texts)
+            found = first = finder.first_pass(texts)
+            if not (only_to_correct and self.corrects_names):
+                found = finder.second_pass(texts, first)
             kept = _of_types(found, wanted, is_listed=finder.labels is not None)
             (chosen if finder.is_stock else own).append(kept)
-            stock += [found] * finder.is_stock
+            stock += [first if self.corrects_names else found] * finder.is_stock
         return [
             Findings(*(merged([each[at] for each in part]) for part in (own, stock, own + chosen)))
             for at in range(len(texts))

@@ -24,11 +24,10 @@ from factsum_jax.entities.recognisers.finder import (
     from_spacy,
 )
 from factsum_jax.entities.recognisers.pipeline_names import is_fetchable
-from factsum_jax.entities.recognisers.spacy_lockstep import Lockstep, is_stock
+from factsum_jax.entities.recognisers.spacy_decoder import Decoder, is_stock
 from factsum_jax.entities.recognisers.spacy_models import load_pipeline
 from factsum_jax.entities.types import NAMES, stock_label
 
-_FEWEST_IN_LOCKSTEP = 3  # Texts. With fewer to share each step, spaCy's own loop is faster.
 _VOCABULARY = 100_000  # Strings that a process keeps, beyond the pipeline's own.
 _MAY_END_SENTENCE = re.compile(r"[.!?…\n]\S*\s|\n|[a-z][.!?]")
 _thread_pools = cache(ThreadpoolController)  # Finding the libraries takes milliseconds.
@@ -96,7 +95,7 @@ class SpacyFinder(Finder):
             for layer in pipe.model.walk() if isinstance(pipe, TrainablePipe) else ():
                 if type(layer.ops) is NumpyOps:
                     layer.ops = NumpyOps(use_blis=False)
-        self._lockstep = Lockstep(nlp.get_pipe(needed[0])) if is_stock(nlp, needed) else None
+        self._decoder = Decoder(nlp.get_pipe(needed[0])) if is_stock(nlp, needed) else None
 
     @property
     def usual(self) -> Sequence[str]:
@@ -104,15 +103,24 @@ class SpacyFinder(Finder):
         return list(dict.fromkeys(names + self._own)) or self.labels
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
+        return self.second_pass(texts, self.first_pass(texts))
+
+    def first_pass(self, texts: Sequence[str]) -> list[list[Entity]]:
         with self._bounded():
-            found = list(map(from_spacy, texts, self._quick_spans(texts)))
-            # The parser changes one thing: it keeps an entity from crossing a sentence's end, as
-            # in "He joined Acme Inc. Police said so." So it runs only where that may have happened.
-            doubtful = [
-                at
-                for at, entities in enumerate(found)
-                if self._skipped and any(_MAY_END_SENTENCE.search(e.text) for e in entities)
-            ]
+            return list(map(from_spacy, texts, self._quick_spans(texts)))
+
+    def second_pass(self, texts: Sequence[str], found: list[list[Entity]]) -> list[list[Entity]]:
+        """Runs the parser where it may keep an entity from crossing a sentence's end.
+
+        That is all that it changes, as in "He joined Acme Inc. Police said so."
+        """
+        doubtful = [
+            at
+            for at, entities in enumerate(found)
+            if self._skipped and any(_MAY_END_SENTENCE.search(e.text) for e in entities)
+        ]
+        found = list(found)
+        with self._bounded():
             docs = chain.from_iterable(map(self._nlp.pipe, batches(texts[at] for at in doubtful)))
             for at, doc in zip(doubtful, docs, strict=True):
                 found[at] = from_spacy(texts[at], doc.ents)
@@ -128,10 +136,10 @@ class SpacyFinder(Finder):
 
     def _quick_spans(self, texts: Sequence[str]) -> Iterator[Sequence[Span]]:
         for batch in batches(texts):
-            if self._lockstep is None or len(batch) < _FEWEST_IN_LOCKSTEP:
+            if self._decoder is None:
                 yield from (doc.ents for doc in self._nlp.pipe(batch, disable=self._skipped))
             else:
-                yield from self._lockstep(list(map(self._nlp.make_doc, batch)))
+                yield from self._decoder(list(map(self._nlp.make_doc, batch)))
 
     @contextmanager
     def _bounded(self) -> Iterator[None]:

@@ -128,6 +128,8 @@ def _split(key: str, text: WordIndex) -> Iterator[Run]:
             for at, after in text.runs([key[:cut], key[cut:]]):
                 if "-" in text.gap(at + 1) or not any(map(str.islower, text.written[at:after])):
                     yield at, after
+    for number in _NUMERALS.get(key[1:], ()) if key[1:].isdigit() else ():
+        yield from text.runs([key[0], number])  # A transcript has "C four" for "C4".
     if 2 < len(key) <= acronyms.LONGEST:
         yield from text.runs(list(key))
 

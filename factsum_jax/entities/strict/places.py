@@ -79,8 +79,11 @@ def as_state(name: WordIndex, run: Run, text: WordIndex) -> Iterator[Run]:
 
 
 def by_a_state(keys: Keys, text: WordIndex) -> Iterator[Run]:
-    """Finds the United States by any of its states, unless that is a country too."""
+    """Finds the United States as "the States", or by any state that is not a country too."""
     if keys in _countries()[("us",)]:
+        for at, after in text.runs(["the", "states"]):
+            if text.is_capitalised(at + 1) or text.keys[at - 1] in ("in", "to"):
+                yield at + 1, after
         for state in _state_names():
             yield from (run for run in text.runs(state) if text.is_capitalised(run[0]))
 

@@ -64,6 +64,8 @@ def _together(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
     if label != "PERSON":
         bare = bodies.without_legal_form(name, run)
         yield bodies.alone(phrase(name, bare, text, label), text) if bare != run else []
+        if bare != run and bare[1] - bare[0] > 2:  # "Kelby Bay Mills Inc" goes by "Kelby Bay".
+            yield bodies.alone(phrase(name, (bare[0], bare[1] - 1), text, label), text)
         yield bodies.reordered(name, bare, text, label)
         yield bodies.with_shared_end(name, bare, text)
     yield bodies.without_kind(name, run, text)

@@ -1,0 +1,90 @@
+"""Runs spaCy's stock recogniser with the same weights and the same choices, in far fewer steps.
+
+spaCy's own loop asks about each move at each token, which takes longer than its network does.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from spacy.language import Language
+from spacy.pipeline import EntityRecognizer
+from spacy.tokenizer import Tokenizer
+from spacy.tokens import Doc, Span
+from thinc.api import NumpyOps
+
+from factsum_jax.entities.recognisers.spacy_encoder import Encoder, is_usual_encoder
+
+
+def is_stock(nlp: Language, pipes: Sequence[str]) -> bool:
+    """Says whether these pipes are one greedy recogniser of the usual build, and nothing else."""
+    if type(nlp.tokenizer) is not Tokenizer or len(pipes) != 1:
+        return False
+    ner: Any = nlp.get_pipe(pipes[0])
+    return (
+        type(ner) is EntityRecognizer
+        and ner.cfg["beam_width"] == 1
+        and isinstance(ner.model.ops, NumpyOps)
+        and ner.model.attrs.get("has_upper", False)
+        and not ner.model.attrs["unseen_classes"]
+        and ner.model.get_ref("lower").get_dim("nF") == 3
+    )
+
+
+class Decoder:
+    """Chooses a move for each token: to Begin an entity, be In it, its Last, its Unit, or Out.
+
+    Outside an entity the move depends on the token alone, so all of those are chosen at once.
+    """
+
+    def __init__(self, ner: Any) -> None:
+        encoder, self._lower, upper = map(ner.model.get_ref, ("tok2vec", "lower", "upper"))
+        self._encode = Encoder(encoder) if is_usual_encoder(encoder) else encoder.predict
+        self._weights, self._biases = upper.get_param("W").T.copy(), upper.get_param("b")
+        names = [ner.moves.get_class_name(move) for move in range(ner.moves.n_moves)]
+        kinds, labels = np.array([name[0] for name in names]), np.array([n[2:] for n in names])
+        self._labels, self._out = labels.tolist(), names.index("O")
+        self._goes_on = np.isin(kinds, ["B", "I"])
+        self._may_open = (kinds == "O") | (np.isin(kinds, ["B", "U"]) & (labels != ""))
+        # For each move that begins an entity, these are the two that may follow: In, and Last.
+        self._inside = {
+            move: [names.index(f"{kind}{name[1:]}") for kind in "IL"]
+            for move, name in enumerate(names)
+            if name.startswith("B-")
+        }
+
+    def __call__(self, docs: Sequence[Doc]) -> list[list[Span]]:
+        if not any(map(len, docs)):
+            return [[] for _ in docs]
+        # What a token adds as the current one, as an open entity's first, and as the one before.
+        # Row 0 stands for no token, so tokens count from 1.
+        adds, bias = self._lower.predict(self._encode(docs)), self._lower.get_param("b")
+        lasts = np.cumsum([len(doc) for doc in docs])
+        scores = self._scores(adds[:, 0] + adds[0, 1] + adds[0, 2] + bias)
+        scores[:, ~self._may_open] = -np.inf
+        scores[lasts[:, None], self._goes_on] = -np.inf
+        moves = scores.argmax(-1)
+        moves[np.concatenate([[1], *(doc.to_array("IS_SPACE") for doc in docs)]) > 0] = self._out
+
+        found, end = [list[Span]() for _ in docs], 0
+        starts = np.flatnonzero(moves != self._out)
+        for start, number in zip(starts.tolist(), np.searchsorted(lasts, starts), strict=True):
+            if start <= end:
+                continue
+            end, move, last = start, int(moves[start]), int(lasts[number])
+            while move in self._inside and end < last:
+                end += 1
+                pieces = adds[end, 0] + adds[start, 1] + adds[end - 1, 2] + bias
+                inside, ending = self._scores(pieces)[self._inside[move]]
+                if ending > inside:
+                    break
+            first = last - len(docs[number]) + 1
+            found[number].append(
+                Span(docs[number], start - first, end - first + 1, self._labels[move])
+            )
+        return found
+
+    def _scores(self, pieces: np.ndarray) -> np.ndarray:
+        hidden = reduce(np.maximum, (pieces[..., at] for at in range(pieces.shape[-1])))
+        return hidden @ self._weights + self._biases
