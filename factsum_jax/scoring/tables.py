@@ -93,9 +93,11 @@ def notes(result: Result, systems: Mapping[str, Result]) -> list[str]:
         if empty := system["empty_hypotheses"]:
             of = f" of {name}" if len(systems) > 1 else ""
             lines.append(f"Empty summaries{of}, scored as having no entities: {empty:,}.")
-        if any(system.get("cannot_judge", {}).values()):
-            of = f" of {name}" if len(systems) > 1 else ""
-            lines.append(f"Not all the summaries{of} could be judged: see the warning.")
+    if doubted := [
+        n for n, system in systems.items() if any(system.get("cannot_judge", {}).values())
+    ]:
+        of = f" of {', '.join(doubted)}" if len(systems) > 1 else ""
+        lines.append(f"Not all the summaries{of} could be judged: see the warnings.")
     if empty := result["empty_documents"]:
         lines.append(f"Empty documents, which support nothing: {empty:,}.")
     if not result["has_references"]:
