@@ -48,6 +48,14 @@ def test_aliases_support_and_ignored_terms_are_no_entities(tmp_path, name, text)
     ]
 
 
+def test_an_ignored_figure_needs_its_symbols_too(glossary):
+    glossary.write_text("ignore = 5 = 100%")
+    result = factsum_jax.check(
+        "None.", "It has 5 sites, $5, 100% and 100 staff.", glossary=glossary
+    )
+    assert [entity.text for entity in result.entities] == ["$5", "100"]
+
+
 def test_an_alias_supports_nothing_that_the_document_lacks(glossary):
     assert not factsum_jax.is_supported("Tylenol", "He takes aspirin.", glossary=glossary)
     assert factsum_jax.is_supported("Tylenol", DOCUMENT, glossary=glossary)

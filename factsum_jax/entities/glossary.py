@@ -1,8 +1,7 @@
 """Reads a team's glossary: the names that mean the same, and the terms that are never flagged.
 
-# Each line is a list. Its items have "=", commas or tabs between them.
-Tylenol = acetaminophen = paracetamol
-ignore = HPI = Review of Systems
+Each line is a list, with "=", commas or tabs between its items. One that has "ignore" among them
+lists terms to ignore, and any other lists aliases, as "Tylenol = acetaminophen" does.
 """
 
 import re
@@ -22,7 +21,6 @@ from factsum_jax.storage.paths import AnyPath, as_path
 Keys = tuple[str, ...]
 
 _LONGEST = 16  # Words in a term.
-_MOST_REWORDINGS = 64
 _COMMENT = re.compile(r'^"?#.*|\s#\s.*')
 _IGNORE = re.compile(r"^ignore\s*:", re.I)
 # A comma parts two terms, but not in "1,000", in "Acme, Inc." or between quotes.
@@ -36,14 +34,17 @@ class Glossary:
     def __init__(self, name: str = "", version: str = "") -> None:
         self.name, self.version = name, version
         self._aliases: dict[Keys, dict[str, None]] = {}
-        self._ignored: set[Keys] = set()
+        self._ignored: dict[Keys, set[tuple[str, str]]] = {}  # Each has the symbols around it.
 
     def add_aliases(self, terms: list[str]) -> None:
         for term in terms:
             self._aliases.setdefault(_keys(term), {}).update(dict.fromkeys(terms))
 
     def ignore(self, terms: list[str]) -> None:
-        self._ignored.update(map(_keys, terms))
+        for term in terms:
+            words = WordIndex(term)
+            symbols = words.gap(0), words.gap(len(words)).removesuffix(".")  # As in "$5" and "5%".
+            self._ignored.setdefault(_keys(term), set()).add(symbols)
 
     def is_ignored(self, term: str) -> bool:
         return bool(self._ignored) and _keys(term) in self._ignored
@@ -53,17 +54,22 @@ class Glossary:
         if not self._ignored:
             return []
         words = read(summary)
-        return [words.span(run) for run in _runs(words) if _at(words, run) in self._ignored]
+        return [
+            (start - len(before), end + len(after))
+            for run in _runs(words)
+            for before, after in self._ignored.get(_at(words, run), ())
+            for start, end in [words.span(run)]
+            if summary.endswith(before, 0, start) and summary.startswith(after, end)
+        ]
 
     def rewordings(self, name: str) -> Iterator[tuple[str, bool]]:
         """Yields the name with each term in it swapped for each alias, and whether that is all."""
-        if not self._aliases:
+        if not self._aliases or len(words := WordIndex(name)) > 2 * _LONGEST:  # A model may loop.
             return
-        words = WordIndex(name)
         for run in _runs(words):
             start, end = words.span(run)
             is_whole = words.keys[: run[0]] in ([], ["the"]) and run[1] == len(words)
-            for alias in list(self._aliases.get(_at(words, run), ()))[:_MOST_REWORDINGS]:
+            for alias in self._aliases.get(_at(words, run), ()):
                 yield (alias if is_whole else name[:start] + alias + name[end:]), is_whole
 
 

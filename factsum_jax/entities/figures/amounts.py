@@ -28,7 +28,8 @@ class Amount(NamedTuple):
     other: "Amount | None" = None  # This is a second reading, as "5m" has.
 
     def figure(self) -> Figure:
-        return Figure(self.units[0].label if self.units else "CARDINAL", *self[1:3], self)
+        label = self.units[0].label if self.units else "CARDINAL"
+        return Figure(label, self.first, self.stop, self)
 
     def facts(self) -> Iterator[Fact]:
         for sign in self._signs:
@@ -131,12 +132,11 @@ def _units_after(text: Text, stop: int) -> tuple[list[Unit], int]:
     at = text.past_hyphen(stop)
     at = text.past_hyphen(at + 1) if words[at] in english.FILLERS or words[at] == "+" else at
     units, end = table.starting(words, at)
+    # Its letters may stand apart, as in "m.p.h" and a transcript's "M G".
     step = 2 if words[at + 1] == "." and text.is_attached(at + 2) else 1
     letters = list(takewhile(_is_a_letter, words[at : at + 4 * step : step]))
     if len(letters) > 1 and (spelled := table.starting(["".join(letters)], 0)[0]):
-        return spelled, at + step * (
-            len(letters) - 1
-        ) + 1  # As in "m.p.h", or a transcript's "M G".
+        return spelled, at + step * (len(letters) - 1) + 1
     is_next_sum = bool(units) and units[0].label == "MONEY" and words[end][:1].isdecimal()
     if is_next_sum and not words[at].isalpha():
         return [], stop

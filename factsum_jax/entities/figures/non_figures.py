@@ -48,11 +48,8 @@ def is_in_a_code(text: Text, at: int) -> bool:
     if before < at - 1:
         is_upper = text.written(before).isupper() and text.words[before] not in ("am", "pm")
         is_titled = text.written(before).istitle() and not text.opens_sentence(before)
-        is_a_date = text.words[before] in (
-            *text.language.months,
-            *text.language.short_months,
-            "mid",
-        )
+        is_titled &= text.words[before] != "mid"
+        is_a_date = text.words[before] in {*text.language.months, *text.language.short_months}
         return is_upper or (is_titled and not is_a_date) or text.words[before] == "covid"
     is_currency = bool(text.language.symbols.ending(text.words, at)[0])
     return not is_currency and text.written(before) not in ("x", "mid", "q", "v")
@@ -89,6 +86,4 @@ def is_word_count(text: Text, figure: Figure) -> bool:
     if words[text.past_hyphen(figure.stop)] in ("word", "words"):
         about = ("summary", "summarized", "summarised", "count", "(", "[")
         return text.has_nearby(about, first - 10, figure.stop + 4)
-    return (
-        "word" in words[max(first - 3, 0) : first] and "count" in words[max(first - 2, 0) : first]
-    )
+    return "word count" in " ".join(words[max(first - 3, 0) : first])

@@ -1,33 +1,24 @@
 """Finds all the figures of a text, by trying each kind's reader wherever one could start."""
 
 import re
-from decimal import Decimal
 from functools import cache
-from typing import NamedTuple
 
 from factsum_jax.entities.figures import dates, english, pairs, times
-from factsum_jax.entities.figures.amounts import Amount, read_amount
+from factsum_jax.entities.figures.amounts import read_amount
 from factsum_jax.entities.figures.figure import (
     AS_WRITTEN,
     BARE,
     COUNT,
-    Claim,
     Exact,
     Fact,
     Figure,
-    Need,
     itself,
 )
 from factsum_jax.entities.figures.language import language
+from factsum_jax.entities.figures.lone_words import LONE_WORDS, read_lone_word
 from factsum_jax.entities.figures.non_figures import is_idiom, is_in_a_code, is_word_count, markers
 from factsum_jax.entities.figures.numerals import Numeral, Text
 from factsum_jax.entities.figures.units import YEAR
-
-_PERIOD_LETTERS = ("q", "h", "fy", "fiscal")
-_GRADED = ("stage", "phase", "grade", "class", "type")  # These may take a Roman numeral.
-_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4}
-_ONE_OF = ("a", "an", "per", "past", "last", "next", "every", "each")  # As in "a year".
-_TIME_UNITS = ("minute", "hour", "day", "week", "fortnight", "month", "year", "decade", "century")
 
 
 def read_figures(text: Text) -> list[Figure]:
@@ -51,10 +42,8 @@ def _starting_words(code: str) -> frozenset[str]:
     names = language(code)
     words = {*names.months, *names.short_months, *names.weekdays, *names.short_weekdays, *"½¼¾"}
     if names.is_english:
-        words |= {*english.CARDINALS, *english.ORDINALS, *english.SCALES, *english.VAGUE}
-        words |= {*english.DECADES, *english.IMPLIED, *times.NAMED_HOURS, *_PERIOD_LETTERS}
-        words |= {*english.FIRSTS, *_TIME_UNITS, *_GRADED, "point", "half", "quarter", "twice"}
-        words |= {f"{day}s" for day in names.weekdays}
+        words |= {*english.CARDINALS, *english.ORDINALS, *english.SCALES, *LONE_WORDS}
+        words |= {"point", "half", "quarter", *(f"{day}s" for day in names.weekdays)}
     return frozenset(words)
 
 
@@ -71,38 +60,7 @@ def _figure_at(text: Text, at: int) -> Figure | None:
         return dates.read_weekday(text, at)
     if not names.is_english:
         return _from_number(text, at)
-    return _from_word(text, at) or pairs.read_fraction(text, at) or _from_number(text, at)
-
-
-def _from_word(text: Text, at: int) -> Figure | None:
-    """Reads a figure that is one English word, and no number."""
-    word = text.words[at]
-    if word in _PERIOD_LETTERS:
-        return dates.read_period(text, at)
-    if word in times.NAMED_HOURS:
-        return times.read_named_time(text, at)
-    if word in english.DECADES:
-        return dates.decade(english.DECADES[word], at, at + 1)
-    if word in english.VAGUE:
-        return _vague(text, at)
-    if word in _GRADED and (value := _ROMAN.get(text.words[at + 1])):
-        is_numeral = text.written(at + 1).isupper() and (value > 1 or word != "class")
-        asks = [(BARE, value), (COUNT, value), ("ordinal", value)]
-        return Figure("CARDINAL", at + 1, at + 2, Exact(asks, [asks])) if is_numeral else None
-    if word in english.FIRSTS:
-        return itself("ORDINAL", at, at + 1, ("ordinal", 1))._replace(is_stated=False)
-    if word == "twice":
-        return itself("CARDINAL", at, at + 1, (COUNT, 2), (BARE, 2))
-    if word in english.IMPLIED:
-        number = Numeral(Decimal(english.IMPLIED[word]), Decimal(1), at, at + 1)
-        units = text.language.units.starting(text.words, at + 1 + (text.words[at + 1] == "of"))[0]
-        return Amount(number, at, at + 1, units, counts=True).figure()._replace(is_stated=False)
-    if word in _TIME_UNITS and (text.words[at - 1] in _ONE_OF or word in _TIME_UNITS[-2:]):
-        has_half = text.words[at + 1 : at + 4] == ["and", "a", "half"]
-        number = Numeral(Decimal("1.5" if has_half else 1), Decimal(1), at, at + 1)
-        units = text.language.units.starting(text.words, at)[0]
-        return Amount(number, at, at + 1 + 3 * has_half, units).figure()._replace(is_stated=False)
-    return None
+    return read_lone_word(text, at) or pairs.read_fraction(text, at) or _from_number(text, at)
 
 
 def _from_number(text: Text, at: int) -> Figure | None:
@@ -142,25 +100,3 @@ def _ordinal(text: Text, number: Numeral) -> Figure:
         gives.append(("duration", value * YEAR))
         asks += [gives[-1], (BARE, value)]
     return Figure("ORDINAL", number.first, number.stop, Exact(gives, [asks]))
-
-
-class _Vague(NamedTuple):
-    """Holds the meaning of "thousands", which is any number of them up to the next scale."""
-
-    least: int
-    most: int
-
-    def facts(self) -> list[Fact]:
-        return [("vague", self.least)]
-
-    def needs(self) -> list[Need]:
-        kinds = "vague", BARE, COUNT, AS_WRITTEN, "dollar", "pound", "euro"
-        return [[Claim(kind, self.least, self.most - 1) for kind in kinds]]
-
-
-def _vague(text: Text, at: int) -> Figure:
-    least, stop = english.VAGUE[text.words[at]], at + 1
-    if text.words[stop] == "of" and text.words[stop + 1] in english.VAGUE:
-        least, stop = least * english.VAGUE[text.words[stop + 1]], stop + 2
-    most = least * (10 if least <= 100 or stop > at + 1 else 1000)
-    return Figure("CARDINAL", at, stop, _Vague(least, most), least != 10)

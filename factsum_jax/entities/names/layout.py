@@ -14,6 +14,7 @@ from factsum_jax.entities.strict.words import Run, WordIndex, is_abbreviated
 # A heading or a label ends at one of these.
 _BREAK = re.compile(r"[\n\r:;|!?—]|\.(?!\w)|\s[-–]\s|\*\*|__")
 _OPENS_QUOTE = re.compile(r"""(?:^|\s)["“‘']$|[(\[•]\s*$""")
+_END_A_NAME = LEGAL_FORMS | AFTER_A_PERSON  # The dot of "Acme Inc." may end a sentence too.
 _SMALL_WORDS = frozenset({"vs", "v", "amid", "despite", "near", "like", "de", "al"})
 
 
@@ -38,15 +39,10 @@ class Layout:
         if (gap := self.words.gap(at)) == " ":
             return False
         before, word = self.words.written[at - 1 : at + 1]
-        is_short = (
-            "." in before or is_abbreviated(before) or (len(before) == 1 and before.isupper())
-        )
-        is_last = self.words.keys[at - 1] in LEGAL_FORMS | AFTER_A_PERSON  # As in "Acme Inc."
-        if (
-            is_short
-            and not (is_last and word.istitle())
-            and not (word.istitle() and len(word) > 1 and is_stop_word(word))
-        ):
+        is_initial = len(before) == 1 and before.isupper()
+        is_last = self.words.keys[at - 1] in _END_A_NAME
+        opens_sentence = word.istitle() and (is_last or (len(word) > 1 and is_stop_word(word)))
+        if ("." in before or is_initial or is_abbreviated(before)) and not opens_sentence:
             gap = gap.removeprefix(".")
         return _BREAK.search(gap) is not None and not (gap == "." and word.islower())
 

@@ -65,29 +65,27 @@ def _is_weak(name: Entity) -> bool:
 
 def _is_shorthand(word: str) -> bool:
     """Says whether a word is written as "HTN", "TIAs", "EtOH" and "Hx" are."""
-    if (word[0].islower() and word[1:].istitle() and len(word) > 3) or sum(
-        map(str.isdigit, word)
-    ) > 2:
-        return False  # Such as "eBay", or a flight's number.
+    is_a_brand = word[0].islower() and word[1:].istitle() and len(word) > 3  # Such as "eBay".
+    if is_a_brand or sum(map(str.isdigit, word)) > 2:  # Or a flight's number.
+        return False
     is_short = len(word) <= 4 and (word[1:] != word[1:].lower() or not _VOWEL.search(word))
     return is_short or word.removesuffix("s").isupper() or not word.isalpha()
 
 
 def _is_used_as_a_name(name: Entity, text: str) -> bool:
     before = text[max(name.start - 30, 0) : name.start]
+    has_article = before.lower().endswith("the ")
     if _CODE.fullmatch(name.text):
-        return name.label != MISSED and before.lower().endswith("the ")
+        return name.label != MISSED and has_article
     is_subject = _BEFORE_A_SUBJECT.search(before) and _AFTER_A_SUBJECT.match(text, name.end)
     word = "".join(_words(name))
     if is_subject or (_BEFORE_A_NAME.search(before) and len(word) > 2):
         return True
-    if name.label == "ORG" and before.lower().endswith("the ") and not word.isupper():
+    if name.label == "ORG" and has_article and not word.isupper():
         return True
     if not word.isupper():
         return before.endswith((" on ", " via ", " using ")) and not _is_shorthand(word)
     if places.is_state_code(word) and before.endswith(", "):
         return before[:-2].rpartition(" ")[2].istitle()
-    is_marked = (
-        len(word) > 2 or before.lower().endswith("the ") or bool(_PLURAL.match(text, name.end))
-    )
+    is_marked = len(word) > 2 or has_article or bool(_PLURAL.match(text, name.end))
     return is_marked and not is_ordinary(word) and is_familiar(word.lower())
