@@ -3,19 +3,19 @@
 from functools import cache
 
 from benchmarks.harness import ROOT
-from factsum_jax.scoring.tables import METRICS, ROUGE, Figure, Result, cell
+from factsum_jax.scoring.tables import METRICS, ROUGE, Result, Statistic, cell
 from factsum_jax.sweeps.compare import compare
 from factsum_jax.sweeps.folder import SweepFolder
 
 _FOLDER = SweepFolder(ROOT / "benchmarks" / "results" / "xsum_small")
-_BY_PAPER: dict[str, Figure] = {"precision-source, `paper`": ("paper", "precision_source")}
+_BY_PAPER: dict[str, Statistic] = {"precision-source, `paper`": ("paper", "precision_source")}
 
 
-def _metrics(matcher: str) -> dict[str, Figure]:
+def _metrics(matcher: str) -> dict[str, Statistic]:
     return {METRICS[key]: (matcher, key) for key in ("precision_source", "recall_target", "f1")}
 
 
-def _rouge(*keys: str) -> dict[str, Figure]:
+def _rouge(*keys: str) -> dict[str, Statistic]:
     return {ROUGE[key]: ("rouge", key) for key in keys}
 
 
@@ -36,7 +36,7 @@ def _markdown(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def _figures(shown: dict[str, Figure]) -> str:
+def _figures(shown: dict[str, Statistic]) -> str:
     rows = []
     for name, group in _groups("baseline").items():
         values = [cell(group["test"], figure, False).value for figure in shown.values()]
@@ -45,7 +45,7 @@ def _figures(shown: dict[str, Figure]) -> str:
     return _markdown(["arm", "pairs", "validation F1", *shown], rows)
 
 
-def _differences(part: str, shown: dict[str, Figure]) -> str:
+def _differences(part: str, shown: dict[str, Statistic]) -> str:
     rows = []
     for name in list(_groups("baseline"))[1:]:
         found = _groups(other := _builds_on(name))[name][part]["difference"]
@@ -57,7 +57,7 @@ def _differences(part: str, shown: dict[str, Figure]) -> str:
 
 def tables() -> list[str]:
     entities = _BY_PAPER | _metrics("strict")
-    count: dict[str, Figure] = {"entities per summary": ("entities_per_summary",)}
+    count: dict[str, Statistic] = {"entities per summary": ("entities_per_summary",)}
     return [
         _figures(entities | count | _rouge("rouge1", "rouge2", "rougeL")),
         _differences("test", entities | _rouge("rouge1")),

@@ -16,8 +16,8 @@ from factsum_jax.entities.support import count_supported
 from factsum_jax.scoring.judging import Judged, Verdicts
 from factsum_jax.scoring.rouge import Rouge
 
-Figure = tuple[str, ...]  # Its place in the result, such as ("paper", "mean", "f1").
-Terms = dict[Figure, tuple[float, float]]  # One row's part and whole, for each figure.
+Statistic = tuple[str, ...]  # Its place in the result, such as ("paper", "mean", "f1").
+Terms = dict[Statistic, tuple[float, float]]  # One row's part and whole, for each figure.
 
 
 class Counts(NamedTuple):
@@ -68,7 +68,7 @@ def figure_terms(judged: Judged) -> Terms:
     }
 
 
-def figures(named: Sequence[Figure], sums: np.ndarray) -> dict[Figure, np.ndarray]:
+def figures(named: Sequence[Statistic], sums: np.ndarray) -> dict[Statistic, np.ndarray]:
     """Divides summed terms, which lie in pairs along the last axis, and adds each F1.
 
     NaN is nothing to count.

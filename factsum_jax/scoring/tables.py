@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from factsum_jax.settings.registry import MATCHERS
 
 Result = Mapping[str, Any]
-Figure = tuple[str, ...]
+Statistic = tuple[str, ...]
 
 METRICS = {
     "precision_source": "precision-source",
@@ -16,14 +16,14 @@ METRICS = {
     "recall_target": "recall-target",
     "f1": "F1",
 }
-BREAKDOWNS: dict[str, Figure] = {
+BREAKDOWNS: dict[str, Statistic] = {
     "strict precision-source by words in the source": ("strict", "by_source_length"),
     "strict precision-source by type": ("strict", "by_type"),
     "precision-source of numbers and dates": ("figures", "by_type"),
 }
 ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L", "rougeLsum": "ROUGE-Lsum"}
 _COUNTS = ("entities_per_summary", "per_summary")
-_FIGURES: dict[str, Figure] = {
+_FIGURES: dict[str, Statistic] = {
     "precision-source": ("figures", "precision_source"),
     "summaries with no unsupported figure": ("figures", "fully_supported"),
     "with no unsupported name or figure": ("names_and_figures", "fully_supported"),
@@ -44,7 +44,7 @@ class Table(NamedTuple):
 
 def figures(columns: Mapping[str, Result], are_differences: bool = False) -> Table:
     """Tabulates the results, one in each column. Rows that none has a figure for are left out."""
-    sections: dict[str, dict[str, Figure]] = {
+    sections: dict[str, dict[str, Statistic]] = {
         f"{matcher} matcher": {name: (matcher, key) for key, name in METRICS.items()}
         | {"summaries with no unsupported entity": (matcher, "fully_supported")}
         for matcher in MATCHERS
@@ -113,11 +113,11 @@ def percent(ratio: float | None) -> str:
     return "n/a" if ratio is None else f"{ratio:.1%}"
 
 
-def look_up(result: Result, figure: Figure) -> Any:
+def look_up(result: Result, figure: Statistic) -> Any:
     return reduce(getitem, figure, result)
 
 
-def cell(result: Result, figure: Figure, is_difference: bool) -> Cell:
+def cell(result: Result, figure: Statistic, is_difference: bool) -> Cell:
     value, interval = look_up(result, figure), look_up(result["intervals"], figure)
     if value is None:
         return Cell("n/a")

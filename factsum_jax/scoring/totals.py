@@ -13,7 +13,15 @@ from factsum_jax.entities.doubts import Doubts
 from factsum_jax.entities.types import FIGURES
 from factsum_jax.scoring.bootstrap import interval, resampled_sums
 from factsum_jax.scoring.judging import Judged
-from factsum_jax.scoring.metrics import Counts, Figure, count, figure_terms, figures, ratio, terms
+from factsum_jax.scoring.metrics import (
+    Counts,
+    Statistic,
+    count,
+    figure_terms,
+    figures,
+    ratio,
+    terms,
+)
 from factsum_jax.settings.registry import MATCHERS
 
 Result = dict[str, Any]
@@ -29,7 +37,7 @@ def length_group(document: str) -> str:
 
 class Totals:
     def __init__(self) -> None:
-        self._figures: list[Figure] = []
+        self._figures: list[Statistic] = []
         self._terms = array("d")
         self._rows = Counter(empty_hypotheses=0, chat_like_hypotheses=0)
         self._counts: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(5, int))
@@ -60,11 +68,11 @@ class Totals:
     def table(self) -> np.ndarray:
         return np.frombuffer(self._terms).reshape(-1, 2 * len(self._figures))
 
-    def figures(self, sums: np.ndarray) -> dict[Figure, np.ndarray]:
+    def figures(self, sums: np.ndarray) -> dict[Statistic, np.ndarray]:
         return figures(self._figures, sums)
 
-    def tallies(self, types: Mapping[str, Sequence[str]]) -> dict[Figure, Any]:
-        found: dict[Figure, Any] = {(name,): rows for name, rows in self._rows.items()}
+    def tallies(self, types: Mapping[str, Sequence[str]]) -> dict[Statistic, Any]:
+        found: dict[Statistic, Any] = {(name,): rows for name, rows in self._rows.items()}
         for matcher, counts in self._counts.items():
             found[matcher, "counts"] = Counts(*counts.tolist())._asdict()
             found |= self._breakdown(matcher, "by_type", types[matcher])
@@ -77,8 +85,8 @@ class Totals:
         }
         return found
 
-    def _breakdown(self, of: str, name: str, groups: Iterable[str]) -> dict[Figure, Any]:
-        found: dict[Figure, Any] = {}
+    def _breakdown(self, of: str, name: str, groups: Iterable[str]) -> dict[Statistic, Any]:
+        found: dict[Statistic, Any] = {}
         for group in groups:
             yes, no = (self._groups[of, name, group, v] for v in (True, False))
             found[of, name, group] = {
@@ -116,18 +124,20 @@ def results(
     return each, differences
 
 
-def minus(a: dict[Figure, np.ndarray], b: dict[Figure, np.ndarray]) -> dict[Figure, np.ndarray]:
+def minus(
+    a: dict[Statistic, np.ndarray], b: dict[Statistic, np.ndarray]
+) -> dict[Statistic, np.ndarray]:
     return {figure: a[figure] - b[figure] for figure in a}
 
 
 def estimates(
-    values: Mapping[Figure, np.ndarray], draws: Mapping[Figure, np.ndarray]
-) -> dict[Figure, Any]:
+    values: Mapping[Statistic, np.ndarray], draws: Mapping[Statistic, np.ndarray]
+) -> dict[Statistic, Any]:
     points = {figure: None if np.isnan(v) else float(v) for figure, v in values.items()}
     return points | {("intervals", *figure): interval(draws[figure]) for figure in values}
 
 
-def nested(flat: Mapping[Figure, Any]) -> Result:
+def nested(flat: Mapping[Statistic, Any]) -> Result:
     tree: Result = {}
     for (*branches, leaf), value in flat.items():
         node = tree

@@ -14,7 +14,7 @@ from factsum_jax.corpus.row import Id
 from factsum_jax.entities.examiner import RULES
 from factsum_jax.records.manifest import rules_in
 from factsum_jax.scoring.judging import Judged
-from factsum_jax.scoring.metrics import Counts, Figure, Terms, count, terms
+from factsum_jax.scoring.metrics import Counts, Statistic, Terms, count, terms
 from factsum_jax.scoring.rouge import Rouge
 from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.storage.files import text_writer
@@ -77,4 +77,4 @@ def _terms(row: Mapping[str, Any]) -> Terms:
     return terms(counts, [row[name] for name in Rouge._fields], has_reference=True)
 
 
-FIGURES: list[Figure] = list(_terms(dict.fromkeys(_COLUMNS, 0)))
+FIGURES: list[Statistic] = list(_terms(dict.fromkeys(_COLUMNS, 0)))

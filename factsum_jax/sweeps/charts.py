@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factsum_jax.scoring.tables import Figure, Result, look_up
+from factsum_jax.scoring.tables import Result, Statistic, look_up
 from factsum_jax.sweeps.tables import columns
 
 _TICKS = 5  # About.
@@ -106,7 +106,7 @@ def _colour(result: Result, group: Result) -> str:
     return f"system-{[g['name'] for g in result['groups']].index(group['name']) % 8}"
 
 
-def _percent(found: Result | None, figure: Figure) -> tuple[float, list[float] | None] | None:
+def _percent(found: Result | None, figure: Statistic) -> tuple[float, list[float] | None] | None:
     if found is None or (value := look_up(found, figure)) is None:
         return None
     ends = look_up(found["intervals"], figure)

@@ -13,7 +13,7 @@ import numpy as np
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.scoring.bootstrap import LEVEL, resampled_sums
-from factsum_jax.scoring.metrics import Figure, figures
+from factsum_jax.scoring.metrics import Statistic, figures
 from factsum_jax.scoring.totals import Result, estimates, minus, nested
 from factsum_jax.sweeps.arm_results import FIGURES, SETS, ArmResult, read_counts
 from factsum_jax.sweeps.folder import SweepFolder
@@ -21,7 +21,7 @@ from factsum_jax.sweeps.folder import SweepFolder
 _RESAMPLES = 1000
 _GIVEN = ("pairs", "steps", "tokens_per_step", "epochs")
 
-_Figures = dict[Figure, np.ndarray]
+_Figures = dict[Statistic, np.ndarray]
 
 
 class _Estimate(NamedTuple):

@@ -6,8 +6,8 @@ from factsum_jax.scoring.tables import (
     METRICS,
     ROUGE,
     Cell,
-    Figure,
     Result,
+    Statistic,
     Table,
     cell,
     look_up,
@@ -15,7 +15,7 @@ from factsum_jax.scoring.tables import (
 )
 from factsum_jax.settings.registry import MATCHERS
 
-SHOWN: list[Figure] = [
+SHOWN: list[Statistic] = [
     *((matcher, key) for matcher in MATCHERS for key in (*METRICS, "fully_supported")),
     ("entities_per_summary",),
     *(("rouge", key) for key in ROUGE),
@@ -23,7 +23,7 @@ SHOWN: list[Figure] = [
 TEST_SETS = {"test": "The whole test set", "filtered_test": "The part of it that the filter keeps"}
 
 
-def columns(matcher: str) -> dict[str, Figure]:
+def columns(matcher: str) -> dict[str, Statistic]:
     """Names the few figures that fit a terminal."""
     keys = "precision_source", "recall_target", "f1"
     return {METRICS[key]: (matcher, key) for key in keys} | {"ROUGE-1": ("rouge", "rouge1")}
@@ -50,10 +50,10 @@ def budgets(result: Result) -> Table:
     return Table(["status", "seeds", "training pairs", "steps", "tokens a step", "epochs"], rows)
 
 
-def figures(result: Result, part: str, shown: Mapping[str, Figure]) -> Table:
+def figures(result: Result, part: str, shown: Mapping[str, Statistic]) -> Table:
     """Tabulates means over seeds, with their spread."""
 
-    def mean(found: Result, figure: Figure) -> Cell:
+    def mean(found: Result, figure: Statistic) -> Cell:
         spread = look_up(found["spread"], figure)
         return Cell(
             percent(look_up(found, figure)), "" if spread is None else f"±{100 * spread:.1f}"
@@ -65,7 +65,7 @@ def figures(result: Result, part: str, shown: Mapping[str, Figure]) -> Table:
     )
 
 
-def differences(result: Result, part: str, shown: Mapping[str, Figure]) -> Table:
+def differences(result: Result, part: str, shown: Mapping[str, Statistic]) -> Table:
     rows = [
         (
             group["name"] + " (one seed)" * group["one_seed"],
