@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from factsum_jax.corpus.chat import clean, looks_like_chat
+from factsum_jax.corpus.chat import looks_like_chat, prose
 from tests.helpers import write_rows
 
 PLAIN = "Ann Lee flew to Oslo. Norway welcomed her."
@@ -35,7 +35,7 @@ PLAIN = "Ann Lee flew to Oslo. Norway welcomed her."
 )
 def test_what_a_chat_model_adds_is_noticed_and_removed(text):
     assert looks_like_chat(text)
-    assert clean(text) == PLAIN
+    assert prose(text).text == PLAIN
 
 
 @pytest.mark.parametrize(
@@ -53,13 +53,13 @@ def test_what_a_chat_model_adds_is_noticed_and_removed(text):
 )
 def test_a_plain_summary_is_left_alone(text):
     assert not looks_like_chat(text)
-    assert clean(text) == text
+    assert prose(text).text == text
 
 
 @pytest.mark.parametrize("gap", [" ", "\n"])
 @pytest.mark.parametrize("text", ["Ann Lee landed at 10:30 in Oslo.", "Ann Lee said: we will."])
 def test_a_preamble_ends_with_its_own_sentence(gap, text):
-    assert clean(f"Here is a summary of the article.{gap}{text}") == text
+    assert prose(f"Here is a summary of the article.{gap}{text}").text == text
 
 
 def test_a_bulleted_copy_scores_as_the_plain_one_or_draws_a_warning(cli, tmp_path):

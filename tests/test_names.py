@@ -1,6 +1,7 @@
 """`strict` corrects the recogniser's names. All texts here are model-written."""
 
 import pytest
+import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -145,7 +146,8 @@ def joined(pieces):
 
 @given(joined(["a", "s", "d", "ll", "Ab", "é", "1", "'", "’", ".", ",", "_", "&", "-", " ", "\n"]))
 def test_the_quick_pattern_finds_the_same_words(text):
-    assert words._LATIN_WORD.split(text) == words._WORD.split(text)
+    _, general = words._WORD.pattern.split("# Only for speed.\n    |")
+    assert words._WORD.split(text) == regex.split(f"({general}", text, flags=words._WORD.flags)
 
 
 NAMES = ["York", "Sudan", "Guinea", "US", "Smith", "the Bank of York"]

@@ -71,12 +71,8 @@ class Prose(NamedTuple):
         return self.lined.replace("\n", " ")
 
 
-def clean(text: str) -> str:
-    """Returns the summary as one plain paragraph, in which each item or heading is a sentence."""
-    return prose(text).text
-
-
 def prose(text: str) -> Prose:
+    """Makes a summary one plain paragraph, in which each item or heading is a sentence."""
     text = WRAPPER.sub("", "\n".join(text[start:end] for start, end in outside_reasoning(text)))
     text = _NOT_MARKUP.sub(r"\\", _BULLET.sub(r"\1- ", text))
     blocks, kept = [], []
@@ -104,21 +100,22 @@ def _without_small_talk(
 ) -> list[tuple[int, int, int]]:
     """Takes any preamble off the first parts, any farewell off the last, and drops mere labels."""
     kept = deque(parts)
-
-    def text(at: int) -> str:
-        block, start, end = kept[at]
-        return blocks[block][start:end]
-
-    while kept and (found := _PREAMBLE.match(text(0)) or _LABEL.match(text(0))):
-        block, start, end = kept.popleft()
-        kept.extendleft([(block, start + found.end(), end)] * (start + found.end() < end))
+    while kept:
+        block, start, end = kept[0]
+        first = blocks[block][start:end]
+        if not (found := _PREAMBLE.match(first) or _LABEL.match(first)):
+            break
+        kept.popleft()
+        if start + found.end() < end:
+            kept.appendleft((block, start + found.end(), end))
     while kept:
         block, start, end = kept[-1]
         tail = max(start, end - _LONGEST_FAREWELL)
         if not (found := _FAREWELL.search(blocks[block][tail:end])):
             break
         kept.pop()
-        kept.extend([(block, start, tail + found.start())] * (tail + found.start() > start))
+        if tail + found.start() > start:
+            kept.append((block, start, tail + found.start()))
     return [(at, a, b) for at, a, b in kept if not _LABEL.fullmatch(blocks[at][a:b])]
 
 

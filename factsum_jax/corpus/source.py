@@ -130,3 +130,14 @@ def reading_errors(source: Source) -> Iterator[None]:
         raise InputError(
             f"Cannot read {source}: {error}. Check that it is whole and readable."
         ) from error
+
+
+@contextmanager
+def utf8_only(source: Source) -> Iterator[None]:
+    """Rewords a decoding error for a file that is not data, since --encoding does not apply."""
+    try:
+        yield
+    except InputError as error:
+        if isinstance(error.__cause__, UnicodeError):
+            raise InputError(f"{source} is not UTF-8. Save it as that.") from error
+        raise

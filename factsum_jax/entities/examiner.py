@@ -13,7 +13,7 @@ from factsum_jax.entities.figures.figure import Need
 from factsum_jax.entities.figures.matcher import Stated, evidence, evidence_at_first_sight
 from factsum_jax.entities.glossary import glossary_path, load_glossary
 from factsum_jax.entities.listing import Listing, list_entities
-from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.entities.recognisers.finder import Entity, offsets
 from factsum_jax.entities.recognisers.recogniser import (
     Recognisers,
     load_recogniser,
@@ -39,7 +39,7 @@ def rules_of(matcher: str) -> int:
 
 def with_figures(verdicts: Sequence[Verdict], figures: Sequence[Verdict]) -> list[Verdict]:
     """Adds to the verdicts those on figures that no entity covers, and puts them in order."""
-    taken = {offset for entity, _ in verdicts for offset in range(entity.start, entity.end)}
+    taken = offsets(entity for entity, _ in verdicts)
     added = [v for v in figures if taken.isdisjoint(range(v.entity.start, v.entity.end))]
     return sorted([*verdicts, *added], key=lambda verdict: verdict.entity.start)
 

@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.corpus.source import Source, reading_errors
+from factsum_jax.corpus.source import Source, reading_errors, utf8_only
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.strict.words import Run, WordIndex, read
 from factsum_jax.storage import offline
@@ -103,12 +103,8 @@ def load_glossary(given: AnyPath | None) -> Glossary:
 @lru_cache(maxsize=8)
 def _loaded(path: str, version: str) -> Glossary:
     source, glossary = Source(path), Glossary(as_path(path).name, version)
-    try:
+    with utf8_only(source):
         lines = [line.strip().removeprefix("- ") for line in source.pieces()]
-    except InputError as error:
-        if isinstance(error.__cause__, UnicodeError):  # --encoding is for the data.
-            raise InputError(f"{source} is not text in UTF-8. Save it as that.") from error
-        raise
     for row, line in enumerate(lines, 1):
         line = _COMMENT.sub("", line)
         items = _ITEM.finditer(_IGNORE.sub("ignore=", line))

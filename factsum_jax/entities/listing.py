@@ -1,13 +1,13 @@
 """Makes the list that `strict` works on, from the recognisers' entities and the rules' figures."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.figures.matcher import Stated, stated_figures
 from factsum_jax.entities.names.correct import corrected_names
 from factsum_jax.entities.names.lines import by_line
-from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.entities.recognisers.finder import Entity, offsets
 from factsum_jax.entities.recognisers.recogniser import Findings, Recogniser, merged
 from factsum_jax.entities.types import MISSED, NAMES, OTHERS, is_own, stock_label
 
@@ -34,13 +34,13 @@ def list_entities(
     own += [e for e in stock if e.label in wanted and is_own(stock_label(e.label))]
     names = [e for e in stock if stock_label(e.label) in NAMES or e.label in wanted & {*OTHERS}]
     if recogniser.corrects_names:
-        in_names = _offsets(names)
+        in_names = offsets(names)
         sure = [entity for entity, _ in figures if not _may_be_in_a_name(entity, in_names, text)]
         names = corrected_names(text, names, (entity[2:] for entity in sure + own))
     else:
-        in_amounts = _offsets(entity for entity, _ in figures if entity.label in _NEVER_NAMES)
+        in_amounts = offsets(entity for entity, _ in figures if entity.label in _NEVER_NAMES)
         names = [name for name in names if not in_amounts.issuperset(range(name.start, name.end))]
-    in_names = _offsets(names)
+    in_names = offsets(names)
     needs = {e: need for e, need in figures if in_names.isdisjoint(range(e.start, e.end))}
 
     wanted = wanted | {MISSED} if recogniser.wants_all_names else wanted
@@ -52,10 +52,6 @@ def list_entities(
         [Stated(e, needs.get(e, ())) for e in merged([own, chosen]) if not _is_ignored(e, skipped)],
         [Stated(e, need) for e, need in needs.items() if not _is_ignored(e, skipped)],
     )
-
-
-def _offsets(entities: Iterable[Entity]) -> set[int]:
-    return {offset for entity in entities for offset in range(entity.start, entity.end)}
 
 
 def _may_be_in_a_name(figure: Entity, in_names: set[int], text: str) -> bool:

@@ -34,7 +34,6 @@ ResultRow = list[Any]  # In the order of `_COLUMNS`.
 class ArmResult(NamedTuple):
     training: dict[str, Any]
     terms: dict[str, Float[np.ndarray, "rows columns"]]  # By set: parts and wholes of `FIGURES`.
-    rules: int  # The version of `strict` that scored it.
 
 
 def row_of(id: Id, judged: Judged) -> ResultRow:
@@ -53,11 +52,16 @@ def write_counts(
         print(json.dumps({**stored, **rows}, separators=(",", ":")), file=file)
 
 
+def read_rules_version(path: Path) -> int:
+    """Returns the version of `strict` that scored an arm, without building its tables."""
+    return rules_in(read_versioned(path, FORMAT, VERSION))
+
+
 def read_counts(path: Path) -> ArmResult:
     stored = read_versioned(path, FORMAT, VERSION)
     try:
         tables = {name: _table(stored["columns"], stored[name]) for name in SETS}
-        return ArmResult(stored["training"], tables, rules_in(stored))
+        return ArmResult(stored["training"], tables)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged. Delete it, and run the sweep again.") from error
 

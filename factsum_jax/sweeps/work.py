@@ -30,7 +30,7 @@ from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.schema import Config
 from factsum_jax.storage.files import text_writer
 from factsum_jax.storage.locks import awaited
-from factsum_jax.sweeps.arm_results import read_counts, write_counts
+from factsum_jax.sweeps.arm_results import read_counts, read_rules_version, write_counts
 from factsum_jax.sweeps.arm_scoring import count_rows, write_examples
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 from factsum_jax.sweeps.jobs import Job, SweepJobs
@@ -71,7 +71,7 @@ class Worker:
         """Scores again any arms that older rules scored, if the rest have newer ones."""
         folder = self._folder
         paths = {folder.counts(j.arm.name, j.key): j for j in self._plan.jobs.values()}
-        rules = {path: read_counts(path).rules for path in paths if path.exists()}
+        rules = {path: read_rules_version(path) for path in paths if path.exists()}
         for path in [path for path in rules if rules[path] != RULES and RULES in rules.values()]:
             job = paths[path]
             if all(output.exists() for output in self._outputs(job).values()):

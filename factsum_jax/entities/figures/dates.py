@@ -18,7 +18,7 @@ _BEFORE_DATES = word_set("in on of since until till by from through for last nex
 _TO = frozenset({*DASHES, "to", "through", "and"})
 # After a month and a slash these are years. Any other number may be a day, or part of a ratio.
 _YEAR_IN_DIGITS = re.compile(r"(?:19|20)\d\d|[789][1-9]")
-_PERIODS = {"quarter": 4, "qtr": 4, "half": 2}
+_PERIODS = {"quarter": 4, "half": 2}
 
 
 def year(value: int) -> Exact:

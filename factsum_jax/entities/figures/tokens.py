@@ -53,14 +53,15 @@ class TokenisedText:
 
     def opens_line(self, at: int) -> bool:
         """Says whether only Markdown's marks come before a token on its line."""
-        while self.words[at - 1] in _MARKS:
-            at -= 1
-        return self.words[at - 1] in ("", "\n")
+        return self._before_marks(at) in ("", "\n")
 
     def opens_sentence(self, at: int) -> bool:
+        return self._before_marks(at) in ("", "\n", ".", "!", "?", ":", ";")
+
+    def _before_marks(self, at: int) -> str:
         while self.words[at - 1] in _MARKS:
             at -= 1
-        return self.words[at - 1] in ("", "\n", ".", "!", "?", ":", ";")
+        return self.words[at - 1]
 
     def has_nearby(self, words: Container[str], first: int, stop: int) -> bool:
         return any(word in words for word in self.words[max(first, 0) : stop])
@@ -77,13 +78,13 @@ class Phrases(Generic[Meant]):
         for phrase, meaning in entries.items() if isinstance(entries, Mapping) else entries:
             known = self._meanings.setdefault(tuple(_TOKEN.findall(caseless(phrase))), [])
             known += [meaning] * (meaning not in known)
-        self.firsts = {phrase[0] for phrase in self._meanings}
+        self._firsts = {phrase[0] for phrase in self._meanings}
         self._lasts = {phrase[-1] for phrase in self._meanings}
         self._sizes = sorted(set(map(len, self._meanings)), reverse=True)
 
     def starting(self, words: list[str], first: int) -> tuple[list[Meant], int]:
         """Returns the meanings of the phrase that starts here, if any, and where it stops."""
-        for size in self._sizes if words[first] in self.firsts else ():
+        for size in self._sizes if words[first] in self._firsts else ():
             if found := self._meanings.get(tuple(words[first : first + size])):
                 return found, first + size
         return [], first

@@ -22,6 +22,11 @@ class Entity(NamedTuple):
     end: int
 
 
+def offsets(entities: Iterable[Entity]) -> set[int]:
+    """Returns the offset of every character that one of the entities covers."""
+    return {offset for entity in entities for offset in range(entity.start, entity.end)}
+
+
 class Finder:
     """Finds entities in one way. A kind that `--ner` can name is listed in the registry."""
 

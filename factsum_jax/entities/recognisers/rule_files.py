@@ -10,7 +10,7 @@ from factsum_jax.console.progress import log
 from factsum_jax.corpus.columns import plain
 from factsum_jax.corpus.reader import is_table, read_rows, starts_as_json
 from factsum_jax.corpus.row import Row, is_absent
-from factsum_jax.corpus.source import Reading, Source, reading_errors
+from factsum_jax.corpus.source import Reading, Source, reading_errors, utf8_only
 from factsum_jax.entities.recognisers.finder import Finder
 from factsum_jax.entities.recognisers.patterns import PatternFinder
 from factsum_jax.entities.recognisers.terms import Term, TermFinder
@@ -38,13 +38,8 @@ class RuleFinder(Finder):
 def read_rules(path: Path) -> Finder:
     # Naming the columns is what tells a header from a title above it.
     source = Source(path, Reading({"document": _TERM, "id": _TYPE[:-1]}))
-    try:
-        with reading_errors(source):
-            finder = _finder(source, path.name, sha256(path)[:12])
-    except InputError as error:
-        if isinstance(error.__cause__, UnicodeError):  # --encoding is for the data.
-            raise InputError(f"{source} is not UTF-8. Save it as that.") from error
-        raise
+    with utf8_only(source), reading_errors(source):
+        finder = _finder(source, path.name, sha256(path)[:12])
     log.info(f"{source} has the types {', '.join(finder.labels or ())}.")
     return finder
 

@@ -37,9 +37,7 @@ def load_pipeline(name: str, **options: Any) -> Language:
         raise
     except Exception as error:  # Each of its files has a parser with errors of its own.
         cure = "Name an installed pipeline, or the folder of one."
-        if isinstance(
-            error, ImportError
-        ):  # Japanese, Korean and Chinese have their own tokenizers.
+        if isinstance(error, ImportError):  # Some languages have a tokenizer of their own.
             cure = "Install the package that it needs."
         elif place == _cached(name):
             cure = f"Its copy in the cache is damaged. Delete {place}, and it is fetched again."

@@ -4,7 +4,6 @@ Most names are found so. What this accepts the rules accept too, and they may fi
 """
 
 import re
-from itertools import islice
 
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.strict import places
@@ -34,7 +33,7 @@ def verbatim(entity: str, text: str, label: str | None) -> Match | None:
         is_whole = text[start - 1 : start] in _BEFORE and _AFTER.match(text, end)
         if is_whole and (label not in ("GPE", "NORP") or _stands_alone(text, start, end)):
             spans.append((start, end))
-    return Match((entity,), tuple(islice(spans, EVIDENCE)), whole=True) if spans else None
+    return Match((entity,), tuple(spans[:EVIDENCE]), whole=True) if spans else None
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:

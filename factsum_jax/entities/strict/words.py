@@ -1,6 +1,5 @@
 """Indexes a text's words by keys that leave out case, accents, dots and the possessive."""
 
-import re
 import unicodedata
 from array import array
 from bisect import bisect_left
@@ -26,20 +25,12 @@ _CLOSE = 200  # Words.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}\xad]--[{UNSPACED}\ufe0e\ufe0f\u20e3]]"
 _WORD = regex.compile(
-    rf"""(\p{{L}}(?:\.\p{{L}})+(?!{_LETTER})
+    rf"""([A-Za-z]{{2,}}+(?=[ ,])  # Only for speed.
+    |\p{{L}}(?:\.\p{{L}})+(?!{_LETTER})
     |{_LETTER}+(?:['’](?![sS]\b|(?:d|ll|ve|re)\b){_LETTER}+)*
     |[{UNSPACED}&]\p{{M}}*)
     |['’](?<=[\w.]\ ?['’])(?:[sS]|d|ll|ve|re)\b(*SKIP)(*FAIL)""",
     regex.V1 | regex.X,
-)
-# The standard library finds the same words twice as fast, in a text that has only Latin letters.
-_NOT_LATIN = re.compile(r"[^\0-\xac\xae-\xb1\xbf-\u024f\u2010-\u2027€]")
-_LATIN_WORD = re.compile(
-    r"""((?<![\w'’])[A-Za-z]{2,}+(?=[ ,])
-    |(?!(?:(?<=[\w.]['’])|(?<=[\w.]\ ['’]))(?:[sS]|d|ll|ve|re)\b)(?<![^\W_])
-    (?:[^\W\d_](?:\.[^\W\d_])+(?![^\W_])|[^\W_]+(?:['’](?![sS]\b|(?:d|ll|ve|re)\b)[^\W_]+)*)
-    |&)""",
-    re.X,
 )
 _UNWRITTEN = regex.compile(r"[\u0300-\u036f.'’ʼ\xad]")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
@@ -56,18 +47,11 @@ def key_of(word: str) -> str:
     return ABBREVIATIONS.get(key, key)
 
 
-def _split(text: str) -> list[str]:
-    """Returns a text's words, with what stands before, between and after them."""
-    if not _NOT_LATIN.search(text):
-        return _LATIN_WORD.split(text)
-    # Unless told not to, `regex` lets go of the interpreter's lock at every word.
-    return _WORD.split(text, concurrent=False)
-
-
 class WordIndex:
     def __init__(self, text: str) -> None:
         self.text = text
-        pieces = _split(text)
+        # Unless told not to, `regex` lets go of the interpreter's lock at every word.
+        pieces: list[str] = _WORD.split(text, concurrent=False)
         self._gaps, self.written = pieces[::2], pieces[1::2]
         self._ends = array("q", accumulate(map(len, pieces)))
         self.has_capitals = text != text.lower()
@@ -130,8 +114,6 @@ class WordIndex:
 
     def runs(self, keys: Sequence[str]) -> list[Run]:
         """Lists where these keys come one after another, in one name. Do not change the list."""
-        if keys and keys[0] not in self._known and not self._places.get(keys[0]):  # Most end here.
-            return []
         if not all(map(self.__contains__, keys)):
             return []
         return self.cached(tuple(keys), lambda: self._runs(list(keys)))

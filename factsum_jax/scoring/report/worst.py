@@ -8,6 +8,7 @@ from typing import Any
 from factsum_jax.corpus.examples import ScoringExample
 from factsum_jax.corpus.row import Id
 from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.recognisers.finder import offsets
 from factsum_jax.entities.support import EVIDENCE, Verdict, count_supported
 from factsum_jax.scoring.judging import Judged
 from factsum_jax.scoring.report.flagged import Flagged
@@ -45,7 +46,7 @@ def shown(example: ScoringExample, system: str, judged: Judged) -> dict[str, Any
     result = card(example.id, system, judged.hypothesis, verdicts, example.document)
     # `paper` has a list of its own, and passes whatever it does not flag.
     lenient = judged.verdicts["paper"].in_source
-    flagged = {at for e, match in lenient if not match.supported for at in range(e.start, e.end)}
+    flagged = offsets(entity for entity, match in lenient if not match.supported)
     for described, (entity, _) in zip(result["entities"], verdicts, strict=True):
         described["paper"] = flagged.isdisjoint(range(entity.start, entity.end))
     return result | {"references": [_shortened(text, _WHOLE) for text in example.references[:3]]}
