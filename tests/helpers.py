@@ -96,7 +96,7 @@ def write_t5_tokenizer(folder):
     """Every character of the sample, and its commonest words."""
     text = " ".join(text for row in read_rows(SAMPLE["train"]) for text in row.values())
     words = [f"▁{word}" for word, _ in Counter(re.findall(r"\w+", text)).most_common(400)]
-    pieces = ["<pad>", "</s>", "<unk>", "▁", *sorted(set(text) - {" "}), *words]
+    pieces = ["<pad>", "</s>", "<unk>", "▁", *sorted({*text, "|", ":"} - {" "}), *words]
     pieces += [f"<extra_id_{number}>" for number in reversed(range(100))]
     model = tokenizers.models.Unigram([(piece, -1.0) for piece in pieces], 2)
     tokenizers.Tokenizer(model).save(str(folder / "tokenizer.json"))

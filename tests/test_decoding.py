@@ -8,15 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from factsum_jax import InputError
 from factsum_jax.decoding import beam_search
 from factsum_jax.decoding.loading import open_model
-from factsum_jax.decoding.rules import UNWRITTEN, Steering
+from factsum_jax.decoding.rules import UNWRITTEN, Steering, apply_rules
 from factsum_jax.decoding.settings import SearchSettings, resolve_search
 from factsum_jax.models.bart import BartConfig
-from factsum_jax.models.special_tokens import SpecialIds
-from factsum_jax.records.jaens import Jaens
+from factsum_jax.models.special_tokens import Markers, SpecialIds
+from factsum_jax.records.jaens import Jaens, JaensInWords
 from factsum_jax.settings.schema import DecodingConfig
 from tests.helpers import write_model
 
@@ -108,6 +110,67 @@ def test_the_length_penalty_does_not_reward_a_longer_list():
     table[:, BOS, [SEP, A]] = np.log([0.52, 0.48])
     table[:, A, SEP] = table[:, SEP, B] = table[:, B, EOS] = 0
     assert search_table(table, replace(JAENS, beams=2)) == [START, BOS, SEP, B, EOS]
+
+
+# The list follows B, with START between its items. The summary follows the separator, A and B.
+IN_WORDS = JaensInWords(SpecialIds(BOS, EOS, SEP, Markers((B,), (START,), (A, A), (A, B))))
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        # The markers are forced, and take nothing from the list's budget or the summary's length.
+        ([[A]], [B, A, A, A, SEP, A, B, A, A, A, EOS]),
+        # No marker is cut short by an end, and the summary cannot have the list's joiner.
+        ([[], [], [EOS, SEP], [START, EOS]], [B, SEP, A, B, EOS]),
+    ],
+)
+def test_the_rules_of_jaens_in_words(steps, expected):
+    search = replace(JAENS, beams=2, length_penalty=0.0, target_format=IN_WORDS)
+    found = search_table(preferring(*steps), search)
+    assert found == [START, BOS, *expected]
+    listed, summary = IN_WORDS.split(found[2:])
+    assert [B, *listed, SEP, A, B, *summary] == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_in_words_a_beam_is_ranked_by_the_length_of_its_list_and_summary_together(seed):
+    table = np.random.RandomState(seed).randn(20, 6, 6) * 2
+    scores = np.array(jax.nn.log_softmax(table))
+
+    def sequence(listed, summary):
+        return [START, BOS, B, *listed, SEP, A, B, *summary, EOS]
+
+    def score(parts):
+        (listed, summary), tokens = parts, sequence(*parts)
+        free = [*range(3, 4 + len(listed))]
+        free += range(len(listed) + 6, len(tokens) - (len(summary) == 2))
+        return sum(scores[at - 1, tokens[at - 1], tokens[at]] for at in free) / (len(tokens) - 4)
+
+    lists, summaries = (
+        [each for size in range(3) for each in product(tokens, repeat=size)]
+        for tokens in ([A, B, START], [A, B])
+    )
+    lists = [each for each in lists if each not in [(START,), (START, START)]]  # An empty repeat.
+    limits = {"entity_budget": 2, "max_length": 5, "early_stopping": "never"}
+    search = replace(JAENS, beams=64, target_format=IN_WORDS, **limits)
+    assert search_table(table, search) == sequence(*max(product(lists, summaries), key=score))
+
+
+@given(st.lists(st.sampled_from([A, B, START]), max_size=9))
+def test_in_words_an_item_that_is_listed_already_cannot_be_closed(listed):
+    search = replace(JAENS, target_format=IN_WORDS, entity_budget=10)
+    tokens = np.full((1, 1, search.max_tokens), UNWRITTEN)
+    tokens[0, 0, : 3 + len(listed)] = START, BOS, B, *listed
+    scores = next_scores(search, tokens, np.array([3 + len(listed)]))[0, 0]
+    *earlier, last = "".join(map(str, listed)).split(str(START))
+    assert np.isinf(scores[np.array([START, SEP])]).tolist() == [last in earlier] * 2
+
+
+@partial(jax.jit, static_argnums=0)
+def next_scores(search, tokens, written):
+    steering = Steering(jnp.full((1, search.max_tokens), UNWRITTEN), True)
+    return apply_rules(search, steering, jnp.zeros((1, 1, 6)), tokens, written)
 
 
 def test_a_given_list_is_written_whole_and_costs_nothing():

@@ -126,8 +126,8 @@ def test_one_preparation_serves_every_method(prepared, small_model, filtered, se
 @given(st.lists(st.lists(st.integers(-(2**31), 2**31 - 1) | st.integers(-1, 200), max_size=9)))
 def test_arrays_hold_the_numbers_that_protobuf_wrote(lists):
     records = [serialise(Record(own, Target(own[::-1], [], []), None)) for own in lists]
-    read = [[x.tolist() for x in own] for own in parse_for_training(records, filtered=False)]
-    assert read == [[own, own[::-1], [], []] for own in lists]
+    read = [[x.tolist() for x in own] for own in parse_for_training(records, "unfiltered")]
+    assert read == [[own, own[::-1], [], [], [], []] for own in lists]
 
 
 @given(st.lists(st.tuples(st.integers(1, 64), st.integers(1, 16)), min_size=1, max_size=60))

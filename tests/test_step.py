@@ -45,7 +45,7 @@ def loss_and_gradients(model, batch, mode, alpha=0.3):
 
     def loss(params):
         sums = loss_sums(forward_pass(graph, params, batch, mode), 0.1)
-        return total_loss(sums, {"alpha": alpha}, tokens)
+        return total_loss(sums, {"alpha": alpha, "unlikelihood": 0}, tokens)
 
     return jax.jit(jax.value_and_grad(loss))(model[1])
 

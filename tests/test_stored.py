@@ -75,6 +75,20 @@ def test_an_output_that_the_first_release_left_unfinished_keeps_its_name(stored,
     ]
 
 
+@pytest.mark.parametrize("stored", RELEASES[:1], indirect=True)
+def test_a_jaens_run_of_the_first_release_keeps_the_papers_form(stored):
+    config = stored[1]["config"] | {"steps": 201}
+    with pytest.raises(factsum_jax.InputError, match='jaens_form is "paper" there'):
+        factsum_jax.train(config | {"jaens_form": "words"}, data="run/data", workdir="run")
+    factsum_jax.prepare(**FILES, out="again", config=config)
+    runs = ("again", "run", "paper"), ("run/data", "as-before", "paper"), ("again", "new", "words")
+    for data, workdir, form in runs:
+        factsum_jax.train(
+            config | {"steps": 201 if workdir == "run" else 1}, data=data, workdir=workdir
+        )
+        assert json.loads((stored[0] / workdir / "config.json").read_text())["jaens_form"] == form
+
+
 def test_a_tagger_finds_what_it_found(stored):
     folder, expected = stored
     documents = [row["document"] for row in read_rows(folder / FILES["test"])]

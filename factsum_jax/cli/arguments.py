@@ -91,7 +91,9 @@ def _parser() -> ArgumentParser:
     filtering = command("filter", "drop summary sentences that name what their document does not")
     filtering.add_argument("path", metavar="FILE", help="rows with document and summary")
     filtering.add_argument("--out", metavar="FILE", required=True, help="JSON Lines to write")
-    meaning = "list every dropped sentence and why, as .jsonl, .csv or .tsv"
+    meaning = "first shorten unsupported names, and take out phrases that hold one"
+    filtering.add_argument("--repair", action="store_true", help=meaning)
+    meaning = "list every edit and dropped sentence, as .jsonl, .csv or .tsv"
     filtering.add_argument("--details", metavar="FILE", help=meaning)
     filtering.add_argument("--report", metavar="FILE.html", help="show them on a page")
     _entities(filtering)

@@ -12,6 +12,10 @@ from factsum_jax.sweeps import tables as arms
 Result = dict[str, Any]
 
 _STAR = "* marks an interval that leaves out 0."
+_REPAIRS = {
+    "sentences_repaired": "sentences the repair edits",
+    "pairs_kept_if_repaired": "pairs the filter keeps after it",
+}
 _LEFT_OUT = {
     "sources_cut": "sources cut",
     "summaries_cut": "summaries cut",
@@ -227,7 +231,12 @@ def _kept(tallies: Sequence[Result]) -> list[list[str]]:
         [f"{unit} the filter keeps", *(f"{t[f'{unit}_kept']:,} of {t[unit]:,}" for t in tallies)]
         for unit in ("pairs", "sentences")
     ]
-    return [precision, *kept]
+    repairs = [
+        [name, *(f"{t[key]:,}" for t in tallies)]
+        for key, name in _REPAIRS.items()
+        if all(key in t for t in tallies) and any(t["sentences_repaired"] for t in tallies)
+    ]
+    return [precision, *kept, *repairs]
 
 
 def _skipped(where: str, tally: Result) -> str:

@@ -89,6 +89,7 @@ def _descriptions(run: OpenedModel, search: SearchSettings) -> dict[str, Any]:
     data = {k: getattr(config.data, k) for k in ("recipe", "ner", "types", "max_source_length")}
     data |= {"glossary": config.data.glossary} if config.data.glossary else {}
     formats = {name: getattr(config, name) for name in TARGET_FORMATS}
+    formats |= {"jaens_form": config.jaens_form} if config.jaens else {}
     return {
         "config.json": model,
         "generation_config.json": {k: v for k, v in (ids | generation).items() if v is not None},

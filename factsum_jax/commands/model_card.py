@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from factsum_jax.records.target_format import CardText
+from factsum_jax.settings.presets import treatments
 from factsum_jax.settings.schema import Config
 
 CARD = "README.md"
@@ -34,6 +35,7 @@ def render_card(
         commit=run.get("commit"),
         prefix=json.dumps(config.data.prefix) if config.data.prefix else "",
         format=text,
+        treatments=treatments(config),
     ).encode()
 
 

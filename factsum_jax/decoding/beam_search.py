@@ -77,6 +77,9 @@ def advance(
     )
     length = summary_length(search, tokens, written + 1)
     ends = (token == search.eos) | (length >= search.max_length)
+    length = search.target_format.ranked_length(
+        length, jnp.broadcast_to(at[..., 0] + 1, ends.shape)
+    )
 
     # As in transformers, an ending counts only if it ranks among the top `beams` candidates.
     may_finish = ends & (jnp.arange(2 * beams) < beams)
@@ -99,7 +102,7 @@ def _may_improve(
     worst = finished.scores[:, -1]
     has_empty_place = jnp.isneginf(worst)
     best_case_length = (
-        search.max_length
+        search.target_format.ranked_length(search.max_length, search.max_tokens)
         if search.early_stopping == "never" and search.length_penalty > 0
         else jnp.maximum(length, 2)  # In a preamble, only the start token may count so far.
     )

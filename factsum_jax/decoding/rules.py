@@ -12,6 +12,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from factsum_jax.decoding.settings import SearchSettings
+from factsum_jax.records.target_format import Place, TokenRule
 from factsum_jax.settings.registry import DECODING_RULES
 
 Sequences = Int[Array, "batch beams length"]
@@ -109,15 +110,28 @@ def bar_unwanted_tokens(context: RuleContext, scores: Scores) -> Scores:
 
 def follow_target_format(context: RuleContext, scores: Scores) -> Scores:
     """Applies the target format's own rules, and forces any preamble that the user gave."""
-    search, in_preamble = context.search, context.summary_start > context.position
+    search, position = context.search, context.position
     if not search.target_format.has_preamble:
         return scores
-    for rule in search.target_format.decoding_rules(
-        context.position - search.start_length, in_preamble, search
-    ):
-        scores = (force_token if rule.force else bar_token)(scores, rule.token, rule.when)
+    place = Place(
+        context.tokens, position, position - search.start_length, context.summary_start - position
+    )
+    for rule in search.target_format.decoding_rules(place, search):
+        scores = _follow(rule, scores)
     given = jnp.take_along_axis(context.steering.preamble[:, None], context.position, -1)
     return force_token(scores, given, given != UNWRITTEN)
+
+
+def _follow(rule: TokenRule, scores: Scores) -> Scores:
+    ids, own = jnp.arange(scores.shape[-1]), scores[..., rule.token, None]
+    if rule.force:
+        return force_token(scores, rule.token, rule.when) + jnp.where(
+            rule.when & rule.costs, own, 0
+        )
+    if rule.into is not None:
+        both = jnp.logaddexp(own, scores[..., rule.into, None])
+        scores = jnp.where(rule.when & (ids == rule.into), both, scores)
+    return bar_token(scores, rule.token, rule.when)
 
 
 def force_first_and_last(context: RuleContext, scores: Scores) -> Scores:

@@ -34,7 +34,7 @@ class Dropped(NamedTuple):
 
 class Filtered(NamedTuple):
     text: str  # Empty when no sentence is left, and the pair is dropped.
-    verdicts: list[Verdict]  # On the entities that are left.
+    verdicts: list[Verdict]  # On the entities that are left. Offsets count in `text`.
     kept: int  # Sentences.
     dropped: list[Dropped]
 
@@ -71,12 +71,22 @@ def filter_reference(reference: Reference) -> Filtered:
         for at in own:
             by_sentence[at].append(verdict)
     failed = {at for at, own in by_sentence.items() if count_supported(own) < len(own)}
-    kept, dropped = [], []
+    kept, dropped, shifts, removed = [], [], [], 0
     for at, (start, end) in enumerate(reference.sentences):
         sentence = reference.text[start:end]
+        shifts.append(removed)
         if at in failed:
             dropped.append(Dropped(sentence.strip(), end - len(sentence.lstrip()), by_sentence[at]))
+            removed += len(sentence)
         else:
             kept.append(sentence)
-    left = [v for v, own in zip(reference.verdicts, places, strict=True) if failed.isdisjoint(own)]
-    return Filtered("".join(kept).strip() if dropped else reference.text, left, len(kept), dropped)
+    if not dropped:
+        return Filtered(reference.text, reference.verdicts, len(kept), [])
+    text = "".join(kept)
+    indent = len(text) - len(text.lstrip())
+    left = [
+        verdict.moved(-shifts[own.start] - indent)
+        for verdict, own in zip(reference.verdicts, places, strict=True)
+        if failed.isdisjoint(own)
+    ]
+    return Filtered(text.strip(), left, len(kept), dropped)

@@ -43,6 +43,11 @@ class Verdict(NamedTuple):
         fragments = dict.fromkeys(self.match.fragments)
         return [f for f in fragments if self.match.whole or any(map(_has_content, f.split()))]
 
+    def moved(self, by: int) -> "Verdict":
+        """Returns the same verdict on an entity that stands `by` characters further on."""
+        entity = self.entity
+        return Verdict(entity._replace(start=entity.start + by, end=entity.end + by), self.match)
+
     def mentions(self, text: str) -> Iterator[Span]:
         """Yields the places, in order, where the text that was judged names the entity."""
         return iter(self.match.spans) if self.match.whole else mentions(self.names, text)

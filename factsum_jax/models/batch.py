@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from jax import Array
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int, UInt8
 
 BioTags = Int[Array, "batch source"]  # These are 0 for O, 1 for B, 2 for I, and -1 for no label.
 
@@ -22,3 +22,6 @@ class Batch(NamedTuple):
     target: Tokens  # The decoder reads this: the labels, shifted right.
     labels: Int[Array, "batch target"]
     in_summary: Bool[Array, "batch target"]  # Validation loss covers only these labels.
+    weights: Float[Array, "batch target"]  # Each label's loss is multiplied by this.
+    # With the unlikelihood loss, each row has a bit for every token that could begin a name.
+    name_tokens: UInt8[Array, "batch bytes"] | None = None

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 SEPARATOR = "<summary>"  # This is how an export spells `SpecialIds.separator`.
+MARKERS = "Entities:", " |", " Summary", ":"  # JAENS lays its target out with these words.
 
 
 class SpecialTokens(NamedTuple):
@@ -18,12 +19,22 @@ class SpecialTokens(NamedTuple):
     sentinels: tuple[str, ...] = ()  # These follow the pieces of a `spiece.model`, in this order.
 
 
+class Markers(NamedTuple):
+    """Holds the ids of `MARKERS`."""
+
+    before_list: tuple[int, ...] = (0, 0, 0)
+    between_items: tuple[int, ...] = (0,)
+    like_separator: tuple[int, ...] = (0,)  # The separator stands for this word.
+    before_summary: tuple[int, ...] = (0,)
+
+
 class SpecialIds(NamedTuple):
     """Holds a tokenizer's ids for them. Where only lengths matter, any ids will do."""
 
     bos: int | None = None
     eos: int = 0
     separator: int = 0  # No text encodes to this, so a target format can mark a boundary with it.
+    markers: Markers = Markers()
 
     @property
     def opening(self) -> list[int]:

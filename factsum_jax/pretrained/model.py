@@ -13,7 +13,7 @@ from factsum_jax.pretrained.config_json import from_transformers
 from factsum_jax.pretrained.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
 from factsum_jax.settings.declaration import Resolved
 from factsum_jax.settings.registry import FAMILIES
-from factsum_jax.settings.schema import DataConfig
+from factsum_jax.settings.schema import EARLIER, DataConfig
 from factsum_jax.storage import offline
 from factsum_jax.storage.files import sha256
 from factsum_jax.storage.json_files import read_json, read_versioned
@@ -101,7 +101,9 @@ class PretrainedModel:
     def exported(self) -> dict[str, Any]:
         """Returns the settings of the run that it was exported from, if any."""
         path = self.folder / EXPORTED
-        return read_versioned(path, FORMAT, VERSION, _SHAPE)["config"] if path.is_file() else {}
+        if not path.is_file():
+            return {}
+        return EARLIER | read_versioned(path, FORMAT, VERSION, _SHAPE)["config"]
 
     def weight_files(self) -> list[Path]:
         """Lists the files of weights, and fetches them if need be. A random model has none."""

@@ -14,7 +14,7 @@ import tokenizers
 from tokenizers import decoders, pre_tokenizers, processors
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.models.special_tokens import SEPARATOR, SpecialIds, SpecialTokens
+from factsum_jax.models.special_tokens import MARKERS, SEPARATOR, Markers, SpecialIds, SpecialTokens
 from factsum_jax.storage.paths import is_remote
 
 _LONGEST_TOKEN = 128  # Characters.
@@ -75,9 +75,11 @@ class Tokenizer:
     def opening(self) -> list[int]:
         return self.special.opening
 
-    @property
+    @cached_property
     def special(self) -> SpecialIds:
-        return SpecialIds(self.bos, self.eos, self.separator)
+        *words, colon = (tuple(self.encode(text, 99).ids) for text in MARKERS)
+        markers = Markers._make([*words, colon[-1:]])  # SentencePiece puts a space before it.
+        return SpecialIds(self.bos, self.eos, self.separator, markers)
 
     def encode(self, text: str, limit: int) -> Encoded:
         """Returns the first `limit` tokens. Text that cannot be among them is not even read."""

@@ -1,40 +1,58 @@
-"""Turns pairs into records: filters each reference, tokenises, and labels the source."""
+"""Turns pairs into records: judges and repairs each reference, tokenises, and labels the source."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
+from typing import NamedTuple
 
 from factsum_jax.corpus.examples import Pair
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.corpus.unlabelled import Unlabelled
 from factsum_jax.entities.bio import UNLABELLED, bio_labels
 from factsum_jax.entities.examiner import Examiner
-from factsum_jax.entities.filtering import Reference, filter_reference, read_references
+from factsum_jax.entities.filtering import Filtered, Reference, filter_reference, read_references
+from factsum_jax.entities.repair.references import Change, repair_references
 from factsum_jax.entities.support import Verdict
 from factsum_jax.models.special_tokens import SpecialTokens
 from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.pretrained.tokenizer import Encoded, Tokenizer, load_tokenizer
 from factsum_jax.records.gap_sentences import with_gaps
-from factsum_jax.records.jaens import encode_entity_list
+from factsum_jax.records.jaens import Jaens, JaensInWords
 from factsum_jax.records.record import Record, Target
 from factsum_jax.records.tally import Tally
+from factsum_jax.records.token_weights import token_marks
 from factsum_jax.settings.declaration import Resolved
 from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.paths import AnyPath, as_path
 
 
+class Judged(NamedTuple):
+    """Holds a reference with its verdicts, as it is and as repaired."""
+
+    original: Reference
+    repaired: Reference
+    changes: list[Change]
+
+
 def judge_references(
-    settings: DataConfig, pairs: Sequence[Pair], sources: Sequence[str]
-) -> list[Reference]:
-    """Finds each summary's sentences and entities, and judges those by its text in `sources`."""
-    return read_references(
-        [pair.summary for pair in pairs],
-        sources,
-        examiner_for(settings),
-        settings.matcher,
-        recipe_for(settings).sentences,
-    )
+    settings: DataConfig, pairs: Sequence[Pair], sources: Sequence[str], repair: bool = True
+) -> list[Judged]:
+    """Finds each summary's sentences and entities, and judges those by its text in `sources`.
+
+    A repaired summary is judged afresh, so an edit that did not work hides nothing.
+    """
+    examiner, rule = examiner_for(settings), recipe_for(settings).sentences
+    read = partial(read_references, examiner=examiner, matcher=settings.matcher, rule=rule)
+    originals = read([pair.summary for pair in pairs], sources)
+    judged = [Judged(reference, reference, []) for reference in originals]
+    repairs = repair_references(originals, sources, examiner.recogniser) if repair else []
+    changed = [at for at, each in enumerate(repairs) if each.changes]
+    again = read([repairs[at].text for at in changed], [sources[at] for at in changed])
+    for at, reference in zip(changed, again, strict=True):
+        judged[at] = Judged(originals[at], reference, repairs[at].changes)
+    return judged
 
 
 def examiner_for(settings: DataConfig) -> Examiner:
@@ -69,21 +87,36 @@ class Annotator:
         seen = _end(self._source(pair), pair.document)
         return with_gaps(pair, share, self.tokenizer, seen, self.settings.max_summary_length)
 
-    def references(self, pairs: Sequence[Pair]) -> list[Reference]:
+    def references(self, pairs: Sequence[Pair], repair: bool = True) -> list[Judged]:
         sources = [pair.document for pair in pairs]
         if self.settings.filter_within_cut:
             sources = [pair.document[: _end(self._source(pair), pair.document)] for pair in pairs]
-        return judge_references(self.settings, pairs, sources)
+        return judge_references(self.settings, pairs, sources, repair)
 
-    def record(self, pair: Pair, reference: Reference) -> tuple[Record, Tally]:
-        source, filtered = self._source(pair), filter_reference(reference)
-        whole, losses = self._target(pair.document, source, reference.text, reference.verdicts)
+    def record(self, pair: Pair, judged: Judged) -> tuple[Record, Tally]:
+        source, filtered = self._source(pair), filter_reference(judged.original)
+        whole, kept, losses = self._targets(pair.document, source, judged.original, filtered)
+        record = Record(source.ids, whole, kept, pair.id, pair.document, pair.gaps)
+        if judged.changes:
+            left = filter_reference(judged.repaired)
+            whole, kept, _ = self._targets(pair.document, source, judged.repaired, left)
+            record = record._replace(repaired=(whole, kept))
+        tally = Tally.of(pair.id, judged.original, filtered)
+        tally.counts.update(losses, sources_cut=int(source.cut))
+        tally.counts.update(
+            sentences_repaired=len(judged.changes), pairs_kept_if_repaired=int(kept is not None)
+        )
+        return record, tally
+
+    def _targets(
+        self, document: str, source: Encoded, reference: Reference, filtered: Filtered
+    ) -> tuple[Target, Target | None, Counter[str]]:
+        """Builds a reference's target, and its filtered one. Counts what the first leaves out."""
+        whole, losses = self._target(document, source, reference.text, reference.verdicts)
         kept = whole if filtered.kept else None
         if filtered.kept and filtered.dropped:
-            kept, _ = self._target(pair.document, source, filtered.text, filtered.verdicts)
-        tally = Tally.of(pair.id, reference, filtered)
-        tally.counts.update(losses, sources_cut=int(source.cut))
-        return Record(source.ids, whole, kept, pair.id, pair.document, pair.gaps), tally
+            kept, _ = self._target(document, source, filtered.text, filtered.verdicts)
+        return whole, kept, losses
 
     def _source(self, pair: Pair) -> Encoded:
         cut, prefix = self.settings.max_source_length, self.settings.prefix or ""
@@ -92,7 +125,7 @@ class Annotator:
     def _target(
         self, document: str, source: Encoded, text: str, verdicts: Sequence[Verdict]
     ) -> tuple[Target, Counter[str]]:
-        """Builds the target for one version of a reference, and counts what it leaves out."""
+        """Builds the target for one variant of a reference, and counts what it leaves out."""
         losses = Counter(entities_lost_to_cut=0, entities_without_mention=0)
         end, seen = _end(source, document), []
         supported = {v.entity[:2]: v for v in verdicts if v.match.supported}  # By name and type.
@@ -104,11 +137,15 @@ class Annotator:
                 losses["entities_lost_to_cut" if found else "entities_without_mention"] += repeats
         tags = [*[UNLABELLED] * source.prefix_length, *bio_labels(seen, source.spans), UNLABELLED]
 
-        entities, was_cut = encode_entity_list((v.names for v in verdicts), self.tokenizer)
+        names = [verdict.names for verdict in verdicts]
+        entities, was_cut = Jaens.encode_list(names, self.tokenizer)
+        in_words, _ = JaensInWords.encode_list(names, self.tokenizer)
         losses["lists_cut"] = int(was_cut)
         summary = self.tokenizer.encode(text.strip(), self.settings.max_summary_length)
         losses["summaries_cut"] = int(summary.cut)
-        return Target(summary.ids, entities, tags, text), losses
+        indent = len(text) - len(text.lstrip())
+        marks = token_marks((verdict.moved(-indent) for verdict in verdicts), summary.spans)
+        return Target(summary.ids, entities, tags, marks, in_words, text), losses
 
 
 def characters(item: tuple[object, Pair]) -> int:

@@ -1,4 +1,4 @@
-"""Writes `filter`'s `--details` and `--report`, which show every dropped sentence and why."""
+"""Writes `filter`'s `--details` and `--report`, which show every edit and dropped sentence."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -6,6 +6,7 @@ from typing import IO, Any, NamedTuple
 
 from factsum_jax.corpus.row import Id
 from factsum_jax.entities.filtering import Dropped
+from factsum_jax.entities.repair.references import Change
 from factsum_jax.entities.support import Verdict
 from factsum_jax.scoring.details import RowWriter, details_writer
 from factsum_jax.scoring.report.flagged import Flagged
@@ -15,19 +16,24 @@ from factsum_jax.storage.files import text_writer
 from factsum_jax.storage.paths import AnyPath, as_path
 
 _FIELDS = "id sentence sentence_start sentence_end entity type start end matcher missing pair_kept"
+_OF_AN_EDIT = "action old new repaired"  # A table has these too, if summaries are repaired.
 
 
 class Loss(NamedTuple):
-    """Holds what the filter took from one pair."""
+    """Holds what the repair and the filter took from one pair."""
 
     id: Id
     document: str
     dropped: list[Dropped]
     is_kept: bool
+    changes: list[Change]
 
 
 class Audit:
-    def __init__(self, matcher: str, details: RowWriter | None, report: IO[str] | None) -> None:
+    def __init__(
+        self, matcher: str, details: RowWriter | None, report: IO[str] | None, fields: str
+    ) -> None:
+        self._fields = fields.split()
         self._matcher, self._details, self._report = matcher, details, report
         self._cards, self._flagged = list[dict[str, Any]](), Flagged()
 
@@ -36,7 +42,9 @@ class Audit:
             for row in self._rows(loss):
                 self._details(row)
         if self._report:
+            self._flagged.add(edit.verdict for change in loss.changes for edit in change.edits)
             self._flagged.add(verdict for each in loss.dropped for verdict in each.verdicts)
+            self._cards += (self._card_of_a_change(loss, change) for change in loss.changes)
             self._cards += (self._card(loss, sentence) for sentence in loss.dropped)
 
     def finish(self, name: str, result: Mapping[str, Any]) -> None:
@@ -55,11 +63,35 @@ class Audit:
             self._report.write(page)
 
     def _rows(self, loss: Loss) -> Iterator[dict[str, Any]]:
+        def row(sentence: str, start: int, verdict: Verdict, *edit: str | None) -> dict[str, Any]:
+            place, (entity, match) = (start, start + len(sentence)), verdict
+            values = (
+                loss.id,
+                sentence,
+                *place,
+                *entity,
+                self._matcher,
+                match.missing,
+                loss.is_kept,
+                *edit,
+            )
+            return dict(zip(self._fields, values, strict=False))
+
+        for start, before, after, edits in loss.changes:
+            for edit in edits:
+                texts = before[edit.start : edit.end], edit.new, after
+                yield row(before, start, edit.verdict.moved(start), edit.kind, *texts)
         for sentence in loss.dropped:
-            place = sentence.start, sentence.start + len(sentence.text)
-            for entity, match in sentence.unsupported:
-                values = loss.id, sentence.text, *place, *entity, self._matcher, match.missing
-                yield dict(zip(_FIELDS.split(), (*values, loss.is_kept), strict=True))
+            for verdict in sentence.unsupported:
+                yield row(sentence.text, sentence.start, verdict, "dropped", None, None, None)
+
+    def _card_of_a_change(self, loss: Loss, change: Change) -> dict[str, Any]:
+        verdicts = [edit.verdict for edit in change.edits]
+        shown = card(loss.id, "repaired", change.before, verdicts, self._source(loss))
+        return shown | {"repaired": change.after}
+
+    def _source(self, loss: Loss) -> str | None:
+        return loss.document if len(self._cards) < EXAMPLES else None
 
     def _card(self, loss: Loss, sentence: Dropped) -> dict[str, Any]:
         def inside(offset: int) -> int:
@@ -69,14 +101,16 @@ class Audit:
             Verdict(entity._replace(start=inside(entity.start), end=inside(entity.end)), match)
             for entity, match in sentence.verdicts
         ]
-        document = loss.document if len(self._cards) < EXAMPLES else None
         fate = "the rest of the pair is kept" if loss.is_kept else "the pair is dropped"
-        return card(loss.id, fate, sentence.text, verdicts, document)
+        return card(loss.id, fate, sentence.text, verdicts, self._source(loss))
 
 
 @contextmanager
-def auditing(matcher: str, details: AnyPath | None, report: AnyPath | None) -> Iterator[Audit]:
+def auditing(
+    matcher: str, details: AnyPath | None, report: AnyPath | None, repair: bool
+) -> Iterator[Audit]:
+    fields = f"{_FIELDS} {_OF_AN_EDIT}" if repair else _FIELDS
     with ExitStack() as files:
-        rows = files.enter_context(details_writer(as_path(details), _FIELDS)) if details else None
+        rows = files.enter_context(details_writer(as_path(details), fields)) if details else None
         page = files.enter_context(text_writer(as_path(report))) if report else None
-        yield Audit(matcher, rows, page)
+        yield Audit(matcher, rows, page, fields)

@@ -1,4 +1,4 @@
-"""Turns records into the arrays of a batch, under one setting of the filter and target format."""
+"""Turns records into the arrays of a batch, under one treatment of the references."""
 
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass
@@ -11,9 +11,10 @@ import numpy as np
 from factsum_jax.entities.bio import UNLABELLED, cut_labels
 from factsum_jax.models.batch import Batch, Tokens
 from factsum_jax.records.packing import BatchPlan, Lengths, Shape, row_totals
-from factsum_jax.records.record import Target
+from factsum_jax.records.record import Target, Variant, indices_with, variant_for
 from factsum_jax.records.target_format import TargetFormat
 from factsum_jax.records.tf_example import parse_for_training
+from factsum_jax.records.token_weights import EQUAL, MarkWeights
 
 if TYPE_CHECKING:
     from factsum_jax.records.shards import SplitReader
@@ -24,6 +25,7 @@ class TrainingExample(NamedTuple):
     bio_tags: Sequence[int] | np.ndarray
     labels: Sequence[int]
     summary_start: int  # Of the labels, those from here on are the summary's and `</s>`.
+    weights: np.ndarray | None = None  # These are the summary's tokens', if they are not all 1.
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,23 @@ class TrainingSplit:
     filtered: bool
     max_source: int
     target_format: TargetFormat
+    repaired: bool = False
+    mark_weights: MarkWeights = EQUAL
+    name_tokens: np.ndarray | None = None  # The unlikelihood loss needs these.
+
+    @property
+    def variant(self) -> Variant:
+        return variant_for(self.filtered, self.repaired)
 
     @cached_property
     def record_indices(self) -> np.ndarray:
         """Lists the records that this run uses."""
-        return np.flatnonzero(self.records.index["kept"] | (not self.filtered))
+        return indices_with(self.records.index, self.variant)
 
     @cached_property
     def target_lengths(self) -> np.ndarray:
         """Returns the lengths of each `summary` and list of `entities`."""
-        return self.records.index["filtered" if self.filtered else "unfiltered"][
-            self.record_indices
-        ]
+        return self.records.index[self.variant][self.record_indices]
 
     @cached_property
     def lengths(self) -> Lengths:
@@ -66,18 +73,26 @@ class TrainingSplit:
         """Reads a planned batch's examples, or those of the given rows that the plan has."""
         plan = plan if rows is None else [plan[row] for row in rows if row < len(plan)]
         stored = self.records.read_serialised(self.record_indices[[n for row in plan for n in row]])
-        records = iter(parse_for_training(stored, self.filtered))
+        records = iter(parse_for_training(stored, self.variant))
         return [[self._example(*next(records)) for _ in row] for row in plan]
 
-    def _example(self, source: Any, summary: Any, entities: Any, tags: Any) -> TrainingExample:
-        labels = self.target_format.build(Target(summary.tolist(), entities.tolist(), tags))
+    def _example(self, source: Any, *lists: Any) -> TrainingExample:
+        summary, entities, tags, marks, in_words = lists
+        target = Target(summary.tolist(), entities.tolist(), tags, marks, in_words.tolist())
+        labels = self.target_format.build(target)
         if len(source) > self.max_source:  # Cut it and its tags, but keep the final `</s>`.
             source = np.append(source[: self.max_source - 1], source[-1])
             tags = np.append(cut_labels(tags[:-1].tolist(), self.max_source - 1), tags[-1])
-        return TrainingExample(source, tags, labels, len(labels) - len(summary) - 1)
+        weights = None if self.mark_weights == EQUAL else np.take(self.mark_weights, marks)
+        return TrainingExample(source, tags, labels, len(labels) - len(summary) - 1, weights)
 
 
-def collate(rows: Sequence[Sequence[TrainingExample]], shape: Shape, decoder_start: int) -> Batch:
+def collate(
+    rows: Sequence[Sequence[TrainingExample]],
+    shape: Shape,
+    decoder_start: int,
+    name_tokens: np.ndarray | None = None,
+) -> Batch:
     """Lays packed rows out as arrays of the full shape. Rows beyond those given are all padding."""
     examples = list(chain.from_iterable(rows))
     source = _Places(rows, [len(e.source) for e in examples], shape.rows, shape.source)
@@ -85,12 +100,19 @@ def collate(rows: Sequence[Sequence[TrainingExample]], shape: Shape, decoder_sta
     labels = target.fill(np.fromiter(chain.from_iterable(e.labels for e in examples), np.int32))
     summary_start = target.spread([e.summary_start for e in examples])
     shifted = np.where(target.positions > 0, np.roll(labels, 1, 1), decoder_start * target.is_real)
+    in_summary = target.is_real & (target.positions >= summary_start)
+    weights: Any = target.is_real.astype(np.float32)
+    if own := [np.append(e.weights, 1) for e in examples if e.weights is not None]:  # And `</s>`.
+        weights[in_summary] = np.concatenate(own)
+    in_each_row: Any = None if name_tokens is None else np.tile(name_tokens, (shape.rows, 1))
     return Batch(
         source.tokens(source.fill(_joined([e.source for e in examples]))),
         source.fill(_joined([e.bio_tags for e in examples]), UNLABELLED),
         target.tokens(shifted.astype(np.int32)),
         labels,
-        target.is_real & (target.positions >= summary_start),
+        in_summary,
+        weights,
+        in_each_row,
     )
 
 

@@ -39,13 +39,15 @@ def filter_file(
     sheet: str | None = None,
     details: AnyPath | None = None,
     report: AnyPath | None = None,
+    repair: bool = False,
 ) -> dict[str, Any]:
     """Writes the rows that the filter keeps, in order and with all their fields. Returns counts.
 
-    `details` and `report` name a table and a page that show every dropped sentence, and why.
+    With `repair`, here or in the config, each summary is repaired before it is filtered. `details`
+    and `report` name a table and a page that show every edit and dropped sentence, and why.
     """
     settings = load_config(config, overrides)
-    data, annotator = settings.data, None
+    data, annotator, repair = settings.data, None, repair or settings.repair
     inputs = [*config_files(config), *examiner_files(data.ner, data.glossary)]
     outputs = [as_path(path) for path in (out, details, report) if path is not None]
     if data.gap_sentences:
@@ -66,9 +68,9 @@ def filter_file(
     if not total:
         raise InputError(f"{source}: every row was skipped ({dict(skipped)}). Check the recipe.")
     with row_writer(as_path(out)) as write, ExitStack() as files:
-        audit = files.enter_context(auditing(data.matcher, details, report))
+        audit = files.enter_context(auditing(data.matcher, details, report, repair))
         recogniser, doubts = examiner_for(data).identity, Doubts()
-        work = partial(_filtered, data, annotator, len(outputs) > 1)
+        work = partial(_filtered, data, annotator, repair, len(outputs) > 1)
         results = map_chunks(work, _usable(source, recipe, Counter()), characters)
         for row in bar("Filtering", results, total=total, unit=" rows"):
             tally.add(row.tally)
@@ -110,28 +112,36 @@ class _Outcome(NamedTuple):
 
 
 def _filtered(
-    data: DataConfig, annotator: Annotator | None, is_audited: bool, chunk: list[tuple[Row, Pair]]
+    data: DataConfig,
+    annotator: Annotator | None,
+    repair: bool,
+    is_audited: bool,
+    chunk: list[tuple[Row, Pair]],
 ) -> list[_Outcome]:
     """Filters some rows. An annotator is needed only to filter within the model's cut."""
     recipe, pairs, results = load_recipe(data.recipe), [pair for _, pair in chunk], []
     if annotator:
-        references = annotator.references(pairs)
+        references = annotator.references(pairs, repair)
     else:
-        references = judge_references(data, pairs, [pair.document for pair in pairs])
+        references = judge_references(data, pairs, [pair.document for pair in pairs], repair)
     recogniser = examiner_for(data).recogniser
-    for (row, pair), reference in zip(chunk, references, strict=True):
-        filtered = filter_reference(reference)
+    for (row, pair), judged in zip(chunk, references, strict=True):
+        filtered = filter_reference(judged.repaired)
+        tally = Tally.of(pair.id, judged.original, filtered)
+        if repair:
+            edits = sum(len(change.edits) for change in judged.changes)
+            tally.counts.update(sentences_repaired=len(judged.changes), edits=edits)
         changes = {
             next(iter(row.keys("id")), "id"): pair.id,
             row.key("document", recipe.document_fields): pair.document,
             row.key("reference", recipe.summary_fields): filtered.text,
         }
-        loss = Loss(pair.id, pair.document, filtered.dropped, filtered.kept > 0)
+        loss = Loss(pair.id, pair.document, filtered.dropped, filtered.kept > 0, judged.changes)
         results.append(
             _Outcome(
                 row.fields | changes if filtered.kept else None,
-                Tally.of(pair.id, reference, filtered),
-                loss if is_audited and filtered.dropped else None,
+                tally,
+                loss if is_audited and (filtered.dropped or judged.changes) else None,
                 doubt_about(pair.summary, pair.document, recogniser),
             )
         )

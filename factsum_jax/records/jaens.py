@@ -1,37 +1,37 @@
 """JAENS (Nan et al. 2021) has the model write the summary's entities before the summary:
 
-    Sandwick, Harbour Trust <separator> Sandwick's pier will reopen, the Harbour Trust says.
+    Entities: Sandwick | Harbour Trust <separator>:Sandwick's pier will reopen, the trust says.
 
-Every record stores its list, so JAENS can be turned on when training starts. In decoding, the list
-has a token budget of its own, after which the separator is forced.
+That is `JaensInWords`. `Jaens` is the paper's form, which has only commas and the separator.
+Every record stores both lists, so JAENS can be turned on when training starts. In decoding, the
+list has a token budget of its own, after which the separator is forced.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.models.special_tokens import SEPARATOR
+from factsum_jax.models.special_tokens import MARKERS, SEPARATOR, SpecialIds
 from factsum_jax.records.record import Target
-from factsum_jax.records.target_format import AnyArray, CardText, TargetFormat, TokenRule
+from factsum_jax.records.target_format import AnyArray, CardText, Place, TargetFormat, TokenRule
 from factsum_jax.settings.declaration import Resolved
-from factsum_jax.settings.schema import SearchConfig
+from factsum_jax.settings.schema import Config, SearchConfig
 
 if TYPE_CHECKING:  # A bare accelerator image has no tokenizers.
     from factsum_jax.pretrained.tokenizer import Tokenizer
 
 MAX_LIST = 128  # This counts tokens.
-_JOINER = ", "
 _CODE = 'entities, _, summary = (part.strip() for part in output.rpartition("{separator}"))'
 _USAGE = (
-    "A JAENS model first lists the summary's entities, between commas, then writes `{separator}`, "
+    "A JAENS model first lists the summary's entities, then writes `{separator}`, "
     "and then\nthe summary. Split its output at that separator, as above."
 )
 _CAVEAT = (
     "**JAENS's decoding rules.** factsum forces the separator after {budget} tokens of list, and "
-    "bars the end\n  before it. Its length limits, length penalty and n-gram blocking see the "
+    "bars the end\n  before it. Its length limits and n-gram blocking see the "
     "summary alone. transformers\n  counts the list too, so its text can differ, and may have no "
     "separator. N-gram blocking is off in\n  `generation_config.json`, because it would keep the "
     "listed names out of the summary."
@@ -51,23 +51,29 @@ def entity_list(names: Iterable[Sequence[str]]) -> list[str]:
     return list(items.values())
 
 
-def encode_entity_list(
-    names: Iterable[Sequence[str]], tokenizer: "Tokenizer"
-) -> tuple[list[int], bool]:
-    """Returns the tokens of a record's list, and whether it had to be cut.
-
-    A cut keeps only whole items, since half a name would teach the model to write half names.
-    """
-    text = _JOINER.join(entity_list(names))
-    if not (encoded := tokenizer.encode(text, MAX_LIST)).cut:
-        return encoded.ids, False
-    whole_items = text[: encoded.spans[-1][1] + 1].rpartition(",")[0]
-    return tokenizer.encode(whole_items, MAX_LIST).ids, True
-
-
 @dataclass(frozen=True)
 class Jaens(TargetFormat):
     lists_entities = True
+    opens_list: ClassVar[str] = ""
+    joiner: ClassVar[str] = ", "
+
+    @classmethod
+    def of(cls, config: Config, special: SpecialIds) -> "Jaens":
+        return Jaens(special) if config.jaens_form == "paper" else JaensInWords(special)
+
+    @classmethod
+    def encode_list(
+        cls, names: Iterable[Sequence[str]], tokenizer: "Tokenizer", room: int = MAX_LIST
+    ) -> tuple[list[int], bool]:
+        """Returns the tokens of a list, and whether it had to be cut.
+
+        A cut keeps only whole items, since half a name would teach the model to write half names.
+        """
+        items = cls.joiner.join(entity_list(names))
+        if not (encoded := tokenizer.encode(text := items and cls.opens_list + items, room)).cut:
+            return encoded.ids, False
+        end, joiner = encoded.spans[-1][1] if room > 0 else 0, cls.joiner.rstrip()
+        return tokenizer.encode(text[: end + len(joiner)].rpartition(joiner)[0], room).ids, True
 
     @property
     def new_tokens(self) -> tuple[int, ...]:
@@ -92,30 +98,129 @@ class Jaens(TargetFormat):
         at = tokens.index(self.special.separator)
         return tokens[:at], tokens[at + 1 :]
 
-    def decoding_rules(
-        self, chosen: AnyArray, in_preamble: AnyArray, settings: SearchConfig[Resolved]
-    ) -> list[TokenRule]:
-        separator = self.special.separator
+    def decoding_rules(self, place: Place, settings: SearchConfig[Resolved]) -> list[TokenRule]:
+        separator, in_list = self.special.separator, place.in_preamble
         return [
-            TokenRule(self.special.eos, in_preamble),
-            TokenRule(separator, ~in_preamble),
-            TokenRule(separator, in_preamble & (chosen >= settings.entity_budget), force=True),
+            TokenRule(self.special.eos, in_list),
+            TokenRule(separator, ~in_list),
+            TokenRule(separator, in_list & (place.chosen >= settings.entity_budget), force=True),
         ]
 
     def read_list(self, text: str) -> list[str]:
-        return [item.strip() for item in text.split(",") if item.strip()]
+        return [item.strip() for item in text.split(self.joiner.strip()) if item.strip()]
 
     def given_room(self, spare: int) -> int:
-        return min(MAX_LIST, spare - 1)
+        return min(MAX_LIST, spare - self.preamble_room(0))
 
     def encode_given(
         self, names: Sequence[str], tokenizer: "Tokenizer", spare: int, what: str
     ) -> list[int]:
-        text, room = _JOINER.join(entity_list([name] for name in names)), self.given_room(spare)
-        if (encoded := tokenizer.encode(text, room)).cut:
+        room = self.given_room(spare)
+        ids, was_cut = self.encode_list(([name] for name in names), tokenizer, room)
+        if was_cut:
             raise InputError(f"{what} has over {room} tokens. List fewer names.")
-        return [*encoded.ids, self.special.separator]
+        return self.preamble(Target([], ids, [], entities_in_words=ids))
 
     def card_text(self, settings: SearchConfig) -> CardText:
         values = {"separator": SEPARATOR, "budget": settings.entity_budget}
         return CardText(*(text.format(**values) for text in (_CODE, _USAGE, _CAVEAT)))
+
+
+@dataclass(frozen=True)
+class JaensInWords(Jaens):
+    """Marks the list with plain words, as FROST does (Narayan et al. 2021).
+
+    In the paper's form, the summary starts just as the list does, and has the list's commas. So
+    after a short run a model goes on listing. Here the list looks like nothing in a summary.
+    """
+
+    opens_list = " "  # So the first name has the same tokens as in the source.
+    joiner = f"{MARKERS[1]} "
+
+    @property
+    def _marker_count(self) -> int:
+        return len(self.special.markers.before_list + self.special.markers.before_summary)
+
+    @property
+    def new_tokens_like(self) -> int:
+        return self.special.markers.like_separator[-1]
+
+    def preamble(self, target: Target) -> list[int]:
+        head, _, _, tail = self.special.markers
+        return [*head, *target.entities_in_words, self.special.separator, *tail]
+
+    def preamble_lengths(self, targets: np.ndarray) -> np.ndarray:
+        return self.list_lengths(targets) + 1 + self._marker_count
+
+    def list_lengths(self, targets: np.ndarray) -> np.ndarray:
+        return targets["entities_in_words"]
+
+    def preamble_room(self, budget: int) -> int:
+        return super().preamble_room(budget) + self._marker_count
+
+    def summary_start(self, tokens: AnyArray) -> AnyArray:
+        return super().summary_start(tokens) + len(self.special.markers.before_summary)
+
+    def split(self, tokens: list[int]) -> tuple[list[int], list[int] | None]:
+        (head, _, _, tail), (listed, rest) = self.special.markers, super().split(tokens)
+        return listed[len(head) :], None if rest is None else rest[len(tail) :]
+
+    def read_list(self, text: str) -> list[str]:
+        return list(dict.fromkeys(super().read_list(text)))  # The budget may cut one to a repeat.
+
+    def ranked_length(self, summary_length: AnyArray, whole_length: AnyArray) -> AnyArray:
+        """Counts the list too, whose probability is in the score.
+
+        Otherwise a summary that loops ranks highest, as it spreads the list's cost the thinnest.
+        """
+        unmarked = whole_length - self._marker_count  # It is too low until they are all written.
+        return unmarked + (summary_length - unmarked) * (unmarked < summary_length)
+
+    def decoding_rules(self, place: Place, settings: SearchConfig[Resolved]) -> list[TokenRule]:
+        head, (*_, joiner), like, tail = self.special.markers
+        listing = place._replace(
+            chosen=place.chosen - len(head), to_summary=place.to_summary - len(tail)
+        )
+        separator, budget, in_list = (
+            self.special.separator,
+            settings.entity_budget,
+            listing.in_preamble,
+        )
+        is_full = in_list & (listing.chosen >= budget)
+        is_a_repeat = in_list & ~is_full & _repeats_an_item(listing, joiner, budget)
+        # The separator began as a copy of a word, and shares its probability with that for long.
+        rules = [TokenRule(like[0], in_list, into=separator)] if len(like) == 1 else []
+        rules += [
+            TokenRule(self.special.eos, in_list),
+            TokenRule(joiner, ~in_list | is_a_repeat),
+            TokenRule(separator, ~in_list | is_a_repeat),
+            # If that came free, a list that runs on to its budget would rank high.
+            TokenRule(separator, is_full, force=True, costs=True),
+        ]
+        rules += (TokenRule(t, place.chosen == at, force=True) for at, t in enumerate(head))
+        left = place.to_summary
+        return rules + [
+            TokenRule(t, left == len(tail) - at, force=True) for at, t in enumerate(tail)
+        ]
+
+    def card_text(self, settings: SearchConfig) -> CardText:
+        text, (head, joiner, _, tail) = super().card_text(settings), MARKERS
+        entities = f'entities = entities.removeprefix("{head}").replace("{joiner}", ",").strip()'
+        summary = f'summary = summary.removeprefix("{tail}").strip()'
+        return text._replace(code=f"{text.code}\n{entities}\n{summary}")
+
+
+def _repeats_an_item(place: Place, joiner: int, budget: int) -> AnyArray:
+    """Says of each beam whether the last item of its list so far equals an earlier one."""
+    xp, at = place.tokens.__array_namespace__(), np.arange(budget + 1)
+    listed = xp.take_along_axis(place.tokens, place.position - place.chosen + at, -1, mode="clip")
+    is_joiner = (listed == joiner) & (at < place.chosen)
+    start = (is_joiner * (at + 1)).max(-1, keepdims=True)
+    length = place.chosen - start
+    item = xp.take_along_axis(listed, start + at, -1, mode="clip")
+    wanted = xp.where(at == length, joiner, item)  # An earlier item ends with the joiner.
+    # Row i has the list's tokens from its place i on.
+    from_each = listed[..., np.minimum(at[:, None] + at, budget)]
+    is_same = ((from_each == wanted[..., None, :]) | (at > length)[..., None, :]).all(-1)
+    starts_an_item = (at == 0) | xp.roll(is_joiner, 1, -1)
+    return (is_same & starts_an_item & (at < start)).any(-1, keepdims=True)

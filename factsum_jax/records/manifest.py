@@ -7,9 +7,12 @@ from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.records.shards import SplitReader
+from factsum_jax.settings.keys import with_defaults
+from factsum_jax.settings.schema import Config
 from factsum_jax.storage.json_files import read_versioned
 
-MANIFEST, FORMAT, VERSION = "manifest.json", "factsum prepared corpus", 1
+MANIFEST, FORMAT, VERSION = "manifest.json", "factsum prepared corpus", 2
+_SINCE_VERSION_2 = ("repair", "mask", "entity_weight")
 _SETTINGS = """recipe ner types matcher max_summary_length filter_within_cut gap_sentences
     holdout_fraction holdout_seed"""
 _COUNTS = """pairs pairs_kept sentences sentences_kept sources_cut summaries_cut lists_cut
@@ -38,7 +41,26 @@ class Prepared:
     manifest: dict[str, Any]
 
     def split(self, name: str) -> SplitReader:
-        return SplitReader(self.folder, name, self.manifest["splits"][name])
+        return SplitReader(self.folder, name, self.manifest["splits"][name], self.version)
+
+    @property
+    def version(self) -> int:
+        """Returns the format's version. Version 1 lacks all that `check_serves` lists."""
+        return self.manifest["version"]
+
+    def with_jaens_form(self, config: Config) -> Config:
+        """Chooses the form of JAENS if the config leaves it open: the best that the folder has."""
+        return with_defaults(config, {"jaens_form": "words" if self.version > 1 else "paper"})
+
+    def check_serves(self, config: Config) -> None:
+        """Refuses a treatment of the references that this folder has nothing stored for."""
+        asked = [key for key in _SINCE_VERSION_2 if getattr(config, key) != getattr(Config, key)]
+        asked += ["jaens_form=words"] * (config.jaens and config.jaens_form == "words")
+        if asked and self.version < 2:
+            raise InputError(
+                f"{self.folder} was prepared by an earlier release, and cannot serve "
+                f"{' or '.join(asked)}. Prepare again: delete that folder, or name a new one."
+            )
 
 
 def open_prepared(folder: Path) -> Prepared:

@@ -75,7 +75,7 @@ class Preparation:
     rows: Survey
     annotator: Annotator
     outline: dict[str, Any]  # The manifest, less counts and files.
-    filtering: bool
+    config: Config  # This says how the references are meant to be treated.
     beam: BeamRunner | None = None
 
     @property
@@ -85,9 +85,9 @@ class Preparation:
 
     def changes(self, manifest: dict[str, Any]) -> list[str]:
         """Lists how an existing folder differs from what this would write."""
-        # Another name for the same tokenizer is no change.
-        tokenizer = {"identity": self.outline["tokenizer"]["identity"]}
-        return differences(manifest, {**self.outline, "tokenizer": tokenizer})
+        # Another name for the same tokenizer is no change, and nor is an older format.
+        same = {"tokenizer": {"identity": self.outline["tokenizer"]["identity"]}}
+        return differences(manifest, self.outline | same | {"version": manifest.get("version")})
 
     def files(self) -> Iterator[Path]:
         """Lists the user's files that the rows and the entities come from."""
@@ -99,6 +99,7 @@ class Preparation:
         work = out / PARTIAL
         if (out / MANIFEST).is_file():
             if not (changes := self.changes((prepared := open_prepared(out)).manifest)):
+                prepared.check_serves(self.config)
                 for split in SPLITS:
                     prepared.split(split)  # Checks that its files are whole.
                 if work.exists():  # A job was killed as it cleared up, or is still at work.
@@ -141,9 +142,12 @@ class Preparation:
         if (work / _JOB).exists():
             earlier = read_json(work / _JOB, {"shard_rows": dict})
             is_same = earlier["shard_rows"] == self._shard_rows and rules_in(earlier) == self.rules
-            if is_same and not self.changes(earlier):
+            if is_same and earlier.get("version") == VERSION and not self.changes(earlier):
                 return
-            log.warning(f"An unfinished {work.parent} had other rows or settings. Starting anew.")
+            log.warning(
+                f"An unfinished {work.parent} had other rows or settings, or an older format. "
+                "Starting anew."
+            )
         remove_tree(work)
         write_json(
             work / _JOB, self.outline | {"shard_rows": self._shard_rows, "rules": self.rules}
@@ -173,7 +177,8 @@ class Preparation:
             | join_shards(work, split, math.ceil(self.rows.count(split) / size))
             for split, size in self._shard_rows.items()
         }
-        if self.filtering and not splits["train"]["pairs_kept"]:
+        kept = "pairs_kept_if_repaired" if self.config.repair else "pairs_kept"
+        if self.config.filter and not splits["train"][kept]:
             remove_tree(work)
             raise emptied("the training data", ", or pass --config.filter=False")
         return {
@@ -218,4 +223,4 @@ def check_corpus(
         "recogniser": examiner_for(data).identity,
         "splits": {split: rows.describe(split) for split in SPLITS},
     }
-    return Preparation(rows, annotator, outline, config.filter)
+    return Preparation(rows, annotator, outline, config)

@@ -51,8 +51,8 @@ def _write_part(annotator: Annotator, file: Path, rows: Iterator[Any]) -> None:
 
 def _serialised(annotator: Annotator, chunk: list[tuple[Shard, Pair]]) -> list[Serialised]:
     pairs, results = [annotator.paired(pair) for _, pair in chunk], []
-    for (shard, _), pair, reference in zip(chunk, pairs, annotator.references(pairs), strict=True):
-        record, tally = annotator.record(pair, reference)
+    for (shard, _), pair, judged in zip(chunk, pairs, annotator.references(pairs), strict=True):
+        record, tally = annotator.record(pair, judged)
         stored = record._replace(id=None) if shard.split == "train" else record
         results.append(Serialised(shard, serialise(stored), lengths(record), tally))
     return results

@@ -12,7 +12,7 @@ import numpy as np
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.formats.tfrecord import frame, unframe
-from factsum_jax.records.record import ENTRY, Record
+from factsum_jax.records.record import ENTRIES, ENTRY, Record
 from factsum_jax.records.tally import Tally
 from factsum_jax.records.tf_example import parse
 from factsum_jax.storage.files import staged, write_json
@@ -84,7 +84,7 @@ def join_shards(folder: Path, split: str, count: int) -> dict[str, Any]:
 
 
 class SplitReader:
-    def __init__(self, folder: Path, split: str, described: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, split: str, described: dict[str, Any], version: int) -> None:
         self._sizes = {folder / shard["file"]: shard["bytes"] for shard in described["shards"]}
         self._shards, self._read_ranges = list(self._sizes), read_ranges
         sizes, path = file_sizes(folder), folder / f"{split}.index"
@@ -97,7 +97,7 @@ class SplitReader:
             content = path.read_bytes() if is_remote(path) else np.memmap(path, mode="r")
         if hashlib.sha256(content).hexdigest() != described["index_sha256"]:
             raise _damaged(path, "is missing or damaged")
-        self.index = np.frombuffer(content, ENTRY)
+        self.index = np.frombuffer(content, ENTRIES[version])
 
     def __len__(self) -> int:
         return len(self.index)

@@ -23,7 +23,7 @@ class Tally:
         counts = Counter(
             pairs=1,
             pairs_kept=int(filtered.kept > 0),
-            sentences=len(reference.sentences),
+            sentences=filtered.kept + len(filtered.dropped),
             sentences_kept=filtered.kept,
             entities=len(reference.verdicts),
             entities_supported=count_supported(reference.verdicts),

@@ -1,8 +1,8 @@
 """A target format says what a model is trained to write, and how its output is read back.
 
 A target is the model's opening token if it has one, a preamble, the summary and the end token.
-`TargetFormat` is the plain format, whose preamble is empty. Length limits, the length penalty and
-n-gram blocking see the summary alone, whatever the format.
+`TargetFormat` is the plain format, whose preamble is empty. Length limits and n-gram blocking
+see the summary alone, whatever the format.
 """
 
 from collections.abc import Sequence
@@ -31,6 +31,7 @@ class Draft(NamedTuple):
     entities: Sequence[str] = ()  # These are the names that the preamble lists.
     hit_length_limit: bool = False
     list_was_cut: bool = False  # If so, the last name may be only the start of one.
+    preamble: Sequence[int] = ()  # These are its tokens, with any separator.
 
 
 class TokenRule(NamedTuple):
@@ -39,6 +40,21 @@ class TokenRule(NamedTuple):
     token: int
     when: AnyArray
     force: bool = False
+    costs: bool = False  # Whether a forced token still adds its log-probability to the beam's.
+    into: int | None = None  # This token gets a barred one's probability.
+
+
+class Place(NamedTuple):
+    """Says where each beam's next token goes."""
+
+    tokens: AnyArray
+    position: AnyArray
+    chosen: AnyArray  # This counts the tokens so far, less the forced ones that start them all.
+    to_summary: AnyArray  # The summary starts so many tokens on. See `summary_start`.
+
+    @property
+    def in_preamble(self) -> AnyArray:
+        return self.to_summary > 0
 
 
 class CardText(NamedTuple):
@@ -87,18 +103,34 @@ class TargetFormat:
         """
         return [], tokens
 
-    def decoding_rules(
-        self, chosen: AnyArray, in_preamble: AnyArray, settings: SearchConfig[Resolved]
-    ) -> list[TokenRule]:
-        """Gives the rules for the next token. `chosen` counts those that the model has chosen."""
+    def decoding_rules(self, place: Place, settings: SearchConfig[Resolved]) -> list[TokenRule]:
+        """Gives the rules for the next token."""
         return []
 
     # It may override these too.
+
+    @classmethod
+    def of(cls, config: Config, special: SpecialIds) -> "TargetFormat":
+        """Makes the format, in the form that the config asks for."""
+        return cls(special)
+
+    @property
+    def new_tokens_like(self) -> int:
+        """Returns the id whose embedding the new tokens start from. The mean is never learnt."""
+        return self.special.eos
+
+    def ranked_length(self, summary_length: AnyArray, whole_length: AnyArray) -> AnyArray:
+        """Returns the length that the length penalty divides a beam's score by."""
+        return summary_length
 
     @property
     def new_tokens(self) -> tuple[int, ...]:
         """Lists the ids that the format adds to the model's vocabulary."""
         return ()
+
+    def list_lengths(self, targets: np.ndarray) -> np.ndarray:
+        """Returns the lengths of the lists that `entity_budget` is chosen from."""
+        return targets["entities"]
 
     def read_list(self, text: str) -> list[str]:
         """Returns the names in a preamble's text."""
@@ -122,7 +154,7 @@ class TargetFormat:
     @property
     def name(self) -> str:
         """Returns the setting that turns the format on, or "" for the plain format."""
-        return next((name for name, kind in TARGET_FORMATS.items() if type(self) is kind), "")
+        return next((name for name, kind in TARGET_FORMATS.items() if isinstance(self, kind)), "")
 
     @property
     def has_preamble(self) -> bool:
@@ -151,6 +183,7 @@ class TargetFormat:
             self.read_list(tokenizer.decode(preamble)),
             hit_length_limit=len(counted) >= limits.max_length,
             list_was_cut=len(preamble) >= max(limits.entity_budget, 1),
+            preamble=tokens[start_length : len(tokens) - len(summary or ())],
         )
 
 
@@ -158,4 +191,4 @@ def format_of(config: Config, special: SpecialIds) -> TargetFormat:
     """Returns the format that the config turns on, or else the plain one."""
     if len(chosen := [name for name in TARGET_FORMATS if getattr(config, name)]) > 1:
         raise InputError(f"{' and '.join(chosen)} are each a target format. Turn only one on.")
-    return TARGET_FORMATS[chosen[0]](special) if chosen else TargetFormat(special)
+    return TARGET_FORMATS[chosen[0]].of(config, special) if chosen else TargetFormat(special)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
-from factsum_jax.records.record import Record, Target
+from factsum_jax.records.record import VARIANTS, Record, Target, Variant
 
 # These are the parts of TensorFlow's schema that records use. TensorFlow and TFDS have the whole of
 # it, but take seconds to import.
@@ -41,8 +41,9 @@ message_type { name: "Example" field { name: "features" number: 1 type_name: "Fe
 """
 # A list of numbers is stored as one string of varints. With this schema it is read as that string.
 _UNDECODED = _SCHEMA.replace("label: LABEL_REPEATED type: TYPE_INT64", "type: TYPE_BYTES")
-_TARGET_LISTS = "summary", "entities", "tags"
-_PREFIXES = "", "filtered_"  # These start the names of the unfiltered and the filtered target's.
+_TARGET_LISTS = "summary", "entities", "tags", "marks", "entities_in_words"
+# These start the names of each variant's features. The last two are absent if nothing was repaired.
+_PREFIXES = dict(zip(VARIANTS, ("", "filtered_", "repaired_", "repaired_filtered_"), strict=True))
 
 
 @cache
@@ -55,7 +56,10 @@ def _example_class(schema: str = _SCHEMA) -> Any:
 def serialise(record: Record) -> bytes:
     numbers = {"source": record.source, "kept": [int(record.filtered is not None)]}
     texts = {"id": json.dumps(record.id), "document": record.document}
-    for prefix, target in zip(_PREFIXES, (record.unfiltered, record.filtered), strict=True):
+    targets = record.unfiltered, record.filtered, *(record.repaired or ())
+    if record.repaired:
+        numbers["repaired_kept"] = [int(record.repaired[1] is not None)]
+    for prefix, target in zip(_PREFIXES.values(), targets, strict=False):
         *lists, texts[f"{prefix}reference"] = target or Target([], [], [])
         numbers |= {prefix + name: own for name, own in zip(_TARGET_LISTS, lists, strict=True)}
     if record.gaps and record.id is not None:
@@ -79,25 +83,31 @@ def parse(data: bytes) -> Record:
         return b"".join(features[name].bytes_list.value).decode()
 
     def target(prefix: str) -> Target:
-        summary, entities, tags = (numbers(prefix + name) for name in _TARGET_LISTS)
-        return Target(summary, entities, tags, text(f"{prefix}reference"))
+        lists = (numbers(prefix + name) for name in _TARGET_LISTS)
+        return Target._make([*lists, text(f"{prefix}reference")])
 
-    filtered = target(_PREFIXES[True]) if numbers("kept") == [1] else None
-    id = json.loads(text("id") or "null")
-    unfiltered, gaps = target(_PREFIXES[False]), tuple(numbers("gaps"))
-    return Record(numbers("source"), unfiltered, filtered, id, text("document"), gaps)
+    def both(prefix: str) -> tuple[Target, Target | None]:
+        is_kept = numbers(f"{prefix}kept") == [1]
+        return target(prefix), target(f"{prefix}filtered_") if is_kept else None
+
+    repaired = both("repaired_") if "repaired_kept" in features else None
+    id, gaps = json.loads(text("id") or "null"), tuple(numbers("gaps"))
+    return Record(numbers("source"), *both(""), id, text("document"), gaps, repaired)
 
 
-def parse_for_training(records: Sequence[bytes], filtered: bool) -> list[list[np.ndarray]]:
-    """Reads each record's source and one target's summary, entities and tags, as int32 arrays.
+def parse_for_training(records: Sequence[bytes], variant: Variant) -> list[list[np.ndarray]]:
+    """Reads each record's source, and the lists of numbers in one variant's `Target`.
 
-    It makes no Python object for each token, as `parse` does, and so keeps up with an accelerator.
+    It makes int32 arrays, and no Python object for each token, and so keeps up with an accelerator.
     """
-    names = ["source", *(_PREFIXES[filtered] + name for name in _TARGET_LISTS)]
-    examples = map(_example_class(_UNDECODED).FromString, records)
-    features = (example.features.feature for example in examples)
-    arrays = _decode_varints([own[name].int64_list.value for own in features for name in names])
-    return [arrays[start : start + len(names)] for start in range(0, len(arrays), len(names))]
+    strings, prefix = list[bytes](), _PREFIXES[variant]
+    for example in map(_example_class(_UNDECODED).FromString, records):
+        features = example.features.feature
+        own = prefix if "repaired_kept" in features else prefix.removeprefix("repaired_")
+        names = "source", *(own + name for name in _TARGET_LISTS)
+        strings += (features[name].int64_list.value for name in names)
+    arrays, count = _decode_varints(strings), 1 + len(_TARGET_LISTS)
+    return [arrays[start : start + count] for start in range(0, len(arrays), count)]
 
 
 def _decode_varints(strings: Sequence[bytes]) -> list[np.ndarray]:

@@ -13,7 +13,7 @@ from factsum_jax.runs.best import Figures, best_step, stored_figures
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.runs.stages import STAGES
 from factsum_jax.settings.keys import differences, flatten, updated
-from factsum_jax.settings.schema import SETTINGS, Config, ResolvedConfig
+from factsum_jax.settings.schema import EARLIER, SETTINGS, Config, ResolvedConfig
 from factsum_jax.storage.files import staged, write_json
 from factsum_jax.storage.json_files import check_shape, read_json, read_versioned
 from factsum_jax.storage.paths import is_remote
@@ -113,7 +113,7 @@ class RunFolder:
         stored = read_json(path := self.path / "config.json")
         # Only a key that was added after the run began may take its default.
         check_shape(path, flatten(stored), dict.fromkeys(self.description()["requested"], object))
-        config = updated(Config(), stored)
+        config = updated(Config(), EARLIER | stored)
         try:
             return ResolvedConfig.of(config)
         except ValueError as error:
@@ -139,7 +139,7 @@ class RunFolder:
         asked = {
             key: value
             for key, value in defining_settings(config).items()
-            if value != saved["requested"].get(key, resolved[key])
+            if value != saved["requested"].get(key, None if key in EARLIER else resolved[key])
         }
         if commit and commit == saved.get("commit"):  # One model, with or without a revision.
             inputs = inputs | {"model": saved["inputs"]["model"]}

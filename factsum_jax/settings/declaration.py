@@ -36,6 +36,7 @@ class Declaration:
     # "by content", the weights or the data that it stands for are compared instead.
     on_resume: Literal["fixed", "free", "by content"] = "fixed"
     sticky: bool = False  # Whether a resumed run keeps its earlier value, if none is given.
+    earlier: Any = None  # Its value in what was stored before it existed, if not the default.
 
     # These are for the settings of beam search.
     transformers: str = ""  # Its name in transformers' GenerationConfig.

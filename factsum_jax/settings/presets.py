@@ -18,6 +18,27 @@ from factsum_jax.storage.paths import AnyPath, bundled
 ConfigSource: TypeAlias = AnyPath | ConfigDict | Mapping[str, Any] | None
 
 _SWEEP = "sweep"
+# These are the settings of the preset `faithful`. docs/results.md says how they were chosen.
+FAITHFUL = {
+    "data.matcher": "strict",
+    "data.filter_within_cut": True,
+    "filter": False,
+    "mask": True,
+    "unlikelihood": 8.0,
+    "entity_weight": 2.5,
+    "alpha": 0.0,
+    "regularization.attention_dropout": 0.0,  # So accelerators can use their fused kernels.
+}
+# These are the treatments of an unsupported entity that are ours, each at the value that is off.
+UNTREATED = {
+    key: getattr(Config, key) for key in ("repair", "mask", "unlikelihood", "entity_weight")
+}
+
+
+def treatments(config: Config) -> list[str]:
+    """Describes the treatments that are on, such as "mask" and "unlikelihood 8"."""
+    values = {key: value for key in UNTREATED if (value := getattr(config, key)) != UNTREATED[key]}
+    return [key if value is True else f"{key} {value:g}" for key, value in values.items()]
 
 
 def default_config() -> ConfigDict:

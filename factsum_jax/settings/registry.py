@@ -43,6 +43,7 @@ FAMILIES = Registry(
 # Each term is added to the token loss, and is listed by the setting that holds its weight.
 LOSS_TERMS = Registry(
     alpha="models.bio_head:bio_loss",
+    unlikelihood="models.unlikelihood:unlikelihood_loss",
 )
 
 # Each is a `TargetFormat`, listed by the setting that turns it on. With none on, the target is the

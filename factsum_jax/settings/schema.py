@@ -300,7 +300,10 @@ class DecodingConfig(SearchConfig):
         low=1,
     )
     guard: bool | None = _not_in_train_step(
-        None, "keep out names that the document lacks", auto="off", see="generating.md#the-guard"
+        None,
+        "keep out names and figures that the document lacks",
+        auto="off",
+        see="generating.md#the-guard",
     )
 
 
@@ -322,7 +325,41 @@ class Config(Generic[Auto]):
         see="tagger.md#the-network",
     )
     filter: bool = setting(True, "train on the filtered references", in_train_step=False)
+    repair: bool = setting(
+        False,
+        "train on repaired references: an unsupported name is shortened, or its phrase taken out, "
+        "before any filtering",
+        in_train_step=False,
+        see="methods.md#repair",
+    )
+    mask: bool = setting(
+        False,
+        "take no loss on the tokens of the unsupported entities that are left, with `filter` off",
+        in_train_step=False,
+        see="methods.md#token-weights",
+    )
+    entity_weight: float = setting(
+        1.0,
+        "multiplies the loss on the tokens of supported entities",
+        low=1e-6,
+        in_train_step=False,
+        see="methods.md#token-weights",
+    )
+    unlikelihood: float = setting(
+        0.0,
+        "the weight of the loss that pushes against names which the source lacks",
+        in_train_step=False,
+        see="methods.md#unlikelihood",
+    )
     jaens: bool = setting(False, "write the entities before the summary")
+    jaens_form: Literal["words", "paper", None] = setting(
+        None,
+        "`words` marks the list and the summary with plain words; `paper` has only a separator",
+        auto="`words`, unless the prepared folder is of version 1",
+        see="methods.md#jaens",
+        sticky=True,
+        earlier="paper",
+    )
     seed: int = setting(
         0, "the seed of new weights, the shuffle and dropout", high=2**31, in_train_step=False
     )
@@ -385,6 +422,8 @@ GENERATION_FLAGS = {
         *("data.types", "data.glossary", "data.prefix", "data.max_source_length", "precision"),
     )
 }
+# A run or an export that was stored before these settings existed has these values for them.
+EARLIER = {key: each.earlier for key, each in SETTINGS.items() if each.earlier is not None}
 
 
 @dataclass(frozen=True)

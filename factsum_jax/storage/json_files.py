@@ -26,12 +26,12 @@ def read_json(path: Path, shape: Shape = dict) -> dict[str, Any]:
 
 
 def read_versioned(path: Path, kind: str, version: int, shape: Shape = dict) -> dict[str, Any]:
-    """Reads a file as `read_json` does, and refuses another format or version."""
+    """Reads a file as `read_json` does, and refuses another format, or a version after this one."""
     value = read_json(path)
     if value.get("format") != kind:
         raise InputError(f"{path} does not describe a {kind}. Name a folder that factsum wrote.")
     check_shape(path, value, {"version": int})
-    if value["version"] != version:
+    if not 1 <= value["version"] <= version:
         raise InputError(
             f"{path} has format version {value['version']}, and this release reads version "
             f"{version}. Upgrade factsum."

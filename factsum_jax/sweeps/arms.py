@@ -14,17 +14,29 @@ from ml_collections import ConfigDict
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.settings.keys import flatten, updated
+from factsum_jax.settings.presets import FAITHFUL, UNTREATED
 from factsum_jax.settings.schema import Config
 
 Declared: TypeAlias = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 
 MAX_ARMS = 1000
+_BASELINE = UNTREATED | {"filter": False, "alpha": 0, "jaens": False}
+_FAITHFUL = _BASELINE | FAITHFUL
 PRESETS: dict[str, Declared] = {
     "paper": [
-        {"name": "baseline", "filter": False, "alpha": 0, "jaens": False},
-        {"name": "filtered", "filter": True, "alpha": 0, "jaens": False},
-        {"name": "bio", "filter": True, "jaens": False},  # At the config's own alpha.
-        {"name": "jaens", "filter": True, "alpha": 0, "jaens": True},
+        {"name": "baseline", **_BASELINE},
+        {"name": "filtered", **_BASELINE, "filter": True},
+        {"name": "bio", **UNTREATED, "filter": True, "jaens": False},  # At the config's own alpha.
+        {"name": "jaens", **_BASELINE, "filter": True, "jaens": True},
+    ],
+    "faithful": [
+        {"name": "baseline", **_BASELINE},
+        {"name": "filtered", **_FAITHFUL, **UNTREATED, "filter": True},
+        {"name": "repaired", **_FAITHFUL, **UNTREATED, "filter": True, "repair": True},
+        # Each of these adds one part to the last.
+        {"name": "masked", **_FAITHFUL, **UNTREATED, "mask": True},
+        {"name": "unlikelihood", **_FAITHFUL, "entity_weight": 1},
+        {"name": "faithful", **_FAITHFUL},
     ],
     "alpha": {"alpha": [0, 0.1, 0.2, 0.3, 0.4, 0.5]},
     "none": {},

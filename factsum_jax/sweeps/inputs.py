@@ -69,13 +69,15 @@ class FromFiles:
         if can_cut and data.max_source_length <= usual.max_source_length:
             data = usual
         if (needs := (model.tokenizer.identity, data)) not in self._known:
-            # If the filter keeps nothing, that fails only the arms that use it.
-            self._known[needs] = self._data(self._check(replace(config, data=data, filter=False)))
+            # If the folder cannot serve some treatment, that fails only the arms that use it.
+            untreated = Config(model=config.model, data=data, filter=False)
+            self._known[needs] = self._data(self._check(untreated))
         return self._known[needs]
 
     def _data(self, job: Preparation) -> Data:
         check_not_inputs([self._folder.path / name for name in RESULTS], job.files())
-        identity = job.outline | {"tokenizer": job.outline["tokenizer"]["identity"]}
+        # The format's version has no part in the name, so that a sweep keeps its older folders.
+        identity = job.outline | {"tokenizer": job.outline["tokenizer"]["identity"], "version": 1}
         out = self._folder.prepared / key_of(identity)
 
         @cache

@@ -154,7 +154,7 @@ def _with_limits(config: Config, prepared: Prepared) -> Config:
         examples = validation_examples(config.epochs * index["source"].sum())
         config = with_defaults(config, {"evaluation.examples": examples})
     model = find_model(config.model)
-    target_format = format_of(config, model.tokenizer.special)
+    target_format = format_of(prepared.with_jaens_form(config), model.tokenizer.special)
     return choose_decoding(config, index["unfiltered"], model.architecture, target_format)
 
 

@@ -7,6 +7,7 @@ from factsum_jax.console.progress import log
 from factsum_jax.kernels.device import matmul_rate
 from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.packing import batches_per_epoch
+from factsum_jax.settings.presets import treatments
 from factsum_jax.training.layout import USUAL_UTILISATION
 from factsum_jax.training.trainer import Trainer
 
@@ -18,9 +19,10 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
     rate = matmul_rate(config.precision)
     seconds = (steps - done) * trainer.layout.seconds(trainer.architecture, rate, USUAL_UTILISATION)
     switch = {True: "on", False: "off"}
+    treated = "".join(f", {treatment}" for treatment in treatments(config))
     log.info(
         f"Training {config.model} on {len(examples):,} pairs: filter {switch[config.filter]}, "
-        f"alpha {config.alpha:g}, JAENS {switch[config.jaens]}.\n"
+        f"alpha {config.alpha:g}, JAENS {switch[config.jaens]}{treated}.\n"
         f"  {steps:,} steps ({steps / per_epoch:.2f} epochs), {config.optimizer.warmup_steps} of "
         f"them warm-up, learning rate {config.optimizer.learning_rate:g}.\n"
         f"  A step has {shape.rows} x {shape.source} source positions "
@@ -31,6 +33,8 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
         f", {trainer.layout.microbatches} microbatch(es) a step. "
         f"Roughly {tqdm.format_interval(seconds)} to go, after compiling."
     )
+    if config.mask and config.filter:
+        log.warning("The filter leaves nothing to mask. Add --config.filter=False to keep it all.")
     if done:
         log.info(f"Resuming from step {done}.")
     if shape.rows % (shards := trainer.layout.data * trainer.layout.fsdp):

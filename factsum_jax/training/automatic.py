@@ -109,7 +109,7 @@ def choose_decoding(
     """Chooses the decoding settings, with limits that nearly every training target is within."""
     start_length, given = 1 + len(target_format.special.opening), config.decoding
     shortest, longest = np.percentile(targets["summary"], [1, 99])
-    budget = int(np.ceil(np.percentile(targets["entities"], 99)))
+    budget = int(np.ceil(np.percentile(target_format.list_lengths(targets), 99)))
     budget = budget if given.entity_budget is None else given.entity_budget
     wanted = max(start_length + math.ceil(1.2 * longest) + 1, given.min_length or 0, 4)
     max_length = min(wanted, architecture.max_positions - target_format.preamble_room(budget))

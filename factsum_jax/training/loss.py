@@ -4,7 +4,8 @@
 
 Both sums share the one denominator, counted over the whole global batch. Two separate means would
 weaken the BIO term by the ratio of source to target length, and change what alpha means. Any other
-term in the registry's `LOSS_TERMS` is weighed and added as the BIO term is.
+term in the registry's `LOSS_TERMS` is weighed and added as the BIO term is. Each token's loss has a
+weight, which is 1 unless `records/token_weights.py` gives another.
 """
 
 from collections.abc import Mapping
@@ -34,7 +35,7 @@ def loss_sums(forward: ForwardPass, smoothing: float) -> LossSums:
     batch, vocab = forward.batch, forward.model.config.vocab
     token_losses = cross_entropy(forward.logits, batch.labels, vocab, smoothing)
     terms = {term.__name__: term(forward) for term in LOSS_TERMS.values()}
-    return {"token_loss": token_losses.sum(where=batch.target.segments > 0), **terms}
+    return {"token_loss": (batch.weights * token_losses).sum(where=batch.weights > 0), **terms}
 
 
 def total_loss(sums: LossSums, weights: LossWeights, target_tokens: Array | int) -> Array:

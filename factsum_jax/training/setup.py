@@ -19,6 +19,7 @@ from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.tally import emptied
 from factsum_jax.records.target_format import format_of
+from factsum_jax.records.token_weights import mark_weights
 from factsum_jax.settings.keys import differences, updated, with_defaults
 from factsum_jax.settings.schema import Config, DataConfig, ResolvedConfig
 from factsum_jax.training.automatic import choose_batch, choose_decoding, resolve
@@ -69,6 +70,12 @@ def set_up(
     devices: Devices,
 ) -> Setup:
     """Opens the splits and resolves the config, which has been through `with_data_settings`."""
+    if config.jaens and config.jaens_form is None and prepared.version == 1:
+        log.warning(
+            f"An earlier release prepared {prepared.folder}, so JAENS has the paper's form, which "
+            "fails in short runs. Prepare again for the form that is now the default."
+        )
+    config = prepared.with_jaens_form(config)
     training, validation = (
         open_split(prepared, split, config, architecture, special)
         for split in ("train", "validation")
@@ -121,6 +128,9 @@ def open_split(
     positions = architecture.max_positions
     cut = config.data.max_source_length or positions
     examples = TrainingSplit(prepared.split(split), filtered, cut, format_of(config, special))
+    if split == "train":  # Validation is on the references as they are, so that runs compare.
+        prepared.check_serves(config)
+        examples = replace(examples, repaired=config.repair, mark_weights=mark_weights(config))
     if not len(examples):
         raise emptied(f"the {split} split of {prepared.folder}", f", or pass --config.{key}=False")
     if (longest := examples.lengths[:, 1].max()) > positions:

@@ -24,7 +24,7 @@ from factsum_jax.records.target_format import format_of
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
-from factsum_jax.settings.keys import with_defaults
+from factsum_jax.settings.keys import updated, with_defaults
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config, ResolvedConfig
 from factsum_jax.storage.compilation_cache import shared_cache
@@ -35,6 +35,7 @@ from factsum_jax.training.automatic import filling_devices
 from factsum_jax.training.interruptions import memory_advice
 from factsum_jax.training.layout import attention_needs, training_mesh
 from factsum_jax.training.loop import run_loop
+from factsum_jax.training.name_tokens import name_tokens
 from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.summary_metrics import METRICS, score_summaries
@@ -82,6 +83,9 @@ def train_prepared(
         model.tokenizer.special,
         Devices.here(),
     )
+    if config.unlikelihood:
+        types, vocab = prepared.manifest["recogniser"]["types"], architecture.padded_vocab
+        examples = replace(examples, name_tokens=name_tokens(model.tokenizer, types, vocab))
     content = prepared.manifest["splits"]["validation"]["content"]
     sample = ValidationSample(held_out, content, config.evaluation.examples)
     steps, mesh = config.steps, training_mesh(config.mesh, architecture, jax.devices())
@@ -134,11 +138,8 @@ def _first_state(trainer: Trainer, model: PretrainedModel) -> TrainState:
         return trainer.start(trainer.random_params(jax.random.key(config.seed)))
     params = initial_params(trainer.architecture, files, config.seed, vocab)
     target_format = format_of(config, model.tokenizer.special)
-    already_learnt = model.exported().get(target_format.name)
-    if not already_learnt:
-        # New tokens start from the embedding of `</s>`, which also marks an end. Started from the
-        # mean embedding, they are not learnt in a short run.
-        start_new_tokens(params, vocab, target_format.new_tokens, like=model.tokenizer.eos)
+    if format_of(updated(Config(), model.exported()), model.tokenizer.special) != target_format:
+        start_new_tokens(params, vocab, target_format.new_tokens, target_format.new_tokens_like)
     return trainer.start(params)
 
 

@@ -98,7 +98,13 @@ class Trainer:
             step, schedule.learning_rate, schedule.warmup_steps, schedule.decay_steps
         )
 
-    def inputs(self, rows: PackedRows, step: int, longest_target: int = 0) -> StepInput:
+    def inputs(
+        self,
+        rows: PackedRows,
+        step: int,
+        longest_target: int = 0,
+        name_tokens: np.ndarray | None = None,
+    ) -> StepInput:
         """Collates this host's own packed rows, splits them into microbatches, and shards them.
 
         `longest_target` has to come from the whole batch's plan. Otherwise hosts would choose
@@ -112,7 +118,7 @@ class Trainer:
             self.shape._replace(rows=len(self.own_rows)), max([longest_target, *targets])
         )
         inputs = StepInput(
-            collate(rows, shape, self.architecture.decoder_start),
+            collate(rows, shape, self.architecture.decoder_start, name_tokens),
             dropout_seeds(self.config.seed, step, layout.all_rows)[self.own_rows],
         )
         return shard_own_rows(inputs, self.mesh, layout.microbatches, layout.microbatch_rows)
@@ -144,7 +150,9 @@ class Trainer:
             shape = self.layout.microbatches, self.layout.microbatch_rows, *x.shape[1:]
             return jax.ShapeDtypeStruct(shape, x.dtype, sharding=by_row(self.mesh, None))
 
-        empty = StepInput(collate([], self.shape, 0), dropout_seeds(0, 0, 1))
+        bits = np.zeros(self.architecture.padded_vocab // 8, np.uint8)
+        batch = collate([], self.shape, 0, bits if self.config.unlikelihood else None)
+        empty = StepInput(batch, dropout_seeds(0, 0, 1))
         return self.abstract_state(), jax.tree.map(abstract, empty), loss_weights(self.config), 0.0
 
     def _initial_state(self, params: nnx.State) -> TrainState:

@@ -82,7 +82,7 @@ def their_results(theirs, bio_head, examples):
 def our_step(graph, params, batch, mode):
     def loss(p):
         sums = loss_sums(forward_pass(graph, p, batch, mode), SMOOTHING)
-        return total_loss(sums, {"alpha": ALPHA}, TARGET_TOKENS)
+        return total_loss(sums, {"alpha": ALPHA, "unlikelihood": 0}, TARGET_TOKENS)
 
     logits, _ = nnx.merge(graph, params)(batch.source, batch.target, mode)
     return logits, *jax.value_and_grad(loss)(params)

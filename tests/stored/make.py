@@ -22,6 +22,9 @@ FILES = {split: f"{split}.jsonl" for split in SAMPLE}
 CONFIG = {
     "model": "model",
     "jaens": True,
+    "repair": True,
+    "entity_weight": 2,
+    "unlikelihood": 1,
     "steps": 200,
     "log_every": 50,
     "keep_checkpoints": 1,

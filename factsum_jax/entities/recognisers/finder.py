@@ -8,6 +8,7 @@ from threading import RLock
 from typing import Any, NamedTuple
 
 from factsum_jax.distributed.process_pool import chunked
+from factsum_jax.entities.recognisers.parse import Parse
 
 # Held to load or run a pipeline. Two threads in one would corrupt its vocabulary for good.
 SPACY = RLock()
@@ -72,6 +73,10 @@ class Finder:
         with SPACY:
             docs = _splitter(self.lang or "en").pipe(map(without_long_symbol_runs, texts))
             return [[token.idx for token in doc if token.is_sent_start] for doc in docs]
+
+    def parses(self, sentences: Sequence[str]) -> list[Parse]:
+        """Parses each sentence. A finder that has no parser gives parses with no words."""
+        return [Parse([]) for _ in sentences]
 
 
 def from_spacy(text: str, spans: Iterable[Any]) -> list[Entity]:

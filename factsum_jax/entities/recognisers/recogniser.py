@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 from factsum_jax.console.errors import InputError
 from factsum_jax.entities.recognisers.finder import SPACY, Entity, Finder
 from factsum_jax.entities.recognisers.in_memory import finder_in_memory
+from factsum_jax.entities.recognisers.parse import Parse
 from factsum_jax.entities.types import FIGURES, NAMES, Types, named_labels, select, stock_label
 from factsum_jax.settings.registry import FINDERS
 from factsum_jax.storage import offline
@@ -84,6 +85,9 @@ class Recogniser:
 
     def sentence_starts(self, texts: Sequence[str]) -> list[list[int]]:
         return self._lead.sentence_starts(texts)
+
+    def parses(self, sentences: Sequence[str]) -> list[Parse]:
+        return self._lead.parses(sentences)
 
 
 def _of_types(

@@ -23,6 +23,7 @@ from factsum_jax.entities.recognisers.finder import (
     batches,
     from_spacy,
 )
+from factsum_jax.entities.recognisers.parse import Parse, Word
 from factsum_jax.entities.recognisers.pipeline_names import is_fetchable
 from factsum_jax.entities.recognisers.spacy_decoder import Decoder, is_stock
 from factsum_jax.entities.recognisers.spacy_models import load_pipeline
@@ -132,6 +133,18 @@ class SpacyFinder(Finder):
                 [token.idx for token in doc if token.is_sent_start]
                 for batch in batches(texts)
                 for doc in self._splitter.pipe(map(self._nlp.make_doc, batch))
+            ]
+
+    def parses(self, sentences: Sequence[str]) -> list[Parse]:
+        nlp = self._nlp
+        if "parser" not in nlp.pipe_names:
+            return super().parses(sentences)
+        others = [pipe for pipe in nlp.pipe_names if not self._feeds(pipe, ["parser"])]
+        with self._bounded():
+            return [
+                Parse([Word(t.text, t.idx, t.idx + len(t), t.dep_, t.head.i) for t in doc])
+                for batch in batches(sentences)
+                for doc in nlp.pipe(batch, disable=others)
             ]
 
     def _quick_spans(self, texts: Sequence[str]) -> Iterator[Sequence[Span]]:

@@ -20,6 +20,11 @@ ROLES = word_set(
     deputy assistant acting attorney commissioner ambassador leader speaker premier foreign nurse
     patient provider congressman congresswoman cfo coo cto vp"""
 )
+# These can stand for a person, as in "the minister".
+OFFICES = ROLES | word_set(
+    """president minister chancellor secretary governor mayor chief chairman coach manager boss
+    captain judge councillor officer"""
+)
 AFTER_A_PERSON = word_set("junior senior mp msp qc kc obe mbe cbe phd")
 PARTICLES = word_set("al el bin ibn ben de del della da di du dos la le van von der den ter")
 CONNECTORS = word_set("the of and for on de")

@@ -64,6 +64,7 @@ function card(example) {
     element("div", "quiet", `${example.system} · ${example.id}`),
     element("p", "summary", summary.length ? summary : "(empty)"),
     missing.length ? element("p", "missing", `Not in the source: ${missing.join("; ")}`) : [],
+    example.repaired ? element("p", "summary", `Repaired: ${example.repaired}`) : [],
     example.references.map((reference) => element("p", "quiet", `Reference: ${reference}`)),
     example.source ? source : [],
   );

@@ -1,0 +1,1 @@
+"""Repairs a summary: shortens an unsupported name, or takes out the phrase that holds it."""

@@ -1,0 +1,85 @@
+"""Repairs whole summaries, sentence by sentence, and keeps a list of the changes."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from factsum_jax.entities.filtering import Reference
+from factsum_jax.entities.recognisers.parse import Parse
+from factsum_jax.entities.recognisers.recogniser import Recogniser
+from factsum_jax.entities.repair.edit import Edit, applied, compatible
+from factsum_jax.entities.repair.remove import without
+from factsum_jax.entities.repair.shorten import shortened
+from factsum_jax.entities.support import Verdict
+
+_LONGEST_SENTENCE = 1000  # Characters. Anything longer is no prose, and is left as it is.
+
+
+class Change(NamedTuple):
+    """Holds one repaired sentence. The edits' offsets count in that sentence."""
+
+    start: int  # This is where the sentence starts in the summary.
+    before: str
+    after: str
+    edits: list[Edit]
+
+
+class Repair(NamedTuple):
+    text: str
+    changes: list[Change]
+
+
+class _Faulty(NamedTuple):
+    """Holds a sentence that has unsupported entities, whose offsets count in the sentence."""
+
+    start: int
+    text: str
+    verdicts: list[Verdict]
+
+
+def repair_references(
+    references: Sequence[Reference], sources: Sequence[str], recogniser: Recogniser
+) -> list[Repair]:
+    """Edits out each unsupported entity that a rule can. Any others stay as they are."""
+    faulty = [list(_faulty_sentences(reference)) for reference in references]
+    texts = [sentence.text for sentences in faulty for sentence in sentences]
+    parses = iter(recogniser.parses(texts) if recogniser.lang == "en" else [Parse([])] * len(texts))
+    repairs = []
+    for reference, source, sentences in zip(references, sources, faulty, strict=True):
+        changes = [_change(sentence, next(parses), source) for sentence in sentences]
+        changes = [change for change in changes if change.edits]
+        repairs.append(Repair(_rewritten(reference.text, changes), changes))
+    return repairs
+
+
+def _faulty_sentences(reference: Reference) -> Iterator[_Faulty]:
+    starts, by_sentence = [start for start, _ in reference.sentences], defaultdict(list)
+    for verdict in reference.verdicts:
+        if not verdict.match.supported:
+            by_sentence[bisect_right(starts, verdict.entity.start) - 1].append(verdict)
+    for at, verdicts in by_sentence.items():
+        start, end = reference.sentences[at]
+        text = reference.text[start:end].strip()
+        start = reference.text.index(text, start)
+        moved = (verdict.moved(-start) for verdict in verdicts)
+        own = [v for v in moved if v.entity.start >= 0 and v.entity.end <= len(text)]
+        if own and len(text) <= _LONGEST_SENTENCE:
+            yield _Faulty(start, text, own)
+
+
+def _change(sentence: _Faulty, parse: Parse, source: str) -> Change:
+    text = sentence.text
+    found = (
+        shortened(text, v, source) or without(text, parse, v, source) for v in sentence.verdicts
+    )
+    edits = compatible(filter(None, found))
+    return Change(sentence.start, text, applied(text, edits), edits)
+
+
+def _rewritten(text: str, changes: Sequence[Change]) -> str:
+    parts, done = list[str](), 0
+    for change in changes:
+        parts += text[done : change.start], change.after
+        done = change.start + len(change.before)
+    return "".join([*parts, text[done:]])

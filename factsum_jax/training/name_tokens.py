@@ -1,0 +1,26 @@
+"""Finds the tokens that could begin a name or a figure, for the unlikelihood loss."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import UInt8
+
+from factsum_jax.entities.stop_words import is_stop_word
+from factsum_jax.entities.types import FIGURES, stock_label
+from factsum_jax.pretrained.tokenizer import Tokenizer
+
+
+def name_tokens(
+    tokenizer: Tokenizer, types: Sequence[str], vocab: int
+) -> UInt8[np.ndarray, "bytes"]:
+    """Returns a bit for each of `vocab` tokens, which is set if it starts a capitalised word.
+
+    Stop words are left out. If the entity `types` have figures, tokens with digits are in.
+    """
+    has_figures = any(stock_label(label) in FIGURES for label in types)
+    chosen = np.zeros(vocab, bool)
+    for token, piece in enumerate(tokenizer.pieces()):
+        text = piece.decode(errors="ignore")
+        is_a_name = text[:1] == " " and text[1:2].isupper() and not is_stop_word(text[1:].lower())
+        chosen[token] = is_a_name or (has_figures and any(map(str.isdecimal, text)))
+    return np.packbits(chosen)

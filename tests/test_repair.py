@@ -1,0 +1,133 @@
+"""Repairing a reference, by `factsum filter --repair`. All the texts are model-written."""
+
+import csv
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import factsum_jax
+from factsum_jax.corpus.examples import Pair
+from factsum_jax.records.annotate import judge_references
+from factsum_jax.settings.schema import DataConfig
+from tests.helpers import read_rows, write_rows
+
+SOURCE = (
+    "Okafor, 24, scored for Kelby as the council opened a stadium. Ms Lindqvist, a minister, "
+    "praised van Dalen and the court. Mitchell-Reyes watched with Priya in Oslo."
+)
+SETTINGS = DataConfig(matcher="strict", types="names,dates,numbers")
+
+
+def repaired(summary, source=SOURCE, settings=SETTINGS):
+    return judge_references(settings, [Pair(0, source, summary)], [source])[0].repaired.text
+
+
+@pytest.mark.parametrize(
+    ("summary", "expected"),
+    [
+        ("Daniel Okafor has scored.", "Okafor has scored."),
+        ("Fans praised Daniel Okafor's goal.", "Fans praised Okafor's goal."),
+        ("Fans praised Ruud van Dalen.", "Fans praised van Dalen."),
+        ("Fans met Anna Mitchell-Reyes.", "Fans met Mitchell-Reyes."),
+        ("Fans met Priya Raman.", "Fans met Priya."),
+        ("Fans cheered Oslo Rovers FC.", "Fans cheered Oslo."),
+        ("Fans met Dame Karin Lindqvist.", "Fans met Lindqvist."),
+        (
+            "The Home Secretary Karin Lindqvist has resigned.",
+            "Home Secretary Lindqvist has resigned.",
+        ),
+        ("A man was hurt in Glasgow.", "A man was hurt."),
+        ("In March, a man was hurt.", "A man was hurt."),
+        ("A Hampshire inn has closed.", "An inn has closed."),
+        ("An Edinburgh worker has resigned.", "A worker has resigned."),
+        ("A 38-year-old man was jailed for five years.", "A man was jailed."),
+        ("Kelby celebrated a 3-1 win.", "Kelby celebrated a win."),
+        ("Kelby have signed Okafor on a two-year deal.", "Kelby have signed Okafor."),
+        ("Kelby enjoyed a victory over Leeds.", "Kelby enjoyed a victory."),
+        ("He was fined £500 after the match.", "He was fined after the match."),
+        ("The stadium cost a fortune (£4m).", "The stadium cost a fortune."),
+        ("The coach, Tom Hale, has resigned.", "The coach has resigned."),
+        ("Kelby striker Tom Hale has resigned.", "The Kelby striker has resigned."),
+        ("Peru's government has fallen.", "The government has fallen."),
+        ("Fans have sued Bristol City Council.", "Fans have sued the council."),
+        ("It rained.\n  Daniel Okafor scored.\n", "It rained.\n  Okafor scored.\n"),
+    ],
+)
+def test_what_can_go_is_shortened_or_taken_out(summary, expected):
+    assert repaired(summary) == expected
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        "Okafor has scored in Oslo.",
+        "Tom Hale has scored.",
+        "Fans have visited Glasgow.",
+        "The firm is based in Glasgow.",
+        "It is the biggest stadium in Scotland.",
+        "Okafor will not play in Glasgow.",
+        "A man stole the cup, the BBC has said.",
+        "Kelby lead by a margin of 11 points.",
+        "He was given 5 mg.",
+        "He reached the third round.",
+        "Storms hit Glasgow and Leeds.",
+        "Fans have sued the Duke of Oslo.",
+        "Five men and a woman have been charged.",
+        "Fans have visited North Oslo.",
+    ],
+)
+def test_what_the_sentence_needs_is_left(summary):
+    assert repaired(summary) == summary
+
+
+def test_a_name_is_not_cut_down_to_an_ordinary_word_or_a_part_of_another():
+    source = "Loyal guests came. Stockport County lost."
+    for summary in "Fans watched Kelby Loyal.", "Fans watched Derby County.":
+        assert repaired(summary, source) == summary
+
+
+def test_with_no_parser_names_are_still_shortened(tmp_path):
+    (terms := tmp_path / "terms.txt").write_text("Daniel Okafor\tPERSON\nGlasgow\tGPE\n")
+    settings = DataConfig(matcher="strict", ner=str(terms))
+    assert repaired("Daniel Okafor won in Glasgow.", settings=settings) == "Okafor won in Glasgow."
+
+
+PROSE = "Daniel Okafor the The in of 's , . ( ) \" 3-1 Glasgow a man Sir Council won"
+WORDS = [*PROSE.split(), "\n"]
+
+
+@given(st.lists(st.sampled_from(WORDS), min_size=1, max_size=14))
+def test_a_repair_adds_no_word_but_an_article(words):
+    summary = " ".join(words).replace(" ,", ",").replace(" 's", "'s")
+    added = set(repaired(summary).lower().split()) - {"the", "a", "an"}
+    assert all(word.strip(".,'s)(\"") in summary.lower() for word in added)
+
+
+def test_the_command_writes_the_repaired_corpus_and_shows_each_edit(cli, tmp_path):
+    summaries = ["It rained. Daniel Okafor scored in Glasgow.", "Tom Hale scored.", "It rained."]
+    rows = [{"id": at, "document": SOURCE, "summary": text} for at, text in enumerate(summaries)]
+    out, details, page = (tmp_path / name for name in ("out.jsonl", "edits.csv", "edits.html"))
+    flags = "--repair", "--matcher=strict", "--details", details, "--report", page, "--json"
+    status, shown, _ = cli("filter", write_rows(tmp_path / "in.jsonl", rows), "--out", out, *flags)
+    result = json.loads(shown)
+    assert (status, result["edits"], result["sentences_repaired"]) == (0, 2, 1)
+    assert [row["summary"] for row in read_rows(out)] == ["It rained. Okafor scored.", "It rained."]
+    table = list(csv.DictReader(details.read_text("utf-8-sig").splitlines()))
+    assert [(row["action"], row["old"], row["new"]) for row in table] == [
+        ("shortened", "Daniel Okafor", "Okafor"),
+        ("removed", "in Glasgow", ""),
+        ("dropped", "", ""),
+    ]
+    for row in table:
+        assert summaries[int(row["id"])][int(row["start"]) : int(row["end"])] == row["entity"]
+    cards = json.loads(page.read_text().partition('application/json">')[2].partition("</")[0])
+    assert [card.get("repaired") for card in cards] == ["Okafor scored.", None]
+
+
+def test_without_the_flag_nothing_is_edited(tmp_path):
+    rows = [{"document": SOURCE, "summary": "It rained. Daniel Okafor scored."}]
+    source, out = write_rows(tmp_path / "in.jsonl", rows), tmp_path / "out.jsonl"
+    result = factsum_jax.filter_file(source, out=out, overrides={"data.matcher": "strict"})
+    assert (read_rows(out)[0]["summary"], "edits" in result) == ("It rained.", False)
