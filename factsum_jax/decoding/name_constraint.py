@@ -23,7 +23,6 @@ from factsum_jax.decoding.token_letters import (
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.strict.lexicon import TITLES
 from factsum_jax.entities.strict.words import is_abbreviated
-from factsum_jax.records.target_format import TargetFormat
 
 WORD = regex.compile(rf"{LETTER}+")
 _LAST_WORD = regex.compile(rf"(?r){LETTER}*\Z")
@@ -47,10 +46,10 @@ def _joins(word: str, gap: str) -> bool:
 
 
 class NameConstraint:
-    """Says which tokens may come next in a summary of one source, given those so far."""
+    """Says which tokens may come next in a summary whose names come from `source`."""
 
-    def __init__(self, source: str, letters: TokenLetters, target_format: TargetFormat) -> None:
-        self._letters, self._target_format = letters, target_format
+    def __init__(self, source: str, letters: TokenLetters) -> None:
+        self._letters = letters
         found = list(WORD.finditer(source))
         written = {match[0] for match in found}
         self._lower_case = frozenset(word for word in written if not is_capitalised(word))
@@ -91,23 +90,18 @@ class NameConstraint:
         )
 
     def __call__(self, tokens: list[int]) -> Mask:
-        """Returns a mask of the tokens that may follow these.
+        """Returns a mask of the tokens that may follow those of a summary so far.
 
         It allows those that extend the current word and, if that word may end here, those that
         start the next.
         """
-        preamble, summary = self._target_format.split(tokens)
-        letters, is_listing = self._letters, summary is None
-        # An entity list is read as the middle of a sentence, and all its words are the source's.
-        text = "names, " + letters.text(preamble) if summary is None else letters.text(summary)
+        letters = self._letters
+        text = letters.text(tokens)
         word = _LAST_WORD.match(text)[0]
         before = text[: len(text) - len(word)]
         if is_capitalised(word):
             choices = self._choices(before)
             continuing, may_end = self._continuing(word, choices), word in choices
-        elif is_listing:
-            continuing = self._continuing(word, self._lower_case)
-            may_end = not word or word in self._lower_case
         else:
             continuing = self._continuing(word, self._mixed) | (letters.goes_on & ~letters.capital)
             may_end = word not in self._respelled and word not in self._banned_after(before)
@@ -115,13 +109,8 @@ class NameConstraint:
             continuing = continuing | self._continuing(word, self._choices(before))
         if not may_end:
             return continuing
-        others = self._tokens_starting(self._lower_case) if is_listing else letters.lower_case
-        return (
-            continuing
-            | letters.no_letters
-            | others
-            | self._tokens_starting(self._choices(text + " "))
-        )
+        starting = self._tokens_starting(self._choices(text + " "))
+        return continuing | letters.no_letters | letters.lower_case | starting
 
     def _choices(self, before: str) -> frozenset[str]:
         """Lists the capitalised words that may come after this text."""

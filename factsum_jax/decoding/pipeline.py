@@ -10,7 +10,7 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.recipe import load_recipe
 from factsum_jax.decoding.choose_engine import engine_for
 from factsum_jax.decoding.continuous_batching import Task, decode
-from factsum_jax.decoding.guard import Guard, GuardedTask
+from factsum_jax.decoding.guard import GUARD_VERSION, Guard, GuardedTask
 from factsum_jax.decoding.loading import OpenedModel, open_model
 from factsum_jax.decoding.settings import SearchSettings, resolve_search
 from factsum_jax.distributed import hosts
@@ -36,8 +36,8 @@ class Request(NamedTuple):
 class Summary:
     text: str
     entities: list[str]  # What a JAENS model listed first.
-    blocked: list[str]  # Names that the guard kept out.
-    unresolved: list[str]  # Names that are in the text, though the guard found no support for them.
+    blocked: list[str]  # Names and figures that the guard kept out.
+    unresolved: list[str]  # Those that are in the text, though the guard found no support for them.
     hit_length_limit: bool
     source_cut: bool
 
@@ -70,7 +70,7 @@ class Pipeline:
         if config.decoding.guard:
             data = config.data
             examiner = Examiner(data.ner if ner is None else ner, data.types, data.glossary)
-            self._guard = Guard(examiner, tokenizer, self.target_format)
+            self._guard = Guard(examiner, tokenizer, self.search, all_figures=data.types is None)
         elif ner is not None or given.keys() & {"data.types", "data.glossary"}:
             raise InputError("Only the guard uses a recogniser, types or a glossary. Add --guard.")
 
@@ -99,7 +99,8 @@ class Pipeline:
             model.tokenizer.identity,
             model.config.data.recipe,
         ]
-        recogniser = self._guard and self._guard.examiner.identity | {"rules": RULES}
+        versions = {"rules": RULES, "guard": GUARD_VERSION}
+        recogniser = self._guard and self._guard.examiner.identity | versions
         return [*parts, _fingerprint(self.search), self.settings, recogniser]
 
     def given_list(self, names: Sequence[str] | None, what: str) -> list[int]:
@@ -120,7 +121,7 @@ class Pipeline:
         for task, (_, is_cut) in zip(done, in_order, strict=True):
             draft, blocked, unresolved = Draft(), [], []
             if isinstance(task, GuardedTask):
-                draft, blocked, unresolved = task.best or draft, task.blocked, task.unresolved
+                draft, blocked, unresolved = task.best, task.blocked, task.unresolved
             elif task.candidates:
                 draft = self._read(task.candidates[0])
             yield Summary(

@@ -35,12 +35,17 @@ class TokenLetters:
         self._opening: dict[bytes, list[int]] = defaultdict(list)
         self.goes_on: Mask = np.zeros(len(pieces), bool)
         self.capital: Mask = np.zeros(len(pieces), bool)
+        self.digits: Mask = np.zeros(len(pieces), bool)
+        self.in_numbers: dict[int, str] = {}  # These tokens may be a part of a number.
         has_letters, rank = np.zeros(len(pieces), bool), {}
         for token in range(len(pieces)):
             text = self.text([token])
             before, letters = _PIECE.fullmatch(text).groups()
             self.goes_on[token] = regex.match(LETTER, text) is not None
             self.capital[token], has_letters[token] = is_capitalised(letters), bool(letters)
+            self.digits[token] = any(map(str.isdecimal, text))
+            if self.digits[token] or text in ("-", "–", ".", ",", ":"):
+                self.in_numbers[token] = text
             if letters:
                 (self._opening if before else self._inner)[_bytes(letters)].append(token)
             if before == " ":
@@ -60,6 +65,9 @@ class TokenLetters:
     def text(self, tokens: Iterable[int]) -> str:
         joined = b"".join(self._pieces[token] for token in tokens if token < len(self._pieces))
         return _HALF_A_SYMBOL.sub("\ufffd", joined.decode(errors="surrogateescape"))
+
+    def only(self, token: int) -> Mask:
+        return np.arange(len(self._pieces)) == token
 
     def continuing(self, begun: str, words: Iterable[str]) -> Mask:
         """Marks the tokens that take `begun` further towards one of the words."""
