@@ -47,6 +47,16 @@ def repaired(summary, source=SOURCE, settings=SETTINGS):
         ("Kelby have signed Okafor on a two-year deal.", "Kelby have signed Okafor."),
         ("Kelby enjoyed a victory over Leeds.", "Kelby enjoyed a victory."),
         ("He was fined £500 after the match.", "He was fined after the match."),
+        ("Police arrested a man, 45, on Monday. Fans wept.", "Police arrested a man. Fans wept."),
+        ("Kelby defender Tom Hale's goal won it.", "The Kelby defender's goal won it."),
+        ("The coach, Tom Hale, 24, resigned.", "The coach, 24, resigned."),
+        ('He said: "In March, we will close."', 'He said: "We will close."'),
+        ("He left the club (in 2019).", "He left the club."),
+        ("The match, in Glasgow, was cancelled.", "The match was cancelled."),
+        ("> In March, sales rose.", "> Sales rose."),
+        ("In March, mRNA sales rose.", "mRNA sales rose."),
+        ("He caught hepatitis A in 2019 and recovered.", "He caught hepatitis A and recovered."),
+        ("A 38-year-old uninsured driver has died.", "An uninsured driver has died."),
         ("The stadium cost a fortune (£4m).", "The stadium cost a fortune."),
         ("The coach, Tom Hale, has resigned.", "The coach has resigned."),
         ("Kelby striker Tom Hale has resigned.", "The Kelby striker has resigned."),
@@ -75,6 +85,16 @@ def test_what_can_go_is_shortened_or_taken_out(summary, expected):
         "Storms hit Glasgow and Leeds.",
         "Fans have sued the Duke of Oslo.",
         "Five men and a woman have been charged.",
+        "She has type 2 diabetes and a stage 4 cancer.",
+        "She has Parkinson's disease.",
+        "Take two tablets.",
+        "Hold the drug for 48 hours after the scan.",
+        "Nobody was killed in Glasgow.",
+        "The drug is banned in France.",
+        "Revenue fell in Europe but rose in Asia.",
+        "Nine out of 10 doctors agree.",
+        "The firm, which opened in 1990, has closed.",
+        "Leeds Crown Court has overruled York Crown Court.",
         "Fans have visited North Oslo.",
     ],
 )
@@ -86,6 +106,11 @@ def test_a_name_is_not_cut_down_to_an_ordinary_word_or_a_part_of_another():
     source = "Loyal guests came. Stockport County lost."
     for summary in "Fans watched Kelby Loyal.", "Fans watched Derby County.":
         assert repaired(summary, source) == summary
+
+
+def test_a_surname_that_the_source_gives_to_someone_else_is_not_kept():
+    summary = "John Smith has been charged."
+    assert repaired(summary, "Police spoke to Mary Smith. Smith wept.") == summary
 
 
 def test_with_no_parser_names_are_still_shortened(tmp_path):

@@ -9,6 +9,9 @@ import factsum_jax
 from factsum_jax.decoding.journal import Journal
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
+from factsum_jax.settings.keys import flatten
+from factsum_jax.settings.presets import FAITHFUL
+from factsum_jax.settings.schema import SETTINGS
 from tests.helpers import ROOT, SAMPLE, read_rows
 from tests.stored.make import FILES
 
@@ -87,6 +90,17 @@ def test_a_jaens_run_of_the_first_release_keeps_the_papers_form(stored):
             config | {"steps": 201 if workdir == "run" else 1}, data=data, workdir=workdir
         )
         assert json.loads((stored[0] / workdir / "config.json").read_text())["jaens_form"] == form
+
+
+def test_a_demo_that_began_before_faithful_goes_on_as_it_began(tmp_path, small_config):
+    overrides = flatten(small_config) | {"steps": 1}
+    earlier = {key: SETTINGS[key].default for key in FAITHFUL}
+    factsum_jax.run(out=tmp_path, overrides=earlier | overrides)
+    stored = json.loads((tmp_path / "run.json").read_text())
+    del stored["requested"]["unlikelihood"]
+    (tmp_path / "run.json").write_text(json.dumps(stored))
+    line = factsum_jax.run(out=tmp_path, overrides=overrides | {"steps": 2})["train"]
+    assert (line["resumed_from"], line["unlikelihood_loss"]) == (1, 0)
 
 
 def test_a_tagger_finds_what_it_found(stored):

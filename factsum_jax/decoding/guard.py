@@ -67,9 +67,9 @@ class Guard:
     def repaired(self, text: str, verdicts: list[Verdict], source: str) -> str:
         recogniser, entities = self.examiner.recogniser, [entity for entity, _ in verdicts]
         sentences = sentence_spans(text, "split", entities, recogniser.sentence_starts([text])[0])
-        return repair_references([Reference(text, sentences, verdicts)], [source], recogniser)[
-            0
-        ].text
+        return repair_references(
+            [Reference(text, sentences, verdicts)], [source], recogniser, by_a_model=True
+        )[0].text
 
 
 class _Checked(NamedTuple):

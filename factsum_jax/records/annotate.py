@@ -28,7 +28,7 @@ from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.paths import AnyPath, as_path
 
 
-class Judged(NamedTuple):
+class Examined(NamedTuple):
     """Holds a reference with its verdicts, as it is and as repaired."""
 
     original: Reference
@@ -38,7 +38,7 @@ class Judged(NamedTuple):
 
 def judge_references(
     settings: DataConfig, pairs: Sequence[Pair], sources: Sequence[str], repair: bool = True
-) -> list[Judged]:
+) -> list[Examined]:
     """Finds each summary's sentences and entities, and judges those by its text in `sources`.
 
     A repaired summary is judged afresh, so an edit that did not work hides nothing.
@@ -46,12 +46,12 @@ def judge_references(
     examiner, rule = examiner_for(settings), recipe_for(settings).sentences
     read = partial(read_references, examiner=examiner, matcher=settings.matcher, rule=rule)
     originals = read([pair.summary for pair in pairs], sources)
-    judged = [Judged(reference, reference, []) for reference in originals]
+    judged = [Examined(reference, reference, []) for reference in originals]
     repairs = repair_references(originals, sources, examiner.recogniser) if repair else []
     changed = [at for at, each in enumerate(repairs) if each.changes]
     again = read([repairs[at].text for at in changed], [sources[at] for at in changed])
     for at, reference in zip(changed, again, strict=True):
-        judged[at] = Judged(originals[at], reference, repairs[at].changes)
+        judged[at] = Examined(originals[at], reference, repairs[at].changes)
     return judged
 
 
@@ -87,13 +87,13 @@ class Annotator:
         seen = _end(self._source(pair), pair.document)
         return with_gaps(pair, share, self.tokenizer, seen, self.settings.max_summary_length)
 
-    def references(self, pairs: Sequence[Pair], repair: bool = True) -> list[Judged]:
+    def references(self, pairs: Sequence[Pair], repair: bool = True) -> list[Examined]:
         sources = [pair.document for pair in pairs]
         if self.settings.filter_within_cut:
             sources = [pair.document[: _end(self._source(pair), pair.document)] for pair in pairs]
         return judge_references(self.settings, pairs, sources, repair)
 
-    def record(self, pair: Pair, judged: Judged) -> tuple[Record, Tally]:
+    def record(self, pair: Pair, judged: Examined) -> tuple[Record, Tally]:
         source, filtered = self._source(pair), filter_reference(judged.original)
         whole, kept, losses = self._targets(pair.document, source, judged.original, filtered)
         record = Record(source.ids, whole, kept, pair.id, pair.document, pair.gaps)

@@ -24,7 +24,10 @@ def mark_weights(config: Config) -> MarkWeights:
 
 
 def token_marks(verdicts: Iterable[Verdict], tokens: Sequence[Span]) -> list[int]:
-    """Returns a mark for each token. Of an unsupported name, only the missing words are marked."""
+    """Returns a mark for each token.
+
+    Of an unsupported name only the missing words are marked, if they stand together.
+    """
     starts, ends = [start for start, _ in tokens], [end for _, end in tokens]
     marks = [ORDINARY] * len(tokens)
     for entity, match in verdicts:

@@ -30,7 +30,7 @@ PRESETS: dict[str, Declared] = {
         {"name": "jaens", **_BASELINE, "filter": True, "jaens": True},
     ],
     "faithful": [
-        {"name": "baseline", **_BASELINE},
+        {"name": "baseline", **_BASELINE, "regularization.attention_dropout": 0},
         {"name": "filtered", **_FAITHFUL, **UNTREATED, "filter": True},
         {"name": "repaired", **_FAITHFUL, **UNTREATED, "filter": True, "repair": True},
         # Each of these adds one part to the last.

@@ -6,12 +6,22 @@ from typing import Literal, NamedTuple
 
 from factsum_jax.entities.support import Verdict
 
-_ARTICLE = re.compile(r"(?<![\w'’-])([Aa])n? $")
+# While a sentence is mended, these stand where text was taken out, and before any new text.
+MARKS = _GAP, _NEW = "\ue000", "\ue001"
+_MENDS = (
+    (f"{_GAP}(?:[ ,]*{_GAP})+", _GAP),
+    (rf" ?\({_GAP}\)|, {_GAP},", _GAP),
+    (rf"""(^\W*?|(?<!\S)["“‘(]){_GAP}[ ,]*""", rf"\1{_NEW}"),
+    (rf"[ ,]*{_GAP}(?=[.;:!?)]|$)| ?{_GAP}(?=[,”])", ""),
+    (f" ?{_GAP} ", f" {_NEW}"),
+    (f" ?{_GAP}", ""),
+)
+_OPENS = re.compile(rf"""(^\W*?|[:,] ["“‘]){_NEW}([^\W\d]\w*)""")
+_ARTICLE = re.compile(rf"(?:(?<![\w'’-])(a)|^(\W*A))n? {_NEW}(?=(.{{0,8}}))")
 _VOWEL_SOUND = re.compile(
-    r"[\"'“‘]?(?:(?!(?i:eu|uni|us[eu]|ut[ei]|uk|one\b)|U[A-Z])(?i:[aeiou]|hour|honou?r|honest|heir)"
+    r"[\"'“‘]?(?:(?!(?i:eu|uni(?![dmn])|us[eu]|ut[ei]|uk|one\b)|U[A-Z])(?i:[aeiou]|hour|honou?r|honest|heir)"
     r"|[FHLMNRSX][A-Z\d]{1,3}\b|8|1[18](?!\d))"
 )
-_OPENING = "\"'“‘([ \t-*•"
 
 
 class Edit(NamedTuple):
@@ -33,18 +43,18 @@ def compatible(edits: Iterable[Edit]) -> list[Edit]:
 
 def applied(sentence: str, edits: Sequence[Edit]) -> str:
     """Makes compatible edits, and keeps the first capital, the spaces and "a" or "an" right."""
+    has_capitals = not sentence.islower()
     for start, end, new, *_ in reversed(edits):
-        before, after = sentence[:start], new + sentence[end:]
-        is_first = not before.strip(_OPENING)
-        if not new and (is_first or before[-1] in '"“‘('):
-            after = after.lstrip(" ,") if is_first or after[1:2].isalnum() else after
-        elif not new and not after[:1].isalnum():
-            before = before.rstrip(" ")
-        if not new and before.endswith(",") and after[:1] in (",", ".", ""):
-            before = before[:-1]
-        if is_first and not sentence.islower():
-            after = after[:1].upper() + after[1:]
-        if not new and after.startswith(" ") and _ARTICLE.search(f"{before} "):
-            before, after = f"{before} ", after[1:]
-        sentence = _ARTICLE.sub(r"\1n " if _VOWEL_SOUND.match(after) else r"\1 ", before) + after
-    return sentence
+        sentence = sentence[:start] + (_NEW + new if new else _GAP) + sentence[end:]
+    for pattern, mended in _MENDS:
+        sentence = re.sub(pattern, mended, sentence)
+
+    def with_capital(found: re.Match[str]) -> str:
+        return found[1] + (
+            found[2].capitalize() if has_capitals and found[2].islower() else found[2]
+        )
+
+    def with_article(found: re.Match[str]) -> str:
+        return (found[1] or found[2]) + ("n " if _VOWEL_SOUND.match(found[3]) else " ")
+
+    return _ARTICLE.sub(with_article, _OPENS.sub(with_capital, sentence)).replace(_NEW, "")

@@ -9,7 +9,10 @@ from factsum_jax.entities.repair.edit import Edit
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import stock_label
 
-_LIMITING = re.compile(r"(?i)first|only|best|worst|most|least|no|not|n['’]t|never")
+_LIMITING = re.compile(
+    r"(?i)first|only|best|worst|most|least|but|except|unless|without|no|not|n['’]t|never|none|nor"
+    r"|neither|nobody|nothing|den(?:y|ies|ied)|fail(?:s|ed)?|refus(?:e|es|ed)"
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,12 @@ class Mention:
     def phrase(self) -> Span:
         """Returns the span of the entity and of all that describes it."""
         return self.parse.span(self.parse.phrase(self.root))
+
+    @property
+    def bare_end(self) -> int:
+        """Returns where the entity ends, less any possessive."""
+        entity = self.verdict.entity
+        return entity.start + len(re.sub(r"['’]s?$", "", entity.text))
 
     def removal(self, span: Span, new: str = "") -> Edit | None:
         """Returns an edit that replaces `span`, unless that would split a word or a quotation."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from factsum_jax.entities.filtering import Reference
 from factsum_jax.entities.recognisers.parse import Parse
 from factsum_jax.entities.recognisers.recogniser import Recogniser
-from factsum_jax.entities.repair.edit import Edit, applied, compatible
+from factsum_jax.entities.repair.edit import MARKS, Edit, applied, compatible
 from factsum_jax.entities.repair.remove import without
 from factsum_jax.entities.repair.shorten import shortened
 from factsum_jax.entities.support import Verdict
@@ -39,15 +39,21 @@ class _Faulty(NamedTuple):
 
 
 def repair_references(
-    references: Sequence[Reference], sources: Sequence[str], recogniser: Recogniser
+    references: Sequence[Reference],
+    sources: Sequence[str],
+    recogniser: Recogniser,
+    by_a_model: bool = False,
 ) -> list[Repair]:
-    """Edits out each unsupported entity that a rule can. Any others stay as they are."""
+    """Edits out each unsupported entity that a rule can. Any others stay as they are.
+
+    `by_a_model` says that a model wrote the summaries. See `shortened`.
+    """
     faulty = [list(_faulty_sentences(reference)) for reference in references]
     texts = [sentence.text for sentences in faulty for sentence in sentences]
     parses = iter(recogniser.parses(texts) if recogniser.lang == "en" else [Parse([])] * len(texts))
     repairs = []
     for reference, source, sentences in zip(references, sources, faulty, strict=True):
-        changes = [_change(sentence, next(parses), source) for sentence in sentences]
+        changes = [_change(sentence, next(parses), source, by_a_model) for sentence in sentences]
         changes = [change for change in changes if change.edits]
         repairs.append(Repair(_rewritten(reference.text, changes), changes))
     return repairs
@@ -64,14 +70,15 @@ def _faulty_sentences(reference: Reference) -> Iterator[_Faulty]:
         start = reference.text.index(text, start)
         moved = (verdict.moved(-start) for verdict in verdicts)
         own = [v for v in moved if v.entity.start >= 0 and v.entity.end <= len(text)]
-        if own and len(text) <= _LONGEST_SENTENCE:
+        if own and len(text) <= _LONGEST_SENTENCE and not any(mark in text for mark in MARKS):
             yield _Faulty(start, text, own)
 
 
-def _change(sentence: _Faulty, parse: Parse, source: str) -> Change:
+def _change(sentence: _Faulty, parse: Parse, source: str, by_a_model: bool) -> Change:
     text = sentence.text
     found = (
-        shortened(text, v, source) or without(text, parse, v, source) for v in sentence.verdicts
+        shortened(text, v, source, by_a_model) or without(text, parse, v, source)
+        for v in sentence.verdicts
     )
     edits = compatible(filter(None, found))
     return Change(sentence.start, text, applied(text, edits), edits)

@@ -23,23 +23,31 @@ _SCORE = re.compile(r"\d+[-–]\d+")
 _WHERE = word_set("in at near across off outside")
 _AFTER_A_NOUN = word_set("over against from")  # As in "a win over Leeds".
 _NOUNS = ("pobj", "dobj", "nsubj", "nsubjpass", "attr")
-_WHEN = word_set("in on at for since during")
+_WHEN = word_set("in on at since during")
 # These words say nothing, or something else, without the phrase that follows them.
 _NEED_THEIR_PHRASE = word_set(
     """is are was were be been being based live lives lived living located situated stay stays
     stayed remain remains remained put placed keep keeps keeping kept set held lies part place
     involved interested interest invest look looks looked looking aimed born last lasted take
     takes took one most all some many much rest kind type number north south east west arrive
-    arrives arrived appear appears appeared ending ended starting beginning dating"""
+    arrives arrived appear appears appeared ending ended starting beginning dating scheduled due
+    believe believes believed banned legal illegal allowed available"""
 )
 # These say nothing without their number.
 _MEASURES = word_set(
     """seconds minutes hours days weeks months years decades times points goals shots runs wickets
-    games matches metres miles feet inches acres tonnes pounds dollars euros cents degrees"""
+    games matches metres miles feet inches acres tonnes pounds dollars euros cents degrees
+    tablets capsules pills doses units puffs drops"""
 )
+# A number after one of these is a name, as in "type 2", and so is an owner before one of the next.
+_NUMBERED = word_set("type stage grade phase class level category tier group number")
+_NAMED_AFTER = word_set("disease syndrome palsy lymphoma sign law theorem day")
+_SENTENCED = word_set("jailed sentenced banned suspended imprisoned")  # "For a year" can go here.
 _PLURALS = ("s", "men", "people", "children", "police", "staff")
 _BARE_KINDS = (
-    KINDS - CLUBS - word_set("kingdom nation republic sea state street house office police county")
+    KINDS
+    - CLUBS
+    - word_set("kingdom nation republic sea state street house office police county bank")
 )
 
 
@@ -66,7 +74,8 @@ def _aside(mention: Mention) -> Edit | None:
     if not is_set_off or mention.word.relation not in ("appos", "npadvmod"):
         return None
     ends_a_clause = re.match(r",? (?:\w+ ){0,3}(?:says?|said|told|heard|confirmed)\b", after[1:])
-    takes_comma = after.startswith(",") and not (ends_a_clause and mention.head.relation == "pobj")
+    needs_comma = re.match(r", \d+,", after) or (ends_a_clause and mention.head.relation == "pobj")
+    takes_comma = after.startswith(",") and not needs_comma
     return Edit(start - 2, end + takes_comma, "", "removed", mention.verdict)
 
 
@@ -88,14 +97,15 @@ def _after_a_role(mention: Mention) -> Edit | None:
         return None
     is_determined = any(word.relation in ("det", "poss") for word in earlier[first:])
     if is_determined or (first and earlier[first - 1].text == "and"):
-        return Edit(role.end, entity.end, "", "removed", mention.verdict)
+        return Edit(role.end, mention.bare_end, "", "removed", mention.verdict)
     opener = earlier[first]
     described = mention.sentence[opener.start : role.end]
     is_a_word = is_ordinary(opener.text) and not is_proper(opener.text)
     opens_a_name = first < at and earlier[first + 1].text.istitle() and opener.relation != "amod"
     if first == 0 and is_a_word and not opens_a_name:
         described = described[0].lower() + described[1:]
-    return mention.removal((opener.start, entity.end), f"the {described}")
+    possessive = mention.sentence[mention.bare_end : entity.end]
+    return mention.removal((opener.start, entity.end), f"the {described}{possessive}")
 
 
 def _modifier(mention: Mention) -> Edit | None:
@@ -138,7 +148,9 @@ def _modifier(mention: Mention) -> Edit | None:
 
 def _is_a_loose_count(mention: Mention) -> bool:
     """Says whether a figure before a noun can go, as in "Two men were hurt" and "a 3-1 win"."""
-    noun = mention.head
+    noun, is_a_share = mention.head, re.search(" (?:of|in) ", mention.verdict.entity.text)
+    if is_a_share or any(word.text.lower() in _NUMBERED for word in mention.earlier[-1:]):
+        return False
     if noun.text.lower() in _MEASURES or mention.parse.children(mention.word.head, "conj"):
         return False
     if noun.text.endswith(_PLURALS):
@@ -149,7 +161,7 @@ def _is_a_loose_count(mention: Mention) -> bool:
 
 def _owner(mention: Mention) -> Edit | None:
     """Removes a possessive: "Peru's Ann Lee" is "Ann Lee", and "Peru's coast" is "the coast"."""
-    if mention.word.relation != "poss":
+    if mention.word.relation != "poss" or mention.head.text.lower() in _NAMED_AFTER:
         return None
     owned, end = mention.head, mention.phrase[1]
     if any(is_limiting(word) for word in mention.parse.words if end < word.start < owned.start):
@@ -163,7 +175,7 @@ def _owner(mention: Mention) -> Edit | None:
 def _adverbial(mention: Mention) -> Edit | None:
     """Removes a phrase that says where, when or by how much: "a fire in Leeds" is "a fire"."""
     parse, word, label, following = mention.parse, mention.word, mention.label, mention.following
-    if any(map(is_limiting, mention.earlier)):
+    if any(map(is_limiting, [*mention.earlier, *filter(None, [following])])):
         return None
     if following and following.relation not in _CLAUSES and not is_stop_word(following.text):
         return None  # The entity may describe that word, whatever the parser says.
@@ -184,7 +196,11 @@ def _adverbial(mention: Mention) -> Edit | None:
     determiners = (parse.words[at].text.lower() for at in parse.children(governor, "det"))
     if label not in FIGURES and "the" in determiners and parse.words[governor].text.islower():
         fitting = fitting | {"of"}
-    is_needed = parse.words[governor].text.lower() in _NEED_THEIR_PHRASE
+    verb = parse.words[governor]
+    is_all_its_clause = verb.relation == "relcl" and verb == mention.earlier[-2:][0]
+    is_needed = verb.text.lower() in _NEED_THEIR_PHRASE or (is_all_its_clause and label in DATES)
+    if label in DATES and verb.text in _SENTENCED:
+        fitting, is_needed = {"for"}, False
     if mention.head.text.lower() not in fitting or is_needed:
         return None
     has_more = parse.children(mention.root, "relcl", "acl", "appos", "case")
@@ -202,6 +218,7 @@ def _by_its_kind(mention: Mention, source: str) -> Edit | None:
     """Calls a body by what it is, if the source does: "Kelby Crown Court" is "the court"."""
     entity, kind = mention.verdict.entity, mention.word.text.lower()
     is_a_kind = key_of(kind) in _BARE_KINDS and kind != entity.text.lower()
+    is_a_kind = is_a_kind and mention.sentence.lower().count(kind) == 1  # Else which is meant?
     if not is_a_kind or mention.label == "PERSON" or key_of(kind) not in read(source):
         return None
     needs_article = entity.text.lower().startswith("the ")
@@ -209,6 +226,5 @@ def _by_its_kind(mention: Mention, source: str) -> Edit | None:
         needs_article = mention.phrase[0] >= entity.start
         if not needs_article and not mention.parse.children(mention.root, "det", "poss"):
             return None
-    end = entity.start + len(re.sub(r"['’]s?$", "", entity.text))
     new = f"the {kind}" if needs_article else kind
-    return Edit(entity.start, end, new, "generalised", mention.verdict)
+    return Edit(entity.start, mention.bare_end, new, "generalised", mention.verdict)

@@ -26,8 +26,12 @@ _KNIGHTED = re.compile(r"\b(?:Sir|Dame) $")  # These titles never go with a surn
 _THE_TITLE = re.compile(r"\b[Tt]he ((?:[A-Z][\w'’]* ){0,3}([A-Z]\w*) )$")
 
 
-def shortened(sentence: str, verdict: Verdict, source: str) -> Edit | None:
-    """Returns the edit that keeps the most of the name, if the source uses any part as a name."""
+def shortened(sentence: str, verdict: Verdict, source: str, by_a_model: bool) -> Edit | None:
+    """Returns the edit that keeps the most of the name, if the source uses any part as a name.
+
+    If the source has only Mary Smith, a writer's "John Smith" is someone else, and is left. A
+    model's is her, with a first name that it made up.
+    """
     entity = verdict.entity
     label, name, words = stock_label(entity.label), read_name(entity.text), read(source)
     if label not in (*NAMES, MISSED) or not 1 < len(name) <= _LONGEST_NAME:
@@ -37,6 +41,8 @@ def shortened(sentence: str, verdict: Verdict, source: str) -> Edit | None:
     for part in _parts(name, first, is_person):
         if not _names_it(words, name, part, is_person):
             continue
+        if is_person and not by_a_model and _is_anothers(words, name, part):
+            return None
         start, end = (entity.start + offset for offset in name.span((first, len(name))))
         kept = entity.text[slice(*name.span(part))]
         if part[0] > first and (title := _KNIGHTED.search(sentence, 0, start)):
@@ -60,6 +66,13 @@ def _parts(name: WordIndex, first: int, is_person: bool) -> Iterator[Run]:
             yield cut, last
     if is_person:
         yield from ((first, cut) for cut in range(last - 1, first, -1) if name.gap(cut) == " ")
+
+
+def _is_anothers(source: WordIndex, name: WordIndex, part: Run) -> bool:
+    """Says whether the source puts a first name before this part that the name does not have."""
+    runs = source.runs(name.keys[slice(*part)])[:MANY]
+    before = {source.keys[start - 1] for start, _ in runs if source.has_name_before(start)}
+    return any(people.is_given_name(key) or not is_ordinary(key) for key in before - {*name.keys})
 
 
 def _names_it(source: WordIndex, name: WordIndex, part: Run, is_person: bool) -> bool:
