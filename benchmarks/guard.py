@@ -1,30 +1,22 @@
 """What the guard gains and costs: flan-t5-base on XSum, with and without it.
 
-The judge is not the guard's own: it is the `paper` matcher, on en_core_web_lg's entities.
+The judges are not the guard's own: the `paper` matcher on en_core_web_lg's entities, and an
+entailment model, which reads the summaries that the guard changed.
 """
 
-import re
 import tempfile
 import time
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import factsum_jax
+from benchmarks.entailment import accepted
+from benchmarks.faithful import first_rows
 from benchmarks.harness import parser, report
+from benchmarks.outputs import stray_capitals
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.storage.files import row_writer
 
 _SETTINGS: dict[str, Any] = {"beams": 4, "min_length": 10, "max_length": 60, "length_penalty": 1.0}
-_WORD = re.compile(r"[^\W\d_]+")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
-
-
-def stray_capitals(summary: str, document: str) -> list[str]:
-    """Capitalised words, a sentence's first apart, that the document lacks in any letter case."""
-    known = set(_WORD.findall(document.lower()))
-    words = (w for sentence in _SENTENCE_END.split(summary) for w in _WORD.findall(sentence)[1:])
-    return [word for word in words if word[0].isupper() and word.lower() not in known]
 
 
 def measure(source: Path, model: str, out: Path, guard: bool) -> dict[str, Any]:
@@ -36,6 +28,7 @@ def measure(source: Path, model: str, out: Path, guard: bool) -> dict[str, Any]:
     return {
         "precision_source": scores["paper"]["precision_source"],
         "strict_precision_source": scores["strict"]["precision_source"],
+        "precision_source_of_figures": scores["figures"]["precision_source"],
         "recall_target": scores["paper"]["recall_target"],
         "entities_per_summary": scores["entities_per_summary"],
         "rouge1": scores["rouge"]["rouge1"],
@@ -45,26 +38,33 @@ def measure(source: Path, model: str, out: Path, guard: bool) -> dict[str, Any]:
     }
 
 
+def entailed_of_changed(before: Path, after: Path) -> dict[str, int]:
+    pairs = zip(*([row.fields for row in read_rows(path)] for path in (before, after)), strict=True)
+    changed = [(old, new) for old, new in pairs if old["hypothesis"] != new["hypothesis"]]
+    documents = [old["document"] for old, _ in changed]
+    was, now = (accepted(documents, [pair[at]["hypothesis"] for pair in changed]) for at in (0, 1))
+    found = {"before": was, "after": now, "gained": now & ~was, "lost": was & ~now}
+    return {name: int(rows.sum()) for name, rows in found.items()}
+
+
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--model", default="google/flan-t5-base")
     flags.add_argument("--split", default="test", help="use validation to work on the guard")
     flags.add_argument("--rows", type=int, default=200)
     flags.add_argument("--keep", type=Path, metavar="DIR", help="where to leave both outputs")
-    arguments = flags.parse_args()
+    given = flags.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, source = arguments.keep or Path(scratch), Path(scratch, "articles.jsonl")
-        rows = read_rows(arguments.data / "xsum" / f"{arguments.split}.jsonl.gz")
-        with row_writer(source) as write:
-            for row in islice(rows, arguments.rows):
-                write(row.fields)
+        folder, rows = given.keep or Path(scratch), given.data / "xsum" / f"{given.split}.jsonl.gz"
+        source = first_rows(rows, given.rows, Path(scratch, "articles.jsonl"))
         # The guard goes first, so that any compiling counts against it.
+        outs = {name: folder / f"{name}.jsonl" for name in ("guarded", "unguarded")}
         result: dict[str, Any] = {
-            name: measure(source, arguments.model, folder / f"{name}.jsonl", name == "guarded")
-            for name in ("guarded", "unguarded")
+            name: measure(source, given.model, out, name == "guarded") for name, out in outs.items()
         }
+        result["entailed_of_changed"] = entailed_of_changed(outs["unguarded"], outs["guarded"])
     result["time_ratio"] = result["guarded"]["seconds"] / result["unguarded"]["seconds"]
-    report(result, arguments.json)
+    report(result, given.json)
 
 
 if __name__ == "__main__":

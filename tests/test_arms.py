@@ -81,7 +81,7 @@ def test_the_flag_varies_a_key_in_every_arm():
 @pytest.mark.parametrize(
     ("declared", "vary", "message"),
     [
-        ("papers", {}, "presets are: paper, alpha"),
+        ("papers", {}, "presets are: paper, faithful, alpha"),
         ([], {}, "is empty"),
         ([0.1, 0.2], {}, "other than settings"),
         ({"alhpa": [0]}, {}, "Did you mean 'alpha'"),

@@ -12,7 +12,7 @@ from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.strict.rules import strict
 from factsum_jax.entities.support import judge
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.records.annotate import Annotator
+from factsum_jax.records.annotate import Annotator, Examined
 from factsum_jax.settings.schema import DataConfig
 
 
@@ -27,7 +27,7 @@ def annotated(document, *sentences, cut=1024, matcher=paper):
         spans.append((start, len(summary)))
     annotator = Annotator.of(DataConfig(max_source_length=cut), find_model("facebook/bart-base"))
     reference = Reference(summary, spans, judge(entities, document, matcher))
-    return annotator.record(Pair(1, document, summary), reference)
+    return annotator.record(Pair(1, document, summary), Examined(reference, reference, []))
 
 
 def tagged(tokenizer, record, target):

@@ -65,7 +65,7 @@ def test_workers_write_the_same_bytes_as_one_process(prepared, small_config, tmp
         ("train-00000.tfrecord", lambda data: data[:50] + b"\xaa" + data[51:], "checksum"),
         ("train-00000.tfrecord", lambda data: data[:-1], "size"),
         ("train.index", lambda data: data[::-1], "damaged"),
-        ("manifest.json", lambda data: data.replace(b'"version": 1', b'"version": 9'), "version 9"),
+        ("manifest.json", lambda data: data.replace(b'"version": 2', b'"version": 9'), "version 9"),
     ],
 )
 def test_damage_is_detected(prepared, tmp_path, name, damage, cause):

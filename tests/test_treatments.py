@@ -122,12 +122,16 @@ def test_a_model_that_is_certain_of_an_invented_name_gets_a_finite_push():
 
 
 @pytest.mark.parametrize("model", ["facebook/bart-base", "google-t5/t5-small"])
-@pytest.mark.parametrize(("types", "figures"), [(["PERSON"], []), (["PERSON", "MONEY"], ["12"])])
+@pytest.mark.parametrize(
+    ("types", "figures"), [(["PERSON"], []), (["PERSON", "MONEY"], ["12", "forty"])]
+)
 def test_the_candidates_are_capitalised_words_and_figures_on_request(model, types, figures):
     tokenizer = find_model(model).tokenizer
     chosen = np.unpackbits(name_tokens(tokenizer, types, 51200))
-    ids = tokenizer.encode("so London saw 12 men. The rest met John", 99).ids
-    assert sorted(tokenizer.decode([i]) for i in ids if chosen[i]) == [*figures, "John", "London"]
+    ids = tokenizer.encode("so London saw 12 men. The forty met John", 99).ids
+    assert sorted(tokenizer.decode([i]) for i in ids if chosen[i]) == sorted(
+        [*figures, "John", "London"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,8 @@ def plan(
     architecture, is_cpu = architecture_of(asked.model).with_head(asked.bio_head), name == CPU
     special = SpecialIds(0 if architecture.special_tokens.bos else None)
     devices = Devices(platform_of(name), count)
+    if asked.jaens and data is not None:  # Its markers' lengths depend on the tokenizer.
+        special = find_model(asked.model).tokenizer.special
     check_settings(asked, architecture, special, devices)
     if data is None:
         lengths = _assumed_lengths(asked, architecture)

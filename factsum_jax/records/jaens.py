@@ -31,7 +31,7 @@ _USAGE = (
 )
 _CAVEAT = (
     "**JAENS's decoding rules.** factsum forces the separator after {budget} tokens of list, and "
-    "bars the end\n  before it. Its length limits and n-gram blocking see the "
+    "bars the end\n  before it. Its length limits, length penalty and n-gram blocking see the "
     "summary alone. transformers\n  counts the list too, so its text can differ, and may have no "
     "separator. N-gram blocking is off in\n  `generation_config.json`, because it would keep the "
     "listed names out of the summary."
@@ -207,7 +207,8 @@ class JaensInWords(Jaens):
         text, (head, joiner, _, tail) = super().card_text(settings), MARKERS
         entities = f'entities = entities.removeprefix("{head}").replace("{joiner}", ",").strip()'
         summary = f'summary = summary.removeprefix("{tail}").strip()'
-        return text._replace(code=f"{text.code}\n{entities}\n{summary}")
+        caveat = text.caveat.replace(", length penalty", "")  # That counts the list in this form.
+        return text._replace(code=f"{text.code}\n{entities}\n{summary}", caveat=caveat)
 
 
 def _repeats_an_item(place: Place, joiner: int, budget: int) -> AnyArray:

@@ -61,7 +61,7 @@ def _parts(name: WordIndex, first: int, is_person: bool) -> Iterator[Run]:
             yield first, cut
     for cut in range(first + 1, last):
         # "Sudan" is not "South Sudan" or "the Bank of Sudan", and half a double name is nobody.
-        is_apart = " " in name.gap(cut) and keys[cut - 1] not in QUALIFIERS | CONNECTORS - PARTICLES
+        is_apart = " " in name.gap(cut) and keys[cut - 1] not in QUALIFIERS | CONNECTORS
         if is_apart and (is_person or not places.is_known(tuple(keys[cut:]))):
             yield cut, last
     if is_person:
