@@ -41,7 +41,7 @@ def test_a_host_gets_its_own_rows_and_the_whole_batchs_sizes(examples):
     for step, (batch, (plan, cursor)) in enumerate(zip(batches, expected, strict=True), 1):
         longest = max(examples.lengths[row, 1].sum() for row in plan)
         rows = [[examples[n] for n in row] for row in plan[1:]]
-        np.testing.assert_equal(batch.inputs, (rows, step, longest))
+        np.testing.assert_equal(batch.inputs, (rows, step, longest, None))
         assert batch.cursor == cursor
         np.testing.assert_array_equal(batch.lengths, examples.lengths[np.concatenate(plan)])
 
@@ -70,7 +70,7 @@ def test_reads_overlap_and_a_failed_one_waits_for_its_own_step(examples):
 
     stalled = []
 
-    def inputs(rows, step, _):
+    def inputs(rows, step, *_):
         if step <= 4:
             together.wait()
         if step == 3:

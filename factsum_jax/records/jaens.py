@@ -26,7 +26,7 @@ if TYPE_CHECKING:  # A bare accelerator image has no tokenizers.
 MAX_LIST = 128  # This counts tokens.
 _CODE = 'entities, _, summary = (part.strip() for part in output.rpartition("{separator}"))'
 _USAGE = (
-    "A JAENS model first lists the summary's entities, then writes `{separator}`, "
+    "A JAENS model first lists the summary's entities, between commas, then writes `{separator}`, "
     "and then\nthe summary. Split its output at that separator, as above."
 )
 _CAVEAT = (
@@ -208,7 +208,8 @@ class JaensInWords(Jaens):
         entities = f'entities = entities.removeprefix("{head}").replace("{joiner}", ",").strip()'
         summary = f'summary = summary.removeprefix("{tail}").strip()'
         caveat = text.caveat.replace(", length penalty", "")  # That counts the list in this form.
-        return text._replace(code=f"{text.code}\n{entities}\n{summary}", caveat=caveat)
+        usage = text.usage.replace("commas", "vertical bars")
+        return CardText(f"{text.code}\n{entities}\n{summary}", usage, caveat)
 
 
 def _repeats_an_item(place: Place, joiner: int, budget: int) -> AnyArray:

@@ -102,7 +102,7 @@ def test_transformers_loads_an_export_and_writes_the_same_text(
     if family != "bart":
         config["model"] = write_t5(tmp_path / "base", tie_word_embeddings=family == "t5")
     # Under JAENS, the two agree only where none of its rules has to act.
-    decoding = {"beams": 1, "min_length": 0, "no_repeat_ngram": 0, "entity_budget": 60}
+    decoding = {"beams": 1, "min_length": 0, "no_repeat_ngram": 0, "entity_budget": 50}
     config["decoding"] = decoding | {"max_length": 60} if jaens else {"max_length": 24}
     rows = read_rows(SAMPLE["train"])[:2]
     source = tmp_path / "rows.jsonl"
