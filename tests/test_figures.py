@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import factsum_jax
-from factsum_jax.entities.examiner import Examiner
 from factsum_jax.entities.figures.matcher import evidence, stated_figures
 from tests.helpers import flagged
 
@@ -190,12 +189,3 @@ def test_any_text_supports_its_own_figures(text, lang):
     for entity, needs in stated_figures(text, lang):
         assert text[entity.start : entity.end] == entity.text != ""
         assert evidence(needs, text, lang)
-
-
-def test_stopping_at_the_first_evidence_changes_no_verdict():
-    examiner = Examiner("en_core_web_sm", "dates,numbers")
-    summaries = [marked.replace("«", "").replace("»", "") for _, marked in CASES]
-    document = " ".join(summaries[::3])
-    for listing in examiner.listings(summaries):
-        quick, whole = (examiner.verdicts(listing, document, every_mention=b) for b in (0, 1))
-        assert [v.match.supported for v in quick] == [v.match.supported for v in whole]

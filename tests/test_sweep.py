@@ -171,6 +171,17 @@ def test_one_arm_runs_alone_by_its_name_or_its_number(again):
     assert [arm["status"] for arm in result["arms"]] == ["finished", "unfinished"] * 2
 
 
+def test_an_arm_by_an_older_guard_is_kept_and_named(again, caplog):
+    assert (again()[1], "version of the guard" in caplog.text) == ([], False)
+    for path in again.folder.glob("counts/*"):
+        stored = json.loads(path.read_text())
+        del stored["guard"]  # The first release did not note it.
+        path.write_text(json.dumps(stored))
+    assert again()[1] == []
+    (warning,) = (text for text in caplog.messages if "version of the guard" in text)
+    assert "of the arm guard." in warning
+
+
 def test_another_matcher_prepares_again_and_is_judged_on_the_same_rows(swept, again):
     result, _ = again([ARMS[0], {"data.matcher": "strict", "steps": 1}])
     manifests = [json.loads(p.read_text()) for p in again.folder.glob("prepared/*/manifest.json")]

@@ -30,7 +30,7 @@ from factsum_jax.entities.support import Verdict
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.records.target_format import Draft
 
-# An unfinished output records this. It goes up whenever the guard would write anything else.
+# Unfinished outputs and sweeps record this. It goes up whenever the guard would write other text.
 GUARD_VERSION = 2
 _SEARCHES = 4  # This is the most for one article, counting the first, unconstrained one.
 _KEEPING = 2  # After so many, the start of the faulty sentence is given up.

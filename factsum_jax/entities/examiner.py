@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from factsum_jax.entities.figures.figure import Need
-from factsum_jax.entities.figures.matcher import Stated, evidence, evidence_at_first_sight
+from factsum_jax.entities.figures.matcher import evidence
 from factsum_jax.entities.glossary import glossary_path, load_glossary
 from factsum_jax.entities.listing import Listing, list_entities
 from factsum_jax.entities.recognisers.finder import Entity, offsets
@@ -86,7 +86,7 @@ class Examiner:
     ) -> list[Verdict]:
         """Judges by `text` the entities of the chosen types.
 
-        Without `every_mention`, the evidence may stop at the first places that settle a verdict.
+        Without `every_mention`, a name's evidence may stop at the first places that support it.
         """
         if matcher != STRICT:
             return judge(listing.recognised, text, load_matcher(matcher))
@@ -94,7 +94,7 @@ class Examiner:
 
         def match(entity: Entity, needs: Sequence[Need]) -> Match:
             if needs:
-                return self._figure_match(Stated(entity, needs), text, every_mention)
+                return self._figure_match(entity, needs, text)
             if (name := entity[:2]) not in known:
                 quick = None if every_mention else verbatim(entity.text, text, entity.label)
                 known[name] = quick or self._name_match(entity.text, text, entity.label)
@@ -104,7 +104,7 @@ class Examiner:
 
     def figure_verdicts(self, listing: Listing, text: str) -> list[Verdict]:
         """Judges by `text` all the figures, whichever types are chosen."""
-        return [Verdict(f.entity, self._figure_match(f, text, False)) for f in listing.figures]
+        return [Verdict(e, self._figure_match(e, needs, text)) for e, needs in listing.figures]
 
     def supports(self, name: str, text: str) -> bool:
         """Says whether a text supports a name that comes alone, with no summary and no type."""
@@ -116,10 +116,8 @@ class Examiner:
             match = other if (other := strict(name[:-1], text, label)).supported else match
         return match if match.supported else by_alias(self._glossary, name, text, label) or match
 
-    def _figure_match(self, figure: Stated, text: str, every_mention: bool) -> Match:
-        entity, lang = figure.entity, self.recogniser.lang
-        spans = [] if every_mention else evidence_at_first_sight(figure, text, lang)
-        if spans := spans or evidence(figure.needs, text, lang):
+    def _figure_match(self, entity: Entity, needs: Sequence[Need], text: str) -> Match:
+        if spans := evidence(needs, text, self.recogniser.lang):
             return Match((entity.text,), tuple(spans), whole=True)
         match = by_alias(self._glossary, entity.text, text, entity.label)
         return match or Match(missing=entity.text)

@@ -44,9 +44,10 @@ def row_of(id: Id, judged: Judged) -> ResultRow:
 
 
 def write_counts(
-    path: Path, training: Mapping[str, Any], rows: Mapping[str, list[ResultRow]]
+    path: Path, training: Mapping[str, Any], rows: Mapping[str, list[ResultRow]], guard: int = 1
 ) -> None:
-    stored: dict[str, Any] = {"format": FORMAT, "version": VERSION, "rules": RULES}
+    """Stores an arm. `guard` is the guard's version at the time that its summaries were written."""
+    stored: dict[str, Any] = {"format": FORMAT, "version": VERSION, "rules": RULES, "guard": guard}
     stored |= {"training": training, "columns": _COLUMNS}
     with text_writer(path) as file:
         print(json.dumps({**stored, **rows}, separators=(",", ":")), file=file)
@@ -55,6 +56,10 @@ def write_counts(
 def read_rules_version(path: Path) -> int:
     """Returns the version of `strict` that scored an arm, without building its tables."""
     return rules_in(read_versioned(path, FORMAT, VERSION))
+
+
+def read_guard_version(path: Path) -> int:
+    return read_versioned(path, FORMAT, VERSION).get("guard", 1)
 
 
 def read_counts(path: Path) -> ArmResult:

@@ -15,6 +15,7 @@ from factsum_jax.console.errors import explanation, lack_of_room, unexpected, wa
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.examples import Article
 from factsum_jax.decoding.generate import article_of, write_summaries
+from factsum_jax.decoding.guard import GUARD_VERSION
 from factsum_jax.decoding.loading import open_run
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.entities.examiner import RULES
@@ -30,7 +31,12 @@ from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.schema import Config
 from factsum_jax.storage.files import text_writer
 from factsum_jax.storage.locks import awaited
-from factsum_jax.sweeps.arm_results import read_counts, read_rules_version, write_counts
+from factsum_jax.sweeps.arm_results import (
+    read_counts,
+    read_guard_version,
+    read_rules_version,
+    write_counts,
+)
 from factsum_jax.sweeps.arm_scoring import count_rows, write_examples
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 from factsum_jax.sweeps.jobs import Job, SweepJobs
@@ -60,12 +66,21 @@ class Worker:
             name, key = job.arm.name, job.key
             if self._folder.counts(name, key).exists():
                 log.info(f"Skipping the arm {name}: it is finished.")
+                self._warn_of_an_older_guard(job)
                 continue
             log.info(f"\nArm {number} of {len(jobs)}: {name}")
             with awaited(self._folder.outputs(name, key)):
                 if not self._folder.counts(name, key).exists():  # Another job may have done it.
                     self._attempt(job)
         self._score_alike()
+
+    def _warn_of_an_older_guard(self, job: Job) -> None:
+        name, counts = job.arm.name, self._folder.counts(job.arm.name, job.key)
+        if job.arm.config.decoding.guard and read_guard_version(counts) != GUARD_VERSION:
+            log.warning(
+                f"Another version of the guard wrote the summaries of the arm {name}. To write "
+                f"them with this one, delete {counts} and {self._folder.outputs(name, job.key)}."
+            )
 
     def _score_alike(self) -> None:
         """Scores again any arms that older rules scored, if the rest have newer ones."""
@@ -79,7 +94,7 @@ class Worker:
                     f"Scoring the arm {job.arm.name} again, by the rules that scored the rest."
                 )
                 with awaited(folder.outputs(job.arm.name, job.key)):
-                    self._score(job, read_counts(path).training)
+                    self._score(job, read_counts(path).training, read_guard_version(path))
             else:
                 log.warning(
                     f"Older rules scored the arm {job.arm.name}, and its outputs are gone, so its "
@@ -121,19 +136,19 @@ class Worker:
             for split, output in outputs.items():
                 run_once("generating", output, partial(summarise, split))
         pipeline.cache_clear()  # Scoring needs the memory, and not the model.
-        self._score(job, _training(run, prepared))
+        self._score(job, _training(run, prepared), GUARD_VERSION)
 
     def _outputs(self, job: Job) -> dict[str, Path]:
         folder = self._folder.outputs(job.arm.name, job.key)
         return {split: folder / f"{split}.jsonl" for split in ("validation", "test")}
 
-    def _score(self, job: Job, training: dict[str, Any]) -> None:
+    def _score(self, job: Job, training: dict[str, Any], guard: int) -> None:
         judged_on, outputs = self._plan.judged_on.open(), self._outputs(job)
         rows = {split: partial(_records, judged_on, split) for split in outputs}
         with self._timed("scoring"):
             counts, examples = count_rows(rows, outputs, judged_on.manifest["settings"])
         write_examples(self._folder.examples(job.arm.name, job.key), examples)
-        write_counts(self._folder.counts(job.arm.name, job.key), training, counts)
+        write_counts(self._folder.counts(job.arm.name, job.key), training, counts, guard)
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

@@ -7,8 +7,6 @@ from functools import cache
 from operator import itemgetter
 from typing import NamedTuple
 
-import regex
-
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.figures.context import facts_from_context
 from factsum_jax.entities.figures.figure import Claim, Need, Value
@@ -19,10 +17,6 @@ from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.text_cache import per_text
 
 _MOST_PLACES = 100  # For one claim. A table of numbers could have any number that round to it.
-_LONGEST_SCANNED, _SENTENCE = 50_000, 500  # Characters.
-_SENTENCE_END = regex.compile(r"""(?<=\p{Ll}{3})[.!?]["”]?\s+(?=["“]?\p{Lu})""")
-_LAST_SENTENCE_END = regex.compile(_SENTENCE_END.pattern, regex.REVERSE)
-_LIST_ITEM = regex.compile(r"\d[.):](?:\s|$)")
 
 
 class Stated(NamedTuple):
@@ -46,25 +40,6 @@ def stated_figures(summary: str, lang: str, with_idioms: bool = False) -> list[S
 def evidence(needs: Sequence[Need], source: str, lang: str) -> list[Span]:
     """Lists the places that support a figure, in order. It is empty if any part has none."""
     return _reader(lang)(source).supporting(needs)
-
-
-def evidence_at_first_sight(figure: Stated, source: str, lang: str) -> list[Span]:
-    """Reads only the sentence in which a source first spells a figure as the summary does.
-
-    Most figures are supported so, and the rest of the source is then never read.
-    """
-    at = source.find(figure.entity.text) if len(source) <= _LONGEST_SCANNED else -1
-    if at < 0:
-        return []
-    before = _LAST_SENTENCE_END.search(source, max(at - _SENTENCE, 0), at)
-    after = _SENTENCE_END.search(source, at, at + _SENTENCE)
-    if (not before and at > _SENTENCE) or (not after and len(source) > at + _SENTENCE):
-        return []
-    start, end = before.end() if before else 0, after.end() if after else len(source)
-    sentence = source[start:end]
-    if sentence.islower() or not sentence[:1].isalpha() or _LIST_ITEM.search(sentence):
-        return []  # The rest of the source decides how such a sentence is read.
-    return [(start + a, start + b) for a, b in Facts(sentence, lang).supporting(figure.needs)]
 
 
 class Facts:
