@@ -62,6 +62,10 @@ def repaired(summary, source=SOURCE, settings=SETTINGS):
         ("Kelby striker Tom Hale has resigned.", "The Kelby striker has resigned."),
         ("Peru's government has fallen.", "The government has fallen."),
         ("Fans have sued Bristol City Council.", "Fans have sued the council."),
+        ("The party leader Karin Lindqvist has spoken.", "Party leader Lindqvist has spoken."),
+        ("A man was arrested in the U.S.", "A man was arrested."),
+        ("A 38-year-old man has denied murder.", "A man has denied murder."),
+        ("He was banned for two years.", "He was banned."),
         ("It rained.\n  Daniel Okafor scored.\n", "It rained.\n  Okafor scored.\n"),
     ],
 )
@@ -96,6 +100,30 @@ def test_what_can_go_is_shortened_or_taken_out(summary, expected):
         "The firm, which opened in 1990, has closed.",
         "Leeds Crown Court has overruled York Crown Court.",
         "Fans have visited North Oslo.",
+        # The claim would be wider.
+        "The council does not fund any local Catholic schools.",
+        "Catholic schools will not open.",
+        "She is the first woman to win a Nobel prize.",
+        "He has not met France's president.",
+        "In Glasgow, nobody was hurt.",
+        "The government has banned Chinese imports.",
+        "Gambling is a crime in Uganda.",
+        "All schools in Scotland will close.",
+        "The shop is closed on Sundays.",
+        "Fewer than 10 patients responded to the drug.",
+        # Two things would become one.
+        "The French president has met the German president.",
+        "The president of France has met the president of Peru.",
+        "The government has criticised China's government.",
+        "Sales rose in Europe and fell in Asia.",
+        "Unemployment in Spain is higher than in Germany.",
+        "Oslo United beat Oslo Rovers.",
+        # The rest would be no sentence, or two without a stop.
+        "He has 20 years' experience.",
+        "She has Crohn's colitis.",
+        "Okafor grew up in Lagos.",
+        "They named their son Tom Hale.",
+        "A man was jailed in the U.S. He will appeal.",
     ],
 )
 def test_what_the_sentence_needs_is_left(summary):

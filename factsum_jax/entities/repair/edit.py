@@ -32,6 +32,16 @@ class Edit(NamedTuple):
     verdict: Verdict  # This is on the unsupported entity that the edit is for.
 
 
+def sparing_the_stop(sentence: str, edit: Edit) -> Edit | None:
+    """Keeps the stop of a final "U.S.". Gives None if a new sentence may or may not follow it."""
+    rest = sentence[edit.end :]
+    if sentence[edit.end - 1] != "." or edit.new.endswith("."):
+        return edit
+    if not rest.strip("\"”’') "):
+        return edit._replace(end=edit.end - 1)
+    return None if rest.lstrip()[:1].isupper() else edit
+
+
 def compatible(edits: Iterable[Edit]) -> list[Edit]:
     """Puts edits in order. Of two that overlap it keeps the first, or else the longer."""
     kept: list[Edit] = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from factsum_jax.entities.filtering import Reference
 from factsum_jax.entities.recognisers.parse import Parse
 from factsum_jax.entities.recognisers.recogniser import Recogniser
-from factsum_jax.entities.repair.edit import MARKS, Edit, applied, compatible
+from factsum_jax.entities.repair.edit import MARKS, Edit, applied, compatible, sparing_the_stop
 from factsum_jax.entities.repair.remove import without
 from factsum_jax.entities.repair.shorten import shortened
 from factsum_jax.entities.support import Verdict
@@ -80,7 +80,7 @@ def _change(sentence: _Faulty, parse: Parse, source: str, by_a_model: bool) -> C
         shortened(text, v, source, by_a_model) or without(text, parse, v, source)
         for v in sentence.verdicts
     )
-    edits = compatible(filter(None, found))
+    edits = compatible(filter(None, (sparing_the_stop(text, edit) for edit in found if edit)))
     return Change(sentence.start, text, applied(text, edits), edits)
 
 

@@ -10,7 +10,7 @@ import re
 from factsum_jax.entities.dictionary import is_ordinary, is_proper
 from factsum_jax.entities.recognisers.parse import Parse
 from factsum_jax.entities.repair.edit import Edit
-from factsum_jax.entities.repair.mention import Mention, is_limiting
+from factsum_jax.entities.repair.mention import Mention
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import CLUBS, KINDS, OFFICES, TITLES, word_set
 from factsum_jax.entities.strict.words import key_of, read
@@ -31,7 +31,8 @@ _NEED_THEIR_PHRASE = word_set(
     involved interested interest invest look looks looked looking aimed born last lasted take
     takes took one most all some many much rest kind type number north south east west arrive
     arrives arrived appear appears appeared ending ended starting beginning dating scheduled due
-    believe believes believed banned legal illegal allowed available"""
+    believe believes believed banned legal illegal allowed available specialise specialises
+    specialised specialize specializes specialized"""
 )
 # These say nothing without their number.
 _MEASURES = word_set(
@@ -39,9 +40,14 @@ _MEASURES = word_set(
     games matches metres miles feet inches acres tonnes pounds dollars euros cents degrees
     tablets capsules pills doses units puffs drops"""
 )
-# A number after one of these is a name, as in "type 2", and so is an owner before one of the next.
-_NUMBERED = word_set("type stage grade phase class level category tier group number")
-_NAMED_AFTER = word_set("disease syndrome palsy lymphoma sign law theorem day")
+_NUMBERED = word_set("type stage grade phase class level category tier group number")  # "Type 2".
+# An owner before one of these is part of a name, as in "Crohn's colitis".
+_NAMED_AFTER = re.compile(
+    r"(?i)disease|syndrome|palsy|dementia|\w+(?:itis|oma|osis|emia)|sign|law|theorem|day"
+)
+_AMOUNT = re.compile(r"(?i)an? |.*s['’]?$(?<!['’]s)")
+_HABIT = re.compile(r"(?i)(?:\w+day|weekend)s")  # "Closed on Sundays" is not "closed".
+_NAMING = word_set("name named call called")  # As in "named their son Tom".
 _SENTENCED = word_set("jailed sentenced banned suspended imprisoned")  # "For a year" can go here.
 _PLURALS = ("s", "men", "people", "children", "police", "staff")
 _BARE_KINDS = (
@@ -85,6 +91,8 @@ def _after_a_role(mention: Mention) -> Edit | None:
     earlier = earlier[:-1] if earlier and earlier[-1].text in ("Sir", "Dame") else earlier
     if mention.label != "PERSON" or not earlier:
         return None
+    if mention.comes_twice(earlier[-1]) or any(word.text in _NAMING for word in earlier[-3:]):
+        return None
     role, at = earlier[-1], len(earlier) - 1
     is_described = role.text.islower() and key_of(role.text) not in TITLES
     if not (is_described or key_of(role.text) in OFFICES) or is_stop_word(role.text):
@@ -117,10 +125,9 @@ def _modifier(mention: Mention) -> Edit | None:
     goes_on = following.text[:1].islower() or (is_a_score and noun.text.islower())
     if not goes_on or is_stop_word(following.text) or mention.label == "ORDINAL":
         return None  # A capital may go on with the same name.
-    before = mention.earlier[-3:]
-    if any(map(is_limiting, before)) or re.search(
-        r"[A-Z]\w* to$", " ".join(w.text for w in before)
-    ):
+    if mention.is_limited(word.head) or mention.comes_twice(noun):
+        return None
+    if re.search(r"[A-Z]\w* to$", " ".join(w.text for w in mention.earlier[-2:])):
         return None
     is_determined = bool(parse.children(word.head, "det", "poss"))
     is_a_role = noun.relation in _MODIFIERS or bool(parse.children(word.head, "appos"))
@@ -161,11 +168,13 @@ def _is_a_loose_count(mention: Mention) -> bool:
 
 def _owner(mention: Mention) -> Edit | None:
     """Removes a possessive: "Peru's Ann Lee" is "Ann Lee", and "Peru's coast" is "the coast"."""
-    if mention.word.relation != "poss" or mention.head.text.lower() in _NAMED_AFTER:
+    owned = mention.head
+    if mention.word.relation != "poss" or _NAMED_AFTER.fullmatch(owned.text):
         return None
-    owned, end = mention.head, mention.phrase[1]
-    if any(is_limiting(word) for word in mention.parse.words if end < word.start < owned.start):
+    if mention.is_limited(mention.word.head) or mention.comes_twice(owned):
         return None
+    if mention.label in FIGURES and _AMOUNT.match(mention.verdict.entity.text):
+        return None  # "Two years' probation" is not "the probation".
     is_a_name = owned.text[:1].isupper() and key_of(owned.text) not in KINDS | OFFICES
     if mention.label == "PERSON" and not is_a_name:
         return None  # "Lee's mother" is not "the mother".
@@ -175,7 +184,12 @@ def _owner(mention: Mention) -> Edit | None:
 def _adverbial(mention: Mention) -> Edit | None:
     """Removes a phrase that says where, when or by how much: "a fire in Leeds" is "a fire"."""
     parse, word, label, following = mention.parse, mention.word, mention.label, mention.following
-    if any(map(is_limiting, [*mention.earlier, *filter(None, [following])])):
+    governor = mention.head.head if word.relation == "pobj" else word.head
+    verb = parse.words[governor]
+    is_a_penalty = label in DATES and verb.text in _SENTENCED
+    if mention.is_limited(governor, verb if is_a_penalty else None) or _is_contrasted(mention):
+        return None
+    if mention.comes_twice(verb) or (label in DATES and _HABIT.fullmatch(word.text)):
         return None
     if following and following.relation not in _CLAUSES and not is_stop_word(following.text):
         return None  # The entity may describe that word, whatever the parser says.
@@ -189,17 +203,19 @@ def _adverbial(mention: Mention) -> Edit | None:
         return mention.removal(mention.phrase)
     if word.relation != "pobj" or mention.head.relation != "prep":
         return None
-    governor = mention.head.head
     fitting = _WHEN if label in DATES else {"by"} if label in NUMBERS else _WHERE
     if label not in FIGURES and parse.words[governor].relation in _NOUNS:
         fitting = fitting | _AFTER_A_NOUN
     determiners = (parse.words[at].text.lower() for at in parse.children(governor, "det"))
     if label not in FIGURES and "the" in determiners and parse.words[governor].text.islower():
         fitting = fitting | {"of"}
-    verb = parse.words[governor]
     is_all_its_clause = verb.relation == "relcl" and verb == mention.earlier[-2:][0]
     is_needed = verb.text.lower() in _NEED_THEIR_PHRASE or (is_all_its_clause and label in DATES)
-    if label in DATES and verb.text in _SENTENCED:
+    if verb.relation == "attr" and not parse.children(verb.head, "expl"):
+        is_needed = True  # What "is a crime in Peru" need not be a crime elsewhere.
+    if [word.text for word in mention.earlier[-2:]] == ["up", "in"] and label not in DATES:
+        is_needed = True  # As in "grew up in Lima".
+    if is_a_penalty:
         fitting, is_needed = {"for"}, False
     if mention.head.text.lower() not in fitting or is_needed:
         return None
@@ -214,11 +230,20 @@ def _adverbial(mention: Mention) -> Edit | None:
     return mention.removal((start, mention.verdict.entity.end))
 
 
+def _is_contrasted(mention: Mention) -> bool:
+    """Says whether a phrase has a twin, as in "Sales rose in Europe and fell in Asia"."""
+    parse, preposition = mention.parse, mention.head
+    verb = parse.words[preposition.head]
+    others = [verb.head] if verb.relation == "conj" else parse.children(preposition.head, "conj")
+    twins = (parse.words[at] for other in others for at in parse.children(other, "prep"))
+    return any(twin.text == preposition.text for twin in twins)
+
+
 def _by_its_kind(mention: Mention, source: str) -> Edit | None:
     """Calls a body by what it is, if the source does: "Kelby Crown Court" is "the court"."""
     entity, kind = mention.verdict.entity, mention.word.text.lower()
     is_a_kind = key_of(kind) in _BARE_KINDS and kind != entity.text.lower()
-    is_a_kind = is_a_kind and mention.sentence.lower().count(kind) == 1  # Else which is meant?
+    is_a_kind = is_a_kind and not mention.comes_twice(mention.word)  # Else which is meant?
     if not is_a_kind or mention.label == "PERSON" or key_of(kind) not in read(source):
         return None
     needs_article = entity.text.lower().startswith("the ")

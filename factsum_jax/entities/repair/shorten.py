@@ -23,7 +23,7 @@ from factsum_jax.entities.types import MISSED, NAMES, stock_label
 
 _LONGEST_NAME = 8  # Words.
 _KNIGHTED = re.compile(r"\b(?:Sir|Dame) $")  # These titles never go with a surname alone.
-_THE_TITLE = re.compile(r"\b[Tt]he ((?:[A-Z][\w'’]* ){0,3}([A-Z]\w*) )$")
+_THE_TITLE = re.compile(r"\b[Tt]he ((?:[A-Z][\w'’]* ){0,3}(?:\w+ )?(\w+) )$")
 
 
 def shortened(sentence: str, verdict: Verdict, source: str, by_a_model: bool) -> Edit | None:
@@ -41,6 +41,8 @@ def shortened(sentence: str, verdict: Verdict, source: str, by_a_model: bool) ->
     for part in _parts(name, first, is_person):
         if not _names_it(words, name, part, is_person):
             continue
+        if _is_shared(sentence.replace(entity.text, ";"), name, part):
+            return None
         if is_person and not by_a_model and _is_anothers(words, name, part):
             return None
         start, end = (entity.start + offset for offset in name.span((first, len(name))))
@@ -66,6 +68,13 @@ def _parts(name: WordIndex, first: int, is_person: bool) -> Iterator[Run]:
             yield cut, last
     if is_person:
         yield from ((first, cut) for cut in range(last - 1, first, -1) if name.gap(cut) == " ")
+
+
+def _is_shared(rest: str, name: WordIndex, part: Run) -> bool:
+    """Says whether another name in the sentence has this part too, as Manchester's clubs do."""
+    words = read_name(rest)
+    runs = words.runs(name.keys[slice(*part)])
+    return any(words.has_name_before(start) or words.has_name_after(end) for start, end in runs)
 
 
 def _is_anothers(source: WordIndex, name: WordIndex, part: Run) -> bool:
