@@ -22,6 +22,7 @@ from factsum_jax.settings.schema import DataConfig
 
 _WORD = re.compile(r"[^\W\d_]+")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+_NAME_TWICE = re.compile(r"\b([A-Z]\w*(?: [A-Z]\w*)*)(?:,| and)? \1\b")
 _RESAMPLES = 1000
 
 # Each statistic is a sum of parts over a sum of wholes.
@@ -41,9 +42,9 @@ def _four_grams(text: str) -> list[tuple[str, ...]]:
 
 
 def _repeats_an_item(summary: str) -> bool:
-    """Says whether anything between commas comes twice, as in "Ireland, Ireland"."""
+    """Says whether anything between commas comes twice, or a name twice in a row."""
     items = [item.strip(" .").lower() for item in summary.split(",")]
-    return len(set(items)) < len(items)
+    return len(set(items)) < len(items) or _NAME_TWICE.search(summary) is not None
 
 
 def _row_terms(row: Mapping[str, Any], judged: Judged, examiner: Examiner) -> dict[str, tuple]:

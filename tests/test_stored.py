@@ -10,8 +10,7 @@ from factsum_jax.decoding.journal import Journal
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.settings.keys import flatten
-from factsum_jax.settings.presets import FAITHFUL
-from factsum_jax.settings.schema import SETTINGS
+from factsum_jax.settings.presets import declared_sweep, load_config, treatments
 from tests.helpers import ROOT, SAMPLE, read_rows
 from tests.stored.make import FILES
 
@@ -94,13 +93,19 @@ def test_a_jaens_run_of_the_first_release_keeps_the_papers_form(stored):
 
 def test_a_demo_that_began_before_faithful_goes_on_as_it_began(tmp_path, small_config):
     overrides = flatten(small_config) | {"steps": 1}
-    earlier = {key: SETTINGS[key].default for key in FAITHFUL}
-    factsum_jax.run(out=tmp_path, overrides=earlier | overrides)
-    stored = json.loads((tmp_path / "run.json").read_text())
-    del stored["requested"]["unlikelihood"]
-    (tmp_path / "run.json").write_text(json.dumps(stored))
-    line = factsum_jax.run(out=tmp_path, overrides=overrides | {"steps": 2})["train"]
-    assert (line["resumed_from"], line["unlikelihood_loss"]) == (1, 0)
+    factsum_jax.run(out=tmp_path, config="demo", overrides=overrides)
+    for step, config in enumerate([None, None, "demo"], 1):
+        result = factsum_jax.run(
+            out=tmp_path, config=config, overrides=overrides | {"steps": step + 1}
+        )
+        assert (result["train"]["resumed_from"], result["train"]["unlikelihood_loss"]) == (step, 0)
+
+
+def test_the_presets_of_the_first_release_have_no_new_treatment():
+    """Their stored runs and sweeps would not go on otherwise."""
+    names = "demo tiny xsum xsum_small cnndm newsroom pretrain_base pretrain_large pretrain_3b"
+    assert [name for name in names.split() if treatments(load_config(name))] == []
+    assert (load_config("demo").alpha, declared_sweep("demo")) == (0.15, None)
 
 
 def test_a_tagger_finds_what_it_found(stored):

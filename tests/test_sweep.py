@@ -172,14 +172,25 @@ def test_one_arm_runs_alone_by_its_name_or_its_number(again):
 
 
 def test_an_arm_by_an_older_guard_is_kept_and_named(again, caplog):
-    assert (again()[1], "version of the guard" in caplog.text) == ([], False)
+    assert (again()[1], "earlier guard" in caplog.text) == ([], False)
     for path in again.folder.glob("counts/*"):
         stored = json.loads(path.read_text())
         del stored["guard"]  # The first release did not note it.
         path.write_text(json.dumps(stored))
     assert again()[1] == []
-    (warning,) = (text for text in caplog.messages if "version of the guard" in text)
+    (warning,) = (text for text in caplog.messages if "earlier guard" in text)
     assert "of the arm guard." in warning
+
+
+def test_seeds_of_jaens_in_two_forms_are_named(again, caplog):
+    arms = {"name": "listed", "jaens": True, "steps": 1, "seed": [5, 6]}
+    again(arms)
+    assert "paper's form" not in caplog.text
+    (path,) = again.folder.glob("runs/listed-seed=5-*/config.json")
+    stored = json.loads(path.read_text())
+    path.write_text(json.dumps(stored | {"jaens_form": "paper"}))  # As from a folder of version 1.
+    again(arms)
+    assert "do not compare: listed,seed=5." in caplog.text
 
 
 def test_another_matcher_prepares_again_and_is_judged_on_the_same_rows(swept, again):

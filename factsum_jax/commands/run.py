@@ -22,9 +22,8 @@ from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.stages import run_once
 from factsum_jax.sample import sample_files
 from factsum_jax.scoring.score import score_file
-from factsum_jax.settings.presets import FAITHFUL, ConfigSource, load_config
+from factsum_jax.settings.presets import ConfigSource, load_config, treatments
 from factsum_jax.settings.registry import MATCHERS
-from factsum_jax.settings.schema import SETTINGS
 from factsum_jax.storage.files import check_not_inputs, sha256, write_json
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path
@@ -56,8 +55,7 @@ def run(
         raise InputError("`run` is for one host. Prepare once, then train and generate on all.")
     if train is None:
         train, validation, test = sample_files(validation, test)
-        if config is None:
-            config, overrides = "demo", _of_an_earlier_demo(as_path(out)) | dict(overrides or {})
+        config = _demo_in(RunFolder(as_path(out))) if config is None else config
     settings, folder = load_config(config, overrides), RunFolder(as_path(out))
     job = check_corpus(train, validation, test, Reading.of(columns, encoding, sheet), settings)
     outputs, scores = folder.path / "outputs.jsonl", folder.path / "scores.json"
@@ -102,12 +100,9 @@ def run(
     }
 
 
-def _of_an_earlier_demo(path: Path) -> dict[str, Any]:
-    """Returns the overrides under which a demo that began before `faithful` existed goes on."""
-    folder = RunFolder(path)
-    if not folder.exists() or "unlikelihood" in folder.description()["requested"]:
-        return {}
-    return {key: SETTINGS[key].default for key in FAITHFUL}
+def _demo_in(folder: RunFolder) -> str:
+    """Names the demo's preset. A demo that began without `faithful` goes on without it."""
+    return "demo" if folder.exists() and not treatments(folder.config()) else "demo_faithful"
 
 
 def _generate(folder: RunFolder, prepared: Prepared, outputs: Path) -> dict[str, Any]:

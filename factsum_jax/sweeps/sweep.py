@@ -21,6 +21,7 @@ from factsum_jax.storage.locks import awaited
 from factsum_jax.storage.paths import AnyPath, as_path
 from factsum_jax.sweeps.arms import Arm, Declared, expand
 from factsum_jax.sweeps.compare import check_baseline, compare
+from factsum_jax.sweeps.earlier_arms import warn_of_earlier_arms
 from factsum_jax.sweeps.folder import RESULTS, SweepFolder, key_of
 from factsum_jax.sweeps.inputs import FromFiles, FromFolder
 from factsum_jax.sweeps.jobs import SweepJobs, plan_jobs
@@ -99,6 +100,7 @@ def sweep(
 
     worker = Worker(plan, folder)
     worker.finish([plan.jobs[each.name] for each in wanted if each.name in plan.jobs])
+    warn_of_earlier_arms(plan.jobs.values(), folder)
     result = _conclude(folder, description)
     names = {each.name for each in wanted}
     failed = [a for a in result["arms"] if a["status"] == "failed" and a["name"] in names]

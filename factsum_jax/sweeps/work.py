@@ -66,21 +66,12 @@ class Worker:
             name, key = job.arm.name, job.key
             if self._folder.counts(name, key).exists():
                 log.info(f"Skipping the arm {name}: it is finished.")
-                self._warn_of_an_older_guard(job)
                 continue
             log.info(f"\nArm {number} of {len(jobs)}: {name}")
             with awaited(self._folder.outputs(name, key)):
                 if not self._folder.counts(name, key).exists():  # Another job may have done it.
                     self._attempt(job)
         self._score_alike()
-
-    def _warn_of_an_older_guard(self, job: Job) -> None:
-        name, counts = job.arm.name, self._folder.counts(job.arm.name, job.key)
-        if job.arm.config.decoding.guard and read_guard_version(counts) != GUARD_VERSION:
-            log.warning(
-                f"Another version of the guard wrote the summaries of the arm {name}. To write "
-                f"them with this one, delete {counts} and {self._folder.outputs(name, job.key)}."
-            )
 
     def _score_alike(self) -> None:
         """Scores again any arms that older rules scored, if the rest have newer ones."""
