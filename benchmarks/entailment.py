@@ -73,9 +73,9 @@ def entailment(claims: Sequence[Claim], name: str = CHOSEN) -> np.ndarray:
         inputs = tokenizer(
             *texts, padding=True, truncation=True, max_length=384, return_tensors="pt"
         )
-        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
+        with torch.inference_mode():
             logits = model(**inputs).logits
-        found |= zip(batch, logits.float().softmax(-1)[:, label].tolist(), strict=True)
+        found |= zip(batch, logits.softmax(-1)[:, label].tolist(), strict=True)
     return np.array([found[claim] for claim in claims])
 
 
