@@ -7,10 +7,13 @@ the source lacks, and `entity_weight` is that of a supported entity.
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.support import Verdict
 from factsum_jax.settings.schema import Config
+
+if TYPE_CHECKING:  # A bare accelerator image cannot import the recognisers.
+    from factsum_jax.entities.support import Verdict
 
 ORDINARY, SUPPORTED, UNSUPPORTED = 0, 1, 2
 _ARTICLE = re.compile(r"(?i)^the ")
@@ -23,7 +26,7 @@ def mark_weights(config: Config) -> MarkWeights:
     return 1.0, config.entity_weight, float(not config.mask)
 
 
-def token_marks(verdicts: Iterable[Verdict], tokens: Sequence[Span]) -> list[int]:
+def token_marks(verdicts: Iterable["Verdict"], tokens: Sequence[Span]) -> list[int]:
     """Returns a mark for each token.
 
     Of an unsupported name only the missing words are marked, if they stand together.

@@ -8,7 +8,7 @@ from tests.helpers import ROOT, STAY_LOCAL
 # What we depend on, and accelerator images lack.
 ABSENT = """apache_beam cachetools countryinfo ctranslate2 google_crc32c grain ijson loky
 ml_collections navec nltk openpyxl platformdirs pyarrow pymorphy3 rattler spacy tensorboardX
-tensorflow tensorflow_datasets wordfreq""".split()  # noqa: SIM905
+tensorflow tensorflow_datasets text_to_num wordfreq""".split()  # noqa: SIM905
 
 
 def test_it_runs_with_no_network_on_a_bare_image(tmp_path):
