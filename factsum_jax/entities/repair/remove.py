@@ -204,10 +204,10 @@ def _adverbial(mention: Mention) -> Edit | None:
     if word.relation != "pobj" or mention.head.relation != "prep":
         return None
     fitting = _WHEN if label in DATES else {"by"} if label in NUMBERS else _WHERE
-    if label not in FIGURES and parse.words[governor].relation in _NOUNS:
+    if label not in FIGURES and verb.relation in _NOUNS:
         fitting = fitting | _AFTER_A_NOUN
     determiners = (parse.words[at].text.lower() for at in parse.children(governor, "det"))
-    if label not in FIGURES and "the" in determiners and parse.words[governor].text.islower():
+    if label not in FIGURES and "the" in determiners and verb.text.islower():
         fitting = fitting | {"of"}
     is_all_its_clause = verb.relation == "relcl" and verb == mention.earlier[-2:][0]
     is_needed = verb.text.lower() in _NEED_THEIR_PHRASE or (is_all_its_clause and label in DATES)
@@ -221,7 +221,7 @@ def _adverbial(mention: Mention) -> Edit | None:
         return None
     has_more = parse.children(mention.root, "relcl", "acl", "appos", "case")
     has_more += parse.children(word.head, "cc", "conj")
-    if has_more or parse.words[governor].relation == "prep":
+    if has_more or verb.relation == "prep":
         return None
     goes_on = ("of", "or", "ending", *["to"] * (label in DATES or mention.head.text == "from"))
     if following and following.text in goes_on:
