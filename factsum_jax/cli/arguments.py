@@ -12,7 +12,13 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import without_controls
 from factsum_jax.settings.declaration import Setting, settings_of
 from factsum_jax.settings.registry import MATCHERS
-from factsum_jax.settings.schema import GENERATION_FLAGS, SETTINGS, DataConfig, DecodingConfig
+from factsum_jax.settings.schema import (
+    CHUNKING,
+    GENERATION_FLAGS,
+    SETTINGS,
+    DataConfig,
+    DecodingConfig,
+)
 from factsum_jax.storage.paths import bundled
 
 _OVERRIDE, _COLUMN, _BEAM = "--config.", "column.", "--beam"
@@ -232,7 +238,7 @@ def _generate(parser: ArgumentParser) -> None:
     meaning = "for a JAENS model: the names that each summary should be about"
     add("--entities-column", metavar="NAME", help=meaning)
     add = parser.add_argument_group("decoding", "by default, as the run or model says").add_argument
-    for name in *settings_of(DecodingConfig), "prefix", "max_source_length":
+    for name in *settings_of(DecodingConfig), "prefix", "max_source_length", *CHUNKING:
         setting = SETTINGS[GENERATION_FLAGS[name]]
         add(f"--{name.replace('_', '-')}", help=setting.help, **_flag_form(setting))
     meaning = "auto is float32 on a CPU and bfloat16 elsewhere; int8 is for CPUs"

@@ -85,6 +85,8 @@ def generated(result: Result) -> str:
         f"Wrote {result['n']:,} summaries. Hit the length limit: {result['hit_length_limit']:,}. "
         f"Sources cut: {result['sources_cut']:,}."
     )
+    if result["sources_cut"]:
+        line += " A higher --max-source-length reads more of them."
     if empty := result["empty_documents"]:
         line += f" Empty documents, given empty summaries: {empty:,}."
     if "rows_changed" in result:

@@ -7,7 +7,7 @@ from typing import Any
 
 from safetensors.numpy import save_file
 
-from factsum_jax.commands.model_card import CARD, digest, is_edited, render_card
+from factsum_jax.commands.model_card import CARD, digest, is_edited, one_pass_length, render_card
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.decoding.generation_config import generation_config
@@ -19,6 +19,7 @@ from factsum_jax.pretrained.model import EXPORTED, FORMAT, VERSION
 from factsum_jax.pretrained.weights import transformers_tensors
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.registry import TARGET_FORMATS
+from factsum_jax.settings.schema import CHUNKING
 from factsum_jax.storage.files import is_half_moved, is_vacant, sha256, staged_folder, write_json
 from factsum_jax.storage.json_files import read_json
 from factsum_jax.storage.paths import AnyPath, as_path, local_path
@@ -87,7 +88,7 @@ def _descriptions(run: OpenedModel, search: SearchSettings) -> dict[str, Any]:
     if config.data.prefix:
         model["task_specific_params"] = {"summarization": {"prefix": config.data.prefix}}
     data = {k: getattr(config.data, k) for k in ("recipe", "ner", "types", "max_source_length")}
-    data |= {"glossary": config.data.glossary} if config.data.glossary else {}
+    data |= {k: v for k in ("glossary", *CHUNKING) if (v := getattr(config.data, k)) is not None}
     formats = {name: getattr(config, name) for name in TARGET_FORMATS}
     formats |= {"jaens_form": config.jaens_form} if config.jaens else {}
     return {
@@ -95,7 +96,7 @@ def _descriptions(run: OpenedModel, search: SearchSettings) -> dict[str, Any]:
         "generation_config.json": {k: v for k, v in (ids | generation).items() if v is not None},
         "tokenizer_config.json": {
             "tokenizer_class": tokenizer.special_tokens.transformers_class,
-            "model_max_length": config.data.max_source_length,
+            "model_max_length": one_pass_length(config.data),
             "clean_up_tokenization_spaces": False,
         },
         EXPORTED: {

@@ -10,7 +10,7 @@ import jinja2
 
 from factsum_jax.records.target_format import CardText
 from factsum_jax.settings.presets import treatments
-from factsum_jax.settings.schema import Config
+from factsum_jax.settings.schema import Config, DataConfig
 
 CARD = "README.md"
 _TEMPLATE = Path(__file__).with_name("model_card.md")
@@ -35,8 +35,14 @@ def render_card(
         commit=run.get("commit"),
         prefix=json.dumps(config.data.prefix) if config.data.prefix else "",
         format=text,
+        one_pass=one_pass_length(config.data),
         treatments=treatments(config),
     ).encode()
+
+
+def one_pass_length(data: DataConfig) -> int:
+    """Returns the most tokens that the encoder was trained to read at once."""
+    return min(filter(None, (data.chunk, data.max_source_length)))
 
 
 def digest(card: bytes) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,14 @@ from factsum_jax.kernels.device import Devices
 from factsum_jax.kernels.startup import without_accelerators
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.flops import row_flops
+from factsum_jax.models.sled import Chunking
 from factsum_jax.models.special_tokens import SpecialIds
-from factsum_jax.pretrained.model import architecture_of, default_cut, find_model, tokenizer_of
+from factsum_jax.pretrained.model import architecture_of, find_model, tokenizer_of
+from factsum_jax.pretrained.sources import chunking_for, default_cut, with_chunk
+from factsum_jax.records.batches import in_positions
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Lengths
-from factsum_jax.settings.keys import flatten, updated
+from factsum_jax.settings.keys import flatten, updated, with_defaults
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config, ResolvedConfig
 from factsum_jax.storage.files import check_not_inputs
@@ -72,7 +76,10 @@ def plan(
         special = find_model(asked.model).tokenizer.special
     check_settings(asked, architecture, special, devices)
     if data is None:
-        lengths = _assumed_lengths(asked, architecture)
+        asked = replace(asked, data=with_chunk(asked.data, architecture))
+        tokens = _assumed_lengths(asked, architecture)
+        lengths = in_positions(tokens, _chunking(asked, architecture, special))
+        asked = with_defaults(asked, {"data.max_source_length": int(tokens[0, 0])})
         settings = resolve(asked, lengths, devices)
         steps = asked.steps or asked.optimizer.decay_steps
     else:
@@ -82,7 +89,7 @@ def plan(
             check_tokenizer(prepared, find_model(lender).tokenizer, asked.model)
         asked = with_data_settings(asked, prepared, architecture)
         settings, architecture, examples, _ = set_up(
-            asked, prepared, architecture, special, devices
+            asked, prepared, architecture, special, devices, _chunking(asked, architecture, special)
         )
         steps, lengths = settings.steps, examples.lengths
     choice = intended_backend(settings, attention_needs(architecture), devices.platform)
@@ -115,7 +122,7 @@ def plan(
     if data is None:
         ending = "" if asked.steps or not steps else " The run lasts until its rate is 0."
         assumed.append(
-            f"Each source has {lengths[0, 0]:,} tokens and each target {lengths[0, 1]:,}.{ending} "
+            f"Each source has {tokens[0, 0]:,} tokens and each target {tokens[0, 1]:,}.{ending} "
             "Give --data for the real figures."
         )
     return {
@@ -136,7 +143,8 @@ def plan(
         "memory_limit": int(limit),
         "fits": fits,
         "would_fit": None if fits else _least_change(settings, architecture, layout, formula_limit),
-        "flops_per_step": shape.rows * row_flops(architecture, shape.source, shape.target),
+        "flops_per_step": shape.rows
+        * row_flops(architecture, shape.source, shape.target, layout.chunk),
         "seconds_per_step": seconds,
         "steps": steps,
         "seconds": steps and steps * seconds,
@@ -161,10 +169,15 @@ def _inputs(source: ConfigSource, config: Config, data: AnyPath | None) -> Itera
         yield from folder.iterdir() if folder.is_dir() else ()
 
 
+def _chunking(config: Config, architecture: Architecture, special: SpecialIds) -> Chunking | None:
+    """Needs the model's files only to count the tokens of a prefix."""
+    if config.data.chunk and config.data.prefix:
+        return find_model(config.model).chunking(config.data)
+    return chunking_for(config.data, architecture, len(special.opening))
+
+
 def _assumed_lengths(config: Config, architecture: Architecture) -> Lengths:
-    source = min(
-        config.data.max_source_length or default_cut(architecture), architecture.max_positions
-    )
+    source = config.data.max_source_length or default_cut(architecture)
     target = math.ceil(source * (config.data.gap_sentences or _TARGET_SHARE))
     # Enough of them to fill many rows, from which a target row's length is chosen.
     return np.tile([source, min(target, config.data.max_summary_length)], (256, 1))

@@ -21,8 +21,9 @@ from factsum_jax.decoding.settings import SearchSettings
 from factsum_jax.decoding.stages import PackedSteering
 from factsum_jax.distributed.mesh import shard_rows
 from factsum_jax.kernels.device import Devices
-from factsum_jax.models.batch import Tokens
+from factsum_jax.models.batch import Chunks, Tokens
 from factsum_jax.models.layers import States
+from factsum_jax.models.sled import Chunking
 
 # A constraint maps a beam's tokens to a mask of those that may follow. Later ids are barred.
 Constraint = Callable[[list[int]], Bool[np.ndarray, "tokens"]]
@@ -49,14 +50,18 @@ AnyTask = TypeVar("AnyTask", bound=Task)
 
 
 def decode(
-    engine: Engine, search: SearchSettings, tasks: Iterable[AnyTask], batch_size: int
+    engine: Engine,
+    search: SearchSettings,
+    tasks: Iterable[AnyTask],
+    batch_size: int,
+    chunking: Chunking | None = None,
 ) -> Iterator[AnyTask]:
     """Yields the tasks in their order, as each is done. It reads only a few batches ahead."""
     tasks = iter(tasks)
     first = list(islice(tasks, batch_size))
     # A small job gets a power of two, so that few sizes are compiled.
     size = min(batch_size, 1 << max(len(first) - 1, 0).bit_length())
-    with closing(Batcher(engine, search, size)) as batcher:
+    with closing(Batcher(engine, search, size, chunking)) as batcher:
         yield from _schedule(batcher, _growing_groups(chain(first, tasks), size), size)
 
 
@@ -97,9 +102,11 @@ def _growing_groups(tasks: Iterator[AnyTask], batch_size: int) -> Iterator[list[
 class Batcher:
     """Keeps track, on the host, of which task is in which row of the batch."""
 
-    def __init__(self, engine: Engine, search: SearchSettings, size: int) -> None:
+    def __init__(
+        self, engine: Engine, search: SearchSettings, size: int, chunking: Chunking | None = None
+    ) -> None:
         self._engine, self._search, self._devices = engine, search, engine.mesh.size
-        self._tuning = Devices.here().tuning
+        self._tuning, self._chunking = Devices.here().tuning, chunking
         self._per_device = math.ceil(size / self._devices)
         # Each device encodes this many articles at once.
         self._encoder_rows = (
@@ -178,12 +185,18 @@ class Batcher:
 
     def _padded(self, by_row: Mapping[int, Task]) -> Tokens:
         """Pads the tasks' sources into a batch for the encoder, one article a row."""
-        length = self._engine.padded_length(max(len(task.source) for task in by_row.values()))
+        longest = max(len(task.source) for task in by_row.values())
+        length, chunking = self._engine.padded_length(longest), self._chunking
         ids, segments = np.zeros((2, self._devices * self._encoder_rows, length), np.int32)
         for row, task in by_row.items():
             ids[row, : len(task.source)], segments[row, : len(task.source)] = task.source, 1
         positions = segments * np.arange(length, dtype=np.int32)
-        return Tokens._make(shard_rows((ids, segments, positions), self._engine.mesh))
+        source = Tokens(ids, segments, positions)
+        if chunking and longest > chunking.size:
+            rows = [[by_row[row].source] if row in by_row else [] for row in range(len(ids))]
+            lines, kept = chunking.lay_out(rows, len(ids), chunking.count(length) * chunking.size)
+            source = source._replace(chunks=Chunks(lines, kept[:, :length]))
+        return shard_rows(source, self._engine.mesh)
 
     def _free_rows(self) -> dict[int, int]:
         """Maps rows of the encoder's batch to free rows of the decoder's, on the same device."""

@@ -5,9 +5,12 @@ can stay tight. That suits a device on which a layer takes much longer than a ca
 """
 
 from functools import partial
+from operator import itemgetter
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.sharding import Mesh
 from jaxtyping import Bool, Int
 
@@ -18,10 +21,12 @@ from factsum_jax.decoding.engine import OWN_TOKENS, Engine, most_slots, round_up
 from factsum_jax.decoding.programs import compiled, compiled_for_each
 from factsum_jax.decoding.rules import Scores
 from factsum_jax.decoding.settings import SearchSettings
+from factsum_jax.distributed.mesh import shard_rows
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.models.batch import Tokens
 from factsum_jax.models.encoder_decoder import EncoderDecoder
 from factsum_jax.models.layers import States
+from factsum_jax.models.sled import stitched
 
 # Lengths are rounded up to a multiple of these: in the encoder, and in the two KV caches.
 # Finer ones would save a little arithmetic, but each further shape takes seconds to compile.
@@ -47,9 +52,20 @@ class LayerEngine(Engine):
         return self._idle(search, rows, min(round_up(usual, _SLOT_UNIT), most_slots(search)), 1)
 
     def padded_length(self, source: int) -> int:
-        return round_up(source, _ENCODER_UNIT)
+        return _rounded(source, _ENCODER_UNIT)
 
     def encode(self, source: Tokens) -> States:
+        """Reads chunks one after another, so that one compiled shape serves every length."""
+        if source.chunks is None:
+            return self._encode_rows(source)
+        lines = jax.device_get(source.chunks.lines)
+        in_use = np.flatnonzero(lines.segments.any((0, 2)))
+        each = (jax.tree.map(itemgetter(np.s_[:, at]), lines) for at in in_use)
+        encoded = [self._encode_rows(shard_rows(line, self.mesh)) for line in each]
+        encoded += encoded[:1] * (lines.ids.shape[1] - len(encoded))  # These are never picked.
+        return compiled(self.mesh, _stitched)(encoded, source.chunks.kept)
+
+    def _encode_rows(self, source: Tokens) -> States:
         x, bias = self._encoder_input(source)
         for layer in self._encoder_layers:
             x = layer(x, source.segments, bias)
@@ -71,7 +87,7 @@ class LayerEngine(Engine):
         batch.source_segments = write_segments(batch.source_segments, lengths, rows)
 
     def fit(self, batch: DecodingBatch, longest_source: int) -> None:
-        batch.resize_cross_caches(round_up(longest_source, _SOURCE_UNIT))
+        batch.resize_cross_caches(_rounded(longest_source, _SOURCE_UNIT))
 
     def next_logits(self, batch: DecodingBatch, tokens: PerBeam, parents: PerBeam) -> Scores:
         """Runs the decoder on each beam's newest token, which also adds that to the KV cache."""
@@ -100,3 +116,12 @@ class LayerEngine(Engine):
         if (needed := int(used.max()) + search.beams) > batch.slots.paths.shape[-1]:
             batch.resize_self_caches(round_up(needed, _SLOT_UNIT))
         return state
+
+
+def _rounded(length: int, unit: int) -> int:
+    """Rounds a length up to a multiple of `unit`, or for a long one to a quarter of an octave."""
+    return round_up(length, max(unit, 1 << max((length - 1).bit_length() - 3, 0)))
+
+
+def _stitched(lines: list[States], kept: Int[Array, "batch source"]) -> States:
+    return stitched(jnp.concatenate(lines, axis=1), kept)

@@ -7,6 +7,7 @@ from os import fspath
 from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.recipe import load_recipe
 from factsum_jax.decoding.choose_engine import engine_for
 from factsum_jax.decoding.continuous_batching import Task, decode
@@ -19,7 +20,7 @@ from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memor
 from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.device import Devices, decoding_batch_size
 from factsum_jax.kernels.startup import start_jax
-from factsum_jax.pretrained.model import check_source
+from factsum_jax.pretrained.sources import check_prefix, chunking_for
 from factsum_jax.records.target_format import Draft
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import GENERATION_FLAGS, Config
@@ -63,7 +64,14 @@ class Pipeline:
         self.recipe = load_recipe(config.data.recipe)
         self._prefix = config.data.prefix or ""
         self._cut = config.data.max_source_length or architecture.usual_source
-        check_source(architecture, tokenizer, self._cut, self._prefix, self.name)
+        check_prefix(tokenizer, self._cut, self._prefix)
+        cut = replace(config.data, max_source_length=self._cut)
+        self.chunking = chunking_for(cut, architecture, tokenizer.prefix_length(self._prefix))
+        if asked.data.chunk and not self.chunking:
+            log.warning(
+                f"Documents are cut at {self._cut:,} tokens, so each fits one chunk. To read more "
+                "of them, raise max_source_length."
+            )
         # An object in memory may have changed in a way that nothing shows.
         self.may_resume = ner is None or not is_in_memory(ner)
         self._guard = None
@@ -76,16 +84,19 @@ class Pipeline:
 
         usual = Devices.here().tuning.decoding_precision
         self._precision = usual if asked.precision == "auto" else asked.precision
-        self.batch_size = config.decoding.batch_size or decoding_batch_size(self.search.beams)
+        usual_size = decoding_batch_size(self.search.beams, self._cut)
+        self.batch_size = config.decoding.batch_size or usual_size
         backend = decoding_backend(self._precision)
         self.engine = engine_for(architecture, self.model.read_params(), backend, self._cut)
 
     @property
     def settings(self) -> dict[str, Any]:
         """Returns the settings that were resolved, by their flags' names."""
+        chunks = self.chunking
         return self.search.in_use() | {
             "prefix": self._prefix,
             "max_source_length": self._cut,
+            **({"chunk": chunks.size, "chunk_overlap": chunks.overlap} if chunks else {}),
             "precision": self._precision,
             "guard": self._guard is not None,
         }
@@ -117,7 +128,8 @@ class Pipeline:
         search = replace(self.search, given_room=given_room)
         # One copy feeds the decoder, which reads ahead. The other keeps each `is_cut`.
         ahead, in_order = tee(map(self._task, requests))
-        done = decode(self.engine, search, (task for task, _ in ahead), self.batch_size)
+        tasks = (task for task, _ in ahead)
+        done = decode(self.engine, search, tasks, self.batch_size, self.chunking)
         for task, (_, is_cut) in zip(done, in_order, strict=True):
             draft, blocked, unresolved = Draft(), [], []
             if isinstance(task, GuardedTask):

@@ -48,7 +48,10 @@ class Summarizer:
         if names := [name for summary in summaries for name in summary.unresolved]:
             log.warning(f"The guard could not remove these unsupported names: {', '.join(names)}.")
         if cut := sum(summary.source_cut for summary in summaries):
-            log.warning(f"{cut:,} document(s) were longer than the model reads, and were cut.")
+            log.warning(
+                f"{cut:,} document(s) were longer than the model reads, and were cut. A higher "
+                "max_source_length reads more of them."
+            )
         return [summary.text for summary in summaries]
 
     def stream(

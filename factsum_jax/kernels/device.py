@@ -115,9 +115,15 @@ def training_precision(wanted: str, platform: str) -> str:
     return "float32" if is_emulated else "bfloat16"
 
 
-def decoding_batch_size(beams: int) -> int:
-    """Returns how many articles to decode at once. A CPU is at full speed with about 32 beams."""
-    return min(max(32 // beams, 4), 16) if on_cpu() else 32 * jax.local_device_count()
+def decoding_batch_size(beams: int, longest_source: int) -> int:
+    """Returns how many articles to decode at once. A CPU is at full speed with about 32 beams.
+
+    Past 4,096 source tokens there are fewer, so that the KV cache grows no further.
+    """
+    usual, devices = (
+        (min(max(32 // beams, 4), 16), 1) if on_cpu() else (32, jax.local_device_count())
+    )
+    return devices * max(usual * 4096 // max(longest_source, 4096), 1)
 
 
 def matmul_rate(precision: str, size: int | None = None) -> float:

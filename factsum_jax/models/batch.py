@@ -14,6 +14,14 @@ class Tokens(NamedTuple):
     ids: Int[Array, "batch length"]
     segments: Int[Array, "batch length"]  # A row's examples count 1, 2, ..., and padding is 0.
     positions: Int[Array, "batch length"]  # These start from 0 in each example.
+    chunks: "Chunks | None" = None  # If sources have these, the encoder reads them instead.
+
+
+class Chunks(NamedTuple):
+    """Holds a batch's sources in chunks, as `sled.py` lays them out."""
+
+    lines: Tokens  # These have the shape (batch, lines, size), and each chunk is a segment.
+    kept: Int[Array, "batch source"]  # Each source token's place in its row's lines, end to end.
 
 
 class Batch(NamedTuple):

@@ -23,6 +23,7 @@ from factsum_jax.models.bio_head import BioHead
 from factsum_jax.models.layers import Embedding, States
 from factsum_jax.models.loss_terms import ForwardPass
 from factsum_jax.models.mode import Mode
+from factsum_jax.models.sled import stitched
 
 
 class Stack(nnx.Module):
@@ -104,6 +105,15 @@ class EncoderDecoder(nnx.Module):
         return self.logits(x, last), encoded
 
     def encode(self, source: Tokens, mode: Mode) -> States:
+        """Returns a hidden state for each source token, from the whole source or from chunks."""
+        if source.chunks is None:
+            return self._encode_rows(source, mode)
+        batch, count, size = source.chunks.lines.ids.shape
+        lines = jax.tree.map(lambda x: x.reshape(-1, size), source.chunks.lines)
+        encoded = self._encode_rows(lines, mode.repeat_rows(count))
+        return stitched(encoded.reshape(batch, count * size, -1), source.chunks.kept)
+
+    def _encode_rows(self, source: Tokens, mode: Mode) -> States:
         first, *modes, last = mode.split(2 + len(self.encoder.layers))
         x, bias = self.encoder_input(source, first)
         own = SelfContext(SegmentMask(source.segments, source.segments), bias)

@@ -3,6 +3,10 @@
 A matmul costs 2 FLOPs for each pair that it multiplies, and its gradient is two more matmuls.
 """
 
+from typing import Any
+
+import numpy as np
+
 from factsum_jax.models.architecture import Architecture, StackSizes
 
 
@@ -18,23 +22,26 @@ def weight_flops(architecture: Architecture, source: float, target: float) -> fl
     return _in_layers(architecture, source, target) + 6 * ends
 
 
-def attention_flops(architecture: Architecture, source: int, target: int) -> float:
-    """Counts attention's FLOPs for one row, where every query meets every key, masked or not."""
+def attention_flops(architecture: Architecture, source: Any, target: Any, chunk: int = 0) -> Any:
+    """Counts attention's FLOPs for one row, where every query meets every key, masked or not.
+
+    With a `chunk`, the encoder's queries meet only so many keys.
+    """
     encoder, decoder = architecture.stacks
-    pairs = encoder.layers * encoder.inner * source * source
+    pairs = encoder.layers * encoder.inner * source * np.minimum(source, chunk or source)
     pairs += decoder.layers * decoder.inner * target * (target + source)
     return 2 * 6 * pairs
 
 
-def row_flops(architecture: Architecture, source: int, target: int) -> float:
+def row_flops(architecture: Architecture, source: int, target: int, chunk: int = 0) -> float:
     """Counts all the FLOPs of one packed row."""
-    in_attention = attention_flops(architecture, source, target)
+    in_attention = int(attention_flops(architecture, source, target, chunk))
     return weight_flops(architecture, source, target) + in_attention
 
 
-def second_pass_flops(architecture: Architecture, source: int, target: int) -> float:
+def second_pass_flops(architecture: Architecture, source: int, target: int, chunk: int) -> float:
     """Counts what rematerialising adds for one row: the layers once more, forward only."""
-    in_attention = attention_flops(architecture, source, target)
+    in_attention = int(attention_flops(architecture, source, target, chunk))
     return (_in_layers(architecture, source, target) + in_attention) / 3
 
 

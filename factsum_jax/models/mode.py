@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import jax.numpy as jnp
+
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.dropout import Seeds, fold
 
@@ -21,3 +23,9 @@ class Mode:
         if self.seeds is None:
             return [self] * count
         return [replace(self, seeds=fold(self.seeds, index)) for index in range(count)]
+
+    def repeat_rows(self, count: int) -> "Mode":
+        """Returns the mode for a batch in which each row has become `count` rows."""
+        if self.seeds is None:
+            return self
+        return replace(self, seeds=fold(self.seeds[:, None], jnp.arange(count)).ravel())

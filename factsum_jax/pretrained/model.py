@@ -8,8 +8,10 @@ from typing import Any, cast
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.sled import Chunking
 from factsum_jax.pretrained import hub
 from factsum_jax.pretrained.config_json import from_transformers
+from factsum_jax.pretrained.sources import check_prefix, chunking_for, default_cut, with_chunk
 from factsum_jax.pretrained.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
 from factsum_jax.settings.declaration import Resolved
 from factsum_jax.settings.registry import FAMILIES
@@ -71,13 +73,20 @@ class PretrainedModel:
         return f"a folder with the hash {hashlib.sha256(content.encode()).hexdigest()[:16]}"
 
     def resolve_data(self, data: DataConfig) -> DataConfig[Resolved]:
-        """Fills in the model's own prefix and source length, where the settings give none."""
+        """Fills in the model's own prefix and lengths, where the settings give none."""
         cut = data.max_source_length or default_cut(self.architecture)
         prefix = self.prefix() if data.prefix is None else data.prefix
-        check_source(self.architecture, self.tokenizer, cut, prefix, self.name)
+        check_prefix(self.tokenizer, cut, prefix)
         # "" stays only where it overrides something, so that equal preparations compare equal.
         kept = prefix if prefix or self.prefix() else None
-        return cast(DataConfig[Resolved], replace(data, max_source_length=cut, prefix=kept))
+        data = with_chunk(replace(data, max_source_length=cut, prefix=kept), self.architecture)
+        self.chunking(data)  # This refuses chunks that cannot work.
+        return cast(DataConfig[Resolved], data)
+
+    def chunking(self, data: DataConfig) -> Chunking | None:
+        """Returns how it reads long documents under these settings, whose prefix is resolved."""
+        prefix = self.tokenizer.prefix_length(data.prefix or "")
+        return chunking_for(data, self.architecture, prefix)
 
     def prefix(self) -> str:
         """Returns the text that tells the model its task. One of white space counts as none."""
@@ -135,25 +144,6 @@ class PretrainedModel:
 def _weights_in(folder_for: Callable[[str], Path]) -> list[Path]:
     found = (sorted(folder_for(pattern).glob(pattern)) for pattern in _WEIGHTS)
     return next(filter(None, found), [])
-
-
-def default_cut(architecture: Architecture) -> int:
-    """Returns the length that training cuts sources at, unless the user gives one."""
-    return min(architecture.usual_source, 1024)
-
-
-def check_source(
-    architecture: Architecture, tokenizer: Tokenizer, cut: int, prefix: str, name: str
-) -> None:
-    if cut > architecture.max_positions:
-        raise InputError(
-            f"max_source_length is {cut}, but {name} reads at most {architecture.max_positions} "
-            "tokens. Lower it."
-        )
-    if len(tokenizer.encode_source("", cut, prefix).ids) >= cut:
-        raise InputError(
-            f"The prefix leaves none of a source's {cut} tokens for the document. Shorten it."
-        )
 
 
 def find_model(name: str) -> PretrainedModel:

@@ -112,6 +112,10 @@ class Tokenizer:
         ids, spans, cut = ids[:room], spans[: room - before], cut or len(ids) > room
         return Encoded([*self.opening, *ids, self.eos], spans, cut, len(self.opening) + before)
 
+    def prefix_length(self, prefix: str) -> int:
+        """Counts the tokens that come before a source's document."""
+        return self.encode_source("A", 4 * len(prefix) + 8, prefix).prefix_length
+
     def decode(self, ids: Iterable[int]) -> str:
         return self._backend.decode([i for i in ids if i < self.separator]).strip()
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from factsum_jax.entities.bio import UNLABELLED, cut_labels
 from factsum_jax.models.batch import Batch, Tokens
+from factsum_jax.models.sled import Chunking
 from factsum_jax.records.packing import BatchPlan, Lengths, Shape, row_totals
 from factsum_jax.records.record import Target, Variant, indices_with, variant_for
 from factsum_jax.records.target_format import TargetFormat
@@ -39,6 +40,7 @@ class TrainingSplit:
     repaired: bool = False
     mark_weights: MarkWeights = EQUAL
     name_tokens: np.ndarray | None = None  # The unlikelihood loss needs these.
+    asked_chunking: Chunking | None = None
 
     @property
     def variant(self) -> Variant:
@@ -55,11 +57,22 @@ class TrainingSplit:
         return self.records.index[self.variant][self.record_indices]
 
     @cached_property
-    def lengths(self) -> Lengths:
+    def tokens(self) -> Lengths:
+        """Counts the tokens of each source and target."""
         source = np.minimum(self.records.index["source"][self.record_indices], self.max_source)
-        return np.stack([source, self.target_format.lengths(self.target_lengths)], axis=1).astype(
-            np.int32
-        )
+        target = self.target_format.lengths(self.target_lengths)
+        return np.stack([source, target], axis=1).astype(np.int32)
+
+    @cached_property
+    def chunking(self) -> Chunking | None:
+        """Returns None if every source fits one chunk. Batches are then as they are without any."""
+        asked = self.asked_chunking
+        return asked if asked and self.tokens[:, 0].max() > asked.size else None
+
+    @cached_property
+    def lengths(self) -> Lengths:
+        """Counts the positions that each source and target takes up in a packed row."""
+        return in_positions(self.tokens, self.chunking)
 
     def __len__(self) -> int:
         return len(self.record_indices)
@@ -87,11 +100,19 @@ class TrainingSplit:
         return TrainingExample(source, tags, labels, len(labels) - len(summary) - 1, weights)
 
 
+def in_positions(tokens: Lengths, chunking: Chunking | None) -> Lengths:
+    """Adds to each source's length what its chunks repeat, and what they leave empty."""
+    if chunking is None:
+        return tokens
+    return np.stack([chunking.positions(tokens[:, 0]), tokens[:, 1]], axis=1).astype(np.int32)
+
+
 def collate(
     rows: Sequence[Sequence[TrainingExample]],
     shape: Shape,
     decoder_start: int,
     name_tokens: np.ndarray | None = None,
+    chunking: Chunking | None = None,
 ) -> Batch:
     """Lays packed rows out as arrays of the full shape. Rows beyond those given are all padding."""
     examples = list(chain.from_iterable(rows))
@@ -105,8 +126,12 @@ def collate(
     if own := [np.append(e.weights, 1) for e in examples if e.weights is not None]:  # And `</s>`.
         weights[in_summary] = np.concatenate(own)
     in_each_row: Any = None if name_tokens is None else np.tile(name_tokens, (shape.rows, 1))
+    sources = source.tokens(source.fill(_joined([e.source for e in examples])))
+    if chunking:
+        by_row = [[example.source for example in row] for row in rows]
+        sources = sources._replace(chunks=chunking.lay_out(by_row, shape.rows, shape.source))
     return Batch(
-        source.tokens(source.fill(_joined([e.source for e in examples]))),
+        sources,
         source.fill(_joined([e.bio_tags for e in examples]), UNLABELLED),
         target.tokens(shifted.astype(np.int32)),
         labels,

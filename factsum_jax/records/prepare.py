@@ -35,7 +35,7 @@ from factsum_jax.records.shards import Shard, finished_shards, join_shards
 from factsum_jax.records.tally import emptied
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
-from factsum_jax.settings.schema import Config
+from factsum_jax.settings.schema import CHUNKING, Config
 from factsum_jax.storage.files import is_vacant, move_up, write_json
 from factsum_jax.storage.json_files import read_json
 from factsum_jax.storage.locks import locked
@@ -43,6 +43,9 @@ from factsum_jax.storage.paths import AnyPath, as_path, remove_tree
 from factsum_jax.storage.scratch import PARTIAL
 
 _JOB = "job.json"  # Says what the unfinished shards beside it are of.
+_LATER = ("glossary", *CHUNKING)
+# The cut is worth a warning if it shortens this share of sources, or hides this share of entities.
+_MANY_SOURCES, _MANY_ENTITIES = 0.25, 0.1
 
 
 def prepare(
@@ -131,7 +134,9 @@ class Preparation:
             whole = [*work.glob("*.tfrecord"), *work.glob("*.index"), work / MANIFEST]
             move_up(whole, out, MANIFEST)
             remove_tree(work)
-        return open_prepared(out)
+        prepared = open_prepared(out)
+        _warn_of_the_cut(prepared.manifest)
+        return prepared
 
     @property
     def _shard_rows(self) -> dict[str, int]:
@@ -189,6 +194,22 @@ class Preparation:
         }
 
 
+def _warn_of_the_cut(manifest: dict[str, Any]) -> None:
+    counts, settings = manifest["splits"]["train"], manifest["settings"]
+    sources = counts["sources_cut"] / counts["pairs"]
+    entities = counts["entities_lost_to_cut"] / max(counts["entities_supported"], 1)
+    # In pre-training, the target is taken from the part that the model sees.
+    if (sources >= _MANY_SOURCES or entities >= _MANY_ENTITIES) and not settings["gap_sentences"]:
+        cut = settings["max_source_length"]
+        lost = f", and hides {entities:.0%} of their supported entities" if entities >= 0.01 else ""
+        chunk = "" if "chunk" in settings else f" --config.data.chunk={cut}"
+        log.warning(
+            f"The cut at {cut:,} tokens shortens {sources:.0%} of the training sources{lost}. A "
+            "model that is trained to write what it was not shown learns to invent. To read longer "
+            f"documents in chunks, prepare with --config.data.max_source_length={4 * cut}{chunk}."
+        )
+
+
 def check_corpus(
     train: AnyPath | Sequence[AnyPath],
     validation: AnyPath | None,
@@ -218,7 +239,7 @@ def check_corpus(
         "version": VERSION,
         # A setting that came after the first release is left out unless it is set, so that older
         # folders, runs and sweeps keep their identities.
-        "settings": {k: v for k, v in asdict(data).items() if k != "glossary" or v is not None},
+        "settings": {k: v for k, v in asdict(data).items() if k not in _LATER or v is not None},
         "tokenizer": {"name": model.name, "identity": model.tokenizer.identity},
         "recogniser": examiner_for(data).identity,
         "splits": {split: rows.describe(split) for split in SPLITS},

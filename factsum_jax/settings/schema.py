@@ -47,9 +47,20 @@ class DataConfig(Generic[Auto]):
     )
     max_source_length: int | Auto = _by_content(
         None,
-        "where documents are cut, in tokens, the prefix among them",
+        "where documents are cut, in tokens, the prefix among them; past the model's limit, they "
+        "are read in chunks",
         auto="1,024, or the model's usual limit if that is lower",
         low=8,
+    )
+    chunk: int | None = setting(
+        None,
+        "the encoder reads a longer document in overlapping chunks of so many tokens",
+        auto="none, unless `data.max_source_length` is past the model's limit: then its usual one",
+        low=8,
+        see="methods.md#long-documents",
+    )
+    chunk_overlap: int | None = setting(
+        None, "the tokens that neighbouring chunks share", auto="an eighth of a chunk"
     )
     max_summary_length: int = _by_content(256, "where references are cut, in tokens", low=1)
     filter_within_cut: bool = _by_content(
@@ -296,7 +307,7 @@ class DecodingConfig(SearchConfig):
     batch_size: int | None = _not_in_train_step(
         None,
         "articles decoded at once",
-        auto="on a CPU 32 / beams, from 4 to 16; else 32 a device",
+        auto="on a CPU 32 / beams, from 4 to 16; else 32 a device; fewer past 4,096 source tokens",
         low=1,
     )
     guard: bool | None = _not_in_train_step(
@@ -414,12 +425,15 @@ class Config(Generic[Auto]):
 
 
 SETTINGS = settings_of(Config)
+# A prepared folder notes these data settings, but its records do not depend on them.
+CHUNKING = ("chunk", "chunk_overlap")
 # These settings can also be given when generating, by the last part of their keys.
 GENERATION_FLAGS = {
     SETTINGS[key].name: key
     for key in (
         *settings_of(DecodingConfig, "decoding"),
         *("data.types", "data.glossary", "data.prefix", "data.max_source_length", "precision"),
+        *(f"data.{name}" for name in CHUNKING),
     )
 }
 # A run or an export that was stored before these settings existed has these values for them.

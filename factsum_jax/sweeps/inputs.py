@@ -11,7 +11,7 @@ from factsum_jax.records.annotate import examiner_for
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.prepare import Preparation
 from factsum_jax.settings.keys import differences
-from factsum_jax.settings.schema import Config, DataConfig
+from factsum_jax.settings.schema import CHUNKING, Config, DataConfig
 from factsum_jax.storage.files import check_not_inputs
 from factsum_jax.storage.locks import awaited
 from factsum_jax.sweeps.arms import Arm
@@ -42,6 +42,7 @@ class FromFolder:
         """
         prepared = self._prepared.manifest["settings"]
         own = {key: v for key, v in asdict(config.data).items() if f"data.{key}" in self._varied}
+        own = {key: value for key, value in own.items() if key not in CHUNKING}
         if (own.get("max_source_length") or 0) <= prepared["max_source_length"]:
             own.pop("max_source_length", None)
         if changes := differences({"data": prepared}, {"data": own}):
@@ -61,9 +62,13 @@ class FromFiles:
 
     def __call__(self, config: Config) -> Data:
         model = find_model(config.model)
-        data = model.resolve_data(config.data)
-        cut = min(self._base.data.max_source_length or 0, model.architecture.max_positions) or None
-        usual = model.resolve_data(replace(config.data, max_source_length=cut))
+        # Each arm's training has its own chunks, so those that differ in them share a folder.
+        asked = replace(config.data, chunk=None, chunk_overlap=None)
+        data = model.resolve_data(asked)
+        cut = self._base.data.max_source_length
+        if data.chunk is None:  # A folder's chunks must not pass to an arm that has none.
+            cut = min(cut or 0, model.architecture.max_positions) or None
+        usual = model.resolve_data(replace(asked, max_source_length=cut))
         # Training can cut sources shorter, unless the targets depend on the cut.
         can_cut = not (data.filter_within_cut or data.gap_sentences)
         if can_cut and data.max_source_length <= usual.max_source_length:

@@ -185,7 +185,8 @@ def _training(run: RunFolder, prepared: Prepared) -> dict[str, Any]:
     """Returns what the arm was given, and its loss curves."""
     config = run.config()
     steps, model = run.last_step(), find_model(config.model)
-    examples = open_split(prepared, "train", config, model.architecture, model.tokenizer.special)
+    reading = model.architecture, model.tokenizer.special, model.chunking(config.data)
+    examples = open_split(prepared, "train", config, *reading)
     lines = read_log(run.path, steps)
     losses = np.array([(x["step"], x["token_loss"]) for x in lines if x["token_loss"] is not None])
     parts = np.array_split(losses, min(len(losses), _CURVE)) if len(losses) else []

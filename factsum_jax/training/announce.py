@@ -20,6 +20,12 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
     seconds = (steps - done) * trainer.layout.seconds(trainer.architecture, rate, USUAL_UTILISATION)
     switch = {True: "on", False: "off"}
     treated = "".join(f", {treatment}" for treatment in treatments(config))
+    in_chunks = ""
+    if chunking := examples.chunking:
+        in_chunks = (
+            f"  Sources of up to {examples.tokens[:, 0].max():,} tokens are read in chunks of "
+            f"{chunking.size:,}, which overlap by {chunking.overlap:,}.\n"
+        )
     log.info(
         f"Training {config.model} on {len(examples):,} pairs: filter {switch[config.filter]}, "
         f"alpha {config.alpha:g}, JAENS {switch[config.jaens]}{treated}.\n"
@@ -28,7 +34,7 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
         f"  A step has {shape.rows} x {shape.source} source positions "
         f"({source / shape.rows / shape.source:.0%} full) and {shape.rows} x {shape.target} target "
         f"positions ({target / shape.rows / shape.target:.0%} full).\n"
-        f"  Attention is {trainer.attention_description}.\n"
+        f"{in_chunks}  Attention is {trainer.attention_description}.\n"
         f"  Matmuls in {config.precision} on {trainer.mesh.size} x {jax.devices()[0].device_kind}"
         f", {trainer.layout.microbatches} microbatch(es) a step. "
         f"Roughly {tqdm.format_interval(seconds)} to go, after compiling."

@@ -22,7 +22,7 @@ _SAFE_SHARE = 0.8  # Of a device's memory. The rest allows for the error of its 
 def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) -> ResolvedConfig:
     """Chooses the batch, the schedule and the precision, by default for this machine's devices."""
     devices = devices or Devices.here()
-    batch = choose_batch(config.batch, lengths, devices)
+    batch = choose_batch(config.batch, lengths, devices, config.data.chunk)
     shape = shape_of(batch)
     steps = config.steps or math.ceil(config.epochs * batches_per_epoch(lengths, shape))
     if config.steps is None:  # Past the decay's end, nothing would be learnt.
@@ -43,13 +43,23 @@ def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) ->
     return ResolvedConfig.of(with_defaults(config, chosen))
 
 
-def choose_batch(asked: BatchConfig, lengths: Lengths, devices: Devices) -> BatchConfig[Resolved]:
-    """Sizes a batch and its packed rows. Refuses sizes that the longest source does not fit."""
-    longest_source, tuning = int(lengths[:, 0].max()), devices.tuning
+def choose_batch(
+    asked: BatchConfig, lengths: Lengths, devices: Devices, chunk: int | None = None
+) -> BatchConfig[Resolved]:
+    """Sizes a batch and its packed rows. Refuses sizes that the longest source does not fit.
+
+    For sources in chunks it raises those sizes instead, as a user cannot know what the chunks take.
+    """
+    longest_source, tuning, unit = int(lengths[:, 0].max()), devices.tuning, 128
+    if chunk and longest_source > chunk:
+        longest_source, unit = math.ceil(longest_source / chunk) * chunk, chunk
+        row = asked.source_row and max(asked.source_row // chunk * chunk, longest_source)
+        least = asked.tokens and max(asked.tokens, row or longest_source)
+        asked = replace(asked, tokens=least, source_row=row)
     tokens = asked.tokens or max(devices.batch_tokens, longest_source, asked.source_row or 0)
     length = tokens // max(tokens // max(tuning.source_row, longest_source), 1)
-    if longest_source <= length // 128 * 128:
-        length = length // 128 * 128
+    if longest_source <= length // unit * unit:
+        length = length // unit * unit
     source_row = asked.source_row or length
     limits = {
         "tokens": (tokens, max(source_row, longest_source), "a source row"),

@@ -36,10 +36,10 @@ def feed(
     """Yields a batch for each step, from `cursor` on. A read that fails raises at its own step."""
 
     def load(step: int, plan: BatchPlan, cursor: Cursor) -> FedBatch:
-        lengths = examples.lengths[list(chain.from_iterable(plan))]
+        lengths = examples.tokens[list(chain.from_iterable(plan))]
         longest_target = int(row_totals(plan, lengths[:, 1]).max())
         own = examples.read(plan, trainer.own_rows)
-        inputs = trainer.inputs(own, step, longest_target, examples.name_tokens)
+        inputs = trainer.inputs(own, step, longest_target, examples.name_tokens, examples.chunking)
         return FedBatch(step, inputs, lengths, cursor)
 
     # Unlike an executor, these pools end without waiting for a read that has stalled.

@@ -78,6 +78,7 @@ class StepLayout(NamedTuple):
     operand_bytes: int  # This is the size of one number in a matmul's operands.
     holds_all_scores: bool  # Whether attention builds the full matrix of scores.
     platform: str
+    chunk: int = 0  # If the encoder reads chunks, this is their size.
 
     @classmethod
     def of(
@@ -100,7 +101,14 @@ class StepLayout(NamedTuple):
         batch = microbatches, rows, shape.source, shape.target
         operand = jax.numpy.dtype(config.precision).itemsize
         kernels = operand, holds_all_scores, devices.platform
-        return cls(data, fsdp, tensor, rematerialise, scan, *batch, *kernels)
+        chunk = config.data.chunk or 0
+        chunk *= chunk < min(config.data.max_source_length, shape.source)
+        return cls(data, fsdp, tensor, rematerialise, scan, *batch, *kernels, chunk)
+
+    @property
+    def encoder_keys(self) -> int:
+        """Counts the keys that each of the encoder's queries meets in plain attention."""
+        return self.chunk or self.source_length
 
     @property
     def devices(self) -> int:
@@ -118,7 +126,7 @@ class StepLayout(NamedTuple):
 
     def seconds(self, architecture: Architecture, peak_rate: float, utilisation: float) -> float:
         """Estimates a step's time, if each device reaches this share of `peak_rate` FLOP/s."""
-        row = self.source_length, self.target_length
+        row = self.source_length, self.target_length, self.chunk
         flops = row_flops(architecture, *row)
         flops += self.rematerialise * second_pass_flops(architecture, *row)
         return self.all_rows * flops / (self.devices * peak_rate * utilisation)
@@ -129,7 +137,7 @@ def attention_in_words(choice: Choice, layout: StepLayout, architecture: Archite
     if not choice.holds_all_scores:
         return choice.attention
     heads = architecture.stacks[0].heads // layout.tensor
-    scores = 4 * layout.rows_per_device * heads * layout.source_length**2
+    scores = 4 * layout.rows_per_device * heads * layout.source_length * layout.encoder_keys
     cure = (
         f"{choice.cure} avoids that" if choice.cure else "A lower batch.source_row makes that less"
     )

@@ -123,11 +123,13 @@ def _activations(architecture: Architecture, layout: StepLayout, counts: _Counts
         split = stack.mlp * counts.hidden
         return positions * (architecture.width * counts.residual + split / tensor)
 
-    in_encoder = attention(encoder, source, source, layout.holds_all_scores) + mlp(encoder, source)
+    line = layout.encoder_keys
+    in_encoder = source / line * attention(encoder, line, line, layout.holds_all_scores)
+    in_encoder += mlp(encoder, source)
     in_decoder = attention(decoder, target, target, is_plain=True) + mlp(decoder, target)
     in_decoder += attention(decoder, target, source, layout.holds_all_scores)
 
-    working = layout.holds_all_scores * 2.25 * _F32 * source**2 * encoder.heads / tensor
+    working = layout.holds_all_scores * 2.25 * _F32 * source * line * encoder.heads / tensor
     if layout.rematerialise:
         positions = encoder.layers * source + decoder.layers * target
         kept = counts.between_layers * architecture.width * positions

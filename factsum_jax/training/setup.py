@@ -3,6 +3,7 @@
 It needs no weights and no devices, so `factsum plan` refuses just what `factsum train` does.
 """
 
+import math
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
@@ -13,7 +14,9 @@ from factsum_jax.console.progress import log
 from factsum_jax.decoding.settings import resolve_search, run_defaults
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.sled import Chunking
 from factsum_jax.models.special_tokens import SpecialIds
+from factsum_jax.pretrained.sources import chunking_for
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.manifest import Prepared
@@ -21,7 +24,7 @@ from factsum_jax.records.tally import emptied
 from factsum_jax.records.target_format import format_of
 from factsum_jax.records.token_weights import mark_weights
 from factsum_jax.settings.keys import differences, updated, with_defaults
-from factsum_jax.settings.schema import Config, DataConfig, ResolvedConfig
+from factsum_jax.settings.schema import CHUNKING, Config, DataConfig, ResolvedConfig
 from factsum_jax.training.automatic import choose_batch, choose_decoding, resolve
 from factsum_jax.training.layout import mesh_sizes
 
@@ -40,6 +43,7 @@ def check_settings(
     if config.precision == "int8":
         raise InputError("int8 is only for generating. Train in bfloat16 or float32.")
     choose_batch(config.batch, np.ones((1, 2), int), devices)
+    chunking_for(config.data, architecture, len(special.opening))
     mesh_sizes(config.mesh, architecture, devices.number)
     longest = max(config.decoding.min_length or 0, 4)  # The data will give the real one.
     _check_decoding(with_defaults(config, {"decoding.max_length": longest}), architecture, special)
@@ -68,6 +72,7 @@ def set_up(
     architecture: Architecture,
     special: SpecialIds,
     devices: Devices,
+    chunking: Chunking | None = None,
 ) -> Setup:
     """Opens the splits and resolves the config, which has been through `with_data_settings`."""
     if config.jaens and config.jaens_form is None and prepared.version == 1:
@@ -77,7 +82,7 @@ def set_up(
         )
     config = prepared.with_jaens_form(config)
     training, validation = (
-        open_split(prepared, split, config, architecture, special)
+        open_split(prepared, split, config, architecture, special, chunking)
         for split in ("train", "validation")
     )
     if config.evaluation.best == "last":
@@ -93,13 +98,15 @@ def set_up(
 def with_data_settings(config: Config, prepared: Prepared, architecture: Architecture) -> Config:
     """Replaces the config's data settings with the prepared folder's.
 
-    Only a shorter cut is kept.
+    Only a shorter cut is kept, and the chunks, which no record depends on.
     """
     settings = {"glossary": None} | prepared.manifest["settings"]
+    for key in CHUNKING:
+        own = getattr(config.data, key)
+        settings[key] = settings.get(key) if own is None else own
+    limit = math.inf if settings["chunk"] else architecture.max_positions
     settings["max_source_length"] = min(
-        settings["max_source_length"],
-        config.data.max_source_length or architecture.max_positions,
-        architecture.max_positions,
+        settings["max_source_length"], config.data.max_source_length or limit, limit
     )
     cut, prepared_cut = (s["max_source_length"] for s in (settings, prepared.manifest["settings"]))
     if cut < prepared_cut:
@@ -116,24 +123,36 @@ def with_data_settings(config: Config, prepared: Prepared, architecture: Archite
     asked = {k: v for k, v in asdict(config.data).items() if v != getattr(DataConfig, k)}
     if changes := differences({"data": settings}, {"data": asked}):
         log.warning(f"Using {prepared.folder} as it was prepared, though {'; '.join(changes)}.")
+    if config.data.chunk and config.data.chunk >= cut:
+        log.warning(
+            f"Sources are cut at {cut:,} tokens, so each fits one chunk. To read more of them, "
+            "prepare with a higher data.max_source_length."
+        )
     return updated(config, {"data": settings})
 
 
 def open_split(
-    prepared: Prepared, split: str, config: Config, architecture: Architecture, special: SpecialIds
+    prepared: Prepared,
+    split: str,
+    config: Config,
+    architecture: Architecture,
+    special: SpecialIds,
+    chunking: Chunking | None = None,
 ) -> TrainingSplit:
     key, filtered = ("filter", config.filter)
     if split != "train":
         key, filtered = ("evaluation.filter", config.evaluation.filter)
     positions = architecture.max_positions
     cut = config.data.max_source_length or positions
-    examples = TrainingSplit(prepared.split(split), filtered, cut, format_of(config, special))
+    examples = TrainingSplit(
+        prepared.split(split), filtered, cut, format_of(config, special), asked_chunking=chunking
+    )
     if split == "train":  # Validation is on the references as they are, so that runs compare.
         prepared.check_serves(config)
         examples = replace(examples, repaired=config.repair, mark_weights=mark_weights(config))
     if not len(examples):
         raise emptied(f"the {split} split of {prepared.folder}", f", or pass --config.{key}=False")
-    if (longest := examples.lengths[:, 1].max()) > positions:
+    if (longest := examples.tokens[:, 1].max()) > positions:
         raise InputError(
             f"A {split} target has {longest} tokens, but {config.model} writes at most "
             f"{positions}. Prepare the data again with a lower data.max_summary_length."

@@ -11,10 +11,10 @@ from factsum_jax.training.trainer import Trainer
 
 
 class Speedometer:
-    """Counts only what the model needs for real tokens: no padding, and no second pass."""
+    """Counts only what the model needs for real tokens: no padding, overlap or second pass."""
 
     def __init__(self, trainer: Trainer) -> None:
-        self._model = trainer.architecture
+        self._model, self._chunk = trainer.architecture, trainer.layout.chunk
         self._ceiling = trainer.mesh.size * matmul_rate(trainer.config.precision)
         self.restart()
 
@@ -26,7 +26,8 @@ class Speedometer:
         source, target = lengths.sum(0).tolist()
         self._tokens += source + target
         self._flops += weight_flops(self._model, source, target)
-        self._flops += np.sum(attention_flops(self._model, *lengths.T.astype(np.int64))).item()
+        sources, targets = lengths.T.astype(np.int64)
+        self._flops += attention_flops(self._model, sources, targets, self._chunk).sum().item()
 
     def rates(self) -> dict[str, float]:
         seconds = time.perf_counter() - self._since

@@ -82,6 +82,7 @@ def train_prepared(
         model.architecture,
         model.tokenizer.special,
         Devices.here(),
+        model.chunking(config.data),
     )
     if config.unlikelihood:
         types, vocab = prepared.manifest["recogniser"]["types"], architecture.padded_vocab

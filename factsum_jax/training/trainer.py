@@ -21,6 +21,7 @@ from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.encoder_decoder import abstract_model, random_params
 from factsum_jax.models.mode import Mode
+from factsum_jax.models.sled import Chunking
 from factsum_jax.records.batches import TrainingExample, collate
 from factsum_jax.records.packing import widened
 from factsum_jax.settings.keys import flatten
@@ -104,6 +105,7 @@ class Trainer:
         step: int,
         longest_target: int = 0,
         name_tokens: np.ndarray | None = None,
+        chunking: Chunking | None = None,
     ) -> StepInput:
         """Collates this host's own packed rows, splits them into microbatches, and shards them.
 
@@ -118,7 +120,7 @@ class Trainer:
             self.shape._replace(rows=len(self.own_rows)), max([longest_target, *targets])
         )
         inputs = StepInput(
-            collate(rows, shape, self.architecture.decoder_start, name_tokens),
+            collate(rows, shape, self.architecture.decoder_start, name_tokens, chunking),
             dropout_seeds(self.config.seed, step, layout.all_rows)[self.own_rows],
         )
         return shard_own_rows(inputs, self.mesh, layout.microbatches, layout.microbatch_rows)
@@ -151,7 +153,8 @@ class Trainer:
             return jax.ShapeDtypeStruct(shape, x.dtype, sharding=by_row(self.mesh, None))
 
         bits = np.zeros(self.architecture.padded_vocab // 8, np.uint8)
-        batch = collate([], self.shape, 0, bits if self.config.unlikelihood else None)
+        chunking = Chunking(self.layout.chunk) if self.layout.chunk else None
+        batch = collate([], self.shape, 0, bits if self.config.unlikelihood else None, chunking)
         empty = StepInput(batch, dropout_seeds(0, 0, 1))
         return self.abstract_state(), jax.tree.map(abstract, empty), loss_weights(self.config), 0.0
 

@@ -57,7 +57,8 @@ class Validator:
         loss, tokens, right, spans = 0.0, 0, 0, 0
         own_shape = self._shape._replace(rows=len(self._own))
         for plan in self._plans:
-            batch = collate(self._examples.read(plan, self._own), own_shape, self._start)
+            rows, chunking = self._examples.read(plan, self._own), self._examples.chunking
+            batch = collate(rows, own_shape, self._start, chunking=chunking)
             results = self._step(params, shard_own_rows(batch, self._mesh, self._shape.rows))
             summed, counted, *tags = jax.device_get(results)
             loss, tokens = loss + float(summed), tokens + int(counted)
