@@ -8,7 +8,9 @@ import jax
 import numpy as np
 import pytest
 
+from factsum_jax.models.architecture import Lora
 from factsum_jax.models.bart import BartConfig
+from factsum_jax.models.sled import Chunking
 from factsum_jax.models.t5 import T5Config
 from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.settings.presets import load_config
@@ -22,6 +24,8 @@ MODELS = {
     "bart": BartConfig(**SIZES, encoder_heads=8, decoder_heads=8, encoder_mlp=64, decoder_mlp=48),
     "t5": T5Config(**SIZES, heads=8, head_dim=2, mlp=48, gated=True, tied=False),
 }
+# This one has adapters and a new token, and reads its sources in chunks.
+MODELS["lora"] = replace(MODELS["t5"], lora=Lora(4, 8.0, (7,)))
 EXAMPLES = random_examples([(100, 3), (9, 30), (70, 7), (40, 2), (120, 19), (5, 5), (33, 4)], 600)
 ROWS = [EXAMPLES[:3], EXAMPLES[3:4], EXAMPLES[4:6], EXAMPLES[6:], EXAMPLES[:1]] * 2
 RATE = 1e-2
@@ -51,9 +55,12 @@ def first_weights(family):
 def two_updates(family, devices=8, **mesh):
     """With dropout on."""
     trainer = trainer_for(MODELS[family], mesh, devices)
-    state, first = trainer.update(trainer.start(first_weights(family)), ROWS, 1)
-    state, second = trainer.update(state, ROWS[::-1], 2)
-    return jax.device_get(([first["loss"], second["loss"]], jax.tree.leaves(state.params)))
+    state, losses = trainer.start(first_weights(family)), []
+    chunking = Chunking(32, 2) if family == "lora" else None
+    for step, rows in enumerate([ROWS, ROWS[::-1]], 1):
+        state, metrics = trainer.step(state, trainer.inputs(rows, step, chunking=chunking), step)
+        losses.append(metrics["loss"])
+    return jax.device_get((losses, jax.tree.leaves(trainer.weights(state))))
 
 
 @pytest.mark.parametrize("family", MODELS)
@@ -71,7 +78,7 @@ def test_a_mesh_gives_the_loss_and_weights_of_one_device(family, mesh):
         np.testing.assert_allclose(found, wanted, atol=1e-3 * RATE)
 
 
-@pytest.mark.parametrize("family", MODELS)
+@pytest.mark.parametrize("family", ["bart", "t5"])
 def test_fsdp_makes_an_eighth_of_the_state_on_each_device(family):
     model = MODELS[family]
     trainer = trainer_for(model, {"fsdp": 8})
@@ -79,6 +86,12 @@ def test_fsdp_makes_an_eighth_of_the_state_on_each_device(family):
     assert share_on_a_device(params) < 0.16
     jax.tree.map(np.testing.assert_array_equal, params, first_weights(family))
     assert share_on_a_device(trainer.start(params)) < 0.16
+
+
+def test_fsdp_shards_frozen_weights_too():
+    trainer = trainer_for(MODELS["lora"], {"fsdp": 8})
+    trainer.start(first_weights("lora"))
+    assert share_on_a_device(trainer.frozen) < 0.16
 
 
 def share_on_a_device(tree):

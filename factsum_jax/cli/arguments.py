@@ -126,6 +126,8 @@ def _parser() -> ArgumentParser:
     export = command("export", "write a run as a Hugging Face folder")
     export.add_argument("--model", metavar="DIR", required=True, help="the run's folder")
     export.add_argument("--out", metavar="DIR", required=True, help="a new folder")
+    meaning = "of a LoRA run, write only the adapter, for PEFT, and not the merged weights"
+    export.add_argument("--adapter", action="store_true", help=meaning)
 
     _score(
         command("score", "measure how many names and figures in systems' summaries are supported")

@@ -105,7 +105,7 @@ def fetched(index: Result) -> str:
 
 
 def planned(result: Result) -> str:
-    batch, mesh = result["batch"], result["mesh"]
+    batch, mesh, trained = result["batch"], result["mesh"], result["trained_parameters"]
     axes = " x ".join(f"{axis} {mesh[axis]}" for axis in ("data", "fsdp", "tensor"))
     layers = [("rematerialised", mesh["rematerialise"]), ("scanned", mesh["scan_layers"])]
     heading = [
@@ -116,6 +116,7 @@ def planned(result: Result) -> str:
     ]
     rows = [
         ["parameters", f"{result['parameters']:,}"],
+        *([["  trained", f"{trained:,}"]] if trained < result["parameters"] else []),
         ["memory on each device", _gib(result["memory_per_device"])],
         *([f"  {name.replace('_', ' ')}", _gib(size)] for name, size in result["memory"].items()),
         ["memory that a step may fill", _gib(result["memory_limit"])],

@@ -14,10 +14,14 @@ from factsum_jax.decoding.generation_config import generation_config
 from factsum_jax.decoding.loading import OpenedModel, open_run
 from factsum_jax.decoding.settings import SEARCH_SETTINGS, SearchSettings, resolve_search
 from factsum_jax.kernels.startup import without_accelerators
+from factsum_jax.models.architecture import Tensors
 from factsum_jax.pretrained.config_json import to_transformers
-from factsum_jax.pretrained.model import EXPORTED, FORMAT, VERSION
+from factsum_jax.pretrained.model import ADAPTER, EXPORTED, FORMAT, VERSION
+from factsum_jax.pretrained.peft_adapter import adapter_config, adapter_tensors
 from factsum_jax.pretrained.weights import transformers_tensors
+from factsum_jax.runs.base_model import base_model
 from factsum_jax.runs.folder import RunFolder
+from factsum_jax.runs.weights import weights_at
 from factsum_jax.settings.registry import TARGET_FORMATS
 from factsum_jax.settings.schema import CHUNKING
 from factsum_jax.storage.files import is_half_moved, is_vacant, sha256, staged_folder, write_json
@@ -26,8 +30,11 @@ from factsum_jax.storage.paths import AnyPath, as_path, local_path
 
 
 @without_accelerators()
-def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
-    """Writes a run's best checkpoint, or else its last, to a new or empty folder or an export."""
+def export(model: AnyPath, *, out: AnyPath, adapter: bool = False) -> dict[str, Any]:
+    """Writes a run's best checkpoint, or else its last, to a new or empty folder or an export.
+
+    LoRA's adapters are merged into the weights. With `adapter` they are written alone, for PEFT.
+    """
     folder, out = RunFolder(as_path(model)), local_path(out)
     if not folder.exists():
         raise InputError(
@@ -35,27 +42,44 @@ def export(model: AnyPath, *, out: AnyPath) -> dict[str, Any]:
         )
     if not (is_vacant(out) or (out / EXPORTED).is_file() or is_half_moved(out, EXPORTED)):
         raise InputError(f"{out} holds something else. Choose a new or empty folder.")
+    if (out / ("config.json" if adapter else ADAPTER)).exists():
+        kind = "a whole model" if adapter else "an adapter"
+        raise InputError(f"{out} holds {kind}, which would be loaded instead. Choose a new folder.")
     run, step = open_run(folder), folder.chosen_step()
     search = resolve_search(run.defaults, run.architecture, run.config.decoding)
     target_format = search.target_format
-    tensors = transformers_tensors(run.architecture, run.read_params())
+    descriptions = _descriptions(run, search)
+    if adapter:
+        del descriptions["config.json"]
+        tensors, descriptions[ADAPTER] = _adapter(folder, step)
+    else:
+        tensors = transformers_tensors(run.architecture, run.read_params())
     with staged_folder(out, EXPORTED) as staging:
-        weights = staging / "model.safetensors"
+        weights = staging / ("adapter_model.safetensors" if adapter else "model.safetensors")
         save_file(tensors, weights, metadata={"format": "pt"})
         run.tokenizer.save(
             staging / "tokenizer.json", with_separator=bool(target_format.new_tokens)
         )
         weights.chmod((staging / "tokenizer.json").stat().st_mode)  # The library makes it private.
         result: dict[str, Any] = {"step": step, "sha256": sha256(weights)}
-        card = render_card(
-            run.config, target_format.card_text(search), folder.description(), **result
-        )
+        text = target_format.card_text(search)
+        card = render_card(run, text, folder.description(), weights.name, **result)
         (staging / _card_name(out, card)).write_bytes(card)
-        descriptions = _descriptions(run, search)
         ours = descriptions.pop(EXPORTED) | {"card_sha256": digest(card)}
         for name, content in *descriptions.items(), (EXPORTED, ours):
             write_json(staging / name, content)
     return result
+
+
+def _adapter(folder: RunFolder, step: int) -> tuple[Tensors, dict[str, Any]]:
+    """Returns an adapter's weights and its config."""
+    if not folder.config().lora.rank:
+        raise InputError(f"{folder.path} was trained without lora.rank, so it has no adapter.")
+    if (base := base_model(folder)).is_random:
+        raise InputError(f"PEFT could not load the random model {base.name}. Leave out --adapter.")
+    architecture, params = weights_at(folder, step)
+    tensors = adapter_tensors(architecture, params)
+    return tensors, adapter_config(architecture, tensors, base)
 
 
 def _card_name(out: Path, card: bytes) -> str:

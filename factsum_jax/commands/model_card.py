@@ -8,9 +8,10 @@ from typing import Any
 
 import jinja2
 
+from factsum_jax.decoding.loading import OpenedModel
 from factsum_jax.records.target_format import CardText
 from factsum_jax.settings.presets import treatments
-from factsum_jax.settings.schema import Config, DataConfig
+from factsum_jax.settings.schema import DataConfig
 
 CARD = "README.md"
 _TEMPLATE = Path(__file__).with_name("model_card.md")
@@ -18,9 +19,10 @@ _OF_A_CHECKPOINT = re.compile(rb"(?<=at step )\d+|[0-9a-f]{64}")
 
 
 def render_card(
-    config: Config, text: CardText, run: dict[str, Any], step: int, sha256: str
+    model: OpenedModel, text: CardText, run: dict[str, Any], weights: str, step: int, sha256: str
 ) -> bytes:
-    """Fills in the card. `run` is the run's description, and `sha256` that of the weights."""
+    """Fills in the card. `run` is the run's description, and `sha256` is of the file `weights`."""
+    config = model.config
     template = jinja2.Template(
         _TEMPLATE.read_text("utf-8"),
         trim_blocks=True,
@@ -30,6 +32,8 @@ def render_card(
     return template.render(
         step=step,
         sha256=sha256,
+        weights=weights,
+        is_adapter=weights.startswith("adapter"),
         config=config,
         base=run["inputs"]["model"],
         commit=run.get("commit"),

@@ -37,7 +37,7 @@ from factsum_jax.training.layout import (
     attention_needs,
     shape_of,
 )
-from factsum_jax.training.memory import parameters, step_memory
+from factsum_jax.training.memory import parameters, step_memory, trained_parameters
 from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
 
 _TARGET_SHARE = 1 / 8  # Of a source's length. News corpora's run from about 1/16 up to this.
@@ -70,6 +70,7 @@ def plan(
     if hlo_path := None if hlo is None else as_path(hlo):
         check_not_inputs([hlo_path], _inputs(config, asked, data))
     architecture, is_cpu = architecture_of(asked.model).with_head(asked.bio_head), name == CPU
+    architecture = architecture.with_lora(asked.lora)
     special = SpecialIds(0 if architecture.special_tokens.bos else None)
     devices = Devices(platform_of(name), count)
     if asked.jaens and data is not None:  # Its markers' lengths depend on the tokenizer.
@@ -138,6 +139,7 @@ def plan(
             "microbatches": layout.microbatches,
         },
         "parameters": parameters(architecture),
+        "trained_parameters": trained_parameters(architecture),
         "memory_per_device": sum(memory.values()),
         "memory": memory,
         "memory_limit": int(limit),

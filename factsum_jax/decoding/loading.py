@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import jax
 from flax import nnx
 
 from factsum_jax.console.errors import InputError
@@ -13,10 +12,9 @@ from factsum_jax.console.progress import log
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.decoding.generation_config import pretrained_defaults
 from factsum_jax.decoding.settings import SearchSettings, run_defaults
-from factsum_jax.distributed.mesh import data_mesh, replicated
 from factsum_jax.entities.examiner import examiner_files
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.models.encoder_decoder import abstract_model
+from factsum_jax.models.lora import merged
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.pretrained.weights import initial_params
@@ -68,7 +66,7 @@ def open_model(name: str) -> OpenedModel:
 
 
 def open_run(folder: RunFolder) -> OpenedModel:
-    from factsum_jax.runs import checkpoints  # Orbax takes seconds to import.
+    from factsum_jax.runs.weights import weights_at  # Orbax takes seconds to import.
 
     config, architecture = folder.config(), folder.architecture()
     if not (step := folder.chosen_step()):
@@ -81,12 +79,8 @@ def open_run(folder: RunFolder) -> OpenedModel:
     tokenizer = load_tokenizer(folder.path, architecture.special_tokens)
 
     def read_params() -> nnx.State:
-        like, device = (
-            abstract_model(architecture)[1],
-            replicated(data_mesh(jax.local_devices()[:1])),
-        )
-        like = jax.tree.map(lambda x: x.update(sharding=device), like)
-        return checkpoints.restore_params(folder, step, like)
+        adapted, params = weights_at(folder, step)
+        return merged(params, adapted.lora)
 
     def identity() -> list[str]:  # Orbax notes there when it wrote the checkpoint.
         return sorted(map(sha256, folder.checkpoint(step).glob("_*METADATA")))

@@ -47,6 +47,7 @@ class DenseWeights(NamedTuple):
     kernel: Any  # For decoding, this is in the form that `prepare_weight` gives.
     bias: Float[Array, "outputs"] | None
     scale: float = 1.0  # This multiplies the layer's output.
+    low_rank: tuple[Array, Array] | None = None  # The product of these two is added to the kernel.
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class Backend:
         self, x: Float[Array, "batch length inputs"], weights: DenseWeights
     ) -> Float[Array, "batch length outputs"]:
         y = self.matmul(x, weights.kernel)
+        if weights.low_rank is not None:
+            y += self.matmul(self.store(self.matmul(x, weights.low_rank[0])), weights.low_rank[1])
         if weights.bias is not None:  # It is cast last, so that its gradient is summed in f32.
             y += jnp.broadcast_to(weights.bias, y.shape).astype(y.dtype)
         return self.store(y * weights.scale)
@@ -187,6 +190,11 @@ class FusedBackend(Backend):
             return jnp.concatenate(by_head, -1).reshape(*arrays[0].shape[:-1], -1)
 
         weights = DenseWeights(*jax.tree.map(joined, *((w.kernel, w.bias) for w in layers)))
+        if pairs := [w.low_rank for w in layers if w.low_rank is not None]:
+            # Each layer's second matrix gets zeros where it would meet the other layers' first.
+            firsts, seconds = zip(*pairs, strict=True)
+            apart = (jnp.kron(jnp.eye(len(pairs))[:, [at]], b) for at, b in enumerate(seconds))
+            weights = weights._replace(low_rank=(jnp.concatenate(firsts, -1), joined(*apart)))
         y = self.dense(x, weights).reshape(*x.shape[:2], heads, -1)
         return [part.swapaxes(1, 2) for part in jnp.split(y, len(layers), -1)]
 

@@ -1,7 +1,7 @@
 """An `Architecture` holds a model's sizes, and a subclass holds all that is known of one family."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from factsum_jax.console.errors import InputError
 from factsum_jax.models.special_tokens import SpecialTokens
 from factsum_jax.settings.registry import FAMILIES
+from factsum_jax.settings.schema import LoraConfig
 
 if TYPE_CHECKING:
     from flax import nnx
@@ -29,6 +30,14 @@ class StackSizes(NamedTuple):
     pre_norm: bool = False  # If so, no norm rounds the residual stream, which stays in f32.
 
 
+class Lora(NamedTuple):
+    """Describes a model's LoRA adapters. See `lora.py`."""
+
+    rank: int
+    alpha: float
+    new_tokens: tuple[int, ...] = ()  # The embeddings of these ids are trained too.
+
+
 @dataclass(frozen=True)
 class Architecture:
     vocab: int
@@ -38,6 +47,8 @@ class Architecture:
     decoder_start: int  # This is the id that the decoder reads first.
     bio_head: bool = False
     diagonal_head: bool = False
+    # Only a model in training has adapters. What is stored or decoded has them merged in.
+    lora: Lora | None = field(default=None, repr=False, kw_only=True)
 
     # A family sets these, and overrides whatever raises NotImplementedError below.
     title: ClassVar[str]  # Messages call the family this.
@@ -120,6 +131,11 @@ class Architecture:
         """Returns the architecture with a BIO head, which is "dense" or "diagonal"."""
         return replace(self, bio_head=True, diagonal_head=kind == "diagonal")
 
+    def with_lora(self, config: LoraConfig, new_tokens: Sequence[int] = ()) -> Self:
+        """Returns the architecture with the adapters that the settings ask for, if any."""
+        lora = Lora(config.rank, config.alpha or 2.0 * config.rank, tuple(new_tokens))
+        return replace(self, lora=lora if config.rank else None)
+
     @classmethod
     def sizes_in(cls, config: dict[str, Any]) -> dict[str, Any]:
         """Takes the family's sizes from a config.json, by our names for them."""
@@ -137,13 +153,14 @@ def dotted_name(path: Sequence[object], parts: Mapping[str, str]) -> str:
 
 def to_stored(architecture: Architecture) -> dict[str, Any]:
     """Returns the architecture as a run's folder stores it."""
-    return {"family": architecture.family, **asdict(architecture)}
+    sizes = {name: value for name, value in asdict(architecture).items() if name != "lora"}
+    return {"family": architecture.family, **sizes}
 
 
 def stored_shape(stored: dict[str, Any]) -> dict[str, Any]:
     """Gives the keys and types that `from_stored` needs. A default would make another model."""
-    types: dict[str, Any] = {field.name: field.type for field in fields(_family_of(stored))}
-    return {name: kind for name, kind in types.items() if name != "diagonal_head"}
+    types: dict[str, Any] = {each.name: each.type for each in fields(_family_of(stored))}
+    return {name: kind for name, kind in types.items() if name not in ("diagonal_head", "lora")}
 
 
 def from_stored(stored: dict[str, Any]) -> Architecture:

@@ -112,8 +112,8 @@ class BartConfig(Architecture):
 
     def before_writing(self, tensors: Tensors) -> Tensors:
         inner = {f"model.{name}": tensor for name, tensor in tensors.items()}
-        bias = inner.pop("model.final_logits_bias")
-        return inner | {"final_logits_bias": bias[None]}
+        bias = inner.pop("model.final_logits_bias", None)
+        return inner if bias is None else inner | {"final_logits_bias": bias[None]}
 
     @classmethod
     def random_models(cls) -> Mapping[str, Self]:

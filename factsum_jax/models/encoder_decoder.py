@@ -21,6 +21,7 @@ from factsum_jax.models.attention import CrossContext, SelfContext
 from factsum_jax.models.batch import Batch, Tokens
 from factsum_jax.models.bio_head import BioHead
 from factsum_jax.models.layers import Embedding, States
+from factsum_jax.models.lora import add_adapters
 from factsum_jax.models.loss_terms import ForwardPass
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.sled import stitched
@@ -133,9 +134,11 @@ class EncoderDecoder(nnx.Module):
 
 
 def build_model(config: Architecture, rngs: nnx.Rngs) -> EncoderDecoder:
-    """Builds a model of any family with random weights, and with a BIO head if it has one."""
+    """Builds a model of any family with random weights, and with any BIO head and adapters."""
     model = config.build(rngs)
     model.bio_head = BioHead(config, rngs) if config.bio_head else None
+    if config.lora:
+        add_adapters(model, config.lora, rngs)
     return model
 
 

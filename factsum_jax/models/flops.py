@@ -1,8 +1,11 @@
 """Counts the FLOPs of a training step's matmuls, forward and backward.
 
-A matmul costs 2 FLOPs for each pair that it multiplies, and its gradient is two more matmuls.
+A matmul costs 2 FLOPs for each pair that it multiplies, and its gradient is two more matmuls, or
+only one if its weights are frozen.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,9 +20,12 @@ def layer_weights(architecture: Architecture, stack: StackSizes, attentions: int
 
 def weight_flops(architecture: Architecture, source: float, target: float) -> float:
     """Counts the FLOPs of all matmuls with weights, for so many positions."""
-    head = architecture.bio_head * architecture.width * (architecture.width + 3)
-    ends = source * head + target * architecture.padded_vocab * architecture.width
-    return _in_layers(architecture, source, target) + 6 * ends
+    head = source * architecture.bio_head * architecture.width * (architecture.width + 3)
+    own = _in_layers(architecture, source, target, operator.mul)
+    own += target * architecture.padded_vocab * architecture.width
+    if (lora := architecture.lora) is None:
+        return 6 * (own + head)
+    return 4 * own + 6 * (head + lora.rank * _in_layers(architecture, source, target, operator.add))
 
 
 def attention_flops(architecture: Architecture, source: Any, target: Any, chunk: int = 0) -> Any:
@@ -42,12 +48,18 @@ def row_flops(architecture: Architecture, source: int, target: int, chunk: int =
 def second_pass_flops(architecture: Architecture, source: int, target: int, chunk: int) -> float:
     """Counts what rematerialising adds for one row: the layers once more, forward only."""
     in_attention = int(attention_flops(architecture, source, target, chunk))
-    return (_in_layers(architecture, source, target) + in_attention) / 3
+    return 2 * _in_layers(architecture, source, target, operator.mul) + in_attention / 3
 
 
-def _in_layers(architecture: Architecture, source: float, target: float) -> float:
-    encoder, decoder = architecture.stacks
-    cross_kv = 2 * architecture.width * decoder.inner
-    on_source = encoder.layers * layer_weights(architecture, encoder, 1) + decoder.layers * cross_kv
-    on_target = decoder.layers * (layer_weights(architecture, decoder, 2) - cross_kv)
-    return 6 * (source * on_source + target * on_target)
+def _in_layers(
+    architecture: Architecture, source: float, target: float, size: Callable[[int, int], int]
+) -> float:
+    """Adds up `size(inputs, outputs)` of each dense layer, for each position that it is run on."""
+    (encoder, decoder), width = architecture.stacks, architecture.width
+
+    def layer(stack: StackSizes, projections: int) -> int:
+        return projections * size(width, stack.inner) + (2 + stack.gated) * size(width, stack.mlp)
+
+    cross_kv = 2 * size(width, decoder.inner)
+    on_source = encoder.layers * layer(encoder, 4) + decoder.layers * cross_kv
+    return source * on_source + target * decoder.layers * layer(decoder, 6)

@@ -3,7 +3,7 @@
 Each parameter names its `logical_axes`, by which `distributed/sharding.py` shards it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import jax
@@ -33,7 +33,31 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 _initial = nnx.initializers.normal(0.02)
 
 
+class Adapter(nnx.Module):
+    """Holds LoRA's two matrices for a kernel. They start as PEFT's do."""
+
+    def __init__(self, kernel: nnx.Param, rank: int, scale: float, rngs: nnx.Rngs) -> None:
+        (inputs, outputs), (before, after) = kernel.shape, kernel.logical_axes
+        uniform = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+        self.a = nnx.Param(uniform(rngs.params(), (inputs, rank)), logical_axes=(before, "rank"))
+        self.b = nnx.Param(jnp.zeros((rank, outputs)), logical_axes=("rank", after))
+        self.scale = scale
+
+
+class NewRows(nnx.Module):
+    """Holds rows that stand in for those of a frozen embedding table, and can be trained."""
+
+    def __init__(self, table: nnx.Param, ids: tuple[int, ...]) -> None:
+        self.rows = nnx.Param(table[...][jnp.array(ids)], logical_axes=("new_tokens", "embed"))
+        self.ids = ids
+
+    def __iter__(self) -> Iterator[tuple[int, Float[Array, "embed"]]]:
+        return zip(self.ids, self.rows[...], strict=True)
+
+
 class Dense(nnx.Module):
+    adapter: Adapter | None = None  # `lora.py` adds this.
+
     def __init__(
         self, inputs: int, outputs: int, axes: tuple[str, str], rngs: nnx.Rngs, bias: bool = True
     ) -> None:
@@ -42,7 +66,9 @@ class Dense(nnx.Module):
 
     @property
     def weights(self) -> DenseWeights:
-        return DenseWeights(self.kernel.get_value(), None if self.bias is None else self.bias[...])
+        bias, adapter = None if self.bias is None else self.bias[...], self.adapter
+        low_rank = adapter and (adapter.a[...], adapter.scale * adapter.b[...])
+        return DenseWeights(self.kernel.get_value(), bias, low_rank=low_rank)
 
     def __call__(
         self, x: Float[Array, "batch length inputs"], mode: Mode
@@ -51,15 +77,24 @@ class Dense(nnx.Module):
 
 
 class Embedding(nnx.Module):
+    new_rows: NewRows | None = None  # `lora.py` adds these.
+
     def __init__(self, count: int, width: int, axes: tuple[str, str], rngs: nnx.Rngs) -> None:
         self.table = nnx.Param(_initial(rngs.params(), (count, width)), logical_axes=axes)
 
     def __call__(self, ids: Int[Array, "batch length"]) -> States:
-        return rows_of(self.table.get_value(), ids)
+        embedded = rows_of(self.table.get_value(), ids)
+        for token, row in self.new_rows or ():
+            embedded = jnp.where(ids[..., None] == token, row, embedded)
+        return embedded
 
     def logits(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
         """Uses the table as an output layer."""
-        return mode.backend.unembed(x, self.table.get_value())
+        logits = mode.backend.unembed(x, self.table.get_value())
+        for token, row in self.new_rows or ():
+            own = mode.backend.unembed(x, row[None])
+            logits = jnp.where(jnp.arange(logits.shape[-1]) == token, own, logits)
+        return logits
 
 
 def has_row_per_token(param: nnx.Variable) -> bool:

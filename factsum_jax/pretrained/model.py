@@ -22,6 +22,7 @@ from factsum_jax.storage.json_files import read_json, read_versioned
 
 # An exported run keeps what transformers has no place for in this file.
 EXPORTED, FORMAT, VERSION = "factsum.json", "factsum export", 1
+ADAPTER = "adapter_config.json"  # This marks a folder that PEFT reads.
 _SHAPE = {"config": {"jaens": bool, "data": dict, "decoding": dict}}
 _SMALL_FILES = ["config.json", "generation_config.json", *TOKENIZER_FILES, EXPORTED]
 # In order of preference. `pytorch_model.bin` is a pickle, which can run code, and is never read.
@@ -157,6 +158,11 @@ def find_model(name: str) -> PretrainedModel:
             "command with more steps, or name a folder that `factsum export` made of it."
         )
     if not (folder / "config.json").is_file():
+        if (folder / ADAPTER).is_file():
+            raise InputError(
+                f"{name} is a LoRA adapter, not a whole model. Name its run, an export without "
+                "--adapter, or a folder that PEFT's merge_and_unload was saved to."
+            )
         raise InputError(f"{name} has no config.json. Name a model's folder, or its hub name.")
     model = PretrainedModel(
         name, folder, from_transformers(read_json(folder / "config.json"), name)

@@ -8,7 +8,7 @@ from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.models.architecture import Architecture, from_stored, stored_shape, to_stored
-from factsum_jax.pretrained.tokenizer import Tokenizer
+from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.runs.best import Figures, best_step, stored_figures
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.runs.stages import STAGES
@@ -159,12 +159,11 @@ class RunFolder:
         requested: Config,
         resolved: ResolvedConfig,
         inputs: dict[str, Any],
-        commit: str | None,
+        model: PretrainedModel,
         architecture: Architecture,
-        tokenizer: Tokenizer,
     ) -> None:
         """Writes all that `generate` needs besides the weights."""
-        start = {"inputs": inputs, "commit": commit, "requested": flatten(requested)}
+        start = {"inputs": inputs, "commit": model.commit, "requested": flatten(requested)}
         if self.last_step():
             first = self.description()
             start = {key: first.get(key) for key in start}
@@ -174,10 +173,12 @@ class RunFolder:
             "architecture": to_stored(architecture),
             **start,
         }
+        if architecture.lora and model.is_folder:
+            description["base"] = str(model.folder.resolve())
         write_json(self.path / "run.json", description)
         write_json(self.path / "config.json", asdict(resolved))
         with staged(self.path / "tokenizer.json") as partial:
-            tokenizer.save(partial)
+            model.tokenizer.save(partial)
 
     def _holds_results(self) -> bool:
         """Says whether there is a checkpoint, or at least the whole log of a finished run."""

@@ -124,6 +124,29 @@ class OptimizerConfig(Generic[Auto]):
 
 
 @dataclass(frozen=True)
+class LoraConfig:
+    rank: int = setting(
+        0,
+        "freeze the model, and train LoRA adapters of this rank; 0 trains all of the weights",
+        high=4097,
+        see="methods.md#lora",
+    )
+    alpha: float | None = setting(
+        None,
+        "an adapter's output is multiplied by this over the rank",
+        auto="twice the rank",
+        low=1e-6,
+    )
+    learning_rate: float | None = setting(
+        None,
+        "the peak learning rate of all that a LoRA run trains, the BIO head among it",
+        auto="0.001, or `optimizer.learning_rate` if that is not at its default",
+        in_train_step=False,
+        sticky=True,
+    )
+
+
+@dataclass(frozen=True)
 class RegularizationConfig:
     label_smoothing: float = setting(0.1, "label smoothing of the token loss", high=1)
     dropout: float = setting(0.1, "dropout of embeddings, and of each sublayer's output", high=1)
@@ -406,6 +429,7 @@ class Config(Generic[Auto]):
     )
     data: DataConfig[Auto] = DataConfig()
     optimizer: OptimizerConfig[Auto] = OptimizerConfig()
+    lora: LoraConfig = LoraConfig()
     regularization: RegularizationConfig = RegularizationConfig()
     batch: BatchConfig[Auto] = BatchConfig()
     mesh: MeshConfig = MeshConfig()

@@ -9,6 +9,7 @@ from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.packing import batches_per_epoch
 from factsum_jax.settings.presets import treatments
 from factsum_jax.training.layout import USUAL_UTILISATION
+from factsum_jax.training.memory import parameters, trained_parameters
 from factsum_jax.training.trainer import Trainer
 
 
@@ -20,6 +21,9 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
     seconds = (steps - done) * trainer.layout.seconds(trainer.architecture, rate, USUAL_UTILISATION)
     switch = {True: "on", False: "off"}
     treated = "".join(f", {treatment}" for treatment in treatments(config))
+    if config.lora.rank:
+        trained, total = trained_parameters(trainer.architecture), parameters(trainer.architecture)
+        treated += f", LoRA of rank {config.lora.rank} ({trained / total:.1%} of the weights)"
     in_chunks = ""
     if chunking := examples.chunking:
         in_chunks = (
@@ -30,7 +34,7 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
         f"Training {config.model} on {len(examples):,} pairs: filter {switch[config.filter]}, "
         f"alpha {config.alpha:g}, JAENS {switch[config.jaens]}{treated}.\n"
         f"  {steps:,} steps ({steps / per_epoch:.2f} epochs), {config.optimizer.warmup_steps} of "
-        f"them warm-up, learning rate {config.optimizer.learning_rate:g}.\n"
+        f"them warm-up, learning rate {trainer.peak_rate:g}.\n"
         f"  A step has {shape.rows} x {shape.source} source positions "
         f"({source / shape.rows / shape.source:.0%} full) and {shape.rows} x {shape.target} target "
         f"positions ({target / shape.rows / shape.target:.0%} full).\n"

@@ -12,11 +12,12 @@ from factsum_jax.records.packing import Lengths, batches_per_epoch, target_row_f
 from factsum_jax.records.target_format import TargetFormat
 from factsum_jax.settings.declaration import Resolved
 from factsum_jax.settings.keys import updated, with_defaults
-from factsum_jax.settings.schema import BatchConfig, Config, ResolvedConfig
+from factsum_jax.settings.schema import BatchConfig, Config, OptimizerConfig, ResolvedConfig
 from factsum_jax.training.layout import StepLayout, shape_of
 from factsum_jax.training.memory import step_memory
 
 _SAFE_SHARE = 0.8  # Of a device's memory. The rest allows for the error of its estimate.
+_LORA_RATE = 1e-3
 
 
 def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) -> ResolvedConfig:
@@ -27,7 +28,7 @@ def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) ->
     steps = config.steps or math.ceil(config.epochs * batches_per_epoch(lengths, shape))
     if config.steps is None:  # Past the decay's end, nothing would be learnt.
         steps = min(steps, config.optimizer.decay_steps or steps)
-    chosen = {
+    chosen: dict[str, float] = {
         "steps": steps,
         "optimizer.warmup_steps": min(steps // 10, 500),
         "optimizer.decay_steps": steps,
@@ -38,6 +39,9 @@ def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) ->
         "evaluation.every": min(max(math.ceil(steps / 4), 25), 1000),
         "evaluation.examples": validation_examples(steps * shape.rows * shape.source),
     }
+    if config.lora.rank:
+        rate = config.optimizer.learning_rate
+        chosen["lora.learning_rate"] = _LORA_RATE if rate == OptimizerConfig.learning_rate else rate
     precision = training_precision(config.precision, devices.platform)
     config = updated(replace(config, batch=batch), {"precision": precision})
     return ResolvedConfig.of(with_defaults(config, chosen))

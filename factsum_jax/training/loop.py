@@ -42,11 +42,11 @@ def run_loop(
         return step == steps or step % every == 0
 
     def validate(step: int) -> dict[str, Any]:
-        scores = validator(state.params, with_tags=config.alpha > 0)
+        scores = validator(trainer.weights(state), with_tags=config.alpha > 0)
         check_validation(step, scores.validation_loss)
         tagging = "" if scores.bio_f1 is None else f", BIO F1 {scores.bio_f1:.1%}"
         log.info(f"Step {step}: validation loss {scores.validation_loss:.3f}{tagging}")
-        return scores._asdict() | (score_summaries(state.params) if step else {})
+        return scores._asdict() | (score_summaries(trainer.weights(state)) if step else {})
 
     initial = {} if done else {f"initial_{name}": value for name, value in validate(0).items()}
     batches, divergence = feed(trainer, examples, cursor, range(done + 1, steps + 1)), Divergence()

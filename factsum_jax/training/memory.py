@@ -10,11 +10,13 @@ from functools import cache
 from typing import NamedTuple
 
 import jax
+from flax import nnx
 
 from factsum_jax.kernels.cpu_attention import FEW_QUERIES
 from factsum_jax.models.architecture import Architecture, StackSizes
 from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.models.flops import layer_weights
+from factsum_jax.models.lora import split_trained
 from factsum_jax.training.layout import StepLayout
 
 _F32 = 4
@@ -22,7 +24,16 @@ _F32 = 4
 
 @cache
 def parameters(architecture: Architecture) -> int:
-    return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(abstract_model(architecture)[1]))
+    return _count(abstract_model(architecture)[1])
+
+
+@cache
+def trained_parameters(architecture: Architecture) -> int:
+    return _count(split_trained(abstract_model(architecture)[1], architecture.lora)[0])
+
+
+def _count(params: nnx.State) -> int:
+    return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(params))
 
 
 def step_memory(architecture: Architecture, layout: StepLayout) -> dict[str, int]:
@@ -30,11 +41,14 @@ def step_memory(architecture: Architecture, layout: StepLayout) -> dict[str, int
 
     The peak is in the backward pass or, for a small batch, in the update.
     """
-    weights = _F32 * parameters(architecture) / (layout.fsdp * layout.tensor)
+    shards, trained = layout.fsdp * layout.tensor, trained_parameters(architecture)
+    weights, frozen = _F32 * trained / shards, _F32 * (parameters(architecture) - trained) / shards
+    if architecture.lora:  # Frozen kernels are kept in the dtype that they are multiplied in.
+        frozen -= (_F32 - layout.operand_bytes) * _layer_weights(architecture) / shards
     table = _F32 * architecture.padded_vocab * architecture.width / layout.tensor
     accumulates, counts = layout.microbatches > 1, _counts(architecture, layout)
     # FSDP gathers the embedding for the whole step, and its gradients are whole until the end.
-    gathered = table * counts.gathered_tables if layout.fsdp > 1 else 0
+    gathered = table * (1 if architecture.lora else counts.gathered_tables) * (layout.fsdp > 1)
     # Unless they are summed or stacked, gradients take the place of activations as they come.
     early = accumulates + (layout.scan_layers or 0.25)
     backward = {
@@ -48,7 +62,7 @@ def step_memory(architecture: Architecture, layout: StepLayout) -> dict[str, int
         "activations": 0.0,
     }
     peak = max(backward, update, key=lambda parts: sum(parts.values()))
-    state = {"weights": weights, "optimiser_state": 2 * weights}
+    state = {"weights": weights + frozen, "optimiser_state": 2 * weights}
     return {name: round(size) for name, size in (state | peak).items()}
 
 
@@ -100,13 +114,19 @@ def _counts(architecture: Architecture, layout: StepLayout) -> _Counts:
 
 def _copies(architecture: Architecture, layout: StepLayout, counts: _Counts, table: float) -> float:
     """Counts the bytes in copies of the weights: stacked for a scan, and cast to bf16."""
+    layers = _F32 * _layer_weights(architecture) / (layout.fsdp * layout.tensor)
+    if architecture.lora:  # Frozen kernels are cast already, and have no gradients to stack.
+        rounded, stacked = table / 2, layers * layout.operand_bytes / _F32
+    else:
+        rounded = (table + (0 if layout.rematerialise else layers)) / 2
+        stacked = counts.stacked_weights * layers
+    return stacked * layout.scan_layers + rounded * (layout.operand_bytes < _F32)
+
+
+def _layer_weights(architecture: Architecture) -> int:
     encoder, decoder = architecture.stacks
     entries = encoder.layers * layer_weights(architecture, encoder, 1)
-    entries += decoder.layers * layer_weights(architecture, decoder, 2)
-    layers = _F32 * entries / (layout.fsdp * layout.tensor)
-    rounded = (table + (0 if layout.rematerialise else layers)) / 2
-    stacked = counts.stacked_weights * layers * layout.scan_layers
-    return stacked + rounded * (layout.operand_bytes < _F32)
+    return entries + decoder.layers * layer_weights(architecture, decoder, 2)
 
 
 def _activations(architecture: Architecture, layout: StepLayout, counts: _Counts) -> float:

@@ -47,6 +47,12 @@ def check_settings(
     mesh_sizes(config.mesh, architecture, devices.number)
     longest = max(config.decoding.min_length or 0, 4)  # The data will give the real one.
     _check_decoding(with_defaults(config, {"decoding.max_length": longest}), architecture, special)
+    if (
+        config.lora.rank
+        and config.optimizer.max_norm
+        and config.optimizer.max_norm_layers != "head"
+    ):
+        raise InputError("LoRA freezes those layers. Set optimizer.max_norm_layers to head.")
     if config.evaluation.best == "bio_f1" and not config.alpha:
         raise InputError("At alpha 0 there is no bio_f1. Choose another evaluation.best.")
 
@@ -91,6 +97,7 @@ def set_up(
     config = choose_decoding(config, training.target_lengths, architecture, target_format)
     vocab = max([architecture.vocab, *(token + 1 for token in target_format.new_tokens)])
     architecture = replace(architecture.with_head(config.bio_head), vocab=vocab)
+    architecture = architecture.with_lora(config.lora, target_format.new_tokens)
     _check_decoding(config, architecture, special)
     return Setup(resolve(config, training.lengths, devices), architecture, training, validation)
 

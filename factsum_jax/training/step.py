@@ -24,6 +24,8 @@ from factsum_jax.training.optimizer import optimizer
 
 
 class TrainState(NamedTuple):
+    """Holds all that training changes. Under LoRA, the frozen weights are kept apart from it."""
+
     params: nnx.State
     optimizer: optax.OptState
 
@@ -53,13 +55,16 @@ def train_step(
     inputs: StepInput,
     loss_weights: LossWeights,
     learning_rate: float,
+    frozen: nnx.State | None = None,
 ) -> tuple[TrainState, dict[str, Array]]:
     """Returns the updated state and the step's metrics. A gradient that is not finite is skipped.
 
     The first four arguments are compiled in. The loss weights and the learning rate are traced, so
     changing them compiles nothing.
     """
-    grads, sums = accumulate_gradients(graph, mode, smoothing, state.params, inputs, loss_weights)
+    grads, sums = accumulate_gradients(
+        graph, mode, smoothing, state.params, inputs, loss_weights, frozen
+    )
     target_tokens = inputs.target_tokens()
     loss, norm = total_loss(sums, loss_weights, target_tokens), mode.backend.global_norm(grads)
 
@@ -82,15 +87,17 @@ def accumulate_gradients(
     params: nnx.State,
     inputs: StepInput,
     loss_weights: LossWeights,
+    frozen: nnx.State | None = None,
 ) -> tuple[nnx.State, LossSums]:
-    """Returns the gradient of the whole batch's loss, added up over its microbatches."""
+    """Returns the whole batch's gradient for `params`, added up over its microbatches."""
 
     def own_share(backend: Backend, shared: tuple, own: StepInput) -> tuple[nnx.State, LossSums]:
-        params, loss_weights, target_tokens = shared
+        params, frozen, loss_weights, target_tokens = shared
 
         def loss(params: nnx.State, micro: StepInput) -> tuple[Array, LossSums]:
             own_mode = replace(mode, backend=backend, seeds=micro.seeds)
-            sums = loss_sums(forward_pass(graph, params, micro.batch, own_mode), smoothing)
+            weights = nnx.merge_state(frozen, params) if frozen else params
+            sums = loss_sums(forward_pass(graph, weights, micro.batch, own_mode), smoothing)
             return total_loss(sums, loss_weights, target_tokens), sums
 
         gradient = partial(jax.grad(loss, has_aux=True), params)
@@ -102,7 +109,7 @@ def accumulate_gradients(
         )
         return total
 
-    shared = params, loss_weights, inputs.target_tokens()
+    shared = params, frozen, loss_weights, inputs.target_tokens()
     return mode.backend.sum_over_replicas(own_share, shared, inputs)
 
 

@@ -1,7 +1,7 @@
 """Scores the summaries that a model in training writes for the validation sample."""
 
 import gc
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -13,6 +13,7 @@ from factsum_jax.decoding.pipeline import Pipeline, Request
 from factsum_jax.decoding.settings import run_defaults
 from factsum_jax.distributed import hosts
 from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.lora import merged
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.scoring.score import score
 from factsum_jax.settings.schema import Config
@@ -37,8 +38,10 @@ def score_summaries(
     examples, search = sample.examples, run_defaults(architecture, sample.examples.target_format)
     records = examples.records.read(examples.record_indices[sample.chosen])
     # The engine takes over the tree that it is given, so it gets a new one of the same arrays.
-    own = partial(jax.tree.map, hosts.whole, params)
-    pipeline = Pipeline(OpenedModel(architecture, tokenizer, search, config, own, list))
+    own = lambda: jax.tree.map(hosts.whole, merged(params, architecture.lora))
+    pipeline = Pipeline(
+        OpenedModel(replace(architecture, lora=None), tokenizer, search, config, own, list)
+    )
     requests = (Request(record.document, [], record.gaps) for record in records)
     texts = [s.text for s in pipeline.summarise_on_all_hosts(requests, has_lists=False)]
     del pipeline

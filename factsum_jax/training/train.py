@@ -17,14 +17,14 @@ from factsum_jax.kernels.device import Devices, device_memory
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.pretrained.model import PretrainedModel, find_model
-from factsum_jax.pretrained.weights import initial_params, start_new_tokens
 from factsum_jax.records.manifest import Prepared, open_prepared, rules_in, training_identity
 from factsum_jax.records.packing import Cursor
-from factsum_jax.records.target_format import format_of
 from factsum_jax.runs import checkpoints
+from factsum_jax.runs.base_model import at_commit
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
-from factsum_jax.settings.keys import updated, with_defaults
+from factsum_jax.runs.weights import first_weights
+from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config, ResolvedConfig
 from factsum_jax.storage.compilation_cache import shared_cache
@@ -104,13 +104,18 @@ def train_prepared(
     with memory_advice(), shared_cache(None), ExitStack() as claimed:
         # Before the folder is made, because the weights may be unusable.
         fresh = None if hosts.by_lead(folder.last_step) else _first_state(trainer, model)
-        hosts.check_same(fresh and model.commit, f"revisions of {model.name}")
+        if architecture.lora and not fresh and hosts.by_lead(folder.last_step) < steps:
+            # No checkpoint has the frozen weights. This hands them to the trainer.
+            _first_state(trainer, model := at_commit(model, folder.description().get("commit")))
+        hosts.check_same(
+            (fresh or architecture.lora) and model.commit, f"revisions of {model.name}"
+        )
 
         def claim() -> None:
             claimed.enter_context(locked(folder.path))
             checkpoints.tidy(folder)
             inputs = identity | {"rules": rules}
-            folder.describe(requested, config, inputs, model.commit, architecture, model.tokenizer)
+            folder.describe(requested, config, inputs, model, architecture)
 
         hosts.by_lead(claim)
         seen = [folder.exists(), folder.steps()]
@@ -134,14 +139,10 @@ def train_prepared(
 
 
 def _first_state(trainer: Trainer, model: PretrainedModel) -> TrainState:
-    config, files, vocab = trainer.config, model.weight_files(), model.architecture.vocab
-    if not files:  # Each device makes its own part of them.
+    config, architecture = trainer.config, trainer.architecture
+    if model.is_random and not architecture.lora:  # Each device makes its own part of them.
         return trainer.start(trainer.random_params(jax.random.key(config.seed)))
-    params = initial_params(trainer.architecture, files, config.seed, vocab)
-    target_format = format_of(config, model.tokenizer.special)
-    if format_of(updated(Config(), model.exported()), model.tokenizer.special) != target_format:
-        start_new_tokens(params, vocab, target_format.new_tokens, target_format.new_tokens_like)
-    return trainer.start(params)
+    return trainer.start(first_weights(model, architecture, config))
 
 
 def check_run(config: Config, model: PretrainedModel) -> None:

@@ -20,6 +20,7 @@ from factsum_jax.kernels.compiler import compiler_options
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.encoder_decoder import abstract_model, random_params
+from factsum_jax.models.lora import split_trained
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.sled import Chunking
 from factsum_jax.records.batches import TrainingExample, collate
@@ -49,8 +50,14 @@ class Trainer:
     def __init__(self, config: ResolvedConfig, architecture: Architecture, mesh: Mesh) -> None:
         self.config, self.architecture, self.mesh = config, architecture, mesh
         self.graph, params = abstract_model(architecture)
+        params, frozen = split_trained(params, architecture.lora)
         self._abstract_state = jax.eval_shape(self._initial_state, params)
         self.shardings = shardings(self._abstract_state, mesh)
+        self._freeze = jax.jit(
+            partial(_kernels_in, config.precision), out_shardings=shardings(frozen, mesh)
+        )
+        # LoRA's frozen weights are only shapes, until `start` gets them.
+        self.frozen: nnx.State = self._freeze.eval_shape(frozen)
 
         choice = training_backend(config, attention_needs(architecture), mesh)
         devices, self.shape = Devices(Devices.here().platform, mesh.size), shape_of(config.batch)
@@ -69,8 +76,10 @@ class Trainer:
             attention_dropout=rates.attention_dropout,
             activation_dropout=rates.activation_dropout,
         )
+        # Under LoRA the BIO head is no newer than the rest of what is trained.
+        adam = replace(config.optimizer, head_rate_factor=1) if frozen else config.optimizer
         self._step = jax.jit(
-            partial(train_step, self.graph, training_mode, rates.label_smoothing, config.optimizer),
+            partial(train_step, self.graph, training_mode, rates.label_smoothing, adam),
             donate_argnums=0,
             out_shardings=(self.shardings, replicated(mesh)),
             compiler_options=options,
@@ -81,23 +90,36 @@ class Trainer:
             compiler_options=options,
         )
         self.random_params = jax.jit(
-            partial(random_params, architecture), out_shardings=self.shardings.params
+            partial(random_params, architecture),
+            out_shardings=shardings(abstract_model(architecture)[1], mesh),
         )
         self._start = jax.jit(self._initial_state, donate_argnums=0, out_shardings=self.shardings)
 
     def start(self, params: nnx.State) -> TrainState:
-        """Shards the weights over the mesh, and gives them a new optimiser state."""
-        return self._start(jax.tree.map(hosts.put, params, self.shardings.params))
+        """Shards the weights over the mesh, and gives the trained ones a new optimiser state."""
+        params = jax.tree.map(hosts.put, params, shardings(params, self.mesh))
+        trained, frozen = split_trained(params, self.architecture.lora)
+        self.frozen = self._freeze(frozen)
+        return self._start(trained)
+
+    def weights(self, state: TrainState) -> nnx.State:
+        """Returns all of the model's weights, whether they are trained or frozen."""
+        return nnx.merge_state(self.frozen, state.params) if self.frozen else state.params
 
     def abstract_state(self) -> TrainState:
         """Returns the state's shapes and shardings, with no memory behind them."""
         return jax.tree.map(lambda x, s: x.update(sharding=s), self._abstract_state, self.shardings)
 
+    @property
+    def peak_rate(self) -> float:
+        lora = self.config.lora
+        if lora.rank and lora.learning_rate is not None:
+            return lora.learning_rate
+        return self.config.optimizer.learning_rate
+
     def learning_rate(self, step: int) -> float:
         schedule = self.config.optimizer
-        return learning_rate(
-            step, schedule.learning_rate, schedule.warmup_steps, schedule.decay_steps
-        )
+        return learning_rate(step, self.peak_rate, schedule.warmup_steps, schedule.decay_steps)
 
     def inputs(
         self,
@@ -131,7 +153,8 @@ class Trainer:
         """Starts update number `step`, and returns without waiting for it. `state` is donated."""
         if not self._queues_steps:
             jax.block_until_ready(state)
-        return self._step(state, inputs, loss_weights(self.config), self.learning_rate(step))
+        rate = self.learning_rate(step)
+        return self._step(state, inputs, loss_weights(self.config), rate, self.frozen)
 
     def update(
         self, state: TrainState, rows: PackedRows, step: int
@@ -147,7 +170,7 @@ class Trainer:
         """Lowers that step for a kind of device that need not be here."""
         return jax.export.export(self._step, platforms=[platform])(*self._usual_arguments())
 
-    def _usual_arguments(self) -> tuple[TrainState, StepInput, LossWeights, float]:
+    def _usual_arguments(self) -> tuple[TrainState, StepInput, LossWeights, float, nnx.State]:
         def abstract(x: np.ndarray) -> jax.ShapeDtypeStruct:
             shape = self.layout.microbatches, self.layout.microbatch_rows, *x.shape[1:]
             return jax.ShapeDtypeStruct(shape, x.dtype, sharding=by_row(self.mesh, None))
@@ -156,10 +179,19 @@ class Trainer:
         chunking = Chunking(self.layout.chunk) if self.layout.chunk else None
         batch = collate([], self.shape, 0, bits if self.config.unlikelihood else None, chunking)
         empty = StepInput(batch, dropout_seeds(0, 0, 1))
-        return self.abstract_state(), jax.tree.map(abstract, empty), loss_weights(self.config), 0.0
+        inputs = jax.tree.map(abstract, empty)
+        return self.abstract_state(), inputs, loss_weights(self.config), 0.0, self.frozen
 
     def _initial_state(self, params: nnx.State) -> TrainState:
         return TrainState(params, optimizer(self.config.optimizer, 0.0, 0.0).init(params))
+
+
+def _kernels_in(precision: str, frozen: nnx.State) -> nnx.State:
+    """Rounds frozen kernels once, as each matmul would. That halves their memory in bf16."""
+    is_kernel = jax.tree_util.DictKey("kernel")
+    return jax.tree.map_with_path(
+        lambda path, x: x.astype(precision) if is_kernel in path else x, frozen
+    )
 
 
 class TrainerCache:

@@ -1,0 +1,70 @@
+"""LoRA (Hu et al. 2021) freezes a model, and trains a low-rank update to each of its dense layers:
+
+    y = x W + (alpha / rank) x A B
+
+A starts random and B at zero, so training starts from the frozen model. The BIO head is trained
+too, and so are the embeddings of a target format's new tokens, which no adapter could make up for.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from factsum_jax.models.architecture import Lora
+from factsum_jax.models.layers import Adapter, Dense, Embedding, NewRows, has_row_per_token
+
+if TYPE_CHECKING:
+    from factsum_jax.models.encoder_decoder import EncoderDecoder
+
+_ADDED = nnx.Any(nnx.PathContains("adapter"), nnx.PathContains("new_rows"))
+_TRAINED = nnx.Any(_ADDED, nnx.PathContains("bio_head"))
+
+
+def add_adapters(model: "EncoderDecoder", lora: Lora, rngs: nnx.Rngs) -> None:
+    """Gives an adapter to each dense layer in the two stacks, whatever the family."""
+    for path, module in list(nnx.iter_modules(model)):
+        if isinstance(module, Dense) and "layers" in path:
+            module.adapter = Adapter(module.kernel, lora.rank, lora.alpha / lora.rank, rngs)
+        elif isinstance(module, Embedding) and has_row_per_token(module.table) and lora.new_tokens:
+            module.new_rows = NewRows(module.table, lora.new_tokens)
+
+
+def split_trained(params: nnx.State, lora: Lora | None) -> tuple[nnx.State, nnx.State]:
+    """Returns the parameters that are trained, and the frozen ones. Without LoRA none is frozen."""
+    if lora is None:
+        return params, nnx.State({})
+    trained, frozen = nnx.split_state(params, _TRAINED, ...)
+    return trained, frozen
+
+
+def start_from(base: nnx.State, new: nnx.State, lora: Lora) -> nnx.State:
+    """Adds new adapters to a model's weights. Its new tokens start from their rows in `base`."""
+    added = nnx.filter_state(new, _ADDED)
+    for path, param in nnx.to_flat_state(added):
+        if "new_rows" in path:
+            table = _at(base, path[:-2])["table"].get_value()
+            param.set_value(table[list(lora.new_tokens), :])
+    return nnx.merge_state(base, added)
+
+
+def merged(params: nnx.State, lora: Lora | None) -> nnx.State:
+    """Adds each adapter into its layer, which gives the weights of a model that has no adapters."""
+    if lora is None:
+        return params
+    plain = jax.tree.map(lambda x: x, nnx.split_state(params, _ADDED, ...)[1])  # This is a copy.
+    for (*parents, _), param in nnx.to_flat_state(plain):
+        layer, weight = _at(params, parents), param.get_value()
+        if "adapter" in layer and param.ndim == 2:
+            a, b = (layer["adapter"][name].get_value() for name in "ab")
+            update = jnp.matmul(a, b, precision="highest")
+            param.set_value(weight + lora.alpha / lora.rank * update)
+        elif "new_rows" in layer:
+            rows = layer["new_rows"]["rows"].get_value()
+            param.set_value(jnp.asarray(weight).at[jnp.array(lora.new_tokens)].set(rows))
+    return plain
+
+
+def _at(params: Any, path: Any) -> Any:
+    return _at(params[path[0]], path[1:]) if path else params

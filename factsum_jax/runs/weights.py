@@ -1,0 +1,57 @@
+"""Gives a run's weights: those that it starts from, and those of a checkpoint.
+
+Under LoRA a checkpoint has only what was trained, and the rest are the first weights.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import jax
+from flax import nnx
+
+from factsum_jax.distributed.mesh import data_mesh, replicated
+from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.encoder_decoder import abstract_model, random_params
+from factsum_jax.models.lora import split_trained, start_from
+from factsum_jax.pretrained.model import PretrainedModel
+from factsum_jax.pretrained.weights import initial_params, start_new_tokens
+from factsum_jax.records.target_format import format_of
+from factsum_jax.runs import checkpoints
+from factsum_jax.runs.base_model import base_model
+from factsum_jax.runs.folder import RunFolder
+from factsum_jax.settings.keys import updated
+from factsum_jax.settings.schema import Config
+
+
+def first_weights(model: PretrainedModel, architecture: Architecture, config: Config) -> nnx.State:
+    """Reads the model's weights, and adds the BIO head, any new tokens and any adapters."""
+    files, vocab, special = model.weight_files(), model.architecture.vocab, model.tokenizer.special
+    params = initial_params(replace(architecture, lora=None), files, config.seed, vocab)
+    target_format = format_of(config, special)
+    if files and format_of(updated(Config(), model.exported()), special) != target_format:
+        start_new_tokens(params, vocab, target_format.new_tokens, target_format.new_tokens_like)
+    if architecture.lora is None:
+        return params
+    new = _trained_params(architecture, jax.random.key(config.seed))
+    return start_from(params, new, architecture.lora)
+
+
+def weights_at(folder: RunFolder, step: int) -> tuple[Architecture, nnx.State]:
+    """Reads all of a run's weights at a step, on this host, with any adapters not yet merged."""
+    config, architecture = folder.config(), folder.architecture()
+    frozen = nnx.State({})
+    if config.lora.rank:
+        base = base_model(folder)
+        new_tokens = format_of(config, base.tokenizer.special).new_tokens
+        architecture = architecture.with_lora(config.lora, new_tokens)
+        frozen = split_trained(first_weights(base, architecture, config), architecture.lora)[1]
+    like = split_trained(abstract_model(architecture)[1], architecture.lora)[0]
+    device = replicated(data_mesh(jax.local_devices()[:1]))
+    like = jax.tree.map(lambda x: x.update(sharding=device), like)
+    return architecture, nnx.merge_state(frozen, checkpoints.restore_params(folder, step, like))
+
+
+@partial(jax.jit, static_argnums=0)
+def _trained_params(architecture: Architecture, key: jax.Array) -> nnx.State:
+    """Draws the new weights. Compiled, it spends nothing on the others."""
+    return split_trained(random_params(architecture, key), architecture.lora)[0]
