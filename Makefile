@@ -37,8 +37,8 @@ lint: install
 
 # Needs uv. One file holds the pins for every supported Python.
 pins:
-	uv pip compile --quiet pyproject.toml --extra beam --extra dev --universal --python-version 3.11 \
-		--no-header --no-annotate --output-file requirements.txt
+	uv pip compile --quiet pyproject.toml --extra beam --extra wandb --extra dev --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file requirements.txt
 
 $(VENV)/gpu-compiler/installed: $(VENV)/installed tests/gpu_compiler/requirements.txt
 	version=$$($(BIN)/python -c "import jaxlib; print(jaxlib.__version__)") && \

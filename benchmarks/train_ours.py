@@ -30,7 +30,12 @@ Rows = list[list[TrainingExample]]
 
 
 def warmed_up(
-    model: str, lengths: list[list[int]], steps: int, batch: dict[str, Any], precision: str = "auto"
+    model: str,
+    lengths: list[list[int]],
+    steps: int,
+    batch: dict[str, Any],
+    precision: str = "auto",
+    rank: int = 0,
 ) -> tuple[Trainer, TrainState, list[Rows]]:
     """On one device, as the peer is. Gives `steps` batches."""
     tune_process()
@@ -38,6 +43,7 @@ def warmed_up(
     architecture = replace(architecture_of(model), bio_head=True)
     settings = {
         "batch": batch,
+        "lora.rank": rank,
         "precision": precision,
         "data.max_source_length": architecture.usual_source,
         # transformers' T5 cannot turn it off.
@@ -45,6 +51,7 @@ def warmed_up(
     }
     device, mesh = Devices(jax.default_backend(), 1, device_memory()), data_mesh(jax.devices()[:1])
     config = resolve(updated(Config(), settings), sizes, device)
+    architecture = architecture.with_lora(config.lora)
     if batch.get("microbatch_tokens") is None:
         is_plain = training_backend(config, attention_needs(architecture), mesh).holds_all_scores
         config = filling_devices(config, architecture, sizes, device, is_plain)
@@ -66,10 +73,15 @@ def warmed_up(
 
 
 def measure(
-    model: str, lengths: list[list[int]], steps: int, batch: dict[str, Any], precision: str = "auto"
+    model: str,
+    lengths: list[list[int]],
+    steps: int,
+    batch: dict[str, Any],
+    precision: str = "auto",
+    rank: int = 0,
 ) -> dict[str, Any]:
     start = time.perf_counter()
-    trainer, state, batches = warmed_up(model, lengths, steps, batch, precision)
+    trainer, state, batches = warmed_up(model, lengths, steps, batch, precision, rank)
     warm_up_seconds = time.perf_counter() - start
     sizes = np.array([(len(e.source), len(e.labels)) for b in batches for row in b for e in row])
     ceilings = {
@@ -96,6 +108,7 @@ def measure(
         "device": jax.devices()[0].device_kind,
         "source_tokens_per_update": source / steps,
         "source_padding": 1 - source / (steps * trainer.shape.rows * trainer.shape.source),
+        "state_bytes": sum(x.nbytes for x in jax.tree.leaves(state)),  # A checkpoint holds these.
         "warm_up_seconds": warm_up_seconds,
         "peak_device_gb": memory.get("peak_bytes_in_use", 0) / 1e9 or None,
     }

@@ -36,6 +36,7 @@ def measure(
     attention: str,
     compiled: bool = False,
     tune_allocator: bool = True,
+    rank: int = 0,
 ) -> dict[str, Any]:
     if tune_allocator:
         keep_freed_memory()
@@ -48,7 +49,13 @@ def measure(
         network = transformers.AutoModelForSeq2SeqLM.from_config(
             config, attn_implementation=attention
         ).train()
-    optimizer = torch.optim.AdamW(network.parameters(), 3e-5, weight_decay=0.01, fused=True)
+    if rank:
+        import peft  # Not at the top: an accelerator image may lack it.
+
+        adapters = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+        network = peft.get_peft_model(network, adapters).get_base_model().train()
+    trained = [weight for weight in network.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(trained, 3e-5, weight_decay=0.01, fused=True)
 
     def cross_entropy(logits: Any, labels: Any) -> Any:
         flat = logits.flatten(0, 1).float(), labels.flatten()
@@ -76,7 +83,7 @@ def measure(
         start = time.perf_counter()
         for batch in batches:
             forward(*batch).backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 0.1, foreach=True)
+            torch.nn.utils.clip_grad_norm_(trained, 0.1, foreach=True)
             optimizer.step()
             optimizer.zero_grad()
         getattr(torch, device).synchronize()

@@ -5,6 +5,7 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["EPATH_USE_TF"] = "false"  # For the tests that import TFDS before they import us.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 
 import signal
 from pathlib import Path
@@ -68,6 +69,7 @@ def small_config(tmp_path_factory):
             "decay_steps": 1000,
         },
         "decoding": {"beams": 2, "max_length": 12},
+        "evaluation.samples": 0,  # They would add the compiling of beam search to every run.
     }
 
 

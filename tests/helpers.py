@@ -102,28 +102,61 @@ def write_t5_tokenizer(folder):
     tokenizers.Tokenizer(model).save(str(folder / "tokenizer.json"))
 
 
-def write_t5(folder, **changes):
-    """A small Flan-T5 with random weights. The parity tests hold the names to transformers'."""
+def write_spiece(folder, family):
+    """Trains a SentencePiece model on the sample, with the pieces that the family publishes."""
+    import sentencepiece
+
+    texts = [text for row in read_rows(SAMPLE["train"]) for text in row.values()]
+    own = {"pegasus": ["<n>"], "mt5": [f"▁<extra_id_{n}>" for n in (2, 1, 0)]}[family]
+    with open(folder / "spiece.model", "wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter([*texts, "Entities: | Summary"]), model_writer=file,
+            vocab_size=490, user_defined_symbols=own, character_coverage=1.0, num_threads=1,
+            pad_id=0, eos_id=1, unk_id=2, bos_id=-1, minloglevel=2,
+        )  # fmt: skip
+
+
+def write_random_weights(folder, config):
+    """Writes a config.json and weights. The parity tests hold their names to transformers'."""
     import jax
     from safetensors.numpy import save_file
 
     from factsum_jax.pretrained import weights
     from factsum_jax.pretrained.config_json import from_transformers
 
-    folder.mkdir(exist_ok=True)
-    write_t5_tokenizer(folder)
-    config = {"model_type": "t5", "vocab_size": 600, "d_model": 16, "d_kv": 12, "d_ff": 32}
-    config |= {"num_layers": 2, "num_heads": 2, "n_positions": 128}
-    config |= {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
-    config |= {"task_specific_params": {"summarization": {"prefix": "sum up: "}}} | changes
     (folder / "config.json").write_text(json.dumps(config))
-    architecture, random = from_transformers(config, "t5"), np.random.RandomState(0)
+    architecture, random = from_transformers(config, "model"), np.random.RandomState(0)
     params = jax.tree.map(
         lambda x: (0.2 * random.randn(*x.shape) + (x.ndim == 1)).astype(np.float32),
         abstract_model(architecture)[1],
     )
     save_file(weights.transformers_tensors(architecture, params), folder / "model.safetensors")
     return folder
+
+
+def write_t5(folder, **changes):
+    """A small Flan-T5 with random weights."""
+    folder.mkdir(exist_ok=True)
+    write_t5_tokenizer(folder)
+    config = {"model_type": "t5", "vocab_size": 600, "d_model": 16, "d_kv": 12, "d_ff": 32}
+    config |= {"num_layers": 2, "num_heads": 2, "n_positions": 128}
+    config |= {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+    config |= {"task_specific_params": {"summarization": {"prefix": "sum up: "}}} | changes
+    return write_random_weights(folder, config)
+
+
+def write_family(folder, family, **changes):
+    """A small PEGASUS or mT5 with random weights, and a `spiece.model` as its only tokenizer."""
+    folder.mkdir(exist_ok=True)
+    write_spiece(folder, family)
+    config = {"model_type": family, "vocab_size": 600, "d_model": 16}
+    if family == "mt5":
+        config |= {"d_kv": 12, "d_ff": 32, "num_layers": 1, "num_heads": 2, "n_positions": 128}
+    else:
+        config |= {"max_position_embeddings": 128, "scale_embedding": True}
+        for stack in "encoder", "decoder":
+            config |= {f"{stack}_layers": 1, f"{stack}_attention_heads": 2, f"{stack}_ffn_dim": 32}
+    return write_random_weights(folder, config | changes)
 
 
 def random_examples(sizes, vocab, seed=0):

@@ -122,6 +122,7 @@ def _descriptions(run: OpenedModel, search: SearchSettings) -> dict[str, Any]:
             "tokenizer_class": tokenizer.special_tokens.transformers_class,
             "model_max_length": one_pass_length(config.data),
             "clean_up_tokenization_spaces": False,
+            **dict(tokenizer.special_tokens.transformers_options),
         },
         EXPORTED: {
             "format": FORMAT,

@@ -39,6 +39,8 @@ def render_card(
         commit=run.get("commit"),
         prefix=json.dumps(config.data.prefix) if config.data.prefix else "",
         format=text,
+        tied=model.architecture.tied,
+        line_end=model.tokenizer.line_end,
         one_pass=one_pass_length(config.data),
         treatments=treatments(config),
     ).encode()

@@ -56,6 +56,8 @@ class Architecture:
     special_tokens: ClassVar[SpecialTokens]
     transformers_sizes: ClassVar[Mapping[str, str]]  # Each size's key in a config.json.
     has_position_bias: ClassVar[bool] = False
+    # transformers 5 saves some families as `tied` even if they are not. Their weights then decide.
+    may_be_untied: ClassVar[bool] = False
 
     @property
     def family(self) -> str:

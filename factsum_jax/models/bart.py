@@ -1,6 +1,6 @@
 """BART (Lewis et al. 2020) is a post-norm encoder-decoder with learned positions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -15,13 +15,13 @@ from factsum_jax.kernels.dropout import dropout
 from factsum_jax.models.architecture import Architecture, StackSizes, Tensors, dotted_name
 from factsum_jax.models.attention import Attention, Context
 from factsum_jax.models.encoder_decoder import EncoderDecoder, Stack
-from factsum_jax.models.layers import Embedding, FeedForward, LayerNorm, States
+from factsum_jax.models.layers import Embedding, FeedForward, LayerNorm, States, residual
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.special_tokens import SpecialTokens
 
 POSITION_OFFSET = 2  # Published tables keep fairseq's two unused rows in front.
 # These are transformers' names for the parts of our parameters' paths.
-_WEIGHT_NAMES = {
+WEIGHT_NAMES = {
     "embedding": "shared",
     "positions": "embed_positions",
     "norm": "layernorm_embedding",
@@ -102,7 +102,7 @@ class BartConfig(Architecture):
         }
 
     def weight_name(self, path: Sequence[object]) -> str:
-        return dotted_name(path, _WEIGHT_NAMES)
+        return dotted_name(path, WEIGHT_NAMES)
 
     def after_reading(self, tensors: Tensors) -> Tensors:
         """Accepts a bare `BartModel` too, which has no logit bias."""
@@ -144,7 +144,7 @@ def _attention(width: int, heads: int, rngs: nnx.Rngs) -> Attention:
 
 
 def _add_and_norm(norm: LayerNorm, x: States, update: States, mode: Mode) -> States:
-    return norm(mode.backend.store(x + dropout(update, mode.seeds, mode.dropout)), mode)
+    return norm(mode.backend.store(residual(x, update, mode)), mode)
 
 
 class BartEncoderLayer(nnx.Module):
@@ -193,15 +193,20 @@ class BartStack(Stack):
 
 class Bart(EncoderDecoder):
     config: BartConfig
+    # PEGASUS has classes of its own for these.
+    encoder_layer, decoder_layer = BartEncoderLayer, BartDecoderLayer
+    stack: ClassVar[Callable[..., Stack]] = BartStack
 
     def __init__(self, config: BartConfig, rngs: nnx.Rngs) -> None:
         self.config = config
         self.embedding = Embedding(config.padded_vocab, config.width, ("vocab", "embed"), rngs)
-        self.logit_bias = nnx.Param(jnp.zeros(config.padded_vocab), logical_axes=("vocab",))
-        encoder = [BartEncoderLayer(config, rngs) for _ in range(config.encoder_layers)]
-        self.encoder = BartStack(config, encoder, rngs)
-        decoder = [BartDecoderLayer(config, rngs) for _ in range(config.decoder_layers)]
-        self.decoder = BartStack(config, decoder, rngs)
+        self.logit_bias = nnx.Param(
+            jnp.zeros(config.padded_vocab), logical_axes=("vocab",), is_constant=True
+        )
+        encoder = [self.encoder_layer(config, rngs) for _ in range(config.encoder_layers)]
+        self.encoder = self.stack(config, encoder, rngs)
+        decoder = [self.decoder_layer(config, rngs) for _ in range(config.decoder_layers)]
+        self.decoder = self.stack(config, decoder, rngs)
 
     def embed(self, ids: Int[Array, "batch length"]) -> States:
         embedded = self.embedding(ids)

@@ -120,6 +120,11 @@ class RmsNorm(nnx.Module):
         return mode.backend.normalise(x, self.scale[...], None, self.epsilon)
 
 
+def residual(x: States, update: States, mode: Mode) -> States:
+    """Adds a sublayer's output, after dropout, to its input."""
+    return x + dropout(update, mode.seeds, mode.dropout)
+
+
 class FeedForward(nnx.Module):
     def __init__(
         self,

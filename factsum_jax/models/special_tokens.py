@@ -17,6 +17,9 @@ class SpecialTokens(NamedTuple):
     masks: tuple[str, ...] = ("<mask>",)  # The first that the vocabulary has fills a gap sentence.
     pattern: str = "<(/?s|pad|unk|mask)>"  # This matches every special token, the above among them.
     sentinels: tuple[str, ...] = ()  # These follow the pieces of a `spiece.model`, in this order.
+    reserved: tuple[str, ...] = ()  # These go in after its first two pieces.
+    line_end: str | None = None  # This piece stands for a line end, which SentencePiece would drop.
+    transformers_options: tuple[tuple[str, int], ...] = ()  # An export's tokenizer needs these.
 
 
 class Markers(NamedTuple):

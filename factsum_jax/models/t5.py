@@ -1,6 +1,7 @@
 """T5 (Raffel et al. 2020) is a pre-norm encoder-decoder with relative positions and no biases.
 
-Version 1.1 and Flan-T5 gate the feed-forward layers, and have an output layer of their own.
+Version 1.1 and Flan-T5 gate the feed-forward layers, and have an output layer of their own. mT5
+(Xue et al. 2021) is version 1.1 with a vocabulary for 101 languages.
 """
 
 import math
@@ -18,7 +19,7 @@ from factsum_jax.kernels.dropout import dropout
 from factsum_jax.models.architecture import Architecture, StackSizes, dotted_name
 from factsum_jax.models.attention import Attention, Context
 from factsum_jax.models.encoder_decoder import EncoderDecoder, Stack
-from factsum_jax.models.layers import Embedding, FeedForward, RmsNorm, States
+from factsum_jax.models.layers import Embedding, FeedForward, RmsNorm, States, residual
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.special_tokens import SpecialTokens
 
@@ -92,6 +93,11 @@ class T5Config(Architecture):
         each = self.heads, self.heads * self.head_dim, self.mlp, self.gated, True
         return StackSizes(self.encoder_layers, *each), StackSizes(self.decoder_layers, *each)
 
+    @property
+    def output_scale(self) -> float:
+        """Returns what the decoder's output is multiplied by, before the output layer."""
+        return self.width**-0.5 if self.tied else 1.0
+
     def build(self, rngs: nnx.Rngs) -> "T5":
         return T5(self, rngs)
 
@@ -133,6 +139,34 @@ class T5Config(Architecture):
         return dotted_name(path, _WEIGHT_NAMES | feed_forward)
 
 
+@dataclass(frozen=True)
+class Mt5Config(T5Config):
+    """Describes the mT5 family. A published one has an output layer of its own."""
+
+    usual_source: int = 1024
+
+    title = "mT5"
+    example = "google/mt5-small"
+    # Its sentinels are pieces of the `spiece.model`, and begin with a space.
+    special_tokens = SpecialTokens(
+        "Unigram",
+        "T5Tokenizer",
+        masks=("▁<extra_id_0>", "<extra_id_0>"),
+        pattern=r"<(/?s|pad|unk)>|▁?<extra_id_\d+>",
+        transformers_options=(("extra_ids", 0),),
+    )
+    output_scale = 1.0
+    may_be_untied = True
+
+    @classmethod
+    def read_config(cls, config: dict[str, Any]) -> Self:
+        defaults = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+        return super().read_config(defaults | config)
+
+    def config_extras(self) -> dict[str, Any]:
+        return super().config_extras() | {"architectures": ["MT5ForConditionalGeneration"]}
+
+
 def bucket_of(distances: Array, buckets: int, max_distance: int, causal: bool) -> Array:
     """Maps each distance from a query to a key to its row in the table of position biases.
 
@@ -151,10 +185,6 @@ def _attention(config: T5Config, rngs: nnx.Rngs) -> Attention:
     return Attention(config.width, config.heads, config.head_dim, rngs, bias=False, scaled=False)
 
 
-def _add(x: States, update: States, mode: Mode) -> States:
-    return x + dropout(update, mode.seeds, mode.dropout)
-
-
 class _T5Layer(nnx.Module):
     def __init__(self, config: T5Config, rngs: nnx.Rngs) -> None:
         self.attention_norm = RmsNorm(config.width, config.epsilon)
@@ -168,8 +198,8 @@ class _T5Layer(nnx.Module):
 class T5EncoderLayer(_T5Layer):
     def __call__(self, x: States, own: Context, mode: Mode) -> States:
         modes = mode.split(4)
-        x = _add(x, self.attention(self.attention_norm(x, mode), own, modes[0]), modes[1])
-        return _add(x, self.mlp(self.mlp_norm(x, mode), modes[2]), modes[3])
+        x = residual(x, self.attention(self.attention_norm(x, mode), own, modes[0]), modes[1])
+        return residual(x, self.mlp(self.mlp_norm(x, mode), modes[2]), modes[3])
 
 
 class T5DecoderLayer(_T5Layer):
@@ -181,9 +211,9 @@ class T5DecoderLayer(_T5Layer):
     def __call__(self, x: States, own: Context, cross: Context, mode: Mode) -> States:
         first, others = mode.split(2)
         modes = others.split(5)
-        x = _add(x, self.attention(self.attention_norm(x, mode), own, first), modes[0])
-        x = _add(x, self.cross(self.cross_norm(x, mode), cross, modes[1]), modes[2])
-        return _add(x, self.mlp(self.mlp_norm(x, mode), modes[3]), modes[4])
+        x = residual(x, self.attention(self.attention_norm(x, mode), own, first), modes[0])
+        x = residual(x, self.cross(self.cross_norm(x, mode), cross, modes[1]), modes[2])
+        return residual(x, self.mlp(self.mlp_norm(x, mode), modes[3]), modes[4])
 
 
 class T5Stack(Stack):
@@ -207,6 +237,8 @@ class T5Stack(Stack):
 
 
 class T5(EncoderDecoder):
+    config: T5Config
+
     def __init__(self, config: T5Config, rngs: nnx.Rngs) -> None:
         self.config = config
         sizes = config.padded_vocab, config.width, ("vocab", "embed")
@@ -219,5 +251,5 @@ class T5(EncoderDecoder):
 
     def unembed(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
         if self.head is None:
-            return self.embedding.logits(x * self.config.width**-0.5, mode)
+            return self.embedding.logits(x * self.config.output_scale, mode)
         return self.head.logits(x, mode)

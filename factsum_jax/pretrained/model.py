@@ -2,9 +2,12 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
+
+import safetensors
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.models.architecture import Architecture
@@ -130,6 +133,14 @@ class PretrainedModel:
             )
         return files
 
+    def has_output_layer(self) -> bool:
+        """Says whether the weights have both an embedding table and an output layer."""
+        names = set[str]()
+        for file in self.weight_files():
+            with suppress(safetensors.SafetensorError), safetensors.safe_open(file, "numpy") as own:
+                names.update(own.keys())
+        return names >= {"shared.weight", "lm_head.weight"}
+
     def _fetch_weights(self) -> list[Path]:
         """Takes them from the commit that the other files came from, or from its conversion."""
 
@@ -167,6 +178,9 @@ def find_model(name: str) -> PretrainedModel:
     model = PretrainedModel(
         name, folder, from_transformers(read_json(folder / "config.json"), name)
     )
+    if model.architecture.may_be_untied and model.architecture.tied and model.has_output_layer():
+        untied = read_json(folder / "config.json") | {"tie_word_embeddings": False}
+        model = replace(model, architecture=from_transformers(untied, name))
     # Some checkpoints lack only the last token, a mask, which text never encodes to.
     if model.tokenizer.separator - 1 > model.architecture.vocab:
         raise InputError(

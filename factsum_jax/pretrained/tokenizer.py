@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import tokenizers
-from tokenizers import decoders, pre_tokenizers, processors
+from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.models.special_tokens import MARKERS, SEPARATOR, Markers, SpecialIds, SpecialTokens
@@ -49,10 +49,14 @@ class Tokenizer:
             backend.post_processor = processors.ByteLevel(add_prefix_space=False, trim_offsets=True)
         else:
             # Its special tokens are ordinary pieces too, so their spellings have to be broken up.
-            rests = "|".join(re.escape(token.removeprefix("<")) for token in specials)
+            rests = "|".join(re.escape(token.partition("<")[2]) for token in specials)
             opening = pre_tokenizers.Split(tokenizers.Regex(f"<(?={rests})"), "isolated")
             backend.pre_tokenizer = pre_tokenizers.Sequence([*_words(), opening])
             backend.decoder = decoders.Metaspace()
+        self._published_normalizer = backend.normalizer
+        self.line_end = tokens.line_end if tokens.line_end in vocab else None
+        if self.line_end:
+            backend.normalizer = _marking_line_ends(backend.normalizer, self.line_end)
         self.bos: int | None = vocab[tokens.bos] if tokens.bos else None
         self.eos: int = vocab[tokens.eos]
         self.pad: int = vocab[tokens.pad]
@@ -117,7 +121,8 @@ class Tokenizer:
         return self.encode_source("A", 4 * len(prefix) + 8, prefix).prefix_length
 
     def decode(self, ids: Iterable[int]) -> str:
-        return self._backend.decode([i for i in ids if i < self.separator]).strip()
+        text = self._backend.decode([i for i in ids if i < self.separator])
+        return (text.replace(self.line_end, "\n") if self.line_end else text).strip()
 
     def pieces(self) -> list[bytes]:
         """Lists each token's text in UTF-8, its leading space included.
@@ -129,7 +134,9 @@ class Tokenizer:
         byte_of = dict(enumerate((b for b in range(256) if b not in printable), 256))
         added, pieces = self._backend.get_added_tokens_decoder(), [b""] * self.separator
         for token, at in self._backend.get_vocab().items():
-            if at in added:
+            if token == self.line_end:
+                pieces[at] = b"\n"
+            elif at in added:
                 pieces[at] = b"" if added[at].special else token.encode()
             elif self._is_bytes:
                 pieces[at] = token.translate(byte_of).encode("latin-1", "ignore")
@@ -143,6 +150,8 @@ class Tokenizer:
         bos, eos = self.special_tokens.bos, self.special_tokens.eos
         if not self._is_bytes:
             backend.pre_tokenizer = pre_tokenizers.Sequence(_words())
+        if self.line_end:
+            backend.normalizer = self._published_normalizer
         if bos is None or self.bos is None:
             backend.post_processor = processors.TemplateProcessing(
                 f"$A {eos}", f"$A {eos} $B {eos}", [(eos, self.eos)]
@@ -160,15 +169,23 @@ def _words() -> list[pre_tokenizers.PreTokenizer]:
     return [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
 
 
-def _from_sentencepiece(path: Path, sentinels: Sequence[str]) -> str:
+def _marking_line_ends(published: normalizers.Normalizer | None, mark: str) -> normalizers.Sequence:
+    """Puts one mark in place of each line end and the white space around it, before all else."""
+    line_end = normalizers.Replace(tokenizers.Regex(r"(?<!\s)[^\S\r\n]*[\r\n]\s*"), mark)
+    return normalizers.Sequence([normalizers.Strip(), line_end, *filter(None, [published])])
+
+
+def _from_sentencepiece(path: Path, tokens: SpecialTokens) -> str:
     """Converts a `spiece.model`, which is all that some models are published with."""
     protos = import_module("sentencepiece.sentencepiece_model_pb2")
     model = protos.ModelProto.FromString(path.read_bytes())
     pieces = [(piece.piece, piece.score) for piece in model.pieces]
-    pieces += [(sentinel, 0.0) for sentinel in sentinels]
-    backend = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, model.trainer_spec.unk_id))
+    unknown = pieces[model.trainer_spec.unk_id]
+    pieces[2:2] = [(token, 0.0) for token in tokens.reserved]
+    pieces += [(sentinel, 0.0) for sentinel in tokens.sentinels]
+    backend = tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, pieces.index(unknown)))
     if charsmap := model.normalizer_spec.precompiled_charsmap:
-        backend.normalizer = tokenizers.normalizers.Precompiled(charsmap)
+        backend.normalizer = normalizers.Precompiled(charsmap)
     return backend.to_str()
 
 
@@ -180,7 +197,7 @@ def _load(folder: Path, tokens: SpecialTokens, modified: tuple[int, ...]) -> Tok
     elif whole.is_file():
         described = tokenizers.Tokenizer.from_file(str(whole)).to_str()
     elif sentencepiece.is_file():
-        described = _from_sentencepiece(sentencepiece, tokens.sentinels)
+        described = _from_sentencepiece(sentencepiece, tokens)
     else:
         described = tokenizers.ByteLevelBPETokenizer(str(vocab), str(merges)).to_str()
     return Tokenizer(described, tokens)

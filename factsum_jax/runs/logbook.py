@@ -3,40 +3,51 @@
 import json
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.summary import scalar
+from tensorboardX.summary import scalar, text
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.storage.files import row_writer
 from factsum_jax.storage.paths import is_remote, upload
 
+Line = dict[str, Any]  # These are a step's figures, by their names.
 _LOG = "metrics.jsonl"
 _UPLOAD_SECONDS = 60
 
 
-def read_log(folder: Path, up_to: int) -> list[dict[str, Any]]:
+def read_log(folder: Path, up_to: int) -> list[Line]:
     """Returns the lines up to a step, without any that a kill or a full disk has cut."""
     return _up_to(up_to, _lines(folder))
 
 
-def _up_to(step: int, lines: Iterable[dict[str, Any] | None]) -> list[dict[str, Any]]:
+def by_step(line: Line) -> dict[int, dict[str, float]]:
+    """Sorts a line's numbers by their step. Those from before any update belong to step 0."""
+    found: dict[int, dict[str, float]] = {}
+    for name, value in line.items():
+        if name != "step" and isinstance(value, int | float):
+            step = 0 if name.startswith("initial_") else line["step"]
+            found.setdefault(step, {})[name.removeprefix("initial_")] = value
+    return dict(sorted(found.items()))
+
+
+def _up_to(step: int, lines: Iterable[Line | None]) -> list[Line]:
     return [line for line in lines if line and line["step"] <= step]
 
 
-def _lines(folder: Path) -> Iterator[dict[str, Any] | None]:
+def _lines(folder: Path) -> Iterator[Line | None]:
     """Yields None for a line that is damaged."""
     path = folder / _LOG
     # What follows the last line end is half a line, from a run that was killed.
-    for text in filter(bytes.strip, path.read_bytes().split(b"\n")[:-1] if path.exists() else []):
+    for stored in filter(bytes.strip, path.read_bytes().split(b"\n")[:-1] if path.exists() else []):
         try:
-            line = json.loads(text)
+            line = json.loads(stored)
         except ValueError:
             line = None
         yield line if isinstance(line, dict) and isinstance(line.get("step"), int) else None
@@ -69,16 +80,21 @@ class Logbook:
         # TensorBoard drops its earlier events from this step on.
         self._add_event(resumed_from + 1, session_log=SessionLog(status=SessionLog.START))
 
-    def write(self, line: dict[str, Any]) -> None:
+    def write(self, line: Line) -> None:
         self._file.write(json.dumps(line).encode() + b"\n")
         self._file.flush()
-        for name, value in line.items():
-            if name != "step" and isinstance(value, int | float):
-                step = 0 if name.startswith("initial_") else line["step"]
-                self._add_event(step, summary=scalar(name.removeprefix("initial_"), value))
+        for step, figures in by_step(line).items():
+            for name, value in figures.items():
+                self._add_event(step, summary=scalar(name, value))
         self._board.flush()
         if is_remote(self._folder) and time.monotonic() > self._published + _UPLOAD_SECONDS:
             self._publish_all()
+
+    def write_samples(self, step: int, samples: Sequence[str]) -> None:
+        """Shows Markdown texts in TensorBoard."""
+        for number, sample in enumerate(samples, 1):
+            self._add_event(step, summary=text(f"samples/{number}", sample))
+        self._board.flush()
 
     def _add_event(self, step: int, **content: Any) -> None:
         self._board.write_event(Event(wall_time=time.time(), step=step, **content))

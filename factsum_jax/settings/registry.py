@@ -38,6 +38,8 @@ def _imported(entry: str) -> Any:
 FAMILIES = Registry(
     bart="models.bart:BartConfig",
     t5="models.t5:T5Config",
+    mt5="models.t5:Mt5Config",
+    pegasus="models.pegasus:PegasusConfig",
 )
 
 # Each term is added to the token loss, and is listed by the setting that holds its weight.

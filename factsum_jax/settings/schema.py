@@ -227,6 +227,12 @@ class EvaluationConfig(Generic[Auto]):
         low=1,
         sticky=True,
     )
+    samples: int = _not_in_train_step(
+        3,
+        "how many summaries each validation writes to TensorBoard, with their unsupported names",
+        high=101,
+        see="scaling.md#watching-a-run",
+    )
     filter: bool = _not_in_train_step(False, "filter validation and test too, as the paper does")
     best: Literal[
         "validation_loss",
@@ -426,6 +432,11 @@ class Config(Generic[Auto]):
         False,
         "trace three steps after the first two of this start, on host 0, into the run's "
         "`tensorboard/` folder",
+    )
+    wandb: str | None = _not_in_train_step(
+        None,
+        "send the log and the config to this Weights & Biases `PROJECT` or `ENTITY/PROJECT`",
+        see="scaling.md#watching-a-run",
     )
     data: DataConfig[Auto] = DataConfig()
     optimizer: OptimizerConfig[Auto] = OptimizerConfig()

@@ -15,6 +15,7 @@ from factsum_jax.records.packing import Cursor
 from factsum_jax.runs.checkpoints import Saver
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import Logbook
+from factsum_jax.runs.trackers import OnLog, Trackers
 from factsum_jax.training.feed import feed
 from factsum_jax.training.interruptions import TERMINATED, Divergence, check_validation, termination
 from factsum_jax.training.profiler import Profiler
@@ -32,7 +33,9 @@ def run_loop(
     examples: TrainingSplit,
     validator: Validator,
     score_summaries: Callable[[nnx.State], dict[str, Any]],
+    samples: Callable[[nnx.State], list[str]],
     folder: RunFolder,
+    on_log: OnLog | None,
 ) -> None:
     """Goes on after step `done`, which left `state` and `cursor`."""
     config = trainer.config
@@ -48,16 +51,24 @@ def run_loop(
         log.info(f"Step {step}: validation loss {scores.validation_loss:.3f}{tagging}")
         return scores._asdict() | (score_summaries(trainer.weights(state)) if step else {})
 
+    def show_samples(step: int) -> None:
+        texts = samples(trainer.weights(state))
+        if logbook:
+            logbook.write_samples(step, texts)
+
     initial = {} if done else {f"initial_{name}": value for name, value in validate(0).items()}
     batches, divergence = feed(trainer, examples, cursor, range(done + 1, steps + 1)), Divergence()
     with (
         termination() as terminated,
         closing(batches),
         closing(Logbook(folder.path, done)) if hosts.is_lead() else nullcontext() as logbook,
+        Trackers(config, folder.path, done > 0, on_log) if logbook else nullcontext() as trackers,
         closing(Profiler(logbook if config.profile else None, done, steps)) as profiler,
         closing(Saver(folder)) as saver,
         bar("Training", total=steps, initial=done, unit="step", smoothing=0.1, delay=0) as progress,
     ):
+        if not done:
+            show_samples(0)
         speed = Speedometer(trainer)
         for step, inputs, lengths, cursor in batches:
             profiler.before(step, state)
@@ -78,14 +89,17 @@ def run_loop(
                 }
                 line |= initial if step == 1 else {}
                 line |= (figures := validate(step) if validating else {})
-                if logbook:
+                if logbook and trackers:
                     logbook.write(line)
+                    trackers.write(line)
                 progress.set_postfix_str(_shown(line), False)
             # Weights whose gradient is not finite must not push sound ones out of the folder.
             if (saving or stopping) and (step == steps or not divergence.in_a_row):
                 if logbook:
                     logbook.publish()
                 saver.save(step, state, cursor, figures)
+            if validating and not stopping:
+                show_samples(step)
             if logging:
                 speed.restart()
             progress.update()

@@ -52,8 +52,12 @@ def _clipped(grads: nnx.State, norm: Array | float, limit: float) -> nnx.State:
 
 
 def _weight_decay_mask(params: nnx.State) -> nnx.State:
-    """Picks every parameter but `logit_bias`, which is a constant."""
-    return jax.tree.map_with_path(lambda path, _: path[0].key != "logit_bias", params)
+    """Picks every parameter but those that are marked as constants."""
+
+    def of(param: nnx.Variable) -> nnx.Variable:
+        return jax.tree.map(lambda _: not getattr(param, "is_constant", False), param)
+
+    return jax.tree.map(of, params, is_leaf=lambda node: isinstance(node, nnx.Variable))
 
 
 def _in_head(params: nnx.State) -> nnx.State:

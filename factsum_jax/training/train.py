@@ -23,6 +23,7 @@ from factsum_jax.runs import checkpoints
 from factsum_jax.runs.base_model import at_commit
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
+from factsum_jax.runs.trackers import OnLog, check_installed
 from factsum_jax.runs.weights import first_weights
 from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.presets import ConfigSource, load_config
@@ -36,8 +37,10 @@ from factsum_jax.training.interruptions import memory_advice
 from factsum_jax.training.layout import attention_needs, training_mesh
 from factsum_jax.training.loop import run_loop
 from factsum_jax.training.name_tokens import name_tokens
+from factsum_jax.training.samples import Samples
 from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
 from factsum_jax.training.step import TrainState
+from factsum_jax.training.summaries import Writer
 from factsum_jax.training.summary_metrics import METRICS, score_summaries
 from factsum_jax.training.trainer import Trainer
 from factsum_jax.training.validation import ValidationSample, ValidationScores, Validator
@@ -49,10 +52,17 @@ def train(
     data: AnyPath,
     workdir: AnyPath,
     overrides: Mapping[str, Any] | None = None,
+    on_log: OnLog | None = None,
 ) -> dict[str, Any]:
-    """Trains on prepared data, or resumes. Returns `resumed_from` and the last step's metrics."""
-    requested = load_config(config, overrides)
-    return train_prepared(requested, open_prepared(as_path(data)), RunFolder(as_path(workdir)))
+    """Trains on prepared data, or resumes. Returns `resumed_from` and the last step's metrics.
+
+    `on_log` is called, on host 0, with each line of the log as a dict. If it raises, training goes
+    on with a warning.
+    """
+    if on_log is not None and not callable(on_log):
+        raise InputError("on_log is not a function. Pass one that takes a dict.")
+    requested, folder = load_config(config, overrides), RunFolder(as_path(workdir))
+    return train_prepared(requested, open_prepared(as_path(data)), folder, on_log=on_log)
 
 
 @interruptible()
@@ -61,6 +71,7 @@ def train_prepared(
     prepared: Prepared,
     folder: RunFolder,
     make_trainer: Callable[[ResolvedConfig, Architecture, Mesh], Trainer] = Trainer,
+    on_log: OnLog | None = None,
 ) -> dict[str, Any]:
     start_jax()
     model = find_model(requested.model)
@@ -131,9 +142,13 @@ def train_prepared(
             # Outputs of other weights are out of date.
             hosts.by_lead(partial(folder.stages.unlink, missing_ok=True))
             announce(trainer, examples, done)
-            validator = Validator(sample, trainer)
-            scorer = partial(score_summaries, config, architecture, model.tokenizer, sample)
-            run_loop(trainer, state, cursor, done, examples, validator, scorer, folder)
+            writer = Writer(config, architecture, model.tokenizer)
+            watchers = (
+                Validator(sample, trainer),
+                partial(score_summaries, writer, sample),
+                Samples(writer, sample),
+            )
+            run_loop(trainer, state, cursor, done, examples, *watchers, folder, on_log)
     result = hosts.by_lead(partial(_figures, folder, config, sample))
     return {"step": steps, "resumed_from": done} | result
 
@@ -146,7 +161,8 @@ def _first_state(trainer: Trainer, model: PretrainedModel) -> TrainState:
 
 
 def check_run(config: Config, model: PretrainedModel) -> None:
-    """Makes the checks of `check_settings` for this model on these devices."""
+    """Makes the checks of `check_settings` for this model here, and looks for the tracker."""
+    check_installed(config)
     check_settings(config, model.architecture, model.tokenizer.special, Devices.here())
 
 

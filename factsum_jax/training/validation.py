@@ -15,6 +15,7 @@ from factsum_jax.distributed.mesh import own_rows, shard_own_rows
 from factsum_jax.entities.bio import tagged_spans
 from factsum_jax.records.batches import TrainingSplit, collate
 from factsum_jax.records.packing import Shape, fixed_sample, plan_window
+from factsum_jax.records.record import Record
 from factsum_jax.training.trainer import Trainer
 
 
@@ -29,6 +30,11 @@ class ValidationSample:
     @property
     def chosen(self) -> np.ndarray:
         return fixed_sample(len(self.examples), self.count)
+
+    def records(self, count: int) -> list[Record]:
+        """Reads the records that a sample of `count` has. A smaller sample is part of a larger."""
+        examples = self.examples
+        return examples.records.read(examples.record_indices[fixed_sample(len(examples), count)])
 
     @property
     def name(self) -> str:

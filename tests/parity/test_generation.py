@@ -3,7 +3,7 @@
 import gzip
 import json
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 
 import pytest
 import torch
@@ -13,8 +13,15 @@ import factsum_jax
 from factsum_jax.decoding.continuous_batching import Task, decode
 from factsum_jax.decoding.generation_config import TRANSFORMERS_NAMES
 from factsum_jax.decoding.pipeline import Pipeline
-from tests.helpers import SAMPLE, random_examples, read_rows, write_t5
-from tests.parity.models import VOCAB, random_bart, random_t5
+from tests.helpers import SAMPLE, random_examples, read_rows, write_family, write_t5
+from tests.parity.models import (
+    VOCAB,
+    random_bart,
+    random_distilbart,
+    random_mt5,
+    random_pegasus,
+    random_t5,
+)
 
 # transformers cannot generate with more decoder layers than encoder layers.
 random_flan = partial(
@@ -53,6 +60,19 @@ def load(name):
     ids=json.dumps,
 )
 def test_search_gives_the_same_tokens(tmp_path, make, settings):
+    assert_same_search(tmp_path, make, settings)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [random_pegasus, partial(random_mt5, num_layers=3), random_distilbart],
+    ids=["pegasus", "mt5", "distilbart"],
+)
+def test_beam_search_gives_the_same_tokens_for_the_other_models(tmp_path, make):
+    assert_same_search(tmp_path, make, {"num_beams": 4, "length_penalty": 0.6, "min_length": 4})
+
+
+def assert_same_search(tmp_path, make, settings):
     # What generation_config.json leaves unset, we take from config.json and transformers does not.
     theirs = make(tmp_path, **{k: v for k, v in settings.items() if v is None})
     theirs.generation_config.update(max_length=20, **settings)
@@ -93,18 +113,35 @@ def test_the_real_t5_small_writes_the_same_tokens_for_real_articles(shared):
     assert our_tokens(pipeline, sources) == expected
 
 
-@pytest.mark.parametrize("jaens", [False, True])
-@pytest.mark.parametrize("family", ["bart", "t5", "flan"])
+BASES = {
+    "t5": partial(write_t5, tie_word_embeddings=True),
+    "flan": write_t5,
+    "pegasus": partial(write_family, family="pegasus"),
+    "mt5": partial(write_family, family="mt5"),
+    "tied mt5": partial(write_family, family="mt5", tie_word_embeddings=True),
+}
+
+
+@pytest.mark.parametrize(
+    ("family", "jaens"),
+    [
+        *product(["bart", "t5", "flan", "pegasus"], [False, True]),
+        ("mt5", True),
+        ("tied mt5", False),
+    ],
+)
 def test_transformers_loads_an_export_and_writes_the_same_text(
-    tmp_path, small_config, family, jaens
+    tmp_path, small_config, their_warnings, family, jaens
 ):
     config = small_config | {"jaens": jaens, "steps": 150, "checkpoint_every": 150}
     if family != "bart":
-        config["model"] = write_t5(tmp_path / "base", tie_word_embeddings=family == "t5")
+        config["model"] = BASES[family](tmp_path / "base")
     # Under JAENS, the two agree only where none of its rules has to act.
     decoding = {"beams": 1, "min_length": 0, "no_repeat_ngram": 0, "entity_budget": 50}
     config["decoding"] = decoding | {"max_length": 60} if jaens else {"max_length": 24}
     rows = read_rows(SAMPLE["train"])[:2]
+    if family == "pegasus":
+        rows = [{key: text.replace(" ", "\n", 1) for key, text in row.items()} for row in rows]
     source = tmp_path / "rows.jsonl"
     source.write_text("".join(json.dumps(row) + "\n" for row in rows * 4))
     overrides = {"optimizer.learning_rate": 0.01, "regularization.dropout": 0, "filter": False}
@@ -122,3 +159,16 @@ def test_transformers_loads_an_export_and_writes_the_same_text(
         assert found["summary"] == row["hypothesis"]
         assert not jaens or found["entities"] == ", ".join(row["entities"])
     assert outputs[0]["hypothesis"] != outputs[1]["hypothesis"]
+    assert ("\n" in outputs[0]["hypothesis"]) == (family == "pegasus")
+    # transformers 5 warns of every T5 with an output layer of its own, whatever its config says.
+    is_untied = family in ("flan", "mt5")
+    assert {"we will NOT tie them" in text for text in their_warnings} == (
+        {True} if is_untied else set()
+    )
+    assert ("tie_word_embeddings" in (folder / "README.md").read_text()) == is_untied
+
+
+def test_googles_own_flan_t5_draws_the_warning_that_its_export_does(their_warnings):
+    """When this fails, transformers has been mended, and the card's note can go."""
+    load("google/flan-t5-small")
+    assert any("we will NOT tie them" in text for text in their_warnings)

@@ -10,6 +10,7 @@ import pytest
 import torch
 import transformers
 from flax import nnx
+from transformers.models.mt5.modeling_mt5 import MT5LayerNorm
 from transformers.models.t5.modeling_t5 import T5Attention, T5LayerNorm
 
 from factsum_jax.kernels.cpu_backends import CpuBackend
@@ -22,7 +23,14 @@ from factsum_jax.records.batches import TrainingExample, collate
 from factsum_jax.records.packing import Shape
 from factsum_jax.training.loss import loss_sums, total_loss
 from tests.helpers import SAMPLE, random_examples, read_rows
-from tests.parity.models import VOCAB, random_bart, random_t5
+from tests.parity.models import (
+    VOCAB,
+    random_bart,
+    random_distilbart,
+    random_mt5,
+    random_pegasus,
+    random_t5,
+)
 
 LENGTHS = [(200, 9), (37, 20), (130, 5)]  # Each example's source and target, in tokens.
 TARGET_TOKENS = sum(target for _, target in LENGTHS)
@@ -49,7 +57,8 @@ def in_f64(theirs):
     """Returns a copy of a transformers model that computes in f64 throughout."""
     exact = copy.deepcopy(theirs).double()
     for name, module in list(exact.named_modules()):
-        if isinstance(module, T5LayerNorm):  # It takes the variance in f32, whatever its input.
+        # These take the variance in f32, whatever their input.
+        if isinstance(module, T5LayerNorm | MT5LayerNorm):
             norm = torch.nn.RMSNorm(module.weight.shape, module.variance_epsilon)
             norm.weight = module.weight
             exact.set_submodule(name, norm)
@@ -73,7 +82,8 @@ def their_results(theirs, bio_head, examples):
     tag_sum = entropy(tag_logits, tags, ignore_index=-1, reduction="sum")
     loss = (token_sum + ALPHA * tag_sum) / TARGET_TOKENS
     loss.backward()
-    grads = {name.removeprefix("model."): p.grad for name, p in theirs.named_parameters()}
+    trained = ((name, p) for name, p in theirs.named_parameters() if p.requires_grad)
+    grads = {name.removeprefix("model."): p.grad for name, p in trained}
     results = {"logits": logits, "loss": loss} | grads
     return {name: value.detach().numpy() for name, value in results.items()}
 
@@ -94,11 +104,24 @@ def our_results(config, graph, params, examples, mode):
     logits, loss, grads = our_step(graph, params, batch, mode)
     results = {"logits": logits[0, :TARGET_TOKENS, :VOCAB], "loss": loss}
     for path, grad in nnx.to_flat_state(grads):
-        if path[0] not in ("bio_head", "logit_bias"):
+        if getattr(grad, "is_constant", False):
+            assert not grad[...].any()
+        elif path[0] != "bio_head":
             # Our kernels are transposed, and our embedding tables padded past the vocabulary.
             value = grad[...].T if path[-1] == "kernel" else grad[...][:VOCAB]
             results[config.weight_name(path)] = value
     return {name: np.asarray(value) for name, value in results.items()}
+
+
+def assert_close_to(found, wanted):
+    """Holds our arrays to PyTorch's tensors, within f32's rounding of the largest of them.
+
+    Some gradients, such as that of a key's bias, are zero but for rounding.
+    """
+    wanted = {name: tensor.detach().numpy() for name, tensor in wanted.items()}
+    floor = 1e-6 * max(map(np.linalg.norm, wanted.values()))
+    for name, value in wanted.items():
+        assert np.linalg.norm(found[name] - value) <= 1e-4 * np.linalg.norm(value) + floor, name
 
 
 def median_error(results, exact, name):
@@ -121,6 +144,10 @@ def median_error(results, exact, name):
         (random_t5, {}, False),
         (random_t5, {"relative_attention_max_distance": 200}, True),
         (random_t5, {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}, True),
+        (random_distilbart, {}, True),
+        (random_pegasus, {}, True),
+        (random_mt5, {}, True),
+        (random_mt5, {"tie_word_embeddings": True}, False),
     ],
 )
 def test_packed_logits_loss_and_gradients_equal_those_of_single_examples(

@@ -1,0 +1,44 @@
+"""Has a model that is in training write summaries, as `generate` would from its checkpoint."""
+
+import gc
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import jax
+from flax import nnx
+
+from factsum_jax.decoding.loading import OpenedModel
+from factsum_jax.decoding.pipeline import Pipeline, Request
+from factsum_jax.decoding.settings import run_defaults
+from factsum_jax.distributed import hosts
+from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.lora import merged
+from factsum_jax.pretrained.tokenizer import Tokenizer
+from factsum_jax.records.record import Record
+from factsum_jax.records.target_format import format_of
+from factsum_jax.settings.schema import Config
+
+
+@dataclass(frozen=True)
+class Writer:
+    config: Config
+    architecture: Architecture
+    tokenizer: Tokenizer
+
+    def gathered(self, params: nnx.State) -> nnx.State:
+        """Gives this host the whole weights, as a new tree. Every host has to call it."""
+        return jax.tree.map(hosts.whole, merged(params, self.architecture.lora))
+
+    def write(self, weights: nnx.State, records: Sequence[Record], on_all_hosts: bool) -> list[str]:
+        """Summarises the records' documents. The engine takes over the `gathered` weights."""
+        plain = replace(self.architecture, lora=None)
+        search = run_defaults(plain, format_of(self.config, self.tokenizer.special))
+        model = OpenedModel(plain, self.tokenizer, search, self.config, lambda: weights, list)
+        pipeline = Pipeline(model)
+        summarise = pipeline.summarise_on_all_hosts if on_all_hosts else pipeline.summarise
+        requests = (Request(record.document, [], record.gaps) for record in records)
+        return [summary.text for summary in summarise(requests, has_lists=False)]
+
+    def free(self) -> None:
+        """Frees the engine's weights, which cycles in Flax hold. The next step needs their room."""
+        gc.collect()
