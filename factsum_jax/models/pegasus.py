@@ -20,6 +20,7 @@ from factsum_jax.models.layers import LayerNorm, States, residual
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.special_tokens import SpecialTokens
 
+_PAD = 0
 _WEIGHT_NAMES = bart.WEIGHT_NAMES | {"positions": "embed_positions.weight", "norm": "layer_norm"}
 
 
@@ -107,3 +108,8 @@ class PegasusStack(Stack):
 
 class Pegasus(bart.Bart):
     encoder_layer, decoder_layer, stack = PegasusEncoderLayer, PegasusDecoderLayer, PegasusStack
+
+    def embed(self, ids: Int[Array, "batch length"]) -> States:
+        """Passes no gradient to <pad>, as in transformers, though the decoder starts from it."""
+        embedded = super().embed(ids)
+        return jnp.where(ids[..., None] == _PAD, jax.lax.stop_gradient(embedded), embedded)

@@ -85,13 +85,24 @@ def test_logits_loss_and_gradients_equal_the_references(tmp_path, make):
 
 def test_beam_search_over_chunks_gives_the_references_tokens(tmp_path):
     theirs = random_bart(tmp_path)
-    theirs.generation_config.update(max_length=12, min_length=8, num_beams=3)
+    theirs.generation_config.update(
+        max_length=12, min_length=8, num_beams=3, no_repeat_ngram_size=1
+    )
     theirs.generation_config.save_pretrained(tmp_path)
-    sources = [e.source for e in random_examples([(n, 2) for n in (900, 100, 161, 2500)], VOCAB)]
-    with torch.no_grad():
-        outputs = (BaseModelOutput(encoded_in_chunks(theirs, source, 1)) for source in sources)
-        expected = [theirs.generate(encoder_outputs=output)[0].tolist() for output in outputs]
+    # Each stretch of 100 tokens has a few of its own, or all long sources would look alike.
+    random = np.random.RandomState(0)
+    stretches = (
+        np.repeat(random.randint(4, VOCAB - 3, 25), 100)[:n] for n in (900, 100, 161, 2500)
+    )
+    sources = [(ids + random.randint(0, 3, len(ids))).tolist() for ids in stretches]
+
+    def their_tokens(source):
+        with torch.no_grad():
+            encoded = BaseModelOutput(encoded_in_chunks(theirs, source, 1))
+        return theirs.generate(encoder_outputs=encoded)[0].tolist()
+
+    expected = list(map(their_tokens, sources))
     pipeline = Pipeline(tmp_path, max_source_length=2500, chunk=SIZE, chunk_overlap=OVERLAP)
     done = decode(pipeline.engine, pipeline.search, map(Task, sources), 4, pipeline.chunking)
     assert [task.candidates[0] for task in done] == expected
-    assert len(set(map(tuple, expected))) > 1
+    assert expected[0] != their_tokens(sources[0][:SIZE])

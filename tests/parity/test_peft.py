@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import peft
 import pytest
+import tokenizers
 import torch
 from flax import nnx
 
@@ -20,16 +21,22 @@ from factsum_jax.models.lora import split_trained
 from factsum_jax.models.mode import Mode
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.pretrained.peft_adapter import adapter_tensors
-from factsum_jax.records.batches import collate
+from factsum_jax.records.batches import TrainingExample, collate
 from factsum_jax.records.packing import Shape
 from factsum_jax.runs.weights import first_weights
 from factsum_jax.settings.schema import Config
 from factsum_jax.training.step import StepInput, accumulate_gradients
-from tests.helpers import SAMPLE, random_examples, read_rows
+from tests.helpers import (
+    SAMPLE,
+    random_examples,
+    read_rows,
+    write_family,
+    write_model,
+    write_tokenizer,
+)
 from tests.parity.models import (
     VOCAB,
     random_bart,
-    random_distilbart,
     random_mt5,
     random_pegasus,
     random_t5,
@@ -85,18 +92,27 @@ def test_logits_and_gradients_equal_pefts(tmp_path, make):
     assert_close_to(adapter_tensors(architecture, grads), wanted)
 
 
+def bart_with_no_spare_row(folder):
+    """As in bart-base, <mask> has the last row, so that a separator needs a new one."""
+    write_model(folder, VOCAB, layers=1)
+    write_tokenizer(folder, VOCAB - 1)
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.add_special_tokens(["<mask>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
 @pytest.mark.parametrize(
     ("make", "jaens"),
     [
-        (random_distilbart, False),
-        (random_distilbart, True),
-        (partial(random_mt5, num_layers=3), True),
+        (bart_with_no_spare_row, False),
+        (bart_with_no_spare_row, True),
+        (partial(write_family, family="mt5"), True),
     ],
 )
 def test_peft_loads_an_exported_adapter(tmp_path, small_config, make, jaens):
     make(tmp_path / "base")
     config = small_config | {"model": tmp_path / "base", "lora.rank": 2, "jaens": jaens}
-    config |= {"data.max_source_length": 128, "optimizer.learning_rate": 0.02}
+    config |= {"optimizer.learning_rate": 0.02, "checkpoint_every": 6}
     factsum_jax.run(**SAMPLE, out=tmp_path / "run", config=config)
     factsum_jax.export(tmp_path / "run", out=(folder := tmp_path / "adapter"), adapter=True)
 
@@ -109,6 +125,9 @@ def test_peft_loads_an_exported_adapter(tmp_path, small_config, make, jaens):
 
     run = open_model(str(tmp_path / "run"))
     separator = [run.tokenizer.separator] * jaens
-    examples = [e._replace(labels=[*separator, *e.labels[jaens:]]) for e in EXAMPLES]
+    examples = [
+        TrainingExample(e.source[:30], e.bio_tags[:30], [*separator, *e.labels[jaens:]], 0)
+        for e in EXAMPLES
+    ]
     wanted = torch.cat([their_output(found["model"], example).logits[0] for example in examples])
     assert_close_to({"": our_logits(run.architecture, run.read_params(), examples)}, {"": wanted})

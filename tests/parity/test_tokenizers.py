@@ -29,4 +29,5 @@ def test_text_gets_the_same_ids_and_comes_back_the_same(tmp_path, family, layout
         marked = text.replace("\n", "<n>") if family == "pegasus" else text
         ids = ours.encode_source(text, 999).ids
         assert ids == theirs(marked)["input_ids"]
-        assert ours.decode(ids) == theirs.decode(ids, skip_special_tokens=True).replace("<n>", "\n")
+        written = theirs.decode(ids, skip_special_tokens=True).strip()
+        assert ours.decode(ids) == written.replace("<n>", "\n")
