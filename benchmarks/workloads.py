@@ -73,7 +73,7 @@ def encoding(model: str) -> Turn:
     from factsum_jax.models.batch import Tokens
 
     engine, ids = Pipeline(model).engine, _sources(1)
-    source = Tokens(*map(jax.numpy.asarray, (ids, np.ones_like(ids), np.indices(ids.shape)[1])))
+    source = Tokens._make(jax.device_put((ids, np.ones_like(ids), np.indices(ids.shape)[1], None)))
 
     def turn(_: int) -> None:
         engine.encode(source).block_until_ready()

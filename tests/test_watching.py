@@ -101,6 +101,11 @@ def test_a_tracker_that_is_not_installed_is_named_before_any_work(tmp_path, cli,
     assert not (tmp_path / "run").exists()
 
 
+def test_on_log_has_to_be_a_function(train, tmp_path):
+    with pytest.raises(factsum_jax.InputError, match="on_log is not a function"):
+        train(tmp_path, [])
+
+
 def wandb_records(path):
     """Reads a short offline run. Its file is a LevelDB log, in blocks of 32 KiB."""
     from wandb.proto.wandb_internal_pb2 import Record

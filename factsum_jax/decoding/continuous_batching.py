@@ -191,12 +191,12 @@ class Batcher:
         for row, task in by_row.items():
             ids[row, : len(task.source)], segments[row, : len(task.source)] = task.source, 1
         positions = segments * np.arange(length, dtype=np.int32)
-        source = Tokens(ids, segments, positions)
+        chunks = None
         if chunking and longest > chunking.size:
             rows = [[by_row[row].source] if row in by_row else [] for row in range(len(ids))]
             lines, kept = chunking.lay_out(rows, len(ids), chunking.count(length) * chunking.size)
-            source = source._replace(chunks=Chunks(lines, kept[:, :length]))
-        return shard_rows(source, self._engine.mesh)
+            chunks = Chunks(lines, kept[:, :length])
+        return Tokens._make(shard_rows((ids, segments, positions, chunks), self._engine.mesh))
 
     def _free_rows(self) -> dict[int, int]:
         """Maps rows of the encoder's batch to free rows of the decoder's, on the same device."""

@@ -67,7 +67,7 @@ class Dense(nnx.Module):
     @property
     def weights(self) -> DenseWeights:
         bias, adapter = None if self.bias is None else self.bias[...], self.adapter
-        low_rank = adapter and (adapter.a[...], adapter.scale * adapter.b[...])
+        low_rank = None if adapter is None else (adapter.a[...], adapter.scale * adapter.b[...])
         return DenseWeights(self.kernel.get_value(), bias, low_rank=low_rank)
 
     def __call__(

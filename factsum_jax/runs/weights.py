@@ -39,7 +39,7 @@ def first_weights(model: PretrainedModel, architecture: Architecture, config: Co
 def weights_at(folder: RunFolder, step: int) -> tuple[Architecture, nnx.State]:
     """Reads all of a run's weights at a step, on this host, with any adapters not yet merged."""
     config, architecture = folder.config(), folder.architecture()
-    frozen = nnx.State({})
+    frozen: nnx.State = nnx.State({})
     if config.lora.rank:
         base = base_model(folder)
         new_tokens = format_of(config, base.tokenizer.special).new_tokens

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.console.interrupts import interruptible
 from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts

@@ -65,6 +65,20 @@ def test_t5s_memory_is_linear_in_the_length_of_a_row(shallow, rate):
     assert temporaries(8192) < 2 * temporaries(4096)
 
 
+def test_lora_on_chunks_is_sharded_and_needs_memory_in_proportion_to_the_source(shallow):
+    def temporaries(length):
+        long = {"max_source_length": length, "chunk": 512}
+        batch = {"tokens": 4 * length * 5 // 4, "source_row": length * 5 // 4, "target_row": 128}
+        result, program = shallow(
+            T5, 0.0, 4, data=long, batch=batch, lora={"rank": 16}, mesh={"fsdp": 4}
+        )
+        assert KERNELS[0.0] in program
+        assert formula_over_compiler(result) == pytest.approx(1, abs=0.2)
+        return result["compiled"]["temporaries"]
+
+    assert temporaries(16_384) < 4 * temporaries(4096)
+
+
 def test_replicas_reduce_each_gradient_once_however_many_microbatches(shallow):
     batch = {"tokens": 8 * 4096, "microbatch_tokens": 1024}
     result, _ = shallow(BART, 0.1, 8, batch=batch)
