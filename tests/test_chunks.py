@@ -22,9 +22,20 @@ from factsum_jax.models.sled import Chunking
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.records.batches import collate
+from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Shape
 from factsum_jax.settings.keys import flatten
-from tests.helpers import SAMPLE, outcome, random_examples, read_rows, write_rows
+from factsum_jax.settings.presets import load_config
+from factsum_jax.training.setup import with_data_settings
+from tests.helpers import (
+    SAMPLE,
+    outcome,
+    random_examples,
+    read_rows,
+    write_model,
+    write_random_weights,
+    write_rows,
+)
 
 DOCUMENTS = [row["document"] for row in read_rows(SAMPLE["test"])]
 
@@ -114,6 +125,35 @@ def test_a_run_resumes_with_its_own_chunks_and_no_others(long_run):
         factsum_jax.train(config | {"data.chunk": 64}, **where)
 
 
+def test_a_folders_chunks_are_never_dropped_or_kept_in_silence(tmp_path, small_config, prepared):
+    config, data = small_config | {"steps": 1}, tmp_path / "data"
+    factsum_jax.prepare(**SAMPLE, out=data, config=config | {"data.chunk": 48})
+    factsum_jax.train(config, data=data, workdir=tmp_path / "run")
+    for command in (
+        lambda: factsum_jax.train(config, data=prepared, workdir=tmp_path / "run"),
+        lambda: factsum_jax.prepare(**SAMPLE, out=data, config=config),
+        lambda: factsum_jax.sweep(
+            config, data=data, workdir=tmp_path / "sweep", vary={"data.chunk": [None]}
+        ),
+    ):
+        with pytest.raises(factsum_jax.InputError, match="chunk is 48 there and null here"):
+            command()
+
+
+def test_a_model_with_a_lower_limit_than_the_folders_cut(tmp_path, small_config, prepared):
+    """It reads in chunks if it is asked for the whole cut, unless its run began without them."""
+    model = write_model(tmp_path / "model", weights=False, layers=1, max_position_embeddings=100)
+    write_random_weights(model, json.loads((model / "config.json").read_text()))
+    config, whole = small_config | {"model": model, "steps": 1}, {"data.max_source_length": 128}
+    folder, architecture = open_prepared(prepared), find_model(str(model)).architecture
+    data = with_data_settings(load_config(config, whole), folder, architecture).data
+    assert (data.max_source_length, data.chunk) == (128, 100)
+    for overrides in {}, whole:
+        factsum_jax.train(config, data=prepared, workdir=tmp_path / "run", overrides=overrides)
+        data = json.loads((tmp_path / "run" / "config.json").read_text())["data"]
+        assert (data["max_source_length"], data["chunk"]) == (100, None)
+
+
 def test_an_export_reads_in_chunks_and_says_that_transformers_would_cut(long_run):
     folder = long_run[0]
     factsum_jax.export(folder / "run", out=folder / "export")
@@ -189,7 +229,7 @@ def test_prepare_names_the_cure_for_a_cut_that_loses_much(
     config = {"model": str(small_model), "data.max_source_length": cut}
     factsum_jax.prepare(**SAMPLE, out=tmp_path, config=config)
     assert ("shortens 100% of the training sources, and hides" in caplog.text) == warns
-    assert ("--config.data.max_source_length=128 --config.data.chunk=32" in caplog.text) == warns
+    assert ("--config.data.max_source_length=512 --config.data.chunk=128" in caplog.text) == warns
 
 
 @pytest.mark.parametrize("attention", ["auto", "plain"])

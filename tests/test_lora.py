@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 import factsum_jax
 from factsum_jax import InputError
-from factsum_jax.decoding.loading import open_model
+from factsum_jax.decoding.loading import model_files, open_model
 from factsum_jax.kernels.attention import plain_attention
 from factsum_jax.kernels.backend import Backend, FusedBackend
 from factsum_jax.models.architecture import Lora
@@ -26,6 +26,7 @@ from factsum_jax.runs import base_model
 from factsum_jax.runs.weights import first_weights
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.presets import load_config
+from factsum_jax.sweeps.arms import expand
 from factsum_jax.training.automatic import resolve
 from tests.helpers import SAMPLE, outcome, random_examples, read_rows
 
@@ -152,12 +153,31 @@ def test_an_adapter_is_kept_apart_from_whole_models(trained, cli, tmp_path):
     [
         ({}, 1e-3),
         ({"optimizer.learning_rate": 2e-4}, 2e-4),
+        ({"optimizer.learning_rate": 3e-5}, 3e-5),
         ({"optimizer.learning_rate": 2e-4, "lora.learning_rate": 3e-5}, 3e-5),
     ],
 )
 def test_loras_rate_is_its_own_unless_the_user_gives_one(settings, rate):
     config = resolve(load_config({"lora.rank": 4} | settings), np.array([[8, 4]]))
     assert config.lora.learning_rate == rate
+
+
+@pytest.mark.parametrize("base", [{}, {"lora.learning_rate": 0.5}])
+def test_each_arm_of_a_sweep_over_the_rate_gets_its_own(base):
+    rates = [1e-5, 3e-5, 1e-4]
+    arms = expand("none", {"optimizer.learning_rate": rates}, load_config({"lora.rank": 4} | base))
+    assert [resolve(a.config, np.array([[8, 4]])).lora.learning_rate for a in arms] == rates
+
+
+def test_no_output_replaces_the_base_model(trained, prepared, tmp_path, caplog):
+    folder, config = trained
+    factsum_jax.export(folder / "run", out=(base := tmp_path / "base"))
+    config = config | {"model": base, "steps": 1, "optimizer.head_rate_factor": 3}
+    factsum_jax.train(config, data=prepared, workdir=tmp_path / "run")
+    assert "optimizer.head_rate_factor has no effect under LoRA" in caplog.text
+    with pytest.raises(InputError, match="is the base model that"):
+        factsum_jax.export(tmp_path / "run", out=base)
+    assert base / "model.safetensors" in set(model_files(tmp_path / "run"))
 
 
 def test_a_plan_counts_no_gradient_or_optimiser_state_for_frozen_weights():

@@ -94,6 +94,14 @@ def test_wandb_that_fails_in_the_middle_stops_nothing(tmp_path, monkeypatch, cap
     assert "Weights & Biases failed (ZeroDivisionError" in caplog.text
 
 
+def test_wandb_does_not_connect_from_a_command_that_is_offline(tmp_path, monkeypatch):
+    given = {}
+    monkeypatch.setattr("wandb.init", lambda **options: given.update(options))
+    monkeypatch.setenv("FACTSUM_OFFLINE", str(tmp_path))
+    Trackers(load_config({"wandb": "project"}), tmp_path, False, None)
+    assert given["mode"] == "offline"
+
+
 def test_a_tracker_that_is_not_installed_is_named_before_any_work(tmp_path, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
     status, _, error = cli("run", "--config=tiny", "--config.wandb=p", "--out", tmp_path / "run")

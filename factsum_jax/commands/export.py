@@ -42,6 +42,8 @@ def export(model: AnyPath, *, out: AnyPath, adapter: bool = False) -> dict[str, 
         )
     if not (is_vacant(out) or (out / EXPORTED).is_file() or is_half_moved(out, EXPORTED)):
         raise InputError(f"{out} holds something else. Choose a new or empty folder.")
+    if folder.base and out.resolve() == folder.base:
+        raise InputError(f"{out} is the base model that {model} needs. Choose another folder.")
     if (out / ("config.json" if adapter else ADAPTER)).exists():
         kind = "a whole model" if adapter else "an adapter"
         raise InputError(f"{out} holds {kind}, which would be loaded instead. Choose a new folder.")
@@ -63,7 +65,7 @@ def export(model: AnyPath, *, out: AnyPath, adapter: bool = False) -> dict[str, 
         weights.chmod((staging / "tokenizer.json").stat().st_mode)  # The library makes it private.
         result: dict[str, Any] = {"step": step, "sha256": sha256(weights)}
         text = target_format.card_text(search)
-        card = render_card(run, text, folder.description(), weights.name, **result)
+        card = render_card(run, text, folder.description(), adapter, **result)
         (staging / _card_name(out, card)).write_bytes(card)
         ours = descriptions.pop(EXPORTED) | {"card_sha256": digest(card)}
         for name, content in *descriptions.items(), (EXPORTED, ours):

@@ -19,9 +19,14 @@ _OF_A_CHECKPOINT = re.compile(rb"(?<=at step )\d+|[0-9a-f]{64}")
 
 
 def render_card(
-    model: OpenedModel, text: CardText, run: dict[str, Any], weights: str, step: int, sha256: str
+    model: OpenedModel,
+    text: CardText,
+    run: dict[str, Any],
+    is_adapter: bool,
+    step: int,
+    sha256: str,
 ) -> bytes:
-    """Fills in the card. `run` is the run's description, and `sha256` is of the file `weights`."""
+    """Fills in the card. `run` is the run's description, and `sha256` that of the weights."""
     config = model.config
     template = jinja2.Template(
         _TEMPLATE.read_text("utf-8"),
@@ -32,8 +37,7 @@ def render_card(
     return template.render(
         step=step,
         sha256=sha256,
-        weights=weights,
-        is_adapter=weights.startswith("adapter"),
+        is_adapter=is_adapter,
         config=config,
         base=run["inputs"]["model"],
         commit=run.get("commit"),

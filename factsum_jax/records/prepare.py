@@ -20,7 +20,7 @@ from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import part_size
 from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
 from factsum_jax.entities.support import load_matcher
-from factsum_jax.pretrained.model import find_model
+from factsum_jax.pretrained.model import architecture_of, find_model
 from factsum_jax.records.annotate import Annotator, examiner_for, recipe_for
 from factsum_jax.records.manifest import (
     FORMAT,
@@ -90,7 +90,10 @@ class Preparation:
         """Lists how an existing folder differs from what this would write."""
         # Another name for the same tokenizer is no change, and nor is an older format.
         same = {"tokenizer": {"identity": self.outline["tokenizer"]["identity"]}}
-        return differences(manifest, self.outline | same | {"version": manifest.get("version")})
+        settings = {"settings": dict.fromkeys(CHUNKING) | self.outline["settings"]}
+        return differences(
+            manifest, self.outline | settings | same | {"version": manifest.get("version")}
+        )
 
     def files(self) -> Iterator[Path]:
         """Lists the user's files that the rows and the entities come from."""
@@ -116,9 +119,11 @@ class Preparation:
                     )
                 return prepared
             if not may_replace:
+                cure = "Choose another --out, or delete that one."
+                if all(change.startswith("settings.chunk") for change in changes):
+                    cure += " Or keep it: `train` can set other chunks on the same records."
                 raise InputError(
-                    f"{out} holds a different preparation: {'; '.join(changes)}. "
-                    "Choose another --out, or delete that one."
+                    f"{out} holds a different preparation: {'; '.join(changes)}. {cure}"
                 )
         elif not is_vacant(out) and not (work / _JOB).exists():
             raise InputError(f"{out} holds something else. Choose a new or empty folder.")
@@ -135,7 +140,7 @@ class Preparation:
             move_up(whole, out, MANIFEST)
             remove_tree(work)
         prepared = open_prepared(out)
-        _warn_of_the_cut(prepared.manifest)
+        _warn_of_the_cut(prepared.manifest, architecture_of(self.config.model).usual_source)
         return prepared
 
     @property
@@ -194,7 +199,8 @@ class Preparation:
         }
 
 
-def _warn_of_the_cut(manifest: dict[str, Any]) -> None:
+def _warn_of_the_cut(manifest: dict[str, Any], usual: int) -> None:
+    """Names the cure for a cut that loses much. The model was trained to read `usual` tokens."""
     counts, settings = manifest["splits"]["train"], manifest["settings"]
     sources = counts["sources_cut"] / counts["pairs"]
     entities = counts["entities_lost_to_cut"] / max(counts["entities_supported"], 1)
@@ -202,11 +208,12 @@ def _warn_of_the_cut(manifest: dict[str, Any]) -> None:
     if (sources >= _MANY_SOURCES or entities >= _MANY_ENTITIES) and not settings["gap_sentences"]:
         cut = settings["max_source_length"]
         lost = f", and hides {entities:.0%} of their supported entities" if entities >= 0.01 else ""
-        chunk = "" if "chunk" in settings else f" --config.data.chunk={cut}"
+        harm = " A model that is trained to write what it was not shown learns to invent."
+        chunk = f" --config.data.chunk={usual}" * ("chunk" not in settings)
         log.warning(
-            f"The cut at {cut:,} tokens shortens {sources:.0%} of the training sources{lost}. A "
-            "model that is trained to write what it was not shown learns to invent. To read longer "
-            f"documents in chunks, prepare with --config.data.max_source_length={4 * cut}{chunk}."
+            f"The cut at {cut:,} tokens shortens {sources:.0%} of the training sources{lost}."
+            f"{'' if settings['filter_within_cut'] else harm} To read longer documents in chunks, "
+            f"prepare with --config.data.max_source_length={4 * max(cut, usual)}{chunk}."
         )
 
 

@@ -15,9 +15,9 @@ def base_model(folder: RunFolder) -> PretrainedModel:
     """
     saved, faults = folder.description(), []
     identity, commit, name = saved["inputs"]["model"], saved.get("commit"), folder.config().model
-    for place in dict.fromkeys([saved.get("base") or name, name]):
+    for place in dict.fromkeys([str(folder.base or name), name]):
         try:
-            if saved.get("base") and not Path(offline.own(place)).is_dir():
+            if folder.base and not Path(offline.own(place)).is_dir():
                 raise InputError(f"{place} is missing.")  # The hub must not be asked for it.
             model = at_commit(find_model(place), commit)
             model.weight_files()

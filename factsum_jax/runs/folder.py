@@ -58,6 +58,12 @@ class RunFolder:
         """Says what `factsum run` has made from the chosen checkpoint."""
         return self.path / STAGES
 
+    @property
+    def base(self) -> Path | None:
+        """Returns the last known place of a LoRA run's base model, if that is a folder."""
+        place = self.description().get("base")
+        return Path(place) if isinstance(place, str) else None
+
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()
 
@@ -103,6 +109,7 @@ class RunFolder:
         own = "run.json", "config.json", "tokenizer.json", "metrics.jsonl"
         yield from (self.path / name for name in own)
         yield from () if is_remote(self.path) else self.checkpoints.rglob("*")
+        yield from self.base.glob("*") if self.base else ()
 
     def description(self) -> dict[str, Any]:
         found = read_versioned(path := self.path / "run.json", FORMAT, VERSION, _SHAPE)

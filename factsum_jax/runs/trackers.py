@@ -12,6 +12,7 @@ from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.console.progress import log
 from factsum_jax.runs.logbook import Line, by_step
 from factsum_jax.settings.schema import Config
+from factsum_jax.storage import offline
 from factsum_jax.storage.files import write_json
 from factsum_jax.storage.json_files import read_json
 from factsum_jax.storage.paths import is_remote
@@ -89,6 +90,7 @@ def _start_wandb(config: Config, folder: Path, is_resumed: bool) -> Any:
         name=os.environ.get("WANDB_NAME") or folder.absolute().name,
         dir=os.environ.get("WANDB_DIR") or (None if is_remote(folder) else str(folder)),
         config=asdict(config),
+        mode="offline" if offline.folder() else None,
         resume="allow",
         allow_val_change=True,  # A resumed run may have more steps.
         reinit="create_new",  # The caller may have a run of its own.

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from ml_collections import ConfigDict
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.settings.keys import updated
+from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.schema import Config
 from factsum_jax.storage.json_files import read_json
 from factsum_jax.storage.paths import AnyPath, bundled
@@ -48,7 +48,22 @@ def default_config() -> ConfigDict:
 
 def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
     values = {key: value for key, value in _values(source).items() if key != _SWEEP}
-    return updated(updated(Config(), values), overrides or {})
+    return with_settings(Config(), values, overrides or {})
+
+
+def with_settings(config: Config, *layers: Mapping[str, Any]) -> Config:
+    """Applies a user's settings in order. Under LoRA, a learning rate that they name is LoRA's.
+
+    That holds even for the default rate, which later could not be told from none.
+    """
+    names_the_rate = False
+    for layer in map(flatten, layers):
+        config = updated(config, layer)
+        if layer.keys() & {"optimizer.learning_rate", "lora.learning_rate"}:
+            names_the_rate = "lora.learning_rate" not in layer
+    if config.lora.rank and names_the_rate:
+        return updated(config, {"lora.learning_rate": config.optimizer.learning_rate})
+    return config
 
 
 def config_files(source: ConfigSource) -> list[Path]:

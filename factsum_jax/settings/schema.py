@@ -140,7 +140,7 @@ class LoraConfig:
     learning_rate: float | None = setting(
         None,
         "the peak learning rate of all that a LoRA run trains, the BIO head among it",
-        auto="0.001, or `optimizer.learning_rate` if that is not at its default",
+        auto="0.001, or `optimizer.learning_rate` if you or a preset set that",
         in_train_step=False,
         sticky=True,
     )

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 from ml_collections import ConfigDict
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.settings.keys import flatten, updated
-from factsum_jax.settings.presets import FAITHFUL, UNTREATED
+from factsum_jax.settings.keys import flatten
+from factsum_jax.settings.presets import FAITHFUL, UNTREATED, with_settings
 from factsum_jax.settings.schema import Config
 
 Declared: TypeAlias = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
@@ -126,7 +126,7 @@ def _values(value: Any) -> list[Any]:
 def _grid(name: str | None, axes: dict[str, list], base: Config) -> Iterator[Arm]:
     for values in product(*axes.values()):
         point = dict(zip(axes, values, strict=True))  # A value may be a whole group of settings.
-        config, keys = updated(base, point), flatten(point)
+        config, keys = with_settings(base, point), flatten(point)
         if "epochs" in keys and config.steps:
             raise InputError(
                 f"The arms set epochs, which do nothing while steps is {config.steps}. "

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.pretrained.model import find_model
+from factsum_jax.pretrained.model import PretrainedModel, find_model
 from factsum_jax.records.annotate import examiner_for
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.prepare import Preparation
@@ -42,7 +42,8 @@ class FromFolder:
         """
         prepared = self._prepared.manifest["settings"]
         own = {key: v for key, v in asdict(config.data).items() if f"data.{key}" in self._varied}
-        own = {key: value for key, value in own.items() if key not in CHUNKING}
+        # An arm can set chunks of its own, but it cannot turn the folder's off.
+        own = {key: value for key, value in own.items() if key not in CHUNKING or value is None}
         if (own.get("max_source_length") or 0) <= prepared["max_source_length"]:
             own.pop("max_source_length", None)
         if changes := differences({"data": prepared}, {"data": own}):
@@ -62,22 +63,23 @@ class FromFiles:
 
     def __call__(self, config: Config) -> Data:
         model = find_model(config.model)
-        # Each arm's training has its own chunks, so those that differ in them share a folder.
-        asked = replace(config.data, chunk=None, chunk_overlap=None)
-        data = model.resolve_data(asked)
-        cut = self._base.data.max_source_length
-        if data.chunk is None:  # A folder's chunks must not pass to an arm that has none.
-            cut = min(cut or 0, model.architecture.max_positions) or None
-        usual = model.resolve_data(replace(asked, max_source_length=cut))
-        # Training can cut sources shorter, unless the targets depend on the cut.
-        can_cut = not (data.filter_within_cut or data.gap_sentences)
-        if can_cut and data.max_source_length <= usual.max_source_length:
-            data = usual
+        data = self._to_prepare(config.data, model)
         if (needs := (model.tokenizer.identity, data)) not in self._known:
             # If the folder cannot serve some treatment, that fails only the arms that use it.
             untreated = Config(model=config.model, data=data, filter=False)
             self._known[needs] = self._data(self._check(untreated))
         return self._known[needs]
+
+    def _to_prepare(self, asked: DataConfig, model: PretrainedModel) -> DataConfig:
+        """Returns the settings of a folder that serves the arm, and as many others as it can."""
+        asked = replace(asked, chunk=None, chunk_overlap=None)  # Training sets the arm's own.
+        own, sweeps_cut = model.resolve_data(asked), self._base.data.max_source_length
+        if own.chunk is None:  # A cut past the limit would pass its chunks on to this arm.
+            sweeps_cut = min(sweeps_cut or 0, model.architecture.max_positions) or None
+        shared = model.resolve_data(replace(asked, max_source_length=sweeps_cut))
+        # Training can cut sources shorter, unless the targets depend on the cut.
+        can_cut = not (own.filter_within_cut or own.gap_sentences)
+        return shared if can_cut and own.max_source_length <= shared.max_source_length else own
 
     def _data(self, job: Preparation) -> Data:
         check_not_inputs([self._folder.path / name for name in RESULTS], job.files())

@@ -7,7 +7,9 @@ from factsum_jax.console.progress import log
 from factsum_jax.kernels.device import matmul_rate
 from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.packing import batches_per_epoch
+from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.presets import treatments
+from factsum_jax.settings.schema import SETTINGS, Config
 from factsum_jax.training.layout import USUAL_UTILISATION
 from factsum_jax.training.memory import parameters, trained_parameters
 from factsum_jax.training.trainer import Trainer
@@ -28,7 +30,8 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
     if chunking := examples.chunking:
         in_chunks = (
             f"  Sources of up to {examples.tokens[:, 0].max():,} tokens are read in chunks of "
-            f"{chunking.size:,}, which overlap by {chunking.overlap:,}.\n"
+            f"{chunking.size:,}, which overlap by {chunking.overlap:,}. That takes "
+            f"{examples.lengths[:, 0].sum() / examples.tokens[:, 0].sum():.1f} positions a token.\n"
         )
     log.info(
         f"Training {config.model} on {len(examples):,} pairs: filter {switch[config.filter]}, "
@@ -45,6 +48,8 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
     )
     if config.mask and config.filter:
         log.warning("The filter leaves nothing to mask. Add --config.filter=False to keep it all.")
+    for key, need in _idle_settings(config).items():
+        log.warning(f"{key} has no effect {need}.")
     if done:
         log.info(f"Resuming from step {done}.")
     if shape.rows % (shards := trainer.layout.data * trainer.layout.fsdp):
@@ -61,3 +66,14 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
         log.warning(
             f"The learning rate is 0 after step {decay_steps}: raise optimizer.decay_steps."
         )
+
+
+def _idle_settings(config: Config) -> dict[str, str]:
+    """Finds the settings that were given in vain, each with the reason."""
+    idle = {} if config.data.chunk else {"data.chunk_overlap": "without data.chunk"}
+    if not config.lora.rank:
+        idle |= dict.fromkeys(["lora.alpha", "lora.learning_rate"], "without lora.rank")
+    elif config.optimizer.head_rate_factor != 1:
+        idle["optimizer.head_rate_factor"] = "under LoRA"
+    values = flatten(config)
+    return {key: why for key, why in idle.items() if values[key] != SETTINGS[key].default}

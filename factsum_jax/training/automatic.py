@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.kernels.device import Devices, training_precision
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.records.packing import Lengths, batches_per_epoch, target_row_for, widened
@@ -59,6 +60,11 @@ def choose_batch(
         longest_source, unit = math.ceil(longest_source / chunk) * chunk, chunk
         row = asked.source_row and max(asked.source_row // chunk * chunk, longest_source)
         least = asked.tokens and max(asked.tokens, row or longest_source)
+        if (row or 0) > (asked.source_row or 0) or least != asked.tokens:
+            log.warning(
+                f"The longest source's chunks take {longest_source:,} positions, so a row and a "
+                "step have at least that many, whatever batch.source_row and batch.tokens say."
+            )
         asked = replace(asked, tokens=least, source_row=row)
     tokens = asked.tokens or max(devices.batch_tokens, longest_source, asked.source_row or 0)
     length = tokens // max(tokens // max(tuning.source_row, longest_source), 1)

@@ -69,7 +69,7 @@ def check_validation(step: int, loss: float) -> None:
 def _diverged(step: int, what: str) -> InputError:
     return InputError(
         f"Training diverged by step {step}: {what} not finite. Nothing was saved from those steps. "
-        "Start again with a lower optimizer.learning_rate."
+        "Start again with a lower optimizer.learning_rate, or lora.learning_rate."
     )
 
 

@@ -101,8 +101,8 @@ class StepLayout(NamedTuple):
         batch = microbatches, rows, shape.source, shape.target
         operand = jax.numpy.dtype(config.precision).itemsize
         kernels = operand, holds_all_scores, devices.platform
-        chunk = config.data.chunk or 0
-        chunk *= chunk < min(config.data.max_source_length, shape.source)
+        longest = min(config.data.max_source_length, shape.source)
+        chunk = config.data.chunk if config.data.chunk and config.data.chunk < longest else 0
         return cls(data, fsdp, tensor, rematerialise, scan, *batch, *kernels, chunk)
 
     @property

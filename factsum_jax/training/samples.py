@@ -16,7 +16,7 @@ _SHOWN = 300  # A sample shows so many characters of its document.
 
 
 class Samples:
-    """Summarises the same documents at each validation. It is for onlookers, so it never raises."""
+    """Summarises the same documents at each validation. If that fails, training still goes on."""
 
     def __init__(self, writer: Writer, sample: ValidationSample) -> None:
         self._writer, self._sample = writer, sample
@@ -26,16 +26,12 @@ class Samples:
         """Returns a Markdown text for each sample, on host 0. Every host has to call it."""
         if not self._count:
             return []
-        weights, texts = self._writer.gathered(params), []
-        if hosts.is_lead():
-            try:
-                records = self._sample.records(self._count)
-                summaries = self._writer.write(weights, records, on_all_hosts=False)
-                texts = list(map(self._described, records, summaries))
-            except Exception as error:  # Above all, a model that is sharded may not fit one device.
-                log.warning(f"No more sample summaries are logged: {first_line(error)}")
-        del weights
-        self._writer.free()
+        records, texts = self._sample.records(self._count), []
+        try:
+            summaries = self._writer.write(params, records, on_all_hosts=False)
+            texts = list(map(self._described, records, summaries))
+        except Exception as error:  # Above all, a model that is sharded may not fit one device.
+            log.warning(f"No more sample summaries are logged: {first_line(error)}")
         self._count = hosts.gather(len(texts))[0]
         return texts
 

@@ -16,7 +16,7 @@ from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.sled import Chunking
 from factsum_jax.models.special_tokens import SpecialIds
-from factsum_jax.pretrained.sources import chunking_for
+from factsum_jax.pretrained.sources import chunking_for, with_chunk
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.manifest import Prepared
@@ -109,12 +109,13 @@ def with_data_settings(config: Config, prepared: Prepared, architecture: Archite
     """
     settings = {"glossary": None} | prepared.manifest["settings"]
     for key in CHUNKING:
-        own = getattr(config.data, key)
-        settings[key] = settings.get(key) if own is None else own
+        given = getattr(config.data, key)
+        settings[key] = settings.get(key) if given is None else given
+    asked_cut = min(settings["max_source_length"], config.data.max_source_length or 0)
+    own = replace(config.data, max_source_length=asked_cut, chunk=settings["chunk"])
+    settings["chunk"] = with_chunk(own, architecture).chunk
     limit = math.inf if settings["chunk"] else architecture.max_positions
-    settings["max_source_length"] = min(
-        settings["max_source_length"], config.data.max_source_length or limit, limit
-    )
+    settings["max_source_length"] = asked_cut or min(settings["max_source_length"], limit)
     cut, prepared_cut = (s["max_source_length"] for s in (settings, prepared.manifest["settings"]))
     if cut < prepared_cut:
         if settings["filter_within_cut"]:

@@ -25,20 +25,28 @@ class Writer:
     architecture: Architecture
     tokenizer: Tokenizer
 
-    def gathered(self, params: nnx.State) -> nnx.State:
-        """Gives this host the whole weights, as a new tree. Every host has to call it."""
-        return jax.tree.map(hosts.whole, merged(params, self.architecture.lora))
+    def write(self, params: nnx.State, records: Sequence[Record], on_all_hosts: bool) -> list[str]:
+        """Summarises the records' documents. Every host has to call it, to gather the weights.
 
-    def write(self, weights: nnx.State, records: Sequence[Record], on_all_hosts: bool) -> list[str]:
-        """Summarises the records' documents. The engine takes over the `gathered` weights."""
+        Unless it is `on_all_hosts`, only host 0 does any more than that, and gets the summaries.
+        """
+        try:
+            return self._written(params, records, on_all_hosts)
+        finally:
+            gc.collect()  # Cycles in Flax hold the engine's weights, and a step needs their room.
+
+    def _written(
+        self, params: nnx.State, records: Sequence[Record], on_all_hosts: bool
+    ) -> list[str]:
+        # The engine takes over the tree that it is given, so it gets a new one.
+        weights = jax.tree.map(hosts.whole, merged(params, self.architecture.lora))
+        if not (on_all_hosts or hosts.is_lead()):
+            return []
         plain = replace(self.architecture, lora=None)
         search = run_defaults(plain, format_of(self.config, self.tokenizer.special))
-        model = OpenedModel(plain, self.tokenizer, search, self.config, lambda: weights, list)
-        pipeline = Pipeline(model)
+        pipeline = Pipeline(
+            OpenedModel(plain, self.tokenizer, search, self.config, lambda: weights, list)
+        )
         summarise = pipeline.summarise_on_all_hosts if on_all_hosts else pipeline.summarise
         requests = (Request(record.document, [], record.gaps) for record in records)
         return [summary.text for summary in summarise(requests, has_lists=False)]
-
-    def free(self) -> None:
-        """Frees the engine's weights, which cycles in Flax hold. The next step needs their room."""
-        gc.collect()

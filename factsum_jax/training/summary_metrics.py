@@ -20,8 +20,7 @@ def score_summaries(writer: Writer, sample: ValidationSample, params: nnx.State)
     if (config := writer.config).evaluation.best not in METRICS:
         return {}
     records = sample.records(sample.count)
-    texts = writer.write(writer.gathered(params), records, on_all_hosts=True)
-    writer.free()
+    texts = writer.write(params, records, on_all_hosts=True)
     result = score(
         [record.document for record in records],
         texts,

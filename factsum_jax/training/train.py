@@ -26,9 +26,9 @@ from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.runs.trackers import OnLog, check_installed
 from factsum_jax.runs.weights import first_weights
-from factsum_jax.settings.keys import with_defaults
+from factsum_jax.settings.keys import updated, with_defaults
 from factsum_jax.settings.presets import ConfigSource, load_config
-from factsum_jax.settings.schema import Config, ResolvedConfig
+from factsum_jax.settings.schema import CHUNKING, Config, ResolvedConfig
 from factsum_jax.storage.compilation_cache import shared_cache
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path
@@ -78,9 +78,12 @@ def train_prepared(
     model = find_model(requested.model)
     check_run(requested, model)
     check_tokenizer(prepared, model.tokenizer, model.name)
-    config = with_data_settings(requested, prepared, model.architecture)
+    config = with_data_settings(
+        _as_it_began(requested, folder, model), prepared, model.architecture
+    )
     identity = training_identity(prepared.manifest, config.data.max_source_length)
     identity["model"] = model.identity()
+    identity["data"] |= {key: getattr(config.data, key) for key in CHUNKING}
     folder.check(requested, identity, model.commit)
     rules = rules_in(prepared.manifest)
     if folder.last_step() and rules_in(folder.description()["inputs"]) != rules:
@@ -117,8 +120,8 @@ def train_prepared(
         # Before the folder is made, because the weights may be unusable.
         fresh = None if hosts.by_lead(folder.last_step) else _first_state(trainer, model)
         if architecture.lora and not fresh and hosts.by_lead(folder.last_step) < steps:
-            # No checkpoint has the frozen weights. This hands them to the trainer.
-            _first_state(trainer, model := at_commit(model, folder.description().get("commit")))
+            model = at_commit(model, folder.description().get("commit"))
+            trainer.freeze(first_weights(model, architecture, config))  # No checkpoint has these.
         hosts.check_same(
             (fresh or architecture.lora) and model.commit, f"revisions of {model.name}"
         )
@@ -152,6 +155,20 @@ def train_prepared(
             run_loop(trainer, state, cursor, done, examples, *watchers, folder, on_log)
     result = hosts.by_lead(partial(_figures, folder, config, sample))
     return {"step": steps, "resumed_from": done} | result
+
+
+def _as_it_began(config: Config, folder: RunFolder, model: PretrainedModel) -> Config:
+    """Keeps chunks off for a run that has been cutting its sources at the model's limit."""
+    limit = model.architecture.max_positions
+    if (
+        (config.data.max_source_length or 0) > limit
+        and not config.data.chunk
+        and folder.last_step()
+    ):
+        earlier = folder.config().data
+        if (earlier.max_source_length, earlier.chunk) == (limit, None):
+            return updated(config, {"data.max_source_length": limit})
+    return config
 
 
 def _first_state(trainer: Trainer, model: PretrainedModel) -> TrainState:

@@ -56,7 +56,7 @@ class Trainer:
         self._freeze = jax.jit(
             partial(_kernels_in, config.precision), out_shardings=shardings(frozen, mesh)
         )
-        # LoRA's frozen weights are only shapes, until `start` gets them.
+        # LoRA's frozen weights are only shapes, until `freeze` gets them.
         self.frozen: nnx.State = self._freeze.eval_shape(frozen)
 
         choice = training_backend(config, attention_needs(architecture), mesh)
@@ -97,10 +97,14 @@ class Trainer:
 
     def start(self, params: nnx.State) -> TrainState:
         """Shards the weights over the mesh, and gives the trained ones a new optimiser state."""
+        return self._start(self.freeze(params))
+
+    def freeze(self, params: nnx.State) -> nnx.State:
+        """Shards the weights, keeps those that LoRA freezes, and returns the others."""
         params = jax.tree.map(hosts.put, params, shardings(params, self.mesh))
         trained, frozen = split_trained(params, self.architecture.lora)
         self.frozen = self._freeze(frozen)
-        return self._start(trained)
+        return trained
 
     def weights(self, state: TrainState) -> nnx.State:
         """Returns all of the model's weights, whether they are trained or frozen."""
