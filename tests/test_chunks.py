@@ -16,6 +16,7 @@ from factsum_jax.decoding.loop_engine import LoopEngine
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.kernels.backend import Backend
+from factsum_jax.models.chunk_lines import lay_out, room_for
 from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.sled import Chunking
@@ -59,8 +60,8 @@ def test_each_chunk_has_the_prefix_and_the_end_and_answers_for_its_middle():
 def test_a_row_holds_whatever_its_positions_allow_and_loses_no_token(chunking, lengths):
     ids = np.arange(1, 1 + sum(lengths))
     sources = np.split(ids, np.cumsum(lengths)[:-1])
-    width = chunking.positions(np.array(lengths)).sum()
-    lines, kept = chunking.lay_out([sources, []], 2, width)
+    width = room_for(chunking, np.array(lengths)).sum()
+    lines, kept = lay_out(chunking, [sources, []], 2, width)
     assert lines.ids[0].ravel()[kept[0, : len(ids)]].tolist() == ids.tolist()
     found = [
         (line[segments == n].tolist(), positions[segments == n].tolist())

@@ -60,7 +60,7 @@ def test_a_corpus_that_the_filter_empties_exits_2(cli, tmp_path, small_model, na
         (["--config.model=./no/such/folder"], "neither a folder nor a hub name"),
         (["--ner", "no_such_pipeline"], "en_core_web_sm"),
         (["--matcher", "fuzzy"], "paper"),
-        (["--config.data.max_source_length=999"], "at most 128"),
+        (["--config.data.chunk=999"], "at most 128"),
         (["--config.batch.tokens=128", "--config.batch.source_row=256"], "Raise it"),
         (["--config.decoding.max_length=500"], "at most 128"),
         (["--config.alpha=0", "--config.evaluation.best=bio_f1"], "no bio_f1"),

@@ -23,12 +23,16 @@ def test_only_the_public_interface_lies_at_the_top():
 
 
 @pytest.mark.parametrize("family", registry.FAMILIES)
-def test_a_family_is_named_only_in_its_own_file_and_the_registry(family):
+def test_a_family_is_named_only_in_the_registry_its_own_file_and_those_built_on_it(family):
     named = files_matching(rf"(?i)\b{family}")
     if family in SETTINGS["model"].default:
         assert len(re.findall(rf"(?i)\b{family}", SOURCES["settings/schema.py"])) == 1
         named.remove("settings/schema.py")
-    assert named == {f"models/{family}.py", "settings/registry.py"}
+    own = registry.FAMILIES[family]
+    files = {
+        f"models/{name}.py" for name, kind in registry.FAMILIES.items() if issubclass(kind, own)
+    }
+    assert named == {*files, "settings/registry.py"}
 
 
 def test_only_kernels_ask_which_device_they_are_on():

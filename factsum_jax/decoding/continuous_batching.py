@@ -22,6 +22,7 @@ from factsum_jax.decoding.stages import PackedSteering
 from factsum_jax.distributed.mesh import shard_rows
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.batch import Chunks, Tokens
+from factsum_jax.models.chunk_lines import lay_out
 from factsum_jax.models.layers import States
 from factsum_jax.models.sled import Chunking
 
@@ -194,7 +195,7 @@ class Batcher:
         chunks = None
         if chunking and longest > chunking.size:
             rows = [[by_row[row].source] if row in by_row else [] for row in range(len(ids))]
-            lines, kept = chunking.lay_out(rows, len(ids), chunking.count(length) * chunking.size)
+            lines, kept = lay_out(chunking, rows, len(ids), chunking.count(length) * chunking.size)
             chunks = Chunks(lines, kept[:, :length])
         return Tokens._make(shard_rows((ids, segments, positions, chunks), self._engine.mesh))
 

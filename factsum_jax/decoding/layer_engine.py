@@ -24,9 +24,9 @@ from factsum_jax.decoding.settings import SearchSettings
 from factsum_jax.distributed.mesh import shard_rows
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.models.batch import Tokens
+from factsum_jax.models.chunk_lines import stitched
 from factsum_jax.models.encoder_decoder import EncoderDecoder
 from factsum_jax.models.layers import States
-from factsum_jax.models.sled import stitched
 
 # Lengths are rounded up to a multiple of these: in the encoder, and in the two KV caches.
 # Finer ones would save a little arithmetic, but each further shape takes seconds to compile.

@@ -193,16 +193,14 @@ class BartStack(Stack):
 
 class Bart(EncoderDecoder):
     config: BartConfig
-    # PEGASUS has classes of its own for these.
+    # A family that has the same weights, and uses them otherwise, replaces these.
     encoder_layer, decoder_layer = BartEncoderLayer, BartDecoderLayer
     stack: ClassVar[Callable[..., Stack]] = BartStack
 
     def __init__(self, config: BartConfig, rngs: nnx.Rngs) -> None:
         self.config = config
         self.embedding = Embedding(config.padded_vocab, config.width, ("vocab", "embed"), rngs)
-        self.logit_bias = nnx.Param(
-            jnp.zeros(config.padded_vocab), logical_axes=("vocab",), is_constant=True
-        )
+        self.logit_bias = nnx.Param(jnp.zeros(config.padded_vocab), logical_axes=("vocab",))
         encoder = [self.encoder_layer(config, rngs) for _ in range(config.encoder_layers)]
         self.encoder = self.stack(config, encoder, rngs)
         decoder = [self.decoder_layer(config, rngs) for _ in range(config.decoder_layers)]

@@ -20,11 +20,11 @@ from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.attention import CrossContext, SelfContext
 from factsum_jax.models.batch import Batch, Tokens
 from factsum_jax.models.bio_head import BioHead
+from factsum_jax.models.chunk_lines import stitched
 from factsum_jax.models.layers import Embedding, States
 from factsum_jax.models.lora import add_adapters
 from factsum_jax.models.loss_terms import ForwardPass
 from factsum_jax.models.mode import Mode
-from factsum_jax.models.sled import stitched
 
 
 class Stack(nnx.Module):

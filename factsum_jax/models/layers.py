@@ -30,6 +30,8 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu_new": partial(jax.nn.gelu, approximate=True),
     "relu": jax.nn.relu,
 }
+# Parameters with these names are stored as weights are, and never change.
+CONSTANTS = ("logit_bias", "sinusoids")
 _initial = nnx.initializers.normal(0.02)
 
 

@@ -21,7 +21,7 @@ from factsum_jax.models.mode import Mode
 from factsum_jax.models.special_tokens import SpecialTokens
 
 _PAD = 0
-_WEIGHT_NAMES = bart.WEIGHT_NAMES | {"positions": "embed_positions.weight", "norm": "layer_norm"}
+_WEIGHT_NAMES = bart.WEIGHT_NAMES | {"sinusoids": "embed_positions.weight", "norm": "layer_norm"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class PegasusConfig(bart.BartConfig):
 
     def after_reading(self, tensors: Tensors) -> Tensors:
         """Computes the position tables, where a checkpoint leaves them out."""
-        names = (self.weight_name([stack, "positions"]) for stack in ("encoder", "decoder"))
+        names = (self.weight_name([stack, "sinusoids"]) for stack in ("encoder", "decoder"))
         table = sinusoids(self.max_positions, self.width)
         return dict.fromkeys(names, table) | super().after_reading(tensors)
 
@@ -92,14 +92,14 @@ class PegasusDecoderLayer(bart.BartDecoderLayer):
 class PegasusStack(Stack):
     def __init__(self, config: PegasusConfig, layers: list[Any], rngs: nnx.Rngs) -> None:
         table = jnp.asarray(sinusoids(config.max_positions, config.width))
-        self.positions = nnx.Param(table, logical_axes=("positions", "embed"), is_constant=True)
+        self.sinusoids = nnx.Param(table, logical_axes=("positions", "embed"))
         self.layers = nnx.List(layers)
         self.norm = LayerNorm(config.width)
 
     def before_layers(
         self, embedded: States, positions: Int[Array, "batch length"], mode: Mode
     ) -> States:
-        encoded = jnp.take(jax.lax.stop_gradient(self.positions[...]), positions, 0, mode="clip")
+        encoded = jnp.take(jax.lax.stop_gradient(self.sinusoids[...]), positions, 0, mode="clip")
         return dropout(embedded + encoded, mode.seeds, mode.dropout)
 
     def after_layers(self, x: States, mode: Mode) -> States:

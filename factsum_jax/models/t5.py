@@ -1,7 +1,6 @@
 """T5 (Raffel et al. 2020) is a pre-norm encoder-decoder with relative positions and no biases.
 
-Version 1.1 and Flan-T5 gate the feed-forward layers, and have an output layer of their own. mT5
-(Xue et al. 2021) is version 1.1 with a vocabulary for 101 languages.
+Version 1.1 and Flan-T5 gate the feed-forward layers, and have an output layer of their own.
 """
 
 import math
@@ -137,34 +136,6 @@ class T5Config(Architecture):
             "up": "wi_0" if self.gated else "wi",
         }
         return dotted_name(path, _WEIGHT_NAMES | feed_forward)
-
-
-@dataclass(frozen=True)
-class Mt5Config(T5Config):
-    """Describes the mT5 family. A published one has an output layer of its own."""
-
-    usual_source: int = 1024
-
-    title = "mT5"
-    example = "google/mt5-small"
-    # Its sentinels are pieces of the `spiece.model`, and begin with a space.
-    special_tokens = SpecialTokens(
-        "Unigram",
-        "T5Tokenizer",
-        masks=("▁<extra_id_0>", "<extra_id_0>"),
-        pattern=r"<(/?s|pad|unk)>|▁?<extra_id_\d+>",
-        transformers_options=(("extra_ids", 0),),
-    )
-    output_scale = 1.0
-    may_be_untied = True
-
-    @classmethod
-    def read_config(cls, config: dict[str, Any]) -> Self:
-        defaults = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
-        return super().read_config(defaults | config)
-
-    def config_extras(self) -> dict[str, Any]:
-        return super().config_extras() | {"architectures": ["MT5ForConditionalGeneration"]}
 
 
 def bucket_of(distances: Array, buckets: int, max_distance: int, causal: bool) -> Array:

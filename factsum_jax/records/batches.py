@@ -10,6 +10,7 @@ import numpy as np
 
 from factsum_jax.entities.bio import UNLABELLED, cut_labels
 from factsum_jax.models.batch import Batch, Tokens
+from factsum_jax.models.chunk_lines import lay_out, room_for
 from factsum_jax.models.sled import Chunking
 from factsum_jax.records.packing import BatchPlan, Lengths, Shape, row_totals
 from factsum_jax.records.record import Target, Variant, indices_with, variant_for
@@ -104,7 +105,7 @@ def in_positions(tokens: Lengths, chunking: Chunking | None) -> Lengths:
     """Adds to each source's length what its chunks repeat, and what they leave empty."""
     if chunking is None:
         return tokens
-    return np.stack([chunking.positions(tokens[:, 0]), tokens[:, 1]], axis=1).astype(np.int32)
+    return np.stack([room_for(chunking, tokens[:, 0]), tokens[:, 1]], axis=1).astype(np.int32)
 
 
 def collate(
@@ -129,7 +130,7 @@ def collate(
     sources = source.tokens(source.fill(_joined([e.source for e in examples])))
     if chunking:
         by_row = [[example.source for example in row] for row in rows]
-        sources = sources._replace(chunks=chunking.lay_out(by_row, shape.rows, shape.source))
+        sources = sources._replace(chunks=lay_out(chunking, by_row, shape.rows, shape.source))
     return Batch(
         sources,
         source.fill(_joined([e.bio_tags for e in examples]), UNLABELLED),

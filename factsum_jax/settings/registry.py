@@ -38,7 +38,7 @@ def _imported(entry: str) -> Any:
 FAMILIES = Registry(
     bart="models.bart:BartConfig",
     t5="models.t5:T5Config",
-    mt5="models.t5:Mt5Config",
+    mt5="models.mt5:Mt5Config",
     pegasus="models.pegasus:PegasusConfig",
 )
 

@@ -6,6 +6,7 @@ import optax
 from flax import nnx
 from jax import Array
 
+from factsum_jax.models.layers import CONSTANTS
 from factsum_jax.settings.schema import OptimizerConfig
 from factsum_jax.training.max_norm import clamp_recurrence_decay, max_norm, named
 
@@ -52,12 +53,9 @@ def _clipped(grads: nnx.State, norm: Array | float, limit: float) -> nnx.State:
 
 
 def _weight_decay_mask(params: nnx.State) -> nnx.State:
-    """Picks every parameter but those that are marked as constants."""
-
-    def of(param: nnx.Variable) -> nnx.Variable:
-        return jax.tree.map(lambda _: not getattr(param, "is_constant", False), param)
-
-    return jax.tree.map(of, params, is_leaf=lambda node: isinstance(node, nnx.Variable))
+    """Picks every parameter but the constants."""
+    is_constant = {jax.tree_util.DictKey(name) for name in CONSTANTS}.intersection
+    return jax.tree.map_with_path(lambda path, _: not is_constant(path), params)
 
 
 def _in_head(params: nnx.State) -> nnx.State:

@@ -15,6 +15,7 @@ from transformers.models.t5.modeling_t5 import T5Attention, T5LayerNorm
 
 from factsum_jax.kernels.cpu_backends import CpuBackend
 from factsum_jax.models.encoder_decoder import abstract_model, forward_pass
+from factsum_jax.models.layers import CONSTANTS
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.t5 import bucket_of
 from factsum_jax.pretrained.model import find_model
@@ -104,7 +105,7 @@ def our_results(config, graph, params, examples, mode):
     logits, loss, grads = our_step(graph, params, batch, mode)
     results = {"logits": logits[0, :TARGET_TOKENS, :VOCAB], "loss": loss}
     for path, grad in nnx.to_flat_state(grads):
-        if getattr(grad, "is_constant", False):
+        if path[-1] in CONSTANTS:
             assert not grad[...].any()
         elif path[0] != "bio_head":
             # Our kernels are transposed, and our embedding tables padded past the vocabulary.

@@ -1,0 +1,61 @@
+"""Lays the chunks of packed rows out for the encoder, and puts its output back together.
+
+A row is folded into lines of one chunk's size, and the encoder takes each line for a row. So its
+attention is linear in the sources' length, whatever the kernel. Short chunks share a line.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
+
+from factsum_jax.models.batch import Chunks, Tokens
+from factsum_jax.models.sled import Chunking, Ids
+
+
+def room_for(chunking: Chunking, length: Any) -> Any:
+    """Counts the positions that a source's chunks take up in a row. It takes an array too."""
+    full = chunking.count(length) - 1
+    last = chunking.size * _share(chunking, length - full * chunking.stride)
+    return full * chunking.size + np.ceil(last).astype(int)
+
+
+def lay_out(chunking: Chunking, rows: Sequence[Sequence[Ids]], count: int, width: int) -> Chunks:
+    """Lays out the sources of each packed row, in a batch of `count` rows of `width` positions."""
+    ids, segments, positions = np.zeros(
+        (3, count, -(-width // chunking.size), chunking.size), np.int32
+    )
+    kept: Any = np.zeros((count, width), np.int32)
+    for row, sources in enumerate(rows):
+        chunks = [chunk for source in sources for chunk in chunking.split(source)]
+        shares, own, taken = [_share(chunking, len(chunk.ids)) for chunk in chunks], {}, 0.0
+        for at in np.argsort(np.negative(shares), kind="stable"):
+            line, chunk = int(taken), chunks[at]
+            start, length = np.count_nonzero(segments[row, line]), len(chunk.ids)
+            place = row, line, slice(start, start + length)
+            ids[place], positions[place] = chunk.ids, np.arange(length)
+            segments[place] = segments[row, line].max() + 1
+            own[at] = line * chunking.size + start + np.array(chunk.own)
+            taken += shares[at]
+        if in_order := [own[at] for at in range(len(chunks))]:
+            kept[row, : sum(map(len, in_order))] = np.concatenate(in_order)
+    return Chunks(Tokens._make([ids, segments, positions, None]), kept)
+
+
+def stitched(
+    encoded: Float[Array, "batch positions embed"], kept: Int[Array, "batch source"]
+) -> Float[Array, "batch source embed"]:
+    """Picks each source token's hidden state from the encoder's output for all of a row's lines."""
+    return jnp.take_along_axis(encoded, kept[..., None], axis=1, mode="clip")
+
+
+def _share(chunking: Chunking, length: Any) -> Any:
+    """Rounds a chunk's share of a line up to 1, 1/2, 1/4 and so on.
+
+    Such shares fill lines with no gaps when the largest go first. So whatever fits a row by
+    `room_for` fits its lines too.
+    """
+    return 0.5 ** np.floor(np.log2(chunking.size // length))
