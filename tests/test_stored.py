@@ -14,7 +14,8 @@ from factsum_jax.settings.presets import declared_sweep, load_config, treatments
 from tests.helpers import ROOT, SAMPLE, read_rows
 from tests.stored.make import FILES
 
-RELEASES = sorted((ROOT / "tests" / "stored").glob("*.zip"))
+RELEASES = sorted((ROOT / "tests" / "stored").glob("[0-9]*.zip"))
+LORA_RUNS = sorted((ROOT / "tests" / "stored").glob("lora-*.zip"))
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -50,6 +51,7 @@ def test_a_finished_run_does_no_work_again(stored, caplog):
     assert ("Skipping generating" in caplog.text, "Skipping scoring" in caplog.text) == (True, True)
 
 
+@pytest.mark.parametrize("stored", RELEASES + LORA_RUNS, indirect=True, ids=lambda path: path.name)
 def test_a_run_goes_on_with_its_weights_its_optimiser_and_its_place_in_the_data(stored):
     expected = stored[1]
     result = factsum_jax.train(expected["config"] | {"steps": 203}, data="run/data", workdir="run")
@@ -64,6 +66,15 @@ def test_a_model_writes_what_it_wrote(stored, model):
     assert [(s.text, s.entities) for s in written] == [
         (row["hypothesis"], row["entities"]) for row in rows
     ]
+
+
+@pytest.mark.parametrize("stored", LORA_RUNS, indirect=True, ids=lambda path: path.name)
+def test_a_lora_run_that_moved_with_its_base_model_exports_the_weights_that_it_had(stored):
+    factsum_jax.export("run", out="export")
+    config = stored[1]["config"] | {"model": "export", "lora.rank": 0, "steps": 1}
+    found = factsum_jax.train(config, data="run/data", workdir="next")["initial_validation_loss"]
+    last = read_rows(stored[0] / "run" / "metrics.jsonl")[-1]
+    assert found == pytest.approx(last["validation_loss"], rel=1e-5)
 
 
 @pytest.mark.parametrize("stored", RELEASES[:1], indirect=True)

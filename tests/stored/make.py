@@ -1,6 +1,7 @@
 """Zips a small run with its prepared data, an export and a tagger, in today's formats.
 
     python -m tests.stored.make NUMBER
+    python -m tests.stored.make lora-NUMBER    # only a LoRA run on chunks, with its base model
 
 All come of the built-in sample, which is model-written. The tagger's labels are spaCy's.
 """
@@ -34,6 +35,8 @@ CONFIG = {
     "regularization": {"dropout": 0, "attention_dropout": 0},
     "decoding": {"beams": 2, "max_length": 16},
 }
+LORA = CONFIG | {"lora.rank": 4, "data.max_source_length": 200, "data.chunk": 48}
+LORA |= {"batch": {"tokens": 480}, "evaluation.samples": 0}
 TAGGER = {"embedding": 16, "spelling": 8, "gate": 8, "memory": 8, "top": 8}
 TAGGER |= {"learning_rate": 0.02, "max_epochs": 150, "patience": 150, "feature_dropout": 0.1}
 
@@ -52,29 +55,34 @@ def train_tagger(out):
         factsum_jax.train_tagger("labelled.jsonl", out=out, **options)
 
 
-def expected():
-    """What a later release has to find in them."""
-    documents = [row["document"] for row in read_rows(SAMPLE["test"])]
-    tagged = [[list(e) for e in found] for found in factsum_jax.Tagger("tagger").stream(documents)]
+def expected(config):
+    """What a later release has to find in a run."""
     with tempfile.TemporaryDirectory() as folder:
         longer = shutil.copytree("run", Path(folder) / "run")
-        factsum_jax.train(CONFIG | {"steps": 203}, data="run/data", workdir=longer)
+        factsum_jax.train(config | {"steps": 203}, data="run/data", workdir=longer)
         loss = read_rows(longer / "metrics.jsonl")[-1]["loss"]
-    return {"config": CONFIG, "loss_three_steps_on": loss, "entities": tagged}
+    return {"config": config, "loss_three_steps_on": loss}
 
 
-def store():
+def store(is_lora):
     for split, name in FILES.items():
         shutil.copy(SAMPLE[split], name)
-    write_model(Path("model"))
-    factsum_jax.run(**FILES, out="run", config=CONFIG)
-    factsum_jax.export(model="run", out="export")
-    train_tagger(Path("tagger").resolve())
+    write_model(Path("model"), layers=1 if is_lora else 2)
+    factsum_jax.run(**FILES, out="run", config=(config := LORA if is_lora else CONFIG))
+    facts = expected(config)
+    if not is_lora:
+        factsum_jax.export(model="run", out="export")
+        train_tagger(Path("tagger").resolve())
+        documents = [row["document"] for row in read_rows(SAMPLE["test"])]
+        tagged = factsum_jax.Tagger("tagger").stream(documents)
+        facts["entities"] = [[list(entity) for entity in found] for found in tagged]
     # These name the machine and its paths.
     shutil.rmtree("run/tensorboard")
     for mark in Path("run").rglob("commit_success.txt"):
         mark.write_text("")
-    Path("expected.json").write_text(json.dumps(expected()) + "\n")
+    description = Path("run/run.json")
+    description.write_text(description.read_text().replace(str(Path.cwd()), "/elsewhere"))
+    Path("expected.json").write_text(json.dumps(facts) + "\n")
 
 
 if __name__ == "__main__":
@@ -82,5 +90,5 @@ if __name__ == "__main__":
     if archive.with_suffix(".zip").exists():
         sys.exit("That one is kept as it is. Take the next number.")
     with tempfile.TemporaryDirectory() as work, chdir(work):  # Every stored path is relative.
-        store()
+        store(is_lora=archive.name.startswith("lora"))
         shutil.make_archive(str(archive), "zip")
