@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import tokenizers
 from safetensors.numpy import load_file, save_file
 
 import factsum_jax
@@ -22,6 +23,9 @@ def folders(tmp_path_factory):
 def test_pegasus_reads_and_writes_a_line_end_as_its_own_token(folders, tmp_path, line_end):
     model = find_model(str(folders["pegasus"]))
     model.tokenizer.save(tmp_path / "tokenizer.json")
+    saved = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    saved.add_special_tokens(["<n>"])  # It must not be dropped as the others are.
+    saved.save(str(tmp_path / "tokenizer.json"))
     text = line_end.join(["", "It rained.", "The town was wet.", ""])
     for tokenizer in model.tokenizer, load_tokenizer(tmp_path, model.architecture.special_tokens):
         ids, spans, *_ = tokenizer.encode(text, 99)

@@ -13,6 +13,7 @@ import pytest
 import factsum_jax
 from factsum_jax.runs.folder import RunFolder
 from tests.helpers import NO_TIMINGS, SAMPLE, command, free_port, outcome, read_rows, write_rows
+from tests.test_watching import texts_in
 
 # Each host then says which records it read.
 SPY = """
@@ -98,6 +99,18 @@ def test_two_hosts_train_validate_and_generate_as_one(
     counts = result(on_two_hosts("generate", *words, "--out", tmp_path / "two.jsonl"), tmp_path)
     assert counts == factsum_jax.generate(words[0], model=words[2], out=tmp_path / "one.jsonl")
     assert read_rows(tmp_path / "two.jsonl") == read_rows(tmp_path / "one.jsonl")
+
+
+@pytest.mark.slow
+def test_two_hosts_train_adapters_on_chunks_and_show_samples_as_one(
+    train, prepared, small_config, tmp_path
+):
+    settings = {"mesh.fsdp": 4, "lora.rank": 2, "jaens": True, "data.chunk": 64, "steps": 2}
+    settings |= {"evaluation.samples": 1}
+    result(train(*(f"--config.{key}={value}" for key, value in settings.items())), tmp_path)
+    factsum_jax.train(small_config, data=prepared, workdir=tmp_path / "one", overrides=settings)
+    assert_alike(tmp_path / "run", tmp_path / "one")
+    assert texts_in(tmp_path / "run").keys() == texts_in(tmp_path / "one").keys() != set()
 
 
 @pytest.mark.slow

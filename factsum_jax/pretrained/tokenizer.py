@@ -34,7 +34,9 @@ class Tokenizer:
         parts = json.loads(described)
         if parts["model"]["type"] != tokens.algorithm:
             raise ValueError("it is another family's tokenizer")
-        parts["added_tokens"] = [t for t in parts["added_tokens"] if t["content"] != SEPARATOR]
+        # A line end is an ordinary piece. As an added token, decoding might drop it.
+        plain = [SEPARATOR, *(p[0] for p in parts["model"]["vocab"] if p[0] == tokens.line_end)]
+        parts["added_tokens"] = [t for t in parts["added_tokens"] if t["content"] not in plain]
         self._backend = backend = tokenizers.Tokenizer.from_str(json.dumps(parts))
         vocab = backend.get_vocab()
         specials = sorted(
