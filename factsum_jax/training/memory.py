@@ -48,7 +48,9 @@ def step_memory(architecture: Architecture, layout: StepLayout) -> dict[str, int
     table = _F32 * architecture.padded_vocab * architecture.width / layout.tensor
     accumulates, counts = layout.microbatches > 1, _counts(architecture, layout)
     # FSDP gathers the embedding for the whole step, and its gradients are whole until the end.
-    gathered = table * (1 if architecture.lora else counts.gathered_tables) * (layout.fsdp > 1)
+    # Frozen tables have none, and are held once each.
+    tables = (1 if architecture.tied else 2) if architecture.lora else counts.gathered_tables
+    gathered = table * tables if layout.fsdp > 1 else 0
     # Unless they are summed or stacked, gradients take the place of activations as they come.
     early = accumulates + (layout.scan_layers or 0.25)
     backward = {
