@@ -146,7 +146,7 @@ def test_each_setting_has_a_flag_and_is_printed(cli, small_t5, tmp_path):
     ("words", "cause"),
     [
         (["--max-length=5000"], "writes at most 4096"),
-        (["--chunk=5000"], "reads at most 4096"),
+        (["--chunk=5000"], "reads at most 4,096"),
         (["--min-length=9", "--max-length=8"], "over the maximum"),
         (["--early-stopping=maybe"], "true, false, never"),
         (["--prefix", "rain " * 200], "prefix leaves none"),
