@@ -18,7 +18,7 @@ class Tokens(NamedTuple):
 
 
 class Chunks(NamedTuple):
-    """Holds a batch's sources in chunks, as `sled.py` lays them out."""
+    """Holds a batch's sources in chunks, as `chunk_lines.py` lays them out."""
 
     lines: Tokens  # These have the shape (batch, lines, size), and each chunk is a segment.
     kept: Int[Array, "batch source"]  # Each source token's place in its row's lines, end to end.

@@ -13,9 +13,9 @@ import numpy as np
 from factsum_jax.models.architecture import Architecture, StackSizes
 
 
-def layer_weights(architecture: Architecture, stack: StackSizes, attentions: int) -> int:
-    """Counts the entries in one layer's weight matrices."""
-    return architecture.width * (4 * attentions * stack.inner + (2 + stack.gated) * stack.mlp)
+def layer_weights(architecture: Architecture) -> float:
+    """Counts the entries in the weight matrices of all layers."""
+    return _in_layers(architecture, 1, 1, operator.mul)
 
 
 def weight_flops(architecture: Architecture, source: float, target: float) -> float:

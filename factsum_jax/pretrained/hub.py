@@ -16,7 +16,7 @@ from factsum_jax.storage.json_files import read_json
 _CONVERTER, _CONVERSION = "SFconvertbot", "Adding `safetensors` variant of this model"
 
 
-def _repository(name: str) -> str:
+def repository(name: str) -> str:
     """Returns the name without its revision."""
     return name.partition("@")[0]
 
@@ -24,7 +24,7 @@ def _repository(name: str) -> str:
 def snapshot(name: str, patterns: list[str], commit: str | None = None) -> Path:
     """Fetches the files that match, and returns their folder, which is named after the commit."""
     try:
-        return _download(_repository(name), commit or name.partition("@")[2] or None, *patterns)
+        return _download(repository(name), commit or name.partition("@")[2] or None, *patterns)
     except Exception as error:  # The hub's errors and its HTTP client's have no common base.
         if lack_of_room(error):
             raise
@@ -42,7 +42,7 @@ def conversion(name: str, commit: str) -> str | None:
     if note.is_file():
         return read_json(note, {"commit": str})["commit"]
     try:
-        converted = _find_conversion(_repository(name), commit)
+        converted = _find_conversion(repository(name), commit)
     except Exception as error:  # As in `snapshot`.
         log.warning(f"Cannot ask the hub for safetensors of {name}: {first_line(error)}")
         return None

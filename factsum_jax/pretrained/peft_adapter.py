@@ -1,6 +1,5 @@
 """Writes LoRA's weights and settings as the PEFT library stores an adapter."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from flax import nnx
 from factsum_jax.models.architecture import Architecture, Tensors
 from factsum_jax.models.layers import has_row_per_token
 from factsum_jax.models.lora import merged
+from factsum_jax.pretrained.hub import repository
 from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.pretrained.weights import transformers_tensors
 
@@ -26,7 +26,7 @@ def adapter_tensors(architecture: Architecture, params: nnx.State) -> Tensors:
     if architecture.lora.new_tokens:
         weights = merged(params, architecture.lora)
         tables = nnx.filter_state(weights, lambda _, param: has_row_per_token(param))
-        tensors |= transformers_tensors(replace(architecture, lora=None), tables)
+        tensors |= transformers_tensors(architecture, tables)
     return {f"base_model.model.{name}": tensor for name, tensor in tensors.items()}
 
 
@@ -35,7 +35,7 @@ def adapter_config(
 ) -> dict[str, Any]:
     """Describes the adapter whose weights are `tensors`, and names the model that it belongs to."""
     assert architecture.lora is not None
-    place = str(base.folder.resolve()) if base.is_folder else base.name.partition("@")[0]
+    place = str(base.folder.resolve()) if base.is_folder else repository(base.name)
     modules = {name.split(".")[-3] for name in tensors if ".lora_" in name}
     return {
         "peft_type": "LORA",

@@ -34,8 +34,9 @@ class Tokenizer:
         parts = json.loads(described)
         if parts["model"]["type"] != tokens.algorithm:
             raise ValueError("it is another family's tokenizer")
-        # A line end is an ordinary piece. As an added token, decoding might drop it.
-        plain = [SEPARATOR, *(p[0] for p in parts["model"]["vocab"] if p[0] == tokens.line_end)]
+        plain = [SEPARATOR]
+        if tokens.line_end and tokens.line_end in dict(parts["model"]["vocab"]):
+            plain.append(tokens.line_end)  # As an added token, decoding might drop it.
         parts["added_tokens"] = [t for t in parts["added_tokens"] if t["content"] not in plain]
         self._backend = backend = tokenizers.Tokenizer.from_str(json.dumps(parts))
         vocab = backend.get_vocab()

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.pretrained.hub import repository
 from factsum_jax.pretrained.model import PretrainedModel, find_model
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.storage import offline
@@ -37,4 +38,4 @@ def at_commit(model: PretrainedModel, commit: str | None) -> PretrainedModel:
     """Goes back to the hub's commit that a run began from, if the model's branch has moved on."""
     if commit is None or model.commit == commit:
         return model
-    return find_model(f"{model.name.partition('@')[0]}@{commit}")
+    return find_model(f"{repository(model.name)}@{commit}")

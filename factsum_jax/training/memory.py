@@ -44,7 +44,7 @@ def step_memory(architecture: Architecture, layout: StepLayout) -> dict[str, int
     shards, trained = layout.fsdp * layout.tensor, trained_parameters(architecture)
     weights, frozen = _F32 * trained / shards, _F32 * (parameters(architecture) - trained) / shards
     if architecture.lora:  # Frozen kernels are kept in the dtype that they are multiplied in.
-        frozen -= (_F32 - layout.operand_bytes) * _layer_weights(architecture) / shards
+        frozen -= (_F32 - layout.operand_bytes) * layer_weights(architecture) / shards
     table = _F32 * architecture.padded_vocab * architecture.width / layout.tensor
     accumulates, counts = layout.microbatches > 1, _counts(architecture, layout)
     # FSDP gathers the embedding for the whole step, and its gradients are whole until the end.
@@ -116,19 +116,13 @@ def _counts(architecture: Architecture, layout: StepLayout) -> _Counts:
 
 def _copies(architecture: Architecture, layout: StepLayout, counts: _Counts, table: float) -> float:
     """Counts the bytes in copies of the weights: stacked for a scan, and cast to bf16."""
-    layers = _F32 * _layer_weights(architecture) / (layout.fsdp * layout.tensor)
+    layers = _F32 * layer_weights(architecture) / (layout.fsdp * layout.tensor)
     if architecture.lora:  # Frozen kernels are cast already, and have no gradients to stack.
         rounded, stacked = table / 2, layers * layout.operand_bytes / _F32
     else:
         rounded = (table + (0 if layout.rematerialise else layers)) / 2
         stacked = counts.stacked_weights * layers
     return stacked * layout.scan_layers + rounded * (layout.operand_bytes < _F32)
-
-
-def _layer_weights(architecture: Architecture) -> int:
-    encoder, decoder = architecture.stacks
-    entries = encoder.layers * layer_weights(architecture, encoder, 1)
-    return entries + decoder.layers * layer_weights(architecture, decoder, 2)
 
 
 def _activations(architecture: Architecture, layout: StepLayout, counts: _Counts) -> float:
