@@ -14,7 +14,7 @@ demo: install
 test: install
 	FACTSUM_QUICK_XLA=1 $(BIN)/pytest -m "not slow" $(TWO_WORKERS)
 
-test-all: install
+test-all: install $(VENV)/axe/installed
 	FACTSUM_QUICK_XLA=1 $(BIN)/pytest $(TWO_WORKERS) $(TESTS)
 
 # As a user installs it: from a wheel, with whatever versions pip picks today.
@@ -44,6 +44,12 @@ $(VENV)/gpu-compiler/installed: $(VENV)/installed tests/gpu_compiler/requirement
 	version=$$($(BIN)/python -c "import jaxlib; print(jaxlib.__version__)") && \
 		$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D) -r $(lastword $^) \
 		jax-cuda13-plugin==$$version jax-cuda13-pjrt==$$version
+	touch $@
+
+# The pages' tests check them with axe-core, and look for it here. This needs npm.
+$(VENV)/axe/installed: $(VENV)/installed
+	npm install --silent --no-audit --no-fund --no-update-notifier --ignore-scripts \
+		--prefix $(@D) axe-core@4.14.1
 	touch $@
 
 .venv-parity/installed: tests/parity/requirements.txt

@@ -1,5 +1,6 @@
 """Files and models that several tests build."""
 
+import html
 import json
 import re
 import socket
@@ -212,3 +213,9 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def text_of(path):
+    """The words of a page, without its style, its script and its tags."""
+    body = re.sub(r"(?s)<(script|style).*?</\1>", "", path.read_text())
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+import factsum_jax
 from factsum_jax.corpus.chat import looks_like_chat, prose
-from tests.helpers import write_rows
+from tests.helpers import flagged, write_rows
 
 PLAIN = "Ann Lee flew to Oslo. Norway welcomed her."
 
@@ -30,6 +31,13 @@ PLAIN = "Ann Lee flew to Oslo. Norway welcomed her."
         f"<summary>{PLAIN}</summary>",
         f"```markdown\n{PLAIN}\n```",
         f"> {PLAIN}",
+        "Ann Lee flew to Oslo.<n>Norway welcomed her.",
+        "Ann Lee flew to Oslo<q>Norway welcomed her",
+        "<t> Ann Lee flew to Oslo. </t> <t> Norway welcomed her. </t>",
+        "Ann Lee flew to Oslo. [X_SEP] Norway welcomed her.",
+        f"<pad> {PLAIN}</s><pad><pad>",
+        f"</s><s>{PLAIN}</s>",
+        f"<|im_start|>assistant\n{PLAIN}<|im_end|>",
         f"{PLAIN}\n\nLet me know if you need more detail!",
     ],
 )
@@ -74,3 +82,18 @@ def test_a_bulleted_copy_scores_as_the_plain_one_or_draws_a_warning(cli, tmp_pat
     assert second == first | {"chat_like_hypotheses": 1}
     assert "--clean" not in warning + cli("score", plain)[2]
     assert "--clean" in cli("score", chat)[2]
+
+
+def test_a_marker_hides_no_name_from_check_and_moves_no_offset():
+    marked = "<pad><s>Ann Lee flew to «Peru».<n>«Norway» paid «$5».</s>"
+    assert flagged("Ann Lee flew to Oslo.", marked) == marked
+
+
+def test_markers_end_sentences_for_rouge_and_are_cleaned_from_references_too():
+    first, second = "A ferry left the port.", "Rain closed two roads."
+    rows = [PLAIN], [f"{second}<n>{first}</s>"], [f"{first}<q>{second}"]
+    cleaned = factsum_jax.score(*rows, clean=True)
+    assert (cleaned["rouge"]["rouge1"], cleaned["rouge"]["rougeLsum"]) == (1, 1)
+    raw = factsum_jax.score(*rows)
+    assert sum("--clean" in line for line in raw["warnings"]) == 2
+    assert not any("--clean" in line for line in cleaned["warnings"])

@@ -9,6 +9,7 @@ import pytest
 import factsum_jax
 from factsum_jax.sweeps.arm_results import SETS, write_counts
 from factsum_jax.sweeps.folder import SweepFolder
+from tests.helpers import text_of
 
 TRAINING = {"run": "r", "pairs": 9, "steps": 4, "tokens_per_step": 8, "epochs": 1.5}
 TRAINING |= {"training_loss": [[1, 3.0], [4, 2.0]], "validation_loss": [[0, 4.0], [4, 2.5]]}
@@ -108,6 +109,30 @@ def test_without_its_baseline_an_arm_has_figures_and_no_differences(tmp_path, cl
     write(tmp_path, ("a", 0, 0, None, None), ("b", 0, 0, [3], [1]), ("b", 1, 0, None, None))
     status, out, _ = cli("sweep", "--workdir", tmp_path, "--table-only")
     assert (status, "75.0%" in out, "1 of 2" in out, "Differences" in out) == (0, True, True, False)
+
+
+def test_the_page_answers_first_though_the_first_arm_has_failed(tmp_path, cli):
+    arms = ("a", 0, 0, None, None), ("b", 0, 0, NOISY, [1]), ("c", 0, 0, NOISY + 1, [1])
+    SweepFolder(write(tmp_path, *arms)).error("a,seed=0", "k0").parent.mkdir(parents=True)
+    SweepFolder(tmp_path).error("a,seed=0", "k0").write_text("No memory.")
+    status, out, _ = cli("sweep", "--workdir", tmp_path, "--table-only")
+    page = text_of(tmp_path / "results.html")
+    assert (status, "+25.0*" in out) == (1, True)
+    assert page.index("c invents the fewest names") < 100
+    assert "25.0 points below b, the next, and the paired 95% interval, 25.0 to 25.0" in page
+    for said in "a,seed=0 failed: No memory.", "a has no result, so differences are from b.":
+        assert (said in out, said in page) == (True, True)
+
+
+def test_a_page_with_nothing_to_plot_explains_n_a_and_keeps_no_caption(tmp_path):
+    write(tmp_path, ("a", 0, 0, [1], [1]), ("b", 0, 0.3, [1], [1]))
+    for path in tmp_path.glob("counts/*"):
+        write_counts(path, TRAINING, {name: [[0, *[0] * 14]] for name in SETS})
+    factsum_jax.sweep(workdir=tmp_path, table_only=True)
+    page = text_of(tmp_path / "results.html")
+    assert "a is not ranked: it writes no names." in page
+    assert "n/a means" in page
+    assert [word for word in ("top right", "a ring", "interval", "Bold") if word in page] == []
 
 
 def test_terminal_spreadsheet_json_and_page_agree_and_keep_names_as_text(tmp_path, cli):

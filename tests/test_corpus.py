@@ -43,7 +43,7 @@ def test_files_as_people_save_them_read_alike(tmp_path, name, content):
         (b'{"document": "cut', "not valid JSON"),
         (b"[1]", "not a JSON object"),
         (b'{"document": "d"}', 'no "summary" field'),
-        (b'{"document": null, "summary": "s"}', "not text"),
+        (b'{"document": 7, "summary": "s"}', "not text"),
         (b'{"id": 1.5, "document": "d", "summary": "s"}', "string or an integer"),
         (b'{"document": "caf\xe9", "summary": "s"}', "not UTF-8"),
         (b'{"document": "\\ud83d", "summary": "s"}', "surrogate"),

@@ -9,9 +9,10 @@ import factsum_jax
 from factsum_jax import InputError
 from factsum_jax.corpus.examples import Pair
 from factsum_jax.corpus.recipe import Recipe
+from factsum_jax.corpus.sentence_ends import sentences_of
 from factsum_jax.corpus.source import Source
 from factsum_jax.corpus.splits import SPLITS, survey
-from factsum_jax.corpus.unlabelled import Unlabelled, sentences_of
+from factsum_jax.corpus.unlabelled import Unlabelled
 from factsum_jax.records.gap_sentences import centrality, with_gaps
 from factsum_jax.records.manifest import open_prepared
 from tests.helpers import SAMPLE, write_rows

@@ -2,14 +2,15 @@
 
 import csv
 import json
-import shutil
+import re
 
 import pytest
-from playwright.sync_api import sync_playwright
+from hypothesis import given
+from hypothesis import strategies as st
 
 import factsum_jax
-from factsum_jax.scoring.report import worst
-from tests.helpers import read_rows, write_rows
+from factsum_jax.scoring.report import excerpts, worst
+from tests.helpers import read_rows, text_of, write_rows
 
 MARKUP = '</script><script>window.ran = 1</script><img src="x" onerror="window.ran = 1"><!--'
 DOCUMENTS = ["😀 A French firm hired John Doe.", f"It rained in Spain. {MARKUP}"]
@@ -64,42 +65,69 @@ def test_a_report_holds_a_stated_number_of_examples_and_cuts_long_sources(tmp_pa
     assert len(page) < 50_000
 
 
-@pytest.fixture
-def page():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        # No name resolves, so the browser's own services reach nothing.
-        browser = playwright.chromium.launch(
-            executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
-        yield browser.new_page(offline=True)
-        browser.close()
+def reported(tmp_path, systems, rows=1, **options):
+    columns = {name: (texts * rows)[:rows] for name, texts in systems.items()}
+    factsum_jax.score(
+        ["It rained in Spain."] * rows, columns, report=tmp_path / "r.html", **options
+    )
+    return text_of(tmp_path / "r.html")
 
 
-@pytest.mark.slow
-def test_the_page_filters_shows_evidence_and_runs_no_text(page, tmp_path):
-    factsum_jax.score(DOCUMENTS, SYSTEMS, report=(path := tmp_path / "report.html"))
-    requests, errors = [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: errors.append(message.text))
-    page.goto(path.as_uri())
+RIGHT, WRONG = "It rained in Spain.", "It rained in Peru."
 
-    def shown(selector="p.summary"):
-        return page.locator(f"article {selector}").all_text_contents()
 
-    assert shown() == [*SYSTEMS["<b>bad"], *SYSTEMS["good"]]
-    assert page.locator("svg circle").count() > 0
-    page.select_option("[name=verdict]", "missed")
-    assert shown(".summary .unsupported:not(.faint)") == ["John Smith"]
-    page.select_option("[name=verdict]", "supported")
-    page.select_option("[name=type]", "PERSON")
-    assert shown() == SYSTEMS["good"][:1]
-    page.locator(".summary mark", has_text="France").click()
-    assert page.locator(".source .chosen").inner_text() == "French"
-    page.select_option("[name=system]", "<b>bad")
-    assert shown() == []
-    assert page.evaluate("window.ran") is None
-    assert (requests, errors, page.locator("b, img").count()) == ([path.as_uri()], [], 0)
+def test_the_page_opens_with_what_invents_least_and_how_sure_that_is(tmp_path):
+    systems = {"worst": [WRONG], "best": [RIGHT] * 9 + [WRONG], "next": [RIGHT, WRONG]}
+    text = reported(tmp_path, systems, 40)
+    answer = (
+        "best invents the fewest names: 10.0% of them are not in the source. That is 40.0 points"
+    )
+    assert text.index(f"{answer} below next, the next, and the paired 95% interval") < 100
+    assert "more than chance" in text
+    assert "36 of 40" in text
+    close = {"a": [WRONG, RIGHT, RIGHT, RIGHT], "b": [RIGHT, WRONG, WRONG, RIGHT]}
+    assert "does not rule out chance" in reported(tmp_path, close, 4)
+    assert "a and b are level: 0.0%" in reported(tmp_path, {"a": [RIGHT], "b": [RIGHT]}, 2)
+    alone = reported(tmp_path, {"a": [RIGHT, WRONG]}, 4)
+    assert "Of the 4 names in the summaries, 2 (50.0%) are not in the source." in alone
+
+
+@pytest.mark.parametrize("quiet", [[""], [RIGHT, "", "", ""]])
+def test_a_system_that_writes_nothing_does_not_rank_first(tmp_path, quiet):
+    text = reported(tmp_path, {"quiet": quiet, "a": [RIGHT, WRONG], "b": [WRONG]}, 4)
+    assert "a invents the fewest names" in text
+    assert "quiet is not ranked" in text
+    assert "one that names nothing counts too 1 quiet n/a" in text
+    assert "n/a means" in text
+
+
+@pytest.mark.parametrize(("rows", "resamples"), [(1, 1000), (4, 0)])
+def test_with_nothing_resampled_no_interval_is_shown_or_spoken_of(tmp_path, rows, resamples):
+    text = reported(tmp_path, {"a": [RIGHT], "b": [WRONG]}, rows, resamples=resamples)
+    assert "100.0 points below b" in text
+    assert not re.search(r"interval|Bold|\[", text)
+    assert 'class="clear"' not in (tmp_path / "r.html").read_text()
+
+
+def test_the_page_carries_the_terminals_warnings_and_says_what_was_cleaned(cli, tmp_path):
+    row = {"document": RIGHT, "reference": [RIGHT, WRONG], "hypothesis": f"<pad>{RIGHT}"}
+    path, page = write_rows(tmp_path / "a.jsonl", [row]), tmp_path / "r.html"
+    told = cli("score", path, "--report", page)[2].replace("Warning: ", "").splitlines()
+    assert len(told) == 2
+    assert [line for line in told if line not in text_of(page)] == []
+    assert "were cleaned" not in text_of(page)
+    cli("score", path, "--report", page, "--clean")
+    assert "were cleaned" in text_of(page)
+
+
+@given(st.lists(st.sets(st.integers(0, 2999), max_size=3), min_size=1, max_size=4))
+def test_merged_excerpts_are_the_excerpt_around_all_their_marks(marks):
+    text = "".join(f"{number:04d} " for number in range(3000))
+    spans = [{(5 * at, 5 * at + 4): [0] for at in own} for own in marks]
+    merged = excerpts.merged(excerpts.pieces(text, own, 500) for own in spans)
+    offset = 0
+    for passage, gap in re.findall(r"(?s)(.*?)(?: \[… ([\d,]+) characters …\] |\Z)", merged):
+        assert text.startswith(passage, offset)
+        offset += len(passage) + int(gap.replace(",", "") or 0)
+    assert offset == len(text)
+    assert all(text[start:end] in merged for own in spans for start, end in own)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -5,6 +7,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.scoring.rouge import Rouge, rouge
+from tests.helpers import write_rows
 
 ORACLE = RougeScorer(Rouge._fields, use_stemmer=True)
 PIECES = ["a", "b", "run", "Running", "runs", "café", "U.S.", "3.5", "it's", "Â£", "İ", "\n", ""]
@@ -44,3 +47,18 @@ def test_other_scripts_count_their_own_words(reference, hypothesis):
 def test_lsum_takes_lines_as_sentences_and_l_does_not():
     scores = rouge(["one two\nthree four"], "three four\none two")
     assert (scores.rougeL, scores.rougeLsum) == (0.5, 1)
+
+
+def test_one_line_summaries_draw_a_note_and_a_flag_splits_them(cli, tmp_path):
+    sentences = ["Mr. Lee of the U.S. Navy left.", "Rain closed two roads.", "A ferry sank."]
+
+    def scored(gap, *flags):
+        texts = {"reference": gap.join(sentences), "hypothesis": gap.join(sentences[::-1])}
+        path = write_rows(tmp_path / "a.jsonl", [{"document": "In Oslo."} | texts])
+        found = json.loads(cli("score", path, "--json", *flags)[1])["rouge"]
+        return found, "--split-sentences" in cli("score", path, *flags)[1]
+
+    lined, on_one_line = scored("\n"), scored(" ")
+    assert scored(" ", "--split-sentences") == lined
+    assert (lined[0]["rougeLsum"], lined[1]) == (1, False)
+    assert on_one_line == (lined[0] | {"rougeLsum": lined[0]["rougeL"]}, True)

@@ -10,6 +10,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import without_controls
+from factsum_jax.corpus.source import REFERENCE_LISTS
 from factsum_jax.settings.declaration import Setting, settings_of
 from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.settings.schema import (
@@ -164,8 +165,10 @@ def _sweep(parser: ArgumentParser) -> None:
     add("--data", metavar="DIR", help="a prepared folder, in place of --train")
     _corpus(parser, required=False)
     add = parser.add_argument_group("arms", "by default the config's, or else paper").add_argument
-    meaning = "the paper's four, alpha from 0 to 0.5, or none but those of --vary"
-    add("--arms", metavar="paper|alpha|none", help=meaning)
+    meaning = (
+        "the paper's four, each part of faithful, alpha from 0 to 0.5, or none but those of --vary"
+    )
+    add("--arms", metavar="paper|faithful|alpha|none", help=meaning)
     meaning = "try each value in every arm, such as seed=0,1,2; may be repeated"
     add("--vary", type=_axis, action="append", metavar="KEY=A,B", help=meaning)
     add("--arm", metavar="NAME|N", help="run only this one, counted from 0: for a job array")
@@ -198,7 +201,7 @@ def _plan(parser: ArgumentParser) -> None:
 
 def _tagger(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
-    labelled = "CoNLL, JSON with character spans, or .spacy"
+    labelled = "CoNLL, rows with character spans or with tokens and tags, or .spacy"
     train = _command(actions, "train", "train a tagger until it stops improving on the dev set")
     add = train.add_argument
     add("--train", metavar="FILE", nargs="+", action="extend", required=True, help=labelled)
@@ -233,7 +236,7 @@ def _recognisers(parser: ArgumentParser, usual: Any = DataConfig.ner, **options:
 
 def _generate(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", metavar="FILE", help="rows with document")
+    add("path", metavar="FILE", help="rows with document, one article as .txt, or a folder of them")
     add("--model", required=True, help="a run, a model's folder, or a hub name")
     add("--out", metavar="FILE", required=True, help="JSON Lines to write")
     _recognisers(parser, f"the run's, or {DataConfig.ner}")
@@ -269,7 +272,11 @@ def _score(parser: ArgumentParser) -> None:
     add("--documents", metavar="FILE", help="documents, and any references, for all the systems")
     add("--references", metavar="FILE", help="references for all the systems")
     add("--common-ids", action="store_true", help="score the ids in every file, and count the rest")
-    add("--clean", action="store_true", help="remove Markdown, reasoning and preambles first")
+    add(
+        "--clean",
+        action="store_true",
+        help="first remove Markdown, reasoning, preambles and markers such as <n>",
+    )
     add("--report", metavar="FILE.html", help="write a page with plots and the worst examples")
     add("--details", metavar="FILE", help="write every verdict, as .jsonl, .csv or .tsv")
     meaning = "exit with status 1 if a system's precision-source is lower: 0.9 or 90%%"
@@ -278,6 +285,8 @@ def _score(parser: ArgumentParser) -> None:
     add("--matcher", choices=list(MATCHERS), default="strict", help=meaning)
     _recognisers(parser, default=SUPPRESS)
     add("--no-rouge", dest="rouge", action="store_false", help="give the entity metrics alone")
+    meaning = "put each sentence on its own line for ROUGE-Lsum, as published figures do"
+    add("--split-sentences", action="store_true", help=meaning)
     number: dict[str, Any] = {"type": int, "default": SUPPRESS, "metavar": "N"}
     add("--resamples", help="for the intervals, or 0 for none (default: 1000)", **number)
     add("--seed", help="for the intervals (default: 0)", **number)
@@ -297,13 +306,19 @@ def _share(text: str) -> float:
 
 
 def _reading(parser: ArgumentParser, roles: Sequence[str] = _ROLES) -> None:
-    formats = "JSON Lines, JSON, CSV, TSV, Parquet, xlsx or fairseq's; gzipped or not; - for stdin"
+    formats = (
+        "JSON Lines, JSON, CSV, TSV, Parquet, xlsx, text or a folder; gzipped or not; - for stdin. "
+        "A column's NAME may be a dotted path, such as choices.0.text"
+    )
     add = parser.add_argument_group("reading files", formats).add_argument
     for role in roles:
         flags = [f"--{role}-column", *["--summary-column"] * (role == "reference")]
         meaning = "may be repeated" if role in ("reference", "hypothesis") else '"" for none'
         meaning = meaning if role != "document" else "if it has no usual name"
         add(*flags, dest=f"{_COLUMN}{role}", action="append", metavar="NAME", help=meaning)
+    if "reference" in roles:
+        meaning = "what a reference that is a list holds (default: several references)"
+        add("--reference-list", choices=REFERENCE_LISTS, default=REFERENCE_LISTS[0], help=meaning)
     add("--encoding", default="utf-8", metavar="NAME", help="of text files (default: utf-8)")
     add("--sheet", metavar="NAME", help="of a workbook that has several")
 

@@ -11,7 +11,7 @@ from factsum_jax.sweeps import tables as arms
 
 Result = dict[str, Any]
 
-_STAR = "* marks an interval that leaves out 0."
+_STAR = " * marks an interval that leaves out 0."
 _REPAIRS = {
     "sentences_repaired": "sentences the repair edits",
     "pairs_kept_if_repaired": "pairs the filter keeps after it",
@@ -31,13 +31,13 @@ def plain(text: str) -> str:
     return without_controls(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
-def scores(result: Result) -> str:
+def scores(given: Result) -> str:
+    result = tables.as_shown(given)
     systems = result.get("systems", {"": result})
     blocks = [_figures(tables.figures(systems)), _figures(tables.breakdowns(systems))]
     if listed := result.get("differences"):
-        from_first = [of for of in listed if of["baseline"] == listed[0]["baseline"]]
-        title = f"Differences in points. {_STAR}\n"
-        blocks.append(title + _figures(tables.differences(from_first)))
+        title = f"Differences in points.{_STAR * tables.has_intervals(result)}\n"
+        blocks.append(title + _figures(tables.differences(listed)))
     return _blocks(*blocks, "\n".join(tables.notes(result, systems)))
 
 
@@ -203,25 +203,25 @@ def run(result: Result) -> str:
         trained(result["train"]),
         "\n".join([generated(result["generate"]), *examples]),
         f"On the {'filtered' if result['test_filtered'] else 'unfiltered'} test set:\n"
-        + _figures(tables.figures({"": result})),
+        + _figures(tables.figures({"": tables.as_shown(result)})),
         "\n".join(tables.notes(result, {"": result})),
     )
 
 
-def swept(result: Result) -> str:
-    shown, blocks = arms.columns("strict"), []
+def swept(given: Result) -> str:
+    result, shown, blocks = arms.as_shown(given), arms.columns("strict"), []
     both = shown | {"paper's precision-source": ("paper", "precision_source")}
     for part, title in arms.TEST_SETS.items():
         if rows := result["rows"][part]:
             heading = f"{title}, {rows:,} rows, by the strict matcher:\n"
             blocks.append(heading + _figures(arms.figures(result, part, both)))
         if (table := arms.differences(result, part, shown)).rows:
-            heading = f"Differences from {result['baseline']} in points. {_STAR}\n"
+            heading = f"Differences from {result['baseline']} in points.{_STAR * (rows > 1)}\n"
             blocks.append(heading + _figures(table))
     return _blocks(
         f"{arms.budget(result)}\n{_figures(arms.budgets(result))}",
         *blocks,
-        "\n".join(_wrap(line, "") for line in [*arms.notes(result), *arms.failures(result)]),
+        "\n".join(_wrap(line, "") for line in [*arms.notes(result), *arms.warnings(result)]),
     )
 
 

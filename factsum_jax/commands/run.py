@@ -43,6 +43,7 @@ def run(
     columns: ColumnNames | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    reference_list: str = "references",
 ) -> dict[str, Any]:
     """Prepares, trains, generates and scores in the folder `out`.
 
@@ -57,7 +58,9 @@ def run(
         train, validation, test = sample_files(validation, test)
         config = _demo_in(RunFolder(as_path(out))) if config is None else config
     settings, folder = load_config(config, overrides), RunFolder(as_path(out))
-    job = check_corpus(train, validation, test, Reading.of(columns, encoding, sheet), settings)
+    job = check_corpus(
+        train, validation, test, Reading.of(columns, encoding, sheet, reference_list), settings
+    )
     outputs, scores = folder.path / "outputs.jsonl", folder.path / "scores.json"
     check_not_inputs([outputs, scores], job.files())
     model = find_model(settings.model)

@@ -45,6 +45,11 @@ class Bar(tqdm):
             self.last_print_t: float = max(self.last_print_t, self.start_t + self.delay)
         return super().display(*args, **options)
 
+    def clear(self, nolock: bool = False) -> None:
+        """Makes room for a note. A bar that is not yet drawn would leave empty lines in a file."""
+        if self.format_dict["elapsed"] >= self.delay:
+            super().clear(nolock)
+
 
 def bar(description: str, iterable: Iterable[Any] | None = None, **options: Any) -> tqdm:
     return Bar(iterable, without_controls(description), **options)

@@ -1,4 +1,4 @@
-"""Takes off what a chat model puts around a summary: reasoning, small talk and Markdown."""
+"""Takes off what a chat model puts around a summary: reasoning, small talk, Markdown, markers."""
 
 import re
 from collections import deque
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
+from factsum_jax.corpus import markers
 from factsum_jax.corpus.spans import Span
 
 _TAG = r"(?:think|thinking|thought|reasoning|analysis|scratchpad)"
@@ -54,7 +55,7 @@ _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("c
 
 def looks_like_chat(text: str) -> bool:
     text = text.strip()
-    inside = (_OPENING, _CLOSING, WRAPPER, _BULLET, _MARKUP, _FAREWELL)
+    inside = (_OPENING, _CLOSING, WRAPPER, _BULLET, _MARKUP, _FAREWELL, markers.MARKER)
     return any(p.search(text) for p in inside) or any(p.match(text) for p in (_PREAMBLE, _LABEL))
 
 
@@ -74,7 +75,7 @@ class Prose(NamedTuple):
 def prose(text: str) -> Prose:
     """Makes a summary one plain paragraph, in which each item or heading is a sentence."""
     text = WRAPPER.sub("", "\n".join(text[start:end] for start, end in outside_reasoning(text)))
-    text = _NOT_MARKUP.sub(r"\\", _BULLET.sub(r"\1- ", text))
+    text = _NOT_MARKUP.sub(r"\\", _BULLET.sub(r"\1- ", markers.removed(text, "\n\n")))
     blocks, kept = [], []
     for block, may_have_label in _blocks(text):
         first, _, rest = block.partition("\n")

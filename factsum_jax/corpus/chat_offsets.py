@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from factsum_jax.corpus import chat
+from factsum_jax.corpus.markers import MARKER
 from factsum_jax.corpus.spans import Span
 
 # These hold letters or digits that cleaning removes, so a word might be found in them by mistake.
@@ -64,7 +65,7 @@ def _visible(given: str, rendered: str) -> tuple[str, list[int]]:
     for start, end in chat.outside_reasoning(given):
         shown[start:end] = given[start:end]
     text, is_rendered = "".join(shown), cache(rendered.__contains__)
-    for found in (*chat.WRAPPER.finditer(text), *_HIDDEN.finditer(text)):
+    for found in (f for p in (chat.WRAPPER, MARKER, _HIDDEN) for f in p.finditer(text)):
         if not is_rendered(found[0] if found[0][0] == "(" else "\n" + found[0].strip()):
             shown[found.start() : found.end()] = " " * len(found[0])
     for found in _ESCAPE.finditer("".join(shown)):

@@ -21,6 +21,7 @@ _USUAL: dict[Role, str] = {
 }
 USUAL = {role: frozenset(names.split()) for role, names in _USUAL.items()}
 _NUMBERED_REFERENCE = re.compile(r"(reference|ref|target)_?\d+")
+NUMBERED_SUMMARY = re.compile(r"summary_?\d+")
 
 
 @lru_cache(maxsize=1024)
@@ -36,18 +37,43 @@ class Columns:
     """
 
     def __init__(self, named: Mapping[Role, Sequence[str]]) -> None:
-        self._named = named
+        self._named = dict(named)
         self._taken = {plain(name) for names in named.values() for name in names}
         self._settled: dict[Role, Sequence[str]] = {}
+        self._is_nested: dict[Role, bool] = {}
 
     def is_named(self, role: Role) -> bool:
         return bool(self._named.get(role))
+
+    def paths_of(self, role: Role) -> Sequence[str]:
+        """Lists what the user has named for a role, or else what has been settled for it."""
+        return self._named.get(role) or self._settled.get(role, ())
 
     def is_taken(self, name: str) -> bool:
         return plain(name) in self._taken
 
     def is_known(self, name: str) -> bool:
-        return self.is_taken(name) or any(plain(name) in usual for usual in USUAL.values())
+        name = plain(name)
+        is_on_a_path = any(taken.startswith((f"{name}.", f"{name}[")) for taken in self._taken)
+        return name in self._taken or is_on_a_path or any(name in each for each in USUAL.values())
+
+    def may_be_nested(self, role: Role) -> bool:
+        """Says whether it is still open if a role lies inside a chat's or a batch API's fields."""
+        return role not in self._named and role not in self._is_nested
+
+    def is_nested(self, role: Role) -> bool:
+        return self._is_nested.get(role, False)
+
+    def nest(self, role: Role, path: str) -> None:
+        self._settled[role], self._is_nested[role] = [path], True
+
+    def keep_plain(self, role: Role) -> None:
+        self._is_nested[role] = False
+
+    def narrow(self, role: Role, names: Sequence[str]) -> None:
+        """Keeps the first of a role's named columns that this file has, or else a usual one."""
+        del self._named[role]
+        self._named |= {role: names[:1]} if names else {}
 
     def settle(self, role: Role, names: Sequence[str]) -> None:
         self._settled[role] = names
@@ -62,10 +88,19 @@ class Columns:
             return self._named[role]
         if role not in self._settled and (found := self._choose(role, fields, own)):
             self._settled[role] = found
-        # Rows may have different numbers of these.
-        free = (name for name in map(plain, fields) if name not in self._taken)
-        numbered = filter(_NUMBERED_REFERENCE.fullmatch, free) if role == "reference" else ()
-        return [*self._settled.get(role, ()), *dict.fromkeys(numbered)]
+        settled = self._settled.get(role, ())
+        return [*settled, *self._numbered(fields, settled)] if role == "reference" else settled
+
+    def _numbered(self, fields: Collection[str], settled: Sequence[str]) -> list[str]:
+        """Lists a row's numbered references. Rows may have different numbers of them.
+
+        Beside another reference, or once one of them is scored, numbered summaries are systems'.
+        """
+        free = list(dict.fromkeys(name for name in map(plain, fields) if name not in self._taken))
+        found = list(filter(_NUMBERED_REFERENCE.fullmatch, free))
+        if found or settled or any(map(NUMBERED_SUMMARY.fullmatch, self._taken)):
+            return found
+        return list(filter(NUMBERED_SUMMARY.fullmatch, free))
 
     def _choose(self, role: Role, fields: Collection[str], own: Sequence[str]) -> list[str]:
         free = [name for name in map(plain, fields) if name not in self._taken]

@@ -1,24 +1,25 @@
 """Turns a row into what a command needs: a pair to train on, an article, or summaries to score."""
 
-import ast
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.corpus.columns import spelling
+from factsum_jax.corpus import dotted
+from factsum_jax.corpus.chat_rows import REQUEST_IDS
+from factsum_jax.corpus.columns import NUMBERED_SUMMARY, plain
+from factsum_jax.corpus.printed import looks_printed, parsed
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
-from factsum_jax.corpus.row import Id, Row, check_text, is_absent
+from factsum_jax.corpus.row import Id, Row, check_text
 from factsum_jax.corpus.source import Source
+from factsum_jax.corpus.texts import holds_several, is_absent
 
 # In characters.
 MAX_DOCUMENT = 5_000_000
 MAX_SUMMARY = 100_000
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_QUOTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})[,\s]*)*\]")
+_SENTENCES = "If it holds one reference's sentences, pass --reference-list sentences."
 
 
 class Pair(NamedTuple):
@@ -50,25 +51,45 @@ class ScoringExample(NamedTuple):
         return sum(map(len, (self.document, *self.references, *self.hypotheses)))
 
 
-def as_pair(row: Row, recipe: Recipe) -> Pair:
-    id, document = row.id(), row.text(row.key("document", recipe.document_fields), MAX_DOCUMENT)
+def as_pair(row: Row, recipe: Recipe, may_choose: bool = False) -> Pair:
+    """Reads a document and its summary. With `may_choose`, that is the first of numbered ones."""
+    id = row.id()
+    row.look_in_chat("document", recipe.document_fields)
     if not recipe.summary_fields:
-        return Pair(id, document, "")
-    return Pair(id, document, row.text(row.key("reference", recipe.summary_fields), MAX_SUMMARY))
+        return Pair(id, row.text(row.key("document", recipe.document_fields), MAX_DOCUMENT), "")
+    row.look_in_chat("reference", recipe.summary_fields)
+    document = row.text(row.document_key(recipe.document_fields), MAX_DOCUMENT)
+    keys = row.keys("reference", recipe.summary_fields, required=True)
+    if may_choose and len(keys) > 1 and not row.columns.is_named("reference"):
+        row.notes.say(
+            f'a pair has one reference, so "{keys[0]}" is read. `factsum generate` and `factsum '
+            "score` take them all."
+        )
+        key = keys[0]
+    else:
+        key = row.key("reference", recipe.summary_fields)
+    if holds_several(value := row.value(key)) and not row.lists_sentences:
+        raise InputError(
+            f'{row.place}: "{key}" is a list, and a pair has one summary. {_SENTENCES} To take the '
+            f"first of several, pass --reference-column {key}.0."
+        )
+    return Pair(id, document, row.text_of(value, key, MAX_SUMMARY, "reference"))
 
 
 def read_articles(
     source: Source, recipe: Recipe, entities_column: str | None = None
 ) -> Iterator[Article]:
-    has_column = False
-    for row in read_rows(source):
+    has_column, own = False, (*recipe.summary_fields, "reference")
+    for row in read_rows(source, plain_text="document", whole=True):
         names = None
-        if entities_column and (key := spelling(entities_column, row.fields)):
-            has_column, names = True, as_entities(row.fields[key], f'{row.place}: "{key}"')
-        document = row.text(row.key("document", recipe.document_fields), MAX_DOCUMENT)
-        named = row.columns.is_named("reference")
-        texts = references_in(row, (*recipe.summary_fields, "reference"), required=named)
-        yield Article(row.id(), document, texts[0] if len(texts) == 1 else texts or None, names)
+        if entities_column and row.has(entities_column):
+            what = f'{row.place}: "{entities_column}"'
+            has_column, names = True, as_entities(dotted.get(row.fields, entities_column), what)
+        row.look_in_chat("document", recipe.document_fields)
+        texts = references_in(row, own, required=row.columns.is_named("reference")).texts
+        document = row.text(row.document_key(recipe.document_fields), MAX_DOCUMENT)
+        reference = texts[0] if len(texts) == 1 else texts or None
+        yield Article(row.id(REQUEST_IDS), document, reference, names)
     if entities_column and not has_column:
         raise InputError(
             f'{source.path} has no "{entities_column}" field. Check --entities-column.'
@@ -91,37 +112,50 @@ def as_entities(value: object, what: str) -> list[str] | None:
     return [name.strip() for name in names if name.strip(", \t\r\n")]
 
 
-def _names_in(cell: str, what: str) -> list[str]:
-    """Splits a cell's text into names.
-
-    Data frames write a list in brackets and quotes, and NumPy's has no commas.
-    """
+def _names_in(cell: str, what: str) -> list[Any]:
+    """Splits a cell's text into names. Data frames write a list in brackets and quotes."""
     if not cell.startswith("["):
         return re.split(r"[,;\n]", cell)
-    if _QUOTED_LIST.fullmatch(cell):
-        with suppress(SyntaxError, ValueError):
-            return list(map(ast.literal_eval, re.findall(_QUOTED, cell)))
-    elif cell.endswith("]") and not re.match(r"""\[\s*['"]""", cell):
+    if not looks_printed(cell) and cell.endswith("]"):
         return re.split(r"[,;\n]", cell[1:-1])
+    if isinstance(names := parsed(cell), list):
+        return names
     raise InputError(f"{what} is a broken list. Close its quotes and brackets.")
 
 
-def references_in(row: Row, own: Sequence[str] = (), required: bool = False) -> list[str]:
-    return [
-        text
-        for key in row.keys("reference", own, required)
-        for text in as_references(row.fields[key], f'{row.place}: "{key}"')
-    ]
+class References(NamedTuple):
+    texts: list[str]
+    has_list: bool  # Whether a field was a list, which could be read in two ways.
 
 
-def as_references(value: object, what: str) -> list[str]:
-    """Turns a text, a list of texts or an empty cell into a list of texts."""
-    values = value if isinstance(value, list | tuple) else [value]
-    return [check_text(text, MAX_SUMMARY, what) for text in values if not is_absent(text)]
+def references_in(row: Row, own: Sequence[str] = (), required: bool = False) -> References:
+    if required or row.columns.is_nested("document"):
+        row.look_in_chat("reference", own)
+    texts, has_list = list[str](), False
+    keys = row.keys("reference", own, required)
+    if keys and NUMBERED_SUMMARY.fullmatch(plain(keys[0])) and not required:
+        row.notes.say(f'"{keys[0]}" and its like are read as references, and not as systems.')
+    for key in keys:
+        items = [value := row.value(key)]
+        if holds_several(value):
+            has_list = True
+            if row.lists_sentences:
+                row.notes.say(f'a list in "{key}" is read as the sentences of one reference.')
+            else:
+                row.notes.say(f'a list in "{key}" is read as several references. {_SENTENCES}')
+                items = value
+        present = (item for item in items if not is_absent(item) and item != [])
+        texts += (row.text_of(item, key, MAX_SUMMARY, "reference") for item in present)
+    return References(texts, has_list)
 
 
-def as_hypothesis(value: object, what: str) -> str:
-    return "" if is_absent(value) else check_text(value, MAX_SUMMARY, what)
+def hypothesis_in(row: Row, key: str) -> str:
+    if holds_several(value := row.value(key)):
+        row.notes.say(
+            f'a list in "{key}" is read as the sentences of one summary. To score only its first '
+            f"item, pass --hypothesis-column {key}.0."
+        )
+    return row.text_of(value, key, MAX_SUMMARY, "hypothesis")
 
 
 def clean_pair(pair: Pair, recipe: Recipe, keep_empty: bool = False) -> tuple[Pair, str | None]:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.corpus.examples import MAX_DOCUMENT, ScoringExample, as_hypothesis, as_references
+from factsum_jax.corpus.examples import MAX_DOCUMENT, MAX_SUMMARY, ScoringExample
 from factsum_jax.corpus.row import check_text
+from factsum_jax.corpus.texts import is_absent
 
 
 def examples_of(
@@ -26,11 +27,22 @@ def examples_of(
         ScoringExample(
             at + 1,
             check_text(document, MAX_DOCUMENT, f"documents[{at}]"),
-            [r for r in as_references(targets and targets[at], f"references[{at}]") if r.strip()],
-            [as_hypothesis(column[at], f"{label}[{at}]") for label, column in systems.items()],
+            _references(targets and targets[at], f"references[{at}]"),
+            [_summary(column[at], f"{label}[{at}]") for label, column in systems.items()],
         )
         for at, document in enumerate(texts)
     ]
+
+
+def _references(value: object, what: str) -> list[str]:
+    texts = (
+        _summary(item, what) for item in (value if isinstance(value, list | tuple) else [value])
+    )
+    return [text for text in texts if text.strip()]
+
+
+def _summary(value: object, what: str) -> str:
+    return "" if is_absent(value) else check_text(value, MAX_SUMMARY, what)
 
 
 def _column(name: str, values: Iterable[Any], rows: int | None) -> list[Any]:

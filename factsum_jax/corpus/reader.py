@@ -4,43 +4,56 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.corpus.columns import USUAL, Columns, Role
-from factsum_jax.corpus.formats import delimited, json_rows, lines
+from factsum_jax.corpus.columns import USUAL, Columns, Role, plain
+from factsum_jax.corpus.formats import delimited, folders, json_rows, lines
 from factsum_jax.corpus.row import Row
-from factsum_jax.corpus.source import TFDS, Records, Source, reading_errors
+from factsum_jax.corpus.source import FOLDER, TFDS, Records, Source, reading_errors
 from factsum_jax.storage.paths import AnyPath
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_JSON_START = re.compile(r'\{\s*["}]|\[\s*[{\]]')
-_UNREAD_SUFFIXES = (".xls", ".ods", ".pkl", ".pickle", ".zip", ".bz2", ".xz", ".zst", ".arrow")
+_JSON_START = re.compile(r'(?:\[\s*)?\{\s*["}]|\[\s*\]')
+_ARRAY_OF_ROWS = re.compile(r'\[(?!".*\{)')  # In JSON Lines, a row may be a pair: ["text", {...}].
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".arrow", ".xlsx", TFDS, FOLDER)
+_UNREAD_SUFFIXES = (".xls", ".ods", ".pkl", ".pickle", ".zip", ".bz2", ".xz", ".zst")
+
+
+class _OpenFile(NamedTuple):
+    records: Records
+    columns: Columns
+    is_typed: bool = True  # Whether the format has lists and objects of its own.
 
 
 def read_rows(
     *files: Source | AnyPath,
     roles: Sequence[Role] = ("document", "reference"),
     plain_text: Role | None = None,
+    whole: bool = False,
 ) -> Iterator[Row]:
     """Yields the rows of the files, numbered as if they were one.
 
     `roles` are those to look for in parallel files. With `plain_text`, a file that is in no other
-    format holds that role, a row on each line.
+    format holds that role: a row on each line, or with `whole` one row in all.
     """
     number = 0
     for file in files:
         source, before = file if isinstance(file, Source) else Source(file), number
         with reading_errors(source):
-            records, columns = _records(source, roles, plain_text)
+            records, columns, is_typed = _open(source, roles, plain_text, whole)
+            shared = columns, source.notes, is_typed, source.reading.lists_sentences
             for place, fields in records:
                 number += 1
-                yield Row(fields, number, f"{source}, row {place}", columns)
+                yield Row(fields, number, f"{source}, row {place}", *shared)
         if number == before:
             raise InputError(f"{source} is empty: it has no rows. Check that it is the right file.")
 
 
 def files_of(source: Source) -> list[Path]:
     """Lists the files that reading `source` may take rows from."""
+    if source.suffix == FOLDER:
+        return folders.files(source)
     is_parallel = source.suffix in lines.SUFFIXES
     sources = lines.with_siblings(source, USUAL).values() if is_parallel else [source]
     return [each.origin for each in sources]
@@ -48,7 +61,7 @@ def files_of(source: Source) -> list[Path]:
 
 def is_table(source: Source) -> bool:
     """Says whether a file's name shows that it is not plain text, whatever it starts with."""
-    return source.suffix in (".csv", ".tsv", ".parquet", ".xlsx", TFDS, *_UNREAD_SUFFIXES)
+    return source.suffix in (*_TABLE_SUFFIXES, *_UNREAD_SUFFIXES)
 
 
 def starts_as_json(source: Source) -> bool:
@@ -56,12 +69,10 @@ def starts_as_json(source: Source) -> bool:
 
 
 def _start(source: Source) -> str:
-    return "".join(islice(filter(None, map(str.strip, source.pieces(size=256))), 2))
+    return "".join(islice(filter(None, map(str.strip, source.pieces(size=256))), 3))
 
 
-def _records(
-    source: Source, roles: Sequence[Role], plain_text: Role | None
-) -> tuple[Records, Columns]:
+def _open(source: Source, roles: Sequence[Role], plain_text: Role | None, whole: bool) -> _OpenFile:
     """Opens a file with the reader for its format.
 
     The name's ending decides the format. Without a known one, as in a pipe, the start does.
@@ -70,30 +81,53 @@ def _records(
     if suffix == TFDS:
         from factsum_jax.corpus.formats import tfds
 
-        return tfds.read(source), columns
+        return _OpenFile(tfds.read(source), columns)
+    if suffix == FOLDER and not folders.is_saved_dataset(source.path):
+        return _OpenFile(folders.read_texts(source, plain_text or "document"), Columns({}))
     if suffix in lines.SUFFIXES:
-        return lines.read(lines.with_siblings(source, roles)), Columns({})
+        return _OpenFile(lines.read(lines.with_siblings(source, roles)), Columns({}), False)
     if suffix in _UNREAD_SUFFIXES:
         raise InputError(
             f"{source}: {suffix} files are not read. Save it as JSON Lines, CSV, Parquet or xlsx."
         )
-    with source.open() as file:
-        magic = file.read(4)
-    if suffix == ".parquet" or magic == b"PAR1":
-        from factsum_jax.corpus.formats import parquet  # These two are slow to import.
+    if is_columnar(source):
+        from factsum_jax.corpus.formats import columnar  # These two are slow to import.
 
-        return parquet.read(source), columns
-    if suffix == ".xlsx" or magic == b"PK\x03\x04":
+        return _OpenFile(columnar.read(source), columns)
+    if suffix == ".xlsx" or _magic(source) == b"PK\x03\x04":
         from factsum_jax.corpus.formats import workbook
 
-        return workbook.read(source, columns), columns
+        return _OpenFile(workbook.read(source, columns), columns, False)
 
     if starts_as_json(source):
-        read = json_rows.read_array if _start(source).startswith("[") else json_rows.read_lines
-        return read(source), columns
-    if plain_text and suffix not in (".csv", ".tsv"):
-        header, separator = delimited.best_header(source, columns)
-        # Prose has commas, but no tabs, so between those the one name that is needed will do.
-        if header.known_names < (1 if [*roles] == ["document"] and separator == "\t" else 2):
-            return lines.read({plain_text: source}), Columns({})
-    return delimited.read(source, columns), columns
+        if _ARRAY_OF_ROWS.match(_start(source)):
+            return _OpenFile(json_rows.read_array(source), columns)
+        return _OpenFile(json_rows.read_objects(source, columns), columns)
+    if not plain_text or suffix in (".csv", ".tsv") or _has_header(source, columns, roles, whole):
+        return _OpenFile(delimited.read(source, columns), columns, False)
+    if whole:
+        return _OpenFile(lines.read_whole(source, plain_text), Columns({}))
+    return _OpenFile(lines.read({plain_text: source}), Columns({}), False)
+
+
+def is_columnar(source: Source) -> bool:
+    """Says whether rows are stored as Parquet or Arrow, as a saved dataset's are."""
+    if source.suffix in (FOLDER, TFDS):
+        return source.suffix == FOLDER and folders.is_saved_dataset(source.path)
+    return source.suffix in (".parquet", ".arrow") or _magic(source) == b"PAR1"
+
+
+def _magic(source: Source) -> bytes:
+    with source.open() as file:
+        return file.read(4)
+
+
+def _has_header(source: Source, columns: Columns, roles: Sequence[Role], whole: bool) -> bool:
+    header, separator = delimited.best_header(source, columns)
+    # Prose has commas, but no tabs, so between those the one name that is needed will do.
+    if header.known_names >= (1 if [*roles] == ["document"] and separator == "\t" else 2):
+        return True
+    first = next(filter(str.strip, source.pieces(size=1000)), "")
+    names = [plain(cell.strip('"\n')) for cell in first.split(separator)]
+    is_named = any(map(columns.is_taken, names)) or not USUAL["document"].isdisjoint(names)
+    return whole and is_named and all(len(name) < 40 for name in names)

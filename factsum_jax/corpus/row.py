@@ -1,15 +1,32 @@
 """A `Row` is one row of a user's file, in any format. Its errors say exactly where it is."""
 
 import json
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.corpus.columns import Columns, Role, spelling
+from factsum_jax.console.progress import log
+from factsum_jax.corpus import chat_rows, dotted
+from factsum_jax.corpus.columns import Columns, Role
+from factsum_jax.corpus.printed import looks_printed, parsed
+from factsum_jax.corpus.texts import is_absent, text_in
+from factsum_jax.corpus.turns import as_turns
 
 Id = str | int
+
+
+@dataclass
+class Notes:
+    """Tells the user how a file was read, once, however many rows or passes give the cause."""
+
+    name: str
+    said: list[str] = field(default_factory=list)
+
+    def say(self, line: str) -> None:
+        if (line := f"{self.name}: {line}") not in self.said:
+            self.said.append(line)
+            log.warning(line)
 
 
 @dataclass(frozen=True)
@@ -18,17 +35,22 @@ class Row:
     number: int  # From 1, not counting blank rows.
     place: str  # The file and row, for messages.
     columns: Columns
+    notes: Notes
+    is_typed: bool  # In CSV and the like, a list or an object can only be printed as text.
+    lists_sentences: bool  # Whether a reference that is a list holds sentences, or references.
 
     def keys(self, role: Role, own: Sequence[str] = (), required: bool = False) -> list[str]:
-        """Lists the fields that play `role`."""
+        """Lists the fields that play `role`. Each is a field's own name, or a dotted path."""
         try:
             names = self.columns.names(role, self.fields, own or [role])
-            keys = [spelling(name, self.fields) for name in names]
+            keys = [self._key(name, role) for name in names]
         except InputError as error:
             raise InputError(f"{self.place}: {error}") from None
         if required and (not keys or None in keys):
             name = names[keys.index(None)] if keys else (own or [role])[0]
             present = ", ".join(list(self.fields)[:12]) or "none"
+            if start := dotted.split(name, self.fields):
+                present += f"; {start[0]} is {_shown(self.fields[start[0]], 80)}"
             raise InputError(
                 f'{self.place}: there is no "{name}" field (its fields: {present}). '
                 f"Add it, or name the field that holds that text with --{role}-column."
@@ -44,12 +66,65 @@ class Row:
             )
         return first
 
-    def text(self, key: str, limit: int) -> str:
-        return check_text(self.fields[key], limit, f'{self.place}: "{key}"')
+    def look_in_chat(self, role: Role, own: Sequence[str] = ()) -> None:
+        """Settles a role that no plain column plays on a message, or on a batch API's answer."""
+        columns = self.columns
+        if not columns.may_be_nested(role):
+            return
+        keys = self.keys(role, own)
+        if any(isinstance(v, str) and not looks_printed(v) for v in map(self.value, keys)):
+            columns.keep_plain(role)
+            return
+        used = self._roots("hypothesis") if role == "reference" else ()
+        paths = (
+            path
+            for path in chat_rows.paths_for(role, self.fields)
+            if self._root(path) not in used and not self._is_printed_object(path)
+        )
+        if (path := next(paths, None)) and keys in ([], [self._root(path)]):
+            columns.nest(role, path)
+            self.notes.say(f"the {role} is read from {path}. --{role}-column names another.")
 
-    def given_id(self) -> Id | None:
-        has_column = self.keys("id") or self.columns.is_named("id")
-        value = self.fields[self.key("id")] if has_column else None
+    def document_key(self, own: Sequence[str] = ()) -> str:
+        """Finds the document. A conversation that holds the summary too gives only its prompts."""
+        key = self.key("document", own)
+        holds_summary = key in self._roots("hypothesis", "reference")
+        return f"{key}.user" if holds_summary and as_turns(self.value(key)) else key
+
+    def value(self, key: str) -> Any:
+        """Returns what a key leads to, with any printed list or object as the real thing."""
+        try:
+            value = self.fields[key] if key in self.fields else dotted.get(self.fields, key)
+        except LookupError:
+            return None
+        if self.is_typed or not isinstance(value, str):
+            return value
+        # "[1]" is text, and so is a table that is a document in its own right.
+        structure = parsed(value)
+        return value if text_in(structure, True) is None else structure
+
+    def text(self, key: str, limit: int, role: Role = "document") -> str:
+        return self.text_of(self.value(key), key, limit, role)
+
+    def text_of(self, value: Any, key: str, limit: int, role: Role) -> str:
+        """Returns the text of what `key` leads to, or of one item of that."""
+        text = text_in(value, is_document=role == "document")
+        if text is None and isinstance(value, dict | list):
+            raise InputError(
+                f'{self.place}: "{key}" is {_shown(value, 80)}, not text. Name the part to read '
+                f"with a dotted path, as in --{role}-column {key}.{_first_step(value)}."
+            )
+        if isinstance(value, str) and looks_printed(value):
+            self.notes.say(
+                f'"{key}" starts as a printed list or object does, and is read as plain text. To '
+                f"read a part of it, give --{role}-column a dotted path, as in {key}.0 or "
+                f"{key}.NAME."
+            )
+        return check_text(value if text is None else text, limit, f'{self.place}: "{key}"')
+
+    def given_id(self, own: Sequence[str] = ()) -> Id | None:
+        has_column = self.keys("id", own) or self.columns.is_named("id")
+        value = dotted.get(self.fields, self.key("id", own)) if has_column else None
         if is_absent(value):
             return None
         if isinstance(value, float) and value.is_integer():  # As data frames store a gappy column.
@@ -60,14 +135,35 @@ class Row:
             )
         return value
 
-    def id(self) -> Id:
-        given = self.given_id()
+    def id(self, own: Sequence[str] = ()) -> Id:
+        given = self.given_id(own)
         return self.number if given is None else given
 
+    def has(self, path: str) -> bool:
+        try:
+            dotted.get(self.fields, path)
+        except LookupError:
+            return False
+        return True
 
-def is_absent(value: object) -> bool:
-    """Says whether this is how JSON, Parquet or a data frame marks an empty cell."""
-    return value is None or (isinstance(value, float) and math.isnan(value))
+    def has_failed(self) -> bool:
+        return chat_rows.reports_failure(self.fields)
+
+    def _key(self, name: str, role: Role) -> str | None:
+        if (start := dotted.split(name, self.fields)) and not start[1]:
+            return start[0]
+        is_answer = role in ("hypothesis", "reference")  # A request that failed has none.
+        return name if self.has(name) or (is_answer and self.has_failed()) else None
+
+    def _is_printed_object(self, key: str) -> bool:
+        return not self.is_typed and isinstance(parsed(self.fields.get(key)), dict)
+
+    def _roots(self, *roles: Role) -> set[str | None]:
+        return {self._root(path) for role in roles for path in self.columns.paths_of(role)}
+
+    def _root(self, path: str) -> str | None:
+        start = dotted.split(path, self.fields)
+        return start[0] if start else None
 
 
 def check_text(text: object, limit: int, what: str) -> str:
@@ -90,5 +186,13 @@ def is_unicode(text: str) -> bool:
     return True
 
 
-def _shown(value: object) -> str:
-    return json.dumps(value, default=repr)[:40]
+def _first_step(value: Any) -> str:
+    """Suggests a way into a list or an object."""
+    if isinstance(value, list):
+        return f"0.{_first_step(value[0])}" if isinstance(value[0], dict) else "0"
+    texts = [key for key, inner in value.items() if isinstance(inner, str)]
+    return max(texts, key=lambda key: len(value[key]), default=next(iter(value), "NAME"))
+
+
+def _shown(value: object, most: int = 40) -> str:
+    return json.dumps(value, default=repr)[:most]

@@ -18,11 +18,13 @@ from typing import IO, Any, cast
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import USUAL, Role
-from factsum_jax.corpus.row import is_unicode
+from factsum_jax.corpus.row import Notes, is_unicode
 from factsum_jax.storage.paths import AnyPath, as_path, is_remote
 
 MAX_LINE = 50_000_000  # Characters.
 TFDS = "tfds:"  # What the name of a TFDS dataset starts with, in place of a file's.
+REFERENCE_LISTS = ("references", "sentences")  # What a reference that is a list may hold.
+FOLDER = "folder"  # A folder has this in place of a suffix.
 
 ColumnNames = Mapping[str, str | Sequence[str]]
 Records = Iterator[tuple[int, dict[str, Any]]]  # Each row's place in its file, and its fields.
@@ -35,9 +37,20 @@ class Reading:
     columns: Mapping[Role, Sequence[str]] = field(default_factory=dict)
     encoding: str = "utf-8"
     sheet: str | None = None
+    lists_sentences: bool = False  # Whether a reference that is a list holds its sentences.
 
     @classmethod
-    def of(cls, columns: ColumnNames | None, encoding: str, sheet: str | None) -> "Reading":
+    def of(
+        cls,
+        columns: ColumnNames | None,
+        encoding: str,
+        sheet: str | None,
+        reference_list: str = REFERENCE_LISTS[0],
+    ) -> "Reading":
+        if reference_list not in REFERENCE_LISTS:
+            raise InputError(
+                f"reference_list is {reference_list!r}. Make it {' or '.join(REFERENCE_LISTS)}."
+            )
         try:
             "".encode(encoding)
         except LookupError as error:
@@ -50,7 +63,7 @@ class Reading:
                 raise InputError(f"There is no column role {role!r}. Use: {', '.join(USUAL)}.")
             listed = [names] if isinstance(names, str) else names
             named[role] = list(dict.fromkeys(filter(None, listed)))  # "" says that there is none.
-        return cls(named, codecs.lookup(encoding).name, sheet)
+        return cls(named, codecs.lookup(encoding).name, sheet, reference_list == "sentences")
 
 
 class _Unzipped(gzip.GzipFile):
@@ -78,13 +91,18 @@ class Source:
         elif not is_remote(self.path) and self.path.is_fifo():
             with self.path.open("rb") as pipe:
                 self._keep(pipe)
+        elif self.path.is_dir():
+            self.suffix = FOLDER
         elif not self.path.is_file():
-            raise InputError(f"{self} is a folder or a device, not a file. Name a file.")
+            raise InputError(f"{self} is a device, not a file. Name a file.")
+        self.notes = Notes(self.name)
 
     def __str__(self) -> str:
         return self.name
 
     def open(self) -> IO[bytes]:
+        if self.suffix == FOLDER:
+            raise InputError(f"{self} is a folder, not a file. Name a file.")
         file = self.path.open("rb")
         gzipped = file.read(2) == b"\x1f\x8b"
         file.seek(0)
@@ -112,6 +130,14 @@ class Source:
                     f"{self}, row {row}: the text is not {encoding.upper()}. Name its encoding, "
                     "as in --encoding cp1252 or --encoding utf-16."
                 ) from error
+
+    def whole(self, cure: str) -> str:
+        """Returns all the text, which has the same limit as a line."""
+        text = io.StringIO()
+        for piece in self.pieces(size=1 << 20):
+            if text.tell() + text.write(piece) > MAX_LINE:
+                raise InputError(f"{self} is over {MAX_LINE:,} characters. {cure}")
+        return text.getvalue()
 
     def _keep(self, stream: IO[bytes]) -> None:
         """Copies a pipe, which can be read only once, to a file that lives as long as this."""

@@ -105,7 +105,8 @@ def _usable(
 ) -> Iterator[Pair]:
     for row in read_rows(*sources) if recipe.summary_fields else read_texts(*sources):
         # An empty test row stays, so that outputs line up with the test file.
-        pair, reason = clean_pair(as_pair(row, recipe), recipe, keep_empty=split == "test")
+        pair = as_pair(row, recipe, may_choose=split != "train")
+        pair, reason = clean_pair(pair, recipe, keep_empty=split == "test")
         if reason is None:
             yield pair
         else:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.console.progress import log
 from factsum_jax.corpus.columns import Role
 from factsum_jax.corpus.examples import ScoringExample
 from factsum_jax.corpus.formats import lines
+from factsum_jax.corpus.ids import match_ids
 from factsum_jax.corpus.outputs import Part, ScoredFile
 from factsum_jax.corpus.reader import files_of
 from factsum_jax.corpus.source import Source
@@ -27,14 +27,21 @@ class Joined:
     def paths(self) -> list[Path]:
         return [path for table in self.tables for path in files_of(table.source)]
 
+    def failed_requests(self) -> dict[str, int]:
+        """Counts each system's rows that report an error and hold no answer."""
+        counts = [len(t.failed.intersection(map(t.offsets.get, self.keys))) for t in self.tables]
+        each = (n for n, table in zip(counts, self.tables, strict=True) for _ in table.systems)
+        return dict(zip(self.names, each, strict=True))
+
     def __iter__(self) -> Iterator[ScoringExample]:
         named = next((at for at, table in enumerate(self.tables) if table.has_ids), 0)
+        is_rekeyed = self.tables[named].id_column is not None
         for key in self.keys:
             parts = [table.get(key) for table in self.tables]
             documents = [(p, [p.document]) for p in parts if p.document is not None]
             references = [(p, p.references) for p in parts if p.references]
             yield ScoringExample(
-                parts[named].id,
+                key if is_rekeyed else parts[named].id,
                 _agreed("document", documents)[0],
                 _agreed("reference", references),
                 [text for part in parts for text in part.hypotheses],
@@ -81,6 +88,7 @@ def join(
 
     if (named := systems[0].reading.columns.get("reference")) and unless_given():
         raise InputError(f'No file has a reference in "{named[0]}". Check --reference-column.')
+    match_ids(tables)
     base = next((table for table in tables if table.has_ids), tables[0])
     for table in tables:
         if not table.has_ids and table is not base:
@@ -101,8 +109,8 @@ def _align_by_order(table: ScoredFile, base: ScoredFile) -> None:
             "give both ids."
         )
     if base.has_ids or table.source.suffix not in lines.SUFFIXES:
-        log.info(
-            f"{table.source} has no ids, so its rows are taken in the order of {base.source}. "
+        table.source.notes.say(
+            f"it has no ids, so its rows are taken in the order of {base.source}. "
             "If a column holds ids, name it with --id-column."
         )
     table.offsets = dict(zip(base.offsets, table.offsets.values(), strict=False))

@@ -1,4 +1,4 @@
-"""Cleans texts that have no summaries, for pre-training, and cuts them into sentences."""
+"""Reads and cleans texts that have no summaries, for pre-training."""
 
 from collections.abc import Iterator
 from itertools import islice, pairwise
@@ -9,35 +9,11 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.reader import is_table, read_rows, starts_as_json
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.row import Row
+from factsum_jax.corpus.sentence_ends import STOP, WIDE_STOP, sentences_of
 from factsum_jax.corpus.source import Source
-from factsum_jax.corpus.spans import Span, spans_between
 
-# A stop that follows no initial or title. A trained splitter would take longer over whole
-# documents than all the rest of their preparation.
-_TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Gen|Gov|Sen|Rep|Lt|Col|Sgt|Capt|Rev|Jr|vs"
-_CLOSING = r"""['"”’»)\]」』]*"""
-_STOP = rf"(?<!\b(?:\p{{Lu}}|(?i:{_TITLES})))[.!?…।؟]{_CLOSING}"
-_WIDE_STOP = rf"[。！？]{_CLOSING}"  # No space follows these.
-_START = regex.compile(
-    rf"""(?:{_STOP}\s+|{_WIDE_STOP}\s*)(?=['"“‘«(「『]?(?P<first>\p{{L}}))|[\r\n]\s*"""
-)
-_CAPITAL = regex.compile(r"\p{Lu}")
-_WRAP = regex.compile(
-    rf"(?<=\S)(?=\h*+[\r\n])(?<!{_STOP}|{_WIDE_STOP}|:)\h*+(?:\r\n?+|\n)\h*+(?=\S)"
-)
+_WRAP = regex.compile(rf"(?<=\S)(?=\h*+[\r\n])(?<!{STOP}|{WIDE_STOP}|:)\h*+(?:\r\n?+|\n)\h*+(?=\S)")
 _LINES_CHECKED = 1000
-
-
-def sentences_of(text: str) -> list[Span]:
-    """Returns the spans of a text's sentences.
-
-    One starts on each line. If the text has capitals, no other starts in lower case.
-    """
-    is_cased, starts = _CAPITAL.search(text), []
-    for found in _START.finditer(text):
-        if not (is_cased and (found["first"] or "").islower()) or "\n" in found[0]:
-            starts.append(found.end())
-    return spans_between(text, starts)
 
 
 def read_texts(*sources: Source) -> Iterator[Row]:

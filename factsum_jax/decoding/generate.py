@@ -40,10 +40,14 @@ def generate(
     columns: ColumnNames | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    reference_list: str = "references",
     **flags: Any,
 ) -> dict[str, Any]:
     """Summarises a file as `Summarizer` would, or goes on with it. Returns counts and settings."""
-    source, recipe = Source(path, Reading.of(columns, encoding, sheet)), recipe_of(model)
+    source, recipe = (
+        Source(path, Reading.of(columns, encoding, sheet, reference_list)),
+        recipe_of(model),
+    )
     check_rows_path(as_path(out))
     inputs = chain(files_of(source), model_files(model), examiner_files(ner, flags.get("glossary")))
     check_not_inputs([as_path(out)], inputs)

@@ -96,7 +96,7 @@ def load_glossary(given: AnyPath | None) -> Glossary:
     if given is None:
         return Glossary()
     source = Source(glossary_path(given))
-    with reading_errors(source):
+    with reading_errors(source), source.open():  # Opening it refuses a folder.
         return _loaded(source.name, sha256(source.path)[:12])
 
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import IO, Any, NamedTuple
 
 from factsum_jax.corpus.row import Id
+from factsum_jax.corpus.source import Source
 from factsum_jax.entities.filtering import Dropped
 from factsum_jax.entities.repair.references import Change
 from factsum_jax.entities.support import Verdict
@@ -47,12 +48,13 @@ class Audit:
             self._cards += (self._card_of_a_change(loss, change) for change in loss.changes)
             self._cards += (self._card(loss, sentence) for sentence in loss.dropped)
 
-    def finish(self, name: str, result: Mapping[str, Any]) -> None:
+    def finish(self, source: Source, result: Mapping[str, Any]) -> None:
         if self._report:
             types = {entity["type"] for each in self._cards for entity in each["entities"]}
             page = render_with_script(
                 "records/audit.html",
-                name=name,
+                name=source.name,
+                warnings=[*result["warnings"], *source.notes.said],
                 result=result,
                 matcher=self._matcher,
                 terms=self._flagged.most_often(),

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import bar, log
-from factsum_jax.corpus.examples import Pair, as_pair, clean_pair
+from factsum_jax.corpus import dotted
+from factsum_jax.corpus.examples import MAX_DOCUMENT, Pair, as_pair, clean_pair
 from factsum_jax.corpus.reader import files_of, read_rows
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.corpus.row import Row
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
+from factsum_jax.corpus.turns import as_turns
 from factsum_jax.distributed.process_pool import map_chunks
 from factsum_jax.entities.doubts import Doubt, Doubts, doubt_about, warnings_about
 from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
@@ -37,6 +39,7 @@ def filter_file(
     columns: ColumnNames | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    reference_list: str = "references",
     details: AnyPath | None = None,
     report: AnyPath | None = None,
     repair: bool = False,
@@ -62,7 +65,7 @@ def filter_file(
         inputs += model.small_files()
     recipe, skipped, tally = load_recipe(data.recipe), Counter[str](), Tally()
     load_matcher(data.matcher)
-    source = Source(path, Reading.of(columns, encoding, sheet))
+    source = Source(path, Reading.of(columns, encoding, sheet, reference_list))
     check_not_inputs(outputs, [*files_of(source), *inputs])
     total = sum(1 for _ in _usable(source, recipe, skipped))  # Finds a broken row first.
     if not total:
@@ -81,7 +84,7 @@ def filter_file(
                 write(row.fields)
         result = {**tally.describe(), "skipped": dict(skipped), "recogniser": recogniser}
         result |= {"rules": rules_of(data.matcher), **_doubts(doubts, tally, source.name)}
-        audit.finish(source.name, result)
+        audit.finish(source, result)
         files.close()  # The audit is kept even if no pair is, when it is needed most.
         for line in result["warnings"]:
             log.warning(f"Warning: {line}")
@@ -131,18 +134,23 @@ def _filtered(
         if repair:
             edits = sum(len(change.edits) for change in judged.changes)
             tally.counts.update(sentences_repaired=len(judged.changes), edits=edits)
-        changes = {
-            next(iter(row.keys("id")), "id"): pair.id,
-            row.key("document", recipe.document_fields): pair.document,
-            row.key("reference", recipe.summary_fields): filtered.text,
-        }
         loss = Loss(pair.id, pair.document, filtered.dropped, filtered.kept > 0, judged.changes)
         results.append(
             _Outcome(
-                row.fields | changes if filtered.kept else None,
+                _rewritten(row, recipe, pair, filtered.text) if filtered.kept else None,
                 tally,
                 loss if is_audited and (filtered.dropped or judged.changes) else None,
                 doubt_about(pair.summary, pair.document, recogniser),
             )
         )
     return results
+
+
+def _rewritten(row: Row, recipe: Recipe, pair: Pair, summary: str) -> dict[str, Any]:
+    """Puts the id, the cleaned document and the filtered summary where the row had them."""
+    id_key, document = next(iter(row.keys("id")), None), row.document_key(recipe.document_fields)
+    fields = row.fields | {id_key or "id": pair.id} if id_key in (None, *row.fields) else row.fields
+    if document in row.fields or pair.document != row.text(document, MAX_DOCUMENT):
+        fields = dotted.replaced(fields, document, pair.document)
+    key = row.key("reference", recipe.summary_fields)
+    return dotted.replaced(fields, f"{key}.assistant" if as_turns(row.value(key)) else key, summary)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from factsum_jax.corpus.examples import Pair
-from factsum_jax.corpus.unlabelled import sentences_of
+from factsum_jax.corpus.sentence_ends import sentences_of
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.scoring.rouge import words
 

@@ -13,6 +13,7 @@ from typing import Any
 from factsum_jax.console.errors import InputError, writing
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.examples import Pair
+from factsum_jax.corpus.formats.folders import splits_in
 from factsum_jax.corpus.reader import files_of
 from factsum_jax.corpus.source import TFDS, ColumnNames, Reading, Source
 from factsum_jax.corpus.splits import SPLITS, Survey, survey
@@ -59,13 +60,14 @@ def prepare(
     columns: ColumnNames | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    reference_list: str = "references",
     beam: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """Prepares a corpus in the folder `out`, or goes on with it. Returns its manifest.
 
     With `beam`, a list of Beam's flags that may be empty, the long work is done there.
     """
-    reading, folder = Reading.of(columns, encoding, sheet), as_path(out)
+    reading, folder = Reading.of(columns, encoding, sheet, reference_list), as_path(out)
     runner = None if beam is None else BeamRunner(beam)
     job = check_corpus(train, validation, test, reading, load_config(config, overrides))
     return replace(job, beam=runner).prepare(folder).manifest
@@ -228,11 +230,10 @@ def check_corpus(
     if not paths["train"]:
         raise InputError("The list of training files is empty. Name at least one.")
     paths |= {s: [p] for s, p in (("validation", validation), ("test", test)) if p is not None}
-    if (first := str(paths["train"][0])).startswith(TFDS):
-        from factsum_jax.corpus.formats import tfds  # Slow to import.
-
-        own = tfds.other_splits(first)
-        paths = {s: paths.get(s) or [own[s]] for s in SPLITS if s in paths or s in own}
+    own = _own_splits(str(paths["train"][0]))
+    if "train" in own:
+        paths["train"][0] = own["train"]
+    paths = {s: paths.get(s) or [own[s]] for s in SPLITS if s in paths or s in own}
     files = {split: [Source(path, reading) for path in paths[split]] for split in paths}
     load_matcher(config.data.matcher)
     if config.data.glossary and config.data.matcher != STRICT:
@@ -252,3 +253,12 @@ def check_corpus(
         "splits": {split: rows.describe(split) for split in SPLITS},
     }
     return Preparation(rows, annotator, outline, config)
+
+
+def _own_splits(name: str) -> Mapping[str, AnyPath]:
+    """Finds the splits that a TFDS set or a saved dataset comes with."""
+    if name.startswith(TFDS):
+        from factsum_jax.corpus.formats import tfds  # Slow to import.
+
+        return tfds.other_splits(name)
+    return splits_in(as_path(name))

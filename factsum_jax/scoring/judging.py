@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from factsum_jax.corpus import chat
+from factsum_jax.corpus import chat, markers
 from factsum_jax.corpus.examples import ScoringExample
 from factsum_jax.entities.doubts import Doubt, doubt_about
 from factsum_jax.entities.examiner import Examiner, with_figures
@@ -13,7 +13,7 @@ from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.entities.support import EVIDENCE, Match, Verdict, count_supported
 from factsum_jax.entities.types import Types
-from factsum_jax.scoring.rouge import Rouge, rouge
+from factsum_jax.scoring.rouge import Rouge, in_lines, is_unsplit, rouge
 from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.storage.paths import AnyPath
 
@@ -37,11 +37,12 @@ class Judged(NamedTuple):
     rouge: Rouge | None
     figures: list[Verdict]  # On all the hypothesis's figures, by the source.
     doubt: Doubt | None
+    is_unsplit: bool  # Whether ROUGE-Lsum took several sentences for one, as they share a line.
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> "Judged":
         """Rebuilds one from the lists that JSON makes of it."""
-        hypothesis, looks_like_chat, by_matcher, scores, figures, doubt = plain
+        hypothesis, looks_like_chat, by_matcher, scores, figures, doubt, unsplit = plain
         verdicts = {
             name: Verdicts._make([*([_verdict(*v) for v in vs] for vs in lists), supporting, best])
             for name, (*lists, supporting, best) in by_matcher.items()
@@ -54,6 +55,7 @@ class Judged(NamedTuple):
             scores and Rouge(*scores),
             figures,
             doubt and Doubt(*doubt),
+            unsplit,
         )
 
     @property
@@ -69,6 +71,7 @@ class Judge:
     glossary: AnyPath | None
     clean: bool
     rouge: bool
+    split_sentences: bool = False
 
     def examiner(self) -> Examiner:
         return Examiner(self.ner, self.types, self.glossary)
@@ -89,18 +92,29 @@ class Judge:
         listings = dict(zip(ordered, found, strict=True))
 
         def judged(example: ScoringExample, text: str) -> Judged:
-            hypothesis, own = forms[text][0], listings[forms[text]]
+            (hypothesis, lined), own = forms[text], listings[forms[text]]
             others = [listings[reference, reference] for reference in example.references]
+            # Cleaning leaves one paragraph, but a marker says where the sentences are.
+            has_lines = self.split_sentences or markers.ends_a_sentence(text)
+            scores, unsplit = self._rouge(example.references, lined if has_lines else hypothesis)
             return Judged(
                 hypothesis,
                 chat.looks_like_chat(text),
                 {m: _verdicts(examiner, m, example, hypothesis, own, others) for m in MATCHERS},
-                rouge(example.references, hypothesis) if self.rouge and others else None,
+                scores,
                 _shortened(examiner.figure_verdicts(own, example.document)),
                 doubt_about(hypothesis, example.document, examiner.recogniser),
+                unsplit,
             )
 
         return [[judged(example, text) for text in example.hypotheses] for example in examples]
+
+    def _rouge(self, references: Sequence[str], hypothesis: str) -> tuple[Rouge | None, bool]:
+        if not self.rouge or not references:
+            return None, False
+        if self.split_sentences:
+            return rouge(list(map(in_lines, references)), in_lines(hypothesis)), False
+        return rouge(references, hypothesis), any(map(is_unsplit, [hypothesis, *references]))
 
 
 def _forms(text: str, clean: bool) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import regex
 
+from factsum_jax.corpus.sentence_ends import sentences_of
 from factsum_jax.entities.strict.words import UNSPACED
 
 # rouge-score keeps a to z and digits alone. Other alphabets' words are added to those here, and
@@ -38,6 +39,16 @@ def rouge(references: Sequence[str], hypothesis: str) -> Rouge:
     return Rouge(*map(max, zip(*scores, strict=True)))
 
 
+def in_lines(text: str) -> str:
+    """Puts each of a text's sentences on a line of its own, as published ROUGE-Lsum has them."""
+    return "\n".join(text[start:end] for start, end in sentences_of(text))
+
+
+def is_unsplit(text: str) -> bool:
+    """Says whether a text is one line that holds several sentences."""
+    return "\n" not in text.strip() and len(sentences_of(text)) > 1
+
+
 def words(text: str) -> list[str]:
     """Returns the stemmed tokens that ROUGE counts in a text."""
     return list(chain(*_lines(text)))
@@ -51,14 +62,14 @@ def _against(reference_lines: list[_Tokens], lines: list[_Tokens]) -> Rouge:
     words = Counter(reference) & Counter(hypothesis)
     pairs = Counter(pairwise(reference)) & Counter(pairwise(hypothesis))
     longest = len(reference) - _lcs_rows(reference, hypothesis)[-1].bit_count()
-    in_lines = longest
+    by_lines = longest
     if len(reference_lines) > 1 or len(lines) > 1:
-        in_lines = (_union_lcs(reference_lines, lines) & Counter(hypothesis)).total()
+        by_lines = (_union_lcs(reference_lines, lines) & Counter(hypothesis)).total()
     return Rouge(
         2 * words.total() / total,
         2 * pairs.total() / max(total - 2, 1),
         2 * longest / total,
-        2 * in_lines / total,
+        2 * by_lines / total,
     )
 
 

@@ -1,6 +1,7 @@
 """Formats a result's figures as tables of text, for the terminal and the report alike."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import reduce
 from operator import getitem
 from typing import Any, NamedTuple
@@ -16,12 +17,13 @@ METRICS = {
     "recall_target": "recall-target",
     "f1": "F1",
 }
-BREAKDOWNS: dict[str, Statistic] = {
+_BREAKDOWNS: dict[str, Statistic] = {
     "strict precision-source by words in the source": ("strict", "by_source_length"),
     "strict precision-source by type": ("strict", "by_type"),
     "precision-source of numbers and dates": ("figures", "by_type"),
 }
 ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L", "rougeLsum": "ROUGE-Lsum"}
+_FEW = 0.05  # Up to this share of rows may be cut wrongly into sentences, at an abbreviation.
 _COUNTS = ("entities_per_summary", "per_summary")
 _FIGURES: dict[str, Statistic] = {
     "precision-source": ("figures", "precision_source"),
@@ -40,6 +42,44 @@ class Cell(NamedTuple):
 class Table(NamedTuple):
     header: list[str]
     rows: list[tuple[str, list[Cell]]]  # A row with no cells is a heading.
+    explains_rows: bool = True  # Whether the metrics are its rows, and not its columns.
+
+    def lacks_a_figure(self) -> bool:
+        return any(cell.value == "n/a" for _, cells in self.rows for cell in cells)
+
+
+def as_shown(result: Result) -> Result:
+    """Blanks the figures of a scored result that would mislead a reader.
+
+    Those are the intervals of one row, and the share of clean summaries of a system that leaves
+    most of them empty.
+    """
+    shown: Any = deepcopy(result) if has_intervals(result) else without_intervals(result)
+    systems = shown.get("systems", {"": shown})
+    silent = {name for name, own in systems.items() if is_mostly_empty(own, result["n"])}
+    pairs = [d for d in shown.get("differences", ()) if silent & {d["system"], d["baseline"]}]
+    for each in [*map(systems.get, silent), *pairs]:
+        for section in each.values():
+            if isinstance(section, dict) and "fully_supported" in section:
+                section["fully_supported"] = None
+    return shown
+
+
+def without_intervals(tree: Any, is_inside: bool = False) -> Any:
+    """Copies a result, with None for each of its intervals."""
+    if isinstance(tree, Mapping):
+        is_estimate = "rouge" in tree  # A system, too, could be called "intervals".
+        return {
+            key: without_intervals(value, is_inside or (is_estimate and key == "intervals"))
+            for key, value in tree.items()
+        }
+    if is_inside:
+        return None
+    return list(map(without_intervals, tree)) if isinstance(tree, list) else tree
+
+
+def is_mostly_empty(system: Result, rows: int) -> bool:
+    return system["empty_hypotheses"] > rows / 2
 
 
 def figures(columns: Mapping[str, Result], are_differences: bool = False) -> Table:
@@ -64,13 +104,15 @@ def figures(columns: Mapping[str, Result], are_differences: bool = False) -> Tab
     return Table(list(columns), rows)
 
 
-def differences(listed: Sequence[Result]) -> Table:
-    return figures({f"{d['system']} - {d['baseline']}": d for d in listed}, are_differences=True)
+def differences(listed: Sequence[Result], every_pair: bool = False) -> Table:
+    """Tabulates the differences from the first system, or those of every pair."""
+    shown = (d for d in listed if every_pair or d["baseline"] == listed[0]["baseline"])
+    return figures({f"{d['system']} - {d['baseline']}": d for d in shown}, are_differences=True)
 
 
 def breakdowns(systems: Mapping[str, Result]) -> Table:
     rows: list[tuple[str, list[Cell]]] = []
-    for title, path in BREAKDOWNS.items():
+    for title, path in _BREAKDOWNS.items():
         columns = [look_up(result, path) for result in systems.values()]
         rows += [(title, [])] * any(of["entities"] for each in columns for of in each.values())
         for group in columns[0]:
@@ -87,8 +129,12 @@ def notes(result: Result, systems: Mapping[str, Result]) -> list[str]:
     """Returns what a reader of the figures has to know, in sentences."""
     recogniser, bootstrap, n = result["recogniser"], result["bootstrap"], result["n"]
     lines = [f"{n:,} row(s), with entities found by {recogniser['name']} {recogniser['version']}."]
-    if bootstrap["resamples"]:
+    if has_intervals(result):
         lines[0] += f" Brackets hold {bootstrap['level']:.0%} intervals."
+    if result.get("cleaned"):
+        lines.append(
+            "The summaries were cleaned first, of any Markdown, reasoning, preambles and markers."
+        )
     for name, system in systems.items():
         if empty := system["empty_hypotheses"]:
             of = f" of {name}" if len(systems) > 1 else ""
@@ -104,9 +150,25 @@ def notes(result: Result, systems: Mapping[str, Result]) -> list[str]:
         lines.append("There are no references, so only precision-source is given.")
     elif lacking := result["without_reference"]:
         lines.append(f"Rows with no reference, in precision-source alone: {lacking:,}.")
+    unsplit = max(system.get("unsplit_rows", 0) for system in systems.values())
+    if unsplit > _FEW * (n - result["without_reference"]):
+        lines.append(
+            f"ROUGE-Lsum is lower than published figures here: it takes each line for a sentence, "
+            f"and {unsplit:,} row(s) have several on one line. `factsum score --split-sentences` "
+            "splits them."
+        )
     for file, rows in result["left_out"].items():
         lines.append(f"Rows of {file} left out, for an id that another file lacks: {rows:,}.")
     return lines
+
+
+def has_intervals(result: Result) -> bool:
+    """Says whether rows were resampled. One row drawn again and again shows nothing."""
+    return result["bootstrap"]["resamples"] > 0 and result["n"] > 1
+
+
+def warnings(systems: Mapping[str, Result]) -> list[str]:
+    return list(dict.fromkeys(line for system in systems.values() for line in system["warnings"]))
 
 
 def percent(ratio: float | None) -> str:

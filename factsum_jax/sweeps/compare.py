@@ -34,7 +34,10 @@ def compare(folder: SweepFolder, description: Result, baseline: str | None = Non
     members: dict[str, list[Result]] = defaultdict(list)
     for arm in description["arms"]:
         members[arm["group"]].append(arm)
-    baseline = check_baseline(baseline or description["baseline"], list(members))
+    wanted = check_baseline(baseline or description["baseline"], list(members))
+    # While that arm has no result, another stands in, so that the rest can still be compared.
+    done = [name for name, own in members.items() if any(_is_finished(folder, a) for a in own)]
+    baseline = wanted if wanted in done or not done else done[0]
 
     arms, groups, rows = {}, {}, dict.fromkeys(SETS, 0)
     from_baseline: dict[str, _Estimate] = {}
@@ -57,6 +60,7 @@ def compare(folder: SweepFolder, description: Result, baseline: str | None = Non
         "arms": [arms[arm["name"]] for arm in description["arms"]],
         "groups": listed,
         "baseline": baseline,
+        "baseline_wanted": wanted,
         "alphas": _alphas(listed, members, description["matcher"]),
         "failed": sum(arm["status"] == "failed" for arm in arms.values()),
         "rows": rows,
@@ -84,11 +88,15 @@ def _is_kept(budget: Result | None, arms: Mapping[str, Result]) -> bool:
     return len({arm["tokens_per_step"] for arm in finished}) <= 1
 
 
+def _is_finished(folder: SweepFolder, arm: Result) -> bool:
+    return arm["error"] is None and folder.counts(arm["name"], arm["key"]).exists()
+
+
 def _arm(folder: SweepFolder, arm: Result) -> tuple[Result, ArmResult | None]:
     entry = {key: arm[key] for key in ("name", "group", "settings", "seed", "key")}
     place, error = (arm["name"], arm["key"]), arm["error"]
-    if error is None and (path := folder.counts(*place)).exists():
-        counts = read_counts(path)
+    if _is_finished(folder, arm):
+        counts = read_counts(folder.counts(*place))
         points = {
             part: _plain(figures(FIGURES, table.sum(0))) if len(table) else None
             for part, table in counts.terms.items()

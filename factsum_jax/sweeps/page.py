@@ -1,44 +1,76 @@
 """Fills in a sweep's page. It has no script, and users' text is escaped."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from factsum_jax.scoring.report.answer import Entrant, either_way, ranking
+from factsum_jax.scoring.report.excerpts import merged
 from factsum_jax.scoring.report.page import render, resource
-from factsum_jax.scoring.tables import METRICS, ROUGE, Result
+from factsum_jax.scoring.tables import METRICS, ROUGE, Result, Table
 from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.sweeps import charts, tables
 from factsum_jax.sweeps.arm_scoring import read_examples
 from factsum_jax.sweeps.folder import SweepFolder
 
+_FEW = 0.2  # An arm is not ranked if it names under this share of the most that any arm does.
+
+
+class _Article(NamedTuple):
+    source: str
+    written: dict[str, dict[str, Any]]  # By group.
+
 
 def page(result: Result, folder: SweepFolder) -> str:
-    columns = {m: {name: (m, key) for key, name in METRICS.items()} for m in MATCHERS}
-    columns["ROUGE"] = {name: ("rouge", key) for key, name in ROUGE.items()}
-    compared = [g for g in result["groups"] if g["test"] and g["test"]["difference"]]
+    result = tables.as_shown(result)
+    differences = (charts.differences(result, matcher) for matcher in MATCHERS)
     return render(
         "sweeps/page.html",
         result=result,
         style=resource("scoring/report/page.css") + resource("sweeps/page.css"),
+        answer=_answer(result),
         budget=tables.budget(result),
         budgets=tables.budgets(result),
         notes=tables.notes(result),
-        failures=tables.failures(result),
-        compared=compared,
-        differences={m: list(charts.differences(result, m)) for m in MATCHERS},
+        warnings=tables.warnings(result),
+        differences=[plot for plot in differences if plot.groups],
         overview=[*charts.trade_off(result, "strict"), *charts.losses(result)],
         alphas=[(each, list(charts.against_alpha(result, each))) for each in result["alphas"]],
-        sets={
-            f"{title}: {result['rows'][part]:,} rows": {
-                name: (tables.figures(result, part, shown), tables.differences(result, part, shown))
-                for name, shown in columns.items()
-            }
+        sets=[
+            (title, result["rows"][part], _tables(result, part))
             for part, title in tables.TEST_SETS.items()
             if result["rows"][part]
-        },
+        ],
         articles=_articles(result, folder),
     )
 
 
-def _articles(result: Result, folder: SweepFolder) -> list[dict[str, Any]]:
+def _answer(result: Result) -> str:
+    tested = {group["name"]: group["test"] for group in result["groups"] if group["test"]}
+    if not tested:
+        return "No arm has finished yet."
+    most = max(own["entities_per_summary"] for own in tested.values())
+    entrants, gaps = [], {}
+    for name, own in tested.items():
+        named = own["entities_per_summary"]
+        excuse = "it names almost nothing" if 0 < named < _FEW * most else ""
+        entrants.append(Entrant(name, own["strict"]["precision_source"], named, excuse))
+        if found := own["difference"]:
+            gaps[name, result["baseline"]] = found["intervals"]["strict"]["precision_source"]
+    answer = ranking(entrants, "names", either_way(gaps), rival=result["baseline"])
+    is_luck_unknown = gaps and any(g["one_seed"] for g in result["groups"] if g["test"])
+    return answer + " With one seed, the luck of training is not counted." * bool(is_luck_unknown)
+
+
+def _tables(result: Result, part: str) -> dict[str, tuple[Table, Table]]:
+    """Returns the figures and the differences, for each matcher and for ROUGE."""
+    columns = {f"{m} matcher": {name: (m, key) for key, name in METRICS.items()} for m in MATCHERS}
+    columns["ROUGE"] = {name: ("rouge", key) for key, name in ROUGE.items()}
+    return {
+        name: (tables.figures(result, part, shown), tables.differences(result, part, shown))
+        for name, shown in columns.items()
+    }
+
+
+def _articles(result: Result, folder: SweepFolder) -> list[_Article]:
     """Returns example articles, each with the summary of every group's first finished seed.
 
     A sweep that has only its counts has none.
@@ -48,5 +80,7 @@ def _articles(result: Result, folder: SweepFolder) -> list[dict[str, Any]]:
         path = folder.examples(arm["name"], arm["key"])
         if arm["status"] == "finished" and arm["group"] not in written and path.exists():
             written[arm["group"]] = read_examples(path)
-    by_article = zip(*written.values(), strict=True)
-    return [dict(zip(written, each, strict=True)) for each in by_article]
+    return [
+        _Article(merged(own["source"] for own in each), dict(zip(written, each, strict=True)))
+        for each in zip(*written.values(), strict=True)
+    ]

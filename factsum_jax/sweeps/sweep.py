@@ -47,6 +47,7 @@ def sweep(
     columns: ColumnNames | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
+    reference_list: str = "references",
 ) -> dict[str, Any]:
     """Runs a sweep on a prepared folder `data`, or on input files, or goes on with it.
 
@@ -86,7 +87,11 @@ def sweep(
         plan = plan_jobs(every, base, FromFolder(open_prepared(as_path(data)), every))
     else:
         check = partial(
-            check_corpus, train or [], validation, test, Reading.of(columns, encoding, sheet)
+            check_corpus,
+            train or [],
+            validation,
+            test,
+            Reading.of(columns, encoding, sheet, reference_list),
         )
         plan = plan_jobs(every, base, FromFiles(check, base, folder))
     description = _description(every, plan) | {"baseline": baseline, "on_sample": on_sample}

@@ -12,6 +12,7 @@ from factsum_jax.scoring.tables import (
     cell,
     look_up,
     percent,
+    without_intervals,
 )
 from factsum_jax.settings.registry import MATCHERS
 
@@ -27,6 +28,13 @@ def columns(matcher: str) -> dict[str, Statistic]:
     """Names the few figures that fit a terminal."""
     keys = "precision_source", "recall_target", "f1"
     return {METRICS[key]: (matcher, key) for key in keys} | {"ROUGE-1": ("rouge", "rouge1")}
+
+
+def as_shown(result: Result) -> Result:
+    """Blanks the intervals of any set that has one row, since they would show nothing."""
+    single = [part for part, rows in result["rows"].items() if rows == 1]
+    groups = [g | {part: without_intervals(g[part]) for part in single} for g in result["groups"]]
+    return {**result, "groups": groups}
 
 
 def status_of(group: Result, result: Result) -> str:
@@ -47,7 +55,8 @@ def budgets(result: Result) -> Table:
         ):
             cells.append(format(group[key], style) if done else "")
         rows.append((group["name"], list(map(Cell, cells))))
-    return Table(["status", "seeds", "training pairs", "steps", "tokens a step", "epochs"], rows)
+    header = ["status", "seeds", "training pairs", "steps", "tokens a step", "epochs"]
+    return Table(header, rows, explains_rows=False)
 
 
 def figures(result: Result, part: str, shown: Mapping[str, Statistic]) -> Table:
@@ -60,9 +69,8 @@ def figures(result: Result, part: str, shown: Mapping[str, Statistic]) -> Table:
         )
 
     groups = [group for group in result["groups"] if group[part]]
-    return Table(
-        list(shown), [(g["name"], [mean(g[part], f) for f in shown.values()]) for g in groups]
-    )
+    rows = [(g["name"], [mean(g[part], f) for f in shown.values()]) for g in groups]
+    return Table(list(shown), rows, explains_rows=False)
 
 
 def differences(result: Result, part: str, shown: Mapping[str, Statistic]) -> Table:
@@ -74,7 +82,7 @@ def differences(result: Result, part: str, shown: Mapping[str, Statistic]) -> Ta
         for group in result["groups"]
         if group[part] and group[part]["difference"]
     ]
-    return Table(list(shown), rows)
+    return Table(list(shown), rows, explains_rows=False)
 
 
 def budget(result: Result) -> str:
@@ -100,11 +108,12 @@ def notes(result: Result) -> list[str]:
         lines.append(f"{verdict}. F1 by the {matcher} matcher on {rows} is {tried}.")
     if any(len(group["seeds"]) > 1 for group in result["groups"]):
         lines.append("Figures are means over seeds, and ± is their standard deviation.")
-    lines.append(
-        f"Brackets hold paired {result['bootstrap']['level']:.0%} intervals. With one seed, an "
-        "interval covers the choice of rows, and not the luck of training. With fewer than five, "
-        "it understates that luck."
-    )
+    if result["rows"]["test"] > 1 and sum(bool(group["test"]) for group in result["groups"]) > 1:
+        lines.append(
+            f"Brackets hold paired {result['bootstrap']['level']:.0%} intervals. With one seed, an "
+            "interval covers the choice of rows, and not the luck of training. With fewer than "
+            "five, it understates that luck."
+        )
     lines.append(
         f"Entities are found by {recogniser['name']} {recogniser['version']}, and the test set "
         f"is filtered with the {matcher} matcher."
@@ -112,5 +121,8 @@ def notes(result: Result) -> list[str]:
     return lines
 
 
-def failures(result: Result) -> list[str]:
-    return [f"{arm['name']} failed: {arm['error']}" for arm in result["arms"] if arm["error"]]
+def warnings(result: Result) -> list[str]:
+    lines = [f"{arm['name']} failed: {arm['error']}" for arm in result["arms"] if arm["error"]]
+    if (wanted := result["baseline_wanted"]) != result["baseline"]:
+        lines.append(f"{wanted} has no result, so differences are from {result['baseline']}.")
+    return lines

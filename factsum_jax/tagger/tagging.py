@@ -11,7 +11,7 @@ from typing import IO, Any
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import bar
 from factsum_jax.corpus.reader import files_of, is_table, read_rows, starts_as_json
-from factsum_jax.corpus.row import Id, check_text, is_absent
+from factsum_jax.corpus.row import Id, check_text
 from factsum_jax.corpus.source import MAX_LINE, ColumnNames, Reading, Source, reading_errors
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.recognisers.recogniser import recogniser_files
@@ -81,6 +81,6 @@ def _texts(source: Source) -> Iterator[tuple[Id, str]]:
         if is_table(source) or starts_as_json(source):
             for row in read_rows(source, roles=["document"]):
                 key = row.key("document", ["text", "document"])
-                yield row.id(), "" if is_absent(row.fields[key]) else row.text(key, MAX_LINE)
+                yield row.id(), row.text(key, MAX_LINE)
         else:
             yield from enumerate((line.removesuffix("\n") for line in source.pieces()), 1)

@@ -1,17 +1,42 @@
-"""Reads JSON Lines, or a JSON array of objects, without holding either whole."""
+"""Reads JSON Lines, a JSON array of objects, or one object that holds a whole table."""
 
 import json
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from factsum_jax.console.errors import InputError, first_line
+from factsum_jax.corpus.columns import Columns
+from factsum_jax.corpus.formats.frames import rows_in
+from factsum_jax.corpus.printed import DEEPEST, is_too_deep
 from factsum_jax.corpus.source import MAX_LINE, Records, Source
 
 _PIECE = 1 << 16
-_DEEPEST = 100  # Python's recursion limit is met in copying or printing a much deeper row.
 _CURE = "Write one whole {...} object on each line, or one array of objects."
+_STREAMED = 'Save it as JSON Lines: in pandas, to_json(orient="records", lines=True).'
 
 
-def read_lines(source: Source) -> Records:
+def read_objects(source: Source, columns: Columns) -> Records:
+    """Reads an object from each line. Only a file that is one object in all is held whole."""
+    if (only := _only_object(source)) is None:
+        return _read_lines(source)
+    rows = rows_in(only, columns, may_list_columns=source.suffix == ".json")
+    return ((number, _fields(source, number, row)) for number, row in enumerate(rows, 1))
+
+
+def _only_object(source: Source) -> dict[str, Any] | None:
+    start = [piece.strip() for piece in islice(filter(str.strip, source.pieces(size=MAX_LINE)), 2)]
+    if not start or (len(start) > 1 and start[0].endswith("}")):
+        return None
+    if len(start) > 1 and start[1].startswith("{") and not start[0].endswith("["):
+        return None  # The first of its lines is broken.
+    with suppress(ValueError, RecursionError):  # Reading by lines then names the fault.
+        if isinstance(value := json.loads(source.whole(_STREAMED), strict=False), dict):
+            return value
+    return None
+
+
+def _read_lines(source: Source) -> Records:
     for number, line in enumerate(source.pieces(), 1):
         if not line.strip():
             continue
@@ -49,19 +74,18 @@ def read_array(source: Source) -> Records:
 
 
 def _fields(source: Source, number: int, value: Any) -> dict[str, Any]:
+    if isinstance(value, list) and list(map(type, value)) == [str, dict]:
+        value = {**value[1], "text": value[0]}  # spaCy's examples are such pairs.
     if not isinstance(value, dict):
         raise InputError(f"{source}, row {number}: not a JSON object. {_CURE}")
-    level: list[Any] = [value]
-    for _ in range(_DEEPEST):
-        inside = (item.values() if isinstance(item, dict) else item for item in level)
-        if not (level := [v for values in inside for v in values if isinstance(v, dict | list)]):
-            return value
-    raise _too_deep(source, number)
+    if is_too_deep(value):
+        raise _too_deep(source, number)
+    return value
 
 
 def _too_deep(source: Source, number: int) -> InputError:
     return InputError(
-        f"{source}, row {number}: its lists and objects are nested over {_DEEPEST} deep. "
+        f"{source}, row {number}: its lists and objects are nested over {DEEPEST} deep. "
         "Flatten or remove that field."
     )
 

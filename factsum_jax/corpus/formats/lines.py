@@ -1,4 +1,4 @@
-"""Reads plain text with a row on each line, alone or as fairseq's parallel files."""
+"""Reads plain text as one row, or with a row on each line, as fairseq's parallel files have."""
 
 from collections.abc import Collection, Iterator, Mapping
 from itertools import zip_longest
@@ -34,6 +34,14 @@ def read(files: Mapping[Role, Source]) -> Records:
             yield from ((blank, dict.fromkeys(keys, "")) for blank in range(given + 1, number))
             yield number, {key: line or "" for key, line in zip(keys, lines, strict=True)}
             given = number
+
+
+def read_whole(source: Source, role: Role) -> Records:
+    if text := source.whole("Split it into a folder of files.").strip():
+        source.notes.say(
+            f"the whole file is read as one {role}. For one on each line, name it .source."
+        )
+        yield 1, {role: text}
 
 
 def _lines(source: Source) -> Iterator[str]:

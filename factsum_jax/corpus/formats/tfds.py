@@ -16,7 +16,7 @@ from tensorflow_datasets.core.utils import file_utils
 
 from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.console.progress import log
-from factsum_jax.corpus.formats import parquet
+from factsum_jax.corpus.formats import columnar
 from factsum_jax.corpus.formats.tfrecord import read_frames
 from factsum_jax.corpus.source import TFDS, Records, Source
 from factsum_jax.storage import offline
@@ -102,7 +102,7 @@ def _examples(builder: Any, part: Any) -> Iterator[Any]:
 
 def _serialised(builder: Any, source: Source) -> Iterator[bytes]:
     if builder.info.file_format == tfds.core.FileFormat.PARQUET:
-        yield from (fields["data"] for _, fields in parquet.read(source))
+        yield from (fields["data"] for _, fields in columnar.read(source))
     else:
         with source.path.open("rb") as file:
             yield from read_frames(file)

@@ -9,8 +9,9 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.columns import plain
 from factsum_jax.corpus.reader import is_table, read_rows, starts_as_json
-from factsum_jax.corpus.row import Row, is_absent
+from factsum_jax.corpus.row import Row
 from factsum_jax.corpus.source import Reading, Source, reading_errors, utf8_only
+from factsum_jax.corpus.texts import is_absent
 from factsum_jax.entities.recognisers.finder import Finder
 from factsum_jax.entities.recognisers.patterns import PatternFinder
 from factsum_jax.entities.recognisers.terms import Term, TermFinder

@@ -2,9 +2,11 @@
 
 const PAGE = 30;
 const examples = JSON.parse(document.getElementById("data").textContent);
-const [filters, list, more, count] = ["filters", "list", "more", "count"].map((id) =>
-  document.getElementById(id),
+const [browser, filters, list, more, count] = ["browser", "filters", "list", "more", "count"].map(
+  (id) => document.getElementById(id),
 );
+const selects = [...filters.querySelectorAll("select")];
+const TYPES = new Map([...filters.elements.type.options].map(({ value, text }) => [value, text]));
 const VERDICTS = {
   "": () => true,
   supported: (entity) => entity.supported,
@@ -20,44 +22,62 @@ function element(tag, className, ...children) {
   return node;
 }
 
+function makeButton(node, press) {
+  Object.assign(node, { tabIndex: 0, role: "button", onclick: press });
+  node.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    press();
+  });
+}
+
 function wanted(entity) {
   const { type, verdict } = filters.elements;
   return (!type.value || entity.type === type.value) && VERDICTS[verdict.value](entity);
 }
 
-function card(example) {
+function sourceOf(example) {
   const evidence = [];
-  const pieces = (example.source ?? []).map(([text, owners]) => {
+  const pieces = example.source.map(([text, owners]) => {
     if (!owners.length) return text;
-    evidence.push([element("mark", "supported", text), owners]);
+    const supports = owners.some((index) => example.entities[index].supported);
+    evidence.push([element("mark", supports ? "supported" : "partial", text), owners]);
     return evidence.at(-1)[0];
   });
-  const text = element("div", "source", pieces);
-  const source = element("details", "", element("summary", "", "Source"), text);
+  const text = Object.assign(element("div", "source", pieces), { tabIndex: 0 });
+  const node = element("details", "", element("summary", "", "Source"), text);
 
   function show(index) {
-    source.open = true;
+    node.open = true;
     for (const [mark, owners] of evidence) mark.classList.toggle("chosen", owners.includes(index));
     text.scrollTop = text.querySelector(".chosen").offsetTop - 40;
   }
 
+  return { node, show, owners: new Set(evidence.flatMap(([, owners]) => owners)) };
+}
+
+function card(example) {
+  const source = example.source && sourceOf(example);
   const summary = example.summary.map(([words, [index]]) => {
     const entity = example.entities[index];
     if (!entity) return words;
-    const mark = element("mark", entity.supported ? "supported" : "unsupported", words);
+    const parts = entity.parts && words === entity.text ? entity.parts : [[words, false]];
+    const mark = element(
+      "mark",
+      entity.supported ? "supported" : "unsupported",
+      parts.map(([text, isThere]) => (isThere ? element("span", "partial", text) : text)),
+    );
     mark.classList.toggle("faint", !wanted(entity));
-    mark.title = entity.type;
-    if (entity.supported && example.source) {
-      Object.assign(mark, { tabIndex: 0, role: "button", onclick: () => show(index) });
-      mark.onkeydown = (event) => event.key === "Enter" && show(index);
-    }
+    mark.title = TYPES.get(entity.type) ?? entity.type;
+    if (source?.owners.has(index)) makeButton(mark, () => source.show(index));
     return mark;
   });
   const missing = example.entities
     .filter((entity) => !entity.supported)
-    .map(({ text, type, missing }) =>
-      missing === text ? `${text} (${type})` : `${text} (${type}, lacks “${missing}”)`,
-    );
+    .map(({ text, type, missing }) => {
+      const lacks = missing === text ? "" : `; lacks “${missing}”`;
+      return `${text} (${TYPES.get(type) ?? type}${lacks})`;
+    });
   const article = element(
     "article",
     "",
@@ -66,19 +86,20 @@ function card(example) {
     missing.length ? element("p", "missing", `Not in the source: ${missing.join("; ")}`) : [],
     example.repaired ? element("p", "summary", `Repaired: ${example.repaired}`) : [],
     example.references.map((reference) => element("p", "quiet", `Reference: ${reference}`)),
-    example.source ? source : [],
+    source ? source.node : [],
   );
   for (const node of article.querySelectorAll(".summary, .source")) node.dir = "auto";
   return article;
 }
 
-function showMore() {
-  list.append(...chosen.slice(list.children.length, list.children.length + PAGE).map(card));
+function showUpTo(total) {
+  list.append(...chosen.slice(list.children.length, total).map(card));
   more.hidden = list.children.length === chosen.length;
   count.value = `Showing ${list.children.length} of ${chosen.length.toLocaleString("en")}`;
+  remember();
 }
 
-function refresh() {
+function refresh(total) {
   const { system, type, verdict } = filters.elements;
   chosen = examples.filter(
     (example) =>
@@ -86,9 +107,31 @@ function refresh() {
       (!(type.value || verdict.value) || example.entities.some(wanted)),
   );
   list.replaceChildren();
-  showMore();
+  showUpTo(total);
 }
 
-filters.onchange = refresh;
-more.onclick = showMore;
-refresh();
+// A browser would restore the filters after Back, but not the list. So the page restores both.
+function remember() {
+  const values = selects.map((select) => select.value);
+  history.replaceState({ values, shown: list.children.length }, "");
+}
+
+function restore({ values = [], shown = 0 }) {
+  selects.forEach((select, at) => {
+    select.value = values[at] ?? "";
+    select.selectedIndex = Math.max(select.selectedIndex, 0); // The page may have been made again.
+  });
+  refresh(Math.max(shown, PAGE));
+}
+
+filters.addEventListener("change", () => {
+  refresh(PAGE);
+  browser.scrollIntoView();
+});
+more.addEventListener("click", () => {
+  const first = list.children.length;
+  showUpTo(first + PAGE);
+  Object.assign(list.children[first], { tabIndex: -1 }).focus();
+});
+addEventListener("hashchange", remember);
+restore(history.state ?? {});

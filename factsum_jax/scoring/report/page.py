@@ -2,28 +2,35 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-from factsum_jax.scoring import tables
+from factsum_jax.scoring import meanings, tables
+from factsum_jax.scoring.report.answer import of_systems
+from factsum_jax.scoring.report.axis import colour
 from factsum_jax.scoring.report.plots import plots
 from factsum_jax.scoring.report.worst import Worst
 
+_MOST_PAIRS = 3  # With more, a page shows only the differences from the first system.
 
-def page(result: tables.Result, worst: Worst) -> str:
-    systems = result["systems"]
+
+def page(result: tables.Result, worst: Worst, reading_notes: Sequence[str]) -> str:
+    result = tables.as_shown(result)
+    systems, pairs = result["systems"], result["differences"]
     first = next(iter(systems.values()))
     return render_with_script(
         "scoring/report/page.html",
+        answer=of_systems(result),
         systems=list(systems),
         types=list(first["strict"]["by_type"] | first["figures"]["by_type"]),
-        warnings=[line for system in systems.values() for line in system["warnings"]],
+        warnings=[*tables.warnings(systems), *reading_notes],
         terms=worst.flagged.most_often(),
         rows=result["n"],
+        has_intervals=tables.has_intervals(result),
         notes=tables.notes(result, systems),
         figures=tables.figures(systems),
-        differences=result["differences"] and tables.differences(result["differences"]),
-        breakdowns=tables.breakdowns(systems),
+        differences=pairs and tables.differences(pairs, len(pairs) <= _MOST_PAIRS),
         plots=plots(systems),
         each=min(worst.each, result["n"]),
         examples=worst.examples(),
@@ -51,5 +58,8 @@ def render(path: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["meaning"] = meanings.meaning
+    shared = {"meaning": meanings.meaning, "not_available": meanings.NOT_AVAILABLE}
+    environment.globals.update(shared, colour=colour)
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return environment.get_template(path).render(values)

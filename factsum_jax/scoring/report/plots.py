@@ -1,81 +1,95 @@
-"""Lays out the report's plots: a row for each figure, and a dot for each system."""
+"""Lays out the pages' dot plots: a group for each figure, and in it a line for each system."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from factsum_jax.scoring.tables import BREAKDOWNS, METRICS, Result, look_up, percent
+from factsum_jax.scoring.report.axis import Axis
+from factsum_jax.scoring.tables import METRICS, Result, Statistic, look_up, percent
+
+_NARROWEST = 20  # Points. On a shorter axis, a small gap would look large.
+_SHOWN: dict[str, Statistic] = {name: ("strict", key) for key, name in METRICS.items()}
+_SHOWN["summaries with no unsupported entity"] = "strict", "fully_supported"
+_BREAKDOWNS: dict[str, Statistic] = {
+    "Names supported, by type": ("strict", "by_type"),
+    "Names supported, by words in the source": ("strict", "by_source_length"),
+    "Numbers and dates supported, by type": ("figures", "by_type"),
+}
 
 
 class Dot(NamedTuple):
-    """Places one system's figure and interval, as percentages of the axis's length."""
+    """Holds a value and its interval: first in points, and then as places along the axis."""
 
-    system: int
-    label: str
     at: float
     low: float
     high: float
+    is_hollow: bool = False
+
+    @classmethod
+    def of(cls, share: float, interval: Sequence[float] | None, is_hollow: bool = False) -> "Dot":
+        low, high = interval or (share, share)
+        return cls(100 * share, 100 * low, 100 * high, is_hollow)
+
+
+class Line(NamedTuple):
+    system: int  # This is its place in the legend.
+    dots: list[Dot]
+    value: str
+    note: str = ""
 
 
 class Plot(NamedTuple):
     title: str
     ticks: list[tuple[float, str]]
-    rows: dict[str, list[Dot]]
-
-
-_Values = list[tuple[float | None, list[float] | None]]  # Each system's, with its interval.
+    groups: dict[str, list[Line]]
+    zero: float | None  # This is the place of no difference.
 
 
 def plots(systems: Mapping[str, Result]) -> list[Plot]:
-    results, names = list(systems.values()), list(systems)
-    shown = {name: ("strict", key) for key, name in METRICS.items()} | {
-        "all entities supported": ("strict", "fully_supported"),
-        "figures' precision-source": ("figures", "precision_source"),
-        "all figures supported": ("figures", "fully_supported"),
-    }
+    results = list(systems.values())
     metrics = {
-        name: [(look_up(r, path), look_up(r["intervals"], path)) for r in results]
-        for name, path in shown.items()
+        name: [
+            _line(at, look_up(result, path), look_up(result["intervals"], path))
+            for at, result in enumerate(results)
+        ]
+        for name, path in _SHOWN.items()
     }
-    made = [_plot("Strict metrics, with intervals", metrics, names)]
-    for title, path in BREAKDOWNS.items():
-        groups: dict[str, _Values] = {
-            group: [(look_up(r, path)[group]["precision_source"], None) for r in results]
+    made = [plot("Names, by the strict matcher", metrics)]
+    for title, path in _BREAKDOWNS.items():
+        groups = {
+            group: [_counted(at, look_up(result, path)[group]) for at, result in enumerate(results)]
             for group in look_up(results[0], path)
         }
-        made.append(_plot(title.removeprefix("strict ").capitalize(), groups, names))
-    return [plot for plot in made if plot.rows]
+        made.append(plot(title, groups))
+    return [each for each in made if each.groups]
 
 
-def _plot(title: str, rows: Mapping[str, _Values], names: list[str]) -> Plot:
-    tenths = [
-        10 * x
-        for row in rows.values()
-        for v, ends in row
-        if v is not None
-        for x in (v, *(ends or ()))
+def plot(title: str, groups: Mapping[str, list[Line]], are_differences: bool = False) -> Plot:
+    """Places the dots on one axis. A group that has none is left out."""
+    groups = {name: lines for name, lines in groups.items() if any(line.dots for line in lines)}
+    values = [
+        x for lines in groups.values() for line in lines for dot in line.dots for x in dot[:3]
     ]
-    first = min(math.floor(min(tenths, default=0)), 8)
-    last = max(math.ceil(max(tenths, default=10)), first + 2)
+    low = min([*values, 100 - _NARROWEST])
+    axis = Axis([*values, 0] if are_differences else [*values, low, low + _NARROWEST])
 
-    def place(ratio: float) -> float:
-        return round(100 * (10 * ratio - first) / (last - first), 2)
+    def placed(line: Line) -> Line:
+        place = axis.place
+        dots = [Dot(place(d.at), place(d.low), place(d.high), d.is_hollow) for d in line.dots]
+        return line._replace(dots=dots)
 
-    dots = {
-        name: [
-            Dot(
-                at,
-                f"{names[at]}: {percent(value)}",
-                *map(place, (value, *(ends or (value, value)))),
-            )
-            for at, (value, ends) in enumerate(row)
-            if value is not None
-        ]
-        for name, row in rows.items()
-    }
-    ticks = range(first, last + 1, 1 if last - first < 7 else 2)
     return Plot(
         title,
-        [(place(t / 10), f"{t}0%" if t else "0") for t in ticks],
-        {n: d for n, d in dots.items() if d},
+        axis.labels("" if are_differences else "%"),
+        {name: list(map(placed, lines)) for name, lines in groups.items()},
+        axis.place(0) if are_differences else None,
     )
+
+
+def _line(system: int, share: float | None, interval: Sequence[float] | None) -> Line:
+    return Line(system, [] if share is None else [Dot.of(share, interval)], percent(share))
+
+
+def _counted(system: int, group: Result) -> Line:
+    supported = group["entities"] - group["unsupported"]
+    line = _line(system, group["precision_source"], None)
+    return line._replace(note=f"{supported:,} of {group['entities']:,}")

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
-from itertools import count, pairwise
+from itertools import count
 from typing import Any
 
 from factsum_jax.corpus.examples import ScoringExample
@@ -11,11 +11,12 @@ from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.recognisers.finder import offsets
 from factsum_jax.entities.support import EVIDENCE, Verdict, count_supported
 from factsum_jax.scoring.judging import Judged
+from factsum_jax.scoring.report.excerpts import pieces, shortened
 from factsum_jax.scoring.report.flagged import Flagged
+from factsum_jax.scoring.report.partial import Partial
 
 EXAMPLES = 1500  # For all systems together.
 _WHOLE = 5000  # Characters. Of a longer source, the start and the evidence are shown.
-_AROUND = 120
 
 
 class Worst:
@@ -49,7 +50,7 @@ def shown(example: ScoringExample, system: str, judged: Judged) -> dict[str, Any
     flagged = offsets(entity for entity, match in lenient if not match.supported)
     for described, (entity, _) in zip(result["entities"], verdicts, strict=True):
         described["paper"] = flagged.isdisjoint(range(entity.start, entity.end))
-    return result | {"references": [_shortened(text, _WHOLE) for text in example.references[:3]]}
+    return result | {"references": [shortened(text, _WHOLE) for text in example.references[:3]]}
 
 
 def card(
@@ -58,37 +59,18 @@ def card(
     """Returns what the page's script shows of one summary. It may come without its document."""
     named = {(entity.start, entity.end): [at] for at, (entity, _) in enumerate(verdicts)}
     evidence: dict[Span, list[int]] = {}
-    for at, (_, match) in enumerate(verdicts):
-        for span in match.spans[:EVIDENCE]:
+    partial, entities = Partial(document or ""), list[dict[str, Any]]()
+    for at, verdict in enumerate(verdicts):
+        (entity, match), (parts, places) = verdict, partial.of(verdict)
+        for span in [*match.spans[:EVIDENCE], *places]:
             evidence.setdefault(span, []).append(at)
+        facts = {"type": entity.label, "supported": match.supported, "missing": match.missing}
+        entities.append({"text": entity.text, **facts, **({"parts": parts} if parts else {})})
     return {
         "id": str(id),
         "system": system,
-        "entities": [
-            {"text": e.text, "type": e.label, "supported": m.supported, "missing": m.missing}
-            for e, m in verdicts
-        ],
-        "summary": _pieces(summary, named, len(summary)),
-        "source": None if document is None else _pieces(document, evidence, _WHOLE),
+        "entities": entities,
+        "summary": pieces(summary, named, len(summary)),
+        "source": None if document is None else pieces(document, evidence, _WHOLE),
         "references": [],
     }
-
-
-def _pieces(text: str, marks: dict[Span, list[int]], room: int) -> list[tuple[str, list[int]]]:
-    """Cuts a text at the marks, and gives each piece with the entities that it stands for."""
-    cuts = sorted({0, len(text), *(offset for span in marks for offset in span)})
-    index = {offset: at for at, offset in enumerate(cuts)}
-    owners: list[list[int]] = [[] for _ in cuts[1:]]
-    for (start, end), entities in marks.items():
-        for at in range(index[start], index[end]):
-            owners[at] += entities
-    return [
-        (text[a:b] if own or len(text) <= room else _shortened(text[a:b], room - a), own)
-        for (a, b), own in zip(pairwise(cuts), owners, strict=True)
-    ]
-
-
-def _shortened(text: str, room: int) -> str:
-    head = max(room, _AROUND)
-    cut = len(text) - head - _AROUND
-    return f"{text[:head]} [… {cut:,} characters …] {text[-_AROUND:]}" if cut > 40 else text

@@ -1,0 +1,28 @@
+"""Cuts a text into sentences by its punctuation alone, in any language."""
+
+import regex
+
+from factsum_jax.corpus.spans import Span, spans_between
+
+# A stop that follows no initial or title. A trained splitter would take longer over whole
+# documents than all the rest of their preparation.
+_TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Gen|Gov|Sen|Rep|Lt|Col|Sgt|Capt|Rev|Jr|vs"
+_CLOSING = r"""['"”’»)\]」』]*"""
+STOP = rf"(?<!\b(?:\p{{Lu}}|(?i:{_TITLES})))[.!?…।؟]{_CLOSING}"
+WIDE_STOP = rf"[。！？]{_CLOSING}"  # No space follows these.
+_START = regex.compile(
+    rf"""(?:{STOP}\s+|{WIDE_STOP}\s*)(?=['"“‘«(「『]?(?P<first>\p{{L}}))|[\r\n]\s*"""
+)
+_CAPITAL = regex.compile(r"\p{Lu}")
+
+
+def sentences_of(text: str) -> list[Span]:
+    """Returns the spans of a text's sentences.
+
+    One starts on each line. If the text has capitals, no other starts in lower case.
+    """
+    is_cased, starts = _CAPITAL.search(text), []
+    for found in _START.finditer(text):
+        if not (is_cased and (found["first"] or "").islower()) or "\n" in found[0]:
+            starts.append(found.end())
+    return spans_between(text, starts)
