@@ -1,9 +1,13 @@
 """The files that a tagger learns from: labelled text and word vectors."""
 
+import csv
 import gzip
+import io
 import json
 
 import numpy as np
+import pyarrow
+import pyarrow.parquet
 import pytest
 import spacy
 from spacy.tokens import DocBin
@@ -12,6 +16,7 @@ from factsum_jax import InputError
 from factsum_jax.corpus.source import Source
 from factsum_jax.tagger.labelled.reader import read_labelled
 from factsum_jax.tagger.vector_sources import load_vectors
+from tests.helpers import write_rows
 
 WORDS = ["Ann", "Lee", "Bo", "met", "#", "Acme"]
 TEXT = " ".join(WORDS)
@@ -153,7 +158,7 @@ def second(label, text=TEXT):
         (second([[0, 3]]), "row 2: a span lacks"),
         (second("PER"), "row 2: .* not a list of spans"),
         (second([[0, 400, "X"]], "a " * 200), "row 2: .* the limit is 128"),
-        (second([{"start": 3, "end": 6, "label": "X", "text": "Ann"}], "😀 Ann Lee"), "not 'Ann'"),
+        (second([{"start": 3, "end": 6, "label": "X", "text": "Ann"}], "é Ann Lee"), "not 'Ann'"),
         (json.dumps(task(DONE, DONE)), "row 1 has 2 annotations"),
         ('{"tokens": ["a"]}', 'row 1: there is no "text"'),
     ],
@@ -206,3 +211,89 @@ def test_bad_vectors_are_refused(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         load_vectors(str(tmp_path / name))
+
+
+NAMES = ["O", "B-PER", "I-PER", "B-ORG"]
+NUMBERS = [NAMES.index(tag) for tag in IOB2.split()]
+CONLLU = "{n}\t{word}\t_\tX\t_\t_\t0\tdep\t_\t"
+
+
+def as_parquet(row, features=None):
+    metadata = features and {"huggingface": json.dumps({"info": {"features": features}})}
+    table = pyarrow.Table.from_pylist([row]).replace_schema_metadata(metadata)
+    pyarrow.parquet.write_table(table, file := io.BytesIO())
+    return file.getvalue()
+
+
+def as_csv(row):
+    csv.writer(text := io.StringIO()).writerows([row, row.values()])
+    return text.getvalue()
+
+
+TURKED = [
+    {"label": [kind], "points": [{"start": a, "end": b - 1, "text": TEXT[a:b]}]}
+    for a, b, kind in SPANS
+]
+OTHER_FILES = {
+    "names.jsonl": json.dumps({"id": "0", "tokens": WORDS, "ner_tags": IOB2.split()}),
+    "names.parquet": as_parquet({"Words": WORDS, "labels": IOB2.split()}),
+    "numbers.parquet": as_parquet(
+        {"tokens": WORDS, "pos_tags": [0] * 6, "ner_tags": NUMBERS},
+        {"ner_tags": {"feature": {"names": NAMES, "_type": "ClassLabel"}, "_type": "List"}},
+    ),
+    "printed.csv": as_csv({"tokens": np.array(WORDS), "ner_tags": IOB2.split()}),
+    "pairs.json": json.dumps([[TEXT, {"entities": SPANS}]]),
+    "pairs.jsonl": json.dumps([TEXT, {"entities": SPANS}]) + "\n",
+    "annotator.json": json.dumps(
+        {"classes": [], "annotations": [[TEXT, {"entities": SPANS}], None]}
+    ),
+    "studio.csv": as_csv({"annotator": 1, "label": json.dumps(LISTED), "text": TEXT}),
+    "turks.jsonl": json.dumps({"content": TEXT, "annotation": TURKED}),
+    "misc.conllu": "# sent_id = 1\n1-2\tAnnLee"
+    + "\t_" * 8
+    + "\n"
+    + conll(CONLLU + "SpaceAfter=No|NER={tag}").replace("|NER=O", ""),
+    "plain.conllu": conll(CONLLU + "{tag}"),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_FILES)
+def test_token_lists_pairs_and_tables_give_the_same_spans(tmp_path, name):
+    assert spans(read(tmp_path, OTHER_FILES[name], name)[0]) == [(TEXT, SPANS)]
+
+
+def test_tags_that_are_numbers_need_their_names(tmp_path):
+    with pytest.raises(InputError, match="--tag-names"):
+        read(tmp_path, json.dumps({"tokens": WORDS, "ner_tags": NUMBERS}))
+    source = Source(tmp_path / "data")
+    assert spans(read_labelled(source, ", ".join(NAMES))[0]) == [(TEXT, SPANS)]
+    with pytest.raises(InputError, match="the tag 3 is not among the 3"):
+        read_labelled(source, NAMES[:3])
+
+
+@pytest.mark.parametrize("quotes", [False, True])
+@pytest.mark.parametrize("unit", [1, 2])
+def test_offsets_may_count_characters_or_utf16(tmp_path, unit, quotes):
+    shift = 3 * unit + 1
+    marks = [
+        {"start": a + shift, "end": b + shift, "label": kind}
+        | ({"text": TEXT[a:b]} if quotes else {})
+        for a, b, kind in SPANS
+    ]
+    path = write_rows(tmp_path / "a.jsonl", [{"text": f"🚢🚢🚢 {TEXT}", "spans": marks}])
+    (sample,), _ = read_labelled(source := Source(path))
+    assert [entity.text for entity in sample.entities] == ["Ann Lee", "Bo", "Acme"]
+    assert ("UTF-16" in "".join(source.notes.said)) == (unit == 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (conll(CONLLU + "_"), "CoNLL-U with no entity tags"),
+        (conll(tags="B-PER|B-ORG O O O O O"), "row 1: .* is several tags"),
+        (json.dumps({"tokens": WORDS, "tags": ["O"]}), "not lists of the same length"),
+    ],
+)
+def test_labels_that_cannot_be_read_are_refused_by_name(tmp_path, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, content)

@@ -223,6 +223,8 @@ def _tagger(parser: ArgumentParser) -> None:
         action.add_argument("--model", metavar="DIR", required=True, help="the tagger's folder")
     for action in train, evaluate:
         action.add_argument("--encoding", default="utf-8", metavar="NAME", help="default: utf-8")
+        meaning = "for tags that are numbers: their names, in order from 0"
+        action.add_argument("--tag-names", metavar="O,B-PER,...", help=meaning)
 
 
 def _recognisers(parser: ArgumentParser, usual: Any = DataConfig.ner, **options: Any) -> None:

@@ -18,6 +18,7 @@ from factsum_jax.tagger.finder import TAGGER
 from factsum_jax.tagger.fit import fit
 from factsum_jax.tagger.labelled.reader import read_labelled
 from factsum_jax.tagger.labelled.text import LabelledText
+from factsum_jax.tagger.labelled.token_lists import TagNames
 from factsum_jax.tagger.metrics import evaluate
 from factsum_jax.tagger.passages import WORD
 from factsum_jax.tagger.settings import load_settings
@@ -39,6 +40,7 @@ def train_tagger(
     config: AnyPath | None = None,
     overrides: Mapping[str, Any] | None = None,
     encoding: str = "utf-8",
+    tag_names: TagNames = None,
 ) -> dict[str, Any]:
     """Trains a tagger into `out`, which is new or empty. Returns its scores on the dev set."""
     settings, reading = load_settings(config, overrides), Reading.of(None, encoding, None)
@@ -47,7 +49,7 @@ def train_tagger(
     if not is_vacant(out := local_path(out)) and not is_half_moved(out, TAGGER):
         raise InputError(f"{out} is not empty. Choose a new folder, or delete that one.")
     paths = [train] if isinstance(train, str | PathLike) else train
-    files = [read_labelled(Source(path, reading)) for path in paths]
+    files = [read_labelled(Source(path, reading), tag_names) for path in paths]
     samples = [sample for listed, _ in files for sample in listed]
     if dev is None:
         if len(samples) < _HELD_OUT:
@@ -56,7 +58,7 @@ def train_tagger(
         del samples[_HELD_OUT - 1 :: _HELD_OUT]
         log.info(f"With no --dev, every tenth text is held out: {len(held_out):,} in all.")
     else:
-        files.append(read_labelled(Source(dev, reading)))
+        files.append(read_labelled(Source(dev, reading), tag_names))
         held_out = files[-1][0]
     if not (types := _types(samples)):
         raise InputError("The training data has no entities. Check that the labels were exported.")
@@ -82,11 +84,14 @@ def train_tagger(
     return scores | training | changes | {"unseen_types": unseen}
 
 
-def evaluate_tagger(path: AnyPath, *, model: AnyPath, encoding: str = "utf-8") -> dict[str, Any]:
+def evaluate_tagger(
+    path: AnyPath, *, model: AnyPath, encoding: str = "utf-8", tag_names: TagNames = None
+) -> dict[str, Any]:
     """Returns precision, recall and F1 on a labelled file: exact, by overlap and by type."""
     start_jax()
     tagger = stored.load(Path(model))
-    samples, changes = read_labelled(source := Source(path, Reading.of(None, encoding, None)))
+    source = Source(path, Reading.of(None, encoding, None))
+    samples, changes = read_labelled(source, tag_names)
     unseen = _unseen(samples, tagger.design.types, source.name)
     return evaluate(tagger, samples) | changes | {"unseen_types": unseen}
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.source import Source
+from factsum_jax.tagger.labelled.tagged import TAG
 
-TAG = re.compile(r"O|([BIMESLU])[-_](\S.*)", re.IGNORECASE)
 _TOKEN_COLUMNS = {"token", "tokens", "word", "words", "form", "text"}
 _TAG_COLUMNS = {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "entity"}
 _SENTENCE_COLUMN = re.compile(r"sent(?:ence)?[ _]?(?:#|id|idx|no|number)?")

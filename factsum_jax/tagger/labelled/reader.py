@@ -1,22 +1,26 @@
 """Reads a labelled file in any of the formats, and fits its spans to the tagger's words."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import spacy
 from spacy.tokens import DocBin
 
 from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.console.progress import log
-from factsum_jax.corpus.reader import starts_as_json
-from factsum_jax.corpus.source import Source, reading_errors
+from factsum_jax.corpus.reader import is_columnar, read_rows, starts_as_json
+from factsum_jax.corpus.source import FOLDER, Source, reading_errors
 from factsum_jax.entities.recognisers.finder import Entity
-from factsum_jax.tagger.labelled import conll, spans
+from factsum_jax.tagger.labelled import conll, conllu, spans, token_lists
 from factsum_jax.tagger.labelled.text import LabelledText
+from factsum_jax.tagger.labelled.token_lists import TagNames
 from factsum_jax.tagger.passages import LONGEST, WORD, sentence_ends
 
+_PRINTED_LIST = re.compile(r"""(?:^|[,;\t])"?\[(?:\{["']|[\[(]\d|'[^'\t]*'[, \]]|""[^"\t]+"",)""")
+_LOOKED_AT = 1000  # Lines.
 _NOTES = {
     "spans_adjusted": "span(s) were moved to the borders of words",
     "spans_merged": "span(s) shared a word with the one before, and were joined to it",
@@ -27,15 +31,13 @@ _NOTES = {
 }
 
 
-def read_labelled(source: Source) -> tuple[list[LabelledText], dict[str, int]]:
+def read_labelled(
+    source: Source, tag_names: TagNames = None
+) -> tuple[list[LabelledText], dict[str, int]]:
     """Returns a file's labelled texts, and counts of what was changed to fit the tagger's words."""
     counts = Counter(dict.fromkeys(_NOTES, 0))
     with reading_errors(source):
-        if source.suffix == ".spacy":
-            samples = _read_docs(source, counts)
-        else:
-            samples = spans.read(source, counts) if starts_as_json(source) else conll.read(source)
-        fitted = [_fitted(sample, counts) for sample in samples]
+        fitted = [_fitted(sample, counts) for sample in _samples(source, tag_names, counts)]
     for key, note in _NOTES.items():
         if counts[key]:
             log.warning(f"{source}: {counts[key]:,} {note}.")
@@ -44,6 +46,30 @@ def read_labelled(source: Source) -> tuple[list[LabelledText], dict[str, int]]:
             f"{source} is empty: it has no labelled rows. Check that it is the right file."
         )
     return fitted, dict(counts)
+
+
+def _samples(source: Source, tag_names: TagNames, counts: Counter[str]) -> Iterator[LabelledText]:
+    if source.suffix == ".spacy":
+        return _read_docs(source, counts)
+    if (
+        source.suffix == FOLDER
+        or is_columnar(source)
+        or starts_as_json(source)
+        or _prints_lists(source)
+    ):
+        rows = list(read_rows(source))
+        if token_lists.holds_tags(rows) and not spans.holds_spans(rows):
+            return token_lists.read(source, rows, tag_names)
+        return spans.read(rows, counts)
+    return conllu.read(source) if conllu.is_conllu(source) else conll.read(source)
+
+
+def _prints_lists(source: Source) -> bool:
+    """Says whether a file is a table with lists in its cells, and not CoNLL with commas."""
+    if source.suffix == ".xlsx":
+        return True
+    start = islice(source.pieces(), _LOOKED_AT)
+    return source.suffix in (".csv", ".tsv") and any(map(_PRINTED_LIST.search, start))
 
 
 def _read_docs(source: Source, counts: Counter[str]) -> Iterator[LabelledText]:

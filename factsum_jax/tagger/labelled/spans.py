@@ -1,16 +1,17 @@
-"""Reads JSON with character offsets, as from doccano, Prodigy, Label Studio or spaCy's examples."""
+"""Reads rows with character offsets, as from doccano, Prodigy, Label Studio, Dataturks or spaCy."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import plain
 from factsum_jax.corpus.examples import MAX_DOCUMENT
-from factsum_jax.corpus.reader import read_rows
-from factsum_jax.corpus.row import check_text
-from factsum_jax.corpus.source import Source
+from factsum_jax.corpus.printed import parsed
+from factsum_jax.corpus.row import Row, check_text
 from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.tagger.labelled.offsets import Mark, Marked, in_characters
 from factsum_jax.tagger.labelled.text import LabelledText
 
 _TEXT = ("text", "data", "document", "sentence", "content")
@@ -20,20 +21,35 @@ _LABEL = ("label", "labels", "type", "tag", "entity")
 _SHAPE = 'Write each span as [start, end, "TYPE"], or as an object with start, end and label.'
 
 
-def read(source: Source, counts: Counter[str]) -> Iterator[LabelledText]:
-    for row in read_rows(source):
-        text, fields = _first(row.fields, _TEXT), _plain(row.fields)
+def holds_spans(rows: Sequence[Row]) -> bool:
+    return any(map(_holds_spans, chain.from_iterable(fields_of(row).values() for row in rows)))
+
+
+def read(rows: Sequence[Row], counts: Counter[str]) -> Iterator[LabelledText]:
+    marked = []
+    for row in rows:
+        text, fields = _first(row.fields, _TEXT), fields_of(row)
         text = _first(text, _TEXT) if isinstance(text, Mapping) else text
         if text is None:
-            raise InputError(f'{row.place}: there is no "text" field. Add it.')
+            raise InputError(
+                f'{row.place}: there is no "text" field. Add it, or give lists of "tokens" and '
+                '"ner_tags".'
+            )
         text = check_text(text, MAX_DOCUMENT, f"{row.place}: the text")
         spans = _spans(fields, row.place) if _is_accepted(fields) else None
         if spans is None:
             counts["rows_not_accepted"] += 1
             continue
         counts["rows_without_spans"] += not spans and fields.keys().isdisjoint([*_SPANS, "answer"])
-        entities = [_entity(span, text, row.place) for span in spans if _is_accepted(span)]
-        yield LabelledText(text, entities, row.place)
+        marks = [_mark(span, row.place) for span in spans if _is_accepted(span)]
+        marked.append(Marked(text, marks, row.place))
+    for text, marks, place in in_characters(marked, rows[0].notes):
+        yield LabelledText(text, [_entity(mark, text, place) for mark in marks], place)
+
+
+def fields_of(row: Row) -> dict[str, Any]:
+    """Returns a row's fields by their plain names, with any printed list as a real one."""
+    return _plain(row.fields if row.is_typed else {k: parsed(v) for k, v in row.fields.items()})
 
 
 def _is_accepted(item: Any) -> bool:
@@ -44,6 +60,8 @@ def _spans(fields: Mapping[str, Any], place: str) -> list[Any] | None:
     """Returns a row's spans, or None for a Label Studio task that was skipped or never done."""
     if isinstance(fields.get("data"), Mapping):
         return _of_task(_first(fields, ("annotations", "completions")) or [], place)
+    if "content" in fields and "annotation" in fields:
+        return _of_dataturks(fields["annotation"], place)
     known = [key for key in _SPANS if key in fields]
     # A list of strings labels the whole text. Label Studio names a field after the user's control.
     keys = [k for k in known if isinstance(fields[k], list) and not _are(str, fields[k])]
@@ -69,6 +87,21 @@ def _of_task(annotations: Any, place: str) -> list[Any] | None:
     return [item.get("value") for item in results[0] if item.get("type", "labels") == "labels"]
 
 
+def _of_dataturks(annotations: Any, place: str) -> list[Any] | None:
+    """Lists the spans of a Dataturks row, whose `end` is a span's last character."""
+    if annotations is None:
+        return None
+    if not _are(Mapping, annotations) or not all(
+        _are(Mapping, a.get("points")) for a in annotations
+    ):
+        raise InputError(f'{place}: an annotation has no list in "points". {_SHAPE}')
+    return [
+        {**point, "label": each.get("label"), "end": (_offset(point.get("end")) or 0) + 1}
+        for each in annotations
+        for point in each["points"]
+    ]
+
+
 def _are(kind: type, items: Any) -> bool:
     return isinstance(items, list) and all(isinstance(item, kind) for item in items)
 
@@ -80,7 +113,7 @@ def _holds_spans(value: Any) -> bool:
     return isinstance(first, list) and list(map(type, first[:3])) == [int, int, str]
 
 
-def _entity(span: Any, text: str, place: str) -> Entity:
+def _mark(span: Any, place: str) -> Mark:
     quoted = None
     if isinstance(span, Mapping):
         quoted, span = span.get("text"), [_first(span, names) for names in (_START, _END, _LABEL)]
@@ -89,21 +122,23 @@ def _entity(span: Any, text: str, place: str) -> Entity:
     start, end = _offset(start), _offset(end)
     if start is None or end is None or not isinstance(label, str) or not label.strip():
         raise InputError(f"{place}: a span lacks a start, an end or its one type. {_SHAPE}")
+    label = check_text(label.strip(), 200, f"{place}: a type")
+    return Mark(start, end, label, quoted if isinstance(quoted, str) else None)
+
+
+def _entity(mark: Mark, text: str, place: str) -> Entity:
+    start, end, label, quoted = mark
     if not 0 <= start < end <= len(text):
         raise InputError(
             f"{place}: the span from {start} to {end} is empty or falls outside the text, which "
             f"has {len(text)} characters. Correct its offsets."
         )
-    # Label Studio quotes a line end as a backslash and an n.
-    if isinstance(quoted, str) and quoted.strip() not in (
-        text[start:end].strip(),
-        text[start:end].replace("\n", "\\n").strip(),
-    ):
+    if quoted is not None and not mark.quotes(text):
         raise InputError(
             f"{place}: the span from {start} to {end} is {text[start:end][:40]!r}, and not "
             f"{quoted[:40]!r}. Count offsets in characters, with the end after the last."
         )
-    return Entity(text[start:end], check_text(label.strip(), 200, f"{place}: a type"), start, end)
+    return Entity(text[start:end], label, start, end)
 
 
 def _offset(value: Any) -> int | None:
