@@ -13,15 +13,30 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from factsum_jax.console.errors import InputError
+
 ROOT = Path(__file__).parent.parent
 
 
+_DATA_PAGE = "docs/benchmark-data.md"
+
+
 def parser(purpose: str | None) -> ArgumentParser:
+    sys.excepthook = _explain
     made = ArgumentParser(description=purpose)
-    data = ROOT.parent / "shared" / "data"
-    made.add_argument("--data", type=Path, default=data, help="the folder of news samples")
+    data = os.environ.get("FACTSUM_SHARED_DATA", ROOT.parent / "shared" / "data")
+    meaning = f"the folder of public sets, laid out as {_DATA_PAGE} says"
+    made.add_argument("--data", type=Path, default=data, help=meaning)
     made.add_argument("--json", action="store_true", help="print one JSON object")
     return made
+
+
+def _explain(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+    """Reports a missing or faulty set in a line, and anything else with its traceback."""
+    if isinstance(error, InputError):
+        print(f"{error} {_DATA_PAGE} says what --data must hold.", file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, trace)
 
 
 def in_process(module: str, deadline: float | None = None, **arguments: Any) -> dict[str, Any]:

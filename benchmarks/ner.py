@@ -21,6 +21,7 @@ from factsum_jax.tagger.vector_sources import STOCK, load_vectors
 
 CORPORA = {"ru": "ru_nerel", "en": "en_conll2003"}
 SMALL = 112_000  # Training tokens, as in the article.
+SIZES = {"112k": SMALL, "all": None}
 
 _vectors = cache(load_vectors)
 

@@ -17,7 +17,7 @@ from factsum_jax.corpus.reader import read_rows
 # The sample, the smaller number of rows, and the arguments.
 _COMMANDS = {
     "prepare": ("train", 2185, "--train rows.jsonl --out out --recipe xsum"),
-    "score": ("outputs_bart", 20_000, "rows.jsonl --report report.html"),
+    "score": ("outputs_bart", 4000, "rows.jsonl --report report.html"),
 }
 
 

@@ -1,6 +1,8 @@
-"""Tagging speed on news, from raw text to spans: ours over en_core_web_sm with only `ner` on.
+"""Tagging speed on news, from raw text to spans: ours over en_core_web_sm at its best.
 
-It also times the network alone beside the LSTM's, and the two forms of the recurrence.
+That is the quicker of spaCy's stock loop, with only `ner` on, and the path that `score` takes
+through the same weights. It also times the network alone beside the LSTM's, and the two forms of
+the recurrence.
 """
 
 import sys
@@ -50,11 +52,12 @@ def from_text(data: Path, articles: int) -> dict[str, Any]:
         # More epochs would change what it finds, and not how fast.
         model, _ = trained(data, "en", SMALL, replace(PRESETS["diagonal"], max_epochs=3))
         stored.save(model, Path(folder), {})
+        cores = loky.cpu_count()
         before = rate("factsum, before", tagger=folder)
         peer = max(
-            rate(f"spaCy, {processes} process(es), batch {batch}", processes=processes, batch=batch)
-            for processes in {1, loky.cpu_count()}
-            for batch in (8, 64)
+            rate(f"spaCy, {path}, batch {batch}", is_stock=is_stock, processes=cores, batch=batch)
+            for path, is_stock in (("stock loop", True), ("quick path", False))
+            for batch in (4, 32)
         )
         ours = (before + rate("factsum, after", tagger=folder)) / 2
     return {"ratio": ours / peer, "words": words, "runs": runs}
