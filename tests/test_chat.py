@@ -37,6 +37,8 @@ PLAIN = "Ann Lee flew to Oslo. Norway welcomed her."
         "Ann Lee flew to Oslo. [X_SEP] Norway welcomed her.",
         f"<pad> {PLAIN}</s><pad><pad>",
         f"</s><s>{PLAIN}</s>",
+        f"</s>en_XX {PLAIN}</s>",
+        f"<|channel|>analysis<|message|>Paris?<|end|><|channel|>final<|message|>{PLAIN}<|return|>",
         f"<|im_start|>assistant\n{PLAIN}<|im_end|>",
         f"{PLAIN}\n\nLet me know if you need more detail!",
     ],

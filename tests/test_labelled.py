@@ -290,6 +290,7 @@ def test_offsets_may_count_characters_or_utf16(tmp_path, unit, quotes):
     ("content", "cause"),
     [
         (conll(CONLLU + "_"), "CoNLL-U with no entity tags"),
+        (conll(CONLLU + "NER={tag}", tags="B-PER LOC O O O O"), "'LOC' is not a tag"),
         (conll(tags="B-PER|B-ORG O O O O O"), "row 1: .* is several tags"),
         (json.dumps({"tokens": WORDS, "tags": ["O"]}), "not lists of the same length"),
     ],

@@ -131,3 +131,11 @@ def test_merged_excerpts_are_the_excerpt_around_all_their_marks(marks):
         offset += len(passage) + int(gap.replace(",", "") or 0)
     assert offset == len(text)
     assert all(text[start:end] in merged for own in spans for start, end in own)
+
+
+def test_the_terminal_answers_too_and_names_what_helps_the_leader(cli, tmp_path):
+    rows = [{"document": RIGHT, "a": text, "b": WRONG} for text in (RIGHT, RIGHT, "")]
+    flags = "--hypothesis-column=a", "--hypothesis-column=b"
+    out = " ".join(cli("score", write_rows(tmp_path / "a.jsonl", rows), *flags)[1].split())
+    assert "a invents the fewest names" in out
+    assert "a is helped: 1 of its 3 summaries are empty." in out

@@ -20,6 +20,7 @@ from tests.helpers import SAMPLE, read_rows, write_rows
 from tests.test_reader import pairs
 
 OSLO, KENYA = "A ship left Oslo.", "It's wet in Kenya."
+MAIL = json.dumps({"from": "Ann Lee", "subject": "Oslo", "text": "See you."})
 DOCUMENTS = [{"id": "a", "document": OSLO}, {"id": "b", "document": KENYA}]
 
 
@@ -61,9 +62,13 @@ def test_a_printed_list_is_the_list_again(items):
         ({"hypothesis": [OSLO, KENYA]}, {"hypotheses": [f"{OSLO}\n{KENYA}"]}),
         ({"references": [OSLO, None, KENYA]}, {"references": [OSLO, KENYA]}),
         ({"Summary1": OSLO, "summary 2": KENYA}, {"references": [OSLO, KENYA]}),
+        (
+            {"hypothesis": [{"type": "text", "text": t} for t in ("A ship left ", "Oslo", ".")]},
+            {"hypotheses": [OSLO]},
+        ),
         ({"reference": OSLO, "summary1": KENYA}, {"references": [OSLO]}),
         ({"messages": chat(KENYA, KENYA)}, {"document": OSLO, "references": []}),
-        *(({"document": t}, {"document": t}) for t in ("[1]", "[AP] Rain [sic]", '{"a": 1}')),
+        *(({"document": t}, {"document": t}) for t in ("[1]", "[AP] Rain [sic]", '{"a": 1}', MAIL)),
     ],
 )
 def test_structure_reads_alike_from_json_and_printed_in_a_cell(tmp_path, write, fields, expected):
@@ -133,6 +138,10 @@ CHATS = {
         "conversations": [{"from": "human", "value": a}, {"from": "gpt", "value": b}]
     },
     "trl": lambda a, b: {"prompt": chat(a), "completion": chat(b, roles=["assistant"])},
+    "gemini": lambda a, b: {
+        "request": {"contents": [{"parts": [{"text": a, "fileData": None}]}]},
+        "response": {"candidates": [{"content": {"parts": [{"text": b}]}}]},
+    },
     "plain": lambda a, b: {"prompt": a, "completion": b},
 }
 
@@ -303,3 +312,48 @@ def test_a_list_that_is_read_as_text_draws_one_warning(cli, tmp_path, name, writ
     row = {"document": f"['{OSLO}', 'It was cut sho", "hypothesis": OSLO}
     status, _, err = cli("score", write(tmp_path / name, [row, row]))
     assert (status, err.count("is read as plain text")) == (0, 1)
+
+
+@pytest.mark.parametrize("column", ["response", "output"])
+def test_a_chat_with_a_models_answer_beside_it_holds_the_reference(tmp_path, column):
+    path = write_rows(tmp_path / "a.jsonl", [{"messages": chat(OSLO, "Gold."), column: KENYA}])
+    assert examples(path) == [(1, OSLO, ["Gold."], [KENYA])]
+
+
+def test_a_dialogue_with_a_summary_beside_it_is_the_whole_document(tmp_path):
+    turns = chat("Hi.", OSLO, "Thanks.", roles=["user", "assistant", "user"])
+    path = write_rows(tmp_path / "a.jsonl", [{"messages": turns, "summary": OSLO}])
+    assert pairs(path) == [Pair(1, f"user: Hi.\nassistant: {OSLO}\nuser: Thanks.", OSLO)]
+
+
+@pytest.mark.parametrize("empty", ["", None])
+def test_an_empty_answer_may_come_first(tmp_path, empty):
+    chats = [{"messages": chat(OSLO, text)} for text in (empty, KENYA)]
+    batch = [{"document": OSLO} | BATCHES["chat"][0](text) for text in (empty, KENYA)]
+    for rows in chats, batch:
+        found = examples(write_rows(tmp_path / "a.jsonl", rows))
+        assert [example.hypotheses for example in found] == [[""], [KENYA]]
+
+
+def test_a_column_that_may_only_number_the_rows_never_reorders_them(tmp_path):
+    documents = [{"id": 1, "document": OSLO}, {"id": 0, "document": KENYA}]
+    answers = [{"row_id": at, "output": row["document"]} for at, row in enumerate(documents)]
+    files = write_rows(tmp_path / "a.jsonl", answers), write_rows(tmp_path / "d.jsonl", documents)
+    with pytest.raises(InputError, match="--id-column row_id"):
+        examples(files[0], documents=files[1])
+
+
+def test_an_ordinary_id_wins_outside_a_batch_and_scores_are_no_references(tmp_path):
+    row = {"id": "a", "custom_id": "b", "document": OSLO, "output": OSLO, "summary1": 0.5}
+    assert examples(write_rows(tmp_path / "a.jsonl", [row])) == [("a", OSLO, [], [OSLO])]
+
+
+@pytest.mark.parametrize("title", ["Article\n", "Text, lies and video"])
+def test_a_title_is_no_header(tmp_path, title):
+    (path := tmp_path / "a.txt").write_text(story := f'{title}\n"Yes," he said.\n{OSLO}')
+    assert [article.document for article in read_articles(Source(path), Recipe())] == [story]
+
+
+def test_a_marker_in_a_corpus_draws_a_warning(cli, tmp_path):
+    path = write_rows(tmp_path / "a.jsonl", [{"document": OSLO, "summary": f"{OSLO}<n>It sank."}])
+    assert "holds a marker" in cli("filter", path, "--out", tmp_path / "out")[2]

@@ -91,6 +91,8 @@ def _command(arguments: dict[str, Any], is_lead: bool) -> int:
     if not is_lead:
         return 0
     saved = f"\n\nSaved in {outputs}" if (outputs := _outputs(arguments)) else ""
+    if command == "score" and not saved:
+        saved = "\nTo see every verdict in its summary, add --report report.html."
     _show(json.dumps(result) if as_json else printing.plain(describe(result) + saved))
     if command == "sweep" and result["failed"]:
         complain(f"{result['failed']} arm(s) failed. The same command tries only those again.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from factsum_jax.console.progress import without_controls
 from factsum_jax.scoring import tables
+from factsum_jax.scoring.answer import of_systems
 from factsum_jax.sweeps import tables as arms
 
 Result = dict[str, Any]
@@ -38,11 +39,12 @@ def scores(given: Result) -> str:
     if listed := result.get("differences"):
         title = f"Differences in points.{_STAR * tables.has_intervals(result)}\n"
         blocks.append(title + _figures(tables.differences(listed)))
-    return _blocks(*blocks, "\n".join(tables.notes(result, systems)))
+    answer = "\n".join(_wrap(line, "") for line in of_systems(result))
+    return _blocks(*blocks, "\n".join(tables.notes(result, systems)), answer)
 
 
 def filtered(result: Result) -> str:
-    return _blocks(_table(_kept([result])), _skipped("the file", result), _dropped(result))
+    return _blocks(_table(_kept([result])), _skipped("the file", result), _dropped(result, "drops"))
 
 
 def prepared(manifest: Result) -> str:
@@ -61,7 +63,7 @@ def prepared(manifest: Result) -> str:
     return _blocks(
         _table([header, *_kept(list(splits.values())), *left_out]),
         "\n".join(filter(None, [*(_skipped(*item) for item in splits.items()), *overlaps])),
-        _dropped(splits["train"]),
+        _dropped(splits["train"], "would drop, if it is on"),
     )
 
 
@@ -222,6 +224,7 @@ def swept(given: Result) -> str:
         f"{arms.budget(result)}\n{_figures(arms.budgets(result))}",
         *blocks,
         "\n".join(_wrap(line, "") for line in [*arms.notes(result), *arms.warnings(result)]),
+        _wrap(arms.answer(result), ""),
     )
 
 
@@ -247,12 +250,12 @@ def _skipped(where: str, tally: Result) -> str:
     return reasons and f"Rows skipped in {where}: {reasons}."
 
 
-def _dropped(tally: Result) -> str:
+def _dropped(tally: Result, verb: str) -> str:
     lines = []
     for example in tally["first_dropped"]:
         lines.append(_wrap(f"[{example['id']}] {example['sentence']}", "  "))
         lines.append(_wrap(", ".join(example["unsupported"]), "      not in the source: "))
-    return "\n".join(["The first sentences that the filter drops:", *lines]) if lines else ""
+    return "\n".join([f"The first sentences that the filter {verb}:", *lines]) if lines else ""
 
 
 def _figures(table: tables.Table) -> str:

@@ -11,8 +11,8 @@ from factsum_jax.corpus import markers
 from factsum_jax.corpus.spans import Span
 
 _TAG = r"(?:think|thinking|thought|reasoning|analysis|scratchpad)"
-_OPENING = re.compile(rf"<{_TAG}>|\[think\]", re.I)
-_CLOSING = re.compile(rf"</{_TAG}>|\[/think\]", re.I)
+_OPENING = re.compile(rf"<{_TAG}>|\[think\]|<\|channel\|>analysis<\|message\|>", re.I)
+_CLOSING = re.compile(rf"</{_TAG}>|\[/think\]|<\|channel\|>final<\|message\|>", re.I)
 WRAPPER = re.compile(r"</?(?:summary|answer|output)>", re.I)
 _BULLET = re.compile(r"^([ \t]*)(?:[•‣▪◦●][ \t]*|–[ \t]+)", re.M)
 _MARKUP = re.compile(

@@ -1,14 +1,14 @@
 """Knows where chat corpora and batch APIs keep a prompt, its answer and any failure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from factsum_jax.corpus import dotted
-from factsum_jax.corpus.columns import Role
+from factsum_jax.corpus.columns import USUAL, Role, plain
+from factsum_jax.corpus.printed import parsed
 from factsum_jax.corpus.texts import is_absent, text_in
-
-REQUEST_IDS = ("custom_id", "id")  # A batch API's own `id` is new for each request.
+from factsum_jax.corpus.turns import as_turns
 
 _CHATS = (
     "messages",
@@ -30,9 +30,10 @@ _ANSWERS = (
 )
 _PATHS: dict[Role, tuple[str, ...]] = {
     "document": (*(f"{chat}.user" for chat in _CHATS), "body.input", "prompt.user", "prompt"),
-    "hypothesis": (*_ANSWERS, "response", "completion"),
+    "hypothesis": ("response", "generated_response", "model_response", "completion", *_ANSWERS),
     "reference": (*_ANSWERS, "completion", "response"),
 }
+_SUMMARIES = USUAL["reference"] | USUAL["hypothesis"]
 _ERRORS = (
     "error",
     "response.body.error",
@@ -51,16 +52,38 @@ _OUTCOMES = {
 
 
 def paths_for(role: Role, fields: dict[str, Any]) -> Iterator[str]:
-    """Yields the usual paths that lead to some text in this row."""
-    return (path for path in _PATHS[role] if text_in(_at(fields, path), True))
+    """Yields the usual paths that lead to some text in this row, and then those to an empty one."""
+    texts = {path: text_in(_at(fields, path), role == "document") for path in _PATHS[role]}
+    yield from filter(texts.get, texts)
+    yield from (p for p in texts if texts[p] == "" and "." in p and dotted.reaches(fields, p))
+
+
+def dialogue_in(fields: dict[str, Any]) -> str | None:
+    """Finds a conversation that is itself the document: a long one, beside a column's summary."""
+    if _SUMMARIES.isdisjoint(map(plain, fields)):
+        return None
+    for chat in _CHATS:
+        earlier = as_turns(parsed(_at(fields, chat)))[:-1]
+        if any(turn.role not in ("user", "system") for turn in earlier):
+            return chat
+    return None
+
+
+def id_names(fields: dict[str, Any]) -> Sequence[str]:
+    """Prefers `custom_id` in a batch's output, whose own `id` is new, or if there is no other."""
+    names = set(map(plain, fields))
+    is_output = {"response", "error"} <= names or "response.status_code" in names
+    return ["custom_id"] if "custom_id" in names and (is_output or not names & USUAL["id"]) else []
 
 
 def reports_failure(fields: dict[str, Any]) -> bool:
     """Says whether a row with no answer gives a reason, in any way that a batch API writes one."""
-    return any(_at(fields, path) for path in _ERRORS) or any(
-        (outcome := _at(fields, path)) and str(outcome).removesuffix(".0") != usual
-        for path, usual in _OUTCOMES.items()
-    )
+    if any(_at(fields, path) for path in _ERRORS):
+        return True
+    if "response" in fields and not fields["response"] and fields.get("status"):  # Vertex AI's.
+        return True
+    outcomes = ((_at(fields, path), usual) for path, usual in _OUTCOMES.items())
+    return any(found and str(found).removesuffix(".0") != usual for found, usual in outcomes)
 
 
 def _at(fields: dict[str, Any], path: str) -> Any:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from factsum_jax.console.errors import InputError
 
@@ -79,7 +79,7 @@ class Columns:
         self._settled[role] = names
         self._taken.update(map(plain, names))
 
-    def names(self, role: Role, fields: Collection[str], own: Sequence[str]) -> Sequence[str]:
+    def names(self, role: Role, fields: Mapping[str, Any], own: Sequence[str]) -> Sequence[str]:
         """Returns the names of the role's columns.
 
         A name in `own` wins over the other usual ones.
@@ -91,7 +91,7 @@ class Columns:
         settled = self._settled.get(role, ())
         return [*settled, *self._numbered(fields, settled)] if role == "reference" else settled
 
-    def _numbered(self, fields: Collection[str], settled: Sequence[str]) -> list[str]:
+    def _numbered(self, fields: Mapping[str, Any], settled: Sequence[str]) -> list[str]:
         """Lists a row's numbered references. Rows may have different numbers of them.
 
         Beside another reference, or once one of them is scored, numbered summaries are systems'.
@@ -100,7 +100,9 @@ class Columns:
         found = list(filter(_NUMBERED_REFERENCE.fullmatch, free))
         if found or settled or any(map(NUMBERED_SUMMARY.fullmatch, self._taken)):
             return found
-        return list(filter(NUMBERED_SUMMARY.fullmatch, free))
+        texts = {plain(key) for key, value in fields.items() if not isinstance(value, int | float)}
+        found = [name for name in free if NUMBERED_SUMMARY.fullmatch(name) and name in texts]
+        return sorted(found, key=lambda name: (len(name), name))
 
     def _choose(self, role: Role, fields: Collection[str], own: Sequence[str]) -> list[str]:
         free = [name for name in map(plain, fields) if name not in self._taken]

@@ -34,8 +34,16 @@ def split(path: str, fields: Collection[str]) -> tuple[str, list[str]] | None:
 
 def get(fields: dict[str, Any], path: str) -> Any:
     """Returns what a path leads to. A null on the way gives None, and a wrong step LookupError."""
-    values = [holder[at] for holder, at in _slots(dict(fields), path, copy=False)]
+    values = [holder[at] for holder, at in _slots(fields, path, copy=False)]
     return values[0] if len(values) == 1 else values or None
+
+
+def reaches(fields: dict[str, Any], path: str) -> bool:
+    """Says whether every step of a path is there, whatever the last one holds."""
+    try:
+        return bool(_slots(fields, path, copy=False))
+    except LookupError:
+        return False
 
 
 def replaced(fields: dict[str, Any], path: str, text: str) -> dict[str, Any]:
@@ -68,5 +76,5 @@ def _step(value: Any, step: str) -> list[_Slot]:
     if isinstance(value, list) and _PLACE.fullmatch(step):
         return [(value, range(len(value))[int(step)])] if value else []
     if step in ("user", "assistant", "system") and (turns := as_turns(value)):
-        return [(turn.fields, turn.key) for turn in said_by(step, turns)]
+        return [(turn.fields, turn.key) for turn in said_by(step, turns) if turn.key in turn.fields]
     raise LookupError(step)

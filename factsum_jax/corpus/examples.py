@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus import dotted
-from factsum_jax.corpus.chat_rows import REQUEST_IDS
+from factsum_jax.corpus.chat_rows import id_names
 from factsum_jax.corpus.columns import NUMBERED_SUMMARY, plain
+from factsum_jax.corpus.markers import MARKER
 from factsum_jax.corpus.printed import looks_printed, parsed
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
@@ -73,7 +74,13 @@ def as_pair(row: Row, recipe: Recipe, may_choose: bool = False) -> Pair:
             f'{row.place}: "{key}" is a list, and a pair has one summary. {_SENTENCES} To take the '
             f"first of several, pass --reference-column {key}.0."
         )
-    return Pair(id, document, row.text_of(value, key, MAX_SUMMARY, "reference"))
+    summary = row.text_of(value, key, MAX_SUMMARY, "reference")
+    if MARKER.search(summary):
+        row.notes.say(
+            f'"{key}" holds a marker such as <n> or </s>, which can hide a name from the filter. '
+            "Replace each with a line end, or remove it."
+        )
+    return Pair(id, document, summary)
 
 
 def read_articles(
@@ -89,7 +96,7 @@ def read_articles(
         texts = references_in(row, own, required=row.columns.is_named("reference")).texts
         document = row.text(row.document_key(recipe.document_fields), MAX_DOCUMENT)
         reference = texts[0] if len(texts) == 1 else texts or None
-        yield Article(row.id(REQUEST_IDS), document, reference, names)
+        yield Article(row.id(id_names(row.fields)), document, reference, names)
     if entities_column and not has_column:
         raise InputError(
             f'{source.path} has no "{entities_column}" field. Check --entities-column.'

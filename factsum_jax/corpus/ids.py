@@ -1,6 +1,8 @@
 """Finds the columns that join several files, when their ids go by different names."""
 
 from collections.abc import Sequence, Set
+from itertools import count
+from operator import eq
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.outputs import ScoredFile
@@ -23,11 +25,26 @@ def match_ids(tables: Sequence[ScoredFile]) -> None:
             chosen = [
                 (table, names[0]) for table, names in zip(others, found, strict=True) if names
             ]
+            for table, column in chosen:
+                _check_is_no_counter((base, own), (table, column))
             for table, column in [(base, own), *chosen]:
                 if column is not None:
                     table.take_ids_from(column)
                     table.source.notes.say(f'its rows are joined to the others by "{column}".')
             return
+
+
+def _check_is_no_counter(*pair: tuple[ScoredFile, str | None]) -> None:
+    """Refuses to reorder rows by a column that may only be numbering them."""
+    first, second = ([*map(str, t.other_ids[name] if name else t.offsets)] for t, name in pair)
+    if pair[0][1] == pair[1][1] or all(map(eq, first, second)):
+        return
+    for (table, name), ids in zip(pair, (first, second), strict=True):
+        if name and ids[0] in ("0", "1") and all(map(eq, ids, map(str, count(int(ids[0]))))):
+            raise InputError(
+                f'{table.source}: "{name}" may hold the other files\' ids, or number the rows. '
+                f'Pass --id-column {name} to join by it, or --id-column "" to go by their order.'
+            )
 
 
 def _choices(table: ScoredFile) -> _Choices:

@@ -6,11 +6,12 @@ A recogniser reads "Brazil.<n>It" as one word, so a marker hides the names besid
 import re
 
 # Summarisers, and the corpora that were made for them, end a sentence with one of these.
-_SENTENCE_END = r"<n>|<q>|</?t>|</?s>|<br ?/?>|\[X_SEP\]|\[SEP\]|\[unused2\]"
+_SENTENCE_END = r"<n>|<q>|</?t>|</?[sS]>|<br ?/?>|\[X_SEP\]|\[SEP\]|\[unused2\]"
 _SPECIAL_TOKEN = (
     r"(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>)(?:assistant|model)\b"
     r"|<(?:pad|unk|eos|bos|sep|cls|mask(?:_\d)?|extra_id_\d{1,3}|(?:start|end)_of_turn)>"
     r"|<[|｜][\w▁]{1,40}[|｜]>|\[(?:PAD|UNK|CLS|MASK|unused\d{1,3})\]"
+    r"|(?:^|(?<=>))[a-z]{2}_[A-Z]{2}\b"  # This is a language's code, such as en_XX.
 )
 MARKER = re.compile(f"{_SENTENCE_END}|{_SPECIAL_TOKEN}")
 _ENDS_SENTENCE = re.compile(_SENTENCE_END)

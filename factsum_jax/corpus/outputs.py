@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import bar
-from factsum_jax.corpus.chat_rows import REQUEST_IDS
+from factsum_jax.corpus.chat_rows import id_names
 from factsum_jax.corpus.columns import USUAL, Role, plain
 from factsum_jax.corpus.examples import MAX_DOCUMENT, hypothesis_in, references_in
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.row import Id, Row
 from factsum_jax.corpus.source import Source
 
-_LIKE_AN_ID = re.compile(r"ids?$|^id_|(?:^|_)(?:key|url|file|filename)$")
+_LIKE_AN_ID = re.compile(
+    r"[a-z]I[dD]$|(?i:^id_|(?:^|[ _.-])(?:(?:uu|doc|q)?id|key|url|file(?:name)?)$)"
+)
 
 
 class Part(NamedTuple):
@@ -37,7 +39,7 @@ class ScoredFile:
         self.failed: set[int | None] = set()  # The offsets of requests that report an error.
         self.systems: list[str] = []  # The columns that hold hypotheses.
         self.has_ids = self.has_references = self.has_reference_lists = False
-        self.has_named_id = self.lacks_named_id = False
+        self.has_named_id = self.lacks_named_id = self.is_batch = False
         self.id_column: str | None = None  # This is one of `other_ids`, if it is joined by that.
         self.last_filled = 0  # The number of the last row that holds anything.
         self._spool = tempfile.TemporaryFile(prefix="factsum-")  # noqa: SIM115
@@ -72,7 +74,7 @@ class ScoredFile:
                 ids.append(value)
             else:
                 del self.other_ids[name]
-        has_id = row.given_id(REQUEST_IDS) is not None
+        has_id = row.given_id(id_names(row.fields)) is not None
         self.has_ids |= has_id
         self.has_references |= bool(part.references)
         if has_id or any([part.document, *part.references, *part.hypotheses]):
@@ -90,13 +92,14 @@ class ScoredFile:
 
     def _settle_id(self, row: Row) -> None:
         """Chooses among the id columns that the user named, since each file may have its own."""
+        self.is_batch = "custom_id" in row.fields
         if row.columns.is_named("id"):
             present = list(filter(row.has, row.columns.paths_of("id")))
             row.columns.narrow("id", present)
             self.has_named_id, self.lacks_named_id = bool(present), not present
         if "id" not in self.source.reading.columns or self.lacks_named_id:
-            others = set(row.fields) - set(row.keys("id", REQUEST_IDS))
-            self.other_ids = {n: [] for n in sorted(others) if _LIKE_AN_ID.search(plain(n))}
+            others = set(row.fields) - set(row.keys("id", id_names(row.fields)))
+            self.other_ids = {n: [] for n in sorted(others) if _LIKE_AN_ID.search(n.strip())}
 
     def _part(self, row: Row) -> Part:
         document, references, hypotheses = None, [], []
@@ -111,7 +114,7 @@ class ScoredFile:
             self.has_reference_lists |= has_list
         if "document" in self._needs or ("document" in self._roles and row.keys("document")):
             document = row.text(row.document_key(), MAX_DOCUMENT)
-        return Part(row.id(REQUEST_IDS), row.place, document, references, hypotheses)
+        return Part(row.id(id_names(row.fields)), row.place, document, references, hypotheses)
 
     def _hypotheses(self, row: Row) -> list[str]:
         if row.number == 1:

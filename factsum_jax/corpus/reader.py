@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -127,7 +127,13 @@ def _has_header(source: Source, columns: Columns, roles: Sequence[Role], whole: 
     # Prose has commas, but no tabs, so between those the one name that is needed will do.
     if header.known_names >= (1 if [*roles] == ["document"] and separator == "\t" else 2):
         return True
-    first = next(filter(str.strip, source.pieces(size=1000)), "")
+    # A table of one column has a header too, but a title is followed by a gap, or has more words.
+    first, second = [*islice(dropwhile(str.isspace, source.pieces(size=1000)), 2), "", ""][:2]
     names = [plain(cell.strip('"\n')) for cell in first.split(separator)]
     is_named = any(map(columns.is_taken, names)) or not USUAL["document"].isdisjoint(names)
-    return whole and is_named and all(len(name) < 40 for name in names)
+    if not (whole and is_named and second.strip() and all(n.count("_") < 2 for n in names)):
+        return False
+    source.notes.say(
+        "its first line names a column, so it is read as a table, and not as one text."
+    )
+    return True

@@ -75,6 +75,13 @@ class Row:
         if any(isinstance(v, str) and not looks_printed(v) for v in map(self.value, keys)):
             columns.keep_plain(role)
             return
+        if role == "document" and not keys and (chat := chat_rows.dialogue_in(self.fields)):
+            columns.settle(role, [chat])
+            columns.keep_plain(role)
+            self.notes.say(
+                f"the document is every turn of {chat}. --document-column names another."
+            )
+            return
         used = self._roots("hypothesis") if role == "reference" else ()
         paths = (
             path

@@ -112,6 +112,8 @@ def _align_by_order(table: ScoredFile, base: ScoredFile) -> None:
         table.source.notes.say(
             f"it has no ids, so its rows are taken in the order of {base.source}. "
             "If a column holds ids, name it with --id-column."
+            + " A batch API returns its rows in any order, so this may be wrong."
+            * base.is_batch
         )
     table.offsets = dict(zip(base.offsets, table.offsets.values(), strict=False))
 

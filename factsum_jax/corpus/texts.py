@@ -4,11 +4,12 @@ import math
 import re
 from typing import Any
 
-from factsum_jax.corpus.turns import as_turn, as_turns, said_by
+from factsum_jax.corpus.turns import SPEAKER, as_turn, as_turns, said_by
 
 # An object that has only one of these keys just wraps a text, as transformers' pipelines do.
 _WRAPPERS = {"summary_text", "generated_text", "translation_text", "summary", "text", "content"}
 _NOT_SAID = ("reasoning", "thinking", "redacted_thinking")  # These are types of an answer's parts.
+_ABOUT_A_TURN = (*SPEAKER, "id", "name", "type", "status", "tool_call_id")
 _STOPPED = re.compile(r"""[.!?…。]['"”’)\]]*\s*\Z""")
 
 
@@ -40,6 +41,8 @@ def text_in(value: Any, is_document: bool) -> str | None:
     if turns:
         return "\n".join(f"{turn.speaker}: {text}" for turn, text in zip(turns, texts, strict=True))
     pieces = [text for text in texts if text]
+    if not is_document and any(map(_is_part, value)):  # An API may cut these in mid-sentence.
+        return "".join(pieces)
     return "".join([*(text + _gap(text, is_document) for text in pieces[:-1]), *pieces[-1:]])
 
 
@@ -47,26 +50,33 @@ def holds_several(value: Any) -> bool:
     """Says whether a value lists texts that might each stand alone, unlike an answer's parts."""
     if not isinstance(value, list | tuple) or as_turns(value):
         return False
-    return len(value) > 1 and not any(isinstance(item, dict) and _is_part(item) for item in value)
+    return len(value) > 1 and not any(map(_is_part, value))
 
 
-def _of_object(value: dict[str, Any], is_document: bool) -> str | None:
-    if value.get("type") in _NOT_SAID or value.get("thought") is True:
+def _of_object(given: dict[str, Any], is_document: bool) -> str | None:
+    if not is_document and (given.get("type") in _NOT_SAID or given.get("thought") is True):
         return ""
-    if turn := as_turn(value):
-        return text_in(turn.content, is_document)
-    if _is_part(value):
-        return text_in(value["text"], is_document) if "text" in value else None
-    if len(value) == 1 and (key := next(iter(value))) in _WRAPPERS:
-        return text_in(value[key], is_document)
-    return None
+    filled = [key for key, inner in given.items() if inner is not None]  # Arrow fills in nulls.
+    if turn := as_turn(given):
+        key = turn.key
+    elif _is_part(given):
+        key = "text"
+    elif len(filled) == 1 and filled[0] in _WRAPPERS:
+        key = filled[0]
+    else:
+        return None
+    others = {name for name in filled if isinstance(given[name], str)} - {key, *_ABOUT_A_TURN}
+    if (is_document and others) or not (turn or key in given):
+        return None
+    return text_in(given.get(key), is_document)
 
 
-def _is_part(value: dict[str, Any]) -> bool:
+def _is_part(value: Any) -> bool:
+    """Says whether a value is one of the parts into which chat APIs divide a message."""
+    if not isinstance(value, dict):
+        return False
     kinds = ("text", "input_text", "output_text", *_NOT_SAID)
-    return value.get("type") in kinds or not value.keys().isdisjoint(
-        ["thought", "thoughtSignature"]
-    )
+    return value.get("type") in kinds or "thought" in value or "thoughtSignature" in value
 
 
 def _gap(piece: str, is_document: bool) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-_SPEAKER, _CONTENT = ("role", "from", "speaker"), ("content", "value", "parts", "text")
+SPEAKER, _CONTENT = ("role", "from", "speaker"), ("content", "value", "parts", "text")
 _ROLES = {"user": "user", "human": "user", "system": "system", "developer": "system"}
 _ROLES |= dict.fromkeys(["assistant", "gpt", "model", "bot"], "assistant")
 
@@ -14,18 +14,22 @@ class Turn(NamedTuple):
 
     @property
     def role(self) -> str | None:
-        return _ROLES.get(self.speaker.lower())
+        return _ROLES.get(self.speaker.strip().lower())
 
     @property
     def content(self) -> Any:
-        return self.fields[self.key]
+        return self.fields.get(self.key)
 
 
 def as_turn(value: Any) -> Turn | None:
     if not isinstance(value, dict):
         return None
-    speaker = next((value[key] for key in _SPEAKER if isinstance(value.get(key), str)), None)
+    speaker = next((value[key] for key in SPEAKER if isinstance(value.get(key), str)), None)
     key = next((key for key in _CONTENT if key in value), None)
+    if key == "parts":
+        speaker = speaker or "user"  # Gemini lets a lone turn leave its role out.
+    if "tool_calls" in value:
+        key = key or "content"
     return Turn(speaker, value, key) if speaker and key else None
 
 

@@ -63,7 +63,11 @@ def generate(
 
 @interruptible()
 def write_summaries(
-    pipeline: Pipeline, articles: Articles, clean: Callable[[str], str], out: Path
+    pipeline: Pipeline,
+    articles: Articles,
+    clean: Callable[[str], str],
+    out: Path,
+    announce: bool = True,
 ) -> dict[str, Any]:
     def given(article: Article) -> list[int]:
         return pipeline.given_list(article.entities, f"The entity list of row {article.id!r}")
@@ -73,7 +77,8 @@ def write_summaries(
         rows, has_lists = rows + 1, bool(given(article)) or has_lists
         content.update(json.dumps([*article[:-1], *article.gaps]).encode())
     settings = pipeline.settings
-    log.info(f"Decoding with {', '.join(f'{name}={value!r}' for name, value in settings.items())}.")
+    if announce:
+        log.info(f"Decoding with {', '.join(f'{k}={v!r}' for k, v in settings.items())}.")
 
     job = [pipeline.identity(), content.hexdigest()]
     hosts.check_same(job, "rows, weights or settings")

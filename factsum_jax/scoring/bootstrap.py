@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-LEVEL = 0.95
+from factsum_jax.scoring.tables import LEVEL
+
 _CELLS = 4_000_000  # Of weights held at once.
 
 

@@ -24,7 +24,6 @@ from factsum_jax.entities.examiner import RULES, examiner_files
 from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory
 from factsum_jax.entities.types import Types, listed
 from factsum_jax.scoring import tables
-from factsum_jax.scoring.bootstrap import LEVEL
 from factsum_jax.scoring.details import details, details_writer
 from factsum_jax.scoring.judging import Judge, Judged
 from factsum_jax.scoring.report.page import page
@@ -179,7 +178,9 @@ def _score(
         systems, differences = results(totals, recogniser["types"], options.resamples, options.seed)
         for name, system in systems.items():
             system["failed_requests"] = facts.failed_requests.get(name, 0)
-            system["warnings"] = _warnings(name, system, options.clean, counts["marked_references"])
+            system["warnings"] = _warnings(
+                name, system, rows, options.clean, counts["marked_references"]
+            )
         common = {
             "n": rows,
             **counts,
@@ -190,7 +191,11 @@ def _score(
             "cleaned": options.clean,
             "recogniser": recogniser,
             "rules": RULES,
-            "bootstrap": {"resamples": options.resamples, "seed": options.seed, "level": LEVEL},
+            "bootstrap": {
+                "resamples": options.resamples,
+                "seed": options.seed,
+                "level": tables.LEVEL,
+            },
         }
         compared = common | {"systems": systems, "differences": differences}
         if report:
@@ -205,9 +210,13 @@ def _without_markers(example: ScoringExample) -> ScoringExample:
     return example._replace(references=[text for text in texts if text.strip()])
 
 
-def _warnings(name: str, system: Result, is_cleaned: bool, marked_references: int) -> list[str]:
+def _warnings(
+    name: str, system: Result, rows: int, is_cleaned: bool, marked_references: int
+) -> list[str]:
     """Says why a system's figures may not mean what they seem to."""
     lines = warnings_about(system["cannot_judge"], name)
+    if system["empty_hypotheses"] == rows:
+        lines = [f"All the summaries of {name} are empty. Check --hypothesis-column."]
     if (chatty := system["chat_like_hypotheses"]) and not is_cleaned:
         lines.append(
             f"{chatty:,} of the summaries of {name} hold Markdown, reasoning, a preamble or a "

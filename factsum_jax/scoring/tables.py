@@ -11,6 +11,7 @@ from factsum_jax.settings.registry import MATCHERS
 Result = Mapping[str, Any]
 Statistic = tuple[str, ...]
 
+LEVEL = 0.95  # Of every interval.
 METRICS = {
     "precision_source": "precision-source",
     "precision_target": "precision-target",

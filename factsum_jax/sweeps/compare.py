@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.scoring.bootstrap import LEVEL, resampled_sums
+from factsum_jax.scoring.bootstrap import resampled_sums
 from factsum_jax.scoring.metrics import Statistic, figures
+from factsum_jax.scoring.tables import LEVEL
 from factsum_jax.scoring.totals import Result, estimates, minus, nested
 from factsum_jax.sweeps.arm_results import FIGURES, SETS, ArmResult, read_counts
 from factsum_jax.sweeps.folder import SweepFolder

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from factsum_jax.scoring.report.answer import Entrant, either_way, ranking
 from factsum_jax.scoring.report.excerpts import merged
 from factsum_jax.scoring.report.page import render, resource
 from factsum_jax.scoring.tables import METRICS, ROUGE, Result, Table
@@ -10,8 +9,6 @@ from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.sweeps import charts, tables
 from factsum_jax.sweeps.arm_scoring import read_examples
 from factsum_jax.sweeps.folder import SweepFolder
-
-_FEW = 0.2  # An arm is not ranked if it names under this share of the most that any arm does.
 
 
 class _Article(NamedTuple):
@@ -26,7 +23,7 @@ def page(result: Result, folder: SweepFolder) -> str:
         "sweeps/page.html",
         result=result,
         style=resource("scoring/report/page.css") + resource("sweeps/page.css"),
-        answer=_answer(result),
+        answer=tables.answer(result),
         budget=tables.budget(result),
         budgets=tables.budgets(result),
         notes=tables.notes(result),
@@ -41,23 +38,6 @@ def page(result: Result, folder: SweepFolder) -> str:
         ],
         articles=_articles(result, folder),
     )
-
-
-def _answer(result: Result) -> str:
-    tested = {group["name"]: group["test"] for group in result["groups"] if group["test"]}
-    if not tested:
-        return "No arm has finished yet."
-    most = max(own["entities_per_summary"] for own in tested.values())
-    entrants, gaps = [], {}
-    for name, own in tested.items():
-        named = own["entities_per_summary"]
-        excuse = "it names almost nothing" if 0 < named < _FEW * most else ""
-        entrants.append(Entrant(name, own["strict"]["precision_source"], named, excuse))
-        if found := own["difference"]:
-            gaps[name, result["baseline"]] = found["intervals"]["strict"]["precision_source"]
-    answer = ranking(entrants, "names", either_way(gaps), rival=result["baseline"])
-    is_luck_unknown = gaps and any(g["one_seed"] for g in result["groups"] if g["test"])
-    return answer + " With one seed, the luck of training is not counted." * bool(is_luck_unknown)
 
 
 def _tables(result: Result, part: str) -> dict[str, tuple[Table, Table]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from factsum_jax.scoring.answer import Entrant, either_way, ranking
 from factsum_jax.scoring.tables import (
     METRICS,
     ROUGE,
@@ -21,6 +22,7 @@ SHOWN: list[Statistic] = [
     ("entities_per_summary",),
     *(("rouge", key) for key in ROUGE),
 ]
+_FEW = 0.2  # An arm is not ranked if it names under this share of the most that any arm does.
 TEST_SETS = {"test": "The whole test set", "filtered_test": "The part of it that the filter keeps"}
 
 
@@ -35,6 +37,24 @@ def as_shown(result: Result) -> Result:
     single = [part for part, rows in result["rows"].items() if rows == 1]
     groups = [g | {part: without_intervals(g[part]) for part in single} for g in result["groups"]]
     return {**result, "groups": groups}
+
+
+def answer(result: Result) -> str:
+    """Says which arm invents least, by how much, and how surely."""
+    tested = {group["name"]: group["test"] for group in result["groups"] if group["test"]}
+    if not tested:
+        return "No arm has finished yet."
+    most = max(own["entities_per_summary"] for own in tested.values())
+    entrants, gaps = [], {}
+    for name, own in tested.items():
+        named = own["entities_per_summary"]
+        excuse = "it names almost nothing" if 0 < named < _FEW * most else ""
+        entrants.append(Entrant(name, own["strict"]["precision_source"], named, excuse))
+        if found := own["difference"]:
+            gaps[name, result["baseline"]] = found["intervals"]["strict"]["precision_source"]
+    answer = ranking(entrants, "names", either_way(gaps), rival=result["baseline"])
+    is_luck_unknown = gaps and any(g["one_seed"] for g in result["groups"] if g["test"])
+    return answer + " With one seed, the luck of training is not counted." * bool(is_luck_unknown)
 
 
 def status_of(group: Result, result: Result) -> str:

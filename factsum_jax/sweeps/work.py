@@ -121,7 +121,10 @@ class Worker:
         def summarise(split: str) -> dict[str, Any]:
             log.info(f"Summarising the {split} rows.")
             articles = partial(_articles, judged_on, split)
-            return write_summaries(pipeline(), articles, str, outputs[split])  # Already cleaned.
+            # The records' texts are cleaned already.
+            return write_summaries(
+                pipeline(), articles, str, outputs[split], announce=split == "test"
+            )
 
         with self._timed("generating"):
             for split, output in outputs.items():

@@ -53,7 +53,10 @@ def _of_parquet(file: IO[bytes]) -> Iterator[pyarrow.RecordBatch]:
 
 
 def _of_arrow(file: IO[bytes]) -> Iterator[pyarrow.RecordBatch]:
-    for batch in pyarrow.ipc.open_stream(file):
+    is_feather = file.read(6) == b"ARROW1"
+    file.seek(0)
+    reader = pyarrow.ipc.open_file(file) if is_feather else pyarrow.ipc.open_stream(file)
+    for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_feather else reader:
         yield from (_checked(batch.slice(at, _ROWS)) for at in range(0, len(batch), _ROWS))
 
 

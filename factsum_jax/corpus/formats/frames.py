@@ -25,8 +25,9 @@ def rows_in(whole: Fields, columns: Columns, may_list_columns: bool) -> list[Any
     if all(isinstance(value, dict) for value in values):
         if not has_columns and _has_columns(values[0], columns):  # This is the orient "index".
             return _with_index(whole)
-        if all(value.keys() == values[0].keys() for value in values):
-            return _with_index({at: {k: v[at] for k, v in whole.items()} for at in values[0]})
+        index = dict.fromkeys(at for value in values for at in value)
+        if all(value.keys() == index.keys() for value in values) or all(map(str.isdecimal, index)):
+            return _with_index({at: {k: v.get(at) for k, v in whole.items()} for at in index})
     rows = len(values[0]) if isinstance(values[0], list) else 0
     are_columns = rows and all(_is_list(v, rows) and not isinstance(v[0], dict) for v in values)
     if may_list_columns and has_columns and are_columns:

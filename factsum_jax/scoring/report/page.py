@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from factsum_jax.scoring import meanings, tables
-from factsum_jax.scoring.report.answer import of_systems
+from factsum_jax.scoring.answer import of_systems
 from factsum_jax.scoring.report.axis import colour
 from factsum_jax.scoring.report.plots import plots
 from factsum_jax.scoring.report.worst import Worst

@@ -10,7 +10,7 @@ from factsum_jax.tagger.labelled.tagged import TAG, TaggedToken, samples_of
 from factsum_jax.tagger.labelled.text import LabelledText
 
 _COLUMNS = 10
-_FEATURE = re.compile(r"(?:^|\|)(?:name|ner|ne|entity|tag)=(O|[BIMESLU][-_][^|]+)(?:\||$)", re.I)
+_FEATURE = re.compile(r"(?:^|\|)(?:name|ner|ne)=([^|]+(?:\|[BI]-[^|=]+(?![^|]))*)", re.I)
 _LOOKED_AT = 1000  # Lines.
 
 

@@ -53,7 +53,10 @@ def fields_of(row: Row) -> dict[str, Any]:
 
 
 def _is_accepted(item: Any) -> bool:
-    return not isinstance(item, Mapping) or item.get("answer", "accept") == "accept"
+    """Says whether a row or a span counts, by Prodigy's answer or Label Studio's CSV."""
+    if not isinstance(item, Mapping):
+        return True
+    return item.get("answer", "accept") == "accept" and item.get("annotation_id") != ""
 
 
 def _spans(fields: Mapping[str, Any], place: str) -> list[Any] | None:

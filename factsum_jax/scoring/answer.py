@@ -1,11 +1,10 @@
-"""Words the answer that a page opens with: what invents least, by how much, and how surely."""
+"""Words the answer that a result opens with: what invents least, by how much, and how surely."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from factsum_jax.scoring import tables
-from factsum_jax.scoring.bootstrap import LEVEL
-from factsum_jax.scoring.tables import Result, percent
+from factsum_jax.scoring.tables import LEVEL, Result, percent
 
 
 class Entrant(NamedTuple):
@@ -15,6 +14,7 @@ class Entrant(NamedTuple):
     precision: float | None  # This is its precision-source.
     named: float  # This is how many entities it writes, in any unit that all share.
     excuse: str = ""  # This says why it cannot be ranked, if it cannot.
+    caveat: str = ""  # This says what flatters it, if anything does.
 
 
 Interval = Sequence[float] | None
@@ -23,14 +23,12 @@ Gap = Callable[[str, str], Interval]  # The interval of one's precision-source m
 
 def of_systems(result: Result) -> list[str]:
     """Answers for a scored result: first for its names, and then for its figures."""
-    lines = []
+    lines, systems = [], result.get("systems", {"": result})
     for kind, noun in ("strict", "names"), ("figures", "numbers and dates"):
-        entrants = [
-            _entrant(name, own, kind, result["n"]) for name, own in result["systems"].items()
-        ]
+        entrants = [_entrant(name, own, kind, result["n"]) for name, own in systems.items()]
         if kind == "figures":  # Those that cannot be ranked have been named already.
             entrants = [e for e in entrants if e.precision is not None and not e.excuse]
-        if len(result["systems"]) == 1 and entrants:
+        if len(systems) == 1 and entrants:
             lines.append(_alone(entrants[0], noun))
         elif entrants:
             lines.append(ranking(entrants, noun, _gap(result["differences"], kind)))
@@ -65,6 +63,7 @@ def ranking(entrants: Sequence[Entrant], noun: str, gap: Gap, rival: str | None 
         )
         if best.named < other.named / 2:
             lines.append(f"But it writes under half as many {noun}, which makes that easier.")
+    lines += [f"{best.name} is helped: {best.caveat}."] * bool(best.caveat)
     return " ".join([*lines, *left_out])
 
 
@@ -91,12 +90,13 @@ def _entrant(name: str, system: Result, kind: str, rows: int) -> Entrant:
     named = sum(group["entities"] for group in system[kind]["by_type"].values())
     doubts = system["cannot_judge"]
     unread = doubts["other_language"] + doubts["lower_case"] + doubts["upper_case"]
-    excuse = ""
+    empty, excuse = system["empty_hypotheses"], ""
+    caveat = f"{empty:,} of its {rows:,} summaries are empty" * bool(empty)
     if tables.is_mostly_empty(system, rows):
-        excuse = f"{system['empty_hypotheses']:,} of its {rows:,} summaries are empty"
+        excuse = caveat
     elif kind == "strict" and unread > rows / 2:
         excuse = f"{unread:,} of its {rows:,} summaries could not be judged"
-    return Entrant(name, system[kind]["precision_source"], named, excuse)
+    return Entrant(name, system[kind]["precision_source"], named, excuse, caveat)
 
 
 def _gap(differences: Sequence[Result], kind: str) -> Gap:
