@@ -91,6 +91,7 @@ def main() -> None:
         repeat_train(sample, given.records, data)
         here, there = context.Pipe()
         context.Process(target=serve_bucket, args=(data, there), daemon=True).start()
+        there.close()  # Otherwise the wait would never end if that process failed.
         os.environ.update(here.recv())
         result = {}
         for count in given.hosts:  # Only a new process takes the stand-in's settings.

@@ -66,6 +66,7 @@ def test_a_printed_list_is_the_list_again(items):
             {"hypothesis": [{"type": "text", "text": t} for t in ("A ship left ", "Oslo", ".")]},
             {"hypotheses": [OSLO]},
         ),
+        ({"hypothesis": [{"type": "reasoning"}, *chat(KENYA)]}, {"hypotheses": [KENYA]}),
         ({"reference": OSLO, "summary1": KENYA}, {"references": [OSLO]}),
         ({"messages": chat(KENYA, KENYA)}, {"document": OSLO, "references": []}),
         *(({"document": t}, {"document": t}) for t in ("[1]", "[AP] Rain [sic]", '{"a": 1}', MAIL)),

@@ -9,6 +9,7 @@ from factsum_jax.corpus import dotted
 from factsum_jax.corpus.chat_rows import id_names
 from factsum_jax.corpus.columns import NUMBERED_SUMMARY, plain
 from factsum_jax.corpus.markers import MARKER
+from factsum_jax.corpus.nested import document_key, look_in_chat
 from factsum_jax.corpus.printed import looks_printed, parsed
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
@@ -55,11 +56,11 @@ class ScoringExample(NamedTuple):
 def as_pair(row: Row, recipe: Recipe, may_choose: bool = False) -> Pair:
     """Reads a document and its summary. With `may_choose`, that is the first of numbered ones."""
     id = row.id()
-    row.look_in_chat("document", recipe.document_fields)
+    look_in_chat(row, "document", recipe.document_fields)
     if not recipe.summary_fields:
-        return Pair(id, row.text(row.key("document", recipe.document_fields), MAX_DOCUMENT), "")
-    row.look_in_chat("reference", recipe.summary_fields)
-    document = row.text(row.document_key(recipe.document_fields), MAX_DOCUMENT)
+        return Pair(id, row.document(row.key("document", recipe.document_fields), MAX_DOCUMENT), "")
+    look_in_chat(row, "reference", recipe.summary_fields)
+    document = row.document(document_key(row, recipe.document_fields), MAX_DOCUMENT)
     keys = row.keys("reference", recipe.summary_fields, required=True)
     if may_choose and len(keys) > 1 and not row.columns.is_named("reference"):
         row.notes.say(
@@ -69,7 +70,7 @@ def as_pair(row: Row, recipe: Recipe, may_choose: bool = False) -> Pair:
         key = keys[0]
     else:
         key = row.key("reference", recipe.summary_fields)
-    if holds_several(value := row.value(key)) and not row.lists_sentences:
+    if holds_several(value := row.value(key, "reference")) and not row.lists_sentences:
         raise InputError(
             f'{row.place}: "{key}" is a list, and a pair has one summary. {_SENTENCES} To take the '
             f"first of several, pass --reference-column {key}.0."
@@ -92,9 +93,9 @@ def read_articles(
         if entities_column and row.has(entities_column):
             what = f'{row.place}: "{entities_column}"'
             has_column, names = True, as_entities(dotted.get(row.fields, entities_column), what)
-        row.look_in_chat("document", recipe.document_fields)
+        look_in_chat(row, "document", recipe.document_fields)
         texts = references_in(row, own, required=row.columns.is_named("reference")).texts
-        document = row.text(row.document_key(recipe.document_fields), MAX_DOCUMENT)
+        document = row.document(document_key(row, recipe.document_fields), MAX_DOCUMENT)
         reference = texts[0] if len(texts) == 1 else texts or None
         yield Article(row.id(id_names(row.fields)), document, reference, names)
     if entities_column and not has_column:
@@ -137,13 +138,13 @@ class References(NamedTuple):
 
 def references_in(row: Row, own: Sequence[str] = (), required: bool = False) -> References:
     if required or row.columns.is_nested("document"):
-        row.look_in_chat("reference", own)
+        look_in_chat(row, "reference", own)
     texts, has_list = list[str](), False
     keys = row.keys("reference", own, required)
     if keys and NUMBERED_SUMMARY.fullmatch(plain(keys[0])) and not required:
         row.notes.say(f'"{keys[0]}" and its like are read as references, and not as systems.')
     for key in keys:
-        items = [value := row.value(key)]
+        items = [value := row.value(key, "reference")]
         if holds_several(value):
             has_list = True
             if row.lists_sentences:
@@ -157,7 +158,7 @@ def references_in(row: Row, own: Sequence[str] = (), required: bool = False) -> 
 
 
 def hypothesis_in(row: Row, key: str) -> str:
-    if holds_several(value := row.value(key)):
+    if holds_several(value := row.value(key, "hypothesis")):
         row.notes.say(
             f'a list in "{key}" is read as the sentences of one summary. To score only its first '
             f"item, pass --hypothesis-column {key}.0."

@@ -11,6 +11,7 @@ from factsum_jax.console.progress import bar
 from factsum_jax.corpus.chat_rows import id_names
 from factsum_jax.corpus.columns import USUAL, Role, plain
 from factsum_jax.corpus.examples import MAX_DOCUMENT, hypothesis_in, references_in
+from factsum_jax.corpus.nested import document_key, look_in_chat
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.row import Id, Row
 from factsum_jax.corpus.source import Source
@@ -104,7 +105,7 @@ class ScoredFile:
     def _part(self, row: Row) -> Part:
         document, references, hypotheses = None, [], []
         if "document" in self._needs:
-            row.look_in_chat("document")
+            look_in_chat(row, "document")
             row.key("document")  # Its absence is the first thing to report.
         if "hypothesis" in self._roles:
             hypotheses = self._hypotheses(row)
@@ -113,13 +114,13 @@ class ScoredFile:
             references = [text for text in texts if text.strip()]
             self.has_reference_lists |= has_list
         if "document" in self._needs or ("document" in self._roles and row.keys("document")):
-            document = row.text(row.document_key(), MAX_DOCUMENT)
+            document = row.document(document_key(row), MAX_DOCUMENT)
         return Part(row.id(id_names(row.fields)), row.place, document, references, hypotheses)
 
     def _hypotheses(self, row: Row) -> list[str]:
         if row.number == 1:
             _settle_summary(row)
-        row.look_in_chat("hypothesis")
+        look_in_chat(row, "hypothesis")
         if not row.keys("hypothesis") and row.has_failed():
             return [""]
         keys = row.keys("hypothesis", required=True)

@@ -11,7 +11,6 @@ from factsum_jax.corpus import chat_rows, dotted
 from factsum_jax.corpus.columns import Columns, Role
 from factsum_jax.corpus.printed import looks_printed, parsed
 from factsum_jax.corpus.texts import is_absent, text_in
-from factsum_jax.corpus.turns import as_turns
 
 Id = str | int
 
@@ -66,39 +65,7 @@ class Row:
             )
         return first
 
-    def look_in_chat(self, role: Role, own: Sequence[str] = ()) -> None:
-        """Settles a role that no plain column plays on a message, or on a batch API's answer."""
-        columns = self.columns
-        if not columns.may_be_nested(role):
-            return
-        keys = self.keys(role, own)
-        if any(isinstance(v, str) and not looks_printed(v) for v in map(self.value, keys)):
-            columns.keep_plain(role)
-            return
-        if role == "document" and not keys and (chat := chat_rows.dialogue_in(self.fields)):
-            columns.settle(role, [chat])
-            columns.keep_plain(role)
-            self.notes.say(
-                f"the document is every turn of {chat}. --document-column names another."
-            )
-            return
-        used = self._roots("hypothesis") if role == "reference" else ()
-        paths = (
-            path
-            for path in chat_rows.paths_for(role, self.fields)
-            if self._root(path) not in used and not self._is_printed_object(path)
-        )
-        if (path := next(paths, None)) and keys in ([], [self._root(path)]):
-            columns.nest(role, path)
-            self.notes.say(f"the {role} is read from {path}. --{role}-column names another.")
-
-    def document_key(self, own: Sequence[str] = ()) -> str:
-        """Finds the document. A conversation that holds the summary too gives only its prompts."""
-        key = self.key("document", own)
-        holds_summary = key in self._roots("hypothesis", "reference")
-        return f"{key}.user" if holds_summary and as_turns(self.value(key)) else key
-
-    def value(self, key: str) -> Any:
+    def value(self, key: str, role: Role) -> Any:
         """Returns what a key leads to, with any printed list or object as the real thing."""
         try:
             value = self.fields[key] if key in self.fields else dotted.get(self.fields, key)
@@ -108,10 +75,10 @@ class Row:
             return value
         # "[1]" is text, and so is a table that is a document in its own right.
         structure = parsed(value)
-        return value if text_in(structure, True) is None else structure
+        return value if text_in(structure, is_document=role == "document") is None else structure
 
-    def text(self, key: str, limit: int, role: Role = "document") -> str:
-        return self.text_of(self.value(key), key, limit, role)
+    def document(self, key: str, limit: int) -> str:
+        return self.text_of(self.value(key, "document"), key, limit, "document")
 
     def text_of(self, value: Any, key: str, limit: int, role: Role) -> str:
         """Returns the text of what `key` leads to, or of one item of that."""
@@ -161,16 +128,6 @@ class Row:
             return start[0]
         is_answer = role in ("hypothesis", "reference")  # A request that failed has none.
         return name if self.has(name) or (is_answer and self.has_failed()) else None
-
-    def _is_printed_object(self, key: str) -> bool:
-        return not self.is_typed and isinstance(parsed(self.fields.get(key)), dict)
-
-    def _roots(self, *roles: Role) -> set[str | None]:
-        return {self._root(path) for role in roles for path in self.columns.paths_of(role)}
-
-    def _root(self, path: str) -> str | None:
-        start = dotted.split(path, self.fields)
-        return start[0] if start else None
 
 
 def check_text(text: object, limit: int, what: str) -> str:

@@ -10,6 +10,7 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import bar, log
 from factsum_jax.corpus import dotted
 from factsum_jax.corpus.examples import MAX_DOCUMENT, Pair, as_pair, clean_pair
+from factsum_jax.corpus.nested import document_key
 from factsum_jax.corpus.reader import files_of, read_rows
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.corpus.row import Row
@@ -148,9 +149,11 @@ def _filtered(
 
 def _rewritten(row: Row, recipe: Recipe, pair: Pair, summary: str) -> dict[str, Any]:
     """Puts the id, the cleaned document and the filtered summary where the row had them."""
-    id_key, document = next(iter(row.keys("id")), None), row.document_key(recipe.document_fields)
+    id_key, document = next(iter(row.keys("id")), None), document_key(row, recipe.document_fields)
     fields = row.fields | {id_key or "id": pair.id} if id_key in (None, *row.fields) else row.fields
-    if document in row.fields or pair.document != row.text(document, MAX_DOCUMENT):
+    if document in row.fields or pair.document != row.document(document, MAX_DOCUMENT):
         fields = dotted.replaced(fields, document, pair.document)
     key = row.key("reference", recipe.summary_fields)
-    return dotted.replaced(fields, f"{key}.assistant" if as_turns(row.value(key)) else key, summary)
+    return dotted.replaced(
+        fields, f"{key}.assistant" if as_turns(row.value(key, "reference")) else key, summary
+    )

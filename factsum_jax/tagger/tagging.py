@@ -81,6 +81,6 @@ def _texts(source: Source) -> Iterator[tuple[Id, str]]:
         if is_table(source) or starts_as_json(source):
             for row in read_rows(source, roles=["document"]):
                 key = row.key("document", ["text", "document"])
-                yield row.id(), row.text(key, MAX_LINE)
+                yield row.id(), row.document(key, MAX_LINE)
         else:
             yield from enumerate((line.removesuffix("\n") for line in source.pieces()), 1)
