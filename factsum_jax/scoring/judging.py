@@ -95,7 +95,7 @@ class Judge:
             (hypothesis, lined), own = forms[text], listings[forms[text]]
             others = [listings[reference, reference] for reference in example.references]
             # Cleaning leaves one paragraph, but a marker says where the sentences are.
-            has_lines = self.split_sentences or markers.ends_a_sentence(text)
+            has_lines = self.clean and (self.split_sentences or markers.ends_a_sentence(text))
             scores, unsplit = self._rouge(example.references, lined if has_lines else hypothesis)
             return Judged(
                 hypothesis,

@@ -19,7 +19,7 @@ def is_saved_dataset(folder: Path) -> bool:
 
 def splits_in(folder: Path) -> dict[str, Path]:
     """Finds the train, validation and test splits of a saved set, if it has one to train on."""
-    names = _split_names(folder) if folder.is_dir() else []
+    names = _split_names(folder)
     ours = {"train": "train"} | _HELD_OUT
     return {ours[name]: folder / name for name in ours if name in names and "train" in names}
 

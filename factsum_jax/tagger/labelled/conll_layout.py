@@ -15,7 +15,7 @@ _TOKEN_COLUMNS = {"token", "tokens", "word", "words", "form", "text"}
 _TAG_COLUMNS = {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "entity"}
 _SENTENCE_COLUMN = re.compile(r"sent(?:ence)?[ _]?(?:#|id|idx|no|number)?")
 _PHRASE = re.compile(r"[BI]-[NVP][PC]")  # CoNLL-2003 has a column of these too.
-_LOOKED_AT = 1000  # Lines.
+LOOKED_AT = 1000  # Lines.
 
 
 class ConllLayout(NamedTuple):
@@ -28,7 +28,7 @@ class ConllLayout(NamedTuple):
 
 
 def layout_of(source: Source) -> ConllLayout:
-    start = list(islice(source.pieces(), _LOOKED_AT))
+    start = list(islice(source.pieces(), LOOKED_AT))
     separator = max(["\t", " ", ",", ";"], key=lambda s: sum(_has_tag(cells(x, s)) for x in start))
     rows = [cells(line, separator) for line in start]
     for number, row in enumerate(rows[:20], 1):
@@ -42,11 +42,9 @@ def layout_of(source: Source) -> ConllLayout:
     width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 2
     columns = [[row[at] for row in rows if len(row) == width] for at in range(width)]
     tag = _tag_column(source, columns)
-    repeats = [_mostly(a == b for a, b in pairwise(column)) for column in columns]
+    repeats = [mostly(a == b for a, b in pairwise(column)) for column in columns]
     others = [at for at in range(width) if at != tag]
-    words = (
-        at for at in others if not repeats[at] and not _mostly(map(str.isdecimal, columns[at]))
-    )
+    words = (at for at in others if not repeats[at] and not mostly(map(str.isdecimal, columns[at])))
     token = next(words, others[0])
     return ConllLayout(separator, 0, width, token, tag, 0 if token and tag and repeats[0] else None)
 
@@ -68,8 +66,8 @@ def cells(line: str, separator: str) -> list[str]:
 
 def _tag_column(source: Source, columns: Sequence[list[str]]) -> int:
     """Finds the column of tags with the most entities. Another may hold those nested in them."""
-    tagged = [at for at, column in enumerate(columns) if _mostly(map(TAG.fullmatch, column))]
-    tagged = [at for at in tagged if not _mostly(map(_PHRASE.fullmatch, columns[at]))] or tagged
+    tagged = [at for at, column in enumerate(columns) if mostly(map(TAG.fullmatch, column))]
+    tagged = [at for at in tagged if not mostly(map(_PHRASE.fullmatch, columns[at]))] or tagged
     best = max(reversed(tagged), key=lambda at: -columns[at].count("O"), default=len(columns) - 1)
     if len(tagged) > 1:
         log.warning(
@@ -83,6 +81,6 @@ def _has_tag(row: Sequence[str]) -> bool:
     return len(row) > 1 and any(map(TAG.fullmatch, row))
 
 
-def _mostly(matches: Iterable[object]) -> bool:
+def mostly(matches: Iterable[object]) -> bool:
     listed = list(map(bool, matches))
     return 2 * sum(listed) > len(listed)

@@ -6,23 +6,21 @@ from itertools import islice
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.source import Source
+from factsum_jax.tagger.labelled.conll_layout import LOOKED_AT, mostly
 from factsum_jax.tagger.labelled.tagged import TAG, TaggedToken, samples_of
 from factsum_jax.tagger.labelled.text import LabelledText
 
 _COLUMNS = 10
 _FEATURE = re.compile(r"(?:^|\|)(?:name|ner|ne)=([^|]+(?:\|[BI]-[^|=]+(?![^|]))*)", re.I)
-_LOOKED_AT = 1000  # Lines.
 
 
 def is_conllu(source: Source) -> bool:
     """Says whether a file has those columns, and none of plain tags, which would make it CoNLL."""
-    rows = [_cells(line) for line in islice(source.pieces(), _LOOKED_AT) if line[0].isdecimal()]
+    rows = [_cells(line) for line in islice(source.pieces(), LOOKED_AT) if line[0].isdecimal()]
     if not rows or len(rows[0]) != _COLUMNS or not rows[0][0].startswith("1"):
         return False
     columns = zip(*(row for row in rows if len(row) == _COLUMNS), strict=True)
-    return not any(
-        2 * sum(map(bool, map(TAG.fullmatch, c))) > len(c) for c in islice(columns, 3, None)
-    )
+    return not any(mostly(map(TAG.fullmatch, column)) for column in islice(columns, 3, None))
 
 
 def read(source: Source) -> Iterator[LabelledText]:

@@ -15,12 +15,12 @@ from factsum_jax.corpus.reader import is_columnar, read_rows, starts_as_json
 from factsum_jax.corpus.source import FOLDER, Source, reading_errors
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.tagger.labelled import conll, conllu, spans, token_lists
+from factsum_jax.tagger.labelled.conll_layout import LOOKED_AT
 from factsum_jax.tagger.labelled.text import LabelledText
 from factsum_jax.tagger.labelled.token_lists import TagNames
 from factsum_jax.tagger.passages import LONGEST, WORD, sentence_ends
 
 _PRINTED_LIST = re.compile(r"""(?:^|[,;\t])"?\[(?:\{["']|[\[(]\d|'[^'\t]*'[, \]]|""[^"\t]+"",)""")
-_LOOKED_AT = 1000  # Lines.
 _NOTES = {
     "spans_adjusted": "span(s) were moved to the borders of words",
     "spans_merged": "span(s) shared a word with the one before, and were joined to it",
@@ -68,7 +68,7 @@ def _prints_lists(source: Source) -> bool:
     """Says whether a file is a table with lists in its cells, and not CoNLL with commas."""
     if source.suffix == ".xlsx":
         return True
-    start = islice(source.pieces(), _LOOKED_AT)
+    start = islice(source.pieces(), LOOKED_AT)
     return source.suffix in (".csv", ".tsv") and any(map(_PRINTED_LIST.search, start))
 
 
