@@ -1,10 +1,11 @@
 PYTHON ?= python3
+IMAGE_PYTHON ?= python3.12
 VENV ?= .venv
 BIN := $(VENV)/bin
 PARITY_BIN := .venv-parity/bin
 TWO_WORKERS := -n 2 --dist loadfile
 
-.PHONY: install demo test test-all test-wheel test-gpu-compiler parity lint pins
+.PHONY: install demo test test-all test-wheel test-gpu-compiler rehearsal parity lint pins
 
 install: $(VENV)/installed
 
@@ -24,6 +25,10 @@ test-wheel:
 # The GPU's plugin lies apart, so that the other tests see a machine without it.
 test-gpu-compiler: $(VENV)/gpu-compiler/installed
 	JAX_PLATFORMS=cpu PYTHONPATH=$(<D) $(BIN)/pytest -n 2 tests/gpu_compiler $(TESTS)
+
+# A GPU's whole path on the CPU, with nothing but a GPU image's packages and a bundle.
+rehearsal: install .venv-image/installed
+	$(BIN)/pytest tests/rehearsal $(TESTS)
 
 # With a thread for each core, PyTorch in one worker spins while it waits for the other's core.
 parity: .venv-parity/installed
@@ -50,6 +55,12 @@ $(VENV)/gpu-compiler/installed: $(VENV)/installed tests/gpu_compiler/requirement
 $(VENV)/axe/installed: $(VENV)/installed
 	npm install --silent --no-audit --no-fund --no-update-notifier --ignore-scripts \
 		--prefix $(@D) axe-core@4.14.1
+	touch $@
+
+.venv-image/installed: tests/rehearsal/requirements.txt
+	$(IMAGE_PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet "pip>=26"
+	$(@D)/bin/python -m pip install --quiet --no-compile --no-deps -r $<
 	touch $@
 
 .venv-parity/installed: tests/parity/requirements.txt

@@ -7,7 +7,6 @@ import platform
 import resource
 import subprocess
 import sys
-import time
 from argparse import ArgumentParser
 from collections.abc import Callable
 from pathlib import Path
@@ -39,16 +38,10 @@ def _explain(kind: type[BaseException], error: BaseException, trace: Any) -> Non
         sys.__excepthook__(kind, error, trace)
 
 
-def in_process(module: str, deadline: float | None = None, **arguments: Any) -> dict[str, Any]:
+def in_process(module: str, **arguments: Any) -> dict[str, Any]:
     """Runs a module that calls `serve`, alone, so that its threads and memory are its own."""
     command, given = [sys.executable, "-m", f"benchmarks.{module}"], json.dumps(arguments)
-    left = deadline and deadline - time.time()
-    try:
-        done = subprocess.run(
-            command, input=given, capture_output=True, text=True, cwd=ROOT, timeout=left
-        )
-    except subprocess.TimeoutExpired:
-        return {"failed": "out of time"}
+    done = subprocess.run(command, input=given, capture_output=True, text=True, cwd=ROOT)
     if done.returncode:
         return {"failed": done.stderr.strip()[-500:] or f"exit status {done.returncode}"}
     return json.loads(done.stdout.splitlines()[-1])
@@ -56,8 +49,13 @@ def in_process(module: str, deadline: float | None = None, **arguments: Any) -> 
 
 def serve(measure: Callable[..., dict[str, Any]]) -> None:
     result = measure(**json.load(sys.stdin))
-    print(json.dumps(result | {"peak_host_gb": peak_gb(resource.RUSAGE_SELF)}))
+    show(result | {"peak_host_gb": peak_gb(resource.RUSAGE_SELF)})
     gc.freeze()  # As the `factsum` command does. It spares every contender's exit some work.
+
+
+def show(figures: dict[str, Any]) -> None:
+    """Hands figures to the process that started this one, at once."""
+    print(json.dumps(figures), flush=True)
 
 
 def peak_gb(who: int) -> float:

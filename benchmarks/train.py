@@ -10,6 +10,9 @@ from typing import Any
 
 from benchmarks.harness import in_process, parser, report
 from factsum_jax.console.errors import InputError
+from factsum_jax.corpus.examples import as_pair
+from factsum_jax.corpus.reader import read_rows
+from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.pretrained.model import architecture_of, find_model
 
 _CHARACTERS_PER_TOKEN = 4.6
@@ -23,11 +26,6 @@ PEERS: dict[str, dict[str, Any]] = {
 
 def corpus_lengths(folder: Path, model: str) -> tuple[list[list[int]], str]:
     """Source and target tokens of each training pair, and how they were counted."""
-    # Not at the top: a bare accelerator image lacks what the readers need.
-    from factsum_jax.corpus.examples import as_pair
-    from factsum_jax.corpus.reader import read_rows
-    from factsum_jax.corpus.recipe import Recipe
-
     pairs = [as_pair(row, Recipe()) for row in read_rows(folder / "train.jsonl.gz")]
     cut = architecture_of(model).usual_source
     try:

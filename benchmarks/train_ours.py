@@ -21,7 +21,6 @@ from factsum_jax.records.packing import Cursor, plans, widened
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
 from factsum_jax.training.automatic import filling_devices, resolve
-from factsum_jax.training.layout import attention_needs
 from factsum_jax.training.speed import Speedometer
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
@@ -53,7 +52,7 @@ def warmed_up(
     config = resolve(updated(Config(), settings), sizes, device)
     architecture = architecture.with_lora(config.lora)
     if batch.get("microbatch_tokens") is None:
-        is_plain = training_backend(config, attention_needs(architecture), mesh).holds_all_scores
+        is_plain = training_backend(config, architecture.attention_needs, mesh).holds_all_scores
         config = filling_devices(config, architecture, sizes, device, is_plain)
     trainer = Trainer(config, architecture, mesh)
     state = trainer.start(initial_params(architecture, [], 0, architecture.vocab))

@@ -37,12 +37,14 @@ def measure(
     compiled: bool = False,
     tune_allocator: bool = True,
     rank: int = 0,
+    dropout: dict[str, float] | None = None,
 ) -> dict[str, Any]:
     if tune_allocator:
         keep_freed_memory()
     device = {"cpu": "cpu", "gpu": "cuda"}[platform]
     sizes = architecture_of(model)
-    config = transformers.AutoConfig.for_model(**to_transformers(sizes), **_DROPOUT[sizes.family])
+    rates = _DROPOUT[sizes.family] | (dropout or {})
+    config = transformers.AutoConfig.for_model(**to_transformers(sizes), **rates)
     aligned = 8 if device == "cuda" else 1  # A GPU's kernels are quicker on such lengths.
     config.vocab_size += -config.vocab_size % aligned
     with torch.device(device):

@@ -25,10 +25,10 @@ def training(model: str, longest: int = 1024, sizes: dict[str, Any] | None = Non
 
     import jax
 
-    from benchmarks import accelerator, train_ours
+    from benchmarks import train_ours
 
     architecture = replace(train_ours.architecture_of(model), **(sizes or {}))
-    lengths = accelerator.drawn_lengths(longest).clip(max=[longest, longest // 10]).tolist()
+    lengths = _drawn_lengths(longest).clip(max=[longest, longest // 10]).tolist()
     with patch.object(train_ours, "architecture_of", lambda _: architecture):
         trainer, state, batches = train_ours.warmed_up(model, lengths, _BATCHES, {})
 
@@ -79,6 +79,12 @@ def encoding(model: str) -> Turn:
         engine.encode(source).block_until_ready()
 
     return turn
+
+
+def _drawn_lengths(longest: int) -> np.ndarray:
+    """Log-normal, with the medians and spreads of XSum's sources and summaries."""
+    lengths = np.random.RandomState(0).lognormal([5.96, 3.33], [0.73, 0.24], (4096, 2))
+    return np.clip(lengths * [longest / 1024, 1], 8, longest).round().astype(int)
 
 
 def _sources(count: int) -> np.ndarray:

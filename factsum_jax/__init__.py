@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from factsum_jax.training.max_norm import max_norm
     from factsum_jax.training.train import train
 
+__version__ = "0.1.0"  # A checkout that is not installed has no metadata to read it from.
 __all__ = [
     "Check",
     "CheckedEntity",

@@ -83,6 +83,26 @@ def prepared(tmp_path_factory, small_config):
 
 
 @pytest.fixture
+def cudnn(monkeypatch):
+    """Lets cuDNN's attention run on a CPU. Unlike cuDNN, its stand-in can be held to f32."""
+    import jax
+
+    from benchmarks.accelerator import cudnn_on_cpu
+
+    def as_if_in_bf16(*operands):
+        heads = (jax.ShapeDtypeStruct(x.shape, "bfloat16") for x in operands[:3])
+        check_layout(*heads, *operands[3:])
+
+    if jax.default_backend() != "cpu":
+        yield
+        return
+    check_layout = cudnn_on_cpu.cudnn.check_layout
+    monkeypatch.setattr(cudnn_on_cpu.cudnn, "check_layout", as_if_in_bf16)
+    with cudnn_on_cpu.cudnn_on_cpu():
+        yield
+
+
+@pytest.fixture
 def tfds_folder(tmp_path, monkeypatch):
     """An empty data folder for TFDS, which is kept from its own bucket."""
     from tensorflow_datasets.core import constants

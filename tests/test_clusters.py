@@ -144,6 +144,12 @@ def test_a_slurm_task_takes_its_share_of_the_gpus(monkeypatch, caplog, variables
 
 PLUGINS = {
     "too new for the driver": 'def initialize(): raise RuntimeError("cuInit failed: driver 535")',
+    "telling its share": """
+def initialize():
+    import sys
+    from jaxlib import xla_client
+    print("share", xla_client.generate_pjrt_gpu_plugin_options().get("memory_fraction"), file=sys.stderr)
+""",
     "busy": """
 def initialize():
     from jax.extend.backend import register_backend_factory
@@ -187,6 +193,20 @@ def test_a_plugin_that_fails_beside_its_device_stops_the_run(with_plugin, plugin
 )
 def test_a_plugin_may_fail_where_no_gpu_is_meant(with_plugin, machine):
     assert with_plugin("too new for the driver", last=START, **machine)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "variables", "share"),
+    [
+        (["train", "--data=absent", "--workdir=run"], {}, 0.9),
+        (["run", "--train=absent", "--out=run"], {}, 0.9),
+        (["run", "--train=absent", "--out=run"], {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.5"}, 0.5),
+        (["tagger", "eval", "absent", "--model=absent"], {}, None),
+    ],
+)
+def test_only_training_takes_more_of_a_gpu(with_plugin, prepared, words, variables, share):
+    words = [f"--data={prepared}" if word == "--data=absent" else word for word in words]
+    assert f"share {share}\n" in with_plugin("telling its share", *words, **variables)[1]
 
 
 @pytest.mark.slow

@@ -203,3 +203,11 @@ def test_logits_in_fewer_bits_are_near_those_of_f32(t5, backend, bound):
 
     error = np.abs(logits(engine_of(model, backend=backend)) - logits(exact))
     assert 0 < error.max() < bound
+
+
+@pytest.mark.parametrize(("gib", "rows"), [(None, 32), (12, 32), (24, 64), (60, 128), (140, 128)])
+def test_a_gpus_batch_grows_while_its_caches_fit_a_quarter_of_the_memory(monkeypatch, gib, rows):
+    monkeypatch.setattr(device, "device_memory", lambda: gib and gib * 2**30)
+    with device.standing_in(device.Devices("gpu")):
+        assert device.decoding_batch_size(4, 1024, 70 * 10**6) == rows * jax.local_device_count()
+        assert device.decoding_batch_size(4, 1024) == 32 * jax.local_device_count()

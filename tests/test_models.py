@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from factsum_jax import InputError
+from factsum_jax.kernels.device import Devices, standing_in
 from factsum_jax.kernels.dropout import dropout
 from factsum_jax.kernels.matmul import cast, matmul
 from factsum_jax.kernels.reductions import log_softmax, top_k
@@ -132,3 +133,12 @@ def test_reductions_by_slices_equal_the_plain_ones(columns):
     x[2, 9:] = -np.inf
     jax.tree.map(np.testing.assert_array_equal, [*top_k(x, 8)], [*jax.lax.top_k(x, 8)])
     np.testing.assert_allclose(log_softmax(x), jax.nn.log_softmax(x), atol=1e-5)
+
+
+@pytest.mark.parametrize(("columns", "k"), [(640, 8), (12_800, 2), (12_800, 24), (12_800, 128)])
+def test_an_accelerators_top_k_equals_the_plain_one_with_its_ties(columns, k):
+    x = np.random.RandomState(0).randn(4, columns).astype(np.float32)
+    x[1, 300:400] += 10  # The best all lie in two groups.
+    x[2, 9:], x[3] = -np.inf, x[3].round()
+    with standing_in(Devices("gpu")):
+        jax.tree.map(np.testing.assert_array_equal, [*top_k(x, k)], [*jax.lax.top_k(x, k)])

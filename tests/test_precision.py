@@ -14,6 +14,7 @@ from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.cpu_backends import Int8Backend
 from factsum_jax.kernels.device import Devices, standing_in
 from factsum_jax.kernels.int8 import quantise, rows_of
+from factsum_jax.kernels.needs import AttentionNeeds
 from factsum_jax.kernels.norms import bf16_norm, plain_norm
 from factsum_jax.kernels.streaming import streaming_matmul
 
@@ -111,4 +112,4 @@ def test_int8_is_refused_where_it_does_not_apply():
     with pytest.raises(InputError, match="only for generating"):
         factsum_jax.plan({"precision": "int8"})
     with standing_in(Devices("gpu")), pytest.raises(InputError, match="int8 is for CPUs"):
-        decoding_backend("int8")
+        decoding_backend("int8", AttentionNeeds(frozenset([64]), False))

@@ -4,14 +4,20 @@ import json
 import random
 import shutil
 import tracemalloc
+from dataclasses import replace
 
+import jax
+import numpy as np
 import pytest
 import spacy
+from flax import nnx
 
 import factsum_jax
 from factsum_jax import InputError, Tagger
 from factsum_jax.entities.recognisers.recogniser import load_recogniser
 from factsum_jax.tagger import model as tagger_model
+from factsum_jax.tagger.network import Network, Sizes, WordInputs
+from factsum_jax.tagger.settings import TaggerConfig
 from tests.helpers import read_rows, write_rows
 
 SMALL = {"embedding": 24, "spelling": 16, "gate": 24, "memory": 16, "top": 12, "max_epochs": 3}
@@ -79,6 +85,25 @@ def test_a_texts_entities_do_not_depend_on_its_batch(folder, monkeypatch):
     together = list(tagger.stream(texts))
     assert together[::20] == list(map(tagger, texts[::20]))
     assert together[-3:] == [[], FOUND, []]
+
+
+def test_it_tags_on_the_cpu_and_puts_nothing_on_the_default_device(folder):
+    """Another of the CPU's devices stands for a GPU, whose memory JAX takes at its first array."""
+    other, before = jax.devices()[1], set(map(id, jax.live_arrays()))
+    with jax.default_device(other), jax.transfer_guard_device_to_device("disallow_explicit"):
+        found = (tagger := Tagger(folder))(TEXT)
+    assert [tuple(entity) for entity in found] == FOUND
+    used = {d for array in jax.live_arrays() if id(array) not in before for d in array.devices()}
+    assert used == {jax.devices()[0]}
+    del tagger
+
+
+@pytest.mark.parametrize("cell", ["diagonal", "elman", "lstm"])
+def test_no_device_may_round_the_operands_of_its_matmuls(cell):
+    network = Network(replace(TaggerConfig(), cell=cell), Sizes(4, 3, 2), nnx.Rngs(0))
+    words = WordInputs(np.ones((5, 1, 4), np.int8), np.ones((5, 1, 9), int))
+    program = jax.jit(lambda: network(network.embed(words), np.ones((5, 1), int))).lower().as_text()
+    assert program.count("precision = [HIGHEST, HIGHEST]") == program.count("dot_general") > 5
 
 
 @pytest.mark.parametrize("words", [20_000, pytest.param(1_000_000, marks=pytest.mark.slow)])

@@ -10,6 +10,7 @@ import pytest
 
 import factsum_jax
 from factsum_jax import InputError
+from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.models.loss_terms import ForwardPass
 from factsum_jax.models.unlikelihood import unlikelihood_loss
 from factsum_jax.pretrained.model import find_model
@@ -127,7 +128,7 @@ def test_a_model_that_is_certain_of_an_invented_name_gets_a_finite_push():
 )
 def test_the_candidates_are_capitalised_words_and_figures_on_request(model, types, figures):
     tokenizer = find_model(model).tokenizer
-    chosen = np.unpackbits(name_tokens(tokenizer, types, 51200))
+    chosen = np.unpackbits(name_tokens(tokenizer, types, stop_words(), 51200))
     ids = tokenizer.encode("so London saw 12 men. The forty met John", 99).ids
     assert sorted(tokenizer.decode([i]) for i in ids if chosen[i]) == sorted(
         [*figures, "John", "London"]
@@ -170,3 +171,11 @@ def test_the_faithful_arms_run_from_no_treatment_to_the_preset(base):
     assert last == load_config("faithful")
     plain = load_config({"filter": False, "alpha": 0})
     assert replace(first, data=plain.data, regularization=plain.regularization) == plain
+
+
+def test_a_prepared_folder_has_the_stop_words_or_else_takes_spacys(prepared, tmp_path, monkeypatch):
+    older, expected = shutil.copytree(prepared, tmp_path / "older"), stop_words()
+    (older / "stop_words.json").unlink()
+    assert open_prepared(older).stop_words() == expected
+    monkeypatch.setattr("factsum_jax.records.manifest.stop_words", None)
+    assert open_prepared(prepared).stop_words() == expected

@@ -4,10 +4,10 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptiona
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from functools import partial
-from importlib.metadata import version
 from itertools import takewhile
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
+from factsum_jax import __version__
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import without_controls
 from factsum_jax.corpus.source import REFERENCE_LISTS
@@ -82,7 +82,7 @@ def _parser() -> ArgumentParser:
         "factsum",
         description="Train summarisers that do not invent names, and measure how often any does.",
     )
-    parser.add_argument("--version", action="version", version=version("factsum"))
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     command = partial(_command, commands)

@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _status(argv)
     failures.replace_closed_output()
     hush_libraries()
-    if set(sys.argv[1:2]) & _ON_THE_CPU:  # A tagger then runs here just as it does in the workers.
+    if set(sys.argv[1:2]) & _ON_THE_CPU:  # Another job may hold the accelerator.
         os.environ.update(NO_ACCELERATOR)
     try:
         return _status(sys.argv[1:])
@@ -67,7 +67,9 @@ def _status(argv: Sequence[str]) -> int:
             arguments = vars(parse(argv))
             with offline.using(arguments.pop("offline")):
                 is_joined = _join(arguments)
-                return _command(arguments, is_lead=not is_joined or _take_role())
+                return _command(
+                    arguments, is_lead=not is_joined or _take_role(arguments["command"])
+                )
     except (Exception, KeyboardInterrupt) as error:
         status = failures.report(error, _outputs(arguments))
         if is_joined:
@@ -126,12 +128,12 @@ def _join(arguments: dict[str, Any]) -> bool:
     return True
 
 
-def _take_role() -> bool:
+def _take_role(command: str) -> bool:
     """Starts this host's devices, and says whether it is the one that logs and prints."""
     from factsum_jax.distributed import hosts
     from factsum_jax.kernels import startup
 
-    startup.start_devices()
+    startup.start_jax(for_training=command == "train")
     log.disabled = not hosts.is_lead()
     return hosts.is_lead()
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.kernels.accelerators import CPU, chip_of, limits, platform_of, usual_name
+from factsum_jax.kernels.accelerators import CPU, chip_of, devices_of, limits, usual_name
 from factsum_jax.kernels.choose import intended_backend
 from factsum_jax.kernels.device import Devices
 from factsum_jax.kernels.startup import without_accelerators
@@ -34,7 +34,6 @@ from factsum_jax.training.layout import (
     USUAL_UTILISATION,
     StepLayout,
     attention_in_words,
-    attention_needs,
     shape_of,
 )
 from factsum_jax.training.memory import parameters, step_memory, trained_parameters
@@ -72,7 +71,7 @@ def plan(
     architecture, is_cpu = architecture_of(asked.model).with_head(asked.bio_head), name == CPU
     architecture = architecture.with_lora(asked.lora)
     special = SpecialIds(0 if architecture.special_tokens.bos else None)
-    devices = Devices(platform_of(name), count)
+    devices = devices_of(name, count)
     if asked.jaens and data is not None:  # Its markers' lengths depend on the tokenizer.
         special = find_model(asked.model).tokenizer.special
     check_settings(asked, architecture, special, devices)
@@ -93,7 +92,7 @@ def plan(
             asked, prepared, architecture, special, devices, _chunking(asked, architecture, special)
         )
         steps, lengths = settings.steps, examples.lengths
-    choice = intended_backend(settings, attention_needs(architecture), devices.platform)
+    choice = intended_backend(settings, architecture.attention_needs, devices)
     size, limit, rate = limits(name, settings.precision)
     if asked.batch.microbatch_tokens is None and not is_cpu:
         devices = devices._replace(memory=int(limit))

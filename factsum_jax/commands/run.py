@@ -51,7 +51,7 @@ def run(
 
     Returns the test scores as `score_file` does, with each earlier stage's result beside them.
     """
-    start_jax()
+    start_jax(for_training=True)
     if hosts.are_several():
         raise InputError("`run` is for one host. Prepare once, then train and generate on all.")
     if train is None:

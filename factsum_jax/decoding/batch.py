@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,7 +10,7 @@ from jax import Array
 from jaxtyping import Int
 
 from factsum_jax.decoding.beam_search import SearchState
-from factsum_jax.kernels.attention import KVCache
+from factsum_jax.kernels.attention import CrossCache, KVCache
 from factsum_jax.models.kv_cache import Slots, pad_or_cut, resized
 
 
@@ -24,7 +25,7 @@ class DecodingBatch:
     state: SearchState
     slots: Slots
     self_caches: list[KVCache]  # Each decoder layer has its keys and values of the beams' tokens.
-    cross_caches: list[KVCache]  # Each also has its keys and values of the articles.
+    cross_caches: list[CrossCache]  # Each also has its keys and values of the articles.
     source_segments: Int[Array, "batch source"]  # This is 1 on an article, and 0 on padding.
     # Where the caches are longer than they need be, cross-attention reads only so many positions.
     source_in_use: int = field(default=0, metadata={"static": True})
@@ -49,6 +50,6 @@ class DecodingBatch:
 _take = jax.jit(lambda arrays, rows: jax.tree.map(lambda x: x[rows], arrays))
 
 
-def _change_each(caches: list[KVCache], change: Callable[[KVCache], KVCache]) -> None:
+def _change_each(caches: list[Any], change: Callable[[Any], Any]) -> None:
     for index, cache in enumerate(caches):
         caches[index] = jax.block_until_ready(change(cache))

@@ -23,12 +23,16 @@ OWN_TOKENS = 16  # The KV cache starts with room for so many that a beam shares 
 
 class Engine:
     def __init__(self, model: EncoderDecoder, backend: Backend, mesh: Mesh) -> None:
-        self.model, self.mode, self.mesh = model, Mode(backend), mesh
+        self.model, self.mode, self.mesh = model, Mode(backend, most_examples=1), mesh
         self.vocab = model.config.padded_vocab
 
     def empty(self, search: SearchSettings, rows: int) -> DecodingBatch:
         """Makes a batch of idle rows."""
         raise NotImplementedError
+
+    def row_bytes(self, search: SearchSettings) -> int | None:
+        """Bounds the memory that each row of a batch adds, if a larger batch would be quicker."""
+        return None
 
     def padded_length(self, source: int) -> int:
         """Returns the length that the encoder's batch is padded to. Each new one is compiled."""

@@ -47,6 +47,14 @@ class LoopEngine(Engine):
         source = self.padded_length(min(self._longest_source, _USUAL_SOURCE))
         return self._idle(search, rows, slots, source)
 
+    def row_bytes(self, search: SearchSettings) -> int | None:
+        if self.mode.backend.reads_padding:  # The encoder's scores may then be the most of it.
+            return None
+        stack, size = self.model.config.stacks[1], np.dtype(self.mode.backend.dtype).itemsize
+        positions = self._longest_source + most_slots(search)
+        scores = 3 * 4 * search.beams * self.vocab  # The rules and the softmax make f32 copies.
+        return 2 * stack.layers * stack.inner * size * positions + scores
+
     def padded_length(self, source: int) -> int:
         most = self._longest_source
         most = min(most, _USUAL_SOURCE) if source <= _USUAL_SOURCE else most
@@ -64,9 +72,10 @@ class LoopEngine(Engine):
         batch.cross_caches, batch.source_segments = self.program(admit)(caches, source, rows)
 
     def fit(self, batch: DecodingBatch, longest_source: int) -> None:
-        batch.source_in_use = self.padded_length(longest_source)
-        if batch.source_in_use > batch.source_segments.shape[1]:
+        if (needed := self.padded_length(longest_source)) > batch.source_segments.shape[1]:
             batch.resize_cross_caches(self.padded_length(self._longest_source))
+        room = batch.source_segments.shape[1]
+        batch.source_in_use = needed if self.mode.backend.reads_padding else room
 
     def step(
         self,

@@ -84,10 +84,11 @@ class Pipeline:
 
         usual = Devices.here().tuning.decoding_precision
         self._precision = usual if asked.precision == "auto" else asked.precision
-        usual_size = decoding_batch_size(self.search.beams, self._cut)
-        self.batch_size = config.decoding.batch_size or usual_size
-        backend = decoding_backend(self._precision)
+        backend = decoding_backend(self._precision, architecture.attention_needs)
         self.engine = engine_for(architecture, self.model.read_params(), backend, self._cut)
+        row_bytes = self.engine.row_bytes(self.search)
+        usual_size = decoding_batch_size(self.search.beams, self._cut, row_bytes)
+        self.batch_size = config.decoding.batch_size or usual_size
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 An engine compiles them, either one by one or many to a program.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ from factsum_jax.decoding.batch import DecodingBatch
 from factsum_jax.decoding.beam_search import PerBeam, SearchState
 from factsum_jax.decoding.rules import Scores, Steering
 from factsum_jax.decoding.settings import SearchSettings
-from factsum_jax.kernels.attention import Bias, KeyValues, KVCache, SegmentMask
+from factsum_jax.kernels.attention import Bias, CrossCache, KeyValues, KVCache
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.models.attention import Attention, SelfContext
 from factsum_jax.models.encoder_decoder import EncoderDecoder
@@ -26,7 +27,6 @@ from factsum_jax.models.kv_cache import (
     Slots,
     along,
     map_cache,
-    to_cache,
 )
 from factsum_jax.models.layers import States
 from factsum_jax.models.mode import Mode
@@ -56,27 +56,29 @@ def idle_batch(
     """Makes rows that have no article yet, with room for so many slots and source tokens."""
     rows = len(all_false)
 
-    def caches(length: int) -> list[KVCache]:
+    def caches(prepare: Callable[[KeyValues], Any], length: int) -> list[Any]:
         heads: Any = jax.ShapeDtypeStruct((rows, shape.heads, length, shape.head_dim), np.float32)
-        cache = jax.eval_shape(shape.backend.prepare_cache, KeyValues(heads, heads))
+        cache = jax.eval_shape(prepare, KeyValues(heads, heads))
         return [jax.tree.map(jnp.zeros_like, cache)] * shape.layers
 
     state, segments = beam_search.begin(search, all_false), jnp.zeros((rows, source), jnp.int32)
     own = Slots.empty(rows, search.beams, slots)
-    return DecodingBatch(state, own, caches(slots), caches(source), segments)
+    self_caches = caches(shape.backend.prepare_cache, slots)
+    cross_caches = caches(shape.backend.prepare_cross_cache, source)
+    return DecodingBatch(state, own, self_caches, cross_caches, segments)
 
 
 def encoder_layer(layer: Any, x: States, segments: Array, bias: Bias, mode: Mode) -> States:
-    return layer(x, SelfContext(SegmentMask(segments, segments), bias), mode)
+    return layer(x, SelfContext(mode.mask(segments, segments), bias), mode)
 
 
 def write_cross_cache(
-    cross: Attention, old: KVCache, encoded: States, rows: Array, mode: Mode
-) -> KVCache:
+    cross: Attention, old: CrossCache, encoded: States, rows: Array, mode: Mode
+) -> CrossCache:
     def write(axis: int, old: Array, new: Array) -> Array:
         return old.at[rows, *along(axis, slice(new.shape[axis]))].set(new, mode="drop")
 
-    return map_cache(write, old, to_cache(cross, encoded, mode))
+    return map_cache(write, old, mode.backend.prepare_cross_cache(cross.project_kv(encoded, mode)))
 
 
 def write_segments(old: Array, lengths: Int[Array, "new"], rows: Int[Array, "new"]) -> Array:
@@ -108,14 +110,14 @@ def decoder_layer(
     x: Float[Array, "batch beams embed"],
     slots: Slots,
     bias: Bias,
-    cross_cache: KVCache,
+    cross_cache: CrossCache,
     source_segments: Int[Array, "batch source"],
     mode: Mode,
 ) -> tuple[Float[Array, "batch beams embed"], KVCache]:
     """Runs one layer. An article's beams are its queries, and so share its keys and values."""
     own = CachedSelfContext(slots.paths, bias, cache=self_cache, newest_slot=slots.newest_slot)
     every_beam = jnp.ones(x.shape[:2], int)  # A row holds one article, which is segment 1.
-    cross = CachedCrossContext(SegmentMask(every_beam, source_segments), cache=cross_cache)
+    cross = CachedCrossContext(mode.mask(every_beam, source_segments), cache=cross_cache)
     x = layer(x, own, cross, mode)
     return x, own.cache
 

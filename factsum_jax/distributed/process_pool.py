@@ -27,7 +27,7 @@ CHUNK = 64
 _LEAST_PART = 256
 _CHARACTERS = 2_000_000  # A chunk of long texts closes early.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
-NO_ACCELERATOR = {"JAX_PLATFORMS": "cpu"}  # Each worker's tagger would claim most of its memory.
+NO_ACCELERATOR = {"JAX_PLATFORMS": "cpu"}  # A tagger needs none, and JAX would start it.
 
 
 def part_size(rows: int) -> int:

@@ -5,12 +5,10 @@ from typing import NamedTuple
 import psutil
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.kernels.device import matmul_rate, on_cpu
+from factsum_jax.kernels.device import TRAINING_SHARE, Devices, matmul_rate, on_cpu
 from factsum_jax.kernels.program_costs import Speeds
 
 CPU = "cpu"
-_GPU_SHARE = 0.75  # What JAX takes, unless XLA_PYTHON_CLIENT_MEM_FRACTION says otherwise.
-_OTHER_SHARE = 0.9
 # These are the shares of its maker's rates that an H100's best kernels are known to reach.
 _MATMUL_SHARE, _BANDWIDTH_SHARE = 700 / 989, 2.7 / 3.352
 
@@ -36,7 +34,6 @@ _H100 = Chip("H100", (9, 0), 132, 128, 2048, 228, 50, 1.98, 3.352)
 
 class Accelerator(NamedTuple):
     gib: float
-    usable: float  # The share of that memory that a step may fill.
     bfloat16: float  # Peak TFLOP/s, without sparsity.
     float32: float
     chip: Chip | None = None  # A TPU has none.
@@ -44,15 +41,15 @@ class Accelerator(NamedTuple):
 
 def _tpu(gib: float, teraflops: float) -> Accelerator:
     in_f32 = teraflops / 6  # It takes six passes.
-    return Accelerator(gib, _OTHER_SHARE, teraflops, in_f32)
+    return Accelerator(gib, teraflops, in_f32)
 
 
 _KNOWN = {
-    "l4": Accelerator(22.5, _GPU_SHARE, 121, 30, _L4),
-    "a100-40gb": Accelerator(40, _GPU_SHARE, 312, 19.5, _A100._replace(terabytes_a_second=1.555)),
-    "a100-80gb": Accelerator(80, _GPU_SHARE, 312, 19.5, _A100),
-    "h100": Accelerator(79.6, _GPU_SHARE, 989, 67, _H100),
-    "h200": Accelerator(140, _GPU_SHARE, 989, 67, _H100._replace(terabytes_a_second=4.8)),
+    "l4": Accelerator(22.5, 121, 30, _L4),
+    "a100-40gb": Accelerator(40, 312, 19.5, _A100._replace(terabytes_a_second=1.555)),
+    "a100-80gb": Accelerator(80, 312, 19.5, _A100),
+    "h100": Accelerator(79.6, 989, 67, _H100),
+    "h200": Accelerator(140, 989, 67, _H100._replace(terabytes_a_second=4.8)),
     "v4": _tpu(32, 275),
     "v5e": _tpu(16, 197),
     "v5p": _tpu(95, 459),
@@ -69,9 +66,19 @@ def usual_name(name: str) -> str:
     return usual
 
 
-def platform_of(name: str) -> str:
-    """Returns JAX's name for an accelerator's platform."""
-    return CPU if name == CPU else "gpu" if _KNOWN[name].chip else "tpu"
+def devices_of(name: str, count: int) -> Devices:
+    """Describes so many of an accelerator, for the choices that go by the device."""
+    if name != CPU and (chip := _KNOWN[name].chip):
+        return Devices("gpu", count, capability=chip.capability)
+    return Devices(CPU if name == CPU else "tpu", count)
+
+
+def peak_of(device_kind: str) -> float | None:
+    """Returns the peak TFLOP/s in bf16 of a device that JAX calls by this name, if it is known."""
+    words = device_kind.lower().replace("-", " ").split()
+    known = (device for name, device in _KNOWN.items() if name.partition("-")[0] in words)
+    is_cut_down = "h100" in words and {"pcie", "nvl"}.intersection(words)
+    return None if is_cut_down else next((device.bfloat16 for device in known), None)
 
 
 def chip_of(name: str) -> Chip:
@@ -94,7 +101,7 @@ def limits(name: str, precision: str) -> tuple[float, float, float]:
     """Returns a device's bytes, those that a step may fill, and its FLOP/s. A CPU is this one."""
     if name == CPU:
         memory = psutil.virtual_memory().total
-        return memory, _OTHER_SHARE * memory, matmul_rate(precision)
+        return memory, TRAINING_SHARE * memory, matmul_rate(precision)
     device = _KNOWN[name]
     memory = device.gib * 2**30
-    return memory, device.usable * memory, getattr(device, precision) * 1e12
+    return memory, TRAINING_SHARE * memory, getattr(device, precision) * 1e12

@@ -39,6 +39,24 @@ class KVCache(NamedTuple):
     keys: PyTree[Shaped[Array, "batch heads _ length"]]
     values: PyTree[Shaped[Array, "batch heads length _"]]
 
+    @property
+    def position_axes(self) -> tuple[int, int]:
+        return -1, -2
+
+
+class RowCache(NamedTuple):
+    """Keeps an article's keys and values for decoding, as a fused kernel reads them."""
+
+    keys: Float[Array, "batch length heads head_dim"]
+    values: Float[Array, "batch length heads head_dim"]
+
+    @property
+    def position_axes(self) -> tuple[int, int]:
+        return -3, -3
+
+
+CrossCache = KVCache | RowCache
+
 
 class SegmentMask(NamedTuple):
     """Lets each query see only the keys of its own example in a packed row."""
@@ -46,6 +64,7 @@ class SegmentMask(NamedTuple):
     queries: Segments
     keys: Segments
     causal: bool = False  # Whether it also hides the keys that come after the query.
+    most_examples: int | None = None  # If this is known, no row holds more.
 
     def visible(self) -> Visible:
         same_example = self.queries[:, :, None] == self.keys[:, None, :]
@@ -58,6 +77,7 @@ Mask = SegmentMask | Visible
 class AttentionDropout(NamedTuple):
     seeds: Seeds | None = None  # None turns it off.
     rate: float = 0.0
+    static_seed: int | None = None  # This is for a kernel whose seed has to be compiled in.
 
 
 NO_DROPOUT = AttentionDropout()

@@ -7,7 +7,7 @@ parts with faster kernels, and `choose.py` picks one for the device.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ from factsum_jax.kernels.attention import (
     AttentionKernel,
     Bias,
     BiasByDistance,
-    BiasLine,
+    CrossCache,
     Heads,
     KeyValues,
     KVCache,
@@ -54,6 +54,8 @@ class DenseWeights(NamedTuple):
 class Backend:
     dtype: DTypeLike = jnp.float32  # Matmuls cast their operands to this.
     mesh: Mesh | None = None  # Without one, the compiler alone decides how arrays are sharded.
+
+    reads_padding: ClassVar[bool] = True  # Whether decoding reads the cross cache past an article.
 
     @property
     def activation_dtype(self) -> DTypeLike:
@@ -120,6 +122,13 @@ class Backend:
         length = mask.queries.shape[1]
         return bias_matrix(by_distance, length, range(length))
 
+    def room_for_examples(self, count: int) -> int | None:
+        """Rounds up the count of examples in a batch's fullest row, if attention needs to know it.
+
+        Each result is compiled for, so there are few.
+        """
+        return None
+
     def prepare_weight(self, weight: Any, is_kernel: bool) -> Any:
         """Converts a kernel or an embedding table, once, to the form that decoding uses."""
         return weight.astype(self.dtype, copy=False)
@@ -127,6 +136,10 @@ class Backend:
     def prepare_cache(self, kv: KeyValues) -> KVCache:
         """Converts keys and values to the form that `attention` reads in decoding."""
         return KVCache(kv.keys.mT.astype(self.dtype), kv.values.astype(self.dtype))
+
+    def prepare_cross_cache(self, kv: KeyValues) -> CrossCache:
+        """Does that for an article's keys and values, which are written only once."""
+        return self.prepare_cache(kv)
 
     def gather_weights(self, weights: nnx.State) -> nnx.State:
         """Gathers FSDP's shards of these weights. The compiler might gather the batch instead."""
@@ -174,47 +187,6 @@ class Backend:
         return optax.tree.where(wanted, update(state), state)
 
 
-@dataclass(frozen=True, kw_only=True)
-class FusedBackend(Backend):
-    """Runs attention over packed rows through a fused kernel."""
-
-    kernel: AttentionKernel
-
-    def project_heads(self, x: Array, layers: Sequence[DenseWeights], heads: int) -> list[Heads]:
-        """Uses one matmul. Its weights are joined and scaled in the pass that casts them."""
-
-        def joined(*arrays: Array) -> Array:
-            scaled = (array * layer.scale for array, layer in zip(arrays, layers, strict=True))
-            # They are joined head by head, because a mesh's tensor axis splits them by head.
-            by_head = [a.reshape(*a.shape[:-1], heads, -1) for a in scaled]
-            return jnp.concatenate(by_head, -1).reshape(*arrays[0].shape[:-1], -1)
-
-        weights = DenseWeights(*jax.tree.map(joined, *((w.kernel, w.bias) for w in layers)))
-        if pairs := [w.low_rank for w in layers if w.low_rank is not None]:
-            # Each layer's second matrix gets zeros where it would meet the other layers' first.
-            firsts, seconds = zip(*pairs, strict=True)
-            apart = (jnp.kron(jnp.eye(len(pairs))[:, [at]], b) for at, b in enumerate(seconds))
-            weights = weights._replace(low_rank=(jnp.concatenate(firsts, -1), joined(*apart)))
-        y = self.dense(x, weights).reshape(*x.shape[:2], heads, -1)
-        return [part.swapaxes(1, 2) for part in jnp.split(y, len(layers), -1)]
-
-    def attention(
-        self,
-        queries: Heads,
-        kv: KeyValues | KVCache,
-        mask: Mask,
-        drop: AttentionDropout,
-        bias: Bias,
-    ) -> Heads:
-        if isinstance(kv, KeyValues) and isinstance(mask, SegmentMask):
-            return on_each_device(self.kernel, self.mesh)(queries, kv, mask, self.dtype, drop, bias)
-        return super().attention(queries, kv, mask, drop, bias)
-
-    def position_bias(self, by_distance: BiasByDistance, mask: SegmentMask) -> BiasLine:
-        length = mask.queries.shape[1]
-        return by_distance(jnp.arange(1 - length, length))
-
-
 @partial(jax.custom_vjp, nondiff_argnums=(1, 2))
 def _gather_kernel(weight: Array, whole: NamedSharding, dtype: DTypeLike) -> Array:
     """Sends a kernel in the dtype that it is multiplied in. Its gradient stays in f32."""
@@ -245,7 +217,7 @@ def on_each_device(kernel: AttentionKernel, mesh: Mesh | None) -> AttentionKerne
         def local(queries: Heads, kv: KeyValues, segments: tuple, seeds: Any, bias: Bias) -> Heads:
             if tensor and seeds is not None:  # A head's dropout goes by its number among them all.
                 seeds = skip_ahead(seeds, jax.lax.axis_index(tensor) * queries.shape[1])
-            own = AttentionDropout(seeds, drop.rate)
+            own = drop._replace(seeds=seeds)
             return kernel(
                 queries, kv, mask._replace(queries=segments[0], keys=segments[1]), dtype, own, bias
             )

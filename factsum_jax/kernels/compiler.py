@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from factsum_jax.kernels.device import Devices, are_absent
+from factsum_jax.kernels.device import Devices, are_absent, host_device
 
 _CPU_OPTIONS: dict[str, Any] = {
     # This keeps the kernel library to matmuls: XLA's own reductions are quicker than the library's.
@@ -21,20 +21,29 @@ _WITHOUT_A_GPU: dict[str, Any] = {
 }
 
 
-def compiler_options(deterministic: bool = False) -> dict[str, Any]:
+def compiler_options(deterministic: bool = False, cudnn_dropout: bool = False) -> dict[str, Any]:
     """Returns options for `jax.jit`. With `deterministic`, a GPU's sums do not depend on timing."""
     if (platform := Devices.here().platform) != "gpu":
-        return _cpu_options() if platform == "cpu" else {}
-    options = {"xla_gpu_deterministic_ops": True} if deterministic else {}
+        return cpu_options() if platform == "cpu" else {}
+    options: dict[str, Any] = {"xla_gpu_deterministic_ops": True} if deterministic else {}
+    if cudnn_dropout:  # In a CUDA graph, a call would keep the mask that it was recorded with.
+        options["xla_gpu_enable_command_buffer"] = "FUSION,CUBLAS,CUBLASLT"
     return options | (_WITHOUT_A_GPU if are_absent() else {})
 
 
+def decoding_options() -> dict[str, Any]:
+    """Returns options for decoding's programs."""
+    # XLA would join the weights of matmuls that share an input at every call, and copy the results.
+    apart = {"xla_gpu_dot_merger_threshold_mb": 0} if Devices.here().platform == "gpu" else {}
+    return compiler_options() | apart
+
+
 @cache
-def _cpu_options() -> dict[str, Any]:
-    """Returns those of the options that this release of XLA knows, since they come and go."""
+def cpu_options() -> dict[str, Any]:
+    """Returns those of a CPU's options that this release of XLA knows, since they come and go."""
     known = {}
     for name, value in _CPU_OPTIONS.items():
-        with suppress(jax.errors.JaxRuntimeError):
+        with suppress(jax.errors.JaxRuntimeError), jax.default_device(host_device()):
             jax.jit(jnp.negative).lower(0.0).compile({name: value})
             known[name] = value
     return known

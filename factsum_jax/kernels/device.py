@@ -14,6 +14,9 @@ import numpy as np
 
 from factsum_jax.kernels.matmul import cast_einsum
 
+# Training may fill this share of a device's memory. On a GPU, NCCL and the driver need the rest.
+TRAINING_SHARE = 0.9
+
 
 class Tuning(NamedTuple):
     """Holds the host's defaults that differ between a CPU and an accelerator."""
@@ -62,11 +65,14 @@ class Devices(NamedTuple):
     platform: str  # As JAX calls it: "cpu", "gpu" or "tpu".
     number: int = 1
     memory: int | None = None  # These are the bytes that a step may fill on one, if it is known.
+    capability: tuple[int, ...] = ()  # This is an NVIDIA GPU's compute capability, such as (9, 0).
 
     @classmethod
     def here(cls) -> "Devices":
         """Returns the devices that programs are compiled for: JAX's, unless others stand in."""
-        return _stand_ins.get() or cls(jax.default_backend(), jax.device_count())
+        return _stand_ins.get() or cls(
+            jax.default_backend(), jax.device_count(), None, _capability()
+        )
 
     @property
     def tuning(self) -> Tuning:
@@ -79,6 +85,11 @@ class Devices(NamedTuple):
 
 
 _stand_ins: ContextVar[Devices | None] = ContextVar("stand_ins", default=None)
+
+
+def _capability() -> tuple[int, ...]:
+    version = getattr(jax.local_devices()[0], "compute_capability", "")  # AMD's is not a number.
+    return tuple(int(part) for part in version.split(".") if part.isdecimal())
 
 
 @contextmanager
@@ -101,6 +112,14 @@ def device_memory() -> int | None:
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
 
 
+def host_device() -> jax.Device:
+    """Returns this host's CPU, or else its first device if JAX_PLATFORMS leaves the CPU out."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return jax.local_devices()[0]
+
+
 def on_cpu() -> bool:
     return Devices.here().platform == "cpu"
 
@@ -115,15 +134,18 @@ def training_precision(wanted: str, platform: str) -> str:
     return "float32" if is_emulated else "bfloat16"
 
 
-def decoding_batch_size(beams: int, longest_source: int) -> int:
+def decoding_batch_size(beams: int, longest_source: int, row_bytes: int | None = None) -> int:
     """Returns how many articles to decode at once. A CPU is at full speed with about 32 beams.
 
-    Past 4,096 source tokens there are fewer, so that the KV cache grows no further.
+    Past 4,096 source tokens there are fewer, so that the KV cache grows no further. An
+    accelerator takes up to four times as many, while the `row_bytes` of each fit a quarter of it.
     """
     usual, devices = (
         (min(max(32 // beams, 4), 16), 1) if on_cpu() else (32, jax.local_device_count())
     )
-    return devices * max(usual * 4096 // max(longest_source, 4096), 1)
+    rows = max(usual * 4096 // max(longest_source, 4096), 1)
+    room = (device_memory() or 0) // 4 // row_bytes if row_bytes else 0
+    return devices * next((n for n in (4 * rows, 2 * rows) if n <= room), rows)
 
 
 def matmul_rate(precision: str, size: int | None = None) -> float:

@@ -11,8 +11,8 @@ from jax._src.cudnn import fused_attention_stablehlo as cudnn
 from jax.experimental import topologies
 
 from factsum_jax.console.errors import InputError, first_line
-from factsum_jax.kernels.accelerators import Chip, chip_of, limits
-from factsum_jax.kernels.device import Devices, standing_in
+from factsum_jax.kernels.accelerators import Chip, chip_of, devices_of, limits
+from factsum_jax.kernels.device import standing_in
 
 _GPUS_IN_A_HOST = 8
 _CUDNN = 9, 12  # The oldest that JAX's plugin installs.
@@ -37,12 +37,12 @@ def absent_gpus(name: str, count: int) -> Iterator[list[jax.Device]]:
             f"XLA's compiler for GPUs is not here ({first_line(error)}). Install factsum with the "
             "extra [cuda], which needs Linux, but no GPU and no driver."
         ) from error
-    with standing_in(Devices("gpu", count)), _answering_for(chip):
+    with standing_in(devices_of(name, count)), answering_for(chip):
         yield devices
 
 
 @contextmanager
-def _answering_for(chip: Chip) -> Iterator[None]:
+def answering_for(chip: Chip) -> Iterator[None]:
     """Answers the questions that JAX's attention kernels put to the local device."""
 
     def version(text: str) -> tuple[int, ...]:

@@ -27,7 +27,7 @@ def bf16_norm(x: _Rows, scale: _Weights, bias: _Weights | None, epsilon: float) 
     Each direction takes one pass over the rows for their sums, and one for the result. Automatic
     differentiation would write two f32 copies of the rows to memory, and read them back.
     """
-    return _forward(x, scale, bias, epsilon)[0]
+    return plain_norm(x.astype(jnp.float32), scale, bias, epsilon).astype(jnp.bfloat16)
 
 
 def _forward(

@@ -10,6 +10,10 @@ from jaxtyping import Float
 
 from factsum_jax.kernels.device import on_cpu
 
+_NEIGHBOURS = (
+    128  # About the square root of a vocabulary, which keeps both of `top_k`'s sorts short.
+)
+
 
 def row_max(x: Float[Array, "*rows columns"]) -> Float[Array, "*rows 1"]:
     """Returns each row's maximum with no gradient, since it only keeps an exponential in range."""
@@ -28,13 +32,21 @@ def log_softmax(x: Float[Array, "*rows columns"]) -> Float[Array, "*rows columns
 def top_k(x: Float[Array, "rows columns"], k: int) -> tuple[Array, Array]:
     """Returns what `jax.lax.top_k` does, but sorts far fewer values.
 
-    With a row's slices stacked, its best `k` values lie in the `k` columns with the best maxima.
+    With a row cut into groups, its best `k` values lie in the `k` groups with the best maxima. On a
+    CPU a group has one value from each slice, and elsewhere its values are neighbours.
     """
-    slices = _slices(x)
-    if (width := slices[0].shape[-1]) < k:
+    if on_cpu():
+        slices = _slices(x)
+        maxima, size = reduce(jnp.maximum, slices), len(slices)
+        between_groups, within_group = 1, maxima.shape[-1]
+    else:
+        size = math.gcd(x.shape[-1], _NEIGHBOURS)
+        maxima, between_groups, within_group = x.reshape(len(x), -1, size).max(-1), size, 1
+    if maxima.shape[-1] < k:
         return jax.lax.top_k(x, k)
-    _, columns = jax.lax.top_k(reduce(jnp.maximum, slices), k)
-    places = jnp.sort((columns[..., None] + width * jnp.arange(len(slices))).reshape(len(x), -1))
+    starts = between_groups * jnp.sort(jax.lax.top_k(maxima, k)[1])
+    places = (starts[..., None] + within_group * jnp.arange(size)).reshape(len(x), -1)
+    places = jnp.sort(places) if on_cpu() else places  # Of equal values, the first has to win.
     values, chosen = jax.lax.top_k(jnp.take_along_axis(x, places, -1), k)
     return values, jnp.take_along_axis(places, chosen, -1)
 

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from importlib.util import find_spec
 from pkgutil import iter_modules
@@ -16,9 +16,11 @@ from jax.extend.backend import clear_backends
 from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.console.garbage import collect_less_often
 from factsum_jax.kernels.allocator import keep_freed_memory
+from factsum_jax.kernels.device import TRAINING_SHARE
 from factsum_jax.storage.compilation_cache import use_own_cache
 
 _starting = threading.RLock()
+_SHARES = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
 _OR_CPU = "or set JAX_PLATFORMS=cpu to do without it."
 _CURES = {
     "GPU": "The extra [cuda] needs driver 580 or later, and [cuda12] driver 525. Install the one "
@@ -27,10 +29,24 @@ _CURES = {
 }
 
 
-def start_jax() -> None:
+def start_jax(for_training: bool = False) -> None:
     """Tunes the process and starts the devices. Call it after joining any other hosts."""
     tune_process()
-    start_devices()
+    with _share_of_a_gpu(TRAINING_SHARE) if for_training else nullcontext():
+        start_devices()
+
+
+@contextmanager
+def _share_of_a_gpu(share: float) -> Iterator[None]:
+    """Has JAX take this share in place of its 75%, if it starts now and the user has not chosen."""
+    if any(map(os.environ.get, _SHARES)):
+        yield
+        return
+    os.environ[_SHARES[0]] = str(share)
+    try:
+        yield
+    finally:
+        del os.environ[_SHARES[0]]
 
 
 @cache

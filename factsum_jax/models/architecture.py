@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.kernels.needs import AttentionNeeds
 from factsum_jax.models.special_tokens import SpecialTokens
 from factsum_jax.settings.registry import FAMILIES
 from factsum_jax.settings.schema import LoraConfig
@@ -68,6 +69,11 @@ class Architecture:
     def stacks(self) -> tuple[StackSizes, StackSizes]:
         """Returns the sizes of the encoder and of the decoder."""
         raise NotImplementedError
+
+    @property
+    def attention_needs(self) -> AttentionNeeds:
+        head_dims = frozenset(stack.inner // stack.heads for stack in self.stacks)
+        return AttentionNeeds(head_dims, self.has_position_bias)
 
     @property
     def activation(self) -> str:

@@ -1,16 +1,20 @@
 """Defines multi-head attention, and the contexts that tell it what to attend to."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import jax.numpy as jnp
 from flax import nnx
 
-from factsum_jax.kernels.attention import AttentionDropout, Bias, Heads, KeyValues, KVCache, Mask
+from factsum_jax.kernels.attention import AttentionDropout, Bias, Heads, KeyValues, Mask
 from factsum_jax.kernels.backend import DenseWeights
 from factsum_jax.models.layers import Dense, States
 from factsum_jax.models.mode import Mode
 
 
 class Attention(nnx.Module):
+    joined: Dense | None = None  # `join_projections` adds this.
+
     def __init__(
         self,
         width: int,
@@ -32,15 +36,27 @@ class Attention(nnx.Module):
     def __call__(self, x: States, context: "Context", mode: Mode) -> States:
         """Attends from each position of `x` to the keys that the context lets it see."""
         queries, kv = context.project(self, x, mode)
-        drop = AttentionDropout(mode.seeds, mode.attention_dropout)
+        drop = AttentionDropout(mode.seeds, mode.attention_dropout, mode.static_seed)
         heads = mode.backend.attention(queries, kv, context.mask, drop, context.bias)
         return self.out(heads.swapaxes(1, 2).reshape(*x.shape[:2], -1), mode)
 
     def project_all(self, x: States, mode: Mode) -> tuple[Heads, KeyValues]:
         """Projects hidden states to this layer's queries, keys and values."""
-        layers = self._scaled_query, self.key.weights, self.value.weights
-        queries, *kv = mode.backend.project_heads(x, layers, self.heads)
+        if self.joined is None:
+            layers = self._scaled_query, self.key.weights, self.value.weights
+            queries, *kv = mode.backend.project_heads(x, layers, self.heads)
+        else:
+            (heads,) = mode.backend.project_heads(x, [self.joined.weights], 3 * self.heads)
+            queries, *kv = jnp.split(heads, 3, axis=1)
         return queries, KeyValues(*kv)
+
+    def join_projections(self) -> None:
+        """Replaces a self-attention's three projections with one, for decoding."""
+        self.joined = nnx.data(self.query)
+        for name in ["kernel"] if self.query.bias is None else ["kernel", "bias"]:
+            query, *kv = (getattr(x, name).get_value() for x in (self.query, self.key, self.value))
+            getattr(self.joined, name).set_value(jnp.concatenate([query * self.scale, *kv], -1))
+        del self.query, self.key, self.value
 
     def project_queries(self, x: States, mode: Mode) -> Heads:
         return mode.backend.project_heads(x, [self._scaled_query], self.heads)[0]
@@ -65,8 +81,8 @@ class Context:
     mask: Mask
     bias: Bias = None
 
-    def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, KeyValues | KVCache]:
-        """Returns the queries of `x`, and the keys and values that they attend to."""
+    def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, Any]:
+        """Returns the queries of `x`, and the keys and values, or the cache, to attend to."""
         raise NotImplementedError
 
 

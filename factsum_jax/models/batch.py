@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 from jax import Array
 from jaxtyping import Bool, Float, Int, UInt8
 
@@ -24,6 +25,11 @@ class Chunks(NamedTuple):
     kept: Int[Array, "batch source"]  # Each source token's place in its row's lines, end to end.
 
 
+@jax.tree_util.register_static
+class StaticInt(int):
+    """A number of this type is compiled into a program, as an array's shape is."""
+
+
 class Batch(NamedTuple):
     source: Tokens
     bio_tags: BioTags  # The BIO head learns these.
@@ -33,3 +39,4 @@ class Batch(NamedTuple):
     weights: Float[Array, "batch target"]  # Each label's loss is multiplied by this.
     # With the unlikelihood loss, each row has a bit for every token that could begin a name.
     name_tokens: UInt8[Array, "batch bytes"] | None = None
+    most_examples: StaticInt | None = None  # No row holds more. Only some kernels need to know.

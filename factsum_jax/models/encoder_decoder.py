@@ -14,7 +14,7 @@ from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int
 
-from factsum_jax.kernels.attention import MASKED, Bias, SegmentMask
+from factsum_jax.kernels.attention import MASKED, Bias
 from factsum_jax.kernels.dropout import Seeds
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.attention import CrossContext, SelfContext
@@ -59,20 +59,25 @@ class Stack(nnx.Module):
         graph, mode = nnx.graphdef(self.layers[0]), modes[0]
         backend = mode.backend
 
-        def one_layer(x: States, own: tuple[nnx.State, Seeds | None]) -> tuple[States, None]:
-            weights, seeds = own
-            layer = nnx.merge(graph, backend.gather_weights(weights))
-            return backend.shard_activations(apply(layer, x, replace(mode, seeds=seeds))), None
+        @cache  # Layers that have no static seed are traced only once.
+        def step(static_seed: int | None) -> Callable[..., tuple[States, None]]:
+            def one_layer(x: States, own: tuple[nnx.State, Seeds | None]) -> tuple[States, None]:
+                weights, seeds = own
+                layer = nnx.merge(graph, backend.gather_weights(weights))
+                x = apply(layer, x, replace(mode, seeds=seeds, static_seed=static_seed))
+                return backend.shard_activations(x), None
 
-        step = backend.rematerialise_selectively(one_layer, mode.scan_layers)
-        if mode.rematerialise:
-            step = jax.checkpoint(one_layer, prevent_cse=not mode.scan_layers)
+            if mode.rematerialise:
+                return jax.checkpoint(one_layer, prevent_cse=not mode.scan_layers)
+            return backend.rematerialise_selectively(one_layer, mode.scan_layers)
+
         each = [(nnx.state(layer), m.seeds) for layer, m in zip(self.layers, modes, strict=True)]
         x = backend.shard_activations(x)
         if mode.scan_layers:  # Weights are stacked only here, so that checkpoints have one layout.
-            return jax.lax.scan(step, x, jax.tree.map(lambda *parts: jnp.stack(parts), *each))[0]
-        for own in each:
-            x, _ = step(x, own)
+            stacked = jax.tree.map(lambda *parts: jnp.stack(parts), *each)
+            return jax.lax.scan(step(None), x, stacked)[0]
+        for own, own_mode in zip(each, modes, strict=True):
+            x, _ = step(own_mode.static_seed)(x, own)
         return x
 
 
@@ -99,9 +104,9 @@ class EncoderDecoder(nnx.Module):
 
         first, *modes, last = decoder_mode.split(2 + len(self.decoder.layers))
         x = self.decoder.before_layers(self.embed(target.ids), target.positions, first)
-        causal = SegmentMask(target.segments, target.segments, causal=True)
+        causal = mode.mask(target.segments, target.segments, causal=True)
         own = SelfContext(causal, mode.backend.position_bias(self.decoder.position_bias, causal))
-        cross = CrossContext(SegmentMask(target.segments, source.segments), encoded=encoded)
+        cross = CrossContext(mode.mask(target.segments, source.segments), encoded=encoded)
         x = self.decoder.run_layers(lambda layer, x, mode: layer(x, own, cross, mode), x, modes)
         return self.logits(x, last), encoded
 
@@ -117,14 +122,14 @@ class EncoderDecoder(nnx.Module):
     def _encode_rows(self, source: Tokens, mode: Mode) -> States:
         first, *modes, last = mode.split(2 + len(self.encoder.layers))
         x, bias = self.encoder_input(source, first)
-        own = SelfContext(SegmentMask(source.segments, source.segments), bias)
+        own = SelfContext(mode.mask(source.segments, source.segments), bias)
         x = self.encoder.run_layers(lambda layer, x, mode: layer(x, own, mode), x, modes)
         return self.encoder.after_layers(x, last)
 
     def encoder_input(self, source: Tokens, mode: Mode) -> tuple[States, Bias]:
         """Returns the first encoder layer's input, and the position bias that all layers share."""
         x = self.encoder.before_layers(self.embed(source.ids), source.positions, mode)
-        mask = SegmentMask(source.segments, source.segments)
+        mask = mode.mask(source.segments, source.segments)
         return x, mode.backend.position_bias(self.encoder.position_bias, mask)
 
     def logits(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
@@ -159,6 +164,7 @@ def random_params(config: Architecture, key: Array) -> nnx.State:
 
 def forward_pass(graph: nnx.GraphDef, params: nnx.State, batch: Batch, mode: Mode) -> ForwardPass:
     """Runs a model on a batch. Under FSDP, each layer's weights are gathered only in its turn."""
+    mode = replace(mode, most_examples=batch.most_examples)
     in_layers, others = nnx.split_state(params, nnx.PathContains("layers"), ...)
     model = nnx.merge(graph, in_layers, mode.backend.gather_weights(others))
     return ForwardPass(model, batch, mode, *model(batch.source, batch.target, mode))

@@ -11,17 +11,19 @@ In decoding, an article is one row of the batch, and its beams take the place of
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
 
-from factsum_jax.kernels.attention import Heads, KVCache
+from factsum_jax.kernels.attention import CrossCache, Heads, KVCache
 from factsum_jax.models.attention import Attention, Context
 from factsum_jax.models.layers import States
 from factsum_jax.models.mode import Mode
+
+Cache = TypeVar("Cache", bound=CrossCache)
 
 
 class Slots(NamedTuple):
@@ -81,35 +83,31 @@ class CachedSelfContext(Context):
                 new,
             )
 
-        self.cache = jax.vmap(write_row)(self.cache, self.newest_slot, to_cache(layer, x, mode))
-        return layer.project_queries(x, mode), self.cache
+        queries, kv = layer.project_all(x, mode)
+        new = mode.backend.prepare_cache(kv)
+        self.cache = jax.vmap(write_row)(self.cache, self.newest_slot, new)
+        return queries, self.cache
 
 
 @dataclass(kw_only=True)
 class CachedCrossContext(Context):
     """In decoding, cross-attention reads the article's keys and values, projected only once."""
 
-    cache: KVCache
+    cache: CrossCache
 
-    def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, KVCache]:
+    def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, CrossCache]:
         return layer.project_queries(x, mode), self.cache
 
 
-def to_cache(layer: Attention, x: States, mode: Mode) -> KVCache:
-    """Projects hidden states to keys and values, in the cache's layout and dtype."""
-    return mode.backend.prepare_cache(layer.project_kv(x, mode))
-
-
-def resized(cache: KVCache, length: int) -> KVCache:
+def resized(cache: Cache, length: int) -> Cache:
     return map_cache(lambda axis, x: pad_or_cut(x, x.ndim + axis, length), cache)
 
 
-def map_cache(function: Callable[..., Array], *caches: KVCache) -> KVCache:
+def map_cache(function: Callable[..., Array], *caches: Cache) -> Cache:
     """Calls `function(axis, *arrays)` on like arrays, with their positions' axis from the end."""
-    keys, values = zip(*caches, strict=True)
-    return KVCache(
-        jax.tree.map(partial(function, -1), *keys), jax.tree.map(partial(function, -2), *values)
-    )
+    like: Any = caches[0]
+    parts = zip(like.position_axes, *caches, strict=True)
+    return like._make(jax.tree.map(partial(function, axis), *own) for axis, *own in parts)
 
 
 def along(axis: int, index: Array | slice) -> tuple:

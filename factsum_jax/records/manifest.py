@@ -1,17 +1,19 @@
 """Opens a prepared folder, as its `manifest.json` describes it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.records.shards import SplitReader
 from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.schema import Config
-from factsum_jax.storage.json_files import read_versioned
+from factsum_jax.storage.json_files import read_json, read_versioned
 
 MANIFEST, FORMAT, VERSION = "manifest.json", "factsum prepared corpus", 2
+STOP_WORDS = "stop_words.json"
 _SINCE_VERSION_2 = ("repair", "mask", "entity_weight")
 _SETTINGS = """recipe ner types matcher max_summary_length filter_within_cut gap_sentences
     holdout_fraction holdout_seed"""
@@ -47,6 +49,11 @@ class Prepared:
     def version(self) -> int:
         """Returns the format's version. Version 1 lacks all that `check_serves` lists."""
         return self.manifest["version"]
+
+    def stop_words(self) -> Collection[str]:
+        """Returns the folder's copy of them, with which training needs no spaCy, if it has one."""
+        path = self.folder / STOP_WORDS
+        return set(read_json(path, {"words": [str]})["words"]) if path.exists() else stop_words()
 
     def with_jaens_form(self, config: Config) -> Config:
         """Chooses the form of JAENS if the config leaves it open: the best that the folder has."""

@@ -20,12 +20,14 @@ from factsum_jax.corpus.splits import SPLITS, Survey, survey
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import part_size
 from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
+from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import architecture_of, find_model
 from factsum_jax.records.annotate import Annotator, examiner_for, recipe_for
 from factsum_jax.records.manifest import (
     FORMAT,
     MANIFEST,
+    STOP_WORDS,
     VERSION,
     Prepared,
     open_prepared,
@@ -137,8 +139,10 @@ class Preparation:
                 (out / MANIFEST).unlink(missing_ok=True)
                 for old in [path for s in SPLITS for path in out.glob(f"{s}-?????.tfrecord")]:
                     old.unlink()
+                write_json(work / STOP_WORDS, {"words": sorted(stop_words())})
                 write_json(work / MANIFEST, manifest)
-            whole = [*work.glob("*.tfrecord"), *work.glob("*.index"), work / MANIFEST]
+            patterns = "*.tfrecord", "*.index", STOP_WORDS, MANIFEST
+            whole = [path for pattern in patterns for path in work.glob(pattern)]
             move_up(whole, out, MANIFEST)
             remove_tree(work)
         prepared = open_prepared(out)

@@ -211,6 +211,18 @@ class MeshConfig:
         auto="on with `mesh.fsdp` or `mesh.rematerialise`",
     )
 
+    # FSDP needs rematerialisation and a scan, or it holds all layers' gathered weights at once.
+    # Rematerialisation needs the scan, or XLA may recompute early and save nothing.
+
+    @property
+    def rematerialises(self) -> bool:
+        return self.fsdp > 1 if self.rematerialise is None else self.rematerialise
+
+    @property
+    def scans_layers(self) -> bool:
+        is_needed = self.rematerialises or self.fsdp > 1
+        return is_needed if self.scan_layers is None else self.scan_layers
+
 
 @dataclass(frozen=True)
 class EvaluationConfig(Generic[Auto]):
@@ -336,7 +348,8 @@ class DecodingConfig(SearchConfig):
     batch_size: int | None = _not_in_train_step(
         None,
         "articles decoded at once",
-        auto="on a CPU 32 / beams, from 4 to 16; else 32 a device; fewer past 4,096 source tokens",
+        auto="on a CPU 32 / beams, from 4 to 16; else 32 a device, and up to 128 as a GPU's memory "
+        "allows; fewer past 4,096 source tokens",
         low=1,
     )
     guard: bool | None = _not_in_train_step(

@@ -56,7 +56,7 @@ def sweep(
     start, folder = time.perf_counter(), SweepFolder(as_path(workdir))
     if table_only:
         return _conclude(folder, folder.description(), baseline)
-    start_jax()
+    start_jax(for_training=True)
     if hosts.are_several():
         raise InputError("A sweep's arm is for one host. Give each host its own, with --arm.")
     if data is not None and (train, validation, test) != (None, None, None):

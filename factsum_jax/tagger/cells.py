@@ -1,6 +1,7 @@
 """Defines the recurrent layers that a tagger is made of. Each reads in both directions."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +10,13 @@ from jax import Array
 
 from factsum_jax.models.diagonal import Segments, Steps, carried, initial_decay, sequential
 
+Linear = partial(nnx.Linear, precision="highest")  # An accelerator would round f32 operands.
 Activation = Callable[[Array], Array]
 
 
 class Diagonal(nnx.Module):
     def __init__(self, inputs: int, units: int, activation: Activation, rngs: nnx.Rngs) -> None:
-        self.drive = nnx.Linear(inputs, units, rngs=rngs)
+        self.drive = Linear(inputs, units, rngs=rngs)
         self.decay, self.activation = initial_decay(units), activation
 
     def __call__(self, x: Steps, segments: Segments, reverse: bool) -> Steps:
@@ -23,9 +25,9 @@ class Diagonal(nnx.Module):
 
 class Elman(nnx.Module):
     def __init__(self, inputs: int, units: int, activation: Activation, rngs: nnx.Rngs) -> None:
-        self.drive = nnx.Linear(inputs, units, rngs=rngs)
+        self.drive = Linear(inputs, units, rngs=rngs)
         initial = nnx.initializers.orthogonal(0.5)
-        self.past = nnx.Linear(units, units, use_bias=False, kernel_init=initial, rngs=rngs)
+        self.past = Linear(units, units, use_bias=False, kernel_init=initial, rngs=rngs)
         self.activation = activation
 
     def __call__(self, x: Steps, segments: Segments, reverse: bool) -> Steps:
@@ -41,9 +43,9 @@ class Elman(nnx.Module):
 class Lstm(nnx.Module):
     def __init__(self, inputs: int, units: int, activation: Activation, rngs: nnx.Rngs) -> None:
         """Ignores `activation`, because an LSTM has its own."""
-        self.drive = nnx.Linear(inputs, 4 * units, rngs=rngs)
+        self.drive = Linear(inputs, 4 * units, rngs=rngs)
         initial = nnx.initializers.orthogonal()
-        self.past = nnx.Linear(units, 4 * units, use_bias=False, kernel_init=initial, rngs=rngs)
+        self.past = Linear(units, 4 * units, use_bias=False, kernel_init=initial, rngs=rngs)
 
     def __call__(self, x: Steps, segments: Segments, reverse: bool) -> Steps:
         def step(both: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple, Array]:

@@ -1,4 +1,8 @@
-"""Holds a tagger in memory, and takes raw text to entities with it."""
+"""Holds a tagger in memory, and takes raw text to entities with it.
+
+It tags on the CPU, even beside an accelerator. So it finds the same entities in every process, and
+JAX does not claim a GPU's memory for it.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +19,8 @@ from jaxtyping import Float
 
 from factsum_jax.distributed.process_pool import chunked
 from factsum_jax.entities.recognisers.finder import Entity
-from factsum_jax.kernels.compiler import compiler_options
+from factsum_jax.kernels.compiler import cpu_options
+from factsum_jax.kernels.device import host_device
 from factsum_jax.tagger.network import Network, Sizes, WordInputs
 from factsum_jax.tagger.passages import Passage, passages
 from factsum_jax.tagger.rows import packed, segments_of, spread
@@ -51,7 +56,8 @@ class Design:
 
 class Model:
     def __init__(self, design: Design, graph: nnx.GraphDef, params: nnx.State) -> None:
-        self.design, self.graph, self.params = design, graph, params
+        self.design, self.graph = design, graph
+        self.params = jax.device_put(params, host_device())  # Its programs run where these are.
         self._places: dict[str, int] = {}
         self._embedded = np.zeros((_CACHED_WORDS, design.config.embedding), np.float32)
         self._lock = Lock()
@@ -115,7 +121,7 @@ class Model:
 @cache
 def compiled(function: Callable) -> Callable:
     """Compiles a function whose first argument is a network's graph."""
-    return jax.jit(function, static_argnums=0, compiler_options=compiler_options())
+    return jax.jit(function, static_argnums=0, compiler_options=cpu_options())
 
 
 def tag_rows(graph: nnx.GraphDef, params: nnx.State, embedded: Array, segments: Array) -> Array:

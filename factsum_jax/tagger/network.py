@@ -16,7 +16,7 @@ from jaxtyping import Float, Int, Int8
 
 from factsum_jax.kernels.dropout import Seeds, dropout, fold
 from factsum_jax.models.diagonal import Segments, Steps
-from factsum_jax.tagger.cells import BothWays
+from factsum_jax.tagger.cells import BothWays, Linear
 from factsum_jax.tagger.settings import TaggerConfig
 from factsum_jax.tagger.spelling import SHAPES
 from factsum_jax.tagger.tags import Scores, tag_count
@@ -39,20 +39,20 @@ class Network(nnx.Module):
     def __init__(self, config: TaggerConfig, sizes: Sizes, rngs: nnx.Rngs) -> None:
         self.config, width = config, config.embedding
         self.features = nnx.Embed(sizes.features + 1, config.spelling, rngs=rngs)
-        self.embedding = nnx.Linear(sizes.dimensions + config.spelling, width, rngs=rngs)
-        self.gate = nnx.Linear(width, config.gate, rngs=rngs) if config.gate else None
+        self.embedding = Linear(sizes.dimensions + config.spelling, width, rngs=rngs)
+        self.gate = Linear(width, config.gate, rngs=rngs) if config.gate else None
         inputs = [config.gate or width, *[2 * config.memory] * (config.layers - 1)]
         self.memory = nnx.List(
             BothWays(config.cell, size, config.memory, config.activation, rngs) for size in inputs
         )
-        self.recall = nnx.Linear(width, 2 * config.memory, rngs=rngs) if config.recall else None
+        self.recall = Linear(width, 2 * config.memory, rngs=rngs) if config.recall else None
         seen = 2 * config.memory + width
         self.top: BothWays | nnx.Linear | None = nnx.data(None)
         if config.top and config.recurrent_top:
             self.top = BothWays("elman", seen, config.top, "tanh", rngs)
         elif config.top:
-            self.top = nnx.Linear(seen, 2 * config.top, rngs=rngs)
-        self.out = nnx.Linear(2 * (config.top or config.memory), tag_count(sizes.types), rngs=rngs)
+            self.top = Linear(seen, 2 * config.top, rngs=rngs)
+        self.out = Linear(2 * (config.top or config.memory), tag_count(sizes.types), rngs=rngs)
 
     def embed(
         self, words: WordInputs, seeds: Seeds | None = None

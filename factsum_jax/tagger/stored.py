@@ -7,12 +7,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from flax import nnx
 from safetensors.numpy import load_file, save_file
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.kernels.device import host_device
 from factsum_jax.kernels.startup import start_devices
 from factsum_jax.settings.keys import updated
 from factsum_jax.storage.files import sha256, write_json
@@ -78,12 +79,13 @@ def load(folder: Path) -> Model:
         SpellingFeatures(read_json(folder / _SPELLING)["features"]),
         Vectors(**load_file(folder / _VECTORS)),
     )
-    graph, params = nnx.split(nnx.eval_shape(design.network))
+    with jax.default_device(host_device()):
+        graph, params = nnx.split(nnx.eval_shape(design.network))
     weights = load_file(folder / _WEIGHTS)
     for path, param in nnx.to_flat_state(params):
         if np.shape(weights.get(_name(path), ())) != param.shape:
             raise _damaged(folder / TAGGER)
-        param.set_value(jnp.asarray(weights[_name(path)]))
+        param.set_value(weights[_name(path)])
     return Model(design, graph, params)
 
 

@@ -17,7 +17,7 @@ from factsum_jax.settings.schema import BatchConfig, Config, OptimizerConfig, Re
 from factsum_jax.training.layout import StepLayout, shape_of
 from factsum_jax.training.memory import step_memory
 
-_SAFE_SHARE = 0.8  # Of a device's memory. The rest allows for the error of its estimate.
+_SAFE_SHARE = 0.85  # Of the usable memory. The rest allows for the error of its estimate.
 _LORA_RATE = 1e-3
 
 

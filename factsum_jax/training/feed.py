@@ -39,7 +39,9 @@ def feed(
         lengths = examples.tokens[list(chain.from_iterable(plan))]
         longest_target = int(row_totals(plan, lengths[:, 1]).max())
         own = examples.read(plan, trainer.own_rows)
-        inputs = trainer.inputs(own, step, longest_target, examples.name_tokens, examples.chunking)
+        inputs = trainer.inputs(
+            own, step, longest_target, examples.name_tokens, examples.chunking, max(map(len, plan))
+        )
         return FedBatch(step, inputs, lengths, cursor)
 
     # Unlike an executor, these pools end without waiting for a read that has stalled.

@@ -10,7 +10,7 @@ from jax.sharding import AxisType, Mesh
 from factsum_jax.console.errors import InputError
 from factsum_jax.distributed.mesh import device_grid
 from factsum_jax.distributed.sharding import RULES
-from factsum_jax.kernels.choose import AttentionNeeds, Choice
+from factsum_jax.kernels.choose import Choice
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.flops import row_flops, second_pass_flops
@@ -58,11 +58,6 @@ def shape_of(batch: BatchConfig[Resolved]) -> Shape:
     return Shape(batch.tokens // batch.source_row, batch.source_row, batch.target_row)
 
 
-def attention_needs(architecture: Architecture) -> AttentionNeeds:
-    head_dims = {stack.inner // stack.heads for stack in architecture.stacks}
-    return AttentionNeeds(head_dims, architecture.has_position_bias)
-
-
 class StepLayout(NamedTuple):
     """Says how a step is spread over devices and microbatches. `factsum plan` uses it too."""
 
@@ -94,16 +89,14 @@ class StepLayout(NamedTuple):
         most_rows = max(config.batch.microbatch_tokens // shape.source, 1)
         microbatches = math.ceil(shape.rows / (most_rows * data * fsdp))
         rows = math.ceil(shape.rows / (microbatches * data * fsdp))
-        # FSDP needs rematerialisation and a scan, or it holds all layers' gathered weights at once.
-        # Rematerialisation needs the scan, or XLA may recompute early and save nothing.
-        rematerialise = fsdp > 1 if mesh.rematerialise is None else mesh.rematerialise
-        scan = (rematerialise or fsdp > 1) if mesh.scan_layers is None else mesh.scan_layers
         batch = microbatches, rows, shape.source, shape.target
         operand = jax.numpy.dtype(config.precision).itemsize
         kernels = operand, holds_all_scores, devices.platform
         longest = min(config.data.max_source_length, shape.source)
         chunk = config.data.chunk if config.data.chunk and config.data.chunk < longest else 0
-        return cls(data, fsdp, tensor, rematerialise, scan, *batch, *kernels, chunk)
+        return cls(
+            data, fsdp, tensor, mesh.rematerialises, mesh.scans_layers, *batch, *kernels, chunk
+        )
 
     @property
     def encoder_keys(self) -> int:

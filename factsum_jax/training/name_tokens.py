@@ -1,18 +1,17 @@
 """Finds the tokens that could begin a name or a figure, for the unlikelihood loss."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from jaxtyping import UInt8
 from text_to_num import text2num
 
-from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.types import FIGURES, stock_label
 from factsum_jax.pretrained.tokenizer import Tokenizer
 
 
 def name_tokens(
-    tokenizer: Tokenizer, types: Sequence[str], vocab: int
+    tokenizer: Tokenizer, types: Sequence[str], stop_words: Collection[str], vocab: int
 ) -> UInt8[np.ndarray, "bytes"]:
     """Returns a bit for each of `vocab` tokens, which is set if it starts a capitalised word.
 
@@ -23,7 +22,7 @@ def name_tokens(
     chosen = np.zeros(vocab, bool)
     for token, piece in enumerate(tokenizer.pieces()):
         text = piece.decode(errors="ignore")
-        is_a_name = text[:1] == " " and text[1:2].isupper() and not is_stop_word(text[1:].lower())
+        is_a_name = text[:1] == " " and text[1:2].isupper() and text[1:].lower() not in stop_words
         chosen[token] = is_a_name or (has_figures and _is_a_number(text))
     return np.packbits(chosen)
 

@@ -35,7 +35,7 @@ from factsum_jax.storage.paths import AnyPath, as_path
 from factsum_jax.training.announce import announce
 from factsum_jax.training.automatic import filling_devices
 from factsum_jax.training.interruptions import memory_advice
-from factsum_jax.training.layout import attention_needs, training_mesh
+from factsum_jax.training.layout import training_mesh
 from factsum_jax.training.loop import run_loop
 from factsum_jax.training.name_tokens import name_tokens
 from factsum_jax.training.samples import Samples
@@ -74,7 +74,7 @@ def train_prepared(
     make_trainer: Callable[[ResolvedConfig, Architecture, Mesh], Trainer] = Trainer,
     on_log: OnLog | None = None,
 ) -> dict[str, Any]:
-    start_jax()
+    start_jax(for_training=True)
     model = find_model(requested.model)
     check_run(requested, model)
     check_tokenizer(prepared, model.tokenizer, model.name)
@@ -101,14 +101,15 @@ def train_prepared(
     )
     if config.unlikelihood:
         types, vocab = prepared.manifest["recogniser"]["types"], architecture.padded_vocab
-        examples = replace(examples, name_tokens=name_tokens(model.tokenizer, types, vocab))
+        candidates = name_tokens(model.tokenizer, types, prepared.stop_words(), vocab)
+        examples = replace(examples, name_tokens=candidates)
     content = prepared.manifest["splits"]["validation"]["content"]
     sample = ValidationSample(held_out, content, config.evaluation.examples)
     steps, mesh = config.steps, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity, model.commit)
     least_memory = min(hosts.gather(device_memory() or 0))
     if least_memory and requested.batch.microbatch_tokens is None:
-        is_plain = training_backend(config, attention_needs(architecture), mesh).holds_all_scores
+        is_plain = training_backend(config, architecture.attention_needs, mesh).holds_all_scores
         devices = Devices.here()._replace(memory=least_memory)
         # With its earlier microbatch, a resumed run adds its gradients up in the same order.
         earlier = folder.config().batch.microbatch_tokens if folder.last_step() else None

@@ -19,6 +19,7 @@ from factsum_jax.kernels.choose import training_backend
 from factsum_jax.kernels.compiler import compiler_options
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.batch import Batch, StaticInt
 from factsum_jax.models.encoder_decoder import abstract_model, random_params
 from factsum_jax.models.lora import split_trained
 from factsum_jax.models.mode import Mode
@@ -27,7 +28,7 @@ from factsum_jax.records.batches import TrainingExample, collate
 from factsum_jax.records.packing import widened
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.schema import SETTINGS, Config, ResolvedConfig
-from factsum_jax.training.layout import StepLayout, attention_in_words, attention_needs, shape_of
+from factsum_jax.training.layout import StepLayout, attention_in_words, shape_of
 from factsum_jax.training.loss import LossWeights, loss_weights
 from factsum_jax.training.optimizer import learning_rate, optimizer
 from factsum_jax.training.step import (
@@ -59,14 +60,14 @@ class Trainer:
         # LoRA's frozen weights are only shapes, until `freeze` gets them.
         self.frozen: nnx.State = self._freeze.eval_shape(frozen)
 
-        choice = training_backend(config, attention_needs(architecture), mesh)
+        choice = training_backend(config, architecture.attention_needs, mesh)
         devices, self.shape = Devices(Devices.here().platform, mesh.size), shape_of(config.batch)
         self.layout = layout = StepLayout.of(config, architecture, devices, choice.holds_all_scores)
         self.attention_description = attention_in_words(choice, layout, architecture)
         self.own_rows = own_rows(mesh, layout.microbatches, layout.microbatch_rows)
         self._queues_steps = devices.tuning.queues_steps
 
-        rates, options = config.regularization, compiler_options(config.deterministic)
+        self._backend, rates = choice.backend, config.regularization
         validation_mode = Mode(
             choice.backend, rematerialise=layout.rematerialise, scan_layers=layout.scan_layers
         )
@@ -75,6 +76,7 @@ class Trainer:
             dropout=rates.dropout,
             attention_dropout=rates.attention_dropout,
             activation_dropout=rates.activation_dropout,
+            static_seed=0 if choice.own_dropout else None,
         )
         # Under LoRA the BIO head is no newer than the rest of what is trained.
         adam = replace(config.optimizer, head_rate_factor=1) if frozen else config.optimizer
@@ -82,12 +84,12 @@ class Trainer:
             partial(train_step, self.graph, training_mode, rates.label_smoothing, adam),
             donate_argnums=0,
             out_shardings=(self.shardings, replicated(mesh)),
-            compiler_options=options,
+            compiler_options=compiler_options(config.deterministic, choice.own_dropout),
         )
         self.validation_step = jax.jit(
             partial(validation_step, self.graph, validation_mode),
             out_shardings=replicated(mesh),  # So every host counts every row, and counts it once.
-            compiler_options=options,
+            compiler_options=compiler_options(config.deterministic),
         )
         self.random_params = jax.jit(
             partial(random_params, architecture),
@@ -132,11 +134,12 @@ class Trainer:
         longest_target: int = 0,
         name_tokens: np.ndarray | None = None,
         chunking: Chunking | None = None,
+        most_examples: int = 0,
     ) -> StepInput:
         """Collates this host's own packed rows, splits them into microbatches, and shards them.
 
-        `longest_target` has to come from the whole batch's plan. Otherwise hosts would choose
-        different shapes.
+        A row's `longest_target` and `most_examples` have to come from the whole batch's plan.
+        Otherwise hosts would compile different programs.
         """
         cut, layout = self.config.data.max_source_length, self.layout
         if any(len(example.source) > cut for row in rows for example in row):
@@ -145,11 +148,17 @@ class Trainer:
         shape = widened(
             self.shape._replace(rows=len(self.own_rows)), max([longest_target, *targets])
         )
+        batch = collate(rows, shape, self.architecture.decoder_start, name_tokens, chunking)
         inputs = StepInput(
-            collate(rows, shape, self.architecture.decoder_start, name_tokens, chunking),
+            self.with_room(batch, max([most_examples, *map(len, rows)])),
             dropout_seeds(self.config.seed, step, layout.all_rows)[self.own_rows],
         )
         return shard_own_rows(inputs, self.mesh, layout.microbatches, layout.microbatch_rows)
+
+    def with_room(self, batch: Batch, most_examples: int) -> Batch:
+        """Notes in a batch how many examples a row may hold, if attention needs to know."""
+        room = self._backend.room_for_examples(most_examples)
+        return batch._replace(most_examples=None if room is None else StaticInt(room))
 
     def step(
         self, state: TrainState, inputs: StepInput, step: int
@@ -182,7 +191,7 @@ class Trainer:
         bits = np.zeros(self.architecture.padded_vocab // 8, np.uint8)
         chunking = Chunking(self.layout.chunk) if self.layout.chunk else None
         batch = collate([], self.shape, 0, bits if self.config.unlikelihood else None, chunking)
-        empty = StepInput(batch, dropout_seeds(0, 0, 1))
+        empty = StepInput(self.with_room(batch, 1), dropout_seeds(0, 0, 1))
         inputs = jax.tree.map(abstract, empty)
         return self.abstract_state(), inputs, loss_weights(self.config), 0.0, self.frozen
 

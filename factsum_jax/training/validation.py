@@ -5,6 +5,7 @@ smoothing, BIO term or entity list, so that runs with different methods compare.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -58,13 +59,15 @@ class Validator:
         self._examples, self._name, self._mesh = examples, sample.name, mesh
         self._own, self._step = own_rows(mesh, shape.rows), trainer.validation_step
         self._start = trainer.architecture.decoder_start
+        most_examples = max(len(row) for plan in self._plans for row in plan)
+        self._with_room = partial(trainer.with_room, most_examples=most_examples)
 
     def __call__(self, params: nnx.State, with_tags: bool) -> ValidationScores:
         loss, tokens, right, spans = 0.0, 0, 0, 0
         own_shape = self._shape._replace(rows=len(self._own))
         for plan in self._plans:
             rows, chunking = self._examples.read(plan, self._own), self._examples.chunking
-            batch = collate(rows, own_shape, self._start, chunking=chunking)
+            batch = self._with_room(collate(rows, own_shape, self._start, chunking=chunking))
             results = self._step(params, shard_own_rows(batch, self._mesh, self._shape.rows))
             summed, counted, *tags = jax.device_get(results)
             loss, tokens = loss + float(summed), tokens + int(counted)

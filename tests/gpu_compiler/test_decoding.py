@@ -1,5 +1,7 @@
-"""Decoding's programs, compiled for H100s that are not here."""
+"""Decoding's programs, compiled for GPUs that are not here."""
 
+import re
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -9,13 +11,14 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from factsum_jax.decoding import loop_engine
+from factsum_jax.decoding import loop_engine, stages
+from factsum_jax.decoding.choose_engine import prepared_model
+from factsum_jax.decoding.programs import compiled_for_each
 from factsum_jax.decoding.settings import SearchSettings
-from factsum_jax.decoding.stages import PackedSteering
 from factsum_jax.distributed.mesh import by_row, data_mesh, replicated
 from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.gpu_compiler import absent_gpus
-from factsum_jax.kernels.program_costs import collectives, kernels_of
+from factsum_jax.kernels.program_costs import bytes_moved, collectives, kernels_of
 from factsum_jax.models.batch import Tokens
 from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.pretrained.model import architecture_of
@@ -25,39 +28,89 @@ def placed(tree, sharding):
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree)
 
 
-@pytest.mark.parametrize("count", [1, 8])  # Each host decodes by itself.
-@pytest.mark.parametrize("name", ["facebook/bart-base", "google/flan-t5-base"])
-def test_a_call_writes_many_tokens_in_place_and_devices_exchange_nothing(monkeypatch, name, count):
+@pytest.fixture
+def engine_on(monkeypatch):
+    """Makes the engine of a real model with one layer in each stack, and only shapes for weights."""
+
     def shapes_only(_, function, *constants):
         return partial(jax.eval_shape, partial(function, *constants))
 
+    @contextmanager
+    def made(name, count=1, gpu="h100"):
+        architecture = replace(architecture_of(name), encoder_layers=1, decoder_layers=1)
+        with absent_gpus(gpu, count) as devices:
+            mesh = data_mesh(devices)
+            backend = decoding_backend("bfloat16", architecture.attention_needs)
+            graph, params = jax.eval_shape(
+                lambda p: nnx.split(prepared_model(architecture, p, backend, data_mesh(), True)),
+                abstract_model(architecture)[1],
+            )
+            model = nnx.merge(graph, placed(params, replicated(mesh)))
+            yield loop_engine.LoopEngine(model, backend, mesh, 1024)
+
     monkeypatch.setattr("factsum_jax.decoding.engine.compiled", shapes_only)
-    architecture = replace(architecture_of(name), encoder_layers=1, decoder_layers=1)
-    search = SearchSettings(4, 10, 60, no_repeat_ngram=3, start=0, eos=2)
-    (graph, params), rows = abstract_model(architecture), 32 * count
-    with absent_gpus("h100", count) as devices:
-        mesh, backend = data_mesh(devices), decoding_backend("bfloat16")
-        params = jax.eval_shape(lambda p: jax.tree.map(backend.store, p), params)
-        model = nnx.merge(graph, placed(params, replicated(mesh)))
-        engine = loop_engine.LoopEngine(model, backend, mesh, 1024)
+    return made
 
-        def compiled(program, *arrays):
-            return program.func.lower(*program.args, *placed(arrays, by_row(mesh))).compile()
 
-        batch = engine.empty(search, rows)
-        source = Tokens(*np.zeros((3, rows // 4, 512), np.int32))
-        caches = batch.cross_caches, batch.source_segments
-        admit = compiled(engine.program(loop_engine.admit), caches, source, source.ids[:, 0])
-        engine.fit(batch, 1024)
-        allowed = jnp.zeros((rows, 4, engine.vocab // 8), jnp.uint8)
-        steering = PackedSteering(np.zeros((rows, search.max_tokens), np.int32), allowed)
-        program = engine.program(loop_engine.write_tokens, search, 10)
-        step = compiled(program, batch, np.zeros(rows, bool), steering)
+def compiled(engine, program, *arrays):
+    return program.func.lower(*program.args, *placed(arrays, by_row(engine.mesh))).compile()
 
-    cross_cache = 2 * 32 * 1024 * architecture.width * 2
+
+def admit_and_step(engine, beams):
+    search, rows = (
+        SearchSettings(beams, 10, 60, no_repeat_ngram=3, start=0, eos=2),
+        32 * engine.mesh.size,
+    )
+    batch, source = engine.empty(search, rows), Tokens(*np.zeros((3, rows // 4, 512), np.int32))
+    caches = batch.cross_caches, batch.source_segments
+    admit = compiled(engine, engine.program(loop_engine.admit), caches, source, source.ids[:, 0])
+    engine.fit(batch, 512)
+    allowed = jnp.zeros((rows, beams, engine.vocab // 8), jnp.uint8)
+    steering = stages.PackedSteering(np.zeros((rows, search.max_tokens), np.int32), allowed)
+    program = engine.program(loop_engine.write_tokens, search, 10)
+    return admit, compiled(engine, program, batch, np.zeros(rows, bool), steering)
+
+
+def largest(program, operation):
+    """Counts the numbers in the largest array that any such operation gives."""
+    shapes = re.findall(rf"= \(?\w+\[([\d,]+)\][^=]* {operation}\(", program)
+    return max((np.prod([*map(int, shape.split(","))]) for shape in shapes), default=0)
+
+
+@pytest.mark.parametrize(("gpu", "count"), [("a100-80gb", 1), ("h100", 8)])
+@pytest.mark.parametrize("name", ["facebook/bart-base", "google/flan-t5-base"])
+def test_a_call_writes_many_tokens_in_place_and_devices_exchange_nothing(
+    engine_on, name, gpu, count
+):
+    with engine_on(name, count, gpu) as engine:
+        admit, step = admit_and_step(engine, 4)
+    width = engine.model.config.width
+    cross_cache = 2 * 32 * 1024 * width * 2
     for each in admit, step:
         assert collectives(kernels_of(each.as_text())) == {}
         assert each.memory_analysis().alias_size_in_bytes >= cross_cache
+        assert "__cudnn$fmha" in each.as_text()
+        assert largest(each.as_text(), "concatenate") < width * width  # No weights are joined.
+    # The cross cache is read where it lies, and by cuDNN alone.
+    kernels = kernels_of(step.as_text())
+    assert step.memory_analysis().temp_size_in_bytes < cross_cache
+    assert not [k for k in kernels if k.runs == 1 and k.bytes >= cross_cache / 4]
     # The loop's length is known, so the GPU never has to ask the host whether it goes on.
-    assert max(kernel.runs for kernel in kernels_of(step.as_text())) == 10
+    assert max(kernel.runs for kernel in kernels) == 10
     assert step.as_text().count(" while(") == step.as_text().count("known_trip_count")
+
+
+def test_many_beams_do_not_sort_the_vocabulary(engine_on):
+    with engine_on("facebook/bart-base") as engine:
+        _, step = admit_and_step(engine, 12)
+    assert 0 < largest(step.as_text(), "sort") / 32 < engine.vocab / 8
+
+
+def test_an_encoder_layer_writes_no_scores_to_memory(engine_on):
+    with engine_on("facebook/bart-large") as engine:
+        layers = engine.model.encoder.layers
+        (layer,) = compiled_for_each(engine.mesh, engine.mode, layers, stages.encoder_layer)
+        x, segments = jnp.zeros((8, 1024, 1024), jnp.bfloat16), np.ones((8, 1024), np.int32)
+        moved = bytes_moved(kernels_of(compiled(engine, layer, x, segments, None).as_text()))
+    print(f"The layer moves {moved / 1e9:.3f} GB.")
+    assert 10 * x.nbytes < moved < 1.3e9

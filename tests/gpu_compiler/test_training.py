@@ -1,16 +1,19 @@
 """The train step, compiled for H100s that are not here. `make test-gpu-compiler` runs this."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
 
 import factsum_jax
 from factsum_jax.commands import plan
+from factsum_jax.kernels import compiler, fused
+from factsum_jax.kernels.program_costs import bytes_moved, kernels_of
 from factsum_jax.pretrained.model import architecture_of
 
 BART, T5 = "facebook/bart-base", "google/flan-t5-base"
-KERNELS = {0.0: "__cudnn$fmha", 0.1: "triton"}
+KERNELS = {0.0: "__cudnn$fmha", 0.1: "triton"}  # These are for where cuDNN's dropout cannot serve.
 
 
 @pytest.fixture
@@ -20,10 +23,12 @@ def shallow(monkeypatch, tmp_path):
     def of(name):
         return replace(architecture_of(name), encoder_layers=1, decoder_layers=1)
 
-    def planned(model, rate, count=1, **changes):
+    def planned(model, rate, count=1, gpu="h100", **changes):
         changes |= {"model": model, "regularization.attention_dropout": rate}
-        result = factsum_jax.plan(overrides=changes, count=count, hlo=tmp_path / "step.hlo")
-        return result, (tmp_path / "step.hlo").read_text()
+        hlo = tmp_path / "step.hlo"
+        return factsum_jax.plan(
+            overrides=changes, accelerator=gpu, count=count, hlo=hlo
+        ), hlo.read_text()
 
     monkeypatch.setattr(plan, "architecture_of", of)
     return planned
@@ -33,11 +38,13 @@ def formula_over_compiler(result):
     return result["memory_per_device"] / result["compiled"]["memory_per_device"]
 
 
-def test_the_papers_step_keeps_within_its_traffic_and_memory():
-    result = factsum_jax.plan("xsum", compile=True)
+def test_the_papers_step_keeps_within_its_traffic_and_memory(tmp_path):
+    result = factsum_jax.plan("xsum", hlo=tmp_path / "step.hlo")
     compiled = result["compiled"]
     assert result["batch"] == {"rows": 32, "source_row": 1024, "target_row": 128, "microbatches": 1}
-    assert 4 * 7 * result["parameters"] < compiled["bytes_moved"] < 160e9  # Adam alone moves that.
+    # A matmul's traffic hides behind its arithmetic. Any other kernel's costs time.
+    others = [k for k in kernels_of((tmp_path / "step.hlo").read_text()) if not k.flops]
+    assert 4 * 7 * result["parameters"] < bytes_moved(others) < 99e9  # Adam alone moves the first.
     assert compiled["temporaries"] < 16 * 2**30
     assert compiled["least_seconds_per_step"] > result["flops_per_step"] / 989e12
     assert formula_over_compiler(result) == pytest.approx(1, abs=0.1)
@@ -52,6 +59,30 @@ def test_two_hosts_shard_the_step_and_keep_attention_fused(shallow, model, rate)
     # Weights are gathered, and the batch never is.
     assert result["compiled"]["collectives"]["all-gather"]["bytes"] < 4 * result["parameters"]
     assert formula_over_compiler(result) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("model", [BART, T5])
+def test_on_hopper_cudnn_gets_offsets_and_dropout_outside_any_cuda_graph(
+    shallow, monkeypatch, tmp_path, model
+):
+    dumped = {"xla_dump_to": str(tmp_path / "dump")}
+    monkeypatch.setattr(compiler, "_WITHOUT_A_GPU", compiler._WITHOUT_A_GPU | dumped)
+    calls = [line for line in shallow(model, 0.1)[1].splitlines() if "__cudnn$fmha" in line]
+    assert len(calls) == 6
+    for call in calls:
+        assert "Dropout" in call
+        assert re.search(r'"max_seg_per_batch": ?4', call)
+        assert re.search(r"= \(bf16\[\d+,12,\d+,64\]", call)  # No channels are added.
+    (options,) = (tmp_path / "dump").glob("*train_step*debug_options")
+    in_graphs = re.findall(r"xla_gpu_enable_command_buffer: (\w+)", options.read_text())
+    assert sorted(in_graphs) == ["CUBLAS", "CUBLASLT", "FUSION"]
+
+
+def test_an_a100_has_a_fused_path_that_needs_only_cudnn(shallow, monkeypatch):
+    monkeypatch.setattr(fused, "PALLAS", fused.PALLAS._replace(takes_heads_of=lambda _: False))
+    result, program = shallow(BART, 0.1, gpu="a100-80gb")
+    assert "whole-row cuDNN" in str(result["assumed"])
+    assert (program.count("SoftmaxDropout"), "pallas_call" in program) == (6, False)
 
 
 @pytest.mark.parametrize("rate", KERNELS)

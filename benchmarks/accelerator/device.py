@@ -1,0 +1,33 @@
+"""Starts JAX, and says which device and which packages the figures are from."""
+
+import platform
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import jax
+
+from benchmarks.harness import serve
+from factsum_jax.kernels.accelerators import peak_of
+from factsum_jax.kernels.startup import start_jax
+
+_PACKAGES = "jax", "flax", "torch", "transformers", "nvidia-cudnn-cu13", "nvidia-cudnn-cu12"
+
+
+def measure() -> dict[str, Any]:
+    start_jax()
+    device, versions = jax.devices()[0], {"python": platform.python_version()}
+    for name in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return {
+        "platform": device.platform,
+        "kind": device.device_kind,
+        "count": jax.device_count(),
+        "peak_teraflops": peak_of(device.device_kind),
+        "versions": versions,
+    }
+
+
+if __name__ == "__main__":
+    serve(measure)

@@ -1,0 +1,32 @@
+"""Our side of the part `generation`: a `Summarizer` with its own choice of batch and precision."""
+
+import time
+from typing import Any
+
+import factsum_jax
+from benchmarks.accelerator.articles import BEAMS, LENGTH, articles_per_second, documents
+from benchmarks.accelerator.profiles import device_gb, traced
+from benchmarks.harness import serve, show
+
+
+def measure(model: str, articles: str, count: int, trace: str | None) -> dict[str, Any]:
+    texts, start = documents(articles, count), time.perf_counter()
+    summarizer = factsum_jax.Summarizer(model, beams=BEAMS, min_length=LENGTH, max_length=LENGTH)
+
+    def summarise(texts: list[str]) -> list[factsum_jax.Summary]:
+        return list(summarizer.stream(texts))
+
+    pipeline = summarizer._pipeline
+    show({"backend": type(pipeline.engine.mode.backend).__name__, "batch": pipeline.batch_size})
+    if not all(summary.hit_length_limit for summary in summarise(texts)):
+        raise SystemExit("Some summaries are shorter than the peer's.")
+    show({"seconds_for_the_first_pass": time.perf_counter() - start})
+    show({"articles_per_second": articles_per_second(summarise, texts)})
+    if trace:
+        with traced(trace):
+            summarise(texts[: pipeline.batch_size])
+    return {"peak_device_gb": device_gb("peak_bytes_in_use")}
+
+
+if __name__ == "__main__":
+    serve(measure)

@@ -1,0 +1,42 @@
+"""transformers' side of the part `generation`: bf16 and SDPA, on articles sorted by length."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+import transformers
+
+from benchmarks.accelerator.articles import BEAMS, LENGTH, articles_per_second, documents
+from benchmarks.harness import serve, show
+
+
+def measure(model: str, articles: str, count: int, batches: list[int]) -> dict[str, Any]:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model)
+    network = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+        model, dtype=torch.bfloat16, attn_implementation="sdpa"
+    ).to(device)
+
+    @torch.inference_mode()
+    def summarise(size: int, texts: list[str]) -> list[str]:
+        sources = sorted(tokenizer(texts, truncation=True, max_length=1024).input_ids, key=len)
+        summaries = []
+        for at in range(0, len(sources), size):
+            some = {"input_ids": sources[at : at + size]}
+            batch = tokenizer.pad(some, pad_to_multiple_of=8, return_tensors="pt").to(device)
+            ids = network.generate(**batch, num_beams=BEAMS, min_length=LENGTH, max_length=LENGTH)
+            summaries += tokenizer.batch_decode(ids, skip_special_tokens=True)
+        return summaries
+
+    texts, rates = documents(articles, count), []
+    for size in batches:
+        with suppress(torch.OutOfMemoryError):
+            summarise(size, texts)  # Each new shape may cost a search for kernels.
+            rates.append(articles_per_second(partial(summarise, size), texts))
+            show({f"articles_per_second, in batches of {size}": rates[-1]})
+    return {"articles_per_second": max(rates)}
+
+
+if __name__ == "__main__":
+    serve(measure)

@@ -1,0 +1,111 @@
+"""The parts of the benchmark, in order of worth. Weights are random, and the records are XSum's."""
+
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.accelerator.bench import ARTICLES, RECORDS, SMALL, Bench, PartFailed
+from benchmarks.accelerator.job import job
+from benchmarks.accelerator.runs import log_of, rates, settings_for
+
+_PEERS = {"PyTorch, compiled": True, "PyTorch": False}
+
+
+def kernels(bench: Bench) -> None:
+    """Holds each fused kernel to the plain form, by a run's own trial and on real rows."""
+    records = bench.bundle / RECORDS / "xsum"
+    found = bench.measure("kernels", records=records, small=bench.size is SMALL, trace=bench.trace)
+    if found["_faulty"]:
+        raise PartFailed(f"These kernels have a fault: {', '.join(found['_faulty'])}.")
+
+
+def xsum(bench: Bench) -> None:
+    """Times the paper's step beside PyTorch's."""
+    _beside_pytorch(bench, _training(bench, "xsum", "xsum", "bart"))
+
+
+def faithful(bench: Bench) -> None:
+    """Times `faithful`'s step beside PyTorch's, which then has no attention dropout either."""
+    ours = _training(bench, "faithful", "faithful", "bart")
+    _beside_pytorch(bench, ours, dropout={"attention_dropout": 0.0})
+
+
+def generation(bench: Bench) -> None:
+    """Times `Summarizer` beside transformers, from texts to texts."""
+    articles, count = bench.bundle / ARTICLES, bench.size.articles
+    shared: dict[str, Any] = {"model": bench.model("bart"), "articles": articles, "count": count}
+    ours = bench.measure("generation", "factsum", trace=bench.trace, **shared)
+    if bench.platform != "tpu":
+        batches = bench.size.peer_batches
+        peer = bench.measure("generation_peer", "transformers", False, batches=batches, **shared)
+        bench.show({"ratio": ours["articles_per_second"] / peer["articles_per_second"]})
+
+
+def attention(bench: Bench) -> None:
+    """Times each attention kernel on a real batch."""
+    records, rows = bench.bundle / RECORDS / "xsum", bench.size.tokens // 1024
+    small = bench.size is SMALL
+    bench.measure("attention", records=records, rows=rows, small=small, trace=bench.trace)
+
+
+def t5(bench: Bench) -> None:
+    """Times flan-t5-base's step, whose attention has a position bias."""
+    _training(bench, None, "t5", "t5", {"data.max_source_length": 512})
+
+
+def lora(bench: Bench) -> None:
+    _training(bench, "xsum", "xsum", "bart", {"lora.rank": 16})
+
+
+def chunks(bench: Bench) -> None:
+    """Times flan-t5-base's step on whole articles, which it reads in chunks."""
+    cut, chunk = (768, 256) if bench.size is SMALL else (4096, 512)
+    _training(bench, None, "t5", "t5", {"data.max_source_length": cut, "data.chunk": chunk})
+
+
+def arms(bench: Bench) -> None:
+    """Has a sweep's arms train and generate. Scoring them needs spaCy, and no device."""
+    settings = settings_for(bench, "bart") | {"steps": 2 * bench.size.log_every}
+    if bench.size is SMALL:
+        settings |= {"decoding.beams": 2, "decoding.min_length": 4, "decoding.max_length": 8}
+    records, workdir = bench.bundle / RECORDS / "xsum", bench.scratch / "sweep"
+    bench.measure("arms", settings=settings, records=records, workdir=workdir)
+
+
+def _training(
+    bench: Bench, preset: str | None, records: str, family: str, changes: dict | None = None
+) -> dict[str, Any]:
+    """Times a short run of `factsum_jax.train`, with its loop and its feed."""
+    settings = settings_for(bench, family) | {"evaluation.samples": 0} | (changes or {})
+    given: dict[str, Any] = {
+        "records": bench.bundle / RECORDS / records,
+        "workdir": bench.scratch / "run",
+    }
+    found = bench.measure("training", "factsum", preset=preset, settings=settings, **given)
+    return found | rates(bench, log_of(given["workdir"]), "factsum")
+
+
+def _beside_pytorch(bench: Bench, ours: dict[str, Any], **more: Any) -> None:
+    """Gives PyTorch the same lengths and tokens an update. Its quicker form counts."""
+    if bench.platform == "tpu":
+        return
+    shared = {
+        "model": bench.model("bart"),
+        "lengths": ours["_lengths"],
+        "source_tokens_per_update": ours["source_tokens_per_update"],
+        "steps": 2 * bench.size.log_every,
+        "platform": bench.platform,
+        "precision": "bfloat16",
+        "attention": "sdpa",
+    }
+    peers = [
+        bench.measure("benchmarks.train_peer", name, False, compiled=compiled, **shared, **more)
+        for name, compiled in _PEERS.items()
+        if not (compiled and more and bench.size is SMALL)  # Compiling is slow to rehearse twice.
+    ]
+    bench.show({"ratio": ours["tokens_per_second"] / max(p["tokens_per_second"] for p in peers)})
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    part.__name__: part
+    for part in (kernels, job, xsum, faithful, generation, attention, t5, lora, chunks, arms)
+}
