@@ -148,7 +148,8 @@ PLUGINS = {
 def initialize():
     import sys
     from jaxlib import xla_client
-    print("share", xla_client.generate_pjrt_gpu_plugin_options().get("memory_fraction"), file=sys.stderr)
+    options = xla_client.generate_pjrt_gpu_plugin_options()
+    print("share", options.get("memory_fraction"), file=sys.stderr)
 """,
     "busy": """
 def initialize():
@@ -198,14 +199,14 @@ def test_a_plugin_may_fail_where_no_gpu_is_meant(with_plugin, machine):
 @pytest.mark.parametrize(
     ("words", "variables", "share"),
     [
-        (["train", "--data=absent", "--workdir=run"], {}, 0.9),
+        (["train", "--data=PREPARED", "--workdir=run"], {}, 0.9),
         (["run", "--train=absent", "--out=run"], {}, 0.9),
         (["run", "--train=absent", "--out=run"], {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.5"}, 0.5),
         (["tagger", "eval", "absent", "--model=absent"], {}, None),
     ],
 )
 def test_only_training_takes_more_of_a_gpu(with_plugin, prepared, words, variables, share):
-    words = [f"--data={prepared}" if word == "--data=absent" else word for word in words]
+    words = [word.replace("PREPARED", str(prepared)) for word in words]
     assert f"share {share}\n" in with_plugin("telling its share", *words, **variables)[1]
 
 

@@ -41,7 +41,9 @@ def test_a_host_gets_its_own_rows_and_the_whole_batchs_sizes(examples):
     for step, (batch, (plan, cursor)) in enumerate(zip(batches, expected, strict=True), 1):
         longest = max(examples.lengths[row, 1].sum() for row in plan)
         rows = [[examples[n] for n in row] for row in plan[1:]]
-        np.testing.assert_equal(batch.inputs, (rows, step, longest, None, None))
+        np.testing.assert_equal(
+            batch.inputs, (rows, step, longest, None, None, max(map(len, plan)))
+        )
         assert batch.cursor == cursor
         np.testing.assert_array_equal(batch.lengths, examples.lengths[np.concatenate(plan)])
 

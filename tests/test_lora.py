@@ -14,7 +14,8 @@ import factsum_jax
 from factsum_jax import InputError
 from factsum_jax.decoding.loading import model_files, open_model
 from factsum_jax.kernels.attention import plain_attention
-from factsum_jax.kernels.backend import Backend, FusedBackend
+from factsum_jax.kernels.backend import Backend
+from factsum_jax.kernels.fused_backends import JoinedBackend
 from factsum_jax.models.architecture import Lora
 from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.models.lora import merged, split_trained
@@ -55,7 +56,9 @@ def test_adapters_start_as_no_change_and_equal_their_merged_weights(request, nam
     wanted = logits(plain, merged(params, adapted.lora), Backend())
     assert np.abs(wanted - start).max() > 0.1
     # A fused backend joins the layers of queries, keys and values, and so their adapters too.
-    for backend in [Backend(), FusedBackend(kernel=plain_attention)][: 1 + (name == "small_model")]:
+    for backend in [Backend(), JoinedBackend(kernel=plain_attention)][
+        : 1 + (name == "small_model")
+    ]:
         np.testing.assert_allclose(logits(adapted, params, backend), wanted, atol=2e-5)
 
 

@@ -43,8 +43,8 @@ def test_more_devices_share_the_time_and_fsdp_the_state():
 @pytest.mark.parametrize(
     "words",
     [
-        "--config cnndm --accelerator 'NVIDIA L4' --config.batch.tokens=32768 "
-        "--config.batch.microbatch_tokens=32768",
+        "--config cnndm --accelerator 'NVIDIA L4' --config.batch.tokens=49152 "
+        "--config.batch.microbatch_tokens=49152",
         "--config.model=scratch-3b --accelerator tpu_v4 --count 8",
     ],
 )
@@ -91,10 +91,11 @@ def test_the_default_microbatch_is_the_largest_that_leaves_room():
         return factsum_jax.plan("xsum", accelerator=accelerator, overrides={"batch": batch})
 
     assert planned("h100")["batch"]["microbatches"] == 1
+    assert 55 < planned("h100", tokens=128 * 1024 * 7 // 8)["memory_per_device"] / 2**30 < 61
     small = planned("l4")
-    assert small["memory_per_device"] <= 0.8 * small["memory_limit"]
+    assert small["memory_per_device"] <= 0.85 * small["memory_limit"]
     larger = planned("l4", microbatch_tokens=1024 * -(-32 // (small["batch"]["microbatches"] - 1)))
-    assert larger["memory_per_device"] > 0.8 * small["memory_limit"]
+    assert larger["memory_per_device"] > 0.85 * small["memory_limit"]
 
 
 @pytest.mark.slow

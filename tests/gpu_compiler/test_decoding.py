@@ -30,7 +30,7 @@ def placed(tree, sharding):
 
 @pytest.fixture
 def engine_on(monkeypatch):
-    """Makes the engine of a real model with one layer in each stack, and only shapes for weights."""
+    """Makes a real model's engine, with one layer in each stack and only shapes for weights."""
 
     def shapes_only(_, function, *constants):
         return partial(jax.eval_shape, partial(function, *constants))
