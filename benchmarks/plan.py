@@ -10,7 +10,7 @@ import factsum_jax
 from benchmarks.harness import parser, report
 
 _FLAN = {"model": "google/flan-t5-base"}
-_CUDNN = {"regularization.attention_dropout": 0.0}
+_NO_DROPOUT = {"regularization.attention_dropout": 0.0}
 
 
 def _long_rows(length: int) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def _long_rows(length: int) -> dict[str, Any]:
 # A preset, its changes, and the count of GPUs.
 _CASES: dict[str, tuple[str | None, dict[str, Any], int]] = {
     "xsum": ("xsum", {}, 1),
-    "xsum, cuDNN": ("xsum", _CUDNN, 1),
+    "faithful": ("faithful", {"model": "facebook/bart-large", "batch.tokens": 32_768}, 1),
     "xsum, plain attention": ("xsum", {"attention": "plain"}, 1),
     "xsum, 4 microbatches": ("xsum", {"batch.microbatch_tokens": 8192}, 1),
     "xsum, 8 GPUs": ("xsum", {}, 8),
@@ -36,7 +36,7 @@ _CASES: dict[str, tuple[str | None, dict[str, Any], int]] = {
     "pretrain_3b": ("pretrain_3b", {}, 16),
     **{
         f"flan-t5-base, rows of {length}{name}": (None, _long_rows(length) | changes, 1)
-        for name, changes in {"": {}, ", cuDNN": _CUDNN}.items()
+        for name, changes in {"": {}, ", no attention dropout": _NO_DROPOUT}.items()
         for length in (1024, 2048, 4096)
     },
 }

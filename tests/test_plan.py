@@ -91,7 +91,9 @@ def test_the_default_microbatch_is_the_largest_that_leaves_room():
         return factsum_jax.plan("xsum", accelerator=accelerator, overrides={"batch": batch})
 
     assert planned("h100")["batch"]["microbatches"] == 1
-    assert 55 < planned("h100", tokens=128 * 1024 * 7 // 8)["memory_per_device"] / 2**30 < 61
+    large = planned("h100", tokens=128 * 1024)
+    assert large["batch"]["microbatches"] == 1
+    assert 0.7 * 80 < large["memory_per_device"] / 2**30 < 0.85 * 0.9 * 80
     small = planned("l4")
     assert small["memory_per_device"] <= 0.85 * small["memory_limit"]
     larger = planned("l4", microbatch_tokens=1024 * -(-32 // (small["batch"]["microbatches"] - 1)))
