@@ -1,11 +1,13 @@
 """What `benchmarks.accelerator` does without a device. `tests/rehearsal` runs the whole of it."""
 
 import io
+import os
 import subprocess
 import sys
 import time
 import tomllib
 
+import psutil
 import pytest
 from packaging.requirements import Requirement
 
@@ -31,7 +33,22 @@ def test_a_figure_outlives_its_process_and_the_next_part_still_runs(tmp_path, mo
     assert bench.failed == ["broken", "slow"]
     assert "ZeroDivisionError" in bench.figures["broken"]["failed"]
     assert bench.figures["sound"]["n"] == 3
-    assert "slow, first: 1\nslow, failed: out of time\n" in screen.getvalue()
+    assert "slow, first: 1\nslow, failed: out of time. " in screen.getvalue()
+
+
+def test_no_process_outlives_a_benchmark_that_is_terminated(tmp_path):
+    """A stand-in for JAX keeps the benchmark's first process waiting."""
+    (tmp_path / "articles.jsonl").touch()
+    (tmp_path / "jax.py").write_text("import time; time.sleep(600)")
+    places = f"--bundle={tmp_path}", f"--work={tmp_path}"
+    command = [sys.executable, "-m", "benchmarks.accelerator", *places]
+    with psutil.Popen(command, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(tmp_path)}) as parent:
+        while not (children := parent.children()):
+            assert parent.poll() is None
+            time.sleep(0.05)
+        time.sleep(0.5)
+        parent.terminate()
+    assert psutil.wait_procs(children, timeout=10)[1] == []
 
 
 def test_without_a_bundle_it_names_the_command_and_has_imported_no_library(tmp_path):

@@ -43,16 +43,19 @@ CURE = "regularization.attention_dropout=0"
     [
         ("cpu", T5Config(), {}, "example by example", None),
         ("h100", BART, {}, "fused, by the cuDNN", None),
-        ("h100", T5Config(), {}, "fused, by the cuDNN", None),
-        ("h100", BART, NO_DROPOUT | {"deterministic": True}, "fused, by the cuDNN", None),
+        ("h100", T5Config(), {}, "fused, by the Pallas", None),
+        ("h100", BART, NO_DROPOUT | {"deterministic": True}, "fused, by the whole-row", None),
         ("h100", BART, NO_DROPOUT | {"mesh.fsdp": 2}, "fused, by the cuDNN", None),
         ("h100", BART, {"deterministic": True}, "fused, by the Pallas", None),
         ("h100", BART, {"mesh.scan_layers": True}, "fused, by the Pallas", None),
         ("h100", BART, {"mesh.rematerialise": True}, "fused, by the Pallas", None),
         ("h100", BART, {"mesh.fsdp": 2}, "fused, by the Pallas", None),
         ("h100", BART, {"mesh.tensor": 2}, "fused, by the Pallas", None),
-        ("h100", T5, NO_DROPOUT | {"batch.source_row": 4096}, "fused, by the whole-row", None),
-        ("h100", T5, {"batch.source_row": 4096, "data.chunk": 512}, "fused, by the cuDNN", None),
+        ("h100", T5, NO_DROPOUT, "fused, by the whole-row", None),
+        ("h100", T5, {"attention": "cudnn"}, "fused, by the cuDNN", None),
+        ("h100", BART, {"attention": "pallas"}, "fused, by the Pallas", None),
+        ("h100", BART, {"attention": "whole_row_cudnn"}, "fused, by the whole-row", None),
+        ("h100", BART, {"attention": "cudnn", "mesh.fsdp": 2}, "fused, by the Pallas", None),
         ("a100-80gb", BART, {}, "fused, by the Pallas", None),
         ("a100-80gb", BART, NO_DROPOUT, "fused, by the whole-row cuDNN", None),
         ("a100-80gb", T5Config(head_dim=80), {}, "fused, by the whole-row cuDNN", None),
@@ -185,16 +188,16 @@ def test_a_batch_has_room_for_the_examples_of_every_hosts_rows(monkeypatch, coun
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("gpu", "model", "rate", "mesh", "kernel"),
+    ("gpu", "model", "rate", "more", "kernel"),
     [
         ("a100-80gb", BART, 0.1, {}, "Pallas"),
         ("h100", BART, 0.0, {"mesh.fsdp": 2}, "cuDNN"),
         ("h100", T5, 0.1, {"mesh.tensor": 2}, "Pallas"),
-        ("h100", T5, 0.0, {}, "cuDNN"),
+        ("h100", T5, 0.0, {"attention": "cudnn"}, "cuDNN"),
         ("a100-80gb", T5, 0.0, {}, "whole-row cuDNN"),
     ],
 )
-def test_a_fused_bf16_step_follows_the_plain_f32_one(monkeypatch, gpu, model, rate, mesh, kernel):
+def test_a_fused_bf16_step_follows_the_plain_f32_one(monkeypatch, gpu, model, rate, more, kernel):
     examples = random_examples([(100, 3), (9, 30), (140, 7), (40, 2), (120, 19)], 600)
 
     def step(changes, devices):
@@ -204,13 +207,11 @@ def test_a_fused_bf16_step_follows_the_plain_f32_one(monkeypatch, gpu, model, ra
         moments = np.concatenate([np.ravel(x) for x in jax.tree.leaves(state.optimizer[1][0].mu)])
         return trainer.attention_description, (float(metrics["loss"]), moments)
 
-    if mesh and jax.device_count() == 1:
+    if (devices := 1 + any(key.startswith("mesh") for key in more)) > jax.device_count():
         pytest.skip("needs two devices")
     expected = step({"precision": "float32", "attention": "plain"}, 1)[1]
     choose_as_on(monkeypatch, gpu)
-    path, found = step(
-        {"precision": "bfloat16", "batch.microbatch_tokens": 256} | mesh, 1 + len(mesh)
-    )
+    path, found = step({"precision": "bfloat16", "batch.microbatch_tokens": 256} | more, devices)
     assert path == f"fused, by the {kernel} kernel"
     assert_near(found, expected, 0.02)
 

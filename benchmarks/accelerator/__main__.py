@@ -4,6 +4,7 @@ It needs no network, but a bundle from `python -m benchmarks.accelerator.bundle`
 accelerator, --small rehearses a GPU's path on the CPU.
 """
 
+import signal
 import sys
 import time
 from argparse import ArgumentParser
@@ -19,11 +20,12 @@ def main() -> int:
     add, work = flags.add_argument, ROOT / "runs" / "accelerator"
     add("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default, all")
     add("--bundle", type=Path, default=BUNDLE, help="the bundle's folder")
-    add("--work", type=Path, default=work, help="keeps wheels, weights and compiled programs")
+    add("--work", type=Path, default=work, help="keeps weights, compiled programs and logs")
     add("--profile", type=Path, metavar="DIR", help="write each part's trace into this folder")
     add("--small", action="store_true", help="tiny models and a few steps")
     add("--minutes", type=float, help="stop what is not over by then, and count it as failed")
     add("--peak", type=float, help="the device's TFLOP/s in bf16, if `plan` does not know it")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting to train with")
     add("--json", action="store_true", help="print one JSON object at the end")
     given, start = flags.parse_args(), time.time()
     if unknown := [name for name in given.parts if name not in PARTS]:
@@ -40,7 +42,10 @@ def main() -> int:
         profiles=given.profile and given.profile.resolve(),
         deadline=None if given.minutes is None else start + 60 * given.minutes,
         screen=sys.stderr if given.json else sys.stdout,
+        settings=dict(pair.partition("=")[::2] for pair in given.set),
     )
+    for name in signal.SIGTERM, signal.SIGHUP:  # A process that outlived us would hold the device.
+        signal.signal(name, lambda number, _: sys.exit(128 + number))
     with bench.part("device"):
         bench.set_up(given.peak)
         if bench.is_rehearsal and not given.small:

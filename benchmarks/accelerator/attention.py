@@ -31,7 +31,7 @@ def measure(records: str, rows: int, small: bool, trace: str | None) -> dict[str
     )
     show({"arithmetic over what the examples need": arithmetic(masks)})
     needed = 12 * heads * HEAD_DIM * sum(map(needed_scores, masks))
-    forms = {k.name: (k.function, k.dropout) for k in training_kernels(Devices.here(), False, 0)}
+    forms = {k.name: (k.function, k.dropout) for k in training_kernels(Devices.here())}
     forms["plain"], programs = (plain_attention, "ours"), []
     for rate, (name, (kernel, dropout)) in product((0.0, 0.1), forms.items()):
         if dropout or not rate:

@@ -49,6 +49,7 @@ class Bench:
     profiles: Path | None
     deadline: float | None
     screen: TextIO
+    settings: dict[str, str] = field(default_factory=dict)  # The user's, for every training run.
     figures: dict[str, dict[str, Any]] = field(default_factory=dict)
     failed: list[str] = field(default_factory=list)
     platform: str = ""
@@ -74,19 +75,26 @@ class Bench:
 
     @contextmanager
     def part(self, name: str) -> Iterator[None]:
-        self.work.mkdir(parents=True, exist_ok=True)
         self._name, self.figures[name], start = name, {}, time.time()
+        self._log.parent.mkdir(parents=True, exist_ok=True)
+        self._log.write_text("")
         with tempfile.TemporaryDirectory(dir=self.work) as scratch:
             self.scratch = Path(scratch)
-            try:
+            with self.going_on():
                 yield
-            except PartFailed as error:
-                self.fail(str(error))
             if self.profiles and any(self.scratch.rglob("*.xplane.pb")):
                 kept = self.profiles / f"{name}.xplane.pb"
                 with suppress(PartFailed):  # Time may be up, and the figures stand without it.
                     self.measure("profiles", "profile", on_device=False, folder=scratch, kept=kept)
         self.show({"seconds": time.time() - start})
+
+    @contextmanager
+    def going_on(self, group: str = "") -> Iterator[None]:
+        """If the block fails, counts the part as failed, and goes on after the block."""
+        try:
+            yield
+        except Exception as error:
+            self.fail(str(error) if isinstance(error, PartFailed) else repr(error), group)
 
     def show(self, figures: dict[str, Any], group: str = "") -> None:
         """Prints figures at once, and keeps them under the part's name."""
@@ -147,16 +155,9 @@ class Bench:
         """Starts a module, and kills it and its children at the block's end or at the deadline."""
         before = [f"{_OWN}.rehearsal"] * (on_device and self.is_rehearsal)
         command = [sys.executable, "-m", *before, module, *map(str, words)]
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        place: dict[str, Any] = {
-            "cwd": ROOT,
-            "env": self._environment(on_device),
-            "start_new_session": True,
-        }
-        with (
-            self._log.open("a") as log,
-            subprocess.Popen(command, stderr=log, **pipes, **place) as p,
-        ):
+        options: dict[str, Any] = {"cwd": ROOT, "env": self._environment(on_device), "text": True}
+        options |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "process_group": 0}
+        with self._log.open("a") as log, subprocess.Popen(command, stderr=log, **options) as p:
 
             def kill() -> None:
                 with suppress(ProcessLookupError):
@@ -173,9 +174,9 @@ class Bench:
     def check(self, process: subprocess.Popen[str]) -> None:
         """Waits for a process, and ends the part if it failed."""
         if status := process.wait():
-            if self.deadline and time.time() >= self.deadline:
-                raise PartFailed("out of time")
-            raise PartFailed(f"exit status {status}, after:\n{self.logged()[-2000:].strip()}")
+            is_late = self.deadline and time.time() >= self.deadline
+            why = "out of time" if is_late else f"exit status {status}"
+            raise PartFailed(f"{why}. {self._log} ends:\n{self.logged()[-2000:].strip()}")
 
     def logged(self) -> str:
         """Returns what the part's processes have written to standard error."""
@@ -183,7 +184,7 @@ class Bench:
 
     @property
     def _log(self) -> Path:
-        return self.scratch / "log"
+        return self.work / "logs" / f"{self._name}.log"
 
     def _environment(self, on_device: bool) -> dict[str, str]:
         paths = str(self.work / "site"), str(ROOT), os.environ.get("PYTHONPATH")

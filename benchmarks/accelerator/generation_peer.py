@@ -11,7 +11,9 @@ from benchmarks.accelerator.articles import BEAMS, LENGTH, articles_per_second, 
 from benchmarks.harness import serve, show
 
 
-def measure(model: str, articles: str, count: int, batches: list[int]) -> dict[str, Any]:
+def measure(
+    model: str, articles: str, count: int, batches: list[int], compiled: bool
+) -> dict[str, Any]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model)
     network = transformers.AutoModelForSeq2SeqLM.from_pretrained(
@@ -29,13 +31,24 @@ def measure(model: str, articles: str, count: int, batches: list[int]) -> dict[s
             summaries += tokenizer.batch_decode(ids, skip_special_tokens=True)
         return summaries
 
-    texts, rates = documents(articles, count), []
+    def rate(size: int, form: str = "") -> float:
+        summarise(size, texts)  # Each new shape may cost a search for kernels.
+        found = articles_per_second(partial(summarise, size), texts)
+        show({f"articles_per_second, in batches of {size}{form}": found})
+        return found
+
+    texts, rates = documents(articles, count), {}
     for size in batches:
         with suppress(torch.OutOfMemoryError):
-            summarise(size, texts)  # Each new shape may cost a search for kernels.
-            rates.append(articles_per_second(partial(summarise, size), texts))
-            show({f"articles_per_second, in batches of {size}": rates[-1]})
-    return {"articles_per_second": max(rates)}
+            rates[size] = rate(size)
+    best = max(rates.values())
+    if compiled:  # transformers itself compiles only greedy search and sampling.
+        torch._dynamo.config.recompile_limit = 64  # Past it, a layer would run uncompiled.
+        for layer in network.modules():
+            if isinstance(layer, transformers.GradientCheckpointingLayer):
+                layer.compile(dynamic=True)
+        best = max(best, rate(max(rates, key=rates.__getitem__), ", compiled"))
+    return {"articles_per_second": best}
 
 
 if __name__ == "__main__":

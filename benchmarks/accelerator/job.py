@@ -1,6 +1,7 @@
 """The main job, by the command line: `factsum train`, a kill, the same command, and `generate`."""
 
 import json
+import re
 import time
 from itertools import islice
 from pathlib import Path
@@ -8,9 +9,8 @@ from pathlib import Path
 from benchmarks.accelerator.bench import ARTICLES, RECORDS, Bench, PartFailed
 from benchmarks.accelerator.runs import Log, log_of, rates, settings_for
 
-_MOST_GAP = (
-    0.01  # A step's loss may move by this share when it is redone under other dropout masks.
-)
+_MOST_GAP = 0.01  # A step's loss may move by this share when it is redone under other masks.
+_WARNINGS = "No more sample summaries|Attention is plain"  # A run goes on after these.
 
 
 def job(bench: Bench) -> None:
@@ -28,6 +28,8 @@ def job(bench: Bench) -> None:
     rates(bench, after := log_of(run))
     _check_resumed(bench, before, after, resumed_from)
     _generate(bench, run)
+    if warning := re.search(f"({_WARNINGS}).*", bench.logged()):
+        bench.fail(warning[0])
 
 
 def _until_killed(bench: Bench, words: list[str], run: Path) -> Log:

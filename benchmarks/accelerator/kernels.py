@@ -1,6 +1,6 @@
 """Holds each of this device's fused kernels to the plain form."""
 
-from itertools import product
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from benchmarks.accelerator.profiles import traced
 from benchmarks.accelerator.rows import HEAD_DIM, masks_of
 from benchmarks.harness import serve, show
 from factsum_jax.console.errors import first_line
+from factsum_jax.console.progress import log
 from factsum_jax.kernels.attention import SegmentMask
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.device import Devices
@@ -18,13 +19,15 @@ from factsum_jax.kernels.startup import start_jax
 from factsum_jax.kernels.trial import MOST_ERROR, Trial, errors, fault_of
 
 
-def measure(records: str, small: bool, trace: str | None) -> dict[str, Any]:
-    """Goes from what BART's job needs most to what it needs least."""
+def measure(records: str, has_bias: bool, small: bool, trace: str | None) -> dict[str, Any]:
+    """Starts with the two kernels that the main job needs."""
+    logging.basicConfig()
+    log.setLevel(logging.DEBUG)  # A trial then logs a failure's traceback.
     start_jax()
     devices, faulty = Devices.here(), []
     masks = masks_of(Path(records), 1 if small else 4)
-    kernels, decoding = training_kernels(devices, True, 0), decoding_kernel(devices)
-    for has_bias, kernel in product((False, True), [*kernels[:1], decoding, *kernels[1:]]):
+    kernels, decoding = training_kernels(devices), decoding_kernel(devices)
+    for kernel in *kernels[:1], decoding, *kernels[1:]:
         if kernel and (kernel.has_bias or not has_bias):
             name = kernel.name + ", generating" * (kernel is decoding) + ", with a bias" * has_bias
             trial = Trial(HEAD_DIM, has_bias, for_training=kernel is not decoding)
@@ -53,6 +56,7 @@ def _is_sound_on(real: SegmentMask, name: str, backend: Backend, trial: Trial) -
     try:
         found = errors(backend, trial, real)
     except Exception as error:  # As in the trial.
+        log.exception(label)
         show({label: first_line(error)})
         return False
     show({label: found})

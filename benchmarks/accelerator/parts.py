@@ -3,19 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks.accelerator.bench import ARTICLES, RECORDS, SMALL, Bench, PartFailed
+from benchmarks.accelerator.bench import ARTICLES, RECORDS, SMALL, Bench
 from benchmarks.accelerator.job import job
 from benchmarks.accelerator.runs import log_of, rates, settings_for
 
-_PEERS = {"PyTorch, compiled": True, "PyTorch": False}
+_PEERS = {"PyTorch": False, "PyTorch, compiled": True}
 
 
-def kernels(bench: Bench) -> None:
+def kernels(bench: Bench, has_bias: bool = False) -> None:
     """Holds each fused kernel to the plain form, by a run's own trial and on real rows."""
-    records = bench.bundle / RECORDS / "xsum"
-    found = bench.measure("kernels", records=records, small=bench.size is SMALL, trace=bench.trace)
+    given: dict[str, Any] = {"records": bench.bundle / RECORDS / "xsum", "has_bias": has_bias}
+    trace = None if has_bias else bench.trace
+    found = bench.measure("kernels", small=bench.size is SMALL, trace=trace, **given)
     if found["_faulty"]:
-        raise PartFailed(f"These kernels have a fault: {', '.join(found['_faulty'])}.")
+        bench.fail(f"These kernels have a fault: {', '.join(found['_faulty'])}.")
 
 
 def xsum(bench: Bench) -> None:
@@ -26,7 +27,7 @@ def xsum(bench: Bench) -> None:
 def faithful(bench: Bench) -> None:
     """Times `faithful`'s step beside PyTorch's, which then has no attention dropout either."""
     ours = _training(bench, "faithful", "faithful", "bart")
-    _beside_pytorch(bench, ours, dropout={"attention_dropout": 0.0})
+    _beside_pytorch(bench, ours, 1 if bench.size is SMALL else 2)  # `xsum` rehearses the second.
 
 
 def generation(bench: Bench) -> None:
@@ -35,8 +36,8 @@ def generation(bench: Bench) -> None:
     shared: dict[str, Any] = {"model": bench.model("bart"), "articles": articles, "count": count}
     ours = bench.measure("generation", "factsum", trace=bench.trace, **shared)
     if bench.platform != "tpu":
-        batches = bench.size.peer_batches
-        peer = bench.measure("generation_peer", "transformers", False, batches=batches, **shared)
+        shared |= {"batches": bench.size.peer_batches, "compiled": bench.size is not SMALL}
+        peer = bench.measure("generation_peer", "transformers", False, **shared)
         bench.show({"ratio": ours["articles_per_second"] / peer["articles_per_second"]})
 
 
@@ -48,8 +49,9 @@ def attention(bench: Bench) -> None:
 
 
 def t5(bench: Bench) -> None:
-    """Times flan-t5-base's step, whose attention has a position bias."""
+    """Times flan-t5-base's step, and tries each kernel with its position bias."""
     _training(bench, None, "t5", "t5", {"data.max_source_length": 512})
+    kernels(bench, has_bias=True)
 
 
 def lora(bench: Bench) -> None:
@@ -84,7 +86,7 @@ def _training(
     return found | rates(bench, log_of(given["workdir"]), "factsum")
 
 
-def _beside_pytorch(bench: Bench, ours: dict[str, Any], **more: Any) -> None:
+def _beside_pytorch(bench: Bench, ours: dict[str, Any], forms: int = 2) -> None:
     """Gives PyTorch the same lengths and tokens an update. Its quicker form counts."""
     if bench.platform == "tpu":
         return
@@ -96,13 +98,16 @@ def _beside_pytorch(bench: Bench, ours: dict[str, Any], **more: Any) -> None:
         "platform": bench.platform,
         "precision": "bfloat16",
         "attention": "sdpa",
+        "dropout": {"attention_dropout": ours["_attention_dropout"]},
     }
-    peers = [
-        bench.measure("benchmarks.train_peer", name, False, compiled=compiled, **shared, **more)
-        for name, compiled in _PEERS.items()
-        if not (compiled and more and bench.size is SMALL)  # Compiling is slow to rehearse twice.
-    ]
-    bench.show({"ratio": ours["tokens_per_second"] / max(p["tokens_per_second"] for p in peers)})
+    peers = []
+    for name, compiled in list(_PEERS.items())[:forms]:
+        with bench.going_on(name):
+            peer = bench.measure("benchmarks.train_peer", name, False, compiled=compiled, **shared)
+            peers.append(peer["tokens_per_second"])
+            bench.show({"ratio": ours["tokens_per_second"] / peers[-1]}, name)
+    if len(peers) == forms:  # One that failed may be the quicker.
+        bench.show({"ratio": ours["tokens_per_second"] / max(peers)})
 
 
 PARTS: dict[str, Callable[[Bench], None]] = {

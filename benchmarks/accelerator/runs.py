@@ -22,7 +22,7 @@ def settings_for(bench: Bench, family: str) -> dict[str, Any]:
         "evaluation.every": 10**6,
         "evaluation.examples": size.tokens // 512,
         "profile": bench.profiles is not None,
-    }
+    } | bench.settings
 
 
 def log_of(run: Path) -> Log:

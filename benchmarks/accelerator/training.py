@@ -37,6 +37,7 @@ def measure(
         "source_tokens_per_update": float(examples.tokens[:, 0].sum() / updates),
         "microbatch_tokens": config.batch.microbatch_tokens,
         "peak_device_gb": device_gb("peak_bytes_in_use"),
+        "_attention_dropout": config.regularization.attention_dropout,
         "_lengths": examples.tokens.tolist(),
     }
 

@@ -44,9 +44,8 @@ def prepared_model(
     """
     model = nnx.merge(abstract_model(architecture)[0], params)
     for layer in model.decoder.layers if joined else ():
-        for part in list(vars(layer).values()):
-            if isinstance(part, Attention) and part is not layer.cross:
-                part.join_projections()
+        if type(getattr(layer, "attention", None)) is Attention:  # A family may have its own.
+            layer.attention.join_projections()
     weights = dict(nnx.to_flat_state(nnx.state(model)))
     for path, param in weights.items():
         value, is_kernel = param.get_value(), path[-1] == "kernel"

@@ -9,7 +9,7 @@ from flax import nnx
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
-from factsum_jax.kernels.compiler import decoding_options
+from factsum_jax.kernels.compiler import compiler_options
 from factsum_jax.models.mode import Mode
 
 Program = Callable[..., Any]
@@ -68,4 +68,5 @@ def _jit(
         return each(*arguments)
 
     whole.__name__ = named_after.__name__
-    return jax.jit(whole, donate_argnums=donated, compiler_options=decoding_options())
+    options = compiler_options(matmuls_apart=True)
+    return jax.jit(whole, donate_argnums=donated, compiler_options=options)

@@ -56,6 +56,7 @@ class Backend:
     mesh: Mesh | None = None  # Without one, the compiler alone decides how arrays are sharded.
 
     reads_padding: ClassVar[bool] = True  # Whether decoding reads the cross cache past an article.
+    matmuls_apart: ClassVar[bool] = False  # Whether XLA is to join no matmuls of the train step.
 
     @property
     def activation_dtype(self) -> DTypeLike:

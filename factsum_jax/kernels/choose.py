@@ -84,8 +84,11 @@ def _choices(
         blockwise = CpuBackend(dtype, mesh, longest_source=config.data.max_source_length)
         return [Choice(blockwise, "example by example", holds_all_scores=False)]
     has_dropout = config.regularization.attention_dropout > 0
-    row = config.data.chunk or config.batch.source_row or 0
-    if not (kernels := training_kernels(devices, has_dropout, needs.has_position_bias * row)):
+    kernels = training_kernels(
+        devices, has_dropout, needs.has_position_bias or config.deterministic
+    )
+    kernels.sort(key=lambda kernel: kernel.key != config.attention)
+    if not kernels:
         return [Choice(plain, f"plain, because there is no kernel for {platform}")]
     gaps = {k: _gaps(k, needs, dtype) | _dropout_gaps(k, config) for k in kernels}
     fused = [

@@ -21,21 +21,18 @@ _WITHOUT_A_GPU: dict[str, Any] = {
 }
 
 
-def compiler_options(deterministic: bool = False, cudnn_dropout: bool = False) -> dict[str, Any]:
+def compiler_options(
+    deterministic: bool = False, cudnn_dropout: bool = False, matmuls_apart: bool = False
+) -> dict[str, Any]:
     """Returns options for `jax.jit`. With `deterministic`, a GPU's sums do not depend on timing."""
     if (platform := Devices.here().platform) != "gpu":
         return cpu_options() if platform == "cpu" else {}
     options: dict[str, Any] = {"xla_gpu_deterministic_ops": True} if deterministic else {}
     if cudnn_dropout:  # In a CUDA graph, a call would keep the mask that it was recorded with.
         options["xla_gpu_enable_command_buffer"] = "FUSION,CUBLAS,CUBLASLT"
+    if matmuls_apart:  # XLA would join those that share an input, and copy weights and results.
+        options["xla_gpu_dot_merger_threshold_mb"] = 0
     return options | (_WITHOUT_A_GPU if are_absent() else {})
-
-
-def decoding_options() -> dict[str, Any]:
-    """Returns options for decoding's programs."""
-    # XLA would join the weights of matmuls that share an input at every call, and copy the results.
-    apart = {"xla_gpu_dot_merger_threshold_mb": 0} if Devices.here().platform == "gpu" else {}
-    return compiler_options() | apart
 
 
 @cache

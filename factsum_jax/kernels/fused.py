@@ -17,7 +17,6 @@ from factsum_jax.kernels.pallas_attention import pallas_attention
 from factsum_jax.kernels.tpu_attention import tpu_attention
 
 _HOPPER = 9, 0
-_LONGEST_BIAS = 2048  # With offsets, cuDNN holds a bias for all of a row's scores.
 
 
 class FusedKernel(NamedTuple):
@@ -27,6 +26,11 @@ class FusedKernel(NamedTuple):
     dropout: Literal["ours", "own", None]  # Ours drops the very weights that the plain form does.
     has_bias: bool
     takes_heads_of: Callable[[int], bool]
+
+    @property
+    def key(self) -> str:
+        """Returns the value of the setting `attention` that has this kernel tried first."""
+        return self.name.lower().replace(" ", "_").replace("-", "_")
 
 
 PACKED = FusedKernel("cuDNN", packed_attention, PackedBackend, "own", True, lambda n: n <= 128)
@@ -40,14 +44,20 @@ PALLAS = FusedKernel(
 SPLASH = FusedKernel("Splash", tpu_attention, JoinedBackend, None, False, lambda _: True)
 
 
-def training_kernels(devices: Devices, has_dropout: bool, biased_row: int) -> list[FusedKernel]:
-    """Lists a device's kernels, best first. A position bias covers rows of `biased_row`, or 0."""
+def training_kernels(
+    devices: Devices, has_dropout: bool = False, holds_score_gradients: bool = False
+) -> list[FusedKernel]:
+    """Lists a device's kernels, best first.
+
+    For a bias's gradient, or to be deterministic, cuDNN holds the gradients of all a row's scores.
+    With offsets it would hold them once for each example, so they then come last.
+    """
     if devices.platform != "gpu":
         return [SPLASH] if devices.platform == "tpu" else []
-    has_offsets = devices.capability >= _HOPPER and biased_row <= _LONGEST_BIAS
+    by_offsets = [PACKED] if devices.capability >= _HOPPER else []
     # Dropout's random bits cost much for each score, and Pallas skips most of the needless ones.
     others = [PALLAS, WHOLE_ROWS] if has_dropout else [WHOLE_ROWS, PALLAS]
-    return [PACKED] * has_offsets + others
+    return others + by_offsets if holds_score_gradients else by_offsets + others
 
 
 def decoding_kernel(devices: Devices) -> FusedKernel | None:

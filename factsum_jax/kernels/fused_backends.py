@@ -74,6 +74,8 @@ class JoinedBackend(FusedBackend):
 class PackedBackend(JoinedBackend):
     """Trains with a kernel that finds each example by its offset, in arrays that it reads as is."""
 
+    matmuls_apart = True
+
     def project_heads(self, x: Array, layers: Sequence[DenseWeights], heads: int) -> list[Heads]:
         """Uses a matmul for each, since one joined result would have to be copied apart."""
         project = super().project_heads

@@ -1,4 +1,4 @@
-"""Reduces along the last axis, in a form that a CPU vectorises. Other devices do it plainly."""
+"""Reduces along the last axis, in the form that is quickest on this device."""
 
 import math
 from functools import reduce
@@ -10,9 +10,7 @@ from jaxtyping import Float
 
 from factsum_jax.kernels.device import on_cpu
 
-_NEIGHBOURS = (
-    128  # About the square root of a vocabulary, which keeps both of `top_k`'s sorts short.
-)
+_NEIGHBOURS = 128  # With groups of so many, both of `top_k`'s sorts are short for a vocabulary.
 
 
 def row_max(x: Float[Array, "*rows columns"]) -> Float[Array, "*rows 1"]:

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from factsum_jax.console.errors import first_line
+from factsum_jax.console.progress import log
 from factsum_jax.kernels.attention import (
     AttentionDropout,
     BiasLine,
@@ -52,6 +53,7 @@ def fault_of(backend: Backend, trial: Trial) -> str | None:
             if trial.rate and trial.own_dropout:
                 fault = fault or _dropout_fault(backend, case, mask)
         except Exception as error:  # Kernel compilers raise all kinds, on a device that is too old.
+            log.debug(f"The trial failed in {kind}.", exc_info=True)
             return f"does not run here, in {kind}: {first_line(error)}"
         if fault:
             return f"disagrees with the plain form in {kind}: {fault}"

@@ -459,9 +459,10 @@ class Config(Generic[Auto]):
     mesh: MeshConfig = MeshConfig()
     evaluation: EvaluationConfig[Auto] = EvaluationConfig()
     decoding: DecodingConfig = DecodingConfig()
-    attention: Literal["auto", "plain"] = _free(
+    attention: Literal["auto", "plain", "cudnn", "whole_row_cudnn", "pallas"] = _free(
         "auto",
-        "`auto` takes the fastest attention kernel that computes what the other settings ask for",
+        "`auto` takes the fastest attention kernel that computes what the other settings ask for. "
+        "A GPU's kernel that is named here is tried first",
         see="performance.md#attention",
     )
     deterministic: bool = _free(

@@ -116,7 +116,7 @@ def train_prepared(
         config = filling_devices(config, architecture, examples.lengths, devices, is_plain, earlier)
     trainer = make_trainer(config, architecture, mesh)
     hosts.check_same([asdict(replace(config, model="")), identity], "settings, data or weights")
-    hosts.check_same(trainer.layout.holds_all_scores, "forms of attention (try attention=plain)")
+    hosts.check_same(trainer.attention_kernel, "forms of attention (try attention=plain)")
     with memory_advice(), shared_cache(None), ExitStack() as claimed:
         # Before the folder is made, because the weights may be unusable.
         fresh = None if hosts.by_lead(folder.last_step) else _first_state(trainer, model)

@@ -64,10 +64,14 @@ class Trainer:
         devices, self.shape = Devices(Devices.here().platform, mesh.size), shape_of(config.batch)
         self.layout = layout = StepLayout.of(config, architecture, devices, choice.holds_all_scores)
         self.attention_description = attention_in_words(choice, layout, architecture)
+        self.attention_kernel = choice.kernel and choice.kernel.name
         self.own_rows = own_rows(mesh, layout.microbatches, layout.microbatch_rows)
         self._queues_steps = devices.tuning.queues_steps
 
         self._backend, rates = choice.backend, config.regularization
+        options = partial(
+            compiler_options, config.deterministic, matmuls_apart=choice.backend.matmuls_apart
+        )
         validation_mode = Mode(
             choice.backend, rematerialise=layout.rematerialise, scan_layers=layout.scan_layers
         )
@@ -84,12 +88,12 @@ class Trainer:
             partial(train_step, self.graph, training_mode, rates.label_smoothing, adam),
             donate_argnums=0,
             out_shardings=(self.shardings, replicated(mesh)),
-            compiler_options=compiler_options(config.deterministic, choice.own_dropout),
+            compiler_options=options(choice.own_dropout),
         )
         self.validation_step = jax.jit(
             partial(validation_step, self.graph, validation_mode),
             out_shardings=replicated(mesh),  # So every host counts every row, and counts it once.
-            compiler_options=compiler_options(config.deterministic),
+            compiler_options=options(),
         )
         self.random_params = jax.jit(
             partial(random_params, architecture),

@@ -67,7 +67,11 @@ def test_on_hopper_cudnn_gets_offsets_and_dropout_outside_any_cuda_graph(
 ):
     dumped = {"xla_dump_to": str(tmp_path / "dump")}
     monkeypatch.setattr(compiler, "_WITHOUT_A_GPU", compiler._WITHOUT_A_GPU | dumped)
-    calls = [line for line in shallow(model, 0.1)[1].splitlines() if "__cudnn$fmha" in line]
+    calls = [
+        line
+        for line in shallow(model, 0.1, attention="cudnn")[1].splitlines()
+        if "__cudnn$fmha" in line
+    ]
     assert len(calls) == 6
     for call in calls:
         assert "Dropout" in call

@@ -74,14 +74,15 @@ def test_the_main_job_is_killed_resumes_and_generates_by_the_tuned_path(figures)
 
 @pytest.mark.parametrize("part", ["xsum", "faithful", "t5", "lora", "chunks"])
 def test_each_kind_of_training_is_fused_and_timed(figures, part):
-    assert figures[part]["factsum"]["attention"] == "fused, by the cuDNN kernel"
+    kernel = "Pallas" if part in ("t5", "chunks") else "cuDNN"
+    assert figures[part]["factsum"]["attention"] == f"fused, by the {kernel} kernel"
     assert figures[part]["factsum"]["tokens_per_second"] > 0
 
 
 def test_the_peers_the_kernels_and_the_arms_have_their_figures(figures):
     assert all(figures[part]["ratio"] > 0 for part in ("xsum", "faithful", "generation"))
     assert "tokens_per_second" in figures["xsum"]["PyTorch, compiled"]
-    assert list(figures["kernels"].values()).count("passes") == 8
+    assert [list(figures[part].values()).count("passes") for part in ("kernels", "t5")] == [4, 4]
     assert sum(isinstance(x, dict) and "ms" in x for x in figures["attention"].values()) == 8
     assert sum(name.startswith("bio") for name in figures["arms"]) == 3
 
