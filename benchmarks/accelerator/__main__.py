@@ -44,8 +44,8 @@ def main() -> int:
         screen=sys.stderr if given.json else sys.stdout,
         settings=dict(pair.partition("=")[::2] for pair in given.set),
     )
-    for name in signal.SIGTERM, signal.SIGHUP:  # A process that outlived us would hold the device.
-        signal.signal(name, lambda number, _: sys.exit(128 + number))
+    for kind in signal.SIGTERM, signal.SIGHUP:  # A process that outlived us would hold the device.
+        signal.signal(kind, lambda number, _: sys.exit(128 + number))
     with bench.part("device"):
         bench.set_up(given.peak)
         if bench.is_rehearsal and not given.small:

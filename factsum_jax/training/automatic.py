@@ -18,6 +18,7 @@ from factsum_jax.training.layout import StepLayout, shape_of
 from factsum_jax.training.memory import step_memory
 
 _SAFE_SHARE = 0.85  # Of the usable memory. The rest allows for the error of its estimate.
+_SAFE_SHARE_WITH_A_BIAS = 0.8  # The estimate leaves out cuDNN's memory for a position bias.
 _LORA_RATE = 1e-3
 
 
@@ -108,12 +109,13 @@ def filling_devices(
     layout = StepLayout.of(config, architecture, devices, holds_all_scores)
     own_rows = math.ceil(shape.rows / (layout.data * layout.fsdp))
     most_rows = max(most_tokens // shape.source, 1) if most_tokens else own_rows
+    share = _SAFE_SHARE_WITH_A_BIAS if architecture.has_position_bias else _SAFE_SHARE
     for count in range(math.ceil(own_rows / most_rows), own_rows + 1):
         rows = math.ceil(own_rows / count)
         tried = layout._replace(
             microbatches=count, rows_per_device=rows, target_length=shape.target
         )
-        if sum(step_memory(architecture, tried).values()) <= _SAFE_SHARE * devices.memory:
+        if sum(step_memory(architecture, tried).values()) <= share * devices.memory:
             break
     return replace(config, batch=replace(config.batch, microbatch_tokens=rows * shape.source))
 
