@@ -44,7 +44,9 @@ def test_the_papers_step_keeps_within_its_traffic_and_memory(tmp_path):
     assert result["batch"] == {"rows": 32, "source_row": 1024, "target_row": 128, "microbatches": 1}
     # A matmul's traffic hides behind its arithmetic. Any other kernel's costs time.
     others = [k for k in kernels_of((tmp_path / "step.hlo").read_text()) if not k.flops]
-    assert 4 * 7 * result["parameters"] < bytes_moved(others) < 97.5e9  # Adam moves the first.
+    # cuDNN leaves padding unwritten, so 24 attentions write two gradients once more.
+    by_adam, cleared = 4 * 7 * result["parameters"], 24 * 2 * (32 * 1024 * 1024 * 2)
+    assert by_adam < bytes_moved(others) - cleared < 97.4e9
     assert compiled["temporaries"] < 16 * 2**30
     assert compiled["least_seconds_per_step"] > result["flops_per_step"] / 989e12
     assert formula_over_compiler(result) == pytest.approx(1, abs=0.1)
