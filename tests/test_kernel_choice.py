@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from factsum_jax.decoding import loop_engine
 from factsum_jax.decoding.choose_engine import prepared_model
 from factsum_jax.decoding.continuous_batching import Task, decode
 from factsum_jax.decoding.loop_engine import LoopEngine
@@ -100,6 +101,7 @@ def with_another_mask_backwards(queries, kv, mask, dtype, drop, bias):
     return backwards + jax.lax.stop_gradient(forwards - backwards)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "name", "kernel", "said"),
     [
@@ -222,9 +224,10 @@ def test_fused_decoding_with_joined_projections_writes_the_plain_tokens(
     monkeypatch, model, chunking
 ):
     monkeypatch.setattr(device, "CPU_TUNING", device.ACCELERATOR_TUNING)
-    mesh, random = data_mesh(jax.devices()[:1]), np.random.RandomState(0)
+    monkeypatch.setattr(loop_engine, "_USUAL_SOURCE", 64)  # So the cross caches have to grow.
+    mesh, random = data_mesh(jax.devices()[:2]), np.random.RandomState(0)
     search = SearchSettings(3, 2, 9, start=2, eos=1)
-    sources = [random.randint(4, 600, length).tolist() for length in (100, 5, 70, 33, 9)]
+    sources = [random.randint(4, 600, length).tolist() for length in (5, 33, 9, 20, 100, 70)]
 
     def candidates(backend, joined):
         params = initial_params(model, [], 0, 600)
