@@ -20,7 +20,7 @@ from benchmarks.harness import ROOT
 
 BUNDLE = ROOT / "dist" / "bundle"
 WHEELS, RECORDS, MODELS, ARTICLES = "wheels", "records", "models", "articles.jsonl"  # In a bundle.
-_OWN = "benchmarks.accelerator"
+_OWN, _INSTALLED = "benchmarks.accelerator", "installed-from-the-bundle"
 
 
 class Size(NamedTuple):
@@ -53,7 +53,7 @@ class Bench:
     figures: dict[str, dict[str, Any]] = field(default_factory=dict)
     failed: list[str] = field(default_factory=list)
     platform: str = ""
-    peak: float | None = None  # In FLOP/s.
+    peak: float | None = None  # This is in FLOP/s, for all the devices that are used.
     scratch: Path = field(init=False)  # This lasts as long as the part.
     _name: str = field(init=False)
 
@@ -63,7 +63,7 @@ class Bench:
 
     def set_up(self, peak: float | None) -> None:
         """Installs the bundle's wheels, unless factsum is installed, and looks at the device."""
-        site = self.work / "site"
+        site = self.work / _INSTALLED
         shutil.rmtree(site, ignore_errors=True)
         if not any(distributions(name="factsum")):
             wheels = sorted((self.bundle / WHEELS).glob("*.whl"))
@@ -71,7 +71,7 @@ class Bench:
             self.command("pip", "install", *flags, *wheels, on_device=False)
         device = self.measure("device")
         self.platform, peak = device["platform"], peak or device["peak_teraflops"]
-        self.peak = peak and peak * 1e12
+        self.peak = peak and peak * 1e12 * device["count"]
 
     @contextmanager
     def part(self, name: str) -> Iterator[None]:
@@ -118,7 +118,7 @@ class Bench:
     def model(self, family: str) -> Path:
         """Returns a model's folder with random weights, which are written only once."""
         folder = self.work / MODELS / f"{family}-{self.size.name}"
-        if not folder.exists():
+        if not (folder / "config.json").exists():
             given = {"source": self.bundle / MODELS / family, "small": self.size is SMALL}
             self.measure("weights", family, on_device=False, out=folder, **given)
         return folder
@@ -187,12 +187,14 @@ class Bench:
         return self.work / "logs" / f"{self._name}.log"
 
     def _environment(self, on_device: bool) -> dict[str, str]:
-        paths = str(self.work / "site"), str(ROOT), os.environ.get("PYTHONPATH")
+        paths = str(self.work / _INSTALLED), str(ROOT), os.environ.get("PYTHONPATH")
         caches = {
             "JAX_COMPILATION_CACHE_DIR": str(self.work / "compiled"),
             "TORCHINDUCTOR_CACHE_DIR": str(self.work / "compiled-torch"),
         }
         forced = {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "HF_HUB_OFFLINE": "1"}
+        # The peers use one GPU, and so must we.
+        forced["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
         return caches | dict(os.environ) | forced | ({} if on_device else {"JAX_PLATFORMS": "cpu"})
 
 
