@@ -25,10 +25,8 @@ from factsum_jax.kernels.startup import start_jax
 
 def measure(records: str, rows: int, small: bool, trace: str | None) -> dict[str, Any]:
     start_jax()
-    masks, heads, calls = (
-        [*masks_of(Path(records), rows).values()],
-        *((1, 1) if small else (16, 20)),
-    )
+    masks = list(masks_of(Path(records), rows).values())
+    heads, calls = (1, 1) if small else (16, 20)
     show({"arithmetic over what the examples need": arithmetic(masks)})
     needed = 12 * heads * HEAD_DIM * sum(map(needed_scores, masks))
     forms = {k.name: (k.function, k.dropout) for k in training_kernels(Devices.here())}
@@ -38,9 +36,7 @@ def measure(records: str, rows: int, small: bool, trace: str | None) -> dict[str
             try:
                 program = _program(kernel, rate, dropout == "own", masks, heads)
                 seconds = min(timeit.repeat(partial(_wait, program, calls), number=1, repeat=3))
-            except (
-                Exception
-            ) as error:  # The part `kernels` judges them. The others are still timed.
+            except Exception as error:  # The others are still timed.
                 show({f"{name}, dropout {rate}": first_line(error)})
                 continue
             figures = {

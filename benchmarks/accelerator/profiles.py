@@ -10,14 +10,13 @@ from typing import Any
 import jax
 
 from benchmarks.harness import serve
+from factsum_jax.training.profiler import trace_options
 
 _SHOWN = 20
 
 
 def traced(folder: str | None) -> AbstractContextManager[Any]:
-    options = jax.profiler.ProfileOptions()
-    options.python_tracer_level = 0  # It would slow what it measures.
-    return jax.profiler.trace(folder, profiler_options=options) if folder else nullcontext()
+    return jax.profiler.trace(folder, profiler_options=trace_options()) if folder else nullcontext()
 
 
 def device_gb(statistic: str) -> float | None:

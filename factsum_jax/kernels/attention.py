@@ -79,6 +79,10 @@ class AttentionDropout(NamedTuple):
     rate: float = 0.0
     static_seed: int | None = None  # This is for a kernel whose seed has to be compiled in.
 
+    @property
+    def is_on(self) -> bool:
+        return self.seeds is not None and self.rate > 0
+
 
 NO_DROPOUT = AttentionDropout()
 

@@ -43,7 +43,7 @@ def attend(
 ) -> Rows:
     """Computes attention. Outside the extents, the result and the gradients are left unwritten."""
     options: dict[str, Any] = extents._asdict() if extents else {}
-    if drop.seeds is not None and drop.rate:
+    if drop.is_on:
         if drop.static_seed is None:
             raise ValueError("cuDNN's dropout needs a seed that is known at compile time.")
         options |= {"dropout_rate": drop.rate, "seed": drop.static_seed}

@@ -63,8 +63,7 @@ def whole_row_attention(
     if bias is None:
         return cudnn.as_heads(attend(wide_queries, causal=mask.causal), queries)
     # A loop's gradient runs backwards, and would meet cuDNN's dropout masks in the wrong order.
-    has_dropout = drop.seeds is not None and drop.rate > 0
-    stretches = 1 if has_dropout else math.ceil(queries.shape[2] / _QUERIES_AT_A_TIME)
+    stretches = 1 if drop.is_on else math.ceil(queries.shape[2] / _QUERIES_AT_A_TIME)
     output = _with_bias(attend, wide_queries, bias.astype(jnp.float32), mask.causal, stretches)
     return cudnn.as_heads(output, queries)
 

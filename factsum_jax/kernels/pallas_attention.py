@@ -68,7 +68,7 @@ def pallas_attention(
 ) -> Heads:
     """Equals `plain_attention` on all but padding, dropout included."""
     seeds = jnp.zeros(len(queries), jnp.uint32) if drop.seeds is None else drop.seeds
-    options = _KernelOptions(0.0 if drop.seeds is None else drop.rate, mask.causal, interpret)
+    options = _KernelOptions(drop.rate if drop.is_on else 0.0, mask.causal, interpret)
     query_segments, key_segments = (pad_to_multiple(x, 1, _TILE) for x in (mask.queries, mask.keys))
     diagonals = None if bias is None else _diagonals(bias, key_segments.shape[1])
     layout = _Layout(query_segments, key_segments, seeds[:, None], diagonals)

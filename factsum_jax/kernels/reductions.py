@@ -30,23 +30,30 @@ def log_softmax(x: Float[Array, "*rows columns"]) -> Float[Array, "*rows columns
 def top_k(x: Float[Array, "rows columns"], k: int) -> tuple[Array, Array]:
     """Returns what `jax.lax.top_k` does, but sorts far fewer values.
 
-    With a row cut into groups, its best `k` values lie in the `k` groups with the best maxima. On a
-    CPU a group has one value from each slice, and elsewhere its values are neighbours.
+    With a row cut into groups, its best `k` values lie in the `k` groups with the best maxima.
     """
-    if on_cpu():
-        slices = _slices(x)
-        maxima, size = reduce(jnp.maximum, slices), len(slices)
-        between_groups, within_group = 1, maxima.shape[-1]
-    else:
-        size = math.gcd(x.shape[-1], _NEIGHBOURS)
-        maxima, between_groups, within_group = x.reshape(len(x), -1, size).max(-1), size, 1
-    if maxima.shape[-1] < k:
+    if (places := (_in_best_columns if on_cpu() else _in_best_stretches)(x, k)) is None:
         return jax.lax.top_k(x, k)
-    starts = between_groups * jnp.sort(jax.lax.top_k(maxima, k)[1])
-    places = (starts[..., None] + within_group * jnp.arange(size)).reshape(len(x), -1)
-    places = jnp.sort(places) if on_cpu() else places  # Of equal values, the first has to win.
     values, chosen = jax.lax.top_k(jnp.take_along_axis(x, places, -1), k)
     return values, jnp.take_along_axis(places, chosen, -1)
+
+
+def _in_best_columns(x: Array, k: int) -> Array | None:
+    """Stacks a row's slices, and lists the places in its `k` best columns, if it has so many."""
+    slices = _slices(x)
+    if (width := slices[0].shape[-1]) < k:
+        return None
+    _, columns = jax.lax.top_k(reduce(jnp.maximum, slices), k)
+    return jnp.sort((columns[..., None] + width * jnp.arange(len(slices))).reshape(len(x), -1))
+
+
+def _in_best_stretches(x: Array, k: int) -> Array | None:
+    """Does the same for stretches of neighbours. The places are in order, so that ties are kept."""
+    size = math.gcd(x.shape[-1], _NEIGHBOURS)
+    if x.shape[-1] // size < k:
+        return None
+    _, stretches = jax.lax.top_k(x.reshape(len(x), -1, size).max(-1), k)
+    return (size * jnp.sort(stretches)[..., None] + jnp.arange(size)).reshape(len(x), -1)
 
 
 def _slices(x: Array) -> list[Array]:

@@ -30,7 +30,7 @@ def tpu_attention(
     """Equals `plain_attention` on all but padding. It takes no dropout and no bias."""
     from jax.experimental.pallas.ops.tpu import splash_attention as splash
 
-    if bias is not None or (drop.seeds is not None and drop.rate):
+    if bias is not None or drop.is_on:
         raise ValueError("Splash attention takes no dropout and no bias.")
     heads = [pad_to_multiple(x.astype(dtype), 2, _LANES) for x in (queries, *kv)]
     segments = splash.SegmentIds(

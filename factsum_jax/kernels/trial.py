@@ -98,9 +98,8 @@ def _cases(backend: Backend, trial: Trial) -> Iterator[tuple[str, SegmentMask, b
 def _disagreement(backend: Backend, trial: Trial, mask: SegmentMask) -> str | None:
     for name, error in errors(backend, trial, mask).items():
         if not error < MOST_ERROR:
-            return f"its {name} is " + (
-                f"off by {error:.0%}" if np.isfinite(error) else "not finite"
-            )
+            how = f"off by {error:.0%}" if np.isfinite(error) else "not finite"
+            return f"its {name} is {how}"
     return None
 
 
@@ -116,10 +115,8 @@ def _dropout_fault(backend: Backend, trial: Trial, mask: SegmentMask) -> str | N
     values = np.ones((rows, _HEADS, mask.keys.shape[1], trial.head_dim), np.float32)
     is_real = np.broadcast_to((mask.queries > 0)[:, None], queries.shape[:3])
     keys_seen = np.broadcast_to(np.asarray(mask.visible()).sum(-1)[:, None], is_real.shape)[is_real]
-    program, before = (
-        _program(backend, trial._replace(rate=0.5), mask, lambda x: x - 1),
-        np.zeros(0),
-    )
+    program = _program(backend, trial._replace(rate=0.5), mask, lambda x: x - 1)
+    before = np.zeros(0)
     for _ in range(2):
         heads = [queries, random.randn(*values.shape).astype(np.float32), values]
         output, _, _, d_values, *_ = program(heads, np.zeros((_HEADS, 2 * length - 1), np.float32))

@@ -13,6 +13,12 @@ if TYPE_CHECKING:
 _UNTRACED, _TRACED = 2, 3  # Steps. The first ones compile, and touch their memory.
 
 
+def trace_options() -> jax.profiler.ProfileOptions:
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0  # It would slow the loop that it measures.
+    return options
+
+
 class Profiler:
     """Writes beside the logbook's events. With no logbook, it does nothing."""
 
@@ -25,9 +31,7 @@ class Profiler:
         if self._logbook and step == self._first:
             log.info(f"Tracing steps {step} to {self._last}, for TensorBoard's profiler.")
             jax.block_until_ready(state)
-            options = jax.profiler.ProfileOptions()
-            options.python_tracer_level = 0  # It would slow the loop that it measures.
-            jax.profiler.start_trace(self._logbook.board_folder, profiler_options=options)
+            jax.profiler.start_trace(self._logbook.board_folder, profiler_options=trace_options())
             self._is_on = True
 
     def after(self, step: int, state: TrainState) -> None:
