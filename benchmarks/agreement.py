@@ -1,17 +1,21 @@
-"""How well the check agrees with people: from raw text with `--clean`, and on XEnt's own spans.
+"""What the check misses and what it flags wrongly: by people's labels, and by planted errors.
 
 A third of each set's articles were set aside before the rules were written.
 """
 
 import hashlib
 import logging
+import random
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import factsum_jax
-from benchmarks import xent
+from benchmarks import planted, xent
 from benchmarks.harness import parser, report
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.scoring.metrics import ratio
@@ -19,13 +23,16 @@ from factsum_jax.scoring.metrics import ratio
 Rows = Sequence[dict[str, Any]]
 
 _LABELLED = ("ragtruth", "diasumfact", "bump")
+_REFERENCES = ("xsum/validation", "cnndm/validation", "mts_dialog/train")
+_PLANTED = 200  # Of each kind.
+_SCALES = ("", "thousand", "million", "billion")
 _WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+")
 _OPENING = re.compile(r"(?:^|[.!?:\n])\W*$")
 
 
 def parts(path: Path, is_development_only: bool = False) -> dict[str, Rows]:
     """Splits a set by its articles' hashes, so that all summaries of one stay together."""
-    rows = [row.fields for row in read_rows(path)]
+    rows = [{"hypothesis": row.fields.get("summary"), **row.fields} for row in read_rows(path)]
     digests = {row["document"]: hashlib.sha256(row["document"].encode()).digest() for row in rows}
     ordered = sorted(digests, key=lambda text: (digests[text][0] % 3, digests[text]))
     held = set(ordered[: len(ordered) // 3])
@@ -88,28 +95,67 @@ def by_model(rows: Rows) -> dict[str, Any]:
     return {"worst": max(of["flagged_for_a_name"] for of in each.values()), "models": each}
 
 
-def cases(path: Path) -> dict[str, int]:
-    """Counts the small cases in which just the listed names and figures are flagged."""
-    rows, by_check, by_score = [row.fields for row in read_rows(path)], 0, 0
+def balanced_accuracy(rows: Rows) -> dict[str, float]:
+    """Compares `check`'s verdict on each summary with people's."""
+    sound, faulty = (
+        fmean(_passes(row["document"], row["hypothesis"]) for row in rows if row["faithful"] == of)
+        for of in (True, False)
+    )
+    return {"sound_pass": sound, "faulty_pass": faulty, "accuracy": (sound + 1 - faulty) / 2}
+
+
+def amounts(rows: Rows) -> dict[str, float]:
+    """Gives the shares of tables' amounts that pass: at the right scale, and at each other one."""
+    passed = defaultdict(list)
+    for row, scale in product(rows, _SCALES):
+        currency = max("$£€", key=row["document"].count) * (row["amount"][0] not in "$£€")
+        summary = f"It was {currency}{row['amount']} {scale}".strip() + "."
+        passed[scale == row["scale"]].append(_passes(row["document"], summary))
+    return {"amounts": len(rows), "right": fmean(passed[True]), "wrong": fmean(passed[False])}
+
+
+def _passes(document: str, summary: str) -> bool:
+    return factsum_jax.check(document, summary).supported
+
+
+def cases(path: Path) -> dict[str, Any]:
+    """Lists the small cases in which `check` or `score` flags other than what is listed."""
+    rows, wrong = [row.fields for row in read_rows(path)], []
     for row in rows:
-        found = factsum_jax.check(row["document"], row["hypothesis"]).unsupported
-        by_check += [entity.text for entity in found] == row["unsupported"]
+        checked = factsum_jax.check(row["document"], row["hypothesis"])
+        texts, wanted = [entity.text for entity in checked.unsupported], row["unsupported"]
         result = factsum_jax.score([row["document"]], [row["hypothesis"]], clean=True, resamples=0)
         counts = result["strict"]["counts"]
         names = counts["hypothesis_entities"] - counts["hypothesis_in_source"]
-        by_score += names + result["figures"]["counts"]["unsupported"] == len(row["unsupported"])
-    return {"cases": len(rows), "right_by_check": by_check, "right_by_score": by_score}
+        by_score = names + result["figures"]["counts"]["unsupported"]
+        is_alike = all(a in b or b in a for a, b in zip(texts, wanted, strict=False))
+        if not is_alike or checked.warnings or not by_score == len(texts) == len(wanted):
+            wrong.append({"summary": row["hypothesis"], "flagged": texts})
+    return {"cases": len(rows), "wrong": wrong}
 
 
 def measure(data: Path, is_development_only: bool) -> dict[str, Any]:
+    sets: dict[str, Callable[[Rows], Any]] = {f"labelled/{name}": labelled for name in _LABELLED}
+    sets |= {"labelled/defacto": balanced_accuracy, "labelled/summedits": balanced_accuracy}
+    sets |= {"chat_outputs/news": by_model, "tables/tatqa": amounts}
+    sets |= dict.fromkeys(_REFERENCES, flagged)
     result: dict[str, Any] = {}
-    for name in _LABELLED:
-        split = parts(data / "labelled" / f"{name}.jsonl.gz", is_development_only)
-        result[name] = {part: labelled(rows) for part, rows in split.items()}
-    split = parts(data / "chat_outputs" / "news.jsonl.gz", is_development_only)
-    result["chat_outputs"] = {part: by_model(rows) for part, rows in split.items()}
-    if (path := data.parent / "cases" / "verdicts.jsonl").exists():
-        result["verdicts"] = cases(path)
+    real = defaultdict[str, list[dict[str, Any]]](list)  # These are the summaries to plant in.
+    for name, work in sets.items():
+        split = parts(data / f"{name}.jsonl.gz", is_development_only)
+        result[name] = {part: work(rows) for part, rows in split.items()}
+        for part in sorted(split.keys() - {"all"}) if work is not amounts else ():
+            answers = [row for row in split[part] if "</think>" not in row["hypothesis"]]
+            real[part] += random.Random(0).choices(answers, k=_PLANTED)
+    result["planted"] = {
+        part: {
+            "names": planted.shares(planted.names(rows, _PLANTED, part == "held_out")),
+            "figures": planted.shares(planted.figures(rows, _PLANTED)),
+        }
+        for part, rows in real.items()
+    }
+    for path in sorted((data.parent / "cases").glob("verdicts*.jsonl")):
+        result[path.stem] = cases(path)
     if not is_development_only:
         result |= {"agreement": xent.agreement(data), "acceptance": xent.acceptance(data)}
     return result

@@ -49,7 +49,7 @@ def _repeats_an_item(summary: str) -> bool:
 
 def _row_terms(row: Mapping[str, Any], judged: Judged, examiner: Examiner) -> dict[str, tuple]:
     document, summary, verdicts = row["document"], row["hypothesis"], judged.verdicts["strict"]
-    by_source = examiner.verdicts(examiner.listings([row["reference"]])[0], document)
+    by_source = examiner.verdicts(examiner.listings([row["reference"]], [document])[0], document)
     sound = {verdict.entity for verdict in by_source if verdict.match.supported}
     wanted = [verdict for verdict in verdicts.in_hypothesis if verdict.entity in sound]
     named, grams, known = verdicts.in_source, _four_grams(summary), set(_four_grams(document))

@@ -7,6 +7,8 @@ imported on first use, so that scoring loads no JAX and the models load no spaCy
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from factsum_jax.console.forks import delaying_forks
+
 if TYPE_CHECKING:
     from factsum_jax.commands.export import export
     from factsum_jax.commands.fetch import fetch
@@ -90,7 +92,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    with delaying_forks():  # A child would wait for ever on a module that is half imported.
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

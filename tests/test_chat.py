@@ -3,10 +3,14 @@ import json
 import pytest
 
 import factsum_jax
-from factsum_jax.corpus.chat import looks_like_chat, prose
+from factsum_jax.entities.reading.chat import looks_like_chat, read_answer
 from tests.helpers import flagged, write_rows
 
 PLAIN = "Ann Lee flew to Oslo. Norway welcomed her."
+
+
+def body(text):
+    return read_answer(text).body.replace("\n", " ")
 
 
 @pytest.mark.parametrize(
@@ -45,7 +49,7 @@ PLAIN = "Ann Lee flew to Oslo. Norway welcomed her."
 )
 def test_what_a_chat_model_adds_is_noticed_and_removed(text):
     assert looks_like_chat(text)
-    assert prose(text).text == PLAIN
+    assert body(text) == PLAIN
 
 
 @pytest.mark.parametrize(
@@ -63,13 +67,13 @@ def test_what_a_chat_model_adds_is_noticed_and_removed(text):
 )
 def test_a_plain_summary_is_left_alone(text):
     assert not looks_like_chat(text)
-    assert prose(text).text == text
+    assert body(text) == text
 
 
 @pytest.mark.parametrize("gap", [" ", "\n"])
 @pytest.mark.parametrize("text", ["Ann Lee landed at 10:30 in Oslo.", "Ann Lee said: we will."])
 def test_a_preamble_ends_with_its_own_sentence(gap, text):
-    assert prose(f"Here is a summary of the article.{gap}{text}").text == text
+    assert body(f"Here is a summary of the article.{gap}{text}") == text
 
 
 def test_a_bulleted_copy_scores_as_the_plain_one_or_draws_a_warning(cli, tmp_path):

@@ -1,20 +1,17 @@
 """`check`, and what `score` and `filter` say of figures and of what they cannot judge."""
 
 import json
+import os
 import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import factsum_jax
 from benchmarks import agreement
 from factsum_jax import InputError, check
-from factsum_jax.corpus.chat import prose
-from factsum_jax.corpus.chat_offsets import Origins
 from tests.helpers import ROOT, read_rows, write_rows
 
 DOCUMENT = "Orla Venn said that a French firm earned $4 million in Oslo."
@@ -33,17 +30,20 @@ GERMAN = {
 def test_each_entity_has_its_place_in_the_text_as_given_and_its_evidence():
     result = check(DOCUMENT, ANSWER)
     assert [(e.text, e.supported, e.evidence, e.missing) for e in result.entities] == [
+        ("Oslo", True, "Oslo", None),
         ("France", True, "French", None),
         ("$900 billion", False, None, "$900 billion"),
         ("Piet Venn", False, None, "Piet"),
         ("Oslo", True, "Oslo", None),
     ]
-    assert [e.start for e in result.entities] == [ANSWER.rindex(e.text) for e in result.entities]
-    assert DOCUMENT[result.entities[0].evidence_start : result.entities[0].evidence_end] == "French"
+    assert result.entities[0].start == ANSWER.index("Oslo story")
+    assert all(e.start == ANSWER.rindex(e.text) for e in result.entities[1:])
+    assert result.set_aside == [(0, ANSWER.index("Here"))]
+    assert DOCUMENT[result.entities[1].evidence_start : result.entities[1].evidence_end] == "French"
     assert (result.supported, bool(result), result.unsupported) == (
         False,
         False,
-        result.entities[1:3],
+        result.entities[2:4],
     )
     assert check(DOCUMENT, "A firm earned $4m.").supported
 
@@ -59,24 +59,34 @@ def test_score_with_clean_gives_the_same_verdicts(tmp_path):
     assert rows == [(e.text, e.type, e.supported) for e in check(DOCUMENT, ANSWER).entities]
 
 
-MARKDOWN = ["Ann", "Oslo", " ", "\n", "\n\n", "**", "- ", "1. ", "# ", "Summary:", "<think>"]
-MARKDOWN += ["</think>", "[Oslo](http://Ann/1)", "&amp;", "`", "```\n", ".", "1", "\r\n", "> "]
-
-
-@given(st.lists(st.sampled_from(MARKDOWN), max_size=10).map("".join))
-def test_every_letter_of_a_cleaned_summary_is_traced_to_itself(text):
-    cleaned = prose(text)
-    origins = Origins(text, cleaned)
-    for letter in re.finditer(r"[^\W_]", cleaned.text):
-        assert text[slice(*origins.span(*letter.span()))] == letter[0]
-
-
 def test_threads_get_one_threads_results():
     pairs = [
         (f"{DOCUMENT} It has {n} sites.", f"{ANSWER[60:]} It has {n % 3} sites.") for n in range(48)
     ]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(check, *zip(*pairs, strict=True))) == [check(*pair) for pair in pairs]
+
+
+FORKS = """
+import os, signal, threading, factsum_jax
+
+def keep_checking():
+    for n in range(10**9):
+        factsum_jax.check(f"Ann Lee has {n} boats.", f"Ann Lee has {n} boats in Oslo. " * 20)
+
+threading.Thread(target=keep_checking, daemon=True).start()
+for _ in range(12):  # The first forks come while that thread is still importing and loading.
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(factsum_jax.check("Ann Lee came.", "Ann Lee left Oslo.").supported)
+    assert os.waitpid(child, 0)[1] == 0
+os._exit(0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+def test_a_process_that_forks_while_a_thread_is_checking_can_check():
+    assert subprocess.run([sys.executable, "-c", FORKS], timeout=200).returncode == 0
 
 
 def test_it_imports_no_jax():
@@ -96,11 +106,11 @@ def test_what_is_no_summary_is_refused(summary):
     ("document", "summary", "cause"),
     [
         (*GERMAN.values(), "German.*ner='de_core_news_sm'"),
-        (DOCUMENT, "the firm of ilsa brandvold earned well.", "lower case"),
-        (DOCUMENT, "ORLA VENN WENT TO ZORBIA.", "upper case"),
+        (DOCUMENT, "La empresa ganó mucho dinero en la ciudad.", "Spanish"),
         (DOCUMENT, "北京是中国的首都。", "Chinese"),
-        (DOCUMENT, "Orla Venn wrote <analysis> and left for Peru.", "never closes"),
+        (DOCUMENT, "<think>It is about Oslo, so", "never closes"),
         (DOCUMENT, "<think>It is about Oslo.</think>", "empty"),
+        (DOCUMENT, "Sure! Here is a summary:", "empty"),
     ],
 )
 def test_a_summary_that_cannot_be_judged_does_not_pass(document, summary, cause):
@@ -110,18 +120,25 @@ def test_a_summary_that_cannot_be_judged_does_not_pass(document, summary, cause)
 
 
 @pytest.mark.parametrize(
-    "summary",
-    ["4 million came.", "Lisinopril, metformin, atorvastatin.", "Mrs. Alvarez, Dr. Patel"],
+    ("document", "summary"),
+    [
+        (DOCUMENT, "4 million came."),
+        (DOCUMENT, "Lisinopril, metformin, atorvastatin."),
+        (DOCUMENT, "Mrs. Alvarez, Dr. Patel"),
+        (DOCUMENT, "orla venn spoke."),
+        (DOCUMENT, "ORLA VENN SPOKE IN OSLO."),
+        ("Loss: Rs 40 lakh.", "Loss was Rs 40 lakh."),
+        ("Chloé: u ok?\nAndré: ya, ttyl", "Chloé will ring André."),
+    ],
 )
-def test_terse_english_draws_no_warning(summary):
-    assert check("Doctor: Hello, Mrs. Alvarez.", summary).warnings == []
+def test_terse_english_and_english_in_one_case_are_judged(document, summary):
+    assert check(document, summary).warnings == []
 
 
 @pytest.mark.parametrize(
     ("row", "key", "cure"),
     [
         (GERMAN, "other_language", "--ner de_core_news_sm"),
-        ({"document": DOCUMENT, "hypothesis": "orla venn spoke."}, "lower_case", "its capitals"),
         ({"document": DOCUMENT, "hypothesis": "A firm did well."}, "names_nothing", "--ner"),
     ],
 )
@@ -135,7 +152,9 @@ def test_the_terminal_the_json_and_the_report_say_what_cannot_be_judged(
     assert all(cure in text for text in (err, result["warnings"][0], report.read_text()))
     assert "could be judged" in cli("score", rows)[1]
     pairs = write_rows(tmp_path / "pairs.jsonl", [row | {"summary": row["hypothesis"]}])
-    assert cure in cli("filter", pairs, "--out", tmp_path / "kept.jsonl")[2] or key != "lower_case"
+    assert (
+        cure in cli("filter", pairs, "--out", tmp_path / "kept.jsonl")[2] or key == "names_nothing"
+    )
 
 
 @pytest.mark.slow
@@ -147,6 +166,8 @@ def test_another_languages_pipeline_is_fetched_by_name_and_reads_it():
         ("Italien", False),
     ]
     assert result.warnings == []
+    lower = check(GERMAN["document"], summary.lower(), ner="de_core_news_sm")
+    assert "lower case" in lower.warnings[0]
 
 
 def test_figures_are_always_counted_and_gate_only_if_the_types_ask(cli, tmp_path):
@@ -173,6 +194,8 @@ def test_the_manuals_uses_of_it_work():
     assert rewards[0] < rewards[1] < rewards[2]
 
 
-def test_the_small_cases_are_all_right(shared):
-    counts = agreement.cases(shared.parent / "cases" / "verdicts.jsonl")
-    assert counts["right_by_check"] == counts["right_by_score"] == counts["cases"] > 30
+@pytest.mark.parametrize("name", ["verdicts", "verdicts-more"])
+def test_the_small_cases_are_all_right(shared, name):
+    result = agreement.cases(shared.parent / "cases" / f"{name}.jsonl")
+    assert result["wrong"] == []
+    assert result["cases"] > 30

@@ -8,6 +8,18 @@ import factsum_jax
 from factsum_jax.entities.figures.matcher import evidence, stated_figures
 from tests.helpers import flagged
 
+ACCOUNTS = """The results follow (in millions, except per share amounts):
+
+They are unaudited.
+
+| | 2024 | 2023 |
+|---|---|---|
+| Sales | $812.4 | $790.1 |
+| Costs | 2019 | 640 |
+| Interest | $(44) | (39) |
+| Margin (%) | 31 | 29 |
+| Earnings per share | $1.15 | $1.02 |"""
+
 # A document, and a summary in which just the figures in «guillemets» are unsupported.
 CASES = [
     ("Revenue was $4 million.", "Revenue was «$900 billion»."),
@@ -120,6 +132,51 @@ CASES = [
     ("It came on 5 May 2013. We left in 2014.", "It came on «5 May 2014»."),
     ("It came on 5 May. That was in 2014.", "It came on 5 May 2014."),
     ("Orla Venn won the first of three races.", "One day the two met, and at first it rained."),
+    # Exponents.
+    ("The count was 6.2 × 10⁹ a litre.", "It was 6.2 x 10^9, and not «6.2 × 10³»."),
+    ("The rate was 2e-5.", "The rate was 0.00002, and not «2e-4»."),
+    ("There were 10<sup>6</sup> cells.", "There were 1 million cells, and not «106»."),
+    ("The flat has 90 m².", "The flat has 90 square metres."),
+    # A bare number takes a unit only where it is about the same thing.
+    ("Take ramipril 10 mg, and your pulse is 60.", "Take ramipril «60 mg»."),
+    ("Doctor: How much ramipril?\nPatient: Ten.\nDoctor: Good.", "She takes ramipril 10 mg."),
+    ("Doctor: And your age?\nPatient: Oh, yes. Forty two.", "A 42-year-old came."),
+    ("Orla Venn, 34, was jailed.", "A woman will serve «34 years»."),
+    ("Her score was 7.", "They meet at «7 pm»."),
+    ("Take it twice a day.", "Come back in «two weeks»."),
+    ("It is 130 over 85.", "It is 130/85, and not «85/130»."),
+    ("The town has 342 families.", "The mill will shed «342» jobs."),
+    ("The plane had 84 passengers.", "It carried 84 people."),
+    # Directions.
+    ("Sales rose 12%.", "Sales fell «12%»."),
+    ("Sales saw a 12% drop.", "Sales grew by about «12%»."),
+    ("Sales fell 12%.", "It was a «12%» increase."),
+    ("Sales were up $4 million.", "Sales increased by $4 million, and the change was $4 million."),
+    ("Sales rose 12% and costs fell 12%.", "Costs dropped 12%."),
+    ("The rate fell to 5% from 6%.", "The rate had risen to 6%, but rose to «5%»."),
+    ("It took nearly two years.", "It took more than «two years»."),
+    ("It has nearly 250 cars.", "It has over 200 cars."),
+    # Speech, and short units.
+    ("It costs four pounds fifty.", "It costs £4.50."),
+    ("It costs nine twenty dollars.", "It costs $9.20."),
+    ("It is three and one-quarter miles.", "It is 3.25 miles."),
+    ("She raised a quarter billion euros.", "She raised €250 million."),
+    ("It took 90 minutes.", "It took 1 hour and 30 minutes, and not «1 hour 45 minutes»."),
+    ("It shipped 75 t for ₹40 cr.", "It shipped 75 tonnes for ₹400 million."),
+    ("The fee is CHF 12'500.", "The fee is CHF 12,500."),
+    ("It came at 2021-06-09T14:05:00Z.", "It came at 2:05 pm on 9 June 2021."),
+    # Tables.
+    (ACCOUNTS, "Sales were $812.4 million in 2024, and not «$812.4», nor «$812.4 billion»."),
+    (ACCOUNTS, "Costs were $2.02 billion, and not «£2.02 billion». The table says 812.4."),
+    (ACCOUNTS, "Earnings were $1.15 a share, and not «$1.15 million»."),
+    (ACCOUNTS, "Margin was 31%, and interest was $44 million."),
+    (ACCOUNTS, "| Item | $bn |\n|---|---|\n| Sales | «812.4» |"),
+    ("| | €'000 |\n|---|---|\n| Cash | 9,120 |", "Cash was €9.12 million, and not «€9,120»."),
+    ("Costs (in thousands of dollars)\nRent $72\nFuel $18", "Rent was $72,000, and not «$18»."),
+    ("drug,dose (mcg)\nVelotrin,75", "The dose is 75 mcg, and not «75 mg»."),
+    ("| Glucose | 95 | mg/dL |\n| Sodium | 140 | mmol/L |", "It was 95 mg/dL, not «140 mg/dL»."),
+    ('{"weight_kg": 81}', "He weighs 81 kg, and not «81 lb»."),
+    ("The dose is 75 mcg.", "| Drug | Dose (mg) |\n|---|---|\n| this | «75» |"),
 ]
 
 

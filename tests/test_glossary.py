@@ -6,6 +6,7 @@ import pytest
 
 import factsum_jax
 from factsum_jax import InputError
+from factsum_jax.entities.examiner import RULES
 from factsum_jax.records.manifest import open_prepared
 from tests.helpers import read_rows, write_rows
 
@@ -99,7 +100,7 @@ def test_labels_mark_aliases_and_figures_and_an_edit_outdates_them(
     options = {"out": tmp_path / "data", "config": small_config | {"data": data}, **files}
     manifest = factsum_jax.prepare(files["test"], **options)
     (record,) = open_prepared(tmp_path / "data").split("test")
-    assert (list(record.filtered.bio_tags).count(1), manifest["rules"]) == (2, 2)
+    assert (list(record.filtered.bio_tags).count(1), manifest["rules"]) == (2, RULES)
     glossary.write_text("ignore = Tylenol")
     with pytest.raises(InputError, match="different preparation"):
         factsum_jax.prepare(files["test"], **options)

@@ -1,4 +1,4 @@
-"""`strict` corrects the recogniser's names. All texts here are model-written."""
+"""`strict` lists a summary's names by their capitals. All texts here are model-written."""
 
 import pytest
 import regex
@@ -27,6 +27,8 @@ TABLE = (
     "| Owner | Action Item |\n|---|---|\n| Lena Fischer | Launch Plan |\n| «Dov Anker» | Budget |"
 )
 
+SOLD = "The mill was sold."
+
 # A document, and a summary in which just the names in «guillemets» are unsupported.
 CASES = [
     ("She lives in Austin, TX.", "She lives in Austin, Texas."),
@@ -37,7 +39,7 @@ CASES = [
     ("She moved to Burma.", "She moved to Myanmar."),
     ("She moved to the UAE.", "She moved to the United Arab Emirates."),
     ("She moved to Türkiye.", "She moved to Turkey."),
-    ("She moved to Ontario.", "She moved to «Toronto», ON."),
+    ("She moved to Ontario.", "She moved to «Toronto», «ON»."),
     ("She moved to Sydney, New South Wales.", "She moved to Sydney, NSW."),
     ("She moved to British Columbia.", "She moved to B.C."),
     ("Robert Venn spoke.", "Bob Venn spoke."),
@@ -87,11 +89,14 @@ CASES = [
     ("Norvik won.", '"Great result," said Norvik. <think>Is it Paris, 5?</think>'),
     ("Oslo & Bergen won.", "[Oslo](http://x.org/Bergen/7) &amp; **Ber**gen won in *«Paris»*."),
     ("The launch moves.", HEADINGS),
-    ("Third quarter sales were $5 million.", "q3 non-gaap earnings rose.\nq3 revenue $5 million."),
+    (
+        "Third quarter sales were $5 million.",
+        "q3 non-«gaap» earnings rose.\nq3 revenue $5 million.",
+    ),
     ("Pia: The call is on zoom.", "The call is on Zoom, and not on «Slack»."),
     ("Sam: Can you get milk?", "Sam asks for milk. «Will» agrees to get it."),
     ("The firm sells bikes online.", "The firm sells in the «EU», on «eBay»."),
-    ("She takes aspirin. Her pressure is fine.", "Takes «Lipitor». BP is fine. ECG ordered."),
+    ("She takes aspirin. Her pressure is fine.", "Takes «Lipitor». «BP» is fine. «ECG» ordered."),
     ("Lena Fischer owns the launch.", TABLE),
     ("Ida: Is Hugo in?\nTess: Ask Nora.", "Ida should ask Nora for Hugo's address."),
     ("The Lib Dems won.", "The Lib Democrats won."),
@@ -99,10 +104,44 @@ CASES = [
     ("Ann (Marsh) Lee won.", "Ann Marsh Lee won."),
     ("She lives in the States.", "She lives in the United States."),
     ("Police said that he joined Acme Inc.", "He joined Acme Inc. Police said so."),
-    ("A storm hit Texas.", "A storm hit the US."),
+    ("A storm hit Texas.", "A storm hit the «US»."),
+    ("A storm hit Texas and Ohio.", "A storm hit the US."),
+    ("Write to news@kelby.co.uk.", "It is in the «UK»."),
+    ("Ann Scott sang.", "The singer is «Scottish»."),
     ("The Kenya match is on.", "They discuss the Kenya-«Peru» match."),
     ("He has coronary artery disease.", "CAD was found."),
-    ("She does not drink or smoke.", "Denied Tobacco/ETOH. No JVD. Disc bulge at L4-L5."),
+    ("She does not drink or smoke.", "Denied Tobacco/«ETOH». Disc bulge at «L4-L5»."),
+    # Names that are also words, wherever a capital would be needed anyway.
+    (SOLD, "«Shell» bought the mill."),
+    (SOLD, "«Visa» shares rose."),
+    (SOLD, "The mill was sold. «Target» said so."),
+    (SOLD, "The mill was sold to «Gap»."),
+    (SOLD, 'The mill was sold to "«Meta»".'),
+    (SOLD, "- **«Oracle»**: bought the mill"),
+    (SOLD, "| Buyer | Price |\n|---|---|\n| «Stripe» | high |"),
+    (SOLD, '{"keyPoints": ["Sold"], "buyer": "«Underhill»"}'),
+    (SOLD, "## «Nvidia» Deal\n\nThe mill was sold."),
+    (SOLD, "«Ibuprofen» was made there."),
+    (SOLD, "The mill made «5G» masts, and tested for «h5n1»."),
+    (SOLD, "The mill was sold to «北京»."),
+    (SOLD, "The mill won «the Premier League»."),
+    ("He takes vitamin C.", "He takes vitamin «D» daily."),
+    # Words that are no names, though the source lacks them.
+    (SOLD, "However, it closed. Additionally, staff left. Police came. Revenue fell."),
+    (SOLD, "Note that the MPs and the CEO met. TL;DR: it was NOT on TV, and is N/A."),
+    (SOLD, "Wintry weather came. Underreporting is rife. I'm told so, e.g. by an X-ray."),
+    ("The shell of the mill stands.", "Shell damage is slight."),
+    # Text in one case.
+    (SOLD, "the mill of «ilsa brandvold» was sold for «$5» and revenue rose."),
+    (SOLD, "«google» bought the mill. «shell» bought it for «china»."),
+    (SOLD, "THE MILL WAS SOLD TO «ZORBIA»."),
+    ("Orla Venn sold her metformin mill.", "orla venn sold a metformin mill."),
+    # The source says where a name begins and ends.
+    ("Staff of New Belgium met.", "**Brewers:** New Belgium met."),
+    ("Arizona Gov. Orla Venn spoke.", "Arizona Governor Orla Venn spoke."),
+    ("The Met said so.", "It was said by Met Police officers."),
+    ("Craig David sang. Bowie is missed.", "«David Bowie» sang."),
+    ("He fought in World War II.", "He fought in WWII, or WW2, and not in «WWI»."),
 ]
 
 

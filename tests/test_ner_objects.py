@@ -44,7 +44,8 @@ def marks_oslo_as_a_person(doc):
 def test_a_component_that_sets_entities_without_saying_so_is_run(base):
     nlp = load_pipeline(base) if base else spacy.blank("en")
     nlp.add_pipe("marks_oslo_as_a_person")
-    assert by_type(nlp) == {"PERSON": (1, 0)}
+    assert by_type(nlp)["PERSON"] == (1, 0)
+    assert by_type(nlp).keys() - {"MISC"} == {"PERSON"}  # Capitals alone show the other names.
 
 
 @pytest.mark.parametrize(

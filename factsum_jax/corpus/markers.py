@@ -15,18 +15,19 @@ _SPECIAL_TOKEN = (
 )
 MARKER = re.compile(f"{_SENTENCE_END}|{_SPECIAL_TOKEN}")
 _ENDS_SENTENCE = re.compile(_SENTENCE_END)
-_RUN = re.compile(rf"(?:(?:{MARKER.pattern})[ \t]*+)++")
+RUN = re.compile(rf"(?:(?:{MARKER.pattern})[ \t]*+)++")
 
 
 def removed(text: str, line_end: str = "\n") -> str:
     """Takes the markers out of a text. One that ends a sentence becomes a line end."""
+    return RUN.sub(lambda run: gap(run, line_end), text)
 
-    def gap(run: re.Match[str]) -> str:
-        if run.start() == 0 or run.end() == len(text):
-            return ""
-        return line_end if _ENDS_SENTENCE.search(run[0]) else " "
 
-    return _RUN.sub(gap, text)
+def gap(run: re.Match[str], line_end: str) -> str:
+    """Returns what takes the place of a `RUN` of markers."""
+    if run.start() == 0 or run.end() == len(run.string):
+        return ""
+    return line_end if _ENDS_SENTENCE.search(run[0]) else " "
 
 
 def ends_a_sentence(text: str) -> bool:

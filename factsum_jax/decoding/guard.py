@@ -60,7 +60,7 @@ class Guard:
 
     def verdicts(self, text: str, source: str, figures: bool = True) -> list[Verdict]:
         """Judges the entities of the chosen types and, with `figures`, all figures too."""
-        listing = self.examiner.listings([text])[0]
+        listing = self.examiner.listings([text], [source])[0]
         verdicts = self.examiner.verdicts(listing, source)
         return with_figures(verdicts, self.examiner.figure_verdicts(listing, source) * figures)
 

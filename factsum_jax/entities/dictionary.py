@@ -21,6 +21,7 @@ _TECHNICAL = re.compile(
     r"|rrhea|cardia|megaly|graphy|gram|ology|ologic|ological|cephalic|vascular|ically"
     r"|matic|ility|ment|tion|ously|ized|izing|atory|utory|tinal|urinary|keletal)s?$"
 )
+_DERIVED = re.compile(r"^non|.{4}(?:al|ic|ar|[rl]y|ive|ous|ile|ing|ed|s|ship|men|er)$")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -29,18 +30,29 @@ def is_ordinary(word: str) -> bool:
     lower = word.lower()
     if len(lower) > 40 or not lower.isalpha():
         return False
-    if _is_spelled(lower):
+    if is_spelled(lower):
         return True
     if is_proper(word):
         return False
     forms = [_BRITISH.sub("", lower), *(re.sub(old, new, lower) for old, new in _TO_AMERICAN)]
     forms.append(_AFFIX.sub("", lower, 1))
-    return _TECHNICAL.search(lower) is not None or any(map(_is_spelled, {*forms} - {lower}))
+    return _TECHNICAL.search(lower) is not None or any(map(is_spelled, {*forms} - {lower}))
+
+
+def is_derived(word: str) -> bool:
+    """Says whether a word is built from another, as "Urology", "Wintry" and "Nonsmoker" are."""
+    lower = word.lower()
+    return any(pattern.search(lower) for pattern in (_TECHNICAL, _DERIVED)) and not is_proper(word)
+
+
+def is_listed(word: str) -> bool:
+    """Says whether the dictionary has just this spelling, as it has "WHO" and not "NOT"."""
+    return bool(_dictionary().dic.homonyms(word))
 
 
 def is_proper(word: str) -> bool:
     """Says whether the dictionary lists a word as a name, as it does "Bill" and "Lisbon"."""
-    return bool(_dictionary().dic.homonyms(word.capitalize()))
+    return is_listed(word.capitalize())
 
 
 def is_a_common_acronym(word: str) -> bool:
@@ -51,10 +63,11 @@ def is_a_common_acronym(word: str) -> bool:
 
 def is_base_form(word: str) -> bool:
     """Says whether an ordinary word is uninflected: "target" is, and "denies" is not."""
-    return bool(_dictionary().dic.homonyms(word.lower()))
+    return is_listed(word.lower())
 
 
-def _is_spelled(word: str) -> bool:
+def is_spelled(word: str) -> bool:
+    """Says whether the dictionary has just this word, or one that it is an inflection of."""
     return any(_dictionary().good_forms(word, capitalization=False, compound_forms=False))
 
 

@@ -18,7 +18,7 @@ OTHER_LANGUAGE, LOWER_CASE, UPPER_CASE = _CAUSES = "other_language", "lower_case
 
 _SAMPLE = 1000  # Characters.
 _SAMPLES = 20  # This many doubtful texts are kept, to name their language by.
-_ENOUGH_LETTERS = 60  # With fewer, the document must be in another language too.
+_ENOUGH_WORDS = 3  # It takes so many that are not English to show another language.
 _WORTH_NAMING = 0.01  # This is a share of all summaries. Naming a language takes half a second.
 _WORD = re.compile(r"[^\W\d_]{2,}")
 # "300 people came." has no capital, and lacks none.
@@ -37,7 +37,7 @@ class Doubt(NamedTuple):
 def doubt_about(summary: str, document: str, recogniser: Recogniser) -> Doubt | None:
     if sample := _in_other_language(summary[:_SAMPLE], document[:_SAMPLE], recogniser.languages):
         return Doubt(OTHER_LANGUAGE, sample)
-    if not recogniser.wants_names:
+    if not recogniser.wants_names or recogniser.corrects_names:  # English needs no capitals.
         return None
     if re.sub(r"\bI\b", "i", summary).islower() and _OPENS_IN_LOWER_CASE.search(summary):
         return Doubt(LOWER_CASE)
@@ -48,18 +48,17 @@ def _in_other_language(summary: str, document: str, known: set[str]) -> str:
     """Returns text to name a summary's language by, or nothing if the recogniser reads it."""
     if not known or not _WORD.search(summary) or _is_in(summary, known):
         return ""
-    if not _is_in(document, known):
-        return f"{summary} {document}"
-    letters = "".join(_WORD.findall(summary))
-    if 2 * len(_NOT_LATIN.findall(letters)) > len(letters):
-        return summary
+    if _is_telling(document) and not _is_in(document, known):
+        both = f"{summary} {document}"
+        return "" if _likeliest(both)[0] in known else both
     # A list of drugs is in no language, and has none of its short words.
-    is_prose = len(letters) > _ENOUGH_LETTERS and re.search(r" [^\W\d_]{1,3} ", summary)
-    return summary if is_prose and _likeliest(summary)[0] not in known else ""
+    is_prose = _is_telling(summary) and re.search(r" [^\W\d_]{1,3} ", summary)
+    is_other = _is_in_another_script(summary) or is_prose
+    return summary if is_other and _likeliest(summary)[0] not in known else ""
 
 
 def _is_in(text: str, known: set[str]) -> bool:
-    if "en" in known and _is_english(_WORD.findall(text)):
+    if "en" in known and _is_english(text):
         return True
     if known == {"en"}:
         return False
@@ -67,12 +66,28 @@ def _is_in(text: str, known: set[str]) -> bool:
     return first in known or (second in known and "en" not in (first, second))
 
 
-def _is_english(words: list[str]) -> bool:
+def _is_english(text: str) -> bool:
     """Goes by the commonest words, or else by how many of those in lower case are English."""
+    words = _WORD.findall(text)
     if 30 * sum(word.lower() in _PLAINLY_ENGLISH for word in words) >= len(words):
         return True
-    common = [word for word in words[:100] if not (word.isascii() and word[0].isupper())]
-    return 3 * sum(map(is_ordinary, common)) >= 2 * len(common)
+    common = _not_names(text)
+    return 3 * sum(map(is_ordinary, common)) >= 2 * len(common) and not _is_in_another_script(text)
+
+
+def _is_telling(text: str) -> bool:
+    """Says whether a text shows its language. Terse English, or a chat's shorthand, does not."""
+    unknown = {word for word in _not_names(text) if not is_ordinary(word)}
+    return len(unknown) >= _ENOUGH_WORDS or _is_in_another_script(text)
+
+
+def _not_names(text: str) -> list[str]:
+    return [word for word in _WORD.findall(text)[:100] if not word[0].isupper()]
+
+
+def _is_in_another_script(text: str) -> bool:
+    letters = "".join(_WORD.findall(text))
+    return 2 * len(_NOT_LATIN.findall(letters)) > len(letters)
 
 
 def _likeliest(text: str) -> list[str]:

@@ -1,8 +1,8 @@
 """An examiner lists a summary's entities and judges them.
 
 The metrics, the filter, the labels, the guard and `check` all go through it, and so they agree.
-`strict` works on a corrected list of names, with figures by rules of their own. Any other matcher
-gets the recogniser's list as it is.
+`strict` works on the readings of both texts, with its own lists of names and figures. Any other
+matcher gets the texts and the recogniser's list as they are.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from factsum_jax.entities.figures.figure import Need
-from factsum_jax.entities.figures.matcher import evidence
+from factsum_jax.entities.figures.matcher import Stated, evidence
 from factsum_jax.entities.glossary import glossary_path, load_glossary
 from factsum_jax.entities.listing import Listing, list_entities
+from factsum_jax.entities.reading.edits import PlainText
+from factsum_jax.entities.reading.reader import read_source, read_text
 from factsum_jax.entities.recognisers.finder import Entity, offsets
 from factsum_jax.entities.recognisers.recogniser import (
     Recognisers,
@@ -28,7 +30,7 @@ from factsum_jax.storage.paths import AnyPath
 
 STRICT = "strict"
 # Stored data records this. It goes up whenever `strict` would list or judge anything differently.
-RULES = 2
+RULES = 3
 _BARE_GENITIVE = ("da", "de", "nb", "nl", "sv")  # These write "Kölns" for "Köln's".
 
 
@@ -67,19 +69,35 @@ class Examiner:
         return identity
 
     def listings(
-        self, summaries: Sequence[str], lined: Sequence[str] = (), for_all_matchers: bool = False
+        self,
+        summaries: Sequence[str],
+        sources: Sequence[str],
+        readings: Sequence[PlainText] = (),
+        for_all_matchers: bool = False,
     ) -> list[Listing]:
         """Lists each summary's entities, for this examiner's matcher or for all.
 
-        Where cleaning has made one paragraph of each summary, `lined` has it with its line ends.
+        A summary is read here, unless it comes with its reading.
         """
-        found = self.recogniser.findings(summaries, self._corrects and not for_all_matchers)
         if not self._corrects:
-            return [Listing(each.chosen, [], []) for each in found]
-        return [
-            list_entities(text, each, self.recogniser, self._glossary.ignored(text))
-            for text, each in zip(lined or summaries, found, strict=True)
-        ]
+            found = self.recogniser.entities(summaries)
+            return [
+                Listing(t, PlainText(t), e, [], []) for t, e in zip(summaries, found, strict=True)
+            ]
+        readings = readings or list(map(read_text, summaries))
+        # A recogniser gets the summary itself wherever that has the offsets of its reading.
+        plain = [r.text if r.steps else text for text, r in zip(summaries, readings, strict=True)]
+        texts = list(dict.fromkeys([*plain, *(summaries if for_all_matchers else ())]))
+        findings = dict(
+            zip(texts, self.recogniser.findings(texts, not for_all_matchers), strict=True)
+        )
+        listings = []
+        for summary, source, reading, text in zip(summaries, sources, readings, plain, strict=True):
+            ignored, document = self._glossary.ignored(reading.text), read_source(source).text
+            lists = list_entities(reading.text, document, findings[text], self.recogniser, ignored)
+            recognised = findings[summary].chosen if for_all_matchers else []
+            listings.append(Listing(summary, reading, recognised, *lists))
+        return listings
 
     def verdicts(
         self, listing: Listing, text: str, matcher: str = STRICT, every_mention: bool = False
@@ -90,25 +108,38 @@ class Examiner:
         """
         if matcher != STRICT:
             return judge(listing.recognised, text, load_matcher(matcher))
-        known: dict[tuple[str, str], Match] = {}  # Names repeat.
-
-        def match(entity: Entity, needs: Sequence[Need]) -> Match:
-            if needs:
-                return self._figure_match(entity, needs, text)
-            if (name := entity[:2]) not in known:
-                quick = None if every_mention else verbatim(entity.text, text, entity.label)
-                known[name] = quick or self._name_match(entity.text, text, entity.label)
-            return known[name]
-
-        return [Verdict(entity, match(entity, needs)) for entity, needs in listing.corrected]
+        return self._judged(listing.corrected, listing, text, every_mention)
 
     def figure_verdicts(self, listing: Listing, text: str) -> list[Verdict]:
         """Judges by `text` all the figures, whichever types are chosen."""
-        return [Verdict(e, self._figure_match(e, needs, text)) for e, needs in listing.figures]
+        return self._judged(listing.figures, listing, text)
 
     def supports(self, name: str, text: str) -> bool:
         """Says whether a text supports a name that comes alone, with no summary and no type."""
-        return self._glossary.is_ignored(name) or self._name_match(name, text, None).supported
+        if self._glossary.is_ignored(name):
+            return True
+        return self._name_match(name, read_source(text).text, None).supported
+
+    def _judged(
+        self, entities: list[Stated], listing: Listing, text: str, every_mention: bool = False
+    ) -> list[Verdict]:
+        """Judges the reading of a summary by that of a text, and gives offsets in both as given."""
+        if not entities:
+            return []
+        source, verdicts = read_source(text), []
+        known: dict[tuple[str, str], Match] = {}  # Names repeat.
+        for entity, needs in entities:
+            if needs:
+                match = _as_given(self._figure_match(entity, needs, source.text), source)
+            elif (match := known.get(entity[:2])) is None:
+                quick = None if every_mention else verbatim(entity.text, source.text, entity.label)
+                match = quick or self._name_match(entity.text, source.text, entity.label)
+                match = known[entity[:2]] = _as_given(match, source)
+            start, end = listing.reading.span(entity.start, entity.end)
+            verdicts.append(
+                Verdict(Entity(listing.summary[start:end], entity.label, start, end), match)
+            )
+        return verdicts
 
     def _name_match(self, name: str, text: str, label: str | None) -> Match:
         match = strict(name, text, label)
@@ -121,6 +152,12 @@ class Examiner:
             return Match((entity.text,), tuple(spans), whole=True)
         match = by_alias(self._glossary, entity.text, text, entity.label)
         return match or Match(missing=entity.text)
+
+
+def _as_given(match: Match, source: PlainText) -> Match:
+    if not source.steps:
+        return match
+    return match._replace(spans=tuple(source.span(*span) for span in match.spans))
 
 
 def examiner_files(ner: Recognisers | None, glossary: AnyPath | None) -> Iterator[Path]:
@@ -142,6 +179,8 @@ def is_supported(
 
     `label` is the entity's type, such as "PERSON" or "MONEY". Only `strict` reads a `glossary`.
     """
+    if matcher == STRICT:
+        entity, text = read_text(entity).text or entity, read_source(text).text
     if load_matcher(matcher)(entity, text, label).supported:
         return True
     words = load_glossary(glossary if matcher == STRICT else None)

@@ -51,7 +51,7 @@ def read_references(
         starts = examiner.recogniser.sentence_starts(summaries)
     references = []
     for text, source, listing, cuts in zip(
-        summaries, sources, examiner.listings(summaries), starts, strict=True
+        summaries, sources, examiner.listings(summaries, sources), starts, strict=True
     ):
         verdicts = examiner.verdicts(listing, source, matcher, every_mention=True)
         sentences = sentence_spans(text, rule, [entity for entity, _ in verdicts], cuts)

@@ -1,34 +1,41 @@
 """Makes the list that `strict` works on, from the recognisers' entities and the rules' figures."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.figures.matcher import Stated, stated_figures
-from factsum_jax.entities.names.correct import corrected_names
-from factsum_jax.entities.names.lines import by_line
+from factsum_jax.entities.names.spans import names_of
+from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.recognisers.finder import Entity, offsets
 from factsum_jax.entities.recognisers.recogniser import Findings, Recogniser, merged
 from factsum_jax.entities.types import MISSED, NAMES, OTHERS, is_own, stock_label
 
 _NEVER_NAMES = ("MONEY", "PERCENT", "QUANTITY", "TIME")
+_WORDS_OF_A_LINE = re.compile(r"[^\W_](?:[^\t\r\n\u2028\u2029]*[^\W_])?")
 
 
 class Listing(NamedTuple):
     """Holds one summary's entities, in order."""
 
+    summary: str
+    reading: PlainText  # The offsets of `corrected` and `figures` count in this.
     recognised: list[Entity]  # These are of the chosen types, just as the recognisers gave them.
     corrected: list[Stated]  # These are of the chosen types too. A name has no `needs`.
     figures: list[Stated]  # These are all the figures, whichever types are chosen.
 
 
 def list_entities(
-    text: str, found: Findings, recogniser: Recogniser, ignored: Sequence[Span]
-) -> Listing:
-    """Lists a summary's entities. A team's own finders are trusted, and stock ones corrected."""
+    text: str, source: str, found: Findings, recogniser: Recogniser, ignored: Sequence[Span]
+) -> tuple[list[Stated], list[Stated]]:
+    """Lists a summary's entities of the chosen types, and all its figures.
+
+    A team's own finders are trusted. A stock one only says where a name ends, and of what type.
+    """
     wanted, figures = recogniser.stock_types, stated_figures(text, recogniser.lang)
     stock, own = (
-        [part for e in es for part in by_line(e, text)] for es in (found.stock, found.own)
+        [part for e in es for part in _by_line(e, text)] for es in (found.stock, found.own)
     )
     # A pipeline of the user's may have types of its own too.
     own += [e for e in stock if e.label in wanted and is_own(stock_label(e.label))]
@@ -36,7 +43,7 @@ def list_entities(
     if recogniser.corrects_names:
         in_names = offsets(names)
         sure = [entity for entity, _ in figures if not _may_be_in_a_name(entity, in_names, text)]
-        names = corrected_names(text, names, (entity[2:] for entity in sure + own))
+        names = names_of(text, source, names, (entity[2:] for entity in sure + own))
     else:
         in_amounts = offsets(entity for entity, _ in figures if entity.label in _NEVER_NAMES)
         names = [name for name in names if not in_amounts.issuperset(range(name.start, name.end))]
@@ -47,11 +54,19 @@ def list_entities(
     chosen = [name for name in names if name.label in wanted]
     chosen += [entity for entity in needs if entity.label in recogniser.figure_types]
     skipped = {offset for span in ignored for offset in range(*span)}
-    return Listing(
-        found.chosen,
+    return (
         [Stated(e, needs.get(e, ())) for e in merged([own, chosen]) if not _is_ignored(e, skipped)],
         [Stated(e, need) for e, need in needs.items() if not _is_ignored(e, skipped)],
     )
+
+
+def _by_line(entity: Entity, text: str) -> Iterator[Entity]:
+    """Cuts an entity at any line end in it, since no name spans two lines or two cells."""
+    if set("\t\n\r\u2028\u2029").isdisjoint(text[entity.start : entity.end]):
+        yield entity
+        return
+    for part in _WORDS_OF_A_LINE.finditer(text, entity.start, entity.end):
+        yield Entity(part[0], entity.label, *part.span())
 
 
 def _may_be_in_a_name(figure: Entity, in_names: set[int], text: str) -> bool:

@@ -1,15 +1,17 @@
 """`factsum_jax.check`: one summary's names and figures against its document, for a service."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from factsum_jax.corpus import chat
-from factsum_jax.corpus.chat_offsets import Origins
+from factsum_jax.console.forks import delaying_forks
 from factsum_jax.corpus.examples import MAX_DOCUMENT, MAX_SUMMARY
 from factsum_jax.corpus.row import check_text
+from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.doubts import Doubts, doubt_about, warnings
 from factsum_jax.entities.examiner import Examiner, with_figures
+from factsum_jax.entities.reading import chat
+from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import Types
@@ -39,11 +41,14 @@ class Check:
     entities: list[CheckedEntity]
     unsupported: list[CheckedEntity]
     warnings: list[str]  # Each says why the summary could not be judged, and what to do.
+    # These are the spans of the summary's closed reasoning blocks, which alone are not checked.
+    set_aside: list[Span] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return self.supported
 
 
+@delaying_forks()
 def check(
     document: str,
     summary: str,
@@ -58,33 +63,32 @@ def check(
     """
     document = check_text(document, MAX_DOCUMENT, "document")
     summary = check_text(summary, MAX_SUMMARY, "summary")
-    examiner, prose = Examiner(ner, types, glossary), chat.prose(summary)
-    (listing,) = examiner.listings([prose.text], [prose.lined])
+    examiner, answer = Examiner(ner, types, glossary), chat.read_answer(summary)
+    (listing,) = examiner.listings([answer.paragraph], [document], [PlainText(answer.reading.text)])
     verdicts = examiner.verdicts(listing, document)
     if types is None:
         verdicts = with_figures(verdicts, examiner.figure_verdicts(listing, document))
-    origins = Origins(summary, prose)
-    entities = [_checked(verdict, origins, summary, document) for verdict in verdicts]
+    entities = [_checked(verdict, answer.reading, summary, document) for verdict in verdicts]
     unsupported = [entity for entity in entities if not entity.supported]
 
     doubts = Doubts()
-    doubts.add(doubt_about(prose.text, document, examiner.recogniser))
+    doubts.add(doubt_about(answer.reading.text, document, examiner.recogniser))
     notes = warnings(doubts.described(), lambda _: "The summary")
     notes = [re.sub(r"--ner( \w+_\w+)?", _as_argument, note) for note in notes]
-    if chat.is_cut_by_a_tag(summary):
-        notes.append("The summary opens a reasoning tag and never closes it. The rest is not read.")
-    elif not prose.text:
-        notes.append("The summary is empty, once any reasoning and preamble are set aside.")
-    return Check(not unsupported and not notes, entities, unsupported, notes)
+    if chat.is_unfinished_reasoning(summary):
+        notes.append("The summary opens a reasoning tag and never closes it, so it has no answer.")
+    elif not answer.body.strip():
+        notes.append("The summary is empty, but for any reasoning and small talk.")
+    return Check(not unsupported and not notes, entities, unsupported, notes, answer.reasoning)
 
 
 def _as_argument(flag: re.Match[str]) -> str:
     return f"ner={flag[1].strip()!r}" if flag[1] else "ner="
 
 
-def _checked(verdict: Verdict, origins: Origins, summary: str, document: str) -> CheckedEntity:
+def _checked(verdict: Verdict, reading: PlainText, summary: str, document: str) -> CheckedEntity:
     entity, match = verdict
-    start, end = origins.span(entity.start, entity.end)
+    start, end = reading.span(entity.start, entity.end)
     first, last = match.spans[0] if match.spans else (None, None)
     evidence = document[first:last] if match.spans else None
     found = match.supported, evidence, first, last, match.missing or None

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from factsum_jax.corpus import chat, markers
+from factsum_jax.corpus import markers
 from factsum_jax.corpus.examples import ScoringExample
 from factsum_jax.entities.doubts import Doubt, doubt_about
 from factsum_jax.entities.examiner import Examiner, with_figures
 from factsum_jax.entities.listing import Listing
+from factsum_jax.entities.reading import chat
+from factsum_jax.entities.reading.edits import PlainText
+from factsum_jax.entities.reading.reader import read_text
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.entities.support import EVIDENCE, Match, Verdict, count_supported
@@ -38,11 +41,13 @@ class Judged(NamedTuple):
     figures: list[Verdict]  # On all the hypothesis's figures, by the source.
     doubt: Doubt | None
     is_unsplit: bool  # Whether ROUGE-Lsum took several sentences for one, as they share a line.
+    is_empty: bool  # Whether it has nothing but white space or, once cleaned, small talk.
+    had_reasoning: bool  # Whether cleaning set any aside.
 
     @classmethod
     def from_plain(cls, plain: list[Any]) -> "Judged":
         """Rebuilds one from the lists that JSON makes of it."""
-        hypothesis, looks_like_chat, by_matcher, scores, figures, doubt, unsplit = plain
+        hypothesis, looks_like_chat, by_matcher, scores, figures, doubt, *flags = plain
         verdicts = {
             name: Verdicts._make([*([_verdict(*v) for v in vs] for vs in lists), supporting, best])
             for name, (*lists, supporting, best) in by_matcher.items()
@@ -55,7 +60,7 @@ class Judged(NamedTuple):
             scores and Rouge(*scores),
             figures,
             doubt and Doubt(*doubt),
-            unsplit,
+            *flags,
         )
 
     @property
@@ -82,29 +87,36 @@ class Judge:
     def __call__(self, examples: Sequence[ScoringExample]) -> list[list[Judged]]:
         """Judges every system's summary of each example."""
         examiner = self.examiner()
-        given = {text for example in examples for text in example.hypotheses}
-        # Each text is kept as it is scored, and with the line ends that cleaning took out.
-        forms = {text: _forms(text, self.clean) for text in given}
-        references = {(text, text) for example in examples for text in example.references}
-        ordered = sorted({*forms.values(), *references}, key=lambda form: (len(form[0]), form))
-        texts, lined = zip(*ordered, strict=True)
-        found = examiner.listings(texts, lined, for_all_matchers=True)
-        listings = dict(zip(ordered, found, strict=True))
+        hypotheses = {text for example in examples for text in example.hypotheses}
+        forms = {text: _Forms.of(text, self.clean) for text in hypotheses}
+        readings: dict[tuple[str, str, str], PlainText] = {}  # By text, source and reading.
+        for example in examples:
+            for form in map(forms.__getitem__, example.hypotheses):
+                readings[form.scored, example.document, form.reading.text] = form.reading
+            readings |= {(t, example.document, ""): read_text(t) for t in example.references}
+        keys = sorted(readings, key=lambda key: len(key[0]))
+        texts, sources, _ = zip(*keys, strict=True)
+        found = examiner.listings(texts, sources, [readings[key] for key in keys], True)
+        listings = dict(zip(keys, found, strict=True))
 
         def judged(example: ScoringExample, text: str) -> Judged:
-            (hypothesis, lined), own = forms[text], listings[forms[text]]
-            others = [listings[reference, reference] for reference in example.references]
+            hypothesis, reading, body, had_reasoning = forms[text]
+            own = listings[hypothesis, example.document, reading.text]
+            others = [listings[one, example.document, ""] for one in example.references]
             # Cleaning leaves one paragraph, but a marker says where the sentences are.
-            has_lines = self.clean and (self.split_sentences or markers.ends_a_sentence(text))
-            scores, unsplit = self._rouge(example.references, lined if has_lines else hypothesis)
+            has_lines = not self.clean or self.split_sentences or markers.ends_a_sentence(text)
+            lines = body if has_lines else body.replace("\n", " ")
+            scores, unsplit = self._rouge(example.references, lines)
             return Judged(
                 hypothesis,
                 chat.looks_like_chat(text),
                 {m: _verdicts(examiner, m, example, hypothesis, own, others) for m in MATCHERS},
                 scores,
                 _shortened(examiner.figure_verdicts(own, example.document)),
-                doubt_about(hypothesis, example.document, examiner.recogniser),
+                doubt_about(reading.text, example.document, examiner.recogniser),
                 unsplit,
+                not body.strip(),
+                had_reasoning,
             )
 
         return [[judged(example, text) for text in example.hypotheses] for example in examples]
@@ -117,11 +129,21 @@ class Judge:
         return rouge(references, hypothesis), any(map(is_unsplit, [hypothesis, *references]))
 
 
-def _forms(text: str, clean: bool) -> tuple[str, str]:
-    if not clean:
-        return text, text
-    prose = chat.prose(text)
-    return prose.text, prose.lined
+class _Forms(NamedTuple):
+    """Holds a hypothesis in each form that scoring needs."""
+
+    scored: str  # Offsets count in this.
+    reading: PlainText
+    body: str  # ROUGE is taken of this.
+    had_reasoning: bool
+
+    @classmethod
+    def of(cls, text: str, clean: bool) -> "_Forms":
+        if not clean:
+            return cls(text, read_text(text), text, False)
+        answer = chat.read_answer(text)
+        reading = PlainText(answer.reading.text)
+        return cls(answer.paragraph, reading, answer.body, bool(answer.reasoning))
 
 
 def _verdicts(

@@ -39,7 +39,7 @@ class Totals:
     def __init__(self) -> None:
         self._figures: list[Statistic] = []
         self._terms = array("d")
-        self._rows = Counter(empty_hypotheses=0, chat_like_hypotheses=0, unsplit_rows=0)
+        self._rows = Counter[str]()
         self._counts: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(5, int))
         # By matcher, by breakdown and group, and by whether the source supports the entity.
         self._groups: Counter[tuple[str, str, str, bool]] = Counter()
@@ -50,7 +50,8 @@ class Totals:
         row = terms(counts, judged.rouge, has_reference) | figure_terms(judged)
         self._figures = list(row)
         self._terms.extend(chain(*row.values()))
-        self._rows["empty_hypotheses"] += not judged.hypothesis.strip()
+        self._rows["empty_hypotheses"] += judged.is_empty
+        self._rows["reasoning_set_aside"] += judged.had_reasoning
         self._rows["chat_like_hypotheses"] += judged.looks_like_chat
         self._rows["unsplit_rows"] += judged.is_unsplit
         for matcher, verdicts in judged.verdicts.items():

@@ -6,7 +6,18 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from factsum_jax.entities.figures import english
-from factsum_jax.entities.figures.figure import AS_WRITTEN, BARE, COUNT, Claim, Fact, Figure, Need
+from factsum_jax.entities.figures.figure import (
+    ABOVE,
+    AS_WRITTEN,
+    BARE,
+    BELOW,
+    COUNT,
+    UNIT_UNSAID,
+    Claim,
+    Fact,
+    Figure,
+    Need,
+)
 from factsum_jax.entities.figures.numerals import Numeral, Text
 from factsum_jax.entities.figures.rounding import Hedge, interval
 from factsum_jax.entities.figures.tokens import DASHES
@@ -26,6 +37,7 @@ class Amount(NamedTuple):
     sign: Literal["plus", "minus", "either"] = "plus"
     hedge: Hedge = None
     other: "Amount | None" = None  # This is a second reading, as "5m" has.
+    in_a_cell: Decimal | None = None  # This is the number as written, if a table's head changed it.
 
     def figure(self) -> Figure:
         label = self.units[0].label if self.units else "CARDINAL"
@@ -41,11 +53,13 @@ class Amount(NamedTuple):
             for unit in self.units:
                 yield unit.dimension, value * unit.size
                 yield f"{unit.dimension}: {unit.variety}", value * unit.size
+        if self.in_a_cell is not None:
+            yield COUNT, self.in_a_cell
         if self.other:
             yield from self.other.facts()
 
     def needs(self) -> list[Need]:
-        return [[*self._claims(), *(self.other._claims() if self.other else ())]]
+        return [list(self._claims())]
 
     def _claims(self) -> Iterator[Claim]:
         value = self.number.value
@@ -59,13 +73,18 @@ class Amount(NamedTuple):
             varieties = (f": {unit.variety}", ": ") if unit.variety else ("",)
             kinds += [(unit.dimension + variety, unit.size) for variety in varieties]
         if not self.units:
-            kinds = [(BARE, 1), (COUNT, 1), *[(AS_WRITTEN, 1)] * (not self.counts)]
+            kinds = [(kind, 1) for kind in (BARE, COUNT, ABOVE, BELOW)]
+            kinds += [(AS_WRITTEN, 1)] * (not self.counts)
         for sign in self._signs:
             for kind, size in kinds:
                 yield Claim(kind, *sorted((sign * low * size, sign * high * size)))
-            if self.units and self._unit_may_go:  # A speaker often leaves the unit unsaid.
+            if self.units and self._unit_may_go:
                 bounds = (low, high) if self.number.scale > 1 else (value, value)
-                yield Claim(BARE, *sorted(sign * bound for bound in bounds))
+                # A sum such as 1.66 or 4.2 million is seldom there by chance.
+                kind = BARE if self.units[-1].label == "MONEY" else UNIT_UNSAID
+                yield Claim(kind, *sorted(sign * bound for bound in bounds))
+        if self.other:
+            yield from self.other._claims()
 
     @property
     def _signs(self) -> tuple[int, ...]:
@@ -122,6 +141,8 @@ def _currency_before(text: Text, stop: int) -> tuple[list[Unit], int]:
 
 def _is_a_scale(text: Text, at: int, is_money: bool) -> bool:
     """Says whether a letter after a number is a scale. "5mm" is a length, and "5b" a label."""
+    if text.is_attached(at + 1) and text.words[at + 1].isdecimal():
+        return False
     if is_money:
         return not text.is_hyphen(at + 1) or text.is_attached(at)
     return text.written(at) in ("k", "K", "m", "M", "B") and text.is_attached(at)

@@ -25,7 +25,7 @@ DENOMINATORS |= {f"{word}s": n for word, n in DENOMINATORS.items()}
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "lakh": 10**5, "million": 10**6}
 SCALES |= {"crore": 10**7, "billion": 10**9, "trillion": 10**12}
 SHORT_SCALES = {"mn": 10**6, "mln": 10**6, "mil": 10**6, "bn": 10**9, "bln": 10**9, "tn": 10**12}
-SHORT_SCALES |= {"trn": 10**12}
+SHORT_SCALES |= {"trn": 10**12, "cr": 10**7, "crores": 10**7, "lakhs": 10**5, "lac": 10**5}
 # Each of these is a scale only in a sum of money, or where it touches its number.
 SCALE_LETTERS = {"k": 10**3, "m": 10**6, "mm": 10**6, "b": 10**9, "t": 10**12}
 VAGUE = {f"{word}s": n for word, n in SCALES.items()} | {"tens": 10}
@@ -46,13 +46,45 @@ HEDGE_WORDS = word_set(
     """the a an of and to at about around almost nearly roughly approximately some over under more
     less fewer than up least as many much just only estimated old aged"""
 )
-# Near one of these, a number with no sign may be a negative one.
-FALLS = word_set(
-    """fell fall falls falling fallen drop dropped drops dropping decline declined declines
-    declining decrease decreased decreases decreasing down loss losses lost lose lower lowered
-    shrank shrunk shrinking contracted contraction deficit reduced reduction cut slid slipped
-    dipped dip plunged tumbled sank below negative unfavorable unfavourable headwind outflow"""
+_UP = word_set(
+    """rose rise rises rising risen increase increased increases increasing up grew grow grows
+    growing grown growth gained jumped jump climbed climb surged surge soared higher boosted"""
 )
+_DOWN = word_set(
+    """fell fall falls falling fallen drop dropped drops dropping decline declined declines
+    declining decrease decreased decreases decreasing down lower lowered shrank shrunk shrinking
+    contracted contraction reduced reduction cut slid slipped dipped dip plunged tumbled sank"""
+)
+# The first come before a figure, and the second after it, as in "a 5% rise".
+MOVES = dict.fromkeys(_UP, "up") | dict.fromkeys(_DOWN, "down")
+CHANGES = {
+    word: MOVES[word]
+    for word in word_set(
+        "rise increase growth jump surge higher fall drop decline decrease reduction cut dip lower"
+    )
+}
+# Near one of these, a number with no sign may be a negative one.
+FALLS = _DOWN | word_set(
+    "loss losses lost lose deficit below negative unfavorable unfavourable headwind outflow"
+)
+# A count of one of these may be a count of anything else too.
+ANY_KIND = word_set(
+    "persons individuals kids girls boys ones times cases things items units others"
+)
+# Words of one row are about the same thing, though they share no stem.
+MEASURED = {
+    word: row.split()[0]
+    for row in (
+        "old olds age aged ages yo y birthday turned turns turning",
+        "weigh weighs weighed weighing weight kg kilograms lb lbs pounds",
+        "tall height cm feet inches",
+        "temperature temp fever degrees °",
+        "dose dosage mg mcg milligram milligrams micrograms",
+        "time when pm am clock",
+        "pressure bp mmhg",
+    )
+    for word in row.split()
+}
 # These may stand between a number and its unit, as in "three straight days".
 FILLERS = word_set(
     "more extra additional further other full whole long straight consecutive business working "

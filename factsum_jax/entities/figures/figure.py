@@ -15,12 +15,19 @@ Fact = tuple[str, Value]  # A kind, and a value.
 # that counts something, as in "34 sites".
 BARE, COUNT = "bare", "count"
 AS_WRITTEN = "any unit"  # This is the kind of an amount's number, taken without its unit.
+ABOVE, BELOW = "above", "below"  # These are the kinds of the two numbers of "120/80".
+# Only claims have this kind. A speaker often leaves a unit unsaid, so a bare number supports such
+# a claim, but only where the words around both are about the same thing.
+UNIT_UNSAID = "unit unsaid"
 
 
 class Claim(NamedTuple):
     kind: str
     low: Value
     high: Value
+    # If there is a topic, a fact must share one of its stems. `Surroundings` gives both of these.
+    topic: frozenset[str] | None = None
+    opposites: frozenset[str] = frozenset()  # A fact of one of these directions is no support.
 
 
 Need = Sequence[Claim]  # These are readings of one part of a figure, and any one is enough.

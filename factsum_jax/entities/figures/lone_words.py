@@ -44,7 +44,7 @@ def read_lone_word(text: Text, at: int) -> Figure | None:
     if word in english.FIRSTS:
         return itself("ORDINAL", at, at + 1, ("ordinal", 1))._replace(is_stated=False)
     if word == "twice":
-        return itself("CARDINAL", at, at + 1, (COUNT, 2), (BARE, 2))
+        return Figure("CARDINAL", at, at + 1, Exact([(COUNT, 2)], [[(COUNT, 2), (BARE, 2)]]))
     if word in english.IMPLIED:
         number = Numeral(Decimal(english.IMPLIED[word]), Decimal(1), at, at + 1)
         units = text.language.units.starting(text.words, at + 1 + (text.words[at + 1] == "of"))[0]

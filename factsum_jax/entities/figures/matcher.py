@@ -2,17 +2,28 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from operator import itemgetter
 from typing import NamedTuple
 
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.figures.context import facts_from_context
-from factsum_jax.entities.figures.figure import Claim, Need, Value
+from factsum_jax.entities.figures.context import facts_of
+from factsum_jax.entities.figures.figure import (
+    ABOVE,
+    BARE,
+    BELOW,
+    COUNT,
+    UNIT_UNSAID,
+    Claim,
+    Figure,
+    Need,
+    Value,
+)
 from factsum_jax.entities.figures.language import language
 from factsum_jax.entities.figures.numerals import Text
 from factsum_jax.entities.figures.reader import read_figures
+from factsum_jax.entities.figures.surroundings import Surroundings
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.text_cache import per_text
 
@@ -29,12 +40,28 @@ class Stated(NamedTuple):
 def stated_figures(summary: str, lang: str, with_idioms: bool = False) -> list[Stated]:
     """Lists a summary's figures. `with_idioms` counts words such as "one" and "both" too."""
     text, found = Text(summary, language(lang)), []
-    for figure in read_figures(text):
+    around = Surroundings(text, figures := read_figures(text))
+    for figure in figures:
         if figure.is_stated or with_idioms:
             start, end = text.span(figure.first, figure.stop)
             entity = Entity(summary[start:end], figure.label, start, end)
-            found.append(Stated(entity, figure.meaning.needs()))
+            found.append(Stated(entity, _needs(figure, around)))
     return found
+
+
+def _needs(figure: Figure, around: Surroundings) -> list[Need]:
+    opposite, topic = around.opposites(figure), cache(around.topic)
+
+    counts_a_kind = figure.label == "CARDINAL" and around.counts_a_kind(figure.stop)
+
+    def placed(claim: Claim) -> Claim:
+        is_bound = claim.kind == UNIT_UNSAID or (
+            claim.kind == COUNT and counts_a_kind and claim.high < 1000
+        )
+        stems = topic(figure.first, figure.stop) if is_bound else None
+        return Claim(*claim[:3], stems, opposite)
+
+    return [list(map(placed, need)) for need in figure.meaning.needs()]
 
 
 def evidence(needs: Sequence[Need], source: str, lang: str) -> list[Span]:
@@ -46,15 +73,14 @@ class Facts:
     """Indexes all that a text's figures say, by kind and value."""
 
     def __init__(self, source: str, lang: str) -> None:
-        text = Text(source, language(lang))
-        figures = read_figures(text)
-        self._by_kind: dict[str, list[tuple[Value, Span]]] = defaultdict(list)
-        for figure in figures:
-            span = text.span(figure.first, figure.stop)
-            for kind, value in figure.meaning.facts():
-                self._by_kind[kind].append((value, span))
-        for (kind, value), first, stop in facts_from_context(text, figures):
-            self._by_kind[kind].append((value, text.span(first, stop)))
+        self._text = text = Text(source, language(lang))
+        self._around = around = Surroundings(text, figures := read_figures(text))
+        self._topic, self._directions = cache(around.topic), cache(around.directions)
+        self._by_kind: dict[str, list[tuple[Value, int, int]]] = defaultdict(list)
+        for (kind, value), first, stop in facts_of(text, figures):
+            self._by_kind[kind].append((value, first, stop))
+            if kind in (BARE, ABOVE, BELOW):
+                self._by_kind[UNIT_UNSAID].append((value, first, stop))
         for facts in self._by_kind.values():
             facts.sort()
 
@@ -63,11 +89,24 @@ class Facts:
         # A place that gives the whole figure is better evidence than places that each give a part.
         return sorted(set.intersection(*by_part) or set.union(*by_part)) if all(by_part) else []
 
-    def _places(self, claim: Claim) -> list[Span]:
+    def _places(self, claim: Claim) -> Iterator[Span]:
         facts = self._by_kind.get(claim.kind, [])
-        first = bisect_left(facts, claim.low, key=itemgetter(0))
-        stop = bisect_right(facts, claim.high, first, key=itemgetter(0))
-        return [span for _, span in facts[first : min(stop, first + _MOST_PLACES)]]
+        low = bisect_left(facts, claim.low, key=itemgetter(0))
+        high = bisect_right(facts, claim.high, low, key=itemgetter(0))
+        for value, first, stop in facts[low : min(high, low + _MOST_PLACES)]:
+            if not self._opposes(claim, value, first, stop) and self._fits(claim, first, stop):
+                yield self._text.span(first, stop)
+
+    def _opposes(self, claim: Claim, value: Value, first: int, stop: int) -> bool:
+        opposed = claim.opposites and claim.opposites & self._directions(first, stop)
+        # "Nearly 250" is over 200, and "nearly 200" is not.
+        return bool(opposed - {"over", "under"} if claim.low < value < claim.high else opposed)
+
+    def _fits(self, claim: Claim, first: int, stop: int) -> bool:
+        """Says whether a number may be of the claim's thing, as 342 families are not 342 jobs."""
+        if claim.topic is None or (claim.kind == COUNT and not self._around.counts_a_kind(stop)):
+            return True
+        return not claim.topic.isdisjoint(self._topic(first, stop))
 
 
 @cache

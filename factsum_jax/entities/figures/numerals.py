@@ -6,18 +6,28 @@ from typing import Any, NamedTuple
 
 from factsum_jax.entities.figures import english
 from factsum_jax.entities.figures.language import Language
-from factsum_jax.entities.figures.tokens import Phrases, TokenisedText
+from factsum_jax.entities.figures.tokens import DASHES, Phrases, TokenisedText
 
 _IN_WORDS = ("de", "es", "fr", "it", "nl", "pt")  # These are the others that text2num reads.
 _GROUPED = {
     mark: re.compile(
-        rf"(?:\d+|\d{{1,3}}(?:[{group}\s]\d{{2,3}})*[{group}\s]\d{{3}})(?:\{mark}\d+)?"
+        rf"(?:\d+|\d{{1,3}}(?:[{group}\s'’]\d{{2,3}})*[{group}\s'’]\d{{3}})(?:\{mark}\d+)?"
     )
     for mark, group in (".,", ",.")
 }
 _ONE, _HALF = Decimal(1), Decimal("0.5")
 _VULGAR = {"½": _HALF, "¼": Decimal("0.25"), "¾": Decimal("0.75")}
-_AND_A_HALF = Phrases(dict.fromkeys(["1/2", "and a half", "and-a-half", "and half"], True))
+_AND_A_PART = Phrases(
+    (form, _VULGAR[part])
+    for part, phrases in {
+        "½": ("1/2", "and a half", "and half", "and one half", "and one-half"),
+        "¼": ("1/4", "and a quarter", "and one-quarter"),
+        "¾": ("3/4", "and three quarters", "and three-quarters"),
+    }.items()
+    for phrase in phrases
+    for form in (phrase, phrase.replace(" ", "-"))
+)
+_TIMES = ("×", "x", "*", "·", "⋅")
 
 
 class Numeral(NamedTuple):
@@ -58,7 +68,7 @@ class Text(TokenisedText):
             found = self._in_words(at) if self.language.is_english else self.foreign.get(at)
         if found is None or found.is_ordinal:
             return found
-        found = self._with_half(found)
+        found = self._with_half(self._with_exponent(found))
         for _ in range(2):  # As in "2 hundred thousand".
             after = self.past_hyphen(found.stop)
             if scale := self.language.scales.get(self.words[after]):
@@ -133,13 +143,31 @@ class Text(TokenisedText):
         value = found.value + Decimal(f".{digits}")
         return Numeral(value, _ONE.scaleb(-len(digits)), found.first, at)
 
+    def _with_exponent(self, found: Numeral) -> Numeral:
+        """Reads the rest of "4.1 × 10^9", "10^9" and "3e-4"."""
+        words, at = self.words, found.stop
+        if words[at] in _TIMES and words[at + 1] == "10" and words[at + 2] in ("^", "*"):
+            base, at = found, at + 3
+        elif words[at] == "^" and words[found.first] == "10":
+            base, at = found._replace(value=_ONE), at + 1
+        elif words[at] == "e" and self.is_attached(at) and self.is_attached(at + 1):
+            base, at = found, at + 1
+        else:
+            return found
+        sign = -1 if words[at] in DASHES else 1
+        at += sign < 0 or words[at] == "+"
+        if len(words[at]) > 3 or (power := self.whole_number(at)) is None:
+            return found
+        value, last_place = (n.scaleb(sign * power) for n in (base.value, base.last_place))
+        return Numeral(value, last_place, found.first, at + 1, 10**power if sign > 0 else 1)
+
     def _with_half(self, found: Numeral) -> Numeral:
         """Reads the rest of "two and a half", "2½" and "2 1/2"."""
         at = self.past_hyphen(found.stop)
         if self.words[at] in _VULGAR:
             part, stop = _VULGAR[self.words[at]], at + 1
-        elif (half := _AND_A_HALF.starting(self.words, at))[0]:
-            part, stop = _HALF, half[1]
+        elif (named := _AND_A_PART.starting(self.words, at))[0]:
+            (part,), stop = named
         else:
             return found
         return Numeral(found.value + part, Decimal("0.1"), found.first, stop)

@@ -1,14 +1,17 @@
-"""Reads two numbers that belong together: a range, a score, a ratio or a fraction."""
+"""Reads two numbers that belong together: a range, a score, a ratio, a fraction or a sum."""
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import product
 from typing import NamedTuple
 
 from factsum_jax.entities.figures import english
 from factsum_jax.entities.figures.amounts import Amount, read_amount
 from factsum_jax.entities.figures.figure import (
+    ABOVE,
     AS_WRITTEN,
     BARE,
+    BELOW,
     COUNT,
     Exact,
     Fact,
@@ -41,6 +44,8 @@ class Parts(NamedTuple):
 
 def read_pair(text: Text, left: Amount) -> Figure | None:
     """Reads the figure that an amount opens, if another one is joined to it."""
+    if left.units and (whole := _in_two_units(text, left)):
+        return whole
     words, at = text.words, text.past_hyphen(left.stop)
     if text.is_hyphen(left.stop) and words[at] not in ("to", "in", "or"):
         at = left.stop
@@ -54,6 +59,23 @@ def read_pair(text: Text, left: Amount) -> Figure | None:
     if are_plain and not right.units:
         return _score(left, right, link)
     return None if link == ":" else _range(left, right, link)
+
+
+def _in_two_units(text: Text, left: Amount) -> Figure | None:
+    """Reads "2 hours 30 minutes" and "5 feet and 10 inches"."""
+    right = _amount_at(text, left.stop + (text.words[left.stop] == "and"))
+    for large, small in product(left.units, right.units) if right else ():
+        assert right
+        part = right.number.value * small.size / large.size
+        if (
+            large.dimension == small.dimension
+            and 0 < part < 1
+            and 1 < large.size / small.size <= 100
+        ):
+            number = Numeral(left.number.value + part, part / 100, left.first, right.stop)
+            whole = left._replace(number=number, units=[large], other=None)
+            return Figure(large.label, left.first, right.stop, Parts([left, right], [whole]))
+    return None
 
 
 def _amount_at(text: Text, at: int) -> Amount | None:
@@ -107,7 +129,10 @@ def _ratio(left: Amount, right: Amount, link: str) -> Figure:
     if right.units and link == "/" and above < below <= 8:  # As in "1/2 mile".
         number = Numeral(above / below, Decimal("0.1"), left.first, right.number.stop)
         return right._replace(number=number, first=left.first).figure()
-    ends = [Exact([(BARE, n)], [[(BARE, n), (COUNT, n), (AS_WRITTEN, n)]]) for n in (above, below)]
+    ends = [
+        Exact([(side, n)], [[(kind, n) for kind in (side, BARE, COUNT, AS_WRITTEN)]])
+        for side, n in ((ABOVE, above), (BELOW, below))
+    ]
     wholes: list[Meaning] = []
     if 0 < above < below:
         wholes.append(_share(above / below, left.first, right.stop)._replace(hedge=left.hedge))
@@ -132,7 +157,8 @@ def read_fraction(text: Text, at: int) -> Figure | None:
     after = stop + (words[stop] == "of")
     after = text.past_hyphen(after + (words[after] in ("a", "an")))
     scale = english.SCALES.get(words[after], 1)
-    has_article = words[after - 1] in ("a", "an") or (below == 2 and words[stop] != "of")
+    is_next = words[stop] != "of" and (below == 2 or scale > 1)  # As in "a quarter million".
+    has_article = words[after - 1] in ("a", "an") or is_next
     if has_article and (scale > 1 or text.language.units.starting(words, after)[0]):
         number = Numeral(value, Decimal("0.1"), first, after)  # As in "half an hour".
         return read_amount(text, number.scaled(scale, after + 1) if scale > 1 else number).figure()

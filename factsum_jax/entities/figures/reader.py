@@ -16,8 +16,9 @@ from factsum_jax.entities.figures.figure import (
 )
 from factsum_jax.entities.figures.language import language
 from factsum_jax.entities.figures.lone_words import LONE_WORDS, read_lone_word
-from factsum_jax.entities.figures.non_figures import is_idiom, is_in_a_code, is_word_count, markers
+from factsum_jax.entities.figures.non_figures import is_idiom, is_in_a_code, is_word_count
 from factsum_jax.entities.figures.numerals import Numeral, Text
+from factsum_jax.entities.figures.tables import with_measures
 from factsum_jax.entities.figures.units import YEAR
 
 
@@ -29,12 +30,11 @@ def read_figures(text: Text) -> list[Figure]:
         for at, word in enumerate(text.words)
         if word in starts or word[:1].isdecimal() or at in text.foreign
     ]
-    skipped = markers(text, places)
     for at in places:
-        if at >= stop and at not in skipped and (figure := _figure_at(text, at)):
+        if at >= stop and (figure := _figure_at(text, at)):
             found.append(figure._replace(first=max(figure.first, stop)))
             stop = figure.stop
-    return found
+    return with_measures(text, found)
 
 
 @cache

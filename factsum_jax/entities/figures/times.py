@@ -1,10 +1,11 @@
 """Reads times of day. "3 pm" is "15:00", and a time with no "am" or "pm" may be either."""
 
-from factsum_jax.entities.figures.figure import AS_WRITTEN, BARE, Exact, Fact, Figure
+from factsum_jax.entities.figures.figure import AS_WRITTEN, UNIT_UNSAID, Exact, Fact, Figure
 from factsum_jax.entities.figures.numerals import Numeral, Text
 from factsum_jax.entities.figures.pairs import Parts
 from factsum_jax.entities.figures.tokens import DASHES, Phrases
 
+HOUR = "hour"  # This is the kind of the 7 of "at 7".
 NAMED_HOURS = {"noon": 12, "midday": 12, "midnight": 0}
 _HALVES = Phrases(
     (phrase, half)
@@ -57,6 +58,7 @@ def _hour_and_minute(text: Text, number: Numeral) -> tuple[int, int, int] | None
     hour, minute = int(number.value), int(number.value % 1 * 100)
     if words[stop] == ":" and text.is_attached(stop + 1) and len(words[stop + 1]) == 2:
         minute, stop = text.whole_number(stop + 1) or 0, stop + 2
+        stop += 2 * (words[stop : stop + 2] == [":", "00"])
     elif words[number.first].isalpha() and (spoken := text.numeral(stop)):
         minute, stop = int(spoken.value), spoken.stop
     return (hour, minute, stop) if minute < 60 else None
@@ -75,7 +77,7 @@ def clock(hour: int, minute: int, is_sure: bool) -> Exact:
     unsure: Fact = ("time in either half", minutes % 720)
     hours = [] if minute else [hour % 12 or 12, hour]  # "At 3" says as much as "3 o'clock".
     gives: list[Fact] = [on_dial, *((AS_WRITTEN, n) for n in hours)]
-    asks: list[Fact] = [(BARE, n) for n in hours]
+    asks: list[Fact] = [(kind, n) for n in hours for kind in (HOUR, UNIT_UNSAID)]
     if is_sure:
         return Exact([("time", minutes), *gives], [[("time", minutes), unsure, *asks]])
     return Exact([unsure, *gives], [[on_dial, *asks]])

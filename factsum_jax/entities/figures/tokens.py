@@ -14,7 +14,7 @@ Meant = TypeVar("Meant")
 DASHES = frozenset("-‐‑–—−")
 _TOKEN = re.compile(
     r"""([^\W\d_]+
-    |\b\d{1,3}(?:[^\S\n]\d{3}){1,7}(?!\d)(?:[.,]\d{1,9})?  # As in "1 500,25".
+    |\b(?<![^\W\d]-)\d{1,3}(?:(?:[^\S\n]|['’])\d{3}){1,7}(?!\d)(?:[.,]\d{1,9})?  # "1 500,25", "8'200".
     |\d{1,24}(?:[.,]\d{1,24}){0,8}
     |\S|\n)""",
     re.X,
@@ -23,11 +23,11 @@ _MARGIN = 16  # Empty tokens follow the last, so that a rule may look past eithe
 
 
 class TokenisedText:
-    """Holds a text's tokens in lower case. A line end is a token, and other white space is not."""
+    """Holds a text's tokens in lower case. A line end or a tab is the token "\\n"."""
 
     def __init__(self, text: str) -> None:
         self.text = text
-        pieces = _TOKEN.split(caseless(text))
+        pieces = _TOKEN.split(caseless(text).replace("\t", "\n"))
         self.words: list[str] = pieces[1::2] + [""] * _MARGIN
         self._gaps = pieces[::2]
         self._ends = array("q", accumulate(map(len, pieces)))
@@ -51,17 +51,10 @@ class TokenisedText:
     def past_hyphen(self, at: int) -> int:
         return at + self.is_hyphen(at)
 
-    def opens_line(self, at: int) -> bool:
-        """Says whether only Markdown's marks come before a token on its line."""
-        return self._before_marks(at) in ("", "\n")
-
     def opens_sentence(self, at: int) -> bool:
-        return self._before_marks(at) in ("", "\n", ".", "!", "?", ":", ";")
-
-    def _before_marks(self, at: int) -> str:
         while self.words[at - 1] in _MARKS:
             at -= 1
-        return self.words[at - 1]
+        return self.words[at - 1] in ("", "\n", ".", "!", "?", ":", ";")
 
     def has_nearby(self, words: Container[str], first: int, stop: int) -> bool:
         return any(word in words for word in self.words[max(first, 0) : stop])

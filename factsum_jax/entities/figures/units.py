@@ -30,15 +30,17 @@ def _sized(label: str, dimension: str, table: str) -> Iterator[tuple[str, Unit]]
 
 _MEASURES = {
     "mass": """1e-9 ng nanogram*; 1e-6 mcg μg ug microgram*; 1e-3 mg mgs milligram*;
-        1 g gm gram* gramme*; 1e3 kg kgs kilo* kilogram*; 1e6 tonne* ton* metric_ton*;
+        1 g gm gram* gramme*; 1e3 kg kgs kilo* kilogram*; 1e6 t tonne* ton* metric_ton*;
         28.35 oz ounce*; 453.59 lb lbs pound*; 6350.3 stone""",
     "length": """1e-9 nm nanometre*; 1e-6 μm micron* micrometre*; 1e-3 mm millimetre*;
         0.01 cm centimetre*; 1 m metre*; 1e3 km kms kilometre*; 0.0254 inch inches;
         0.3048 ft foot feet; 0.9144 yd yds yard*; 1609.344 mi mile*; 1852 nautical_mile*""",
-    "area": """1 sqm sq_m square_metre*; 1e6 sq_km square_km square_kilometre*; 1e4 ha hectare*;
-        0.092903 sq_ft square_foot square_feet; 2589988 sq_mile* square_mile*; 4046.86 acre*""",
+    "area": """1 m² sqm sq_m square_metre*; 1e6 km² sq_km square_km square_kilometre*; 1e4 ha hectare*;
+        0.092903 ft² sq_ft square_foot square_feet; 2589988 sq_mile* square_mile*;
+        4046.86 acre*""",
     "volume": """1e-6 μl microlitre*; 1e-3 ml cc millilitre*; 0.1 dl decilitre*; 1 l litre*;
-        0.005 tsp teaspoon*; 0.015 tbsp tablespoon*; 3.785 gal gallon*; 158.99 bbl barrel*""",
+        0.005 tsp teaspoon*; 0.015 tbsp tablespoon*; 3.785 gal gallon*; 158.99 bbl barrel*;
+        1e3 m³ cubic_metre*""",
     "speed": """1 kph kmh km/h km_per_hour kilometre*_per_hour kilometre*_an_hour; 1.852 knot*;
         1.609344 mph mile*_per_hour mile*_an_hour""",
     "power": "1 watt*; 1e3 kw kilowatt*; 1e6 mw megawatt*; 1e9 gw gigawatt*",
@@ -54,7 +56,7 @@ _MEASURES = {
 _DAY = 86_400
 _SHORT_TIMES = "0.001 ms millisecond*; 1 sec* second*; 60 min* minute*; 3600 h hr* hour*"
 _LONG_TIMES = f"""{_DAY} day* night*; {7 * _DAY} wk* week*; {14 * _DAY} fortnight*;
-    {30.4375 * _DAY} mo month*; {365.25 * _DAY} yr* year* yo y/o; {3652.5 * _DAY} decade*;
+    {30.4375 * _DAY} mo mos mth* month*; {365.25 * _DAY} yr* year* yo y/o; {3652.5 * _DAY} decade*;
     {36525 * _DAY} century centuries"""
 _PERCENT = """1 % percent per_cent pct pc percentage_point* pp;
     0.01 bp bps basis_point*"""

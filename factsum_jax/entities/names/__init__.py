@@ -1,1 +1,5 @@
-"""Private. A stock recogniser's names are corrected here, for the `strict` matcher."""
+"""Lists an English summary's names for `strict`: every capitalised word, unless a reason frees it.
+
+`layout` says why a word has its capital, `usage` how people write it, `reasons` which words go,
+and `spans` joins the rest into names.
+"""

@@ -12,8 +12,8 @@ from factsum_jax.entities.strict.lexicon import AFTER_A_PERSON, LEGAL_FORMS
 from factsum_jax.entities.strict.words import Run, WordIndex, is_abbreviated
 
 # A heading or a label ends at one of these.
-_BREAK = re.compile(r"[\n\r:;|!?—]|\.(?!\w)|\s[-–]\s|\*\*|__")
-_OPENS_QUOTE = re.compile(r"""(?:^|\s)["“‘']$|[(\[•]\s*$""")
+_BREAK = re.compile(r"[\t\n\r:;!?—…>→=]|\.(?!\w)|\s[-–]\s|[\u2600-\u27bf\U0001f300-\U0001faff]")
+_OPENS_QUOTE = re.compile(r"""(?:^|\s)["“‘']$|[(\[]\s*$""")
 _END_A_NAME = LEGAL_FORMS | AFTER_A_PERSON  # The dot of "Acme Inc." may end a sentence too.
 _SMALL_WORDS = frozenset({"vs", "v", "amid", "despite", "near", "like", "de", "al"})
 
@@ -23,6 +23,7 @@ class Capital(Enum):
     OWN = auto()  # Nothing but the word itself accounts for it.
     OPENING = auto()
     HEADING = auto()
+    UNKNOWN = auto()  # The whole text is in one case.
 
 
 class Layout:
@@ -32,6 +33,9 @@ class Layout:
             Capital.OWN if word != word.lower() else Capital.NONE for word in words.written
         ]
         self.breaks = {at for at in range(1, len(words)) if self._breaks_before(at)}
+        if words.text.isupper() or re.sub(r"\bI\b", "i", words.text).islower():
+            self.capitals = [Capital.UNKNOWN] * len(words)
+            return
         for first, stop in self._segments():
             self._mark(first, stop)
 
@@ -44,7 +48,7 @@ class Layout:
         opens_sentence = word.istitle() and (is_last or (len(word) > 1 and is_stop_word(word)))
         if ("." in before or is_initial or is_abbreviated(before)) and not opens_sentence:
             gap = gap.removeprefix(".")
-        return _BREAK.search(gap) is not None and not (gap == "." and word.islower())
+        return _BREAK.search(gap) is not None and not (gap == "." and not word[0].isupper())
 
     def _segments(self) -> Iterator[Run]:
         starts = [0, *sorted(self.breaks)] if len(self.words) else []
@@ -53,13 +57,18 @@ class Layout:
     def _mark(self, first: int, stop: int) -> None:
         places = range(first, stop)
         capitalised = [at for at in places if self.capitals[at] is Capital.OWN]
-        is_heading = self._is_heading(first, stop)
         opener = next((at for at in places if not self.words.written[at].isdigit()), first)
+        is_heading = capitalised[:1] == [opener] and self._is_heading(first, stop)
         for at in capitalised:
             if is_heading:
                 self.capitals[at] = Capital.HEADING
-            elif at == opener or _OPENS_QUOTE.search(self.words.gap(at)):
+            elif at == first or self._opens_a_quote(at):
                 self.capitals[at] = Capital.OPENING
+
+    def _opens_a_quote(self, at: int) -> bool:
+        """Says whether a word opens a bracket, or a quotation that is more than that word."""
+        is_all = self.words.gap(at + 1).startswith(('"', "”"))
+        return not is_all and _OPENS_QUOTE.search(self.words.gap(at)) is not None
 
     def _is_heading(self, first: int, stop: int) -> bool:
         """Says whether two or more words have capitals, and all the rest are small words."""

@@ -3,12 +3,22 @@
 import re
 from collections import defaultdict
 
+from factsum_jax.entities.figures.english import CARDINALS, ORDINALS
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import CONNECTORS, KINDS
 from factsum_jax.entities.strict.words import Run, WordIndex
 
 LONGEST = 8  # Words in a name.
 _FAMILIAR = 3e-6  # Of all words in English text.
+_ROMAN = {1: "i", 2: "ii", 3: "iii", 4: "iv", 6: "vi", 7: "vii", 8: "viii", 9: "ix"}
+_ROMAN |= {11: "xi", 12: "xii"}
+_ORDINAL_ENDINGS = {1: "st", 2: "nd", 3: "rd"}
+_SAME_NUMBER = [
+    *([word, str(n), _ROMAN.get(n, word)] for word, n in CARDINALS.items()),
+    *([word, f"{n}{_ORDINAL_ENDINGS.get(n, 'th')}"] for word, n in ORDINALS.items()),
+]
+# The other ways to write a number inside a name, as in "14th Amendment" and "World War II".
+NUMERALS = {form: [f for f in forms if f != form] for forms in _SAME_NUMBER for form in forms}
 
 
 def initials(words: WordIndex, run: Run, is_a_place: bool = False) -> set[str]:
@@ -16,6 +26,13 @@ def initials(words: WordIndex, run: Run, is_a_place: bool = False) -> set[str]:
     keys = words.keys[run[0] : run[1]]
     if len(keys) < 2 or keys[0] in CONNECTORS or keys[-1] in CONNECTORS:
         return set()
+    if keys[-1] in NUMERALS:  # It is given whole, as in "WWII" and "F1".
+        letters = "".join(key[0] for key in keys[:-1])
+        return {
+            letters + form
+            for form in (keys[-1], *NUMERALS[keys[-1]])
+            if len(letters) > 1 or form.isdigit()
+        }
     skips = CONNECTORS, CONNECTORS - {"of"}, frozenset({"the"})
     found = {"".join(key[0] for key in keys if key not in skipped) for skipped in skips}
     if keys[0] in ("us", "uk", "un", "eu"):  # It gives both its letters.
@@ -30,7 +47,7 @@ def is_acronym(written: str) -> bool:
 
     Some papers give a capital only to the first letter of one that is said as a word.
     """
-    if sum(map(str.isupper, written)) >= 2 or "." in written:
+    if sum(map(str.isupper, written)) + written[-1].isdigit() >= 2 or "." in written:
         return True
     return written.istitle() and 4 <= len(written) <= 6 and not is_stop_word(written)
 
@@ -86,7 +103,8 @@ def _expansions(text: WordIndex, letter: str, are_places: bool) -> dict[str, lis
     found = defaultdict(list)
 
     def in_name(at: int) -> bool:
-        return text.continues(at) and (text.is_capitalised(at) or text.keys[at] in CONNECTORS)
+        is_small = text.continues(at) and (text.keys[at] in CONNECTORS or text.keys[at].isdigit())
+        return is_small or (text.continues(at) and text.is_capitalised(at))
 
     starts = [at for at, key in enumerate(text.keys) if key[0] == letter]
     for start in filter(text.is_capitalised, starts):

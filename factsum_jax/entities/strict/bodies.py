@@ -121,6 +121,11 @@ def without_kind(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
         rest = keys[1:] if keys[0] in WATERS else keys[:-1]
         found = [] if rest[0] in QUALIFIERS else text.runs(["the", *rest])
         return [(at + 1, after) for at, after in found if text.is_capitalised(at + 1)]
+    if len(keys) == 2 and keys[1] in KINDS - CLUBS:  # "The Met said", and not "the Leeds plant".
+        found = [(at + 1, end) for at, end in text.runs(["the", keys[0]]) if _is_whole(text, end)]
+        return [
+            run for run in found if text.is_capitalised(run[0]) and not places.is_known((keys[0],))
+        ]
     if len(keys) == 2 and keys[0] in ("las", "los"):
         return [found for found in text.runs(keys[1:]) if text.is_capitalised(found[0])]
     if len(keys) > 1 and keys[-1] in CLUBS:
@@ -128,6 +133,11 @@ def without_kind(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
         is_place = any(at and text.keys[at - 1] == "in" for at, _ in found)
         return [] if is_place else [r for r in found if not text.has_name_before(r[0])]
     return []
+
+
+def _is_whole(text: WordIndex, end: int) -> bool:
+    """Says whether no noun follows a name."""
+    return not text.continues(end) or text.keys[end] == "said" or is_stop_word(text.keys[end])
 
 
 def _always_alone(runs: list[Run], text: WordIndex) -> list[Run]:

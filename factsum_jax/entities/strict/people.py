@@ -101,11 +101,18 @@ def _apart(keys: list[str], text: WordIndex, is_surname: bool) -> list[Run]:
     def find() -> list[Run]:
         runs = [run for run in text.runs(keys) if text.is_capitalised(run[1] - 1)]
         joined = (
-            text.has_name_before(a) if is_surname else text.has_name_after(b) for a, b in runs
+            text.has_name_before(a)
+            if is_surname
+            else text.has_name_after(b) or _is_a_surname(a, text)
+            for a, b in runs
         )
         return [] if any(joined) else _alone(runs, text)
 
     return text.cached((_apart, *keys, is_surname), find)
+
+
+def _is_a_surname(at: int, text: WordIndex) -> bool:
+    return text.has_name_before(at) and is_given_name(text.keys[at - 1])
 
 
 def _alone(runs: list[Run], text: WordIndex) -> list[Run]:

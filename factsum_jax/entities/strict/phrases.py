@@ -4,20 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 from factsum_jax.entities.dictionary import is_ordinary, is_proper
-from factsum_jax.entities.figures.english import CARDINALS, ORDINALS
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict import acronyms, places
 from factsum_jax.entities.strict.lexicon import CONNECTORS
 from factsum_jax.entities.strict.words import MANY, Run, WordIndex, near
-
-_ROMAN = {2: "ii", 3: "iii", 4: "iv", 6: "vi", 7: "vii", 8: "viii", 9: "ix", 11: "xi", 12: "xii"}
-_ORDINAL_ENDINGS = {1: "st", 2: "nd", 3: "rd"}
-_SAME_NUMBER = [
-    *([word, str(n), _ROMAN.get(n, word)] for word, n in CARDINALS.items()),
-    *([word, f"{n}{_ORDINAL_ENDINGS.get(n, 'th')}"] for word, n in ORDINALS.items()),
-]
-# The other ways to write a number inside a name, as in "14th Amendment" and "World War II".
-_NUMERALS = {form: [f for f in forms if f != form] for forms in _SAME_NUMBER for form in forms}
 
 
 def phrase(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
@@ -93,7 +83,9 @@ def _piece(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Ite
     if len(keys) == 1:
         yield from _split(joined, text)
     if len(keys) == 1 < len(name):
-        yield from (found for form in _NUMERALS.get(joined, ()) for found in text.runs([form]))
+        yield from (
+            found for form in acronyms.NUMERALS.get(joined, ()) for found in text.runs([form])
+        )
     if len(keys) == 1 or label != "PERSON":
         yield from places.as_state(name, run, text)
     if label == "PERSON":
@@ -128,7 +120,7 @@ def _split(key: str, text: WordIndex) -> Iterator[Run]:
             for at, after in text.runs([key[:cut], key[cut:]]):
                 if "-" in text.gap(at + 1) or not any(map(str.islower, text.written[at:after])):
                     yield at, after
-    for number in _NUMERALS.get(key[1:], ()) if key[1:].isdigit() else ():
+    for number in acronyms.NUMERALS.get(key[1:], ()) if key[1:].isdigit() else ():
         yield from text.runs([key[0], number])  # A transcript has "C four" for "C4".
     if 2 < len(key) <= acronyms.LONGEST:
         yield from text.runs(list(key))

@@ -11,6 +11,7 @@ from countryinfo import CountryInfo
 
 from factsum_jax.entities.dictionary import is_ordinary
 from factsum_jax.entities.strict.lexicon import CONNECTORS, QUALIFIERS
+from factsum_jax.entities.strict.people import is_given_name
 from factsum_jax.entities.strict.words import Run, WordIndex
 
 Keys = tuple[str, ...]
@@ -41,9 +42,13 @@ def other_names(keys: Keys) -> frozenset[Keys]:
         if name == keys or len(name) == 1
         for word in _derived(name[-1])
     }
-    # Where the data knows both, it decides: Niger's adjective is not Nigerian.
-    names = known | {name for name in derived if not known or name not in _countries()}
+    # Where the data knows, it decides: Niger's adjective is not Nigerian, and Scott is no Scot.
+    names = known | {name for name in derived if not known or not _is_another(name)}
     return frozenset(names | {(*name[:-1], f"{name[-1]}s") for name in names}) - {keys}
+
+
+def _is_another(name: Keys) -> bool:
+    return name in _countries() or is_given_name(name[-1])
 
 
 def is_country(keys: Keys) -> bool:
@@ -78,14 +83,20 @@ def as_state(name: WordIndex, run: Run, text: WordIndex) -> Iterator[Run]:
                 yield at, after
 
 
-def by_a_state(keys: Keys, text: WordIndex) -> Iterator[Run]:
-    """Finds the United States as "the States", or by any state that is not a country too."""
-    if keys in _countries()[("us",)]:
-        for at, after in text.runs(["the", "states"]):
-            if text.is_capitalised(at + 1) or text.keys[at - 1] in ("in", "to"):
-                yield at + 1, after
-        for state in _state_names():
-            yield from (run for run in text.runs(state) if text.is_capitalised(run[0]))
+def as_the_states(keys: Keys, text: WordIndex) -> Iterator[Run]:
+    """Finds the United States as "the States", as Washington, or as several of its states."""
+    if keys not in _countries()[("us",)]:
+        return
+    for at, after in text.runs(["the", "states"]):
+        if text.is_capitalised(at + 1) or text.keys[at - 1] in ("in", "to"):
+            yield at + 1, after
+    named = {
+        s: runs
+        for s in _state_names()
+        if (runs := text.runs(s)) and text.is_capitalised(runs[0][0])
+    }
+    if len(named) > 1 or ("washington",) in named:
+        yield from (run for runs in named.values() for run in runs)
 
 
 @cache

@@ -64,12 +64,13 @@ def _together(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
     if label != "PERSON":
         bare = bodies.without_legal_form(name, run)
         yield bodies.alone(phrase(name, bare, text, label), text) if bare != run else []
-        if bare != run and bare[1] - bare[0] > 2:  # "Kelby Bay Mills Inc" goes by "Kelby Bay".
+        # "Kelby Bay Mills Inc" goes by "Kelby Bay".
+        if bare != run and bare[1] - bare[0] > 2 and is_ordinary(name.keys[bare[1] - 1]):
             yield bodies.alone(phrase(name, (bare[0], bare[1] - 1), text, label), text)
         yield bodies.reordered(name, bare, text, label)
         yield bodies.with_shared_end(name, bare, text)
     yield bodies.without_kind(name, run, text)
-    yield list(places.by_a_state(tuple(name.keys[run[0] : run[1]]), text))
+    yield list(places.as_the_states(tuple(name.keys[run[0] : run[1]]), text))
 
 
 def _in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
@@ -121,7 +122,7 @@ def _case_agrees(text: WordIndex, at: int, wanted: str, label: str | None) -> bo
     if text.is_capitalised(at) or not text.has_capitals:
         return True
     if not is_ordinary(key):  # In another script, the dictionary cannot tell.
-        return key.isascii()
+        return key.isascii() and not (text.gap(at) == "." and len(key) == 2)  # As in "co.uk".
     if not is_proper(key):  # The summary's capital is all that makes a name of it.
         return not wanted.isupper() or len(wanted) > 4
     if places.is_known((key,)):  # "turkey" is not "Turkey", unless the writer shuns capitals.

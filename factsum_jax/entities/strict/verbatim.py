@@ -17,13 +17,13 @@ _BEFORE = ("", " ", "\n", "(", '"', "“")
 # A place's name may be part of another's, as in "New York" and "Guinea Bissau".
 _CAPITAL_BEFORE = re.compile(r"""(?:[A-Z][^\s,;]*|['’]s)[\s"“(]*\Z""")
 _WORD_AFTER = re.compile(r"(?:['’]s|\.)?\s+(\w+)")
-_LONGEST_TEXT = 50_000  # Characters. A longer one is indexed once, and not scanned for every name.
+LONGEST_SCANNED = 50_000  # Characters. A longer text is indexed once, not scanned for every name.
 _MOST_PLACES = 4 * EVIDENCE
 
 
 def verbatim(entity: str, text: str, label: str | None) -> Match | None:
     plain = _PLAIN_NAME.fullmatch(entity)
-    if not plain or label not in NAMES or len(text) > _LONGEST_TEXT:
+    if not plain or label not in NAMES or len(text) > LONGEST_SCANNED:
         return None
     name, spans, start = plain[1], list[Span](), -1
     for _ in range(_MOST_PLACES):

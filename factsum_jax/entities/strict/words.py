@@ -131,6 +131,9 @@ class WordIndex:
     def span(self, run: Run) -> Span:
         return self._ends[2 * run[0]], self._ends[2 * run[1] - 1]
 
+    def starts_and_ends(self) -> tuple[Sequence[int], Sequence[int]]:
+        return self._ends[:-1:2], self._ends[1::2]
+
     def gap(self, at: int) -> str:
         """Returns what stands between word `at` and the one before it."""
         return self._gaps[at]

@@ -1,0 +1,118 @@
+"""Reads the words around a figure: what it is said of, and which way it moves."""
+
+from collections import Counter
+from functools import cached_property
+
+from factsum_jax.entities.figures import english
+from factsum_jax.entities.figures.amounts import Amount
+from factsum_jax.entities.figures.figure import Figure
+from factsum_jax.entities.figures.numerals import Text
+from factsum_jax.entities.stop_words import stop_words
+
+_STOPS = frozenset({"", "\n", ".", "!", "?"})
+_ENDS_A_CLAUSE = _STOPS | {",", ";", "and", "but", "while"}
+_REACH = 16  # Tokens.
+_STEM = 5  # Letters.
+_IS = ("is", "am", "are", "was", "were", "s", "m", "re")
+_OPPOSITE = {"up": "down", "down": "up", "over": "under", "under": "over"}
+
+
+class Surroundings:
+    def __init__(self, text: Text, figures: list[Figure]) -> None:
+        self._text, self._figures = text, figures
+
+    def topic(self, first: int, stop: int) -> frozenset[str]:
+        """Returns the stems of the words of a figure's clause, up to any other figure.
+
+        A number that stands alone, or that answers a question, takes those of the clause before.
+        """
+        words, start, end = self._text.words, self._back(first, _ENDS_A_CLAUSE), stop
+        while end < stop + _REACH and words[end] not in _ENDS_A_CLAUSE and end not in self._firsts:
+            end += 1
+        stems = self._stems(start, end)
+        if "?" in (earlier := words[max(first - _REACH, 0) : first]):
+            mark = first - 1 - earlier[::-1].index("?")
+            if self._stops.isdisjoint(range(mark, first)):  # Or another figure has answered it.
+                stems |= self._stems(self._back(mark, _STOPS), mark)
+        if words[start - 1] == "," and not self._stems(start, first):
+            stems |= self._stems(self._back(start - 1, _ENDS_A_CLAUSE), start)
+        return frozenset(stems | {english.MEASURED["age"]} if self._is_an_age(first) else stems)
+
+    def counts_a_kind(self, stop: int) -> bool:
+        """Says whether a plural follows a number, and is such as "jobs", not such as "people"."""
+        noun = self._text.words[stop]
+        is_plural = noun.endswith("s") and self._text.written(stop).islower()
+        return is_plural and noun not in stop_words() and noun not in english.ANY_KIND
+
+    def directions(self, first: int, stop: int) -> set[str]:
+        """Gives the way that a figure moves, and the side that a hedge such as "nearly" puts it on."""
+        hedges, _ = english.HEDGES.ending(self._text.words, first)
+        return {self._move(first, stop), *filter(None, hedges)}
+
+    def opposites(self, figure: Figure) -> frozenset[str]:
+        """Lists the directions that would contradict a figure."""
+        if figure.label in ("TIME", "ORDINAL"):
+            return frozenset()
+        found = self.directions(figure.first, figure.stop)
+        if isinstance(figure.meaning, Amount) and figure.meaning.sign == "minus":
+            found = {"down by"}
+        if figure.label == "DATE":  # In "fell from May", it is not the date that falls.
+            found &= {"over", "under"}
+        ways = (direction.partition(" ") for direction in found)
+        return frozenset(_OPPOSITE[way] + gap + role for way, gap, role in ways if way in _OPPOSITE)
+
+    def _move(self, first: int, stop: int) -> str:
+        """Says which way a figure moves, and whether it is the change, the start or the end.
+
+        That is such as "up by" for "rose 12%" and "a 12% rise", and "down to" for "fell to 12%".
+        """
+        words = self._text.words
+        if way := english.CHANGES.get(words[stop]):
+            return f"{way} by"
+        at = english.HEDGES.ending(words, first)[1] - 1
+        role = words[at] if words[at] in ("to", "from") else "by"
+        has_link = words[at] in ("to", "from", "by", "of")
+        for back in range(at - has_link, at - 1 - 3 * has_link, -1):
+            if way := english.MOVES.get(words[back]):
+                return f"{way} {role}"
+            if not words[back].isalpha() or words[back] in _ENDS_A_CLAUSE or words[at] == "of":
+                break
+        return ""
+
+    def _is_an_age(self, at: int) -> bool:
+        """Says whether a number is such as that of "Ann, 34, won" or "she is only 34"."""
+        words = self._text.words
+        at -= words[at - 1] in ("only", "just", "now", "both", "about", "nearly", "almost")
+        if words[at - 1] in (",", "("):
+            return words[at - 2].isalpha()
+        subject = words[at - 2 - (words[at - 2] in ("'", "’"))]
+        return words[at - 1] in _IS and subject in ("i", "you", "he", "she", "they", "who")
+
+    def _back(self, at: int, ends: frozenset[str]) -> int:
+        words, least = self._text.words, max(at - _REACH, 0)
+        while (
+            at > least and words[at - 1] not in ends and (ends is _STOPS or at not in self._stops)
+        ):
+            at -= 1
+        return at
+
+    def _stems(self, first: int, stop: int) -> set[str]:
+        words, common = self._text.words[first:stop], stop_words()
+        plain = (w for w in words if w.isalpha() and w not in common and w not in self._speakers)
+        stems = {word.removesuffix("s")[:_STEM] for word in plain if len(word) > 2}
+        return stems | {english.MEASURED[word] for word in words if word in english.MEASURED}
+
+    @cached_property
+    def _firsts(self) -> set[int]:
+        return {figure.first for figure in self._figures if figure.is_stated}
+
+    @cached_property
+    def _stops(self) -> set[int]:
+        return {figure.stop for figure in self._figures if figure.is_stated}
+
+    @cached_property
+    def _speakers(self) -> set[str]:
+        """Lists the labels that recur, which say who speaks and not what of."""
+        words = self._text.words
+        labels = Counter(words[at - 1] for at, word in enumerate(words) if word == ":")
+        return {label for label, count in labels.items() if count > 1} | english.CARDINALS.keys()

@@ -1,0 +1,121 @@
+"""Reads a chat model's answer: sets its reasoning aside, and makes the rest one paragraph."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from factsum_jax.corpus import markers
+from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.reading import html
+from factsum_jax.entities.reading.edits import BREAK, Edit, PlainText
+from factsum_jax.entities.reading.reader import STEPS
+
+_TAG = r"(think|thinking|thought|reasoning|analysis|scratchpad)"
+_OPENING = re.compile(rf"<{_TAG}>|\[think\]|<\|channel\|>analysis<\|message\|>", re.I)
+_CLOSING = re.compile(rf"</{_TAG}>|\[/think\]|<\|channel\|>final<\|message\|>", re.I)
+_MARKUP = re.compile(
+    r"^[ \t]*(?:[-*+–]|#{1,6}|\d{1,2}[.)]|>)[ \t]+\S|^[ \t]*[•‣▪◦●]|^```|^\|.*\|$"
+    r"|\*\*\S[^*\n]{0,200}\*\*|\]\(https?:"
+    r"|(?<!\S)(\*|__?|`)\w[^*_`\n]{0,200}(?<=\S)\1(?!\w)",
+    re.M,
+)
+_WHITE_SPACE = re.compile(r"\s{2,}|[^\S \n]|\A\s|\s\Z")
+_UNSTOPPED = re.compile(r"""[^\W_]['"’”)%]*\Z""")
+
+_SUMMARY = r"(?-x:summar(?:y|ies|i[sz]ed|i[sz]ation)|tl;? ?dr|overview|synopsis|recap|gist"
+_SUMMARY += r"|(?:key|main|bullet) (?:points|takeaways|facts|details|highlights))"
+_ASSENT = r"(?-x:sure(?: thing)?|certainly|of course|okay|ok|absolutely|alright|got it)[!,.:]"
+_IN_SENTENCE = r"(?:[^:.\n]|\.(?=\w)|(?<=\.\w)\.|:(?=\d))"  # With "U.S." and "10:30".
+_PREAMBLE = re.compile(
+    rf"""(?:{_ASSENT}\s*)?
+    (?:I(?:['’]d|['’]m|\ am|\ would|\ can)\ [^.!\n]{{0,30}}help[^.!\n]*[.!]\s*)?
+    (?:(?:based\ on|according\ to)\ the\ [^,\n]{{1,40}},\ )?
+    (?:here(?:['’]s|\ is|\ are)|below\ (?:is|are)|the\ following\ (?:is|are))
+    \ [^:.\n]{{0,80}}?{_SUMMARY}\b{_IN_SENTENCE}{{0,160}}+(?:[:.]|$)\s*
+    |(?:{_ASSENT}\s*)?th(?:e|is)\ \w+\ (?:can|may)\ be\ summari[sz]ed\ as\ follows[:.]\s*
+    |{_ASSENT}(?:\s*$|\s*here\b[^:.\n]{{0,80}}:\s*)""",
+    re.I | re.X | re.M,
+)
+_LABEL = re.compile(
+    rf"(?:(?:an?|the|article|news|brief|short|concise|executive|final|one-sentence) ){{0,3}}"
+    rf"{_SUMMARY}(?: of (?:the|this) \w+)?(?: ?\([^)\n]{{0,40}}\))?[ \t]*(?::\s*|\.?$\s*)",
+    re.I | re.M,
+)
+_FAREWELL = re.compile(
+    r"(?:^|(?<=[.!?])\s)(?:let me know if you|(?:I )?hope (?:this|that) (?:\w+ )?helps"
+    r"|would you like (?:me to|an?|more)\b|feel free to (?:ask|let me))[^\n\"”.!?]{0,200}[.!?]*\Z",
+    re.I | re.M,
+)
+_LONGEST_FAREWELL = 300  # Characters.
+
+
+class Answer(NamedTuple):
+    """Holds an answer as it is read, with a line for each block and a stop at the end of each."""
+
+    reading: PlainText
+    reasoning: list[Span]  # These count in the text as it was given, and are all that is not read.
+
+    @property
+    def paragraph(self) -> str:
+        """Returns the reading on one line, with the same offsets."""
+        return self.reading.text.replace("\n", " ").replace("\t", " ")
+
+    @property
+    def body(self) -> str:
+        """Returns its lines with no preamble, label or farewell, which would lower its ROUGE."""
+        text, start = self.reading.text.replace("\t", "\n"), 0
+        while found := _PREAMBLE.match(text, start) or _LABEL.match(text, start):
+            start = found.end()
+        end = len(text)
+        while found := _FAREWELL.search(text, max(end - _LONGEST_FAREWELL, start), end):
+            end = found.start() - (text[found.start() - 1 : found.start()] == "\n")
+        return "\n".join(x for x in text[start:end].split("\n") if not _LABEL.fullmatch(x))
+
+
+def read_answer(text: str) -> Answer:
+    reasoning = list(_reasoning(text))
+    shown = PlainText(text).edited(lambda _: ((*span, BREAK) for span in reasoning))
+    return Answer(shown.edited(*STEPS, _as_sentences), reasoning)
+
+
+def looks_like_chat(text: str) -> bool:
+    text = text.strip()
+    tags = (_OPENING, _CLOSING, html.TAG, markers.MARKER) * any(mark in text for mark in "<[_")
+    return (
+        any(pattern.search(text) for pattern in (*tags, _MARKUP))
+        or any(pattern.match(text) for pattern in (_PREAMBLE, _LABEL))
+        or _FAREWELL.search(text, max(len(text) - _LONGEST_FAREWELL, 0)) is not None
+    )
+
+
+def is_unfinished_reasoning(text: str) -> bool:
+    """Says whether an answer is all one block of reasoning, which a length limit cut off."""
+    return bool(_OPENING.match(text.lstrip())) and not _CLOSING.search(text)
+
+
+def _reasoning(text: str) -> Iterator[Span]:
+    """Yields the blocks that are closed. A chat template may have opened the first `<think>`."""
+    start = 0
+    for closing in _CLOSING.finditer(text):
+        if opening := _OPENING.search(text, start, closing.start()):
+            yield opening.start(), closing.end()
+        elif start == 0 and (closing[1] or "think").lower() == "think":
+            yield 0, closing.end()
+        start = closing.end()
+
+
+def _as_sentences(text: str) -> Iterator[Edit]:
+    """Tidies the white space, and ends each block with a stop, lest its name run into the next."""
+    done, has_blocks = len(text.rstrip()), False
+    for gap in _WHITE_SPACE.finditer(text, 0, done):
+        start, end = gap.span()
+        lines, tabs = gap[0].count("\n"), gap[0].rpartition("\n")[2].count("\t")
+        is_a_block = start > 0 and (lines > 1 or "\t" in gap[0])
+        new = "\n" * (lines > 0 < start) + "\t" * tabs or " " * (start > 0)
+        yield start, end, _stop(text, start) * is_a_block + new
+        has_blocks |= is_a_block
+    yield done, len(text), _stop(text, done) * has_blocks
+
+
+def _stop(text: str, at: int) -> str:
+    return "." if _UNSTOPPED.search(text, max(at - 8, 0), at) else ""

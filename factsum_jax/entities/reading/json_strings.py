@@ -1,0 +1,52 @@
+"""Reads JSON, or a Python dictionary as it is printed, as lines of "key: value".
+
+It goes token by token, so it also reads JSON that is cut off, or that stands inside other text.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+
+from factsum_jax.entities.reading.edits import BREAK, Edit, replacing
+
+_OPENING = re.compile(
+    r"""(?:\[\s{0,80})?\{\s*+(["'])[^"'\n]{0,200}\1\s*:|\[\s*+"(?=[^"]*+"\s*[],])"""
+)
+_TOKEN = re.compile(r"""(?<!\w)(["'])((?:(?!\1)[^\\]|\\.?)*+)(\1|\Z)|[][{},\s]++|:(?!\s)""", re.S)
+_UNICODE = r"u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}"
+_ESCAPE = re.compile(rf"""\\(?:{_UNICODE}|["'\\/nrt])""")
+# Outside a string, "\nu" is LaTeX and "C:\temp" is a path.
+_STRAY_ESCAPE = re.compile(rf"\\(?:{_UNICODE}|[nrt](?![a-z]))")
+_CAMEL_CASE, _CAPITAL = re.compile(r"[a-z]{2,}(?:[A-Z][a-z]+)+"), re.compile("[A-Z]")  # A key's.
+
+
+def json_strings(text: str) -> Iterator[Edit]:
+    if not any(mark in text for mark in "{[\\"):
+        return
+    done = 0
+    while opening := _OPENING.search(text, done):
+        yield from replacing(_STRAY_ESCAPE, _unescaped, text, done, opening.start())
+        depth = 0
+        for token in _TOKEN.finditer(text, opening.start()):
+            done = token.end()
+            if token[1]:
+                yield *token.span(1), ""
+                if _CAMEL_CASE.fullmatch(token[2]) and text.startswith(":", done):
+                    yield from replacing(
+                        _CAPITAL, lambda c: f" {c[0].lower()}", text, *token.span(2)
+                    )
+                yield from replacing(_ESCAPE, _unescaped, text, *token.span(2))
+                yield *token.span(3), ""
+            elif token[0] == ":":
+                yield *token.span(), ": "
+            elif token[0].strip():
+                yield *token.span(), BREAK
+                depth += sum(map(token[0].count, "[{")) - sum(map(token[0].count, "]}"))
+                if depth <= 0:
+                    break
+    yield from replacing(_STRAY_ESCAPE, _unescaped, text, done)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    character = "'" if escape[0] == r"\'" else json.loads(f'"{escape[0]}"')
+    return character.encode(errors="replace").decode()  # Half of a surrogate pair is no text.

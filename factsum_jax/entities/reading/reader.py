@@ -1,0 +1,36 @@
+"""Gives the one reading of a text, for a source and a summary alike."""
+
+from factsum_jax.entities.reading import html, latex, markdown, marks, rows
+from factsum_jax.entities.reading.edits import PlainText
+from factsum_jax.entities.reading.json_strings import json_strings
+from factsum_jax.entities.reading.lines import wrapped_lines
+from factsum_jax.entities.text_cache import per_text
+
+# The outer forms come first: a JSON string may hold HTML, and either may hold Markdown.
+STEPS = (
+    json_strings,
+    marks.plain_letters,
+    html.breaks_in_cells,
+    html.decoder_markers,
+    html.tags,
+    latex.maths_delimiters,
+    latex.commands,
+    marks.citations,
+    rows.delimited_rows,
+    markdown.fences_and_bullets,
+    wrapped_lines,
+    markdown.markdown,
+    markdown.unpaired_emphasis,
+    rows.pipe_rows,
+    html.entities,
+    marks.superscripts,
+    marks.footnotes_on_the_line,
+    marks.list_numbers,
+)
+
+
+def read_text(text: str) -> PlainText:
+    return PlainText(text).edited(*STEPS)
+
+
+read_source = per_text(read_text)  # Many summaries, or many drafts of one, may share a source.
