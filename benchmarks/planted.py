@@ -143,8 +143,8 @@ def figures(rows: Sequence[dict[str, Any]], count: int) -> Iterator[Planted]:
             yield _planted(kind, figure, row, draw)
     with_numbers = [row for row in rows if _NUMBER.search(row["hypothesis"])]
     while count:
-        document, summary = map(draw.choice(with_numbers).get, ("document", "hypothesis"))
-        assert document and summary
+        row = draw.choice(with_numbers)
+        document, summary = row["document"], row["hypothesis"]
         old = draw.choice(list(_NUMBER.finditer(summary)))
         new = f"{(int(old[0][0]) + draw.randrange(1, 7)) % 9 + 1}{old[0][1:]}"
         states_nothing = re.match(r"\d\d?[.)]\s|\d+ words", summary[old.start() :])

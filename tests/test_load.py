@@ -109,7 +109,20 @@ def test_filtering_costs_in_proportion_to_the_sentences():
 
 @pytest.mark.parametrize(
     "piece",
-    ["Then {name} paid ${n}.5m on {n} May. ", "## {name} Plan {n}\n", "{name} ", "{n}. ", "two "],
+    [
+        "Then {name} paid ${n}.5m on {n} May. ",
+        "## {name} Plan {n}\n",
+        "{name} ",
+        "{n}. ",
+        "two ",
+        "| {name} (mg) | {n} |\n",
+        "{n}\t",
+        '{{"{name}": "{n}\\n"}} ',
+        "(in millions) ${n}\n",
+        "{name} and\n",
+        "**{name}**[{n}] \\({n}\\) ",
+        "{name},{n}\n",
+    ],
 )
 def test_checking_costs_in_proportion_to_the_summary_and_the_document(piece):
     def work(size):

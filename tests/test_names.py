@@ -195,7 +195,7 @@ NAMES = ["York", "Sudan", "Guinea", "US", "Smith", "the Bank of York"]
 @given(
     st.sampled_from(NAMES),
     joined([*NAMES, "New ", "South ", " Bissau", "O'", "'s", ".", "A", " ", " ", "\n", '"', "("]),
-    st.sampled_from(["PERSON", "ORG", "GPE"]),
+    st.sampled_from(["PERSON", "ORG", "GPE", "MISC"]),
 )
 def test_what_is_found_verbatim_the_rules_find_too(name, text, label):
     if quick := verbatim(name, text, label):

@@ -121,7 +121,7 @@ def test_columns_that_do_not_line_up_are_refused(columns, cause):
     [
         ("import factsum_jax.cli.main; factsum_jax.score(['a'], ['b'])", ["jax"]),
         ("from factsum_jax.cli.main import main; main(['score', '--help'])", ["spacy", "numpy"]),
-        ("import factsum_jax.records.prepare", ["tensorflow_datasets", "jax", "nltk", "wordfreq"]),
+        ("import factsum_jax.records.prepare", ["tensorflow_datasets", "jax", "nltk"]),
         (
             "import factsum_jax.decoding.summarizer, benchmarks.train, benchmarks.train_ours",
             ["spacy", "tensorflow_datasets", "ml_collections", "orbax"],

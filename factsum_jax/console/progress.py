@@ -28,8 +28,10 @@ log.addFilter(_as_plain_text)
 class Bar(tqdm):
     """Appears only if the work takes a while. In a file it is sparing, and moves no cursor."""
 
+    monitor_interval = 0  # Its monitor is a thread, beside which workers could not be forked.
+
     def __init__(self, *args: Any, **options: Any) -> None:
-        ours = {"delay": 1, "mininterval": 0.2, "maxinterval": 60, "dynamic_ncols": True}
+        ours = {"delay": 1, "mininterval": 0.2, "miniters": 1, "dynamic_ncols": True}
         if not sys.stderr.isatty():
             ours |= {"mininterval": 30, "position": 0}
         super().__init__(*args, **ours | options | {"disable": log.disabled})

@@ -1,5 +1,6 @@
 """Maps a function over all cores, in order, reading no further ahead than the workers need."""
 
+import gc
 import math
 import os
 import signal
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
-from multiprocessing import current_process, resource_tracker
+from multiprocessing import current_process, get_context, resource_tracker
 from typing import Any, TypeVar
 
 import loky
@@ -23,10 +24,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Submit = Callable[..., Future[Any]]  # This takes a function and its arguments.
 
-CHUNK = 64
+CHUNK, _SMALL_CHUNK = 64, 12
 _LEAST_PART = 256
 _CHARACTERS = 2_000_000  # A chunk of long texts closes early.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
+_UNFORKABLE = ("jax", "torch", "tensorflow", "cupy", "tokenizers", "pyarrow", "rattler")
 NO_ACCELERATOR = {"JAX_PLATFORMS": "cpu"}  # A tagger needs none, and JAX would start it.
 
 
@@ -62,11 +64,13 @@ def map_chunks(
     items: Iterable[Item],
     characters: Callable[[Item], int] = lambda item: 0,
     here_only: bool = False,
+    may_fork: bool = False,
 ) -> Iterator[Result]:
     """Applies `function` to chunks of `items`. It is pickled, so it should load its own models.
 
     This process takes a chunk whenever the others have enough, so no core is kept for waiting.
-    With `here_only` it takes them all, and nothing is pickled.
+    With `here_only` it takes them all, and nothing is pickled. With `may_fork`, where that is safe,
+    it takes a few items alone, and the workers inherit all that it loaded.
     """
     chunks = chunked(items, CHUNK, characters)
     first = list(islice(chunks, 1 if here_only else loky.cpu_count()))
@@ -75,8 +79,11 @@ def map_chunks(
             yield from function(chunk)
         return
     pending: deque[Future[list[Result]]] = deque()
-    with worker_pool(workers) as submit:
-        for chunk in chain(first, chunks):
+    if may_fork and _can_fork():
+        yield from function(first[0][:_SMALL_CHUNK])
+        first[0] = first[0][_SMALL_CHUNK:]
+    with worker_pool(workers, may_fork and _can_fork()) as submit:
+        for chunk in _ending_small(filter(None, chain(first, chunks)), 3 * workers):
             if sum(not job.done() for job in pending) < 2 * workers:
                 pending.append(submit(function, chunk))
             else:
@@ -87,15 +94,27 @@ def map_chunks(
             yield from pending.popleft().result()
 
 
+def _ending_small(chunks: Iterable[list[Item]], count: int) -> Iterator[list[Item]]:
+    """Cuts the last `count` chunks up, so that all processes finish at about the same time."""
+    ahead = deque[list[Item]]()
+    for chunk in chunks:
+        ahead.append(chunk)
+        if len(ahead) > count:
+            yield ahead.popleft()
+    for chunk in ahead:
+        yield from chunked(chunk, _SMALL_CHUNK)
+
+
 @contextmanager
-def worker_pool(workers: int) -> Iterator[Submit]:
+def worker_pool(workers: int, forks: bool = False) -> Iterator[Submit]:
     """Gives a `submit` whose processes start at its first call, and are killed when the block ends.
 
     A daemon, such as `multiprocessing.Pool` has, may not start any, and does the work itself.
     """
-    # Unlike multiprocessing, loky neither forks JAX's threads nor reruns the caller's script.
+    # Unless it is told to, loky neither forks JAX's threads nor reruns the caller's script.
     pool = loky.ProcessPoolExecutor(
         workers,
+        context=get_context("fork") if forks else None,
         initializer=_start_worker,
         initargs=(os.getpid(),),
         env=_ONE_THREAD | NO_ACCELERATOR,
@@ -109,6 +128,12 @@ def worker_pool(workers: int) -> Iterator[Submit]:
         yield _run_here if current_process().daemon else submit
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def _can_fork() -> bool:
+    """Says whether a child would lack nothing: no thread, and no accelerator's library."""
+    is_alone = threading.active_count() == 1 and current_process().name == "MainProcess"
+    return sys.platform == "linux" and is_alone and sys.modules.keys().isdisjoint(_UNFORKABLE)
 
 
 def _run_here(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
@@ -139,6 +164,7 @@ def _start_worker(parent: int) -> None:
     """Sets a worker up. It ends when its job does, since a job that is killed cannot end it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     collect_less_often()
+    gc.freeze()  # What a fork inherited, such as an open file, is its parent's to close.
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):

@@ -50,7 +50,8 @@ def _in_other_language(summary: str, document: str, known: set[str]) -> str:
         return ""
     if _is_telling(document) and not _is_in(document, known):
         both = f"{summary} {document}"
-        return "" if _likeliest(both)[0] in known else both
+        is_plain = known == {"en"} and _is_telling(summary)  # It spares loading the identifier.
+        return both if is_plain or _likeliest(both)[0] not in known else ""
     # A list of drugs is in no language, and has none of its short words.
     is_prose = _is_telling(summary) and re.search(r" [^\W\d_]{1,3} ", summary)
     is_other = _is_in_another_script(summary) or is_prose

@@ -14,7 +14,7 @@ from factsum_jax.entities.figures.matcher import Stated, evidence
 from factsum_jax.entities.glossary import glossary_path, load_glossary
 from factsum_jax.entities.listing import Listing, list_entities
 from factsum_jax.entities.reading.edits import PlainText
-from factsum_jax.entities.reading.reader import read_source, read_text
+from factsum_jax.entities.reading.reader import read_text
 from factsum_jax.entities.recognisers.finder import Entity, offsets
 from factsum_jax.entities.recognisers.recogniser import (
     Recognisers,
@@ -93,7 +93,7 @@ class Examiner:
         )
         listings = []
         for summary, source, reading, text in zip(summaries, sources, readings, plain, strict=True):
-            ignored, document = self._glossary.ignored(reading.text), read_source(source).text
+            ignored, document = self._glossary.ignored(reading.text), read_text(source).text
             lists = list_entities(reading.text, document, findings[text], self.recogniser, ignored)
             recognised = findings[summary].chosen if for_all_matchers else []
             listings.append(Listing(summary, reading, recognised, *lists))
@@ -118,7 +118,7 @@ class Examiner:
         """Says whether a text supports a name that comes alone, with no summary and no type."""
         if self._glossary.is_ignored(name):
             return True
-        return self._name_match(name, read_source(text).text, None).supported
+        return self._name_match(name, read_text(text).text, None).supported
 
     def _judged(
         self, entities: list[Stated], listing: Listing, text: str, every_mention: bool = False
@@ -126,12 +126,14 @@ class Examiner:
         """Judges the reading of a summary by that of a text, and gives offsets in both as given."""
         if not entities:
             return []
-        source, verdicts = read_source(text), []
+        source, verdicts = read_text(text), []
         known: dict[tuple[str, str], Match] = {}  # Names repeat.
         for entity, needs in entities:
             if needs:
                 match = _as_given(self._figure_match(entity, needs, source.text), source)
-            elif (match := known.get(entity[:2])) is None:
+            elif entity[:2] in known:
+                match = known[entity[:2]]
+            else:
                 quick = None if every_mention else verbatim(entity.text, source.text, entity.label)
                 match = quick or self._name_match(entity.text, source.text, entity.label)
                 match = known[entity[:2]] = _as_given(match, source)
@@ -180,7 +182,7 @@ def is_supported(
     `label` is the entity's type, such as "PERSON" or "MONEY". Only `strict` reads a `glossary`.
     """
     if matcher == STRICT:
-        entity, text = read_text(entity).text or entity, read_source(text).text
+        entity, text = read_text(entity).text or entity, read_text(text).text
     if load_matcher(matcher)(entity, text, label).supported:
         return True
     words = load_glossary(glossary if matcher == STRICT else None)

@@ -75,7 +75,7 @@ def _may_be_in_a_name(figure: Entity, in_names: set[int], text: str) -> bool:
     if label in _NEVER_NAMES or not word.isalnum():
         return False
     if word.isdigit():  # As in "Channel 4".
-        return {start - 2, start} <= in_names
+        return {start - 2, start} <= in_names and text[start - 2].isalpha()
     if label != "DATE":  # As in "Final Four" and "14th Amendment".
         return word.istitle() or (label == "ORDINAL" and {start, end + 1} <= in_names)
     follows = start - 1 in in_names and text[start - 2].isalpha()

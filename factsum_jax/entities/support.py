@@ -1,8 +1,7 @@
 """A matcher decides whether a text supports an entity, and this is the form of its answer."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from factsum_jax.console.errors import InputError
@@ -53,9 +52,10 @@ class Verdict(NamedTuple):
         return iter(self.match.spans) if self.match.whole else mentions(self.names, text)
 
 
-def judge(entities: Iterable[Entity], text: str, matcher: Matcher) -> list[Verdict]:
-    match = cache(lambda name, label: matcher(name, text, label))  # Names repeat.
-    return [Verdict(entity, match(entity.text, entity.label)) for entity in entities]
+def judge(entities: Sequence[Entity], text: str, matcher: Matcher) -> list[Verdict]:
+    names = dict.fromkeys(entity[:2] for entity in entities)  # Names repeat.
+    matches = {(name, label): matcher(name, text, label) for name, label in names}
+    return [Verdict(entity, matches[entity[:2]]) for entity in entities]
 
 
 def count_supported(verdicts: Iterable[Verdict]) -> int:

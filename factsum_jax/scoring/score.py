@@ -150,7 +150,8 @@ def _score(
 
         if options.beam is None:
             examples, ahead = tee(read())
-            judged = map_chunks(judge, ahead, ScoringExample.characters, is_in_memory(options.ner))
+            here_only = is_in_memory(options.ner)
+            judged = map_chunks(judge, ahead, ScoringExample.characters, here_only, may_fork=True)
         else:  # The examples are read twice, since all are handed over before any comes back.
             judge.examiner()  # A bad recogniser should not wait for a worker.
             plain = BeamRunner(options.beam).map_chunks(judge.of_plain, read(), rows)

@@ -77,12 +77,12 @@ class Amount(NamedTuple):
             kinds += [(AS_WRITTEN, 1)] * (not self.counts)
         for sign in self._signs:
             for kind, size in kinds:
-                yield Claim(kind, *sorted((sign * low * size, sign * high * size)))
+                yield _between(kind, sign * low * size, sign * high * size)
             if self.units and self._unit_may_go:
                 bounds = (low, high) if self.number.scale > 1 else (value, value)
                 # A sum such as 1.66 or 4.2 million is seldom there by chance.
                 kind = BARE if self.units[-1].label == "MONEY" else UNIT_UNSAID
-                yield Claim(kind, *sorted(sign * bound for bound in bounds))
+                yield _between(kind, sign * bounds[0], sign * bounds[1])
         if self.other:
             yield from self.other._claims()
 
@@ -94,6 +94,10 @@ class Amount(NamedTuple):
     def _unit_may_go(self) -> bool:
         """Says whether the number alone may stand for it. Any 15 is not 15%, nor $15."""
         return self.units[-1].label not in ("PERCENT", "MONEY") or not self.number.is_whole
+
+
+def _between(kind: str, one: Decimal, other: Decimal) -> Claim:
+    return Claim(kind, min(one, other), max(one, other))
 
 
 def read_amount(text: Text, number: Numeral) -> Amount:

@@ -7,13 +7,13 @@ from factsum_jax.entities.figures import dates, pairs, times
 from factsum_jax.entities.figures.amounts import Amount
 from factsum_jax.entities.figures.figure import ABOVE, BARE, BELOW, COUNT, Fact, Figure
 from factsum_jax.entities.figures.numerals import Text
+from factsum_jax.entities.strict.lexicon import word_set
 
 Placed = tuple[Fact, int, int]  # A fact, with its first token and the one after its last.
 
 _BEFORE_A_RANK = ("number", "no", "#", "season", "episode", "round")
 _BEFORE_A_YEAR = ("in", "since", "of", "o", "oh")
-_BEFORE_AN_HOUR = ("at", "by", "until", "till", "before", "after", "around", "about", "from")
-_BEFORE_AN_HOUR += ("between", "@")
+_BEFORE_AN_HOUR = word_set("at by until till before after around about from between @")
 
 
 def facts_of(text: Text, figures: list[Figure]) -> Iterator[Placed]:

@@ -71,7 +71,9 @@ def _is_a_person(text: Text, at: int) -> bool:
 
 def read_from_day(text: Text, at: int) -> Figure | None:
     """Reads "5 March 2015", "5th of March" and "5-9 March"."""
-    if not (found := _days(text, at)):
+    if not text.has_nearby(text.language.month_names, at, at + 12) or not (
+        found := _days(text, at)
+    ):
         return None
     days, stop = found
     stop += text.words[stop] in ("of", "de") or (

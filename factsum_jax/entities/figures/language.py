@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from babel import Locale, localedata
@@ -36,7 +36,11 @@ class Language:
     units: Phrases[Unit]
     base_form: Callable[[str], str] | None  # It undoes inflection, where the tables need that.
 
-    @property
+    @cached_property
+    def month_names(self) -> frozenset[str]:
+        return frozenset({*self.months, *self.short_months})
+
+    @cached_property
     def is_english(self) -> bool:
         return self.code == "en"
 

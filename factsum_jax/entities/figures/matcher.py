@@ -50,7 +50,7 @@ def stated_figures(summary: str, lang: str, with_idioms: bool = False) -> list[S
 
 
 def _needs(figure: Figure, around: Surroundings) -> list[Need]:
-    opposite, topic = around.opposites(figure), cache(around.topic)
+    opposites = around.opposites(figure)
 
     counts_a_kind = figure.label == "CARDINAL" and around.counts_a_kind(figure.stop)
 
@@ -58,8 +58,8 @@ def _needs(figure: Figure, around: Surroundings) -> list[Need]:
         is_bound = claim.kind == UNIT_UNSAID or (
             claim.kind == COUNT and counts_a_kind and claim.high < 1000
         )
-        stems = topic(figure.first, figure.stop) if is_bound else None
-        return Claim(*claim[:3], stems, opposite)
+        stems = around.topic(figure.first, figure.stop) if is_bound else None
+        return Claim(*claim[:3], stems, opposites)
 
     return [list(map(placed, need)) for need in figure.meaning.needs()]
 
@@ -74,8 +74,7 @@ class Facts:
 
     def __init__(self, source: str, lang: str) -> None:
         self._text = text = Text(source, language(lang))
-        self._around = around = Surroundings(text, figures := read_figures(text))
-        self._topic, self._directions = cache(around.topic), cache(around.directions)
+        self._around = Surroundings(text, figures := read_figures(text))
         self._by_kind: dict[str, list[tuple[Value, int, int]]] = defaultdict(list)
         for (kind, value), first, stop in facts_of(text, figures):
             self._by_kind[kind].append((value, first, stop))
@@ -98,7 +97,7 @@ class Facts:
                 yield self._text.span(first, stop)
 
     def _opposes(self, claim: Claim, value: Value, first: int, stop: int) -> bool:
-        opposed = claim.opposites and claim.opposites & self._directions(first, stop)
+        opposed = claim.opposites and claim.opposites & self._around.directions(first, stop)
         # "Nearly 250" is over 200, and "nearly 200" is not.
         return bool(opposed - {"over", "under"} if claim.low < value < claim.high else opposed)
 
@@ -106,7 +105,7 @@ class Facts:
         """Says whether a number may be of the claim's thing, as 342 families are not 342 jobs."""
         if claim.topic is None or (claim.kind == COUNT and not self._around.counts_a_kind(stop)):
             return True
-        return not claim.topic.isdisjoint(self._topic(first, stop))
+        return not claim.topic.isdisjoint(self._around.topic(first, stop))
 
 
 @cache

@@ -18,7 +18,7 @@ def is_in_a_code(text: Text, at: int) -> bool:
         is_upper = text.written(before).isupper() and text.words[before] not in ("am", "pm")
         is_titled = text.written(before).istitle() and not text.opens_sentence(before)
         is_titled &= text.words[before] != "mid"
-        is_a_date = text.words[before] in {*text.language.months, *text.language.short_months}
+        is_a_date = text.words[before] in text.language.month_names
         return is_upper or (is_titled and not is_a_date) or text.words[before] == "covid"
     if text.words[before] == "t" and text.words[at + 1] == ":":  # As in "2020-03-04T10:30".
         return False
@@ -54,7 +54,7 @@ def is_word_count(text: Text, figure: Figure) -> bool:
     if is_small and ("takeaways" in counted or " ".join(counted) in _POINTS):
         return True
     if words[text.past_hyphen(figure.stop)] in ("word", "words") and figure.label == "CARDINAL":
-        about = ("summary", "summarized", "summarised", "count", "(", "[")
+        about = {"summary", "summarized", "summarised", "count", "(", "["}
         return "in" not in words[first : figure.stop] and text.has_nearby(
             about, first - 10, figure.stop + 4
         )

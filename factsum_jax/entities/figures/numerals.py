@@ -144,7 +144,7 @@ class Text(TokenisedText):
         return Numeral(value, _ONE.scaleb(-len(digits)), found.first, at)
 
     def _with_exponent(self, found: Numeral) -> Numeral:
-        """Reads the rest of "4.1 × 10^9", "10^9" and "3e-4"."""
+        """Reads the rest of "4.1 x 10^9", "10^9" and "3e-4"."""
         words, at = self.words, found.stop
         if words[at] in _TIMES and words[at + 1] == "10" and words[at + 2] in ("^", "*"):
             base, at = found, at + 3

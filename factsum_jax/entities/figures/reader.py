@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import compress, count
 
 from factsum_jax.entities.figures import dates, english, pairs, times
 from factsum_jax.entities.figures.amounts import read_amount
@@ -25,11 +26,8 @@ from factsum_jax.entities.figures.units import YEAR
 def read_figures(text: Text) -> list[Figure]:
     """Lists a text's figures in order."""
     starts, found, stop = _starting_words(text.language.code), list[Figure](), 0
-    places = [
-        at
-        for at, word in enumerate(text.words)
-        if word in starts or word[:1].isdecimal() or at in text.foreign
-    ]
+    starting = {word for word in set(text.words) if word in starts or word[:1].isdecimal()}
+    places = sorted({*compress(count(), map(starting.__contains__, text.words)), *text.foreign})
     for at in places:
         if at >= stop and (figure := _figure_at(text, at)):
             found.append(figure._replace(first=max(figure.first, stop)))
@@ -40,7 +38,7 @@ def read_figures(text: Text) -> list[Figure]:
 @cache
 def _starting_words(code: str) -> frozenset[str]:
     names = language(code)
-    words = {*names.months, *names.short_months, *names.weekdays, *names.short_weekdays, *"½¼¾"}
+    words = {*names.month_names, *names.weekdays, *names.short_weekdays, *"½¼¾"}
     if names.is_english:
         words |= {*english.CARDINALS, *english.ORDINALS, *english.SCALES, *LONE_WORDS}
         words |= {"point", "half", "quarter", *(f"{day}s" for day in names.weekdays)}
@@ -54,7 +52,7 @@ def _figure_at(text: Text, at: int) -> Figure | None:
             return None
         found = dates.read_in_digits(text, at) or dates.read_period(text, at)
         return found or _from_number(text, at) or _digits(text, at)
-    if word in names.months or word in names.short_months:
+    if word in names.month_names:
         return dates.read_from_month(text, at)
     if word in names.short_weekdays or {word, word[:-1]} & names.weekdays.keys():
         return dates.read_weekday(text, at)

@@ -20,12 +20,18 @@ _OPPOSITE = {"up": "down", "down": "up", "over": "under", "under": "over"}
 class Surroundings:
     def __init__(self, text: Text, figures: list[Figure]) -> None:
         self._text, self._figures = text, figures
+        self._topics: dict[tuple[int, int], frozenset[str]] = {}
 
     def topic(self, first: int, stop: int) -> frozenset[str]:
         """Returns the stems of the words of a figure's clause, up to any other figure.
 
         A number that stands alone, or that answers a question, takes those of the clause before.
         """
+        if (first, stop) not in self._topics:
+            self._topics[first, stop] = self._topic(first, stop)
+        return self._topics[first, stop]
+
+    def _topic(self, first: int, stop: int) -> frozenset[str]:
         words, start, end = self._text.words, self._back(first, _ENDS_A_CLAUSE), stop
         while end < stop + _REACH and words[end] not in _ENDS_A_CLAUSE and end not in self._firsts:
             end += 1
@@ -45,7 +51,7 @@ class Surroundings:
         return is_plural and noun not in stop_words() and noun not in english.ANY_KIND
 
     def directions(self, first: int, stop: int) -> set[str]:
-        """Gives the way that a figure moves, and the side that a hedge such as "nearly" puts it on."""
+        """Gives the way that a figure moves, and the side that a hedge such as "over" gives."""
         hedges, _ = english.HEDGES.ending(self._text.words, first)
         return {self._move(first, stop), *filter(None, hedges)}
 

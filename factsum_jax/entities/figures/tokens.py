@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from itertools import accumulate
 from typing import Generic, TypeVar
 
@@ -14,7 +14,7 @@ Meant = TypeVar("Meant")
 DASHES = frozenset("-‐‑–—−")
 _TOKEN = re.compile(
     r"""([^\W\d_]+
-    |\b(?<![^\W\d]-)\d{1,3}(?:(?:[^\S\n]|['’])\d{3}){1,7}(?!\d)(?:[.,]\d{1,9})?  # "1 500,25", "8'200".
+    |\b(?<![^\W\d]-)\d{1,3}(?:(?:[^\S\n]|['’])\d{3}){1,7}(?!\d)(?:[.,]\d{1,9})?  # As in "1 500,25".
     |\d{1,24}(?:[.,]\d{1,24}){0,8}
     |\S|\n)""",
     re.X,
@@ -56,8 +56,8 @@ class TokenisedText:
             at -= 1
         return self.words[at - 1] in ("", "\n", ".", "!", "?", ":", ";")
 
-    def has_nearby(self, words: Container[str], first: int, stop: int) -> bool:
-        return any(word in words for word in self.words[max(first, 0) : stop])
+    def has_nearby(self, words: Set[str], first: int, stop: int) -> bool:
+        return not words.isdisjoint(self.words[max(first, 0) : stop])
 
 
 _MARKS = frozenset('#*_>-•("“')

@@ -35,9 +35,9 @@ _MEASURES = {
     "length": """1e-9 nm nanometre*; 1e-6 μm micron* micrometre*; 1e-3 mm millimetre*;
         0.01 cm centimetre*; 1 m metre*; 1e3 km kms kilometre*; 0.0254 inch inches;
         0.3048 ft foot feet; 0.9144 yd yds yard*; 1609.344 mi mile*; 1852 nautical_mile*""",
-    "area": """1 m² sqm sq_m square_metre*; 1e6 km² sq_km square_km square_kilometre*; 1e4 ha hectare*;
-        0.092903 ft² sq_ft square_foot square_feet; 2589988 sq_mile* square_mile*;
-        4046.86 acre*""",
+    "area": """1 m² sqm sq_m square_metre*; 1e6 km² sq_km square_km square_kilometre*;
+        1e4 ha hectare*; 0.092903 ft² sq_ft square_foot square_feet;
+        2589988 sq_mile* square_mile*; 4046.86 acre*""",
     "volume": """1e-6 μl microlitre*; 1e-3 ml cc millilitre*; 0.1 dl decilitre*; 1 l litre*;
         0.005 tsp teaspoon*; 0.015 tbsp tablespoon*; 3.785 gal gallon*; 158.99 bbl barrel*;
         1e3 m³ cubic_metre*""",

@@ -1,5 +1,4 @@
 """Lists an English summary's names for `strict`: every capitalised word, unless a reason frees it.
 
-`layout` says why a word has its capital, `usage` how people write it, `reasons` which words go,
-and `spans` joins the rest into names.
+`layout` says why a word has its capital, `reasons` which words go, and `spans` joins the rest.
 """

@@ -32,16 +32,17 @@ class Layout:
         self.capitals = [
             Capital.OWN if word != word.lower() else Capital.NONE for word in words.written
         ]
-        self.breaks = {at for at in range(1, len(words)) if self._breaks_before(at)}
-        if words.text.isupper() or re.sub(r"\bI\b", "i", words.text).islower():
+        self.breaks = {
+            at for at in range(1, len(words)) if words.gap(at) != " " and self._breaks_before(at)
+        }
+        if words.text.isupper() or _is_in_lower_case(words):
             self.capitals = [Capital.UNKNOWN] * len(words)
             return
         for first, stop in self._segments():
             self._mark(first, stop)
 
     def _breaks_before(self, at: int) -> bool:
-        if (gap := self.words.gap(at)) == " ":
-            return False
+        gap = self.words.gap(at)
         before, word = self.words.written[at - 1 : at + 1]
         is_initial = len(before) == 1 and before.isupper()
         is_last = self.words.keys[at - 1] in _END_A_NAME
@@ -80,6 +81,10 @@ class Layout:
             elif word.isalpha() and not _is_small(word) and self.words.gap(at) != "-":
                 return "(" in self.words.gap(at) and capitals > 1
         return capitals > 1
+
+
+def _is_in_lower_case(words: WordIndex) -> bool:
+    return all(word == word.lower() or word == "I" or word[:2] == "I'" for word in words.written)
 
 
 def _is_small(word: str) -> bool:

@@ -8,20 +8,12 @@ from factsum_jax.entities.dictionary import is_ordinary
 from factsum_jax.entities.names.layout import Capital, Layout
 from factsum_jax.entities.names.reasons import Reasons
 from factsum_jax.entities.recognisers.finder import Entity
-from factsum_jax.entities.strict import places
-from factsum_jax.entities.strict.lexicon import (
-    CLUBS,
-    KINDS,
-    LEGAL_FORMS,
-    PARTICLES,
-    QUALIFIERS,
-    TITLES,
-    WHO_SOMEONE_IS,
-    word_set,
-)
+from factsum_jax.entities.strict import lexicon, places
+from factsum_jax.entities.strict.lexicon import LEGAL_FORMS, PARTICLES, TITLES, word_set
 from factsum_jax.entities.strict.people import is_given_name
 from factsum_jax.entities.strict.words import Run, read
 from factsum_jax.entities.types import MISSED
+from factsum_jax.entities.usage import needs_no_capital
 
 _LINKS = word_set("of the and for on upon in") | PARTICLES  # These may be inside a body's name.
 _SURE_TITLES = TITLES - word_set("general major prime")  # The others are adjectives too.
@@ -53,60 +45,24 @@ class _Names:
         }
 
     def listed(self) -> list[Entity]:
-        runs = map(self._without_roles, self._as_in_the_source(self._runs()))
+        runs = map(self._without_roles, self._runs())
         return [self._entity(run) for run in runs if not self._reasons.names_nobody(run)]
 
     def _runs(self) -> list[Run]:
         words, runs = self._words, list[Run]()
-        for at, word in enumerate(words.written):
-            if at in self._taken:
+        for at, capital in enumerate(self._layout.capitals):
+            word = words.written[at]
+            if (capital is Capital.NONE and not needs_no_capital(word)) or at in self._taken:
                 continue
-            follows = bool(runs) and runs[-1][1] == at and words.continues(at)
+            is_next = bool(runs) and runs[-1][1] == at
             if word.isdigit():  # No figure has it, as in "Channel 4" and "COVID-19".
                 if at and (at in self._owners or words.gap(at) == "-"):
-                    is_next = bool(runs) and runs[-1][1] == at
                     runs.append((runs.pop()[0] if is_next else at - (words.gap(at) == "-"), at + 1))
-            elif self._reasons.is_in_a_name(at, follows):
-                if runs and self._joins(runs[-1], at):
-                    runs[-1] = runs[-1][0], at + 1
-                else:
-                    has_particle = at - 1 in self._owners and words.written[at - 1] in PARTICLES
-                    runs.append((at - has_particle, at + 1))
-        return [
-            (first, stop)
-            for first, stop in runs
-            if not words.written[first].isdigit() or stop > first + 1
-        ]
-
-    def _as_in_the_source(self, runs: list[Run]) -> list[Run]:
-        """Takes in a capitalised word beside a name, where the source has them together too."""
-        words, owners, found = self._words, self._owners, list[Run]()
-        for first, stop in runs:
-            before = first - 1
-            if words.continues(first) and words.gap(first) == " " and words.is_capitalised(before):
-                is_listed = bool(found) and found[-1][1] == first
-                start = found[-1][0] if is_listed else before
-                if is_listed:
-                    may_join = before not in owners or first not in owners
-                else:
-                    may_join = words.keys[before] in QUALIFIERS or owners.get(
-                        before, 0
-                    ) == owners.get(first)
-                is_free = (
-                    before not in self._taken
-                    and not self._is_a_role(before)
-                    and words.keys[before] != "the"
-                )
-                if (
-                    may_join
-                    and is_free
-                    and stop - start <= 8
-                    and self._reasons.is_in_the_source((start, stop))
-                ):
-                    found[len(found) - is_listed :] = [(start, stop)]
-                    continue
-            found.append((first, stop))
-        return found
+            elif not self._reasons.frees(at, is_next and words.continues(at)):
+                has_particle = at - 1 in self._owners and words.written[at - 1] in PARTICLES
+                is_joined = bool(runs) and self._joins(runs[-1], at)
+                runs.append((runs.pop()[0] if is_joined else at - has_particle, at + 1))
+        return runs
 
     def _without_roles(self, run: Run) -> Run:
         """Leaves "Arizona" of "Arizona Governor". A person or a body keeps a title."""
@@ -119,8 +75,11 @@ class _Names:
             stop -= 1
         return first, stop
 
+    def _end(self, entity: Entity | None) -> int:
+        return self._run(entity[2:])[1] if entity else 0
+
     def _is_a_role(self, at: int) -> bool:
-        return self._words.keys[at] in WHO_SOMEONE_IS
+        return self._words.keys[at] in lexicon.WHO_SOMEONE_IS
 
     def _run(self, span: Span) -> Run:
         return bisect_right(self._ends, span[0]), bisect_left(self._starts, span[1])
@@ -141,9 +100,14 @@ class _Names:
             if "/" in gap or "–" in gap or (label == "PERSON" and "s" in gap):  # That is "'s".
                 return False
         is_a_person = is_given_name(words.keys[end - 1]) and words.gap(at) == " "
-        if owner != self._owners.get(end - 1):  # The recogniser may have taken half of a person.
+        if owner != (last := self._owners.get(end - 1)):  # The recogniser may have found a part.
             is_half = is_a_person and end - start == 1 and label in ("PERSON", None)
-            return not between and (is_half or (owner is None and words.keys[at] in CLUBS))
+            if between or is_half or (owner is None and words.keys[at] in lexicon.CLUBS):
+                return not between
+            is_short = None in (owner, last) and at - start < 4 and not self._is_a_role(end - 1)
+            return is_short and self._reasons.is_in_the_source(
+                (start, max(at + 1, self._end(owner)))
+            )
         if self._layout.capitals[at] is Capital.HEADING and label not in ("PERSON", "GPE"):
             pair = words.keys[end - 1], words.keys[at]
             is_a_person |= not any(is_ordinary(key) or places.is_known((key,)) for key in pair)
@@ -164,17 +128,12 @@ class _Names:
 
     def _entity(self, run: Run) -> Entity:
         words, (first, stop) = self._words, run
-        if owner := self._owners.get(stop - 1) or self._owners.get(first):
-            label, (its_first, its_stop) = self._label(run, owner.label), self._run(owner[2:])
-            is_all = (
-                its_stop == stop
-                and its_first <= first
-                and words.keys[its_first:first] in ([], ["the"])
-            )
-            if is_all and _is_tidy(owner):
+        owner = self._owners.get(stop - 1) or self._owners.get(first)
+        label = self._label(run, owner.label) if owner else MISSED
+        if owner and _is_tidy(owner):  # A span that was right keeps its "the" and its "'s".
+            has_article = first > 0 and words.keys[first - 1] == "the"
+            if self._run(owner[2:]) in (run, (first - has_article, stop)):
                 return owner._replace(label=label)
-        else:
-            label = MISSED
         start, end = words.span((first, stop))
         end += "." in words.written[stop - 1] and words.text.startswith(".", end)
         end += 2 * (not owner and words.text.startswith(("'s", "’s"), end))  # As in "Parkinson's".
@@ -185,7 +144,7 @@ class _Names:
         words, first = self._words, run[0]
         own = words.keys[first : run[1]]
         if own[0] in _SURE_TITLES:
-            return given if all(map(is_ordinary, own)) or own[-1] in KINDS else "PERSON"
+            return given if all(map(is_ordinary, own)) or own[-1] in lexicon.KINDS else "PERSON"
         has_article = first and words.gap(first) == " " and words.keys[first - 1] in _BEFORE_A_GROUP
         if given == "PERSON" and has_article:
             return "NORP" if own[-1].endswith("s") else "ORG"

@@ -29,7 +29,8 @@ class PlainText(NamedTuple):
     def edited(self, *steps: Step) -> "PlainText":
         reading = self
         for step in steps:
-            reading = reading._with(step(reading.text))
+            if edits := list(step(reading.text)):
+                reading = reading._with(edits)
         return reading
 
     def span(self, start: int, end: int) -> Span:
@@ -39,7 +40,7 @@ class PlainText(NamedTuple):
         return start, end
 
     def _with(self, edits: Iterable[Edit]) -> "PlainText":
-        pieces, replacements, done, size = [], [], 0, 0
+        pieces, replacements, done, size = list[str](), [], 0, 0
         for start, end, new in edits:
             if new != self.text[start:end]:
                 pieces += self.text[done:start], new

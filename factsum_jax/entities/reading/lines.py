@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from factsum_jax.entities.dictionary import is_ordinary
 from factsum_jax.entities.reading.edits import Edit
 
-_UNSTOPPED_END = re.compile(r"(?<=[\w,%$£€&-]) ?\r?\n[ ]{0,8}(?=[\w$£€(\"“])")
+_LINE_END = re.compile(r"\n(?<![.\n]\n) {0,8}(?=[\w$£€(\"“])")
+_UNSTOPPED = re.compile(r"[\w,%$£€&-]\Z")
 _OPENS_A_BLOCK = re.compile(r"\(?\d{1,3}[.)]\s|[a-z][.)]\s|(?:[\w.'’-]+ ){0,2}[\w.'’-]+ ?:(?!\d)")
 _NEEDS_MORE = re.compile(r"(?:,|\b(?:an?|the|of|by|to|in|on|at|for|from|with|and|or|than))\Z")
 _ROW_OR_HEADING = re.compile(r"^\s*(?:#|```)|[|\t]|^\S*,\S*$")
@@ -16,9 +17,10 @@ _FULL = 0.8  # Of the longer line's length. A proportional font has more letters
 
 
 def wrapped_lines(text: str) -> Iterator[Edit]:
-    for found in _UNSTOPPED_END.finditer(text) if "\n" in text else ():
-        start, end = found.span()
-        line = text[text.rfind("\n", 0, start) + 1 : start]
+    for found in _LINE_END.finditer(text):
+        first, end = text.rfind("\n", 0, found.start()) + 1, found.end()
+        line = text[first : found.start()].removesuffix("\r").removesuffix(" ")
+        start = first + len(line)
         following = text[end : stop if (stop := text.find("\n", end)) > 0 else None]
         if not _is_wrapped(line, following):
             continue
@@ -29,7 +31,7 @@ def wrapped_lines(text: str) -> Iterator[Edit]:
 
 
 def _is_wrapped(line: str, following: str) -> bool:
-    if any(map(_ROW_OR_HEADING.search, (line, following))):
+    if not _UNSTOPPED.match(line[-1:]) or any(map(_ROW_OR_HEADING.search, (line, following))):
         return False
     if _NEEDS_MORE.search(line[-8:]) and not line.istitle():
         return len(line) in _WIDTHS or not _OPENS_A_BLOCK.match(following)

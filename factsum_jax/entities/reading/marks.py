@@ -23,6 +23,7 @@ _ENDS_A_SENTENCE = re.compile(r"(?:\b(?i:in|since|until) (?:[A-Z]\w+ )?(?:19|20)
 _ODD_LETTER = re.compile("[\xad\u200b\u2060\ufeff０-９Ａ-Ｚａ-ｚ\U0001d400-\U0001d7ff]")
 
 _NUMBERED = re.compile(r"\d{1,3}(?:(?:\.\d){1,2}\.?|[.):])(?=[ \t]+\S|(?<=:)\s)")
+_MAY_COUNT = re.compile(r"1(?<!\d1)[.):]\s|\n[ \t]*\(?\d{1,3}[.):]\s")
 _OPENS_A_LINE = re.compile(r"(?:\A|\n)[ \t]*\(?\Z")
 _OPENS_A_SENTENCE = re.compile(r"(?:[.!?:;,]|\band)[ \t]+\(?\Z| \(\Z")
 _IS_A_STEP = re.compile(r"(?:\A|\n|[.!?] )[ \t]*[^\W\d]{2,12}[ _#]?\Z")
@@ -65,7 +66,7 @@ def list_numbers(text: str) -> Iterator[Edit]:
 
     They must count, from 1 or from one line to another, or "Pain score: 8. No fever." would be one.
     """
-    if "1" not in text and "\n" not in text:
+    if not _MAY_COUNT.search(text):
         return
     found = [
         (one, int(re.split("[.):]", one[0])[0]), _is_before(_OPENS_A_LINE, text, one.start()))

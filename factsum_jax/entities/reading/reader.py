@@ -1,5 +1,6 @@
 """Gives the one reading of a text, for a source and a summary alike."""
 
+from factsum_jax.distributed.process_pool import CHUNK
 from factsum_jax.entities.reading import html, latex, markdown, marks, rows
 from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.reading.json_strings import json_strings
@@ -29,8 +30,9 @@ STEPS = (
 )
 
 
-def read_text(text: str) -> PlainText:
+def _read(text: str) -> PlainText:
     return PlainText(text).edited(*STEPS)
 
 
-read_source = per_text(read_text)  # Many summaries, or many drafts of one, may share a source.
+# A chunk of rows is listed before it is judged, and a summary is also a text to search.
+read_text = per_text(_read, short=4 * CHUNK)

@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from spacy import attrs
 from spacy.language import Language
 from spacy.pipeline import Sentencizer, TrainablePipe
 from spacy.tokens import Span
@@ -30,6 +31,7 @@ from factsum_jax.entities.recognisers.spacy_models import load_pipeline
 from factsum_jax.entities.types import NAMES, stock_label
 
 _VOCABULARY = 100_000  # Strings that a process keeps, beyond the pipeline's own.
+_READ = attrs.LOWER, attrs.NORM, attrs.PREFIX, attrs.SUFFIX, attrs.SHAPE, attrs.IS_SPACE
 _MAY_END_SENTENCE = re.compile(r"[.!?…\n]\S*\s|\n|[a-z][.!?]")
 _thread_pools = cache(ThreadpoolController)  # Finding the libraries takes milliseconds.
 
@@ -63,6 +65,9 @@ class SpacyFinder(Finder):
                 f"{name} does not recognise entities. Pass --ner a pipeline that does, such as "
                 "en_core_web_sm."
             )
+        if unused and nlp.lang == "en":  # Nor do they read the rest of a new word's attributes.
+            vocab: Any = nlp.vocab
+            vocab.lex_attr_getters = {one: vocab.lex_attr_getters[one] for one in _READ}
         return cls(nlp)
 
     @classmethod

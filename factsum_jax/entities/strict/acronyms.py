@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 
+from factsum_jax.entities.dictionary import is_listed, is_ordinary, is_proper
 from factsum_jax.entities.figures.english import CARDINALS, ORDINALS
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import CONNECTORS, KINDS
 from factsum_jax.entities.strict.words import Run, WordIndex
+from factsum_jax.entities.usage import is_familiar
 
 LONGEST = 8  # Words in a name.
-_FAMILIAR = 3e-6  # Of all words in English text.
 _ROMAN = {1: "i", 2: "ii", 3: "iii", 4: "iv", 6: "vi", 7: "vii", 8: "viii", 9: "ix"}
 _ROMAN |= {11: "xi", 12: "xii"}
 _ORDINAL_ENDINGS = {1: "st", 2: "nd", 3: "rd"}
@@ -49,7 +50,9 @@ def is_acronym(written: str) -> bool:
     """
     if sum(map(str.isupper, written)) + written[-1].isdigit() >= 2 or "." in written:
         return True
-    return written.istitle() and 4 <= len(written) <= 6 and not is_stop_word(written)
+    if not written.istitle() or not 4 <= len(written) <= 6:
+        return False
+    return is_listed(written.upper()) or not (is_proper(written) or is_ordinary(written))
 
 
 def spelled_out(acronym: str, text: WordIndex, is_a_place: bool = False) -> list[Run]:
@@ -84,18 +87,11 @@ def shortened(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
         (at, at + 1)
         for acronym in initials(name, run)
         if acronym in text and not spelled_out(acronym, text)
-        if len(acronym) > 4 or is_familiar(acronym)
+        if len(acronym) > 4
+        or (is_familiar(acronym) and (len(acronym) > 2 or not is_stop_word(acronym)))
         for at in text.places(acronym)
         if is_acronym(text.written[at])
     ]
-
-
-def is_familiar(acronym: str) -> bool:
-    from wordfreq import word_frequency  # Here, because few runs get this far.
-
-    if len(acronym) == 2 and is_stop_word(acronym):  # The frequency would be that word's.
-        return False
-    return word_frequency(acronym, "en", "small") >= _FAMILIAR
 
 
 def _expansions(text: WordIndex, letter: str, are_places: bool) -> dict[str, list[Run]]:

@@ -5,6 +5,7 @@ from functools import cache
 
 from nicknames import NickNamer
 
+from factsum_jax.entities.dictionary import is_ordinary
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import AFTER_A_PERSON, PARTICLES, TITLES
 from factsum_jax.entities.strict.words import MANY, Run, WordIndex, close_together, near
@@ -112,7 +113,7 @@ def _apart(keys: list[str], text: WordIndex, is_surname: bool) -> list[Run]:
 
 
 def _is_a_surname(at: int, text: WordIndex) -> bool:
-    return text.has_name_before(at) and is_given_name(text.keys[at - 1])
+    return text.has_name_before(at) and not is_ordinary(text.keys[at - 1])
 
 
 def _alone(runs: list[Run], text: WordIndex) -> list[Run]:

@@ -105,10 +105,9 @@ def _piece(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Ite
     elif not places.is_country(keys):
         yield from acronyms.shortened(name, run, text)
     if label in ("GPE", "LOC", "NORP", None) or joined.endswith("ional") or places.is_country(keys):
-        for other in places.other_names(keys):
-            for found in text.runs(other):
-                if places.is_named(text, found):
-                    yield found
+        others = places.other_names(keys)
+        for other in chain.from_iterable(map(others.__getitem__, text.among(others))):
+            yield from (found for found in text.runs(other) if places.is_named(text, found))
 
 
 def _split(key: str, text: WordIndex) -> Iterator[Run]:

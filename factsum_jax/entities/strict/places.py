@@ -31,11 +31,14 @@ _CHANGES = [*_ENDINGS, *((adjective, place) for place, adjective in _ENDINGS)]
 
 
 @lru_cache(maxsize=1 << 12)
-def other_names(keys: Keys) -> frozenset[Keys]:
+def other_names(keys: Keys) -> dict[str, list[Keys]]:
+    """Lists a place's other names and its adjectives, by their last words. Do not change them."""
     singular = (*keys[:-1], keys[-1].removesuffix("s"))
     if not is_country(keys) and (is_country(singular) or keys[-1].endswith(("ans", "ists", "ers"))):
         keys = singular
     known = _countries().get(keys, set())
+    if not known and len(keys) > 2:  # Its last words are looked for by themselves.
+        return {}
     derived = {
         (*name[:-1], word)
         for name in {keys, *known}
@@ -44,7 +47,10 @@ def other_names(keys: Keys) -> frozenset[Keys]:
     }
     # Where the data knows, it decides: Niger's adjective is not Nigerian, and Scott is no Scot.
     names = known | {name for name in derived if not known or not _is_another(name)}
-    return frozenset(names | {(*name[:-1], f"{name[-1]}s") for name in names}) - {keys}
+    found = defaultdict(list)
+    for name in (names | {(*name[:-1], f"{name[-1]}s") for name in names}) - {keys}:
+        found[name[-1]].append(name)
+    return dict(found)
 
 
 def _is_another(name: Keys) -> bool:
@@ -128,6 +134,7 @@ def is_in_another_place(text: WordIndex, run: Run) -> bool:
     )
 
 
+@lru_cache(maxsize=1 << 12)
 def _derived(word: str) -> set[str]:
     stems = ((word.removesuffix(old), new) for old, new in _CHANGES if word.endswith(old))
     return {stem + new for stem, new in stems if len(stem) >= 3 and len(stem + new) >= 4}

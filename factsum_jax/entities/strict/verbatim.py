@@ -9,7 +9,7 @@ from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.strict import places
 from factsum_jax.entities.strict.words import read_name
 from factsum_jax.entities.support import EVIDENCE, Match
-from factsum_jax.entities.types import NAMES
+from factsum_jax.entities.types import MISSED, NAMES
 
 _PLAIN_NAME = re.compile(r"(?:[Tt]he )?([A-Z][A-Za-z]+(?: [A-Za-z]{2,}){0,7})(?:['’]s)?")
 _AFTER = re.compile(r"[ ,;:)]|\.(?:\s|$)|['’]s |$")
@@ -23,7 +23,7 @@ _MOST_PLACES = 4 * EVIDENCE
 
 def verbatim(entity: str, text: str, label: str | None) -> Match | None:
     plain = _PLAIN_NAME.fullmatch(entity)
-    if not plain or label not in NAMES or len(text) > LONGEST_SCANNED:
+    if not plain or label not in (*NAMES, MISSED) or len(text) > LONGEST_SCANNED:
         return None
     name, spans, start = plain[1], list[Span](), -1
     for _ in range(_MOST_PLACES):
@@ -31,7 +31,7 @@ def verbatim(entity: str, text: str, label: str | None) -> Match | None:
             break
         end = start + len(name)
         is_whole = text[start - 1 : start] in _BEFORE and _AFTER.match(text, end)
-        if is_whole and (label not in ("GPE", "NORP") or _stands_alone(text, start, end)):
+        if is_whole and (label not in ("GPE", "NORP", MISSED) or _stands_alone(text, start, end)):
             spans.append((start, end))
     return Match((entity,), tuple(spans[:EVIDENCE]), whole=True) if spans else None
 

@@ -1,12 +1,11 @@
 """Indexes a text's words by keys that leave out case, accents, dots and the possessive."""
 
 import unicodedata
-from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -53,13 +52,17 @@ class WordIndex:
         # Unless told not to, `regex` lets go of the interpreter's lock at every word.
         pieces: list[str] = _WORD.split(text, concurrent=False)
         self._gaps, self.written = pieces[::2], pieces[1::2]
-        self._ends = array("q", accumulate(map(len, pieces)))
+        self._pieces = pieces
         self.has_capitals = text != text.lower()
         self.keys = list(map(key_of, self.written))
         self._first_keys, self._known = self.keys, set(self.keys)  # `with_keys` changes neither.
         self._places: dict[str, list[int]] = {}
         self._cache: dict[Hashable, Any] = {}
         self._latest_copy: tuple[Mapping[str, str], WordIndex] | None = None
+
+    @cached_property
+    def _ends(self) -> list[int]:
+        return list(accumulate(map(len, self._pieces)))
 
     def cached(self, what: Hashable, work: Callable[[], Found]) -> Found:
         """Does the work once for each `what`. Many names may share a word that the text repeats."""
@@ -85,6 +88,10 @@ class WordIndex:
 
     def __contains__(self, key: str) -> bool:
         return bool(self._places[key]) if key in self._places else key in self._known
+
+    def among(self, keys: Iterable[str]) -> set[str]:
+        """Returns those of these keys that the text had when it was indexed."""
+        return self._known.intersection(keys)
 
     def places(self, key: str) -> list[int]:
         if key not in self._places:

@@ -1,0 +1,113 @@
+"""Says how likely a word is to be a name, by how people capitalise it.
+
+The counts and the Brown clusters are those of `spacy-lookups-data`, which keeps letter case.
+"""
+
+import gzip
+import json
+import math
+from enum import Enum, auto
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import NamedTuple
+
+from factsum_jax.entities import dictionary
+
+# Each table lists a million spellings, the commonest first. These bytes hold about 100,000.
+_COUNTS, _CLUSTERS = ("en_lexeme_prob", 3_000_000), ("en_lexeme_cluster", 1_700_000)
+# These are natural logarithms of a spelling's share of all words.
+_UNSEEN, _RARE, _FAMILIAR = -17.0, -15.5, -13.35
+
+
+class _Branch(Enum):
+    """Names the branch of the clusters' tree that a capitalised spelling is in."""
+
+    NAMES = auto()  # It stands where "Sony", "Texas" and "Paul" do.
+    OPENERS = auto()  # It stands where "However" and "Police" do.
+    TITLES = auto()  # It stands where the words of a title do.
+    OTHER = auto()
+
+
+_BRANCHES = {  # Each is a path from the root. The first that fits counts.
+    ("0110010", "011010", "011011111"): _Branch.NAMES,
+    ("0111", "0101"): _Branch.OPENERS,
+    ("0110",): _Branch.TITLES,
+}
+
+
+# These are shares of a word's uses that have a capital. Most words have under 0.1.
+_ALWAYS, _MOSTLY_WITHOUT_CASE, _MOSTLY = 0.8, 0.6, 0.5
+_OFTEN = {_Branch.NAMES: 0.05, _Branch.TITLES: 0.15, _Branch.OTHER: 0.15}
+_OFTEN_IN_A_TITLE, _OFTEN_IF_PROPER = 0.4, 0.12
+
+
+class _Usage(NamedTuple):
+    capitalised: float  # This is the share of its uses that have a capital, at openings too.
+    branch: _Branch
+    is_rare: bool  # Whether it is too seldom in lower case for that share to mean much.
+
+
+@lru_cache(maxsize=1 << 16)
+def _usage(word: str) -> _Usage:
+    counts, title = _table(*_COUNTS), word.capitalize()
+    lower = counts.get(word.lower(), _UNSEEN)
+    share = 1 / (1 + math.exp(lower - counts[title])) if title in counts else 0.0
+    path = f"{int(_table(*_CLUSTERS).get(title, 0)):b}"[::-1].ljust(16, "0")
+    branch = next((to for paths, to in _BRANCHES.items() if path.startswith(paths)), _Branch.OTHER)
+    return _Usage(share, branch, lower < _RARE)
+
+
+@lru_cache(maxsize=1 << 16)
+def is_a_word(word: str) -> bool:
+    """Says whether the dictionary has a word in lower case, or people nearly always write it so."""
+    share, _, is_rare = _usage(word)
+    if is_rare:  # "Underreporting" is built as words are, and "Underhill" only begins so.
+        is_built = dictionary.is_derived(word) or dictionary.is_spelled(word.lower())
+        return is_built and dictionary.is_ordinary(word)
+    is_lower = share < _OFTEN_IF_PROPER and not dictionary.is_proper(word)
+    return is_lower or dictionary.is_ordinary(word)
+
+
+@lru_cache(maxsize=1 << 16)
+def needs_no_capital(word: str) -> bool:
+    """Says whether a word may be in a name without one, as "paris", "b12" and "北" may."""
+    if not word.isalpha():
+        return word.isalnum() and (word.isdigit() or not word.isnumeric())
+    if not word.islower():
+        return True
+    is_always = _usage(word).capitalised > _ALWAYS and dictionary.is_proper(word)
+    return is_always and not dictionary.is_ordinary(word)
+
+
+def is_mostly_a_name(word: str, has_its_capital: bool) -> bool:
+    """Holds for "Apple". It does not for "Additionally", which mostly opens a sentence."""
+    share, branch, _ = _usage(word)
+    is_an_opener = branch is _Branch.OPENERS and not dictionary.is_proper(word)
+    return share >= (_MOSTLY if has_its_capital else _MOSTLY_WITHOUT_CASE) and not is_an_opener
+
+
+def is_often_a_name(word: str, in_a_title: bool) -> bool:
+    """Holds for "Shell" and "Stripe", and for a rare noun such as "Warfarin"."""
+    share, branch, is_rare = _usage(word)
+    if branch is _Branch.OPENERS or (dictionary.is_derived(word) and branch is not _Branch.NAMES):
+        return False
+    if dictionary.is_proper(word):
+        return share >= min(_OFTEN_IF_PROPER, _OFTEN[branch])
+    is_a_title_word = in_a_title and branch is _Branch.TITLES
+    return is_rare or share >= (_OFTEN_IN_A_TITLE if is_a_title_word else _OFTEN[branch])
+
+
+def may_be_a_singular_noun(word: str) -> bool:
+    return dictionary.is_base_form(word) and _usage(word).branch is not _Branch.OPENERS
+
+
+def is_familiar(acronym: str) -> bool:
+    """Says whether an acronym is common enough for a reader to expand it."""
+    return _table(*_COUNTS).get(acronym.upper(), _UNSEEN) >= _FAMILIAR
+
+
+@cache
+def _table(name: str, size: int) -> dict[str, float]:
+    path = files("spacy_lookups_data") / "data" / f"{name}.json.gz"
+    with path.open("rb") as packed, gzip.open(packed) as file:
+        return json.loads(file.read(size).rpartition(b",\n")[0] + b"}")
