@@ -173,6 +173,7 @@ CASES = [
     (ACCOUNTS, "| Item | $bn |\n|---|---|\n| Sales | «812.4» |"),
     ("| | €'000 |\n|---|---|\n| Cash | 9,120 |", "Cash was €9.12 million, and not «€9,120»."),
     ("Costs (in thousands of dollars)\nRent $72\nFuel $18", "Rent was $72,000, and not «$18»."),
+    ("Fees rose £2 (table in millions):\n| Rent | 14 |", "Rent was £14m, and not «$14m»."),
     ("drug,dose (mcg)\nVelotrin,75", "The dose is 75 mcg, and not «75 mg»."),
     ("| Glucose | 95 | mg/dL |\n| Sodium | 140 | mmol/L |", "It was 95 mg/dL, not «140 mg/dL»."),
     ('{"weight_kg": 81}', "He weighs 81 kg, and not «81 lb»."),
@@ -182,6 +183,28 @@ CASES = [
 
 @pytest.mark.parametrize(("document", "marked"), CASES)
 def test_just_the_unsupported_figures_are_flagged(document, marked):
+    assert flagged(document, marked) == marked
+
+
+@pytest.mark.parametrize(
+    ("above", "head", "right"),
+    [
+        ("Figures are in millions of Canadian dollars.", "", "$75 million"),
+        ("(Millions of yen)", "", "¥75 million"),
+        ("In thousands (except share and per share data)", "", "$75,000"),
+        ("All in US$ thousands, unaudited:", "", "$75,000"),
+        ("($ in 000's)", "", "$75,000"),
+        ("", "US$’m", "$75 million"),
+        ("", "EUR million", "€75 million"),
+        ("", "RMB’000", "RMB 75,000"),
+        ("", "£bn", "£75 billion"),
+        ("", "Rs crore", "Rs 750 million"),
+        ("", "(in thousands, except share and per share data)", "$75,000"),
+    ],
+)
+def test_a_scale_is_read_however_it_is_stated(above, head, right):
+    document = f"{above}\n\n| | {head} |\n|---|---|\n| Sales (c) | 75 |"
+    marked = f"Sales were {right}, and never «$75», nor «$75 trillion»."
     assert flagged(document, marked) == marked
 
 

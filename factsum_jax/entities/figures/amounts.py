@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from factsum_jax.entities.figures import english
 from factsum_jax.entities.figures.figure import (
     ABOVE,
+    ANY_SUM,
     AS_WRITTEN,
     BARE,
     BELOW,
@@ -48,6 +49,7 @@ class Amount(NamedTuple):
             value = sign * self.number.value
             if not self.units:
                 yield COUNT if self.counts else BARE, value
+                yield from [(ANY_SUM, value)] * (self.in_a_cell is not None)
             elif self._unit_may_go:
                 yield AS_WRITTEN, value
             for unit in self.units:
@@ -72,6 +74,7 @@ class Amount(NamedTuple):
         for unit in self.units:
             varieties = (f": {unit.variety}", ": ") if unit.variety else ("",)
             kinds += [(unit.dimension + variety, unit.size) for variety in varieties]
+            kinds += [(ANY_SUM, unit.size)] * (unit.label == "MONEY")
         if not self.units:
             kinds = [(kind, 1) for kind in (BARE, COUNT, ABOVE, BELOW)]
             kinds += [(AS_WRITTEN, 1)] * (not self.counts)

@@ -15,6 +15,7 @@ Fact = tuple[str, Value]  # A kind, and a value.
 # that counts something, as in "34 sites".
 BARE, COUNT = "bare", "count"
 AS_WRITTEN = "any unit"  # This is the kind of an amount's number, taken without its unit.
+ANY_SUM = "any currency"  # This is the kind of a cell with a scale, in a table that names none.
 ABOVE, BELOW = "above", "below"  # These are the kinds of the two numbers of "120/80".
 # Only claims have this kind. A speaker often leaves a unit unsaid, so a bare number supports such
 # a claim, but only where the words around both are about the same thing.

@@ -14,17 +14,18 @@ from factsum_jax.entities.figures.units import SHARE, Unit
 _SCALES = english.SCALES | english.SHORT_SCALES | english.SCALE_LETTERS | {"000": 1000}
 _WORD = "thousand|million|billion|trillion|lakh|crore"
 _CURRENCY = r"(?:[$£€¥₹]|\bRs\.?|\b(?-i:[A-Z]{3}))"
-_ENDS = (
-    rf"\ ?[),:;._\t\n]|\Z|\ (?:except|unless|of\ (?:{_CURRENCY}|(?:\S+\ ){{0,2}}(?:dollar|euro)))"
-)
+_MONEY = rf"{_CURRENCY}|(?:\S{{1,12}}\ ){{0,2}}(?:dollar|euro|pound|yen|yuan|rupee|franc|share)"
 _SCALE = re.compile(
-    rf"""(?:\bin\ (?:{_CURRENCY}\ ?)?|[(_])({_WORD})s?(?={_ENDS})  # As in "in millions".
-    |(?<![\d.,])(?:{_CURRENCY}\ ?['’]?|\(['’]?|(?<!\S)['’])(000)(?:['’]?s)?(?![\w,])  # "£'000".
-    |{_CURRENCY}\ ?(?P<money>{_WORD}|(?-i:[mM][nM]?|mm|bn|[bBkK]|[cC]r))s?\b(?!-)  # "$m".""",
-    re.I | re.X,
+    rf"""(?:\bin\ (?:\w{{0,2}}{_CURRENCY}\ ?)?|[(_\t]|^)({_WORD})s?  # As in "in millions".
+    (?=\ ?[-–(),:;._$£€\t\r\n]|\Z|\ (?:except|unless|and\ per|of\ (?:{_MONEY})|{_CURRENCY}))
+    |(?<![\d.,])(?:{_CURRENCY}\ ?['’‘]?|(?:\(|\bin\ )['’‘]?|(?<!\S)['’‘])  # As in "£'000".
+    (000)(?:['’]?s)?(?!\w|,\d)
+    |{_CURRENCY}\ ?['’‘]?(?P<money>{_WORD}|mn?|mm|bn?|k|cr)s?\b(?!-)  # As in "$m".""",
+    re.I | re.X | re.M,
 )
+EXCEPTIONS = re.compile(r"(?i)\b(?:except|excluding|other than)\b[^)]*")  # A caption may list some.
 SCALE_WORDS = frozenset({"000", *(f"{word}s" for word in _WORD.split("|"))})
-_IS_A_SHARE = re.compile(r"(?i)(?<!\d)(?<!\d )%|(?<!except )\bper ?cent")
+_IS_A_SHARE = re.compile(r"(?i)(?<!\d)(?<!\d )%|\bper ?cent")
 _MAY_BE_A_UNIT = re.compile(r"[(\[](?:in )?([^()\[\]]{1,30})[)\]]|(?:^|\bin |, |_)([^\s_]{1,20})$")
 _AROUND = 24  # Characters, within which a caption names its currency.
 
@@ -68,7 +69,7 @@ def measure_of(head: str, lang: str) -> Measure:
     head = head.strip(" .:")[-200:]
     if caption := next(captions_of(head, lang), None):
         return caption.measure
-    if _IS_A_SHARE.search(head):
+    if _IS_A_SHARE.search(EXCEPTIONS.sub("", head)):
         return Measure(units=[SHARE])
     for found in _MAY_BE_A_UNIT.finditer(head):
         text = Text(f"1 {found[1] or found[2]}", language(lang))

@@ -8,6 +8,7 @@ from itertools import groupby
 from factsum_jax.entities.figures.amounts import Amount, read_amount
 from factsum_jax.entities.figures.figure import Figure
 from factsum_jax.entities.figures.measures import (
+    EXCEPTIONS,
     SCALE_WORDS,
     Caption,
     Measure,
@@ -24,7 +25,8 @@ Row = re.Match[str]
 _IS_A_ROW = re.compile(r"\t|\d[)%]?[ \r]*$|: *\S{0,20}\d[)%]?\.$", re.M)
 _LINE = re.compile(r"^.*\S.*", re.M)
 _IS_AN_AMOUNT = re.compile(r"\W{0,8}+(?!000|(?:19|20)\d\d\W*$)\d[\d.,]*+\W*+")
-_IS_NOT_SCALED = re.compile(r"(?i)(?<!except )\bper[ -](?:\w+ )?(?:share|unit)|\bEPS\b|\bratio\b")
+_IS_NOT_SCALED = re.compile(r"(?i)\bper[ -](?:\w+ )?(?:share|unit)|\bEPS\b|\bratio\b")
+_FOOTNOTE = re.compile(r"\([a-z]\)")  # In accounts, "(c)" is not Celsius.
 _LONGEST_HEAD = 200  # Characters.
 
 
@@ -39,10 +41,13 @@ def with_measures(text: Text, figures: list[Figure]) -> list[Figure]:
         if not (caption := _last(captions, start + 1)) or start >= caption.end:  # Not "£'000".
             found[start] = figure
     starts, cells, last_end = list(found), dict[int, Figure](), 0
+    symbol = _only_symbol(text.text)
     for rows in _tables(text.text) if has_rows else ():
         first, stop = (bisect_left(starts, at) for at in (rows[0].start(), rows[-1].end()))
         caption = _last(captions, rows[0].start())
-        table = _Table(text, rows, caption, is_sure=bool(caption and caption.start >= last_end))
+        is_sure = caption is not None and caption.start >= last_end
+        below = (one for one in captions[:1] if one.start >= rows[-1].end())
+        table = _Table(text, rows, caption or next(below, None), is_sure, symbol)
         cells |= {start: table.read(found[start], start) for start in starts[first:stop]}
         last_end = rows[-1].end() if len(rows) > 1 and "\t" in rows[0][0] else last_end
     return [cells.get(at) or _in_prose(one, _last(captions, at)) for at, one in found.items()]
@@ -51,6 +56,11 @@ def with_measures(text: Text, figures: list[Figure]) -> list[Figure]:
 def _last(captions: list[Caption], before: int) -> Caption | None:
     count = bisect_left(captions, before, key=lambda caption: caption.start)
     return captions[count - 1] if count else None
+
+
+def _only_symbol(text: str) -> str:
+    symbols = [symbol for symbol in "$£€¥₹" if symbol in text]
+    return symbols[0] if len(symbols) == 1 else ""
 
 
 def _tables(text: str) -> Iterator[list[Row]]:
@@ -70,14 +80,19 @@ def _in_prose(figure: Figure, caption: Caption | None) -> Figure:
 class _Table:
     """Reads a table's figures, which must come in order."""
 
-    def __init__(self, text: Text, rows: list[Row], caption: Caption | None, is_sure: bool) -> None:
-        """A caption is not sure if another table has come between it and this one."""
+    def __init__(
+        self, text: Text, rows: list[Row], caption: Caption | None, is_sure: bool, symbol: str
+    ) -> None:
+        """A caption is not sure if it is below the table, or another has come between them.
+
+        `symbol` is the whole text's currency, if it has only one.
+        """
         self._text, self._lang = text, text.language.code
         self._starts = [row.start() for row in rows]
         self._cells = [row[0].split("\t") for row in rows]
         self._tabs = [[tab.start() for tab in re.finditer("\t", row[0])] for row in rows]
         self._caption, self._is_sure = caption.measure if caption else Measure(), is_sure
-        self._symbol = "".join(re.findall("[$£€¥₹]", "".join(row[0] for row in rows))[:1])
+        self._symbol = _only_symbol("".join(row[0] for row in rows)) or symbol
         self._columns: dict[int, Measure] = {}
         self._section, self._rows_read, self._is_in_the_body = "", 0, False
 
@@ -116,6 +131,8 @@ class _Table:
 
     def _measured(self, amount: Amount, head: str, row: int, column: int) -> Amount:
         """Goes by the next cell if that is just a unit, then the row's head, and the column's."""
+        is_scaled = self._caption.scale or self._columns.get(column, Measure()).scale
+        head = _FOOTNOTE.sub("", head) if is_scaled else head
         beside = "".join(self._cells[row][column + 1 : column + 2]).strip()
         own = [measure_of(words, self._lang) for words in (beside * (" " not in beside), head)]
         own += [self._columns.get(column, Measure())] * (column > 0)
@@ -128,7 +145,7 @@ class _Table:
         if not (scale or self._caption.scale):
             return Measure(1, units).of(amount)
         currency = units or self._caption.units or currency_in(self._symbol, self._lang)
-        if _IS_NOT_SCALED.search(f"{self._section} {head}"):
+        if _IS_NOT_SCALED.search(EXCEPTIONS.sub("", f"{head}) {self._section}")):
             return Measure(1, currency).of(amount)
         scaled = Measure(scale or self._caption.scale, currency).of(amount)
         return scaled if scale or self._is_sure else amount._replace(other=scaled)
