@@ -192,8 +192,11 @@ def test_sixteen_thousand_tokens_are_read_under_the_guard(small_model):
     summarize = factsum_jax.Summarizer(small_model, **flags)
     tokenizer, text = find_model(str(small_model)).tokenizer, " ".join(DOCUMENTS * 20)
     ends = [end for _, end in tokenizer.encode(text, 17_000).spans]
-    summaries = summarize.stream([text[: ends[15_990]], text[: ends[16_010]]])
-    assert [(s.source_cut, s.unresolved) for s in summaries] == [(False, []), (True, [])]
+    summaries = list(summarize.stream([text[: ends[15_990]], text[: ends[16_010]]]))
+    assert [summary.source_cut for summary in summaries] == [False, True]
+    for summary in summaries:  # Random weights write no real words, and the guard must say so.
+        flagged = factsum_jax.check(text, summary.text).unsupported
+        assert summary.unresolved == [entity.text for entity in flagged]
 
 
 @pytest.mark.parametrize(

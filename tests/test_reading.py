@@ -32,6 +32,7 @@ from tests.helpers import SAMPLE, flagged, read_rows, write_rows
             "It cost $4 million in May, a million more.",
         ),
         ('a,b\n"c, d",1\n12,350', 'a\tb\n"c, d"\t1\n12\t350'),
+        (r"See \href{http://a.b}{Lee} \textcolor{red}{now}\today", "See Lee now"),
         ("a;b\n1,5;2", "a\tb\n1,5\t2"),
         ("| a | b |\n|---|:-:|\n| c<br>d | e | f |", "a\tb\nc; d\te\tf"),
         (

@@ -7,6 +7,7 @@ import pytest
 
 import factsum_jax
 from factsum_jax.decoding.journal import Journal
+from factsum_jax.entities.examiner import RULES
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.settings.keys import flatten
@@ -133,7 +134,7 @@ def test_a_run_by_the_first_rules_of_strict_goes_on_with_its_own_data(
     factsum_jax.run(**SAMPLE, out=tmp_path, config=config)
     for name, where in ("data/manifest.json", lambda it: it), ("run.json", lambda it: it["inputs"]):
         stored = json.loads((tmp_path / name).read_text())
-        assert where(stored).pop("rules") == 2  # The first release did not note them.
+        assert where(stored).pop("rules") == RULES  # The first release did not note them.
         (tmp_path / name).write_text(json.dumps(stored))
     result = factsum_jax.run(**SAMPLE, out=tmp_path, config=config | {"steps": 3})
     assert (result["train"]["resumed_from"], "rules" in result["prepare"]) == (2, False)
@@ -141,5 +142,5 @@ def test_a_run_by_the_first_rules_of_strict_goes_on_with_its_own_data(
 
     shutil.rmtree(tmp_path / "data")
     result = factsum_jax.run(**SAMPLE, out=tmp_path, config=config | {"steps": 4})
-    assert (result["train"]["resumed_from"], result["prepare"]["rules"]) == (3, 2)
+    assert (result["train"]["resumed_from"], result["prepare"]["rules"]) == (3, RULES)
     assert "not quite as it would have" in caplog.text

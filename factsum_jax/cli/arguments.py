@@ -277,7 +277,7 @@ def _score(parser: ArgumentParser) -> None:
     add(
         "--clean",
         action="store_true",
-        help="first remove Markdown, reasoning, preambles and markers such as <n>",
+        help="first remove Markdown, reasoning and markers such as <n>; ROUGE skips small talk",
     )
     add("--report", metavar="FILE.html", help="write a page with plots and the worst examples")
     add("--details", metavar="FILE", help="write every verdict, as .jsonl, .csv or .tsv")

@@ -37,8 +37,8 @@ _BRANCHES = {  # Each is a path from the root. The first that fits counts.
 
 # These are shares of a word's uses that have a capital. Most words have under 0.1.
 _ALWAYS, _MOSTLY_WITHOUT_CASE, _MOSTLY = 0.8, 0.6, 0.5
-_OFTEN = {_Branch.NAMES: 0.05, _Branch.TITLES: 0.15, _Branch.OTHER: 0.15}
-_OFTEN_IN_A_TITLE, _OFTEN_IF_PROPER = 0.4, 0.12
+_OFTEN = {_Branch.NAMES: 0.05, _Branch.TITLES: 0.2, _Branch.OTHER: 0.15}
+_OFTEN_IN_A_TITLE, _OFTEN_IF_PROPER, _SOMETIMES = 0.4, 0.12, 0.1
 
 
 class _Usage(NamedTuple):
@@ -52,7 +52,7 @@ def _usage(word: str) -> _Usage:
     counts, title = _table(*_COUNTS), word.capitalize()
     lower = counts.get(word.lower(), _UNSEEN)
     share = 1 / (1 + math.exp(lower - counts[title])) if title in counts else 0.0
-    path = f"{int(_table(*_CLUSTERS).get(title, 0)):b}"[::-1].ljust(16, "0")
+    path = _path(title)
     branch = next((to for paths, to in _BRANCHES.items() if path.startswith(paths)), _Branch.OTHER)
     return _Usage(share, branch, lower < _RARE)
 
@@ -64,7 +64,9 @@ def is_a_word(word: str) -> bool:
     if is_rare:  # "Underreporting" is built as words are, and "Underhill" only begins so.
         is_built = dictionary.is_derived(word) or dictionary.is_spelled(word.lower())
         return is_built and dictionary.is_ordinary(word)
-    is_lower = share < _OFTEN_IF_PROPER and not dictionary.is_proper(word)
+    counts = _table(*_COUNTS)
+    is_an_acronym = counts.get(word.upper(), _UNSEEN) > counts[word.lower()]
+    is_lower = share < _OFTEN_IF_PROPER and not is_an_acronym and not dictionary.is_proper(word)
     return is_lower or dictionary.is_ordinary(word)
 
 
@@ -97,13 +99,34 @@ def is_often_a_name(word: str, in_a_title: bool) -> bool:
     return is_rare or share >= (_OFTEN_IN_A_TITLE if is_a_title_word else _OFTEN[branch])
 
 
+def is_sometimes_a_name(word: str) -> bool:
+    """Holds for "Meta" and "Sky". That is enough where only a name is likely to stand."""
+    share, branch, _ = _usage(word)
+    return share >= _SOMETIMES and branch is not _Branch.OPENERS and not dictionary.is_derived(word)
+
+
+def is_a_rare_noun(word: str) -> bool:
+    """Holds for "warfarin" and "losartan", which may be a drug's name in any case."""
+    return _usage(word).is_rare and not dictionary.is_derived(word)
+
+
 def may_be_a_singular_noun(word: str) -> bool:
-    return dictionary.is_base_form(word) and _usage(word).branch is not _Branch.OPENERS
+    is_plain = dictionary.is_base_form(word) and not word.endswith(("ment", "ship", "tion"))
+    return is_plain and _usage(word).branch is not _Branch.OPENERS
 
 
 def is_familiar(acronym: str) -> bool:
     """Says whether an acronym is common enough for a reader to expand it."""
     return _table(*_COUNTS).get(acronym.upper(), _UNSEEN) >= _FAMILIAR
+
+
+def cluster_of(word: str) -> str:
+    """Names the group of words that are used as this one is, if it is common enough to have one."""
+    return _path(word)[:9] if _table(*_CLUSTERS).get(word) else ""
+
+
+def _path(spelling: str) -> str:
+    return f"{int(_table(*_CLUSTERS).get(spelling, 0)):b}"[::-1].ljust(16, "0")
 
 
 @cache

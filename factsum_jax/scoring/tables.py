@@ -133,13 +133,13 @@ def notes(result: Result, systems: Mapping[str, Result]) -> list[str]:
     if has_intervals(result):
         lines[0] += f" Brackets hold {bootstrap['level']:.0%} intervals."
     if result.get("cleaned"):
-        lines.append(
-            "The summaries were cleaned first, of any Markdown, reasoning, preambles and markers."
-        )
+        lines.append("The summaries were cleaned first, of any Markdown, markers and reasoning.")
     for name, system in systems.items():
+        of = f" of {name}" if len(systems) > 1 else ""
+        if reasoned := system.get("reasoning_set_aside"):
+            lines.append(f"Summaries{of} whose reasoning was set aside, unchecked: {reasoned:,}.")
         if empty := system["empty_hypotheses"]:
-            of = f" of {name}" if len(systems) > 1 else ""
-            lines.append(f"Empty summaries{of}, scored as having no entities: {empty:,}.")
+            lines.append(f"Empty summaries{of}: {empty:,}.")
     if doubted := [
         n for n, system in systems.items() if any(system.get("cannot_judge", {}).values())
     ]:

@@ -81,7 +81,7 @@ class Amount(NamedTuple):
         for sign in self._signs:
             for kind, size in kinds:
                 yield _between(kind, sign * low * size, sign * high * size)
-            if self.units and self._unit_may_go:
+            if self.units and (self._unit_may_go or self.units[-1].label == "PERCENT"):
                 bounds = (low, high) if self.number.scale > 1 else (value, value)
                 # A sum such as 1.66 or 4.2 million is seldom there by chance.
                 kind = BARE if self.units[-1].label == "MONEY" else UNIT_UNSAID

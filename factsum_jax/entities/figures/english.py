@@ -37,8 +37,9 @@ IMPLIED |= {"quartet": 4, "quadrupled": 4, "single": 1, "once": 1, "nil": 0}
 
 _HEDGES: dict[Hedge, str] = {
     "about": "about, around, approximately, approx., roughly, some, estimated, circa, ~, close to",
-    "over": "over, more than, above, at least, exceeding, exceeded, upwards of, in excess of, >",
-    "under": "under, nearly, almost, less than, fewer than, below, up to, as many as, <",
+    "over": "over, more than, above, at least, exceeding, exceeded, upwards of, in excess of, >, ≥",
+    "under": "under, nearly, almost, less than, fewer than, below, up to, as many as, <, ≤, "
+    "at most, no more than",
 }
 HEDGES = Phrases((phrase, hedge) for hedge in _HEDGES for phrase in _HEDGES[hedge].split(", "))
 # A summary may add any of these to a figure, or leave it out.
@@ -48,28 +49,44 @@ HEDGE_WORDS = word_set(
 )
 _UP = word_set(
     """rose rise rises rising risen increase increased increases increasing up grew grow grows
-    growing grown growth gained jumped jump climbed climb surged surge soared higher boosted"""
+    growing grown growth gained jumped jump climbed climb surged surge soared higher boosted
+    rocketed skyrocketed leapt spiked expanded rallied ↑ ▲"""
 )
 _DOWN = word_set(
     """fell fall falls falling fallen drop dropped drops dropping decline declined declines
     declining decrease decreased decreases decreasing down lower lowered shrank shrunk shrinking
-    contracted contraction reduced reduction cut slid slipped dipped dip plunged tumbled sank"""
+    contracted contraction reduced reduction cut slid slipped dipped dip plunged tumbled sank
+    plummeted slumped dived collapsed crashed slashed eased ↓ ▼"""
 )
 # The first come before a figure, and the second after it, as in "a 5% rise".
 MOVES = dict.fromkeys(_UP, "up") | dict.fromkeys(_DOWN, "down")
+MOVES |= dict.fromkeys(["profit", "surplus"], "profit") | dict.fromkeys(["loss", "deficit"], "loss")
 CHANGES = {
     word: MOVES[word]
     for word in word_set(
-        "rise increase growth jump surge higher fall drop decline decrease reduction cut dip lower"
+        """rise increase growth jump surge higher fall drop decline decrease reduction cut dip
+        lower profit loss"""
     )
 }
 # Near one of these, a number with no sign may be a negative one.
 FALLS = _DOWN | word_set(
     "loss losses lost lose deficit below negative unfavorable unfavourable headwind outflow"
 )
+PERIODS = {
+    word: row.split()[0]
+    for row in (
+        "hour h hr hourly",
+        "day d daily",
+        "week wk weekly",
+        "month mo monthly",
+        "year yr annum annually yearly",
+    )
+    for word in row.split()
+}
 # A count of one of these may be a count of anything else too.
 ANY_KIND = word_set(
-    "persons individuals kids girls boys ones times cases things items units others"
+    """persons individuals kids girls boys ones times cases things items units others subjects
+    participants"""
 )
 # Words of one row are about the same thing, though they share no stem.
 MEASURED = {

@@ -48,7 +48,7 @@ class Measure(NamedTuple):
 
 
 class Caption(NamedTuple):
-    """Holds the words that state a scale."""
+    """Holds a scale that a text states, and where it does."""
 
     start: int
     end: int

@@ -5,6 +5,7 @@ from factsum_jax.entities.figures.figure import Figure
 from factsum_jax.entities.figures.numerals import Text
 
 _AFTER_AN_IDIOM = ("hand", "party", "parties", "guess", "thing", "opinion")  # As in "second-hand".
+_ITSELF = {"summary", "summarized", "summarised"}
 _POINTS = ("key points", "main points", "bullet points")
 _FEW = {form for word, n in english.CARDINALS.items() if n <= 10 for form in (word, str(n))}
 
@@ -38,6 +39,8 @@ def is_idiom(text: Text, figure: Figure) -> bool:
         return before not in ("his", "her", "its", "their")
     if figure.stop > at + 1:
         return False
+    if before in ("passage", "document", "source") and word in _FEW:  # It is cited.
+        return text.written(at - 1).istitle() or words[at - 2] in ("in", "to")
     if word == "two":
         return before in ("the", "these", "those")
     if figure.label == "ORDINAL":
@@ -54,8 +57,10 @@ def is_word_count(text: Text, figure: Figure) -> bool:
     if is_small and ("takeaways" in counted or " ".join(counted) in _POINTS):
         return True
     if words[text.past_hyphen(figure.stop)] in ("word", "words") and figure.label == "CARDINAL":
-        about = {"summary", "summarized", "summarised", "count", "(", "["}
-        return "in" not in words[first : figure.stop] and text.has_nearby(
-            about, first - 10, figure.stop + 4
-        )
+        after = words[text.past_hyphen(figure.stop) + 1]
+        is_a_limit = text.has_nearby({"in", "within", "under", "of", "than"}, first - 3, first)
+        is_of_itself = text.has_nearby(_ITSELF, first - 10, figure.stop + 4)
+        is_set_off = words[first - 1] in ("(", "[", "~") and after in (")", "]")
+        is_one = "in" not in words[first : figure.stop]
+        return is_one and (is_set_off or after in _ITSELF or (is_a_limit and is_of_itself))
     return " ".join(words[max(first - 3, 0) : first]).endswith(("word count", "word count :"))

@@ -144,10 +144,13 @@ class Text(TokenisedText):
         return Numeral(value, _ONE.scaleb(-len(digits)), found.first, at)
 
     def _with_exponent(self, found: Numeral) -> Numeral:
-        """Reads the rest of "4.1 x 10^9", "10^9" and "3e-4"."""
+        """Reads the rest of "4.1 x 10^9", "10^9", "2^10" and "3e-4"."""
         words, at = self.words, found.stop
         if words[at] in _TIMES and words[at + 1] == "10" and words[at + 2] in ("^", "*"):
             base, at = found, at + 3
+        elif words[at] == "^" and words[found.first] == "2" and len(words[at + 1]) <= 2:
+            power = self.whole_number(at + 1)
+            return found if power is None else Numeral(_ONE * 2**power, _ONE, found.first, at + 2)
         elif words[at] == "^" and words[found.first] == "10":
             base, at = found._replace(value=_ONE), at + 1
         elif words[at] == "e" and self.is_attached(at) and self.is_attached(at + 1):

@@ -136,10 +136,12 @@ def _ratio(left: Amount, right: Amount, link: str) -> Figure:
     wholes: list[Meaning] = []
     if 0 < above < below:
         wholes.append(_share(above / below, left.first, right.stop)._replace(hedge=left.hedge))
-    if link == "/":  # It may be a date.
+    if link == "/" and min(above, below) <= 12:  # It may be a date.
         days = [(f"day of {above}", below), (f"day of {below}", above)]
         wholes.append(Exact(days, [[*days, (f"short year of {above}", below)]]))
-    return Figure("CARDINAL", left.first, right.number.stop, Parts(ends, wholes))
+    is_a_pressure = any(unit.dimension == "pressure" for unit in right.units)
+    stop = right.stop if is_a_pressure else right.number.stop
+    return Figure("CARDINAL", left.first, stop, Parts(ends, wholes))
 
 
 def read_fraction(text: Text, at: int) -> Figure | None:

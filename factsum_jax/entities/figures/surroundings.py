@@ -8,6 +8,7 @@ from factsum_jax.entities.figures.amounts import Amount
 from factsum_jax.entities.figures.figure import Figure
 from factsum_jax.entities.figures.numerals import Text
 from factsum_jax.entities.stop_words import stop_words
+from factsum_jax.entities.usage import cluster_of
 
 _STOPS = frozenset({"", "\n", ".", "!", "?"})
 _ENDS_A_CLAUSE = _STOPS | {",", ";", "and", "but", "while"}
@@ -15,6 +16,9 @@ _REACH = 16  # Tokens.
 _STEM = 5  # Letters.
 _IS = ("is", "am", "are", "was", "were", "s", "m", "re")
 _OPPOSITE = {"up": "down", "down": "up", "over": "under", "under": "over"}
+_OPPOSITE |= {"profit": "loss", "loss": "profit"}
+_PERIODS = frozenset(english.PERIODS.values())
+_BEFORE_A_CHANGE = ("a", "full", "further", "another", "(", ":")
 
 
 class Surroundings:
@@ -36,6 +40,8 @@ class Surroundings:
         while end < stop + _REACH and words[end] not in _ENDS_A_CLAUSE and end not in self._firsts:
             end += 1
         stems = self._stems(start, end)
+        if self.counts_a_kind(stop):  # "Shops" and "stores" have one cluster.
+            stems |= {cluster_of(words[stop])} - {""}
         if "?" in (earlier := words[max(first - _REACH, 0) : first]):
             mark = first - 1 - earlier[::-1].index("?")
             if self._stops.isdisjoint(range(mark, first)):  # Or another figure has answered it.
@@ -51,9 +57,9 @@ class Surroundings:
         return is_plural and noun not in stop_words() and noun not in english.ANY_KIND
 
     def directions(self, first: int, stop: int) -> set[str]:
-        """Gives the way that a figure moves, and the side that a hedge such as "over" gives."""
+        """Gives the way that a figure moves, its hedge such as "over", and its period."""
         hedges, _ = english.HEDGES.ending(self._text.words, first)
-        return {self._move(first, stop), *filter(None, hedges)}
+        return {self._move(first, stop), self._period(stop), *filter(None, hedges)}
 
     def opposites(self, figure: Figure) -> frozenset[str]:
         """Lists the directions that would contradict a figure."""
@@ -61,11 +67,20 @@ class Surroundings:
             return frozenset()
         found = self.directions(figure.first, figure.stop)
         if isinstance(figure.meaning, Amount) and figure.meaning.sign == "minus":
-            found = {"down by"}
+            found = {"down by"} | (found & _PERIODS)
         if figure.label == "DATE":  # In "fell from May", it is not the date that falls.
             found &= {"over", "under"}
         ways = (direction.partition(" ") for direction in found)
-        return frozenset(_OPPOSITE[way] + gap + role for way, gap, role in ways if way in _OPPOSITE)
+        moves = {_OPPOSITE[way] + gap + role for way, gap, role in ways if way in _OPPOSITE}
+        return frozenset(moves | (_PERIODS - found if found & _PERIODS else set()))
+
+    def _period(self, stop: int) -> str:
+        """Reads the "day" of "5 mg/day", "5 mg a day" and "5 mg daily"."""
+        word, after = self._text.words[stop : stop + 2]
+        if word in ("/", "per", "a", "an", "each", "every"):
+            is_when = self._text.words[stop + 2] in ("ago", "earlier", "before", "later", "after")
+            return "" if is_when else english.PERIODS.get(after, "")
+        return english.PERIODS.get(word, "") if word.endswith("ly") else ""
 
     def _move(self, first: int, stop: int) -> str:
         """Says which way a figure moves, and whether it is the change, the start or the end.
@@ -75,13 +90,19 @@ class Surroundings:
         words = self._text.words
         if way := english.CHANGES.get(words[stop]):
             return f"{way} by"
+        if words[first - 1] == "+" and first - 1 not in self._stops:
+            return "up by"
         at = english.HEDGES.ending(words, first)[1] - 1
+        while at > first - 6 and (words[at] in _BEFORE_A_CHANGE or words[at].endswith("ly")):
+            at -= 1
         role = words[at] if words[at] in ("to", "from") else "by"
         has_link = words[at] in ("to", "from", "by", "of")
         for back in range(at - has_link, at - 1 - 3 * has_link, -1):
             if way := english.MOVES.get(words[back]):
                 return f"{way} {role}"
-            if not words[back].isalpha() or words[back] in _ENDS_A_CLAUSE or words[at] == "of":
+            is_a_pause = words[back] == "," and words[back - 1].endswith("ly")
+            is_in_the_clause = words[back].isalpha() and words[back] not in _ENDS_A_CLAUSE
+            if not (is_a_pause or is_in_the_clause) or words[at] == "of":
                 break
         return ""
 

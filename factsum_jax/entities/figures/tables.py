@@ -24,8 +24,9 @@ Row = re.Match[str]
 # Without tabs, a row is a line that ends in a number and is no sentence.
 _IS_A_ROW = re.compile(r"\t|\d[)%]?[ \r]*$|: *\S{0,20}\d[)%]?\.$", re.M)
 _LINE = re.compile(r"^.*\S.*", re.M)
-_IS_AN_AMOUNT = re.compile(r"\W{0,8}+(?!000|(?:19|20)\d\d\W*$)\d[\d.,]*+\W*+")
+_IS_AN_AMOUNT = re.compile(r"\W{0,8}+(?!000|(?:199|20[0-4])\d\W*$)\d[\d.,]*+\W*+")
 _IS_NOT_SCALED = re.compile(r"(?i)\bper[ -](?:\w+ )?(?:share|unit)|\bEPS\b|\bratio\b")
+_IS_A_YEAR = re.compile(r"199\d|20[0-4]\d")  # Above the first amount, one heads a column.
 _FOOTNOTE = re.compile(r"\([a-z]\)")  # In accounts, "(c)" is not Celsius.
 _LONGEST_HEAD = 200  # Characters.
 
@@ -83,7 +84,7 @@ class _Table:
     def __init__(
         self, text: Text, rows: list[Row], caption: Caption | None, is_sure: bool, symbol: str
     ) -> None:
-        """A caption is not sure if it is below the table, or another has come between them.
+        """`is_sure` says that the caption is this table's: above it, with no other table between.
 
         `symbol` is the whole text's currency, if it has only one.
         """
@@ -111,7 +112,10 @@ class _Table:
             amount = self._measured(figure.meaning, head, row, column)
             return amount.figure()._replace(is_stated=figure.is_stated)
         number = self._text.numeral(figure.first)
-        if self._is_in_the_body and column and number and number.stop == figure.stop:
+        is_in_the_body = self._is_in_the_body or not _IS_A_YEAR.fullmatch(
+            self._text.words[figure.first]
+        )
+        if is_in_the_body and column and number and number.stop == figure.stop:
             amount = self._measured(read_amount(self._text, number), head, row, column)
             return figure._replace(meaning=Parts([figure.meaning], [amount]))  # As "2019" may be.
         return figure

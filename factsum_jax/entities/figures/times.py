@@ -58,7 +58,9 @@ def _hour_and_minute(text: Text, number: Numeral) -> tuple[int, int, int] | None
     hour, minute = int(number.value), int(number.value % 1 * 100)
     if words[stop] == ":" and text.is_attached(stop + 1) and len(words[stop + 1]) == 2:
         minute, stop = text.whole_number(stop + 1) or 0, stop + 2
-        stop += 2 * (words[stop : stop + 2] == [":", "00"])
+        stop += 2 * (
+            words[stop] == ":" and text.is_attached(stop + 1) and words[stop + 1].isdecimal()
+        )
     elif words[number.first].isalpha() and (spoken := text.numeral(stop)):
         minute, stop = int(spoken.value), spoken.stop
     return (hour, minute, stop) if minute < 60 else None

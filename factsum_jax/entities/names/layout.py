@@ -23,7 +23,7 @@ class Capital(Enum):
     OWN = auto()  # Nothing but the word itself accounts for it.
     OPENING = auto()
     HEADING = auto()
-    UNKNOWN = auto()  # The whole text is in one case.
+    UNKNOWN = auto()  # Its writer keeps to one case, so that tells nothing.
 
 
 class Layout:
@@ -35,11 +35,18 @@ class Layout:
         self.breaks = {
             at for at in range(1, len(words)) if words.gap(at) != " " and self._breaks_before(at)
         }
-        if words.text.isupper() or _is_in_lower_case(words):
+        if words.text.isupper():
             self.capitals = [Capital.UNKNOWN] * len(words)
-            return
         for first, stop in self._segments():
             self._mark(first, stop)
+        if self._shuns_capitals():
+            self.capitals = [Capital.UNKNOWN if c is Capital.NONE else c for c in self.capitals]
+
+    def _shuns_capitals(self) -> bool:
+        """Says whether the text is in lower case, but for "I", acronyms and a stray name."""
+        words = self.words.written
+        titled = sum(word.istitle() and len(word) > 1 and word[:2] != "I'" for word in words)
+        return 20 * titled < len(words) and words[0] in (words[0].lower(), "I")
 
     def _breaks_before(self, at: int) -> bool:
         gap = self.words.gap(at)
@@ -81,10 +88,6 @@ class Layout:
             elif word.isalpha() and not _is_small(word) and self.words.gap(at) != "-":
                 return "(" in self.words.gap(at) and capitals > 1
         return capitals > 1
-
-
-def _is_in_lower_case(words: WordIndex) -> bool:
-    return all(word == word.lower() or word == "I" or word[:2] == "I'" for word in words.written)
 
 
 def _is_small(word: str) -> bool:

@@ -13,15 +13,20 @@ from factsum_jax.entities.strict.verbatim import LONGEST_SCANNED
 from factsum_jax.entities.strict.words import Run, read
 from factsum_jax.entities.text_cache import per_text
 
-_EVERYDAY = word_set("ok tl tldr faq fyi tbd asap spring summer autumn winter internet")
+_EVERYDAY = word_set(
+    """ok tl tldr faq fyi tbd asap todo eta yoy qoq ytd spring summer autumn winter internet passage
+    document source"""
+)
 # These are names in the data, but head a column or a section far more often.
 _HEADS = lexicon.QUALIFIERS | word_set("price gross bottom minor cons misc battle death peace")
+_HEADS |= word_set("medium false recap headcount root best cheers")
 _AFTER_A_MERE_WORD = DETERMINERS | word_set("of to for from out up on at he she it they we you")
 _BEFORE_A_NAME = TITLES | word_set("by with from at")
 _DEEDS = word_set(
     "said says told announced bought acquired hired sued won agreed denied confirmed reported"
 )
 _NO_NAME = re.compile(r"I(?:['’]\w+)?|\w+n['’]t|e\.g|i\.e|[ap]\.m", re.I)
+_IS_NO_ONE = re.compile(r"[A-Z&]|Office|Passage|Document|Source|\d+")
 _words_of = per_text(lambda source: frozenset(re.findall(r"\w+", source)))
 
 
@@ -40,23 +45,26 @@ class Reasons:
         if not self._is_forced(at):
             return False
         if is_stop_word(word):
-            return not (capital is Capital.OPENING and self._is_a_given_name(at))
+            return not (capital is not Capital.UNKNOWN and self._is_a_given_name(at))
         if follows_a_name and self._goes_on(at):
             return False
         is_cased = capital is not Capital.UNKNOWN
         if not usage.is_a_word(word):  # A source in lower case has its own terms.
             return not is_cased and self._is_a_word_of_the_source(word)
-        is_sure = usage.is_mostly_a_name(word, is_cased) or places.is_known((word.lower(),))
-        may_be = is_sure or self._opens_a_name(at) or self._stands_as_a_name(at)
+        opens = at == 0 or at in self._breaks
+        is_mostly = usage.is_mostly_a_name(word, opens or is_cased)
+        if places.is_known((word.lower(),)) or (is_mostly and self._after(at) in _DEEDS):
+            return False
+        may_be = is_mostly or self._opens_a_name(at) or self._stands_as_a_name(at, opens)
         return not may_be or self._is_a_word_of_the_source(word)
 
     def names_nobody(self, run: Run) -> bool:
         """Says whether words are only an office, a kind of body or an everyday abbreviation."""
         words, (first, stop) = self._words, run
         rest = [at for at in range(*run) if words.keys[at] not in lexicon.WHO_SOMEONE_IS]
-        if stop - first > 1 or not rest:  # As in "Mayor's Office" and "Q&A".
-            rest = [at for at in rest if not re.fullmatch("[A-Z&]|Office", words.written[at])]
-            return all(_is_small(words.written[at]) for at in rest)
+        if stop - first > 1 or not rest:  # As in "Mayor's Office", "Q&A" and "Passage 2".
+            rest = [at for at in rest if not _IS_NO_ONE.fullmatch(words.written[at])]
+            return all(_is_a_stop_word(words.written[at]) for at in rest)
         word, key, is_forced = words.written[first], words.keys[first], self._is_forced(first)
         if len(word) == 1 and word.upper() != word.lower():  # "Vitamin D" counts, not "X-ray".
             return is_forced or words.gap(first) != " " or words.gap(stop)[:1] not in " \n\t.,;:)"
@@ -64,8 +72,12 @@ class Reasons:
             return self._capitals[first - 1] is Capital.NONE
         if key in lexicon.KINDS or key in LEGAL_FORMS:  # As in "the Council".
             return is_forced or words.keys[first - 1] in DETERMINERS
-        is_common = is_a_common_acronym(word) or (word[:-1].isupper() and word[-1] == "s")  # "MPs."
-        return is_common or key in _EVERYDAY or _is_small(word) or (is_forced and key in _HEADS)
+        is_common = is_a_common_acronym(word.upper() if word.islower() else word) or (
+            word[:-1].isupper() and word[-1] == "s"
+        )  # "MPs."
+        is_an_object = not is_forced and words.keys[first - 1] in _BEFORE_A_NAME and word.istitle()
+        is_small = _is_a_stop_word(word) and not (is_an_object and self._after(first)[:1].islower())
+        return is_common or key in _EVERYDAY or is_small or (is_forced and key in _HEADS)
 
     def is_in_the_source(self, run: Run) -> bool:
         """Says whether the source has these words just as they are written."""
@@ -74,25 +86,26 @@ class Reasons:
         return self._words.text[slice(*self._words.span(run))] in self._source
 
     def _is_forced(self, at: int) -> bool:
-        """Says whether its place accounts for a word's case, as it cannot for "eBay" or "B12"."""
+        """Says whether any word would have this case here. None would have that of "eBay"."""
         word, capital = self._words.written[at], self._capitals[at]
         if capital in (Capital.NONE, Capital.OWN) or not word.isalpha():
             return False
-        if capital is Capital.UNKNOWN or word.istitle():
-            return True
+        if capital is Capital.UNKNOWN or word.istitle():  # The "A" of "Vitamin A" is its own.
+            return len(word) > 1 or not self._words.continues(at) or bool(self._after(at))
         beside = self._words.written[max(at - 1, 0) : at + 2]
         is_a_label = sum(map(str.isupper, beside)) > 1 or self._words.gap(at + 1).startswith(":")
-        return word.isupper() and is_a_label and is_ordinary(word)
+        return word.isupper() and is_a_label and is_ordinary(word) and not is_listed(word)
 
     def _is_a_word_of_the_source(self, word: str) -> bool:
         known = _words_of(self._source)
-        is_only_lower = word.lower() in known and word.capitalize() not in known
-        return is_only_lower and not places.is_known((word.lower(),))
+        forms = (word.lower() + ending for ending in ("", "s", "d", "ed", "ing"))
+        return not known.isdisjoint(forms) and word.capitalize() not in known
 
     def _is_a_given_name(self, at: int) -> bool:
         """Tells "Will agrees" and "Will Young" from "Will it rain"."""
         after = self._after(at)
         is_a_verb = after.endswith(("s", "ed")) and after not in ("this", "its", "his")
+        is_a_verb |= after in ("", "to", "and") and not self._words.continues(at)
         is_a_surname = after.istitle() and is_proper(after)
         return is_given_name(self._words.keys[at]) and (is_a_verb or is_a_surname)
 
@@ -113,24 +126,26 @@ class Reasons:
         is_a_person = key in TITLES or is_given_name(key)
         return self._capitals[at + 1] is Capital.OWN and (is_a_person or is_quoted)
 
-    def _stands_as_a_name(self, at: int) -> bool:
+    def _stands_as_a_name(self, at: int, opens: bool) -> bool:
         """Says whether a word that can be a name has a name's place, unlike that of "Note that"."""
-        word, after, capital = self._words.written[at], self._after(at), self._capitals[at]
-        opens = at == 0 or at in self._breaks
-        acts = after in _DEEDS and usage.may_be_a_singular_noun(word)
+        words, after, capital = self._words, self._after(at), self._capitals[at]
+        word, gaps = words.written[at], (words.gap(at), words.gap(at + 1))
+        acts = after.lower() in _DEEDS and usage.may_be_a_singular_noun(word)
         if capital is Capital.UNKNOWN:
-            is_placed = acts if opens else self._words.keys[at - 1] in _BEFORE_A_NAME
-            return is_placed and is_proper(word) and usage.is_often_a_name(word, in_a_title=True)
-        is_a_part = "-" in (self._words.gap(at), self._words.gap(at + 1)) and not is_proper(word)
-        is_last = at + 1 == len(self._words) or at + 1 in self._breaks
+            is_placed = acts if opens else words.keys[at - 1] in _BEFORE_A_NAME and is_proper(word)
+            return usage.is_a_rare_noun(word) or (is_placed and usage.is_often_a_name(word, True))
+        is_last = at + 1 == len(words) or at + 1 in self._breaks
+        is_a_value = is_last and gaps[0].endswith((": ", "\t")) and not gaps[1].startswith(":")
+        if acts or is_a_value or gaps[1].startswith(("'s", "’s")):
+            return acts or usage.is_sometimes_a_name(word) or usage.is_often_a_name(word, False)
         is_often = usage.is_often_a_name(word, in_a_title=is_last or capital is Capital.HEADING)
-        return acts or (is_often and not is_a_part and after not in _AFTER_A_MERE_WORD)
+        return is_often and after not in _AFTER_A_MERE_WORD and ("-" not in gaps or is_proper(word))
 
     def _after(self, at: int) -> str:
         return self._words.written[at + 1] if self._words.continues(at + 1) else ""
 
 
-def _is_small(word: str) -> bool:
+def _is_a_stop_word(word: str) -> bool:
     """Says whether a word is such as "The" or "NOT". "Will" and "WHO" are names."""
     is_a_name = is_listed(word) if word.isupper() else is_given_name(word.lower())
     return is_stop_word(word) and not is_a_name

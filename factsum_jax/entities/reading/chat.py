@@ -53,7 +53,7 @@ class Answer(NamedTuple):
     """Holds an answer as it is read, with a line for each block and a stop at the end of each."""
 
     reading: PlainText
-    reasoning: list[Span]  # These count in the text as it was given, and are all that is not read.
+    reasoning: list[Span]  # These were set aside. They count in the text as it was given.
 
     @property
     def paragraph(self) -> str:

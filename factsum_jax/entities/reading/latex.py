@@ -14,9 +14,9 @@ _DOLLARS = re.compile(
 )
 _IS_LATEX = re.compile(r"\\[a-zA-Z]{2}|\\[(\[,]|\^\{|\{,\}|\\['\"`^~][{a-z]")
 _PART = re.compile(
-    r"""(?P<unseen>\\(?:cite[a-z]*|ref|eqref|label|begin|end)\{[^{}\s]{0,200}\}(?:\{[lcr|]+\})?)
+    r"""(?P<unseen>\\(?:cite[a-z]*|ref|eqref|label|begin|end|href|textcolor)\{[^{}\s]{0,200}\}(?:\{[lcr|]+\})?)
     |(?P<accent>(?<=[\w{])\\['"`^~](?:\{[a-zA-Z]\}|[a-zA-Z])|\\['"`^~cv]\{[a-zA-Z]\})
-    |(?P<space>\\[,;:\ ]|(?<=\w)~)|(?P<degree>\^\{?\\circ\b)
+    |(?P<space>\\[,;:\ ]|(?<=[^\W\d])\}\{|(?<=\w)~)|(?P<degree>\^\{?\\circ\b)
     |(?P<over>(?<=\d)\}\{(?=\d))|(?P<cell>\ &\ (?=[^\n]{0,500}\\\\))
     |\\(?P<command>[a-zA-Z]+)(?:(?<=\\mu)(?:\ |\\,))?
     |\\[()\[\]!\\]|[{}]""",
@@ -47,10 +47,10 @@ def _symbol(command: str) -> str:
     """Returns the symbol of a command, nothing for one that sets a font, and any other's name."""
     if command in _SILENT:
         return ""
-    if _converter().latex_context.get_macro_spec(command) is None:
+    if (known := _converter().latex_context.get_macro_spec(command)) is None:
         return f"\\{command}"
-    symbol = _converter().latex_to_text(f"\\{command}{{}}{{}}")
-    return symbol if len(symbol) == 1 else ""  # A longer one is made up, as that of \today is.
+    symbol = known.simplify_repl  # This may also be a template, or a function of the arguments.
+    return symbol if isinstance(symbol, str) and len(symbol) == 1 else ""
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Joins the lines of a paragraph that was wrapped to a width, as in an email or a PDF."""
+"""Joins the lines of a paragraph that was wrapped to a width, as in a quoted email or a PDF."""
 
 import re
 from collections.abc import Iterator
@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from factsum_jax.entities.dictionary import is_ordinary
 from factsum_jax.entities.reading.edits import Edit
 
-_LINE_END = re.compile(r"\n(?<![.\n]\n) {0,8}(?=[\w$£€(\"“])")
+_LINE_END = re.compile(r"\n(?<![.\n]\n)(?:> ?){0,8} {0,8}(?=[\w$£€(\"“])")
 _UNSTOPPED = re.compile(r"[\w,%$£€&-]\Z")
 _OPENS_A_BLOCK = re.compile(r"\(?\d{1,3}[.)]\s|[a-z][.)]\s|(?:[\w.'’-]+ ){0,2}[\w.'’-]+ ?:(?!\d)")
 _NEEDS_MORE = re.compile(r"(?:,|\b(?:an?|the|of|by|to|in|on|at|for|from|with|and|or|than))\Z")
-_ROW_OR_HEADING = re.compile(r"^\s*(?:#|```)|[|\t]|^\S*,\S*$")
+_ROW_OR_HEADING = re.compile(r"^\s*(?:#|```)|[|\t]|^[^\s,]*+,\S*+$")
 _FINISHED = re.compile(r"""[.!?]["'”’)]*\s*$""")
 _WIDTHS = range(30, 160)  # Characters.
 _FULL = 0.8  # Of the longer line's length. A proportional font has more letters in some lines.

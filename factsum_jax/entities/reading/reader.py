@@ -18,6 +18,7 @@ STEPS = (
     latex.commands,
     marks.citations,
     rows.delimited_rows,
+    rows.aligned_rows,
     markdown.fences_and_bullets,
     wrapped_lines,
     markdown.markdown,
@@ -27,6 +28,7 @@ STEPS = (
     marks.superscripts,
     marks.footnotes_on_the_line,
     marks.list_numbers,
+    marks.other_list_markers,
 )
 
 

@@ -1,13 +1,15 @@
-"""Puts a tab between the cells of a table, whether pipes, commas or semicolons parted them."""
+"""Puts a tab between the cells of a table, whether pipes, commas or spaces parted them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.reading.edits import Edit, replacing
 
 _LINE = re.compile(r"[^\r\n]+")
-_PIPE = re.compile(r" *+\| *")
+_PIPE = re.compile(r"(?:(?<! ) ++)?\| *")
+_SPACES = re.compile(r"(?<=[\w)%])  ++(?=[\w$£€(-])")
 _RULE = re.compile(r"[ |:+=]*+-[-| :+=]*")
 # Prose has a space after a comma, or after the quotation mark that follows it.
 _DELIMITER = {
@@ -30,16 +32,25 @@ def pipe_rows(text: str) -> Iterator[Edit]:
 
 def delimited_rows(text: str) -> Iterator[Edit]:
     """Finds two or more lines on end that have as many fields as each other."""
-    if "\n" not in text or not _MAY_HAVE_ROWS.search(text):
-        return
-    cut = (_delimiters(line) for line in _LINE.finditer(text))
-    for count, group in groupby(cut, len):
-        rows = list(group)
-        if count and len(rows) > 1 and not all(_THOUSANDS.match(text, at) for at in rows[0]):
-            yield from ((at, at + 1, "\t") for row in rows for at in row)
+    if "\n" in text and _MAY_HAVE_ROWS.search(text):
+        for rows in _alike(map(_delimiters, _LINE.finditer(text))):
+            if not all(_THOUSANDS.match(text, at) for at, _ in rows[0]):
+                yield from ((*span, "\t") for row in rows for span in row)
 
 
-def _delimiters(line: re.Match[str]) -> list[int]:
-    """Lists the offsets of a line's semicolons, or else of its commas, outside any quotes."""
+def aligned_rows(text: str) -> Iterator[Edit]:
+    """Finds two or more lines on end that runs of spaces cut into as many columns."""
+    lines = _LINE.finditer(text) if "  " in text and "\n" in text else ()
+    gaps = ([gap.span() for gap in _SPACES.finditer(text, *line.span())] for line in lines)
+    return ((*span, "\t") for rows in _alike(gaps) for row in rows for span in row)
+
+
+def _alike(lines: Iterable[list[Span]]) -> Iterator[list[list[Span]]]:
+    groups = (list(group) for count, group in groupby(lines, len) if count)
+    return (rows for rows in groups if len(rows) > 1)
+
+
+def _delimiters(line: re.Match[str]) -> list[Span]:
+    """Lists a line's semicolons, or else of its commas, outside any quotes."""
     found = _DELIMITER[";" if re.search(r";\S", line[0]) else ","].finditer(line[0])
-    return [line.start() + one.start() for one in found if one[1]]
+    return [(line.start() + one.start(), line.start() + one.end()) for one in found if one[1]]
