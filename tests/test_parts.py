@@ -91,6 +91,22 @@ for row in p.map_chunks(list, itertools.count()):
         job.communicate(timeout=30)  # The pipe is open for as long as any of them lives.
 
 
+@pytest.mark.skipif(sys.platform != "linux" or loky.cpu_count() < 2, reason="nothing is forked")
+@pytest.mark.parametrize(("before", "forks"), [("", True), ("import tokenizers", False)])
+def test_workers_are_forked_only_where_that_is_safe_and_keep_the_order(before, forks):
+    program = f"""
+import os, sys, factsum_jax.distributed.process_pool as p
+{before}
+def work(chunk):
+    return [(row, os.getpid(), hasattr(sys.modules["os"], "inherited")) for row in chunk]
+os.inherited = True
+rows = list(p.map_chunks(work, range(500), may_fork=True))
+print([row[0] for row in rows] == [*range(500)], {{r[2] for r in rows if r[1] != os.getpid()}})
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.split() == ["True", str({forks})]
+
+
 def test_a_worker_leaves_sigterm_to_its_job():
     with worker_pool(1) as submit:
         worker = submit(os.getpid).result()

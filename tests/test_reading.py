@@ -44,7 +44,7 @@ from tests.helpers import SAMPLE, flagged, read_rows, write_rows
             "It is widely used. It came in 2019. Few knew.",
         ),
         ("1. Rest. 2. Walk, (3) run.", "Rest. Walk, run."),
-        ("Goo\u200bgle and 𝐎𝐬𝐥𝐨", "Google and Oslo"),
+        ("Goo\u200bgle\xa0and 𝐎𝐬𝐥𝐨", "Google and Oslo"),
         ("[a](http://x.org/7 'Oslo')", "a Oslo"),
     ],
 )

@@ -117,7 +117,7 @@ def worker_pool(workers: int, forks: bool = False) -> Iterator[Submit]:
         context=get_context("fork") if forks else None,
         initializer=_start_worker,
         initargs=(os.getpid(),),
-        env=_ONE_THREAD | NO_ACCELERATOR,
+        env=_ONE_THREAD | NO_ACCELERATOR,  # A fork has its parent's, and has loaded no JAX.
     )
 
     def submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:

@@ -94,10 +94,9 @@ class Judge:
             for form in map(forms.__getitem__, example.hypotheses):
                 readings[form.scored, example.document, form.reading.text] = form.reading
             readings |= {(t, example.document, ""): read_text(t) for t in example.references}
-        keys = sorted(readings, key=lambda key: len(key[0]))
-        texts, sources, _ = zip(*keys, strict=True)
-        found = examiner.listings(texts, sources, [readings[key] for key in keys], True)
-        listings = dict(zip(keys, found, strict=True))
+        texts, sources, _ = zip(*readings, strict=True)
+        found = examiner.listings(texts, sources, [*readings.values()], for_all_matchers=True)
+        listings = dict(zip(readings, found, strict=True))
 
         def judged(example: ScoringExample, text: str) -> Judged:
             hypothesis, reading, body, had_reasoning = forms[text]

@@ -23,7 +23,9 @@ _SHORT_WORD = re.compile(r"(?<![^\W\d])[^\W\d]{1,2}\Z")  # Such as the "km" of "
 # Text from a PDF has its footnote marks on the line: "in 2019.8 It is", "widely used.8 It is".
 _AFTER_A_STOP = re.compile(r"\.(\d{1,3}(?:[,–-]\d{1,3}){0,5})(?=\s+[A-Z][a-z]*\b|\s*\Z)")
 _ENDS_A_SENTENCE = re.compile(r"(?:\b(?i:in|since|until) (?:[A-Z]\w+ )?(?:19|20)\d\d|[a-z]{4})\Z")
-_ODD_LETTER = re.compile("[\xad\u200b\u2060\ufeff０-９Ａ-Ｚａ-ｚ\U0001d400-\U0001d7ff]")
+_ODD_LETTER = re.compile(
+    "[\xa0\u2009\u202f\xad\u200b\u2060\ufeff０-９Ａ-Ｚａ-ｚ\U0001d400-\U0001d7ff]"
+)
 
 _NUMBERED = re.compile(r"\d{1,3}(?:(?:\.\d){1,2}\.?|[.):]|(?=\t))(?=[ \t]+\S|(?<=:)\s)")
 _MAY_COUNT = re.compile(r"1(?<!\d1)(?:[.):]\s|\t)|\n[ \t]*\(?\d{1,3}[.):]\s")
@@ -41,12 +43,14 @@ _OTHER_MARKER = re.compile(
 
 
 def plain_letters(text: str) -> Iterable[Edit]:
-    """Takes out invisible characters, and reads wide or bold letters as ordinary ones."""
+    """Takes out invisible characters, and reads odd spaces and wide or bold letters as plain."""
     return () if text.isascii() else replacing(_ODD_LETTER, _plain, text)
 
 
 def _plain(found: re.Match[str]) -> str:
-    return unicodedata.normalize("NFKC", found[0]) if found[0].isalnum() else ""
+    return (
+        unicodedata.normalize("NFKC", found[0]) if found[0].isalnum() else " " * found[0].isspace()
+    )
 
 
 def citations(text: str) -> Iterator[Edit]:
