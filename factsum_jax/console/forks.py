@@ -6,6 +6,7 @@ import's or a BLAS library's, would stay locked in it for ever.
 
 # These take locks of their own before a fork, and must do so after the wait here, not during it.
 # Python calls the hooks that were registered last first.
+import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os
 from collections import Counter
