@@ -18,8 +18,7 @@ TITLES = word_set(
 ROLES = word_set(
     """executive financial operating director chair chairwoman spokesman spokeswoman spokesperson
     deputy assistant acting attorney commissioner ambassador leader speaker premier foreign nurse
-    patient provider congressman congresswoman cfo coo cto vp mother father mom mum dad
-    grandmother grandfather staff prosecutor"""
+    patient provider congressman congresswoman cfo coo cto vp"""
 )
 # These can stand for a person, as in "the minister".
 OFFICES = ROLES | word_set(
@@ -28,6 +27,7 @@ OFFICES = ROLES | word_set(
 )
 AFTER_A_PERSON = word_set("junior senior mp msp qc kc obe mbe cbe phd")
 WHO_SOMEONE_IS = TITLES | ROLES | AFTER_A_PERSON
+WHO_SOMEONE_IS |= word_set("mother father mom mum dad grandmother grandfather staff prosecutor")
 PARTICLES = word_set("al el bin ibn ben de del della da di du dos la le van von der den ter")
 CONNECTORS = word_set("the of and for on de")
 DETERMINERS = word_set("the a an my your his her its our their this that no some any")
