@@ -27,6 +27,7 @@ EXCEPTIONS = re.compile(r"(?i)\b(?:except|excluding|other than)\b[^)]*")  # A ca
 SCALE_WORDS = frozenset({"000", *(f"{word}s" for word in _WORD.split("|"))})
 _IS_A_SHARE = re.compile(r"(?i)(?<!\d)(?<!\d )%|\bper ?cent")
 _MAY_BE_A_UNIT = re.compile(r"[(\[](?:in )?([^()\[\]]{1,30})[)\]]|(?:^|\bin |, |_)([^\s_]{1,20})$")
+LONGEST_HEAD = 200  # Characters.
 _AROUND = 24  # Characters, within which a caption names its currency.
 
 
@@ -66,7 +67,7 @@ def captions_of(text: str, lang: str) -> Iterator[Caption]:
 @lru_cache(maxsize=1 << 10)
 def measure_of(head: str, lang: str) -> Measure:
     """Reads a head such as "Dose (mg)", "Revenue, $m" or "% change"."""
-    head = head.strip(" .:")[-200:]
+    head = head.strip(" .:")[-LONGEST_HEAD:]
     if caption := next(captions_of(head, lang), None):
         return caption.measure
     if _IS_A_SHARE.search(EXCEPTIONS.sub("", head)):

@@ -63,9 +63,9 @@ def read_pair(text: Text, left: Amount) -> Figure | None:
 
 def _in_two_units(text: Text, left: Amount) -> Figure | None:
     """Reads "2 hours 30 minutes" and "5 feet and 10 inches"."""
-    right = _amount_at(text, left.stop + (text.words[left.stop] == "and"))
-    for large, small in product(left.units, right.units) if right else ():
-        assert right
+    if not (right := _amount_at(text, left.stop + (text.words[left.stop] == "and"))):
+        return None
+    for large, small in product(left.units, right.units):
         part = right.number.value * small.size / large.size
         if (
             large.dimension == small.dimension

@@ -125,7 +125,7 @@ class Surroundings:
 
     def _stems(self, first: int, stop: int) -> set[str]:
         words, common = self._text.words[first:stop], stop_words()
-        plain = (w for w in words if w.isalpha() and w not in common and w not in self._speakers)
+        plain = (w for w in words if w.isalpha() and w not in common and w not in self._no_topic)
         stems = {word.removesuffix("s")[:_STEM] for word in plain if len(word) > 2}
         return stems | {english.MEASURED[word] for word in words if word in english.MEASURED}
 
@@ -138,8 +138,8 @@ class Surroundings:
         return {figure.stop for figure in self._figures if figure.is_stated}
 
     @cached_property
-    def _speakers(self) -> set[str]:
-        """Lists the labels that recur, which say who speaks and not what of."""
+    def _no_topic(self) -> set[str]:
+        """Lists the words for numbers, and the labels that recur, which say only who speaks."""
         words = self._text.words
         labels = Counter(words[at - 1] for at, word in enumerate(words) if word == ":")
         return {label for label, count in labels.items() if count > 1} | english.CARDINALS.keys()

@@ -9,6 +9,7 @@ from factsum_jax.entities.figures.amounts import Amount, read_amount
 from factsum_jax.entities.figures.figure import Figure
 from factsum_jax.entities.figures.measures import (
     EXCEPTIONS,
+    LONGEST_HEAD,
     SCALE_WORDS,
     Caption,
     Measure,
@@ -24,11 +25,10 @@ Row = re.Match[str]
 # Without tabs, a row is a line that ends in a number and is no sentence.
 _IS_A_ROW = re.compile(r"\t|\d[)%]?[ \r]*$|: *\S{0,20}\d[)%]?\.$", re.M)
 _LINE = re.compile(r"^.*\S.*", re.M)
-_IS_AN_AMOUNT = re.compile(r"\W{0,8}+(?!000|(?:199|20[0-4])\d\W*$)\d[\d.,]*+\W*+")
-_IS_NOT_SCALED = re.compile(r"(?i)\bper[ -](?:\w+ )?(?:share|unit)|\bEPS\b|\bratio\b")
 _IS_A_YEAR = re.compile(r"199\d|20[0-4]\d")  # Above the first amount, one heads a column.
+_IS_AN_AMOUNT = re.compile(rf"\W{{0,8}}+(?!000|(?:{_IS_A_YEAR.pattern})\W*$)\d[\d.,]*+\W*+")
+_IS_NOT_SCALED = re.compile(r"(?i)\bper[ -](?:\w+ )?(?:share|unit)|\bEPS\b|\bratio\b")
 _FOOTNOTE = re.compile(r"\([a-z]\)")  # In accounts, "(c)" is not Celsius.
-_LONGEST_HEAD = 200  # Characters.
 
 
 def with_measures(text: Text, figures: list[Figure]) -> list[Figure]:
@@ -106,7 +106,7 @@ class _Table:
             self._rows_read += 1
         if self._tabs[row] and not column:  # It is a word of the row's head.
             return figure
-        head = self._cells[row][0][: min(offset, _LONGEST_HEAD)]
+        head = self._cells[row][0][: min(offset, LONGEST_HEAD)]
         if isinstance(figure.meaning, Amount):
             self._is_in_the_body = True
             amount = self._measured(figure.meaning, head, row, column)
@@ -125,7 +125,7 @@ class _Table:
         if len(cells) == 1 or any(map(_IS_AN_AMOUNT.fullmatch, cells[1:])):
             return
         filled = [cell for cell in cells if cell.strip()]
-        self._section = cells[0][:_LONGEST_HEAD] if filled == cells[:1] else ""
+        self._section = cells[0][:LONGEST_HEAD] if filled == cells[:1] else ""
         for column, cell in enumerate(cells):
             measure = measure_of(cell, self._lang)
             if measure.scale and (not column or len(filled) == 1 or cell.lower()[:4] == "(in "):

@@ -10,7 +10,7 @@ from factsum_jax.entities.reading import html
 from factsum_jax.entities.reading.edits import BREAK, Edit, PlainText
 from factsum_jax.entities.reading.reader import STEPS
 
-_TAG = r"(think|thinking|thought|reasoning|analysis|scratchpad)"
+_TAG = f"({html.REASONING})"
 _OPENING = re.compile(rf"<{_TAG}>|\[think\]|<\|channel\|>analysis<\|message\|>", re.I)
 _CLOSING = re.compile(rf"</{_TAG}>|\[/think\]|<\|channel\|>final<\|message\|>", re.I)
 _MARKUP = re.compile(

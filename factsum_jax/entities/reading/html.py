@@ -10,7 +10,8 @@ from factsum_jax.entities.reading.edits import BREAK, Edit, replacing
 # Only the tags that are listed go, because "<Norway>" is text.
 _INLINE = "a|abbr|b|cite|code|del|em|font|i|img|ins|mark|small|span|strong|sub|sup|u"
 _BLOCK = "blockquote|body|caption|div|h[1-6]|hr|html|li|ol|p|pre|section|table|ul"
-_WRAPPER = "summary|answer|output|details|think|thinking|thought|reasoning|analysis|scratchpad"
+REASONING = "think|thinking|thought|reasoning|analysis|scratchpad"
+_WRAPPER = f"summary|answer|output|details|{REASONING}"
 _ATTRIBUTES = r"""(?:\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s<>]+))*+\s*/?"""
 TAG = re.compile(
     rf"""<sup>(?P<raised>[-−\d,]{{1,20}})</sup>

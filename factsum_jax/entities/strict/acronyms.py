@@ -99,8 +99,9 @@ def _expansions(text: WordIndex, letter: str, are_places: bool) -> dict[str, lis
     found = defaultdict(list)
 
     def in_name(at: int) -> bool:
-        is_small = text.continues(at) and (text.keys[at] in CONNECTORS or text.keys[at].isdigit())
-        return is_small or (text.continues(at) and text.is_capitalised(at))
+        return text.continues(at) and (
+            text.is_capitalised(at) or text.keys[at] in CONNECTORS or text.keys[at].isdigit()
+        )
 
     starts = [at for at, key in enumerate(text.keys) if key[0] == letter]
     for start in filter(text.is_capitalised, starts):
