@@ -6,7 +6,7 @@ from factsum_jax import default_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
+    config = default_config("paper")
     config.steps = 24
     config.batch.tokens = 512
     config.optimizer.learning_rate = 1e-4

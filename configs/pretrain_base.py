@@ -6,7 +6,7 @@ from factsum_jax import default_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
+    config = default_config("paper")
     config.model = "scratch-base"
     config.steps = 500_000
     config.data.gap_sentences = 0.3

@@ -8,7 +8,7 @@ from factsum_jax import default_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
+    config = default_config("paper")
     config.model = "tiny"
     config.steps = 20
     config.log_every = 1

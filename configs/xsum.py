@@ -6,7 +6,7 @@ from factsum_jax import default_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
+    config = default_config("paper")
     config.model = "facebook/bart-large"
     config.alpha = 0.15
     config.epochs = 8

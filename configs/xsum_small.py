@@ -8,7 +8,7 @@ from factsum_jax import default_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
+    config = default_config("paper")
     config.steps = 80
     config.checkpoint_every = 40
     config.keep_checkpoints = 1

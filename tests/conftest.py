@@ -14,6 +14,7 @@ import hypothesis
 import pytest
 
 from factsum_jax.console.garbage import collect_less_often
+from factsum_jax.settings.presets import PAPER
 from tests import helpers
 
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
@@ -56,7 +57,7 @@ def small_t5(tmp_path_factory):
 @pytest.fixture(scope="session")
 def small_config(tmp_path_factory):
     """Its model has one layer in each stack, since tracing and saving take time for each layer."""
-    return {
+    return PAPER | {
         "model": str(helpers.write_model(tmp_path_factory.mktemp("shallow-model"), layers=1)),
         "steps": 6,
         "precision": "float32",

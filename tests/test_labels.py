@@ -12,7 +12,8 @@ from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.strict.rules import strict
 from factsum_jax.entities.support import judge
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.records.annotate import Annotator, Examined
+from factsum_jax.records.annotate import Annotator
+from factsum_jax.records.references import Examined
 from factsum_jax.settings.schema import DataConfig
 
 

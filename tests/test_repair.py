@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import factsum_jax
 from factsum_jax.corpus.examples import Pair
-from factsum_jax.records.annotate import judge_references
+from factsum_jax.records.references import judge_references
 from factsum_jax.settings.schema import DataConfig
 from tests.helpers import read_rows, write_rows
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from factsum_jax.corpus.recipe import SentenceRule
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.examiner import Examiner
+from factsum_jax.entities.examiner import Examiner, with_figures
 from factsum_jax.entities.sentences import sentence_spans
 from factsum_jax.entities.support import Verdict, count_supported
 
@@ -45,6 +45,7 @@ def read_references(
     examiner: Examiner,
     matcher: str,
     rule: SentenceRule,
+    figures: bool = False,
 ) -> list[Reference]:
     starts: list[list[int]] = [[]] * len(summaries)
     if rule == "split":
@@ -54,6 +55,8 @@ def read_references(
         summaries, sources, examiner.listings(summaries, sources), starts, strict=True
     ):
         verdicts = examiner.verdicts(listing, source, matcher, every_mention=True)
+        if figures:
+            verdicts = with_figures(verdicts, examiner.figure_verdicts(listing, source))
         sentences = sentence_spans(text, rule, [entity for entity, _ in verdicts], cuts)
         references.append(Reference(text, sentences, verdicts))
     return references

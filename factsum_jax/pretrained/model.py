@@ -83,7 +83,9 @@ class PretrainedModel:
         check_prefix(self.tokenizer, cut, prefix)
         # "" stays only where it overrides something, so that equal preparations compare equal.
         kept = prefix if prefix or self.prefix() else None
-        data = with_chunk(replace(data, max_source_length=cut, prefix=kept), self.architecture)
+        within_cut = data.filter_within_cut is not False
+        data = replace(data, max_source_length=cut, prefix=kept, filter_within_cut=within_cut)
+        data = with_chunk(data, self.architecture)
         self.chunking(data)  # This refuses chunks that cannot work.
         return cast(DataConfig[Resolved], data)
 

@@ -25,8 +25,9 @@ from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
 from factsum_jax.entities.filtering import filter_reference
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.records.annotate import Annotator, examiner_for, judge_references
+from factsum_jax.records.annotate import Annotator
 from factsum_jax.records.audit import Loss, auditing, kept_changes
+from factsum_jax.records.references import examiner_for, judge_references
 from factsum_jax.records.tally import Tally, emptied
 from factsum_jax.settings.presets import ConfigSource, config_files, load_config
 from factsum_jax.settings.schema import DataConfig

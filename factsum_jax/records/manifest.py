@@ -9,6 +9,7 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.records.shards import SplitReader
 from factsum_jax.settings.keys import with_defaults
+from factsum_jax.settings.presets import UNTREATED
 from factsum_jax.settings.schema import Config
 from factsum_jax.storage.json_files import read_json, read_versioned
 
@@ -61,7 +62,7 @@ class Prepared:
 
     def check_serves(self, config: Config) -> None:
         """Refuses a treatment of the references that this folder has nothing stored for."""
-        asked = [key for key in _SINCE_VERSION_2 if getattr(config, key) != getattr(Config, key)]
+        asked = [key for key in _SINCE_VERSION_2 if getattr(config, key) != UNTREATED[key]]
         asked += ["jaens_form=words"] * (config.jaens and config.jaens_form == "words")
         if asked and self.version < 2:
             raise InputError(

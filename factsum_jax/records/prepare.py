@@ -23,7 +23,7 @@ from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import architecture_of, find_model
-from factsum_jax.records.annotate import Annotator, examiner_for, recipe_for
+from factsum_jax.records.annotate import Annotator
 from factsum_jax.records.manifest import (
     FORMAT,
     MANIFEST,
@@ -33,6 +33,7 @@ from factsum_jax.records.manifest import (
     open_prepared,
     rules_in,
 )
+from factsum_jax.records.references import examiner_for, recipe_for
 from factsum_jax.records.shard_jobs import write_locally, write_on_beam
 from factsum_jax.records.shards import Shard, finished_shards, join_shards
 from factsum_jax.records.tally import emptied

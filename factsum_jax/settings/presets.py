@@ -11,28 +11,26 @@ from ml_collections import ConfigDict
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.settings.keys import flatten, updated
-from factsum_jax.settings.schema import Config
+from factsum_jax.settings.schema import SETTINGS, Config
 from factsum_jax.storage.json_files import read_json
 from factsum_jax.storage.paths import AnyPath, bundled
 
 ConfigSource: TypeAlias = AnyPath | ConfigDict | Mapping[str, Any] | None
 
 _SWEEP = "sweep"
-# These are the settings of the preset `faithful`. docs/results.md says how they were chosen.
-FAITHFUL = {
-    "data.matcher": "strict",
-    "data.filter_within_cut": True,
-    "filter": False,
-    "mask": True,
-    "unlikelihood": 8.0,
-    "entity_weight": 2.5,
-    "alpha": 0.0,
-    "regularization.attention_dropout": 0.0,  # So accelerators can use their fused kernels.
-}
 # These are the treatments of an unsupported entity that are ours, each at the value that is off.
-UNTREATED = {
-    key: getattr(Config, key) for key in ("repair", "mask", "unlikelihood", "entity_weight")
+UNTREATED = {"repair": False, "mask": False, "unlikelihood": 0.0, "entity_weight": 1.0}
+# These are the settings in which the method of Nan et al. 2021 differs from the default.
+PAPER = UNTREATED | {
+    "filter": True,
+    "alpha": 0.15,
+    "data.matcher": "paper",
+    "data.figures": False,
+    "data.filter_within_cut": False,
+    "regularization.attention_dropout": 0.1,
 }
+# These are the same settings at their defaults. docs/results.md says how they were chosen.
+FAITHFUL = {key: SETTINGS[key].default for key in PAPER}
 
 
 def treatments(config: Config) -> list[str]:
@@ -41,9 +39,12 @@ def treatments(config: Config) -> list[str]:
     return [key if value is True else f"{key} {value:g}" for key, value in values.items()]
 
 
-def default_config() -> ConfigDict:
-    """Returns every setting at its default, locked against new keys, for a config file."""
-    return ConfigDict(asdict(Config()), type_safe=False).lock()  # Types are checked on loading.
+def default_config(preset: str | None = None) -> ConfigDict:
+    """Returns every setting at its default, or as a preset has it, for a config file to change.
+
+    It is locked against new keys. Types are checked when the file is loaded.
+    """
+    return ConfigDict(asdict(load_config(preset)), type_safe=False).lock()
 
 
 def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:

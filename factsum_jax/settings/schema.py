@@ -30,6 +30,12 @@ class DataConfig(Generic[Auto]):
     types: str | tuple[str, ...] | None = _by_content(
         None, "the entity types that count", auto="the recognisers' own", takes_list=True
     )
+    figures: bool = _by_content(
+        True,
+        "under `strict`, count every figure besides the names, unless `data.types` chooses",
+        in_train_step=False,
+        earlier=False,
+    )
     glossary: str | None = _by_content(
         None,
         "a file of aliases and of terms to ignore, for the `strict` matcher",
@@ -37,8 +43,8 @@ class DataConfig(Generic[Auto]):
         in_train_step=False,
     )
     matcher: str = _by_content(
-        "paper",
-        "the matcher behind the filter, the BIO labels and JAENS lists",
+        "strict",
+        "the matcher behind the filter, the token weights, the BIO labels and JAENS lists",
         see="methods.md#entities",
         in_train_step=False,
     )
@@ -63,8 +69,10 @@ class DataConfig(Generic[Auto]):
         None, "the tokens that neighbouring chunks share", auto="an eighth of a chunk"
     )
     max_summary_length: int = _by_content(256, "where references are cut, in tokens", low=1)
-    filter_within_cut: bool = _by_content(
-        False, "count as support only the part of the source that the model sees"
+    filter_within_cut: bool | None = _by_content(
+        None,
+        "count as support only the part of the source that the model sees",
+        auto="on, except in `factsum filter`, which has no model",
     )
     gap_sentences: float | None = _by_content(
         None,
@@ -84,6 +92,11 @@ class DataConfig(Generic[Auto]):
         "the seed of that choice; it is apart from `seed`, so that all seeds share their splits",
         high=2**31,
     )
+
+    @property
+    def counts_figures(self) -> bool:
+        """Says whether all figures count besides the entities of the recognisers' own types."""
+        return self.figures and self.types is None and self.matcher == "strict"
 
 
 @dataclass(frozen=True)
@@ -150,7 +163,9 @@ class LoraConfig:
 class RegularizationConfig:
     label_smoothing: float = setting(0.1, "label smoothing of the token loss", high=1)
     dropout: float = setting(0.1, "dropout of embeddings, and of each sublayer's output", high=1)
-    attention_dropout: float = setting(0.1, "dropout of attention weights", high=1)
+    attention_dropout: float = setting(
+        0.0, "dropout of attention weights, which most fused kernels lack", high=1
+    )
     activation_dropout: float = setting(0.0, "dropout inside the feed-forward layers", high=1)
 
 
@@ -370,14 +385,14 @@ class Config(Generic[Auto]):
         "`scratch-base`, `scratch-large` or `scratch-3b`",
     )
     alpha: float = setting(
-        0.15, "the BIO loss's weight; 0 is the same as no head", in_train_step=False
+        0.0, "the BIO loss's weight; 0 is the same as no head", in_train_step=False
     )
     bio_head: Literal["dense", "diagonal"] = setting(
         "dense",
         "the BIO head's hidden layer: the paper's, or the tagger's recurrence",
         see="tagger.md#the-network",
     )
-    filter: bool = setting(True, "train on the filtered references", in_train_step=False)
+    filter: bool = setting(False, "train on the filtered references", in_train_step=False)
     repair: bool = setting(
         False,
         "train on repaired references: an unsupported name is shortened, or its phrase taken out, "
@@ -386,21 +401,24 @@ class Config(Generic[Auto]):
         see="methods.md#repair",
     )
     mask: bool = setting(
-        False,
+        True,
         "take no loss on the tokens of the unsupported entities that are left, with `filter` off",
+        earlier=False,
         in_train_step=False,
         see="methods.md#token-weights",
     )
     entity_weight: float = setting(
-        1.0,
+        2.5,
         "multiplies the loss on the tokens of supported entities",
+        earlier=1.0,
         low=1e-6,
         in_train_step=False,
         see="methods.md#token-weights",
     )
     unlikelihood: float = setting(
-        0.0,
-        "the weight of the loss that pushes against names which the source lacks",
+        8.0,
+        "the weight of the loss that pushes against names and figures which the source lacks",
+        earlier=0.0,
         in_train_step=False,
         see="methods.md#unlikelihood",
     )

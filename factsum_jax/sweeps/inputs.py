@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.pretrained.model import PretrainedModel, find_model
-from factsum_jax.records.annotate import examiner_for
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.prepare import Preparation
+from factsum_jax.records.references import examiner_for
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.schema import CHUNKING, Config, DataConfig
 from factsum_jax.storage.files import check_not_inputs
