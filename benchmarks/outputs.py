@@ -59,6 +59,8 @@ def _row_terms(row: Mapping[str, Any], judged: Judged, examiner: Examiner) -> di
         "precision_source": (count_supported(named), len(named)),
         "unsupported_names": (len(named) - count_supported(named), 1),
         "precision_source_of_figures": (count_supported(figures), len(figures)),
+        "supported_names": (count_supported(named), 1),
+        "supported_figures": (count_supported(figures), 1),
         "entities": (len(judged.verdicts["paper"].in_source), 1),  # As `score` counts them.
         "figures": (len(figures), 1),
         "recall_of_supported": (count_supported(wanted), len(wanted)),

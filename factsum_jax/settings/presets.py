@@ -20,6 +20,8 @@ ConfigSource: TypeAlias = AnyPath | ConfigDict | Mapping[str, Any] | None
 _SWEEP = "sweep"
 # These are the treatments of an unsupported entity that are ours, each at the value that is off.
 UNTREATED = {"repair": False, "mask": False, "unlikelihood": 0.0, "entity_weight": 1.0}
+# This is plain fine-tuning, on the references as they are.
+PLAIN = UNTREATED | {"filter": False, "alpha": 0.0, "jaens": False}
 # These are the settings in which the method of Nan et al. 2021 differs from the default.
 PAPER = UNTREATED | {
     "filter": True,

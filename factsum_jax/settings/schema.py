@@ -255,8 +255,9 @@ class EvaluationConfig(Generic[Auto]):
         sticky=True,
     )
     samples: int = _not_in_train_step(
-        3,
-        "how many summaries each validation writes to TensorBoard, with their unsupported names",
+        0,
+        "how many summaries each validation writes to TensorBoard, with their unsupported names, "
+        "their references and the start of their documents",
         high=101,
         see="scaling.md#watching-a-run",
     )
@@ -298,7 +299,7 @@ class SearchConfig(Generic[Auto]):
     min_length: int | Auto = _not_in_train_step(
         None,
         "the shortest summary, in tokens, with the start token and other special ones",
-        auto="the training summaries' 1st percentile",
+        auto="none",
         transformers="min_length",
         fallback=0,
     )

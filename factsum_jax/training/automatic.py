@@ -130,14 +130,14 @@ def choose_decoding(
 ) -> Config:
     """Chooses the decoding settings, with limits that nearly every training target is within."""
     start_length, given = 1 + len(target_format.special.opening), config.decoding
-    shortest, longest = np.percentile(targets["summary"], [1, 99])
+    longest = np.percentile(targets["summary"], 99)
     budget = int(np.ceil(np.percentile(target_format.list_lengths(targets), 99)))
     budget = budget if given.entity_budget is None else given.entity_budget
     wanted = max(start_length + math.ceil(1.2 * longest) + 1, given.min_length or 0, 4)
     max_length = min(wanted, architecture.max_positions - target_format.preamble_room(budget))
     chosen = {
         "decoding.beams": 4,
-        "decoding.min_length": min(start_length + int(shortest), given.max_length or max_length),
+        "decoding.min_length": 0,
         "decoding.max_length": max_length,
         "decoding.length_penalty": 1.0,
         "decoding.no_repeat_ngram": 3,

@@ -13,6 +13,7 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.interrupts import interruptible
 from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts
+from factsum_jax.entities.types import FIGURES
 from factsum_jax.kernels.choose import training_backend
 from factsum_jax.kernels.device import Devices, device_memory
 from factsum_jax.kernels.startup import start_jax
@@ -101,6 +102,7 @@ def train_prepared(
     )
     if config.unlikelihood:
         types, vocab = prepared.manifest["recogniser"]["types"], architecture.padded_vocab
+        types = [*types, *FIGURES] if config.data.counts_figures else types
         candidates = name_tokens(model.tokenizer, types, prepared.stop_words(), vocab)
         examples = replace(examples, name_tokens=candidates)
     content = prepared.manifest["splits"]["validation"]["content"]
