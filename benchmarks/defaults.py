@@ -17,7 +17,7 @@ from factsum_jax.settings.presets import PLAIN
 from factsum_jax.storage.files import row_writer
 
 _BUDGET = {"steps": 80, "evaluation.every": 80, "evaluation.examples": 4, "keep_checkpoints": 1}
-_MODELS = {
+_MODELS: dict[str, dict[str, Any]] = {
     "t5": {"model": "google/flan-t5-small", "optimizer.learning_rate": 3e-4},
     "bart": {"model": "facebook/bart-base"},
 }

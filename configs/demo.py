@@ -1,4 +1,4 @@
-"""A few minutes of bart-base, by the paper's methods: what `factsum sweep` takes with no data."""
+"""A few minutes of bart-base: what `factsum run` and `factsum sweep` take with no data."""
 
 from ml_collections import ConfigDict
 
@@ -6,7 +6,7 @@ from factsum_jax import default_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config("paper")
+    config = default_config()
     config.steps = 24
     config.batch.tokens = 512
     config.optimizer.learning_rate = 1e-4

@@ -1,4 +1,4 @@
-"""The best method that we have measured against invention, for any model and corpus."""
+"""The default method, by its name: the best that we have measured against invention."""
 
 from ml_collections import ConfigDict
 

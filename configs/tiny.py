@@ -5,10 +5,11 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from factsum_jax import default_config
+from factsum_jax.settings.presets import PLAIN
 
 
 def get_config() -> ConfigDict:
-    config = default_config("paper")
+    config = default_config()
     config.model = "tiny"
     config.steps = 20
     config.log_every = 1
@@ -31,7 +32,7 @@ def get_config() -> ConfigDict:
 
 def get_sweep() -> list[dict[str, Any]]:
     return [
-        {"name": "baseline", "filter": False, "alpha": 0},
+        {"name": "baseline", **PLAIN},
         {"name": "filtered", "filter": True, "alpha": 0},
         {"name": "bio", "filter": True, "alpha": [0.15, 0.3]},
     ]

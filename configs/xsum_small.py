@@ -5,6 +5,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from factsum_jax import default_config
+from factsum_jax.settings.presets import PLAIN
 
 
 def get_config() -> ConfigDict:
@@ -27,7 +28,7 @@ def get_config() -> ConfigDict:
 
 def get_sweep() -> list[dict[str, Any]]:
     return [
-        {"name": "baseline", "filter": False, "alpha": 0},
+        {"name": "baseline", **PLAIN},
         {"name": "filtered", "alpha": 0},
         {"name": "bio", "alpha": [0.15, 0.3, 0.5]},
         {"name": "jaens", "alpha": 0, "jaens": True},

@@ -6,17 +6,18 @@ import shutil
 import pytest
 
 import factsum_jax
-from factsum_jax.decoding.journal import Journal
 from factsum_jax.entities.examiner import RULES
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
+from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.keys import flatten
-from factsum_jax.settings.presets import declared_sweep, load_config, treatments
+from factsum_jax.settings.presets import treatments
 from tests.helpers import ROOT, SAMPLE, read_rows
 from tests.stored.make import FILES
 
 RELEASES = sorted((ROOT / "tests" / "stored").glob("[0-9]*.zip"))
 LORA_RUNS = sorted((ROOT / "tests" / "stored").glob("lora-*.zip"))
+SWEEPS = sorted((ROOT / "tests" / "stored").glob("sweep-*.zip"))
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -79,17 +80,6 @@ def test_a_lora_run_that_moved_with_its_base_model_exports_the_weights_that_it_h
 
 
 @pytest.mark.parametrize("stored", RELEASES[:1], indirect=True)
-def test_an_output_that_the_first_release_left_unfinished_keeps_its_name(stored, monkeypatch):
-    """That name is how a job finds the rows to go on from."""
-    monkeypatch.setattr(Journal, "finish", lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        factsum_jax.generate(FILES["test"], model="run", out="new.jsonl", precision="float32")
-    assert [path.name for path in stored[0].glob("new.jsonl*")] == [
-        "new.jsonl.e00035328d94.partial"
-    ]
-
-
-@pytest.mark.parametrize("stored", RELEASES[:1], indirect=True)
 def test_a_jaens_run_of_the_first_release_keeps_the_papers_form(stored):
     config = stored[1]["config"] | {"steps": 201}
     with pytest.raises(factsum_jax.InputError, match='jaens_form is "paper" there'):
@@ -103,21 +93,33 @@ def test_a_jaens_run_of_the_first_release_keeps_the_papers_form(stored):
         assert json.loads((stored[0] / workdir / "config.json").read_text())["jaens_form"] == form
 
 
-def test_a_demo_that_began_before_faithful_goes_on_as_it_began(tmp_path, small_config):
-    overrides = flatten(small_config) | {"steps": 1}
-    factsum_jax.run(out=tmp_path, config="demo", overrides=overrides)
-    for step, config in enumerate([None, None, "demo"], 1):
-        result = factsum_jax.run(
-            out=tmp_path, config=config, overrides=overrides | {"steps": step + 1}
-        )
-        assert (result["train"]["resumed_from"], result["train"]["unlikelihood_loss"]) == (step, 0)
+@pytest.mark.parametrize("stored", SWEEPS, indirect=True, ids=lambda path: path.name)
+def test_a_sweep_opens_and_goes_on_with_its_data_and_its_runs(stored):
+    folder, expected = stored[0] / "sweep", stored[1]
+    found = factsum_jax.sweep(workdir=folder, table_only=True)["arms"]
+    assert [arm["status"] for arm in found] == ["finished", "unfinished"]
+    before = flatten(expected["baseline"])
+    assert {key: flatten(found[0]["test"])[key] for key in before} == pytest.approx(before)
+
+    kept = {*folder.glob("runs/*/"), *folder.glob("prepared/*/")}
+    result = factsum_jax.sweep(expected["config"], workdir=folder, arms=expected["arms"], **FILES)
+    assert [arm["status"] for arm in result["arms"]] == ["finished", "finished"]
+    assert {*folder.glob("runs/*/"), *folder.glob("prepared/*/")} == kept
+    last = read_rows(*folder.glob("runs/bio-*/metrics.jsonl"))[-1]
+    assert last["loss"] == pytest.approx(expected["loss"], rel=1e-4)
 
 
-def test_the_presets_of_the_first_release_have_no_new_treatment():
-    """Their stored runs and sweeps would not go on otherwise."""
-    names = "demo tiny xsum xsum_small cnndm newsroom pretrain_base pretrain_large pretrain_3b"
-    assert [name for name in names.split() if treatments(load_config(name))] == []
-    assert (load_config("demo").alpha, declared_sweep("demo")) == (0.15, None)
+def test_the_command_that_prepared_a_folder_finds_it_up_to_date(stored, caplog):
+    with caplog.at_level("INFO", "factsum_jax"):
+        factsum_jax.prepare(**FILES, out="run/data", config=stored[1]["config"])
+    assert "Skipping preparation" in caplog.text
+
+
+@pytest.mark.parametrize("stored", RELEASES[:1], indirect=True)
+def test_a_folder_of_version_1_trains_by_the_method_that_it_serves(stored):
+    factsum_jax.train({"model": "model", "steps": 1}, data="run/data", workdir="new")
+    config = RunFolder(stored[0] / "new").config()
+    assert (config.filter, config.alpha, treatments(config)) == (True, 0.15, [])
 
 
 def test_a_tagger_finds_what_it_found(stored):

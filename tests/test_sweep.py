@@ -9,7 +9,7 @@ import pytest
 
 import factsum_jax
 from factsum_jax.settings.keys import flatten
-from factsum_jax.sweeps import work
+from factsum_jax.sweeps import jobs, work
 from tests.helpers import SAMPLE, command, outcome, read_rows, write_rows
 from tests.test_run import INVENTED, PAIRS
 
@@ -171,26 +171,14 @@ def test_one_arm_runs_alone_by_its_name_or_its_number(again):
     assert [arm["status"] for arm in result["arms"]] == ["finished", "unfinished"] * 2
 
 
-def test_an_arm_by_an_older_guard_is_kept_and_named(again, caplog):
-    assert (again()[1], "earlier guard" in caplog.text) == ([], False)
-    for path in again.folder.glob("counts/*"):
-        stored = json.loads(path.read_text())
-        del stored["guard"]  # The first release did not note it.
-        path.write_text(json.dumps(stored))
-    assert again()[1] == []
-    (warning,) = (text for text in caplog.messages if "earlier guard" in text)
-    assert "of the arm guard." in warning
+def test_a_new_guard_writes_the_guarded_arms_again_and_trains_nothing(again, monkeypatch):
+    monkeypatch.setattr(jobs, "GUARD_VERSION", jobs.GUARD_VERSION + 1)
+    assert again()[1] == ["counts/guard"]
 
 
-def test_seeds_of_jaens_in_two_forms_are_named(again, caplog):
-    arms = {"name": "listed", "jaens": True, "steps": 1, "seed": [5, 6]}
-    again(arms)
-    assert "paper's form" not in caplog.text
-    (path,) = again.folder.glob("runs/listed-seed=5-*/config.json")
-    stored = json.loads(path.read_text())
-    path.write_text(json.dumps(stored | {"jaens_form": "paper"}))  # As from a folder of version 1.
-    again(arms)
-    assert "do not compare: listed,seed=5." in caplog.text
+def test_new_rules_score_an_arm_again_and_train_nothing(again, monkeypatch):
+    monkeypatch.setattr(jobs, "RULES", jobs.RULES + 1)
+    assert again(ARMS[:1])[1] == ["counts/baseline"]
 
 
 def test_another_matcher_prepares_again_and_is_judged_on_the_same_rows(swept, again):
@@ -312,21 +300,8 @@ def test_jobs_of_an_array_share_a_folder(swept, files, config, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config | {"sweep": ARMS[1:3]}))
     words = ["sweep", "--config", tmp_path / "config.json", "--workdir", tmp_path / "w"]
     words += [f"--{name}={file}" for name, file in files.items()]
-    jobs = [subprocess.Popen(command(*words, "--arm", at)) for at in range(2)]
-    assert [job.wait() for job in jobs] == [0, 0]
+    array = [subprocess.Popen(command(*words, "--arm", at)) for at in range(2)]
+    assert [job.wait() for job in array] == [0, 0]
     arms = json.loads((tmp_path / "w" / "results.json").read_text())["arms"]
     assert [arm["test"] for arm in arms] == [arm["test"] for arm in swept[1]["arms"][1:3]]
     assert len(list(tmp_path.glob("w/runs/*/"))) == 1
-
-
-def test_arms_that_older_rules_scored_are_scored_again_only_beside_newer_ones(again):
-    def age(paths):
-        for path in paths:
-            stored = json.loads(path.read_text())
-            del stored["rules"]
-            path.write_text(json.dumps(stored))
-
-    age(again.folder.glob("counts/bio-*"))
-    assert again()[1] == ["counts/bio"]
-    age(again.folder.glob("counts/*"))
-    assert again()[1] == []

@@ -14,10 +14,10 @@ from factsum_jax.sweeps import tables as arms
 Result = dict[str, Any]
 
 _STAR = " * marks an interval that leaves out 0."
-_REPAIRS = {
-    "sentences_repaired": "sentences the repair edits",
-    "pairs_kept_if_repaired": "pairs the filter keeps after it",
-}
+_FILTER = {"pairs": "pairs the filter keeps", "sentences": "sentences the filter keeps"}
+_NO_FILTER = {"sentences": "sentences with nothing unsupported"}
+_REPAIRS = {"sentences_repaired": "sentences the repair edits"}
+_FILTER_AFTER = {"pairs_kept_if_repaired": "pairs the filter keeps after it"}
 _LEFT_OUT = {
     "sources_cut": "sources cut",
     "summaries_cut": "summaries cut",
@@ -50,8 +50,8 @@ def scores(result: Result) -> str:
 
 
 def filtered(result: Result) -> str:
-    rows = _kept([result], {"sentences_repaired": "of those, repaired"})
-    return _blocks(_table(rows), _skipped("the file", result), _dropped(result, "drops"))
+    rows = _kept([result], _FILTER, {"sentences_repaired": "of those, repaired"})
+    return _blocks(_table(rows), _skipped("the file", result), _dropped(result, is_filtered=True))
 
 
 def prepared(manifest: Result) -> str:
@@ -67,10 +67,13 @@ def prepared(manifest: Result) -> str:
         for key, n in manifest["overlap"].items()
         if n
     ]
+    is_filtered = manifest["filter"]
+    repairs = _REPAIRS | (_FILTER_AFTER if is_filtered else {}) if manifest["repair"] else {}
+    kept = _kept(list(splits.values()), _FILTER if is_filtered else _NO_FILTER, repairs)
     return _blocks(
-        _table([header, *_kept(list(splits.values()), _REPAIRS), *left_out]),
+        _table([header, *kept, *left_out]),
         "\n".join(filter(None, [*(_skipped(*item) for item in splits.items()), *overlaps])),
-        _dropped(splits["train"], "would drop, if it is on"),
+        _dropped(splits["train"], is_filtered),
     )
 
 
@@ -237,21 +240,24 @@ def swept(result: Result) -> str:
     )
 
 
-def _kept(tallies: Sequence[Result], of_repairs: dict[str, str]) -> list[list[str]]:
+def _kept(
+    tallies: Sequence[Result], units: dict[str, str], of_repairs: dict[str, str]
+) -> list[list[str]]:
     precision = [
         "references' precision-source",
         *(tables.percent(t["precision_source"]) for t in tallies),
     ]
     kept = [
-        [f"{unit} the filter keeps", *(f"{t[f'{unit}_kept']:,} of {t[unit]:,}" for t in tallies)]
-        for unit in ("pairs", "sentences")
+        [name, *(f"{t[f'{unit}_kept']:,} of {t[unit]:,}" for t in tallies)]
+        for unit, name in units.items()
     ]
     repairs = [
         [name, *(f"{t[key]:,}" for t in tallies)]
         for key, name in of_repairs.items()
         if all(key in t for t in tallies) and any(t["sentences_repaired"] for t in tallies)
     ]
-    return [precision, *kept, *repairs]
+    pairs = [] if "pairs" in units else [["pairs", *(f"{t['pairs']:,}" for t in tallies)]]
+    return [*pairs, precision, *kept, *repairs]
 
 
 def _skipped(where: str, tally: Result) -> str:
@@ -259,12 +265,13 @@ def _skipped(where: str, tally: Result) -> str:
     return reasons and f"Rows skipped in {where}: {reasons}."
 
 
-def _dropped(tally: Result, verb: str) -> str:
+def _dropped(tally: Result, is_filtered: bool) -> str:
     lines = []
     for example in tally["first_dropped"]:
         lines.append(_wrap(f"[{example['id']}] {example['sentence']}", "  "))
         lines.append(_wrap(", ".join(example["unsupported"]), "      not in the source: "))
-    return "\n".join([f"The first sentences that the filter {verb}:", *lines]) if lines else ""
+    which = "that the filter drops" if is_filtered else "with something that the source lacks"
+    return "\n".join([f"The first sentences {which}:", *lines]) if lines else ""
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

@@ -22,7 +22,7 @@ from factsum_jax.models.special_tokens import SpecialIds
 from factsum_jax.pretrained.model import architecture_of, find_model, tokenizer_of
 from factsum_jax.pretrained.sources import chunking_for, default_cut, with_chunk
 from factsum_jax.records.batches import in_positions
-from factsum_jax.records.manifest import open_prepared
+from factsum_jax.records.manifest import open_prepared, settings_at
 from factsum_jax.records.packing import Lengths
 from factsum_jax.settings.keys import flatten, updated, with_defaults
 from factsum_jax.settings.presets import ConfigSource, load_config
@@ -36,6 +36,7 @@ from factsum_jax.training.layout import (
     attention_in_words,
     shape_of,
 )
+from factsum_jax.training.long_rows import with_room
 from factsum_jax.training.memory import parameters, step_memory, trained_parameters
 from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
 
@@ -59,7 +60,8 @@ def plan(
     Memory is in bytes, and time in seconds. With `compile`, the real step is compiled for GPUs, and
     its figures are added under "compiled". `hlo` implies that, and names a file for the program.
     """
-    name, asked = usual_name(accelerator), load_config(config, overrides)
+    stored = None if data is None else settings_at(as_path(data))
+    name, asked = usual_name(accelerator), load_config(config, overrides, stored)
     if count < 1:
         raise InputError(f"The count of devices is {count}. Make it at least 1.")
     if not 0 < utilisation <= 1:
@@ -94,6 +96,8 @@ def plan(
         steps, lengths = settings.steps, examples.lengths
     choice = intended_backend(settings, architecture.attention_needs, devices)
     size, limit, rate = limits(name, settings.precision)
+    if settings.data.chunk and settings.data.chunk < lengths[:, 0].max():
+        settings = with_room(settings, architecture, devices, int(size if is_cpu else limit))
     if asked.batch.microbatch_tokens is None and not is_cpu:
         devices = devices._replace(memory=int(limit))
         settings = filling_devices(

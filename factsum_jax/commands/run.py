@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,18 +16,19 @@ from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.distributed import hosts
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.records.manifest import Prepared, training_identity
+from factsum_jax.records.manifest import Prepared, settings_at, training_identity
 from factsum_jax.records.prepare import check_corpus
 from factsum_jax.records.tally import emptied
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.stages import run_once
 from factsum_jax.sample import sample_files
 from factsum_jax.scoring.score import score_file
-from factsum_jax.settings.presets import ConfigSource, load_config, treatments
+from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.storage.files import check_not_inputs, sha256, write_json
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path
+from factsum_jax.training.long_rows import chunks_that_fit
 from factsum_jax.training.train import check_run, train_prepared
 
 _SHOWN = 3
@@ -57,18 +59,21 @@ def run(
         raise InputError("`run` is for one host. Prepare once, then train and generate on all.")
     if train is None:
         train, validation, test = sample_files(validation, test)
-        config = _demo_in(RunFolder(as_path(out))) if config is None else config
-    settings, folder = load_config(config, overrides), RunFolder(as_path(out))
+        config = "demo" if config is None else config
+    folder = RunFolder(as_path(out))
+    stored = folder.settings() if folder.exists() else settings_at(folder.path / "data")
+    settings = load_config(config, overrides, stored)
+    model = find_model(settings.model)
     job = check_corpus(
         train,
         validation,
         test,
         Reading.of(columns, encoding, sheet, reference_list, shared_text),
         settings,
+        partial(chunks_that_fit, settings, model.architecture),
     )
     outputs, scores = folder.path / "outputs.jsonl", folder.path / "scores.json"
     check_not_inputs([outputs, scores], job.files())
-    model = find_model(settings.model)
     check_run(settings, model)
     data = training_identity(job.outline, job.annotator.settings.max_source_length)
     folder.check(settings, data | {"model": model.identity()}, model.commit)
@@ -101,16 +106,11 @@ def run(
         inputs |= {"outputs": sha256(outputs), "matchers": list(MATCHERS)}
         scored = run_once("scoring", scores, score, inputs)
     return scored | {
-        "prepare": prepared.manifest,
+        "prepare": job.result(prepared),
         "train": trained,
         "generate": generated,
         "first_outputs": [row.fields for row in islice(read_rows(outputs), _SHOWN)],
     }
-
-
-def _demo_in(folder: RunFolder) -> str:
-    """Names the demo's preset. A demo that began without `faithful` goes on without it."""
-    return "demo" if folder.exists() and not treatments(folder.config()) else "demo_faithful"
 
 
 def _generate(folder: RunFolder, prepared: Prepared, outputs: Path) -> dict[str, Any]:

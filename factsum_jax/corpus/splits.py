@@ -1,10 +1,11 @@
 """Makes a quick first pass over a corpus, to check every row and assign it to a split."""
 
 import hashlib
+import heapq
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -21,6 +22,7 @@ from factsum_jax.corpus.unlabelled import Unlabelled, check_plain_text, read_tex
 
 SPLITS = ("train", "validation", "test")
 MAX_HELD_OUT = 5000  # Distinct documents in a split that is held out.
+_SAMPLE, _SAMPLED_CHARACTERS = 1000, 200_000  # So many documents tell how long the rest are.
 
 # A few bytes a row stand in for its text: hashes of its document, of both texts and of its id.
 _DIGEST = np.dtype([("document", "<u8"), ("pair", "<u8"), ("id", "<u8"), ("split", "u1")])
@@ -32,6 +34,7 @@ class Survey:
     recipe: Recipe
     digests: dict[str, np.ndarray]  # For the usable rows of each given split's files.
     skipped: dict[str, Counter[str]]
+    sample: list[str]  # These are training documents, taken at random, or all of them if few.
 
     def __len__(self) -> int:
         return sum(map(len, self.digests.values()))
@@ -83,13 +86,15 @@ class Survey:
 
 def survey(files: dict[str, list[Source]], recipe: Recipe, fraction: float, seed: int) -> Survey:
     digests, skipped = {}, {split: Counter[str]() for split in files}
+    sampled: list[tuple[int, int, str]] = []
     for split, sources in files.items():
         for source in sources if isinstance(recipe, Unlabelled) else ():
             check_plain_text(source)
         pairs = bar(
             f"Checking {split}", _usable(sources, recipe, split, skipped[split]), unit=" rows"
         )
-        digests[split] = np.fromiter((_digest(pair, split) for pair in pairs), _DIGEST)
+        digested = _digested(pairs, split, sampled if split == "train" else None)
+        digests[split] = np.fromiter(digested, _DIGEST)
         if not len(digests[split]):
             reasons = ", ".join(f"{reason}: {n}" for reason, n in skipped[split].items())
             raise InputError(
@@ -99,7 +104,20 @@ def survey(files: dict[str, list[Source]], recipe: Recipe, fraction: float, seed
     _hold_out(
         digests["train"], [s for s in SPLITS if s not in files], fraction, seed, files["train"]
     )
-    return Survey(files, recipe, digests, skipped)
+    is_trained_on = digests["train"]["split"] == SPLITS.index("train")
+    sample = [document for _, row, document in sampled if is_trained_on[row]]
+    return Survey(files, recipe, digests, skipped, sample or [sampled[0][2]])
+
+
+def _digested(
+    pairs: Iterable[Pair], split: str, sampled: list[tuple[int, int, str]] | None
+) -> Iterator[tuple[int, int, int, int]]:
+    """Yields each pair's digest. The heap `sampled` keeps the documents of the highest hashes."""
+    for row, pair in enumerate(pairs):
+        yield (digest := _digest(pair, split))
+        if sampled is not None:
+            push = heapq.heappush if len(sampled) < _SAMPLE else heapq.heappushpop
+            push(sampled, (digest[1], row, pair.document[:_SAMPLED_CHARACTERS]))
 
 
 def _usable(

@@ -1,20 +1,24 @@
 """Opens a prepared folder, as its `manifest.json` describes it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.records.shards import SplitReader
-from factsum_jax.settings.keys import with_defaults
-from factsum_jax.settings.presets import UNTREATED
-from factsum_jax.settings.schema import Config
+from factsum_jax.settings.keys import flatten, with_defaults
+from factsum_jax.settings.presets import PAPER, UNTREATED
+from factsum_jax.settings.schema import CHUNKING, EARLIER_DATA, Config
+from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.json_files import read_json, read_versioned
 
 MANIFEST, FORMAT, VERSION = "manifest.json", "factsum prepared corpus", 2
 STOP_WORDS = "stop_words.json"
+_OPTIONAL = ("glossary", *CHUNKING)
+# The recogniser is known by its identity, and the held-out rows by their absence.
+_KNOWN_OTHERWISE = ("ner", "types", "glossary", "holdout_fraction", "holdout_seed")
 _SINCE_VERSION_2 = ("repair", "mask", "entity_weight")
 _SETTINGS = """recipe ner types matcher max_summary_length filter_within_cut gap_sentences
     holdout_fraction holdout_seed"""
@@ -56,6 +60,12 @@ class Prepared:
         path = self.folder / STOP_WORDS
         return set(read_json(path, {"words": [str]})["words"]) if path.exists() else stop_words()
 
+    def settings(self) -> StoredSettings:
+        """Returns the defaults that it supplies. Version 1 serves only the paper's method."""
+        later = StoredSettings.of_later(self.folder, self.manifest["settings"])
+        data = flatten({"data": data_settings(self.manifest)})
+        return replace(later, values=(PAPER if self.version == 1 else {}) | data)
+
     def with_jaens_form(self, config: Config) -> Config:
         """Chooses the form of JAENS if the config leaves it open: the best that the folder has."""
         return with_defaults(config, {"jaens_form": "words" if self.version > 1 else "paper"})
@@ -80,22 +90,35 @@ def open_prepared(folder: Path) -> Prepared:
     return Prepared(folder, read_versioned(folder / MANIFEST, FORMAT, VERSION, _SHAPE))
 
 
+def settings_at(folder: Path) -> StoredSettings | None:
+    """Returns the defaults that a folder supplies, if it is prepared."""
+    return open_prepared(folder).settings() if (folder / MANIFEST).is_file() else None
+
+
+def data_settings(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns every data setting of a manifest, those that came after it among them."""
+    return dict.fromkeys(_OPTIONAL) | EARLIER_DATA | manifest["settings"]
+
+
 def rules_in(stored: Mapping[str, Any]) -> int:
     """Returns the version of the matcher's rules that made something. The first was not noted."""
     return stored.get("rules", 1)
 
 
 def training_identity(manifest: dict[str, Any], source_cut: int | None) -> dict[str, Any]:
-    """Returns all that decides what a run reads in the training records."""
+    """Returns all that decides what a run reads in the training records.
+
+    A setting that is not in use has no part in it, so adding one changes no identity.
+    """
+    unused = dict.fromkeys(_OPTIONAL) | EARLIER_DATA
     return {
         "training_rows": manifest["splits"]["train"]["content"],
         "source_cut": source_cut,
         "tokenizer": manifest["tokenizer"]["identity"],
         "recogniser": manifest["recogniser"],
-        # The recogniser is known by its identity and the held-out rows by their absence.
         "data": {
             key: value
-            for key, value in manifest["settings"].items()
-            if key not in ("ner", "types", "glossary", "holdout_fraction", "holdout_seed")
+            for key, value in data_settings(manifest).items()
+            if key not in _KNOWN_OTHERWISE and (key, value) not in unused.items()
         },
     }

@@ -24,14 +24,17 @@ from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import architecture_of, find_model
 from factsum_jax.records.annotate import Annotator
+from factsum_jax.records.covering_cut import ChunksThatFit, with_covering_cut
 from factsum_jax.records.manifest import (
     FORMAT,
     MANIFEST,
     STOP_WORDS,
     VERSION,
     Prepared,
+    data_settings,
     open_prepared,
     rules_in,
+    settings_at,
 )
 from factsum_jax.records.references import examiner_for, recipe_for
 from factsum_jax.records.shard_jobs import write_locally, write_on_beam
@@ -39,7 +42,7 @@ from factsum_jax.records.shards import Shard, finished_shards, join_shards
 from factsum_jax.records.tally import emptied
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
-from factsum_jax.settings.schema import CHUNKING, Config
+from factsum_jax.settings.schema import Config
 from factsum_jax.storage.files import is_vacant, move_up, write_json
 from factsum_jax.storage.json_files import read_json
 from factsum_jax.storage.locks import locked
@@ -47,7 +50,6 @@ from factsum_jax.storage.paths import AnyPath, as_path, remove_tree
 from factsum_jax.storage.scratch import PARTIAL
 
 _JOB = "job.json"  # Says what the unfinished shards beside it are of.
-_LATER = ("glossary", *CHUNKING)
 # The cut is worth a warning if it shortens this share of sources, or hides this share of entities.
 _MANY_SOURCES, _MANY_ENTITIES = 0.25, 0.1
 
@@ -76,8 +78,9 @@ def prepare(
         as_path(out),
     )
     runner = None if beam is None else BeamRunner(beam)
-    job = check_corpus(train, validation, test, reading, load_config(config, overrides))
-    return replace(job, beam=runner).prepare(folder).manifest
+    settings = load_config(config, overrides, settings_at(folder))
+    job = check_corpus(train, validation, test, reading, settings)
+    return job.result(replace(job, beam=runner).prepare(folder))
 
 
 @dataclass(frozen=True)
@@ -99,10 +102,12 @@ class Preparation:
         """Lists how an existing folder differs from what this would write."""
         # Another name for the same tokenizer is no change, and nor is an older format.
         same = {"tokenizer": {"identity": self.outline["tokenizer"]["identity"]}}
-        settings = {"settings": dict.fromkeys(CHUNKING) | self.outline["settings"]}
-        return differences(
-            manifest, self.outline | settings | same | {"version": manifest.get("version")}
-        )
+        theirs = manifest | {"settings": data_settings(manifest)}
+        return differences(theirs, self.outline | same | {"version": manifest.get("version")})
+
+    def result(self, prepared: Prepared) -> dict[str, Any]:
+        """Returns the manifest, and whether the config is to `filter` and to `repair`."""
+        return prepared.manifest | {"filter": self.config.filter, "repair": self.config.repair}
 
     def files(self) -> Iterator[Path]:
         """Lists the user's files that the rows and the entities come from."""
@@ -220,7 +225,7 @@ def _warn_of_the_cut(manifest: dict[str, Any], usual: int) -> None:
         cut = settings["max_source_length"]
         lost = f", and hides {entities:.0%} of their supported entities" if entities >= 0.01 else ""
         harm = " A model that is trained to write what it was not shown learns to invent."
-        chunk = f" --config.data.chunk={usual}" * ("chunk" not in settings)
+        chunk = f" --config.data.chunk={usual}" * (not settings["chunk"])
         log.warning(
             f"The cut at {cut:,} tokens shortens {sources:.0%} of the training sources{lost}."
             f"{'' if settings['filter_within_cut'] else harm} To read longer documents in chunks, "
@@ -234,7 +239,9 @@ def check_corpus(
     test: AnyPath | None,
     reading: Reading,
     config: Config,
+    chunks_that_fit: ChunksThatFit | None = None,
 ) -> Preparation:
+    """Checks every row, and settles the data settings."""
     paths = {"train": [train] if isinstance(train, str | PathLike) else list(train)}
     if not paths["train"]:
         raise InputError("The list of training files is empty. Name at least one.")
@@ -248,15 +255,14 @@ def check_corpus(
     if config.data.glossary and config.data.matcher != STRICT:
         log.warning(f"The filter and the labels read a glossary only with --matcher {STRICT}.")
     model = find_model(config.model)
-    annotator = Annotator.of(config.data, model)
-    data = annotator.settings
+    data = model.resolve_data(config.data)  # A fault in the settings need not wait for the rows.
     rows = survey(files, recipe_for(data), data.holdout_fraction, data.holdout_seed)
+    annotator = Annotator.of(with_covering_cut(config.data, model, rows, chunks_that_fit), model)
+    data = annotator.settings
     outline = {
         "format": FORMAT,
         "version": VERSION,
-        # A setting that came after the first release is left out unless it is set, so that older
-        # folders, runs and sweeps keep their identities.
-        "settings": {k: v for k, v in asdict(data).items() if k not in _LATER or v is not None},
+        "settings": asdict(data),
         "tokenizer": {"name": model.name, "identity": model.tokenizer.identity},
         "recogniser": examiner_for(data).identity,
         "splits": {split: rows.describe(split) for split in SPLITS},

@@ -13,7 +13,8 @@ from factsum_jax.runs.best import Figures, best_step, stored_figures
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.runs.stages import STAGES
 from factsum_jax.settings.keys import differences, flatten, updated
-from factsum_jax.settings.schema import EARLIER, SETTINGS, Config, ResolvedConfig
+from factsum_jax.settings.schema import EARLIER, EARLIER_DATA, SETTINGS, Config, ResolvedConfig
+from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.files import staged, write_json
 from factsum_jax.storage.json_files import check_shape, read_json, read_versioned
 from factsum_jax.storage.paths import is_remote
@@ -140,26 +141,37 @@ class RunFolder:
                 raise InputError(f"{self.path} is not a run, but holds {taken[0]}. {cure}")
             return
         saved = self.description()
-        if not self._holds_results():
+        if not (stored := self.settings()):
             return
         resolved = flatten(self.config())
-        asked = {
-            key: value
-            for key, value in defining_settings(config).items()
-            if value != saved["requested"].get(key, None if key in EARLIER else resolved[key])
-        }
+        asked = {key: v for key, v in defining_settings(config).items() if v != stored.values[key]}
         if commit and commit == saved.get("commit"):  # One model, with or without a revision.
             inputs = inputs | {"model": saved["inputs"]["model"]}
-        changes = differences(resolved, asked) + differences(saved["inputs"], inputs)
+        then, now = (
+            each | {"data": EARLIER_DATA | each["data"]} for each in (saved["inputs"], inputs)
+        )
+        changes = differences(resolved, asked) + differences(then, now)
         if config.steps is not None and config.steps < self.last_step():
             changes.append(f"it is at step {self.last_step()}, and steps is {config.steps} here")
         if changes:
             raise InputError(f"{self.path} holds a different run: {'; '.join(changes)}. {cure}")
 
-    def kept_choices(self) -> dict[str, Any]:
-        """Returns the earlier choices that a resumed run keeps, unless the command sets them."""
-        resolved = flatten(self.config()) if self.last_step() else {}
-        return {key: value for key, value in resolved.items() if SETTINGS[key].sticky}
+    def settings(self) -> StoredSettings | None:
+        """Returns the settings that the run goes on with, if it has got anywhere.
+
+        Those that are free to change are left out, unless they are kept. What follows from the
+        number of steps stays automatic, so that the run can be extended.
+        """
+        if not (self.exists() and self._holds_results()):
+            return None
+        resolved, values = flatten(self.config()), {}
+        asked = flatten(Config()) | self.description()["requested"]
+        for key, setting in SETTINGS.items():
+            if setting.sticky or setting.on_resume != "free":
+                is_settled = setting.sticky or setting.group == "data" or asked[key] is not None
+                values[key] = resolved[key] if is_settled else None
+        asked = {key: asked[key] for key in values if SETTINGS[key].on_resume != "free"}
+        return StoredSettings(self.path, values, asked)
 
     def describe(
         self,

@@ -12,12 +12,14 @@ from ml_collections import ConfigDict
 from factsum_jax.console.errors import InputError
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.schema import SETTINGS, Config
+from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.json_files import read_json
 from factsum_jax.storage.paths import AnyPath, bundled
 
 ConfigSource: TypeAlias = AnyPath | ConfigDict | Mapping[str, Any] | None
 
 _SWEEP = "sweep"
+_DEFAULTS = flatten(Config())
 # These are the treatments of an unsupported entity that are ours, each at the value that is off.
 UNTREATED = {"repair": False, "mask": False, "unlikelihood": 0.0, "entity_weight": 1.0}
 # This is plain fine-tuning, on the references as they are.
@@ -29,6 +31,7 @@ PAPER = UNTREATED | {
     "data.matcher": "paper",
     "data.figures": False,
     "data.filter_within_cut": False,
+    "data.coverage": 0.0,
     "regularization.attention_dropout": 0.1,
 }
 # These are the same settings at their defaults. docs/results.md says how they were chosen.
@@ -41,17 +44,60 @@ def treatments(config: Config) -> list[str]:
     return [key if value is True else f"{key} {value:g}" for key, value in values.items()]
 
 
+class _Assigned(ConfigDict):
+    """Notes which keys have been assigned to, so that a choice can be told from a default."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, value)
+        self.__dict__.setdefault("_assigned", set()).add(key)
+
+    @classmethod
+    def of(cls, defaults: Mapping[str, Any]) -> "_Assigned":
+        config = cls(type_safe=False)
+        for key, value in defaults.items():
+            ConfigDict.__setitem__(config, key, cls.of(value) if isinstance(value, dict) else value)
+        return config
+
+    def keys_set(self) -> set[str]:
+        """Lists the dotted keys that were assigned to, alone or with their whole group."""
+        own = {key: self[key] for key in self.__dict__.get("_assigned", ())}
+        groups = {name: group for name, group in self.items() if isinstance(group, _Assigned)}
+        inner = {f"{name}.{key}" for name, group in groups.items() for key in group.keys_set()}
+        return inner | flatten(ConfigDict(own).to_dict()).keys()
+
+
 def default_config(preset: str | None = None) -> ConfigDict:
     """Returns every setting at its default, or as a preset has it, for a config file to change.
 
     It is locked against new keys. Types are checked when the file is loaded.
     """
-    return ConfigDict(asdict(load_config(preset)), type_safe=False).lock()
+    config = _Assigned.of(asdict(Config()))
+    config.update_from_flattened_dict(given_settings(preset))
+    return config.lock()
 
 
-def load_config(source: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
-    values = {key: value for key, value in _values(source).items() if key != _SWEEP}
-    return with_settings(Config(), values, overrides or {})
+def load_config(
+    source: ConfigSource,
+    overrides: Mapping[str, Any] | None = None,
+    *stored: StoredSettings | None,
+    preset: str | None = None,
+) -> Config:
+    """Applies a config and its overrides to the defaults, or to those of a `preset`.
+
+    Each of `stored` supplies the defaults that it has on record, and later ones win.
+    """
+    layers = given_settings(source), flatten(overrides or {})
+    asked = config = with_settings(Config(), given_settings(preset), *layers)
+    for each in filter(None, stored):
+        config = each.applied(config, {*layers[0], *layers[1]})
+    if last := next(filter(None, reversed(stored)), None):
+        last.announce(asked, config)
+    return config
+
+
+def given_settings(source: ConfigSource) -> dict[str, Any]:
+    """Returns the settings that a config chooses, by their dotted keys."""
+    return flatten({key: value for key, value in _values(source).items() if key != _SWEEP})
 
 
 def with_settings(config: Config, *layers: Mapping[str, Any]) -> Config:
@@ -80,6 +126,9 @@ def declared_sweep(source: ConfigSource) -> Any:
 
 
 def _values(source: ConfigSource) -> Mapping[str, Any]:
+    if isinstance(source, _Assigned):
+        own, assigned = flatten(source.to_dict()), source.keys_set()
+        return {key: v for key, v in own.items() if key in assigned or v != _DEFAULTS[key]}
     if isinstance(source, ConfigDict):
         return source.to_dict()
     if source is None or isinstance(source, Mapping):
@@ -95,7 +144,8 @@ def _values(source: ConfigSource) -> Mapping[str, Any]:
         return read_json(path)
     try:
         defined = runpy.run_path(str(path))
-        values = ConfigDict(defined["get_config"]()).to_dict()
+        config = defined["get_config"]()
+        values = dict(_values(config if isinstance(config, ConfigDict) else ConfigDict(config)))
         return values | ({_SWEEP: defined["get_sweep"]()} if "get_sweep" in defined else {})
     except Exception as error:  # The file is the user's program, and may raise anything.
         raise InputError(

@@ -55,13 +55,22 @@ class DataConfig(Generic[Auto]):
         None,
         "where documents are cut, in tokens, the prefix among them; past the model's limit, they "
         "are read in chunks",
-        auto="1,024, or the model's usual limit if that is lower",
+        auto="what `data.coverage` asks for, up to 16,000",
         low=8,
+    )
+    coverage: float = _by_content(
+        0.95,
+        "the share of training documents that the automatic cut fits; at 0 it is 1,024, or the "
+        "model's usual limit if that is lower",
+        high=1,
+        see="methods.md#long-documents",
+        in_train_step=False,
+        earlier=0.0,
     )
     chunk: int | None = setting(
         None,
         "the encoder reads a longer document in overlapping chunks of so many tokens",
-        auto="none, unless `data.max_source_length` is past the model's limit: then its usual one",
+        auto="the model's usual limit, if the cut is automatic and past that, or past its limit",
         low=8,
         see="methods.md#long-documents",
     )
@@ -218,7 +227,7 @@ class MeshConfig:
     rematerialise: bool | None = _free(
         None,
         "run each layer again for its gradient, to save memory (gradient checkpointing)",
-        auto="on with `mesh.fsdp`",
+        auto="on with `mesh.fsdp`, or if a row of long documents would not fit without it",
     )
     scan_layers: bool | None = _free(
         None,
@@ -300,6 +309,7 @@ class SearchConfig(Generic[Auto]):
         None,
         "the shortest summary, in tokens, with the start token and other special ones",
         auto="none",
+        sticky=True,
         transformers="min_length",
         fallback=0,
     )
@@ -504,8 +514,9 @@ GENERATION_FLAGS = {
         *(f"data.{name}" for name in CHUNKING),
     )
 }
-# A run or an export that was stored before these settings existed has these values for them.
+# Whatever was stored before these settings existed has these values for them.
 EARLIER = {key: each.earlier for key, each in SETTINGS.items() if each.earlier is not None}
+EARLIER_DATA = {SETTINGS[key].name: v for key, v in EARLIER.items() if key.startswith("data.")}
 
 
 @dataclass(frozen=True)

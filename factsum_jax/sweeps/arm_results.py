@@ -11,7 +11,6 @@ import numpy as np
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.row import Id
 from factsum_jax.entities.examiner import RULES
-from factsum_jax.records.manifest import rules_in
 from factsum_jax.scoring.bootstrap import Sample
 from factsum_jax.scoring.judging import Judged
 from factsum_jax.scoring.metrics import (
@@ -59,23 +58,12 @@ def row_of(id: Id, judged: Judged, document: int) -> ResultRow:
 
 
 def write_counts(
-    path: Path, training: Mapping[str, Any], rows: Mapping[str, list[ResultRow]], guard: int = 1
+    path: Path, training: Mapping[str, Any], rows: Mapping[str, list[ResultRow]]
 ) -> None:
-    """Stores an arm. `guard` is the guard's version at the time that its summaries were written."""
-    stored: dict[str, Any] = {"format": FORMAT, "version": VERSION, "rules": RULES, "guard": guard}
+    stored: dict[str, Any] = {"format": FORMAT, "version": VERSION, "rules": RULES}
     stored |= {"training": training, "columns": _COLUMNS}
     with text_writer(path) as file:
         print(json.dumps({**stored, **rows}, separators=(",", ":")), file=file)
-
-
-def is_scored_as_now(path: Path) -> bool:
-    """Says whether an arm was scored by this release's rules, and has all of its counts."""
-    stored = read_versioned(path, FORMAT, VERSION)
-    return rules_in(stored) == RULES and "document" in stored.get("columns", ())
-
-
-def read_guard_version(path: Path) -> int:
-    return read_versioned(path, FORMAT, VERSION).get("guard", 1)
 
 
 def read_counts(path: Path) -> ArmResult:

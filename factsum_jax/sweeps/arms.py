@@ -14,23 +14,22 @@ from ml_collections import ConfigDict
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.settings.keys import flatten
-from factsum_jax.settings.presets import FAITHFUL, UNTREATED, with_settings
+from factsum_jax.settings.presets import FAITHFUL, PLAIN, UNTREATED, with_settings
 from factsum_jax.settings.schema import Config
 
 Declared: TypeAlias = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 
 MAX_ARMS = 1000
-_BASELINE = UNTREATED | {"filter": False, "alpha": 0, "jaens": False}
-_FAITHFUL = _BASELINE | FAITHFUL
+_FAITHFUL = PLAIN | FAITHFUL
 PRESETS: dict[str, Declared] = {
     "paper": [
-        {"name": "baseline", **_BASELINE},
-        {"name": "filtered", **_BASELINE, "filter": True},
+        {"name": "baseline", **PLAIN},
+        {"name": "filtered", **PLAIN, "filter": True},
         {"name": "bio", **UNTREATED, "filter": True, "jaens": False},  # At the config's own alpha.
-        {"name": "jaens", **_BASELINE, "filter": True, "jaens": True},
+        {"name": "jaens", **PLAIN, "filter": True, "jaens": True},
     ],
     "faithful": [
-        {"name": "baseline", **_BASELINE, "regularization.attention_dropout": 0},
+        {"name": "baseline", **PLAIN, "regularization.attention_dropout": 0},
         {"name": "filtered", **_FAITHFUL, **UNTREATED, "filter": True},
         {"name": "repaired", **_FAITHFUL, **UNTREATED, "filter": True, "repair": True},
         # Each of these adds one part to the last.
@@ -51,6 +50,11 @@ class Arm:
     group: str  # Arms that differ only in seed have the same.
     settings: dict[str, Any]  # What it sets on top of the config.
     config: Config
+
+
+def preset_under(arms: Declared | None) -> str | None:
+    """Names the preset that arms build on. An ablation adds to the paper's untreated loss."""
+    return None if isinstance(arms, str) and arms.lower() in ("none", "faithful") else "paper"
 
 
 def expand(declared: Declared, vary: Mapping[str, Any], base: Config) -> list[Arm]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.records.manifest import MANIFEST, Prepared, open_prepared
 from factsum_jax.storage.files import write_json
 from factsum_jax.storage.json_files import read_versioned
 
@@ -39,6 +40,11 @@ class SweepFolder:
     @property
     def prepared(self) -> Path:
         return self.path / "prepared"
+
+    def preparations(self) -> list[Prepared]:
+        """Lists its prepared folders, with those of the oldest format first."""
+        found = (open_prepared(path.parent) for path in sorted(self.prepared.glob(f"*/{MANIFEST}")))
+        return sorted(found, key=lambda each: (each.version, len(each.manifest["settings"])))
 
     def run(self, name: str, key: str) -> Path:
         return self._place("runs", name, key)

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.pretrained.model import PretrainedModel, find_model
-from factsum_jax.records.manifest import Prepared
+from factsum_jax.records.manifest import Prepared, data_settings
 from factsum_jax.records.prepare import Preparation
 from factsum_jax.records.references import examiner_for
-from factsum_jax.settings.keys import differences
+from factsum_jax.settings.keys import differences, updated
+from factsum_jax.settings.presets import PLAIN
 from factsum_jax.settings.schema import CHUNKING, Config, DataConfig
 from factsum_jax.storage.files import check_not_inputs
 from factsum_jax.storage.locks import awaited
@@ -25,7 +26,7 @@ class Data(NamedTuple):
 
 class FromFolder:
     def __init__(self, prepared: Prepared, arms: Sequence[Arm]) -> None:
-        settings = prepared.manifest["settings"]
+        settings = data_settings(prepared.manifest)
         found = examiner_for(DataConfig(**settings)).identity
         if found != prepared.manifest["recogniser"]:
             raise InputError(
@@ -40,8 +41,10 @@ class FromFolder:
 
         Training would only warn of other data settings, and the arm would pass for a test.
         """
-        prepared = self._prepared.manifest["settings"]
+        prepared = data_settings(self._prepared.manifest)
         own = {key: v for key, v in asdict(config.data).items() if f"data.{key}" in self._varied}
+        if own.get("filter_within_cut", False) is None:  # That is "auto", which is on.
+            own["filter_within_cut"] = True
         # An arm can set chunks of its own, but it cannot turn the folder's off.
         own = {key: value for key, value in own.items() if key not in CHUNKING or value is None}
         if (own.get("max_source_length") or 0) <= prepared["max_source_length"]:
@@ -66,13 +69,15 @@ class FromFiles:
         data = self._to_prepare(config.data, model)
         if (needs := (model.tokenizer.identity, data)) not in self._known:
             # If the folder cannot serve some treatment, that fails only the arms that use it.
-            untreated = Config(model=config.model, data=data, filter=False)
+            untreated = updated(Config(model=config.model, data=data), PLAIN)
             self._known[needs] = self._data(self._check(untreated))
         return self._known[needs]
 
     def _to_prepare(self, asked: DataConfig, model: PretrainedModel) -> DataConfig:
         """Returns the settings of a folder that serves the arm, and as many others as it can."""
         asked = replace(asked, chunk=None, chunk_overlap=None)  # Training sets the arm's own.
+        if asked.max_source_length is None and asked.coverage:  # The corpus decides the cut.
+            return asked
         own, sweeps_cut = model.resolve_data(asked), self._base.data.max_source_length
         if own.chunk is None:  # A cut past the limit would pass its chunks on to this arm.
             sweeps_cut = min(sweeps_cut or 0, model.architecture.max_positions) or None
@@ -83,9 +88,11 @@ class FromFiles:
 
     def _data(self, job: Preparation) -> Data:
         check_not_inputs([self._folder.path / name for name in RESULTS], job.files())
-        # The format's version has no part in the name, so that a sweep keeps its older folders.
-        identity = job.outline | {"tokenizer": job.outline["tokenizer"]["identity"], "version": 1}
-        out = self._folder.prepared / key_of(identity)
+        identity = job.outline | {"tokenizer": job.outline["tokenizer"]["identity"]}
+        stored = (
+            each.folder for each in self._folder.preparations() if not job.changes(each.manifest)
+        )
+        out = next(stored, self._folder.prepared / key_of(identity))
 
         @cache
         def prepare() -> Prepared:

@@ -6,10 +6,13 @@ from functools import cache
 from typing import Any
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.decoding.guard import GUARD_VERSION
+from factsum_jax.entities.examiner import RULES
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import training_identity
 from factsum_jax.runs.folder import defining_settings
-from factsum_jax.settings.keys import flatten
+from factsum_jax.settings.keys import flatten, updated
+from factsum_jax.settings.presets import PAPER
 from factsum_jax.settings.schema import SETTINGS, Config, DecodingConfig
 from factsum_jax.sweeps.arms import Arm
 from factsum_jax.sweeps.folder import key_of
@@ -17,7 +20,7 @@ from factsum_jax.sweeps.inputs import Data
 from factsum_jax.training.summary_metrics import METRICS
 from factsum_jax.training.train import check_run
 
-_DEFAULTS = flatten(Config())
+_PAPER = flatten(updated(Config(), PAPER))
 _JUDGED = ("validation", "test")
 
 
@@ -86,12 +89,13 @@ def _job(arm: Arm, base: Config, data: Data, weights: str, judged: dict[str, Any
         _search(arm.config.decoding),
         [judged["splits"][split]["content"] for split in _JUDGED],
         _judge(judged),
+        {"rules": RULES, "guard": GUARD_VERSION if arm.config.decoding.guard else None},
     ]
     return Job(arm, data, training, key_of(run), key_of([run, scoring]))
 
 
 def _decisive(config: Config, varied: Iterable[str]) -> dict[str, Any]:
-    """Less the defaults, so that a key which a later release adds changes no hash."""
+    """Lists how a config departs from the paper's method, which no release changes."""
     settings = flatten(config)
     keys = {*defining_settings(config), "precision", "steps" if config.steps else "epochs"}
     # Anything else that a run may change on resuming counts in an arm that is there to try it.
@@ -99,7 +103,7 @@ def _decisive(config: Config, varied: Iterable[str]) -> dict[str, Any]:
     keys |= {key for key in free if SETTINGS[key].group != "decoding"}
     if config.evaluation.best:
         keys |= {key for key in settings if SETTINGS[key].group == "evaluation"}
-    return {key: settings[key] for key in keys if settings[key] != _DEFAULTS[key]}
+    return {key: settings[key] for key in keys if settings[key] != _PAPER[key]}
 
 
 def _search(decoding: DecodingConfig) -> dict[str, Any]:

@@ -16,12 +16,13 @@ from factsum_jax.records.prepare import check_corpus
 from factsum_jax.sample import sample_files
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.presets import ConfigSource, declared_sweep, load_config
+from factsum_jax.settings.schema import SETTINGS
+from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.files import text_writer, write_json
 from factsum_jax.storage.locks import awaited
 from factsum_jax.storage.paths import AnyPath, as_path
-from factsum_jax.sweeps.arms import Arm, Declared, expand
+from factsum_jax.sweeps.arms import Arm, Declared, expand, preset_under
 from factsum_jax.sweeps.compare import check_baseline, compare
-from factsum_jax.sweeps.earlier_arms import warn_of_earlier_arms
 from factsum_jax.sweeps.folder import RESULTS, SweepFolder, key_of
 from factsum_jax.sweeps.inputs import FromFiles, FromFolder
 from factsum_jax.sweeps.jobs import SweepJobs, plan_jobs
@@ -67,25 +68,30 @@ def sweep(
     if on_sample := data is None and train is None:
         train, validation, test = sample_files(validation, test)
         config = "demo" if config is None else config
-    base = load_config(config, overrides)
+    earlier, prepared = folder.earlier(), None if data is None else open_prepared(as_path(data))
+    preset = earlier.get("preset", "paper") if earlier else preset_under(arms)
+    base = load_config(config, overrides, prepared.settings() if prepared else None, preset=preset)
     declared = declared_sweep(config) if arms is None else arms
     if declared is None:  # Seeds alone would leave nothing to compare.
         declared = "none" if set(vary or {}) - {"seed"} else "paper"
         log.info(f"The config has no get_sweep(), so this is --arms {declared}.")
     every = expand(declared, vary or {}, base)
+    if oldest := prepared or next(iter(folder.preparations()), None):
+        later = StoredSettings.of_later(oldest.folder, oldest.manifest["settings"])
+        base = later.applied(base, SETTINGS)
+        every = [replace(each, config=later.applied(each.config, SETTINGS)) for each in every]
     for key in flatten(overrides or {}):
         if all(key in each.settings for each in every):
             log.warning(f"Every arm sets its own {key}, in place of the one that you gave.")
     wanted = every if arm is None else [_one(every, str(arm))]
     baseline = check_baseline(baseline, [each.group for each in every])
-    earlier = folder.earlier()
     if on_sample and earlier and not earlier.get("on_sample"):
         raise InputError(
             f"{folder.path} is a sweep on your own data. Give that again, or add --table-only."
         )
 
-    if data is not None:
-        plan = plan_jobs(every, base, FromFolder(open_prepared(as_path(data)), every))
+    if prepared:
+        plan = plan_jobs(every, base, FromFolder(prepared, every))
     else:
         check = partial(
             check_corpus,
@@ -95,8 +101,11 @@ def sweep(
             Reading.of(columns, encoding, sheet, reference_list, shared_text),
         )
         plan = plan_jobs(every, base, FromFiles(check, base, folder))
-    description = _description(every, plan) | {"baseline": baseline, "on_sample": on_sample}
+    description = _description(every, plan)
+    description |= {"baseline": baseline, "on_sample": on_sample, "preset": preset}
     log.info(f"The arms are: {'; '.join(each.name for each in every)}.")
+    if preset:
+        log.info(f"A setting that neither they nor the config give is the preset {preset}'s.")
     if left := _left_out(folder, earlier, plan):
         log.warning(f"These finished arms leave the tables, and stay on disk: {'; '.join(left)}.")
     with awaited(folder.path):
@@ -106,7 +115,6 @@ def sweep(
 
     worker = Worker(plan, folder)
     worker.finish([plan.jobs[each.name] for each in wanted if each.name in plan.jobs])
-    warn_of_earlier_arms(plan.jobs.values(), folder)
     result = _conclude(folder, description)
     names = {each.name for each in wanted}
     failed = [a for a in result["arms"] if a["status"] == "failed" and a["name"] in names]

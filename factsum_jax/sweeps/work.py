@@ -15,7 +15,6 @@ from factsum_jax.console.errors import explanation, lack_of_room, unexpected, wa
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.examples import Article
 from factsum_jax.decoding.generate import article_of, write_summaries
-from factsum_jax.decoding.guard import GUARD_VERSION
 from factsum_jax.decoding.loading import open_run
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.pretrained.model import find_model
@@ -27,15 +26,10 @@ from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.runs.stages import run_once
 from factsum_jax.settings.keys import with_defaults
-from factsum_jax.settings.schema import Config
+from factsum_jax.settings.schema import SETTINGS, Config
 from factsum_jax.storage.files import text_writer
 from factsum_jax.storage.locks import awaited
-from factsum_jax.sweeps.arm_results import (
-    is_scored_as_now,
-    read_counts,
-    read_guard_version,
-    write_counts,
-)
+from factsum_jax.sweeps.arm_results import write_counts
 from factsum_jax.sweeps.arm_scoring import count_rows, write_examples
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 from factsum_jax.sweeps.jobs import Job, SweepJobs
@@ -70,26 +64,6 @@ class Worker:
             with awaited(self._folder.outputs(name, key)):
                 if not self._folder.counts(name, key).exists():  # Another job may have done it.
                     self._attempt(job)
-        self._score_alike()
-
-    def _score_alike(self) -> None:
-        """Scores again any arms that older rules scored, if the rest have newer ones."""
-        folder = self._folder
-        paths = {folder.counts(j.arm.name, j.key): j for j in self._plan.jobs.values()}
-        is_new = {path: is_scored_as_now(path) for path in paths if path.exists()}
-        for path in [path for path in is_new if not is_new[path] and any(is_new.values())]:
-            job = paths[path]
-            if all(output.exists() for output in self._outputs(job).values()):
-                log.info(
-                    f"Scoring the arm {job.arm.name} again, by the rules that scored the rest."
-                )
-                with awaited(folder.outputs(job.arm.name, job.key)):
-                    self._score(job, read_counts(path).training, read_guard_version(path))
-            else:
-                log.warning(
-                    f"Older rules scored the arm {job.arm.name}, and its outputs are gone, so its "
-                    f"strict figures do not compare. Delete {path}, and run the sweep again."
-                )
 
     def _attempt(self, job: Job) -> None:
         note = self._folder.error(job.arm.name, job.key)
@@ -112,7 +86,10 @@ class Worker:
         first = next(j for j in self._plan.jobs.values() if j.run_key == job.run_key)
         run = RunFolder(folder.run(first.arm.name, job.run_key))
         with self._timed("training"), awaited(run.path):
-            train_prepared(_with_limits(job.training, prepared), prepared, run, self._trainers)
+            config = _with_limits(job.training, prepared)
+            if stored := run.settings():
+                config = stored.applied(config, SETTINGS)
+            train_prepared(config, prepared, run, self._trainers)
 
         outputs = self._outputs(job)
         pipeline = cache(partial(_pipeline, run, _with_limits(job.arm.config, prepared)))
@@ -129,19 +106,19 @@ class Worker:
             for split, output in outputs.items():
                 run_once("generating", output, partial(summarise, split))
         pipeline.cache_clear()  # Scoring needs the memory, and not the model.
-        self._score(job, _training(run, prepared), GUARD_VERSION)
+        self._score(job, _training(run, prepared))
 
     def _outputs(self, job: Job) -> dict[str, Path]:
         folder = self._folder.outputs(job.arm.name, job.key)
         return {split: folder / f"{split}.jsonl" for split in ("validation", "test")}
 
-    def _score(self, job: Job, training: dict[str, Any], guard: int) -> None:
+    def _score(self, job: Job, training: dict[str, Any]) -> None:
         judged_on, outputs = self._plan.judged_on.open(), self._outputs(job)
         rows = {split: partial(_records, judged_on, split) for split in outputs}
         with self._timed("scoring"):
             counts, examples = count_rows(rows, outputs, judged_on.manifest["settings"])
         write_examples(self._folder.examples(job.arm.name, job.key), examples)
-        write_counts(self._folder.counts(job.arm.name, job.key), training, counts, guard)
+        write_counts(self._folder.counts(job.arm.name, job.key), training, counts)
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

@@ -21,8 +21,9 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
     source, target = examples.lengths.sum(0) / per_epoch
     rate = matmul_rate(config.precision)
     seconds = (steps - done) * trainer.layout.seconds(trainer.architecture, rate, USUAL_UTILISATION)
-    switch = {True: "on", False: "off"}
-    treated = "".join(f", {treatment}" for treatment in treatments(config))
+    method = ["filter"] * config.filter + [f"alpha {config.alpha:g}"] * bool(config.alpha)
+    method += ["JAENS"] * config.jaens + treatments(config)
+    treated = ", ".join(method) or "plain fine-tuning"
     if config.lora.rank:
         trained, total = trained_parameters(trainer.architecture), parameters(trainer.architecture)
         treated += f", LoRA of rank {config.lora.rank} ({trained / total:.1%} of the weights)"
@@ -34,8 +35,7 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
             f"{examples.lengths[:, 0].sum() / examples.tokens[:, 0].sum():.1f} positions a token.\n"
         )
     log.info(
-        f"Training {config.model} on {len(examples):,} pairs: filter {switch[config.filter]}, "
-        f"alpha {config.alpha:g}, JAENS {switch[config.jaens]}{treated}.\n"
+        f"Training {config.model} on {len(examples):,} pairs: {treated}.\n"
         f"  {steps:,} steps ({steps / per_epoch:.2f} epochs), {config.optimizer.warmup_steps} of "
         f"them warm-up, learning rate {trainer.peak_rate:g}.\n"
         f"  A step has {shape.rows} x {shape.source} source positions "
@@ -46,8 +46,6 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
         f", {trainer.layout.microbatches} microbatch(es) a step. "
         f"Roughly {tqdm.format_interval(seconds)} to go, after compiling."
     )
-    if config.mask and config.filter:
-        log.warning("The filter leaves nothing to mask. Add --config.filter=False to keep it all.")
     for key, need in _idle_settings(config).items():
         log.warning(f"{key} has no effect {need}.")
     if done:

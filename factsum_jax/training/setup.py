@@ -19,12 +19,12 @@ from factsum_jax.models.special_tokens import SpecialIds
 from factsum_jax.pretrained.sources import chunking_for, with_chunk
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.records.batches import TrainingSplit
-from factsum_jax.records.manifest import Prepared
+from factsum_jax.records.manifest import Prepared, data_settings
 from factsum_jax.records.tally import emptied
 from factsum_jax.records.target_format import format_of
 from factsum_jax.records.token_weights import mark_weights
 from factsum_jax.settings.keys import differences, updated, with_defaults
-from factsum_jax.settings.schema import CHUNKING, Config, DataConfig, ResolvedConfig
+from factsum_jax.settings.schema import CHUNKING, Config, ResolvedConfig
 from factsum_jax.training.automatic import choose_batch, choose_decoding, resolve
 from factsum_jax.training.layout import mesh_sizes
 
@@ -103,14 +103,20 @@ def set_up(
 
 
 def with_data_settings(config: Config, prepared: Prepared, architecture: Architecture) -> Config:
-    """Replaces the config's data settings with the prepared folder's.
+    """Replaces the config's data settings with the prepared folder's. Refuses another matcher.
 
     Only a shorter cut is kept, and the chunks, which no record depends on.
     """
-    settings = {"glossary": None} | prepared.manifest["settings"]
+    settings = data_settings(prepared.manifest)
+    if config.data.matcher != settings["matcher"]:
+        raise InputError(
+            f"The matcher {settings['matcher']} judged the references in {prepared.folder}, and "
+            f"this config asks for {config.data.matcher}. Prepare again with the same config, or "
+            f"pass --config.data.matcher={settings['matcher']}."
+        )
     for key in CHUNKING:
         given = getattr(config.data, key)
-        settings[key] = settings.get(key) if given is None else given
+        settings[key] = settings[key] if given is None else given
     asked_cut = min(settings["max_source_length"], config.data.max_source_length or 0)
     own = replace(config.data, max_source_length=asked_cut, chunk=settings["chunk"])
     settings["chunk"] = with_chunk(own, architecture).chunk
@@ -128,7 +134,7 @@ def with_data_settings(config: Config, prepared: Prepared, architecture: Archite
             f"Cutting sources at {cut} tokens, not {prepared_cut} as they were prepared, "
             f"shortens {(sources > cut).sum():,} of {len(sources):,} training sources."
         )
-    asked = {k: v for k, v in asdict(config.data).items() if v != getattr(DataConfig, k)}
+    asked = {k: v for k, v in asdict(config.data).items() if v is not None}
     if changes := differences({"data": settings}, {"data": asked}):
         log.warning(f"Using {prepared.folder} as it was prepared, though {'; '.join(changes)}.")
     if config.data.chunk and config.data.chunk >= cut:

@@ -19,7 +19,13 @@ from factsum_jax.kernels.device import Devices, device_memory
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.pretrained.model import PretrainedModel, find_model
-from factsum_jax.records.manifest import Prepared, open_prepared, rules_in, training_identity
+from factsum_jax.records.manifest import (
+    Prepared,
+    open_prepared,
+    rules_in,
+    settings_at,
+    training_identity,
+)
 from factsum_jax.records.packing import Cursor
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.base_model import at_commit
@@ -27,7 +33,6 @@ from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.runs.trackers import OnLog, check_installed
 from factsum_jax.runs.weights import first_weights
-from factsum_jax.settings.keys import updated, with_defaults
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import CHUNKING, Config, ResolvedConfig
 from factsum_jax.storage.compilation_cache import shared_cache
@@ -37,6 +42,7 @@ from factsum_jax.training.announce import announce
 from factsum_jax.training.automatic import filling_devices
 from factsum_jax.training.interruptions import memory_advice
 from factsum_jax.training.layout import training_mesh
+from factsum_jax.training.long_rows import check_room, memory_here, with_room
 from factsum_jax.training.loop import run_loop
 from factsum_jax.training.name_tokens import name_tokens
 from factsum_jax.training.samples import Samples
@@ -63,7 +69,8 @@ def train(
     """
     if on_log is not None and not callable(on_log):
         raise InputError("on_log is not a function. Pass one that takes a dict.")
-    requested, folder = load_config(config, overrides), RunFolder(as_path(workdir))
+    folder, stored = RunFolder(as_path(workdir)), settings_at(as_path(data))
+    requested = load_config(config, overrides, stored, folder.settings())
     return train_prepared(requested, open_prepared(as_path(data)), folder, on_log=on_log)
 
 
@@ -75,13 +82,12 @@ def train_prepared(
     make_trainer: Callable[[ResolvedConfig, Architecture, Mesh], Trainer] = Trainer,
     on_log: OnLog | None = None,
 ) -> dict[str, Any]:
+    """Trains with settings in which the folders' own have already stood for the defaults."""
     start_jax(for_training=True)
     model = find_model(requested.model)
     check_run(requested, model)
     check_tokenizer(prepared, model.tokenizer, model.name)
-    config = with_data_settings(
-        _as_it_began(requested, folder, model), prepared, model.architecture
-    )
+    config = with_data_settings(requested, prepared, model.architecture)
     identity = training_identity(prepared.manifest, config.data.max_source_length)
     identity["model"] = model.identity()
     identity["data"] |= {key: getattr(config.data, key) for key in CHUNKING}
@@ -93,7 +99,7 @@ def train_prepared(
             "goes on, but not quite as it would have: some pairs and labels differ."
         )
     config, architecture, examples, held_out = set_up(
-        with_defaults(config, folder.kept_choices()),
+        config,
         prepared,
         model.architecture,
         model.tokenizer.special,
@@ -109,6 +115,9 @@ def train_prepared(
     sample = ValidationSample(held_out, content, config.evaluation.examples)
     steps, mesh = config.steps, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity, model.commit)
+    if examples.chunking:
+        config = with_room(config, architecture, Devices.here(), memory := memory_here())
+        check_room(config, architecture, memory)
     least_memory = min(hosts.gather(device_memory() or 0))
     if least_memory and requested.batch.microbatch_tokens is None:
         is_plain = training_backend(config, architecture.attention_needs, mesh).holds_all_scores
@@ -158,20 +167,6 @@ def train_prepared(
             run_loop(trainer, state, cursor, done, examples, *watchers, folder, on_log)
     result = hosts.by_lead(partial(_figures, folder, config, sample))
     return {"step": steps, "resumed_from": done} | result
-
-
-def _as_it_began(config: Config, folder: RunFolder, model: PretrainedModel) -> Config:
-    """Keeps chunks off for a run that has been cutting its sources at the model's limit."""
-    limit = model.architecture.max_positions
-    if (
-        (config.data.max_source_length or 0) > limit
-        and not config.data.chunk
-        and folder.last_step()
-    ):
-        earlier = folder.config().data
-        if (earlier.max_source_length, earlier.chunk) == (limit, None):
-            return updated(config, {"data.max_source_length": limit})
-    return config
 
 
 def _first_state(trainer: Trainer, model: PretrainedModel) -> TrainState:

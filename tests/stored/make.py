@@ -2,6 +2,7 @@
 
     python -m tests.stored.make NUMBER
     python -m tests.stored.make lora-NUMBER    # only a LoRA run on chunks, with its base model
+    python -m tests.stored.make sweep-NUMBER   # only a sweep, whose last arm stopped halfway
 
 All come of the built-in sample, which is model-written. The tagger's labels are spaCy's.
 """
@@ -37,6 +38,9 @@ CONFIG = {
 }
 LORA = CONFIG | {"lora.rank": 4, "data.max_source_length": 200, "data.chunk": 48}
 LORA |= {"batch": {"tokens": 480}, "evaluation.samples": 0}
+SWEEP = {"model": "model", "steps": 4, "checkpoint_every": 2, "precision": "float32"}
+SWEEP |= {key: CONFIG[key] for key in ("batch", "optimizer", "decoding")}
+ARMS = [{"name": "baseline", "filter": False, "alpha": 0}, {"name": "bio", "alpha": 0.3}]
 TAGGER = {"embedding": 16, "spelling": 8, "gate": 8, "memory": 8, "top": 8}
 TAGGER |= {"learning_rate": 0.02, "max_epochs": 150, "patience": 150, "feature_dropout": 0.1}
 
@@ -65,8 +69,6 @@ def expected(config):
 
 
 def store(is_lora):
-    for split, name in FILES.items():
-        shutil.copy(SAMPLE[split], name)
     write_model(Path("model"), layers=1 if is_lora else 2)
     factsum_jax.run(**FILES, out="run", config=(config := LORA if is_lora else CONFIG))
     facts = expected(config)
@@ -76,13 +78,27 @@ def store(is_lora):
         documents = [row["document"] for row in read_rows(SAMPLE["test"])]
         tagged = factsum_jax.Tagger("tagger").stream(documents)
         facts["entities"] = [[list(entity) for entity in found] for found in tagged]
-    # These name the machine and its paths.
-    shutil.rmtree("run/tensorboard")
-    for mark in Path("run").rglob("commit_success.txt"):
+    return facts
+
+
+def store_sweep():
+    write_model(Path("model"), layers=1)
+    result = factsum_jax.sweep(SWEEP, workdir="sweep", arms=ARMS, **FILES)
+    (run,) = Path("sweep").glob("runs/bio-*")
+    loss = read_rows(run / "metrics.jsonl")[-1]["loss"]
+    for folder in run / "checkpoints" / "4", *Path("sweep").glob("outputs/bio-*"):
+        shutil.rmtree(folder)
+    next(Path("sweep").glob("counts/bio-*")).unlink()
+    return {"config": SWEEP, "arms": ARMS, "loss": loss, "baseline": result["arms"][0]["test"]}
+
+
+def forget_the_machine():
+    for folder in list(Path().rglob("tensorboard")):
+        shutil.rmtree(folder)
+    for mark in Path().rglob("commit_success.txt"):
         mark.write_text("")
-    description = Path("run/run.json")
-    description.write_text(description.read_text().replace(str(Path.cwd()), "/elsewhere"))
-    Path("expected.json").write_text(json.dumps(facts) + "\n")
+    for description in Path().rglob("run.json"):
+        description.write_text(description.read_text().replace(str(Path.cwd()), "/elsewhere"))
 
 
 if __name__ == "__main__":
@@ -90,5 +106,10 @@ if __name__ == "__main__":
     if archive.with_suffix(".zip").exists():
         sys.exit("That one is kept as it is. Take the next number.")
     with tempfile.TemporaryDirectory() as work, chdir(work):  # Every stored path is relative.
-        store(is_lora=archive.name.startswith("lora"))
+        for split, name in FILES.items():
+            shutil.copy(SAMPLE[split], name)
+        kind = archive.name.partition("-")[0]
+        facts = store_sweep() if kind == "sweep" else store(is_lora=kind == "lora")
+        forget_the_machine()
+        Path("expected.json").write_text(json.dumps(facts) + "\n")
         shutil.make_archive(str(archive), "zip")
