@@ -70,7 +70,6 @@ def small_config(tmp_path_factory):
             "decay_steps": 1000,
         },
         "decoding": {"beams": 2, "max_length": 12},
-        "evaluation.samples": 0,  # They would add the compiling of beam search to every run.
     }
 
 

@@ -143,6 +143,5 @@ def test_a_run_speaks_only_of_the_treatments_that_are_on(
     status, out, err = cli("run", "--train", "in.jsonl", "--out", "run", *flags)
     said = (out + err).replace("unfiltered test", "")
     assert (status, {word for word in ("filter", "repair") if word in said}) == (0, spoken_of)
-    assert not list(tmp_path.rglob("*.txt"))
     events = b"".join(path.read_bytes() for path in tmp_path.rglob("events.*"))
     assert (b"validation_loss" in events, b"document" in events) == (True, False)

@@ -102,7 +102,7 @@ def test_a_sweep_opens_and_goes_on_with_its_data_and_its_runs(stored):
     assert {key: flatten(found[0]["test"])[key] for key in before} == pytest.approx(before)
 
     kept = {*folder.glob("runs/*/"), *folder.glob("prepared/*/")}
-    result = factsum_jax.sweep(expected["config"], workdir=folder, arms=expected["arms"], **FILES)
+    result = factsum_jax.sweep(**expected["command"], workdir=folder, **FILES)
     assert [arm["status"] for arm in result["arms"]] == ["finished", "finished"]
     assert {*folder.glob("runs/*/"), *folder.glob("prepared/*/")} == kept
     last = read_rows(*folder.glob("runs/bio-*/metrics.jsonl"))[-1]

@@ -1,7 +1,6 @@
 """Repair, token weights and unlikelihood in training: from one preparation to the loss."""
 
 import shutil
-from dataclasses import replace
 from types import SimpleNamespace
 
 import jax
@@ -44,7 +43,7 @@ def seen(request, tmp_path_factory):
     prepared, tokenizer = open_prepared(folder / "data"), model.tokenizer
 
     def references(split="train", **settings):
-        config = load_config(settings)
+        config = load_config("paper", settings)
         examples = open_split(prepared, split, config, model.architecture, tokenizer.special)
         found = []
         for at in range(len(examples)):
@@ -156,7 +155,7 @@ def test_a_folder_of_version_1_says_to_prepare_again(tmp_path, monkeypatch, sett
 
 
 def test_faithful_trains_on_every_pair_and_logs_its_term(tmp_path, small_config):
-    overrides = small_config | {"steps": 2}
+    overrides = small_config | FAITHFUL | {"steps": 2}
     result = factsum_jax.run(**SAMPLE, out=tmp_path, config="faithful", overrides=overrides)
     line, weight = result["train"], FAITHFUL["unlikelihood"]
     assert line["unlikelihood_loss"] > 0
@@ -169,8 +168,7 @@ def test_faithful_trains_on_every_pair_and_logs_its_term(tmp_path, small_config)
 def test_the_faithful_arms_run_from_no_treatment_to_the_preset(base):
     first, *_, last = (arm.config for arm in expand("faithful", {}, load_config(base)))
     assert last == load_config("faithful")
-    plain = load_config({"filter": False, "alpha": 0})
-    assert replace(first, data=plain.data, regularization=plain.regularization) == plain
+    assert first == load_config("plain")
 
 
 def test_a_prepared_folder_has_the_stop_words_or_else_takes_spacys(prepared, tmp_path, monkeypatch):

@@ -40,7 +40,10 @@ LORA = CONFIG | {"lora.rank": 4, "data.max_source_length": 200, "data.chunk": 48
 LORA |= {"batch": {"tokens": 480}, "evaluation.samples": 0}
 SWEEP = {"model": "model", "steps": 4, "checkpoint_every": 2, "precision": "float32"}
 SWEEP |= {key: CONFIG[key] for key in ("batch", "optimizer", "decoding")}
-ARMS = [{"name": "baseline", "filter": False, "alpha": 0}, {"name": "bio", "alpha": 0.3}]
+ARMS = [
+    {"name": "baseline", "mask": False, "unlikelihood": 0, "entity_weight": 1},
+    {"name": "bio", "alpha": 0.3},
+]
 TAGGER = {"embedding": 16, "spelling": 8, "gate": 8, "memory": 8, "top": 8}
 TAGGER |= {"learning_rate": 0.02, "max_epochs": 150, "patience": 150, "feature_dropout": 0.1}
 
@@ -83,13 +86,16 @@ def store(is_lora):
 
 def store_sweep():
     write_model(Path("model"), layers=1)
-    result = factsum_jax.sweep(SWEEP, workdir="sweep", arms=ARMS, **FILES)
+    result = factsum_jax.sweep("faithful", overrides=SWEEP, workdir="sweep", arms=ARMS, **FILES)
+    assert not result["failed"], result["arms"]
+    shutil.rmtree(*Path("sweep").glob("runs/baseline-*/checkpoints/2"))
     (run,) = Path("sweep").glob("runs/bio-*")
     loss = read_rows(run / "metrics.jsonl")[-1]["loss"]
     for folder in run / "checkpoints" / "4", *Path("sweep").glob("outputs/bio-*"):
         shutil.rmtree(folder)
     next(Path("sweep").glob("counts/bio-*")).unlink()
-    return {"config": SWEEP, "arms": ARMS, "loss": loss, "baseline": result["arms"][0]["test"]}
+    command = {"config": "faithful", "overrides": SWEEP, "arms": ARMS}
+    return {"command": command, "loss": loss, "baseline": result["arms"][0]["test"]}
 
 
 def forget_the_machine():
