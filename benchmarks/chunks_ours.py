@@ -25,7 +25,7 @@ _SUMMARY = 64
 def training(name: str, source: list[int], chunk: int) -> Callable[[], object]:
     model, lengths = find_model(name), np.array([[len(source), _SUMMARY]])
     data = {"max_source_length": len(source), "chunk": chunk}
-    asked = load_config({"data": data, "batch": {"tokens": 8, "target_row": _SUMMARY}})
+    asked = load_config("paper", {"data": data, "batch": {"tokens": 8, "target_row": _SUMMARY}})
     chunking, architecture = model.chunking(asked.data), model.architecture.with_head("dense")
     config = resolve(asked, in_positions(lengths, chunking))
     trainer = Trainer(config, architecture, data_mesh(jax.devices()[:1]))

@@ -18,7 +18,8 @@ def main() -> None:
                 result = factsum_jax.filter_file(
                     arguments.data / corpus / f"{split}.jsonl.gz",
                     out=Path(folder) / "kept.jsonl",
-                    overrides={"data.recipe": corpus, "data.matcher": matcher},
+                    config="paper" if matcher == "paper" else None,
+                    overrides={"data.recipe": corpus},
                 )
                 found[f"{corpus}, {matcher}"] = {key: result[key] for key in _SHOWN}
     report(found, arguments.json)

@@ -15,10 +15,11 @@ from factsum_jax.settings.presets import FAITHFUL
 from factsum_jax.storage.files import row_writer
 from factsum_jax.sweeps.folder import SweepFolder
 
+_NAMES_ONLY = FAITHFUL | {"data.figures": False}
 _ARMS = [
     {"name": "baseline", "filter": False, "alpha": 0, "seed": [0, 1, 2]},
-    {"name": "faithful", **FAITHFUL, "seed": [0, 1, 2]},
-    {"name": "faithful+jaens", **FAITHFUL, "jaens": True},
+    {"name": "faithful", **_NAMES_ONLY, "seed": [0, 1, 2]},
+    {"name": "faithful+jaens", **_NAMES_ONLY, "jaens": True},
 ]
 
 

@@ -81,7 +81,7 @@ def main() -> None:
     given, result = flags.parse_args(), dict[str, Any]()
     with tempfile.TemporaryDirectory() as scratch:
         sample = Path(scratch, "sample")
-        factsum_jax.prepare(given.data / "xsum" / "train.jsonl.gz", out=sample)
+        factsum_jax.prepare(given.data / "xsum" / "train.jsonl.gz", out=sample, config="paper")
         one_more_step(sample, Path(scratch, "compiled"), 1)
         for rows in given.records:
             repeat_train(sample, rows, data := Path(scratch, str(rows)))

@@ -19,6 +19,7 @@ from benchmarks.harness import parser, report
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.choose import Choice
 from factsum_jax.runs.logbook import read_log
+from factsum_jax.settings.presets import PAPER
 from factsum_jax.training import trainer
 
 _ARMS = {
@@ -26,7 +27,7 @@ _ARMS = {
     "accelerator": {"precision": "bfloat16", "attention": "plain"},
     "cpu": {"precision": "bfloat16"},
 }
-_SMALL = {"batch.tokens": 512, "data.max_source_length": 384, "log_every": 1}
+_SMALL = PAPER | {"batch.tokens": 512, "data.max_source_length": 384, "log_every": 1}
 
 
 def learn(arm: str, config: dict[str, Any], data: Path, workdir: Path) -> list[dict[str, Any]]:

@@ -40,8 +40,8 @@ def main() -> None:
     calls = first_rows(corpus / "validation.jsonl.gz", given.rows, folder / "calls.jsonl")
     for cut in _CUTS:
         settings, run = _SETTINGS | {"data.max_source_length": cut}, folder / str(cut)
-        factsum_jax.prepare(train, out=run / "data", config=settings)
-        factsum_jax.train(settings, data=run / "data", workdir=run)
+        factsum_jax.prepare(train, out=run / "data", config="paper", overrides=settings)
+        factsum_jax.train("paper", data=run / "data", workdir=run, overrides=settings)
         outputs.append(folder / f"{cut}.jsonl")
         if not outputs[-1].exists():
             factsum_jax.generate(calls, model=run, out=outputs[-1])

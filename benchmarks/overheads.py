@@ -71,12 +71,12 @@ def main() -> None:
     given, spans = flags.parse_args(), defaultdict[str, Spans](list)
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as patches:
         data, run = Path(scratch, "data"), Path(scratch, "run")
-        factsum_jax.prepare(given.data / "xsum" / "train.jsonl.gz", out=data)
+        factsum_jax.prepare(given.data / "xsum" / "train.jsonl.gz", out=data, config="paper")
         for owner, names in _TIMED.items():
             for name in names:
                 timer = timed(getattr(owner, name), spans[name])
                 patches.enter_context(patch.object(owner, name, timer))
-        factsum_jax.train({"steps": given.steps + 1}, data=data, workdir=run)
+        factsum_jax.train("paper", data=data, workdir=run, overrides={"steps": given.steps + 1})
         config = RunFolder(run).config()
     # The first step compiles, and is left out.
     steps, start = [end - began for began, end in spans["step"][1:]], spans["step"][0][1]

@@ -6,8 +6,9 @@ from pathlib import Path
 import factsum_jax
 from benchmarks.harness import parser, report
 from factsum_jax.runs.logbook import read_log
+from factsum_jax.settings.presets import PAPER
 
-_SHARED = {
+_SHARED = PAPER | {
     "model": "scratch-small",
     "data.max_source_length": 256,
     "data.max_summary_length": 64,

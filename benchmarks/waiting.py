@@ -51,7 +51,7 @@ def waits(rows: int, host_count: int, steps: int, compiling: float) -> dict[str,
     start_jax()
     model, prepared = find_model("tiny"), open_prepared(as_path("gs://team/data"))
     batch = {"tokens": 1024 * rows, "microbatch_tokens": 1024 * rows, "source_row": 1024}
-    asked = with_data_settings(load_config({"batch": batch}), prepared, model.architecture)
+    asked = with_data_settings(load_config("paper", {"batch": batch}), prepared, model.architecture)
     config, architecture, examples, _ = set_up(
         asked, prepared, model.architecture, model.tokenizer.special, Devices("gpu")
     )
@@ -87,7 +87,7 @@ def main() -> None:
     given, context = flags.parse_args(), multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as scratch:
         sample, data = Path(scratch, "sample"), Path(scratch, "data")
-        factsum_jax.prepare(given.data / "xsum" / "train.jsonl.gz", out=sample)
+        factsum_jax.prepare(given.data / "xsum" / "train.jsonl.gz", out=sample, config="paper")
         repeat_train(sample, given.records, data)
         here, there = context.Pipe()
         context.Process(target=serve_bucket, args=(data, there), daemon=True).start()
