@@ -20,29 +20,29 @@ def _long_rows(length: int) -> dict[str, Any]:
 
 
 # A preset, its changes, and the count of GPUs.
-_CASES: dict[str, tuple[str, dict[str, Any], int]] = {
+_CASES: dict[str, tuple[str | None, dict[str, Any], int]] = {
     "xsum": ("xsum", {}, 1),
     "faithful": ("faithful", {"model": "facebook/bart-large", "batch.tokens": 32_768}, 1),
     "xsum, plain attention": ("xsum", {"attention": "plain"}, 1),
     "xsum, 4 microbatches": ("xsum", {"batch.microbatch_tokens": 8192}, 1),
     "xsum, 8 GPUs": ("xsum", {}, 8),
     "cnndm, rematerialised": ("cnndm", {"mesh.rematerialise": True}, 1),
-    "bart-base": ("paper", {}, 1),
-    "bart-base, f32": ("paper", {"precision": "float32"}, 1),
-    "bart-base, scanned": ("paper", {"mesh.scan_layers": True, "batch.tokens": 32768}, 1),
-    "t5-small, tensor": ("paper", {"model": "google-t5/t5-small", "mesh.tensor": 2}, 4),
-    "flan-t5-base, fsdp": ("paper", _FLAN | {"mesh.fsdp": 4}, 4),
+    "bart-base": (None, {}, 1),
+    "bart-base, f32": (None, {"precision": "float32"}, 1),
+    "bart-base, scanned": (None, {"mesh.scan_layers": True, "batch.tokens": 32768}, 1),
+    "t5-small, tensor": (None, {"model": "google-t5/t5-small", "mesh.tensor": 2}, 4),
+    "flan-t5-base, fsdp": (None, _FLAN | {"mesh.fsdp": 4}, 4),
     "pretrain_large, mixed": ("pretrain_large", {"mesh.fsdp": 2, "mesh.tensor": 2}, 8),
     "pretrain_3b": ("pretrain_3b", {}, 16),
     **{
-        f"flan-t5-base, rows of {length}{name}": ("paper", _long_rows(length) | changes, 1)
+        f"flan-t5-base, rows of {length}{name}": (None, _long_rows(length) | changes, 1)
         for name, changes in {"": {}, ", no attention dropout": _NO_DROPOUT}.items()
         for length in (1024, 2048, 4096)
     },
 }
 
 
-def figures(preset: str, changes: dict[str, Any], count: int) -> dict[str, float]:
+def figures(preset: str | None, changes: dict[str, Any], count: int) -> dict[str, float]:
     planned = factsum_jax.plan(preset, overrides=changes, count=count, compile=True)
     compiled = planned["compiled"]
     return {

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from factsum_jax import InputError
+from factsum_jax import InputError, Summarizer
 from factsum_jax.cli.arguments import parse
 from factsum_jax.runs.folder import defining_settings
 from factsum_jax.settings.declaration import setting, settings_of
@@ -101,3 +101,8 @@ def test_a_config_is_resolved_only_when_every_automatic_setting_has_a_value():
     assert ResolvedConfig.of(resolved) == resolved
     with pytest.raises(ValueError, match=r"no value for batch\.tokens"):
         ResolvedConfig.of(updated(resolved, {"batch.tokens": None}))
+
+
+def test_a_mistyped_decoding_keyword_is_a_type_error():
+    with pytest.raises(TypeError, match="baems"):
+        Summarizer("no such model", baems=2)

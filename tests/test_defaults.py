@@ -104,7 +104,7 @@ def test_a_run_goes_on_by_its_record_and_refuses_another_method(no_method, tmp_p
     with caplog.at_level("INFO", "factsum_jax"):
         result = factsum_jax.train(data=tmp_path / "data", workdir=tmp_path, overrides={"steps": 2})
     assert (result["resumed_from"], result["unlikelihood_loss"]) == (1, 0)
-    assert "on record: " in caplog.text and "alpha=0.15, filter=true" in caplog.text
+    assert "has on record: alpha=0.15, filter=true" in caplog.text
     now = flatten(RunFolder(tmp_path).config())
     assert {SETTINGS[key].on_resume for key in now if now[key] != began[key]} == {"free"}
     with pytest.raises(InputError, match="mask is false there and true here"):

@@ -13,7 +13,8 @@ import pytest
 import factsum_jax
 from benchmarks import claims
 from factsum_jax.cli.arguments import parse
-from factsum_jax.settings.presets import load_config
+from factsum_jax.settings.presets import declared_sweep, load_config, treatments
+from factsum_jax.sweeps.arms import expand, preset_under
 from tests.helpers import ROOT, SAMPLE, read_rows, write_rows
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
@@ -90,16 +91,21 @@ def users_files(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("users_files")
-@pytest.mark.parametrize("page", ["README.md", "docs/scoring.md", "docs/tagger.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/commands.md", "docs/scoring.md", "docs/tagger.md"]
+)
 def test_a_pages_commands_run_in_order(page, cli, small_model, monkeypatch):
     """As they are written, but training is cut short, and nothing large is fetched."""
     small = [f"--config.model={small_model}", "--config.steps=2", "--config.decoding.max_length=8"]
     quick = {
         "run": small,
+        "prepare": small,
+        "train": small,
         "sweep": small,
         "tagger train": ["--vectors=none", "--config.max_epochs=1"],
     }
     for words in commands(page):
+        words = [str(small_model) if word.startswith("google/") else word for word in words]
         if "<" in words:
             *words, _, name = words
             with open(name, "rb") as file:
@@ -107,3 +113,41 @@ def test_a_pages_commands_run_in_order(page, cli, small_model, monkeypatch):
         status, out, err = cli(*words, *quick.get(parse(words).command, []))
         is_under = "--fail-under" in words and "is needed" in err
         assert (status, bool(out)) == (1 if is_under else 0, True), (words, err)
+
+
+def python_of(page):
+    return re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / page).read_text())
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("users_files")
+def test_the_python_examples_run_in_order(small_config, monkeypatch, tmp_path):
+    """As they are written, but with a small model, and for two steps."""
+    small = {"model": small_config["model"], "steps": 2, "decoding.max_length": 8}
+
+    def cut_short(command):
+        return lambda *args, overrides=None, **options: command(
+            *args, overrides=(overrides or {}) | small, **options
+        )
+
+    for name in "run", "sweep":
+        monkeypatch.setattr(factsum_jax, name, cut_short(getattr(factsum_jax, name)))
+    documents = [row["document"] for row in read_rows(SAMPLE["test"])]
+    names = dict(zip(["document", "first", "second"], documents, strict=False))
+    names["documents"] = documents
+    for page in "python.md", "generating.md", "scoring.md":
+        for example in python_of(page):
+            exec(example, names)
+    assert (names["result"]["passed"], names["result"]["strict"]["precision_source"]) == (0, 0.5)
+    assert (tmp_path / "alphas" / "results.html").exists()
+    assert isinstance(names["summary"], factsum_jax.Summary)
+
+
+def test_the_config_file_and_its_sweep_are_read_as_shown(tmp_path):
+    (path := tmp_path / "mine.py").write_text(
+        "\n".join(python_of("config.md") + python_of("sweeps.md"))
+    )
+    config = load_config(path, preset=preset_under(None))
+    assert (config.jaens, config.optimizer.learning_rate) == (True, 5e-5)
+    arms = expand(declared_sweep(path), {}, config)
+    assert (len(arms), [arm.name for arm in arms if treatments(arm.config)]) == (10, [])
