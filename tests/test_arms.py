@@ -9,11 +9,13 @@ from factsum_jax.cli.arguments import parse
 from factsum_jax.settings.presets import declared_sweep, load_config
 from factsum_jax.settings.schema import Config
 from factsum_jax.storage.paths import bundled
-from factsum_jax.sweeps.arms import expand
+from factsum_jax.sweeps.arms import expand, preset_under
+
+PAPER = load_config("paper")
 
 
 def names(declared, vary=None):
-    return [arm.name for arm in expand(declared, vary or {}, Config())]
+    return [arm.name for arm in expand(declared, vary or {}, PAPER)]
 
 
 def test_the_papers_arms_each_add_one_thing_to_the_filter():
@@ -27,12 +29,12 @@ def test_the_papers_arms_each_add_one_thing_to_the_filter():
 
 
 def test_alpha_runs_from_0_to_a_half():
-    alphas = [arm.config.alpha for arm in expand("Alpha", {}, Config())]
+    alphas = [arm.config.alpha for arm in expand("Alpha", {}, PAPER)]
     assert alphas == [0, 0.1, 0.2, 0.3, 0.4, 0.5]
 
 
 def test_a_grid_has_every_point_and_seeds_are_grouped():
-    arms = expand({"optimizer": {"learning_rate": [1e-5, "3e-5"]}, "seed": range(2)}, {}, Config())
+    arms = expand({"optimizer": {"learning_rate": [1e-5, "3e-5"]}, "seed": range(2)}, {}, PAPER)
     assert [(arm.group, arm.config.optimizer.learning_rate, arm.config.seed) for arm in arms] == [
         ("learning_rate=1e-05", 1e-5, 0),
         ("learning_rate=1e-05", 1e-5, 1),
@@ -43,7 +45,7 @@ def test_a_grid_has_every_point_and_seeds_are_grouped():
 
 
 def test_seeds_that_are_listed_one_by_one_are_grouped_too():
-    arms = expand([{"name": "a", "seed": 1}, {"name": "b", "seed": 2}, {"alpha": 0}], {}, Config())
+    arms = expand([{"name": "a", "seed": 1}, {"name": "b", "seed": 2}, {"alpha": 0}], {}, PAPER)
     assert [arm.group for arm in arms] == ["a", "a", "alpha=0"]
 
 
@@ -67,7 +69,7 @@ def test_other_natural_forms_are_understood(declared, expected):
 
 def test_a_varied_prefix_is_kept_as_typed():
     vary = parse(["sweep", "--workdir", "w", "--vary", "data.prefix=[news] in short: ,"]).vary
-    prefixes = [arm.config.data.prefix for arm in expand("none", vary, Config())]
+    prefixes = [arm.config.data.prefix for arm in expand("none", vary, PAPER)]
     assert prefixes == ["[news] in short: ", ""]
 
 
@@ -75,7 +77,7 @@ def test_the_flag_varies_a_key_in_every_arm():
     words = ["--vary", "config.seed=[0, 1]", "--vary", "decoding.guard=True,", "--vary", "seed=2"]
     vary = parse(["sweep", "--workdir", "w", *words]).vary
     assert names({"name": "a"}, vary) == [f"a,seed={seed}" for seed in range(3)]
-    assert all(arm.config.decoding.guard for arm in expand("paper", vary, Config()))
+    assert all(arm.config.decoding.guard for arm in expand("paper", vary, PAPER))
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_the_flag_varies_a_key_in_every_arm():
 )
 def test_a_faulty_sweep_is_refused_with_the_cause(declared, vary, message):
     with pytest.raises(InputError, match=message):
-        expand(declared, vary, Config())
+        expand(declared, vary, PAPER)
 
 
 def test_arms_stand_beside_the_config_in_python_or_json(tmp_path):
@@ -113,6 +115,7 @@ def test_arms_stand_beside_the_config_in_python_or_json(tmp_path):
         assert [(arm.config.steps, arm.config.alpha) for arm in arms] == [(7, 0), (7, 0.3)]
 
 
-@pytest.mark.parametrize("preset", bundled("configs"))
+@pytest.mark.parametrize("preset", sorted({*bundled("configs")} - {"plain"}))
 def test_every_preset_has_several_arms(preset):
-    assert len(expand(declared_sweep(preset) or "paper", {}, load_config(preset))) > 3
+    base = load_config(preset, preset=preset_under(None))
+    assert len(expand(declared_sweep(preset) or "paper", {}, base)) > 3

@@ -126,19 +126,15 @@ def test_a_run_resumes_with_its_own_chunks_and_no_others(long_run):
         factsum_jax.train(config | {"data.chunk": 64}, **where)
 
 
-def test_a_folders_chunks_are_never_dropped_or_kept_in_silence(tmp_path, small_config, prepared):
+def test_a_folders_chunks_are_kept_and_an_arm_cannot_drop_them(tmp_path, small_config, prepared):
     config, data = small_config | {"steps": 1}, tmp_path / "data"
     factsum_jax.prepare(**SAMPLE, out=data, config=config | {"data.chunk": 48})
-    factsum_jax.train(config, data=data, workdir=tmp_path / "run")
-    for command in (
-        lambda: factsum_jax.train(config, data=prepared, workdir=tmp_path / "run"),
-        lambda: factsum_jax.prepare(**SAMPLE, out=data, config=config),
-        lambda: factsum_jax.sweep(
-            config, data=data, workdir=tmp_path / "sweep", vary={"data.chunk": [None]}
-        ),
-    ):
-        with pytest.raises(factsum_jax.InputError, match="chunk is 48 there and null here"):
-            command()
+    assert factsum_jax.prepare(**SAMPLE, out=data, config=config)["settings"]["chunk"] == 48
+    for folder in data, prepared:  # The second has none, and the run keeps its own.
+        factsum_jax.train(config, data=folder, workdir=tmp_path / "run")
+        assert json.loads((tmp_path / "run" / "config.json").read_text())["data"]["chunk"] == 48
+    with pytest.raises(factsum_jax.InputError, match="chunk is 48 there and null here"):
+        factsum_jax.sweep(config, data=data, workdir=tmp_path / "w", vary={"data.chunk": [None]})
 
 
 def test_a_model_with_a_lower_limit_than_the_folders_cut(tmp_path, small_config, prepared):
@@ -153,6 +149,9 @@ def test_a_model_with_a_lower_limit_than_the_folders_cut(tmp_path, small_config,
         factsum_jax.train(config, data=prepared, workdir=tmp_path / "run", overrides=overrides)
         data = json.loads((tmp_path / "run" / "config.json").read_text())["data"]
         assert (data["max_source_length"], data["chunk"]) == (100, None)
+        # The first release cut at the limit even when it was asked for more.
+        stored = json.loads((path := tmp_path / "run" / "run.json").read_text())
+        path.write_text(json.dumps(stored | {"requested": stored["requested"] | whole}))
 
 
 def test_an_export_reads_in_chunks_and_says_that_transformers_would_cut(long_run):
@@ -231,7 +230,7 @@ def test_prepare_names_the_cure_for_a_cut_that_loses_much(
     tmp_path, small_model, caplog, cut, warns
 ):
     config = {"model": str(small_model), "data.max_source_length": cut}
-    factsum_jax.prepare(**SAMPLE, out=tmp_path, config=config)
+    factsum_jax.prepare(**SAMPLE, out=tmp_path, config="paper", overrides=config)
     assert ("shortens 100% of the training sources, and hides" in caplog.text) == warns
     assert ("--config.data.max_source_length=512 --config.data.chunk=128" in caplog.text) == warns
 

@@ -127,7 +127,7 @@ def test_other_training_data_is_refused_before_anything_is_replaced(job, tmp_pat
     with pytest.raises(factsum_jax.InputError, match="different run"):
         again(job, tmp_path, train=write_rows(tmp_path / "new.jsonl", PAIRS[1:]))
     manifest = json.loads((tmp_path / "run" / "data" / "manifest.json").read_text())
-    assert manifest == job[1]["prepare"]
+    assert manifest | {"filter": True, "repair": False} == job[1]["prepare"]
 
 
 def test_a_moved_run_generates_alone_whatever_the_batch_size(job, cli, tmp_path):

@@ -84,7 +84,7 @@ def test_a_jaens_run_of_the_first_release_keeps_the_papers_form(stored):
     config = stored[1]["config"] | {"steps": 201}
     with pytest.raises(factsum_jax.InputError, match='jaens_form is "paper" there'):
         factsum_jax.train(config | {"jaens_form": "words"}, data="run/data", workdir="run")
-    factsum_jax.prepare(**FILES, out="again", config=config)
+    factsum_jax.prepare(**FILES, out="again", config="paper", overrides=config)
     runs = ("again", "run", "paper"), ("run/data", "as-before", "paper"), ("again", "new", "words")
     for data, workdir, form in runs:
         factsum_jax.train(

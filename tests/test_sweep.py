@@ -289,7 +289,7 @@ def test_an_arm_that_holds_out_other_rows_is_not_judged(config, tmp_path):
     ],
 )
 def test_bad_input_exits_2_and_writes_nothing(cli, tmp_path, words, message):
-    (tmp_path / "results.csv").write_text("mine")
+    (tmp_path / ("notes.txt" if words else "results.csv")).write_text("mine")
     status, _, err = cli("sweep", "--config", "tiny", "--workdir", tmp_path, *words)
     assert (status, message in err) == (2, True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

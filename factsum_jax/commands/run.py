@@ -61,7 +61,9 @@ def run(
         train, validation, test = sample_files(validation, test)
         config = "demo" if config is None else config
     folder = RunFolder(as_path(out))
-    stored = folder.settings() if folder.exists() else settings_at(folder.path / "data")
+    stored = (
+        folder.settings() if folder.exists() else settings_at(folder.path / "data", to_prepare=True)
+    )
     settings = load_config(config, overrides, stored)
     model = find_model(settings.model)
     job = check_corpus(

@@ -60,11 +60,18 @@ class Prepared:
         path = self.folder / STOP_WORDS
         return set(read_json(path, {"words": [str]})["words"]) if path.exists() else stop_words()
 
-    def settings(self) -> StoredSettings:
-        """Returns the defaults that it supplies. Version 1 serves only the paper's method."""
-        later = StoredSettings.of_later(self.folder, self.manifest["settings"])
-        data = flatten({"data": data_settings(self.manifest)})
-        return replace(later, values=(PAPER if self.version == 1 else {}) | data)
+    def settings(self, to_prepare: bool = False) -> StoredSettings:
+        """Returns the defaults that it supplies. Version 1 serves only the paper's method.
+
+        Its cut and chunks are among them only `to_prepare`, as training fits those to its model.
+        """
+        data = data_settings(self.manifest)
+        if not to_prepare:
+            data = {k: v for k, v in data.items() if k not in ("max_source_length", *CHUNKING)}
+        values = (PAPER if self.version == 1 else {}) | flatten({"data": data})
+        return replace(
+            StoredSettings.of_later(self.folder, self.manifest["settings"]), values=values
+        )
 
     def with_jaens_form(self, config: Config) -> Config:
         """Chooses the form of JAENS if the config leaves it open: the best that the folder has."""
@@ -90,9 +97,9 @@ def open_prepared(folder: Path) -> Prepared:
     return Prepared(folder, read_versioned(folder / MANIFEST, FORMAT, VERSION, _SHAPE))
 
 
-def settings_at(folder: Path) -> StoredSettings | None:
+def settings_at(folder: Path, to_prepare: bool = False) -> StoredSettings | None:
     """Returns the defaults that a folder supplies, if it is prepared."""
-    return open_prepared(folder).settings() if (folder / MANIFEST).is_file() else None
+    return open_prepared(folder).settings(to_prepare) if (folder / MANIFEST).is_file() else None
 
 
 def data_settings(manifest: Mapping[str, Any]) -> dict[str, Any]:

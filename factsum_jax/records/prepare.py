@@ -78,7 +78,7 @@ def prepare(
         as_path(out),
     )
     runner = None if beam is None else BeamRunner(beam)
-    settings = load_config(config, overrides, settings_at(folder))
+    settings = load_config(config, overrides, settings_at(folder, to_prepare=True))
     job = check_corpus(train, validation, test, reading, settings)
     return job.result(replace(job, beam=runner).prepare(folder))
 

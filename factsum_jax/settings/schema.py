@@ -340,7 +340,7 @@ class SearchConfig(Generic[Auto]):
     early_stopping: Literal[True, False, "never", None] = _not_in_train_step(
         None,
         "true stops as soon as there are as many finished summaries as beams, as in transformers",
-        auto="true",
+        auto="false, or true with a `decoding.min_length`",
         transformers="early_stopping",
         fallback=False,
     )

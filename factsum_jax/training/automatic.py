@@ -143,4 +143,6 @@ def choose_decoding(
         "decoding.no_repeat_ngram": 3,
         "decoding.entity_budget": budget,
     }
+    if not given.min_length:  # Unlikely stumps would fill the finished beams, and end the search.
+        chosen["decoding.early_stopping"] = False
     return with_defaults(config, chosen)
