@@ -34,6 +34,23 @@ def read_rows(path):
     return [json.loads(line) for line in path.read_text().split("\n") if line]
 
 
+# These have characters that T5's vocabulary lacks, or that its normaliser changes.
+ODD_PAIRS = [
+    ("Begoña Núñez has left the council of Logroño.", "Begoña Núñez has left."),
+    ("The dose is 25 µg, in 2¼ cups of water.", "Take 25 µg in 2¼ cups."),
+    ("Fog came. Fares of <¥300 were refunded.", "Today:\n\n- Fog\n  - Fares of <¥300"),
+    ("Bjørn runs the ferry.", '{"person": "Bjørn"}'),
+    ("The plot has 10³ m² of land.", "It has 10³ m²…"),
+]
+
+
+def odd_corpus(folder):
+    """Writes `ODD_PAIRS` as three splits, each with characters of its own."""
+    rows = [{"document": document, "summary": summary} for document, summary in ODD_PAIRS]
+    splits = {"train": rows[:3], "validation": rows[3:4], "test": rows[4:]}
+    return {split: write_rows(folder / f"{split}.jsonl", own) for split, own in splits.items()}
+
+
 def flagged(document, marked):
     """Checks a summary less its «guillemets», and puts them around what is flagged."""
     import factsum_jax
@@ -103,7 +120,7 @@ def write_t5_tokenizer(folder):
     tokenizers.Tokenizer(model).save(str(folder / "tokenizer.json"))
 
 
-def write_spiece(folder, family):
+def write_spiece(folder, family, byte_fallback=False):
     """Trains a SentencePiece model on the sample, with the pieces that the family publishes."""
     import sentencepiece
 
@@ -112,7 +129,8 @@ def write_spiece(folder, family):
     with open(folder / "spiece.model", "wb") as file:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter([*texts, "Entities: | Summary"]), model_writer=file,
-            vocab_size=490, user_defined_symbols=own, character_coverage=1.0, num_threads=1,
+            vocab_size=490, byte_fallback=byte_fallback,
+            user_defined_symbols=own, character_coverage=1.0, num_threads=1,
             pad_id=0, eos_id=1, unk_id=2, bos_id=-1, minloglevel=2,
         )  # fmt: skip
 
@@ -146,10 +164,10 @@ def write_t5(folder, **changes):
     return write_random_weights(folder, config)
 
 
-def write_family(folder, family, **changes):
+def write_family(folder, family, byte_fallback=False, **changes):
     """A small PEGASUS or mT5 with random weights, and a `spiece.model` as its only tokenizer."""
     folder.mkdir(exist_ok=True)
-    write_spiece(folder, family)
+    write_spiece(folder, family, byte_fallback)
     config = {"model_type": family, "vocab_size": 600, "d_model": 16}
     if family == "mt5":
         config |= {"d_kv": 12, "d_ff": 32, "num_layers": 1, "num_heads": 2, "n_positions": 128}

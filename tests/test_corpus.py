@@ -3,12 +3,15 @@ import json
 
 import pytest
 
+import factsum_jax
 from factsum_jax import InputError
 from factsum_jax.corpus.examples import Pair, as_pair
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.corpus.source import Source
 from factsum_jax.corpus.splits import survey
+from factsum_jax.pretrained.model import find_model
+from factsum_jax.records.manifest import open_prepared
 from tests.helpers import write_rows
 
 CLEAN = """{"id": "a", "document": "Café\u2028one", "summary": "s"}
@@ -132,3 +135,34 @@ def test_too_few_documents_to_hold_out_is_refused(tmp_path):
     path = write_rows(tmp_path / "train.jsonl", [{"document": "same", "summary": "s"}] * 9)
     with pytest.raises(InputError, match="too few"):
         held_out(path, 0)
+
+
+def test_a_document_that_test_or_validation_has_leaves_train(tmp_path, cli, small_model):
+    rows = [{"document": f"Ferry {n} was late.", "summary": f"Late, {n}."} for n in range(8)]
+    again = {"document": "ferry 1  was late.", "summary": "Another summary."}
+    files = {"train": [*rows, again], "validation": rows[1:3], "test": rows[:2]}
+    paths = {split: write_rows(tmp_path / f"{split}.jsonl", own) for split, own in files.items()}
+    flags = [f"--{split}={path}" for split, path in paths.items()] + [
+        f"--config.model={small_model}"
+    ]
+    status, output, _ = cli("prepare", *flags, "--out", tmp_path / "out")
+    assert status == 0
+    assert "3 (its document is also in test), 1 (its document is also in validation)" in output
+    prepared, tokenizer = open_prepared(tmp_path / "out"), find_model(str(small_model)).tokenizer
+    left = [tokenizer.decode(record.source) for record in prepared.split("train")]
+    assert left == [row["document"] for row in rows[3:]]
+    assert (len(prepared.split("validation")), len(prepared.split("test"))) == (2, 2)
+
+    paper = factsum_jax.prepare(
+        **paths, out=tmp_path / "paper", config="paper", overrides={"model": small_model}
+    )
+    assert (paper["splits"]["train"]["pairs"], paper["overlap"]["test_in_train"]) == (9, 2)
+
+    del paths["validation"]  # What is held out in its place is no test document either.
+    config = {"model": small_model, "data.holdout_fraction": 0.49}
+    manifest = factsum_jax.prepare(**paths, out=tmp_path / "held", config=config)
+    assert not any(manifest["overlap"].values())
+    assert [split["pairs"] for split in manifest["splits"].values()] == [3, 3, 2]
+
+    with pytest.raises(InputError, match="every training document is also in"):
+        factsum_jax.prepare(paths["test"], test=paths["test"], out=tmp_path / "none", config=config)

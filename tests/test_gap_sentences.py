@@ -104,6 +104,7 @@ def test_the_filter_and_the_labels_go_by_the_masked_source(family, small_t5, tmp
     rows = write_rows(tmp_path / "texts.jsonl", [{"text": TEXT}, {"text": "One sentence."}])
     (lines := tmp_path / "texts.txt").write_text(f"{TEXT}\r\n\r\n")
     config = {"model": model, "data": {"gap_sentences": 0.4, "max_source_length": 128}}
+    config["data.drop_overlap"] = False
     manifest = factsum_jax.prepare(
         lines, validation=rows, test=rows, out=tmp_path / "data", config=config
     )

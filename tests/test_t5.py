@@ -49,7 +49,7 @@ def test_packed_rows_keep_their_relative_positions(small_t5):
 def test_the_prefix_is_read_and_never_tagged(tmp_path, prefix, read):
     document = 'Oslo is wet.  He said "Zelenka  Smith won" in\nOslo.'
     source = write_rows(tmp_path / "in", [{"document": document, "summary": "It rained in Oslo."}])
-    config = {"model": REAL, "data.prefix": prefix}
+    config = {"model": REAL, "data.prefix": prefix, "data.drop_overlap": False}
     factsum_jax.prepare(source, validation=source, test=source, out=tmp_path / "out", config=config)
     record, tokenizer = (
         open_prepared(tmp_path / "out").split("train")[0],

@@ -38,7 +38,7 @@ def seen(request, tmp_path_factory):
     rows = write_rows(
         folder / "in.jsonl", [{"document": DOCUMENT, "summary": s} for s in SUMMARIES]
     )
-    config = {"model": request.param, "data": {"matcher": "strict"}}
+    config = {"model": request.param, "data": {"matcher": "strict", "drop_overlap": False}}
     factsum_jax.prepare(rows, validation=rows, test=rows, out=folder / "data", config=config)
     prepared, tokenizer = open_prepared(folder / "data"), model.tokenizer
 

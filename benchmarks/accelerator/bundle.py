@@ -25,7 +25,7 @@ _MARKER = "bundle.json"
 _PYTHON = "3.12"
 _PLATFORMS = "manylinux_2_28_x86_64", "manylinux_2_17_x86_64", "manylinux2014_x86_64"
 # The image has Flax and filelock too, but perhaps at versions that do not serve.
-_MISSING = """babel countryinfo filelock flax google-crc32c ijson jellyfish loky
+_MISSING = """anyascii babel countryinfo filelock flax google-crc32c ijson jellyfish loky
     ml-collections nicknames platformdirs spylls tensorboardx text2num us"""
 _MODELS = {"bart": "scratch-large", "t5": "google/flan-t5-base"}
 # With summaries of at most 64 tokens, no batch has a shape of its own to compile.

@@ -121,10 +121,9 @@ def _descriptions(run: OpenedModel, search: SearchSettings) -> dict[str, Any]:
         "config.json": model,
         "generation_config.json": {k: v for k, v in (ids | generation).items() if v is not None},
         "tokenizer_config.json": {
-            "tokenizer_class": tokenizer.special_tokens.transformers_class,
             "model_max_length": one_pass_length(config.data),
             "clean_up_tokenization_spaces": False,
-            **dict(tokenizer.special_tokens.transformers_options),
+            **tokenizer.transformers_config,
         },
         EXPORTED: {
             "format": FORMAT,

@@ -5,7 +5,7 @@ import heapq
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -23,6 +23,7 @@ from factsum_jax.corpus.unlabelled import Unlabelled, check_plain_text, read_tex
 SPLITS = ("train", "validation", "test")
 MAX_HELD_OUT = 5000  # Distinct documents in a split that is held out.
 _SAMPLE, _SAMPLED_CHARACTERS = 1000, 200_000  # So many documents tell how long the rest are.
+_LEFT_OUT = len(SPLITS)  # This marks a row that is in no split.
 
 # A few bytes a row stand in for its text: hashes of its document, of both texts and of its id.
 _DIGEST = np.dtype([("document", "<u8"), ("pair", "<u8"), ("id", "<u8"), ("split", "u1")])
@@ -37,7 +38,7 @@ class Survey:
     sample: list[str]  # These are training documents, taken at random, or all of them if few.
 
     def __len__(self) -> int:
-        return sum(map(len, self.digests.values()))
+        return sum(map(self.count, SPLITS))
 
     def count(self, split: str) -> int:
         return len(self._of(split))
@@ -49,6 +50,8 @@ class Survey:
                 usable = _usable(sources, self.recipe, given, Counter())
                 pairs = (pair._replace(prompt="") for pair in usable)
                 for split, pair in zip(self.digests[given]["split"], pairs, strict=True):
+                    if split == _LEFT_OUT:
+                        continue
                     if SPLITS[split] == given:
                         yield given, pair
                     else:
@@ -84,15 +87,22 @@ class Survey:
         return digests[digests["split"] == SPLITS.index(split)]
 
 
-def survey(files: dict[str, list[Source]], recipe: Recipe, fraction: float, seed: int) -> Survey:
+def survey(
+    files: dict[str, list[Source]],
+    recipe: Recipe,
+    fraction: float,
+    seed: int,
+    drop_overlap: bool = False,
+    note: Callable[[str, Pair], None] | None = None,
+) -> Survey:
+    """Reads every row once. `note` is shown each usable pair, with the split of its file."""
     digests, skipped = {}, {split: Counter[str]() for split in files}
     sampled: list[tuple[int, int, str]] = []
     for split, sources in files.items():
         for source in sources if isinstance(recipe, Unlabelled) else ():
             check_plain_text(source)
-        pairs = bar(
-            f"Checking {split}", _usable(sources, recipe, split, skipped[split]), unit=" rows"
-        )
+        usable = _usable(sources, recipe, split, skipped[split], note)
+        pairs = bar(f"Checking {split}", usable, unit=" rows")
         digested = _digested(pairs, split, sampled if split == "train" else None)
         digests[split] = np.fromiter(digested, _DIGEST)
         if not len(digests[split]):
@@ -101,6 +111,8 @@ def survey(files: dict[str, list[Source]], recipe: Recipe, fraction: float, seed
                 f"{_names(sources)}: every row was skipped ({reasons}). "
                 "Check the fields and the recipe."
             )
+    if drop_overlap:
+        skipped["train"] += _leave_out_overlap(digests, files["train"])
     _hold_out(
         digests["train"], [s for s in SPLITS if s not in files], fraction, seed, files["train"]
     )
@@ -121,13 +133,19 @@ def _digested(
 
 
 def _usable(
-    sources: list[Source], recipe: Recipe, split: str, skipped: Counter[str]
+    sources: list[Source],
+    recipe: Recipe,
+    split: str,
+    skipped: Counter[str],
+    note: Callable[[str, Pair], None] | None = None,
 ) -> Iterator[Pair]:
     for row in read_rows(*sources) if recipe.summary_fields else read_texts(*sources):
         # An empty test row stays, so that outputs line up with the test file.
         pair = as_pair(row, recipe, may_choose=split != "train")
         pair, reason = clean_pair(pair, recipe, keep_empty=split == "test")
         if reason is None:
+            if note:
+                note(split, pair)
             yield pair
         else:
             skipped[reason] += 1
@@ -143,11 +161,28 @@ def _hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
 
+def _leave_out_overlap(digests: dict[str, np.ndarray], sources: list[Source]) -> Counter[str]:
+    """Takes out of train the rows whose document another file has too. Counts them by reason."""
+    train, counts = digests["train"], Counter[str]()
+    for split in (split for split in ("test", "validation") if split in digests):
+        shared = np.isin(train["document"], digests[split]["document"])
+        counts[f"its document is also in {split}"] = int((train["split"][shared] == 0).sum())
+        train["split"][shared] = _LEFT_OUT
+    if (train["split"] == _LEFT_OUT).all():
+        raise InputError(
+            f"{_names(sources)}: every training document is also in validation or test, whose "
+            "scores would then mean nothing. Leave those two out, and rows are held out for them. "
+            "Or pass --config.data.drop_overlap=False."
+        )
+    return counts
+
+
 def _hold_out(
     digests: np.ndarray, missing: list[str], fraction: float, seed: int, sources: list[Source]
 ) -> None:
     """Moves whole groups of equal documents, so that no held-out document is also trained on."""
-    documents = np.random.RandomState(seed).permutation(np.unique(digests["document"]))
+    distinct = np.unique(digests["document"][digests["split"] != _LEFT_OUT])
+    documents = np.random.RandomState(seed).permutation(distinct)
     size = min(max(round(fraction * len(documents)), 1), MAX_HELD_OUT)
     if size * len(missing) >= len(documents):
         raise InputError(

@@ -5,6 +5,7 @@ Each parameter names its `logical_axes`, by which `distributed/sharding.py` shar
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
@@ -53,8 +54,11 @@ class NewRows(nnx.Module):
         self.rows = nnx.Param(table[...][jnp.array(ids)], logical_axes=("new_tokens", "embed"))
         self.ids = ids
 
-    def __iter__(self) -> Iterator[tuple[int, Float[Array, "embed"]]]:
-        return zip(self.ids, self.rows[...], strict=True)
+    def __iter__(self) -> Iterator[tuple[int, Float[Array, "run embed"]]]:
+        """Yields each run of consecutive ids, as its first id and its rows."""
+        starts = [at for at, id in enumerate(self.ids) if not at or id != self.ids[at - 1] + 1]
+        for start, end in pairwise([*starts, len(self.ids)]):
+            yield self.ids[start], self.rows[start:end]
 
 
 class Dense(nnx.Module):
@@ -86,16 +90,20 @@ class Embedding(nnx.Module):
 
     def __call__(self, ids: Int[Array, "batch length"]) -> States:
         embedded = rows_of(self.table.get_value(), ids)
-        for token, row in self.new_rows or ():
-            embedded = jnp.where(ids[..., None] == token, row, embedded)
+        for first, rows in self.new_rows or ():
+            is_new = (first <= ids) & (ids < first + len(rows))
+            own = jnp.take(rows, ids - first, 0, mode="clip")
+            embedded = jnp.where(is_new[..., None], own, embedded)
         return embedded
 
     def logits(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
         """Uses the table as an output layer."""
         logits = mode.backend.unembed(x, self.table.get_value())
-        for token, row in self.new_rows or ():
-            own = mode.backend.unembed(x, row[None])
-            logits = jnp.where(jnp.arange(logits.shape[-1]) == token, own, logits)
+        for first, rows in self.new_rows or ():
+            tokens, end = jnp.arange(logits.shape[-1]), first + len(rows)
+            margins = [(0, 0)] * (x.ndim - 1) + [(first, len(tokens) - end)]
+            own = jnp.pad(mode.backend.unembed(x, rows), margins)
+            logits = jnp.where((first <= tokens) & (tokens < end), own, logits)
         return logits
 
 

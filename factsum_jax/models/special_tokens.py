@@ -38,6 +38,7 @@ class SpecialIds(NamedTuple):
     eos: int = 0
     separator: int = 0  # No text encodes to this, so a target format can mark a boundary with it.
     markers: Markers = Markers()
+    new_characters: tuple[int, ...] = ()  # A run adds these ids to its model's vocabulary.
 
     @property
     def opening(self) -> list[int]:

@@ -38,10 +38,12 @@ class PretrainedModel:
     folder: Path
     architecture: Architecture
     is_random: bool = False  # A random model has only its sizes, and borrows a tokenizer.
+    characters: str = ""  # A run adds these to its vocabulary.
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return load_tokenizer(self.folder, self.architecture.special_tokens)
+        own = load_tokenizer(self.folder, self.architecture.special_tokens)
+        return own.with_characters(self.characters)
 
     @property
     def origin(self) -> str:
@@ -85,9 +87,18 @@ class PretrainedModel:
         kept = prefix if prefix or self.prefix() else None
         within_cut = data.filter_within_cut is not False
         data = replace(data, max_source_length=cut, prefix=kept, filter_within_cut=within_cut)
+        data = replace(data, max_summary_length=data.max_summary_length or self.summary_room)
         data = with_chunk(data, self.architecture)
         self.chunking(data)  # This refuses chunks that cannot work.
         return cast(DataConfig[Resolved], data)
+
+    @property
+    def summary_room(self) -> int:
+        """Counts the tokens that it can write besides the special ones and a list's markers."""
+        special = self.tokenizer.special
+        markers = *special.markers.before_list, special.separator, *special.markers.before_summary
+        others = *special.opening, *markers, special.eos
+        return max(self.architecture.max_positions - len(others), 1)
 
     def chunking(self, data: DataConfig) -> Chunking | None:
         """Returns how it reads long documents under these settings, whose prefix is resolved."""

@@ -4,20 +4,23 @@ import hashlib
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.models.special_tokens import MARKERS, SEPARATOR, Markers, SpecialIds, SpecialTokens
+from factsum_jax.pretrained.added_characters import added_characters, space_after, with_characters
+from factsum_jax.pretrained.stand_ins import changes_a_figure, stand_in
 from factsum_jax.storage.paths import is_remote
 
 _LONGEST_TOKEN = 128  # Characters.
+_BYTE = "<0x[0-9A-F]{2}>"  # With byte fallback, such pieces spell whatever has no piece of its own.
 TOKENIZER_FILES = ("tokenizer.json", "spiece.model", "vocab.json", "merges.txt")
 
 
@@ -29,8 +32,11 @@ class Encoded(NamedTuple):
 
 
 class Tokenizer:
-    def __init__(self, described: str, tokens: SpecialTokens) -> None:
-        """Takes the text of a `tokenizer.json`, and the special tokens of the model's family."""
+    def __init__(self, described: str, tokens: SpecialTokens, new_from: int | None = None) -> None:
+        """Takes the text of a `tokenizer.json`, and the special tokens of the model's family.
+
+        The ids from `new_from` on are of pieces that the model has no embeddings for yet.
+        """
         parts = json.loads(described)
         if parts["model"]["type"] != tokens.algorithm:
             raise ValueError("it is another family's tokenizer")
@@ -38,6 +44,13 @@ class Tokenizer:
         if tokens.line_end and tokens.line_end in dict(parts["model"]["vocab"]):
             plain.append(tokens.line_end)  # As an added token, decoding might drop it.
         parts["added_tokens"] = [t for t in parts["added_tokens"] if t["content"] not in plain]
+        self.special_tokens, self.is_byte_level = tokens, tokens.algorithm == "BPE"
+        self._has_bytes = not self.is_byte_level and "<0xFF>" in dict(parts["model"]["vocab"])
+        if self._has_bytes:  # Some converted files have the pieces, but not the setting.
+            parts["model"]["byte_fallback"] = True
+        self.characters = added_characters(parts)
+        self._unknown, self._lost = parts["model"].get("unk_id"), dict[str, bool]()
+        self._extended: dict[str, Tokenizer] = {}
         self._backend = backend = tokenizers.Tokenizer.from_str(json.dumps(parts))
         vocab = backend.get_vocab()
         specials = sorted(
@@ -47,15 +60,15 @@ class Tokenizer:
         backend.encode_special_tokens = True  # That is, encode their spelling as plain text.
         backend.no_truncation()
         backend.no_padding()
-        self.special_tokens, self._is_bytes = tokens, tokens.algorithm == "BPE"
-        if self._is_bytes:
+        if self.is_byte_level:
             backend.post_processor = processors.ByteLevel(add_prefix_space=False, trim_offsets=True)
         else:
             # Its special tokens are ordinary pieces too, so their spellings have to be broken up.
             rests = "|".join(re.escape(token.partition("<")[2]) for token in specials)
+            rests += f"|{_BYTE[1:]}" * self._has_bytes
             opening = pre_tokenizers.Split(tokenizers.Regex(f"<(?={rests})"), "isolated")
-            backend.pre_tokenizer = pre_tokenizers.Sequence([*_words(), opening])
-            backend.decoder = decoders.Metaspace()
+            backend.pre_tokenizer = pre_tokenizers.Sequence([*self._words(), opening])
+            backend.decoder = self._decoder()
         self._published_normalizer = backend.normalizer
         self.line_end = tokens.line_end if tokens.line_end in vocab else None
         if self.line_end:
@@ -65,6 +78,89 @@ class Tokenizer:
         self.pad: int = vocab[tokens.pad]
         self._mask: int = next((vocab[mask] for mask in tokens.masks if mask in vocab), self.pad)
         self.separator: int = max(vocab.values()) + 1  # This is the first free id.
+        self._new_ids = tuple(range(new_from or self.separator, self.separator))
+
+    def _words(self) -> list[pre_tokenizers.PreTokenizer]:
+        split: pre_tokenizers.PreTokenizer = pre_tokenizers.WhitespaceSplit()
+        if self.characters:  # Its normaliser has dropped the white space that it does not keep.
+            split = pre_tokenizers.Split(tokenizers.Regex(" (?! )"), "removed")
+        return [split, pre_tokenizers.Metaspace()]
+
+    def _decoder(self) -> decoders.Decoder:
+        steps: list[decoders.Decoder] = [decoders.ByteFallback()] * self._has_bytes
+        steps.append(decoders.Metaspace())
+        if space := space_after(self.characters):
+            steps += decoders.Fuse(), decoders.Replace(tokenizers.Regex(space), "")
+        return decoders.Sequence(steps) if len(steps) > 1 else steps[0]
+
+    def loses(self, character: str) -> bool:
+        """Says whether a document's character would be read as `<unk>`, or change a figure."""
+        if character not in self._lost:
+            self._lost[character] = not self.is_byte_level and (
+                self._unknown in self.encode(character, 99).ids
+                or (changes_a_figure(character) and not self._keeps(character))
+            )
+        return self._lost[character]
+
+    def _keeps(self, character: str) -> bool:
+        text = "a  a" if character == " " else f"1{character}1"
+        return self.decode(self.encode(text, 99).ids) == text
+
+    def lacking(self, read: Collection[str], written: Collection[str]) -> str:
+        """Lists the characters that it needs, to read those in `read` and write those in `written`.
+
+        A space in `written` stands for runs of spaces.
+        """
+        if self.is_byte_level:
+            return ""
+        needed = {c for c in read if self.loses(c)} | {c for c in written if not self._keeps(c)}
+        # A carriage return becomes a line end, and SentencePiece's own mark can only be a space.
+        return "".join(sorted(needed - {"\r", "▁", *self.characters}))
+
+    def with_characters(self, characters: str) -> "Tokenizer":
+        """Returns a tokenizer that keeps these characters too, and has new ids for them."""
+        if not (new := "".join(c for c in characters if c not in self.characters)):
+            return self
+        if new not in self._extended:
+            self._extended[new] = self._with_new(new)
+        return self._extended[new]
+
+    def _with_new(self, new: str) -> "Tokenizer":
+        backend = tokenizers.Tokenizer.from_str(self._backend.to_str())
+        if normaliser := self._published_normalizer:
+            backend.normalizer = normaliser
+        parts = json.loads(backend.to_str()) | ({} if normaliser else {"normalizer": None})
+
+        def is_changed(character: str) -> bool:
+            return normaliser is not None and normaliser.normalize_str(character) != character
+
+        described = json.dumps(with_characters(parts, new, is_changed))
+        return Tokenizer(described, self.special_tokens, new_from=self.separator)
+
+    def relatives(self, token: int) -> list[int]:
+        """Lists the older tokens that are the most like the new one of a character."""
+        character = self._backend.id_to_token(token)
+        text = " " if character.isspace() else stand_in(character).rstrip()
+        found = (piece.id for piece in self._backend.model.tokenize(text.replace(" ", "▁")))
+        return [at for at in found if at not in self._new_ids] or [self._unknown]
+
+    @property
+    def transformers_config(self) -> dict[str, Any]:
+        """Returns what `tokenizer_config.json` needs for transformers to give our ids."""
+        tokens = self.special_tokens
+        if not (self.characters or self._has_bytes):
+            return {
+                "tokenizer_class": tokens.transformers_class,
+                **dict(tokens.transformers_options),
+            }
+        # A family's own class takes only the pieces from `tokenizer.json`. This one takes it all.
+        return {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "model_input_names": ["input_ids", "attention_mask"],
+            "eos_token": tokens.eos,
+            "pad_token": tokens.pad,
+            "unk_token": self._backend.id_to_token(self._unknown),
+        }
 
     @cached_property
     def identity(self) -> str:
@@ -74,7 +170,8 @@ class Tokenizer:
         rules = [parts["model"].get("merges"), parts["normalizer"], prefix_space]
         # Models that share a SentencePiece vocabulary publish its normaliser in several forms.
         described = json.dumps(
-            [self._backend.get_vocab(), rules if self._is_bytes else []], sort_keys=True
+            [self._backend.get_vocab(), rules if self.is_byte_level else [*self.characters]],
+            sort_keys=True,
         )
         return hashlib.sha256(described.encode()).hexdigest()[:32]
 
@@ -86,7 +183,7 @@ class Tokenizer:
     def special(self) -> SpecialIds:
         *words, colon = (tuple(self.encode(text, 99).ids) for text in MARKERS)
         markers = Markers._make([*words, colon[-1:]])  # SentencePiece puts a space before it.
-        return SpecialIds(self.bos, self.eos, self.separator, markers)
+        return SpecialIds(self.bos, self.eos, self.separator, markers, self._new_ids)
 
     def encode(self, text: str, limit: int) -> Encoded:
         """Returns the first `limit` tokens. Text that cannot be among them is not even read."""
@@ -141,8 +238,10 @@ class Tokenizer:
                 pieces[at] = b"\n"
             elif at in added:
                 pieces[at] = b"" if added[at].special else token.encode()
-            elif self._is_bytes:
+            elif self.is_byte_level:
                 pieces[at] = token.translate(byte_of).encode("latin-1", "ignore")
+            elif self._has_bytes and re.fullmatch(_BYTE, token):
+                pieces[at] = bytes.fromhex(token[3:5])
             else:
                 pieces[at] = token.replace("▁", " ").encode()
         return pieces
@@ -151,8 +250,8 @@ class Tokenizer:
         """Writes a `tokenizer.json` for transformers, which adds the special tokens by itself."""
         backend = tokenizers.Tokenizer.from_str(self._backend.to_str())
         bos, eos = self.special_tokens.bos, self.special_tokens.eos
-        if not self._is_bytes:
-            backend.pre_tokenizer = pre_tokenizers.Sequence(_words())
+        if not self.is_byte_level:
+            backend.pre_tokenizer = pre_tokenizers.Sequence(self._words())
         if self.line_end:
             backend.normalizer = self._published_normalizer
         if bos is None or self.bos is None:
@@ -166,10 +265,6 @@ class Tokenizer:
         if with_separator:  # Not as a special token, which decoding would drop.
             backend.add_tokens([tokenizers.AddedToken(SEPARATOR, normalized=False)])
         backend.save(str(path))
-
-
-def _words() -> list[pre_tokenizers.PreTokenizer]:
-    return [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
 
 
 def _marking_line_ends(published: normalizers.Normalizer | None, mark: str) -> normalizers.Sequence:

@@ -1,6 +1,6 @@
 """Reads pretrained weights from safetensors or a Flax msgpack, and writes ours for transformers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from factsum_jax.models.layers import has_row_per_token
 
 # A tied table is saved under any one of its names.
 _TIED = ("shared", "encoder.embed_tokens", "decoder.embed_tokens", "lm_head")
+_LIKENESS = 0.8  # This is the correlation of a new character's embedding with its relatives'.
 
 
 def initial_params(config: Architecture, files: Sequence[Path], seed: int, rows: int) -> nnx.State:
@@ -54,6 +55,23 @@ def start_new_tokens(params: nnx.State, known: int, new: Sequence[int], like: in
         if has_row_per_token(param):
             table = np.array(param.get_value())
             table[min(known, *new) : max(new) + 1] = table[like]
+            param.set_value(table)
+
+
+def start_characters(params: nnx.State, known: int, relatives: Mapping[int, list[int]]) -> None:
+    """Starts each new character's embeddings near those of its relatives, in place.
+
+    A copy would take half of its relative's probability, and a mean could never be the likeliest
+    token. So a new row is as long as the old ones, and points partly in a direction of its own.
+    """
+    random = np.random.RandomState(0)
+    for _, param in nnx.to_flat_state(params) if relatives else ():
+        if has_row_per_token(param):
+            table = np.array(param.get_value())
+            mean, spread = table[:known].mean(0), table[:known].std(0)
+            for token, like in relatives.items():
+                own = np.sqrt(1 - _LIKENESS**2) * spread * random.standard_normal(mean.shape)
+                table[token] = mean + _LIKENESS * (table[like].mean(0) - mean) + own
             param.set_value(table)
 
 

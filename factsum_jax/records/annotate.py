@@ -13,10 +13,11 @@ from factsum_jax.models.special_tokens import SpecialTokens
 from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.pretrained.tokenizer import Encoded, Tokenizer, load_tokenizer
 from factsum_jax.records.gap_sentences import with_gaps
-from factsum_jax.records.jaens import Jaens, JaensInWords
+from factsum_jax.records.jaens import MAX_LIST, Jaens, JaensInWords
 from factsum_jax.records.record import Record, Target
 from factsum_jax.records.references import Examined, judge_references
 from factsum_jax.records.tally import Tally
+from factsum_jax.records.target_cut import whole_sentences
 from factsum_jax.records.token_weights import token_marks
 from factsum_jax.settings.declaration import Resolved
 from factsum_jax.settings.schema import DataConfig
@@ -30,21 +31,30 @@ class Annotator:
     settings: DataConfig[Resolved]
     tokenizer_folder: AnyPath
     special_tokens: SpecialTokens
+    model_room: int  # The model can write so many tokens, of the summary and any entity list.
+    characters: str = ""  # These are added to the vocabulary.
 
     @classmethod
     def of(cls, data: DataConfig, model: PretrainedModel) -> "Annotator":
-        return cls(model.resolve_data(data), model.folder, model.architecture.special_tokens)
+        tokens, room = model.architecture.special_tokens, model.summary_room
+        return cls(model.resolve_data(data), model.folder, tokens, room, model.characters)
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return load_tokenizer(as_path(self.tokenizer_folder), self.special_tokens)
+        own = load_tokenizer(as_path(self.tokenizer_folder), self.special_tokens)
+        return own.with_characters(self.characters)
+
+    @property
+    def _room(self) -> int:
+        """Returns the most tokens that a target's summary may have."""
+        return self.settings.max_summary_length or self.model_room
 
     def paired(self, pair: Pair) -> Pair:
         """Returns the pair to train on. For pre-training, that is made from the document."""
         if not (share := self.settings.gap_sentences):
             return pair
         seen = _end(self._source(pair), pair.document)
-        return with_gaps(pair, share, self.tokenizer, seen, self.settings.max_summary_length)
+        return with_gaps(pair, share, self.tokenizer, seen, self._room)
 
     def references(self, pairs: Sequence[Pair], repair: bool = True) -> list[Examined]:
         sources = [pair.document for pair in pairs]
@@ -85,7 +95,18 @@ class Annotator:
         self, document: str, source: Encoded, text: str, verdicts: Sequence[Verdict]
     ) -> tuple[Target, Counter[str]]:
         """Builds the target for one variant of a reference, and counts what it leaves out."""
-        losses = Counter(entities_lost_to_cut=0, entities_without_mention=0)
+        losses, tokenizer = (
+            Counter(entities_lost_to_cut=0, entities_without_mention=0),
+            self.tokenizer,
+        )
+        summary, indent = tokenizer.encode(text.strip(), self._room), len(text) - len(text.lstrip())
+        was_cut, list_room = summary.cut, MAX_LIST
+        if self.settings.cut_at_sentence:
+            if was_cut:
+                kept = whole_sentences(text.strip(), tokenizer, self._room)
+                summary = tokenizer.encode(kept, self._room)
+                verdicts = [v for v in verdicts if v.entity.end <= indent + len(kept)]
+            list_room = min(max(self.model_room - len(summary.ids), 0), MAX_LIST)
         end, seen = _end(source, document), []
         supported = {v.entity[:2]: v for v in verdicts if v.match.supported}  # By name and type.
         for name, repeats in Counter(v.entity[:2] for v in verdicts if v.match.supported).items():
@@ -97,12 +118,9 @@ class Annotator:
         tags = [*[UNLABELLED] * source.prefix_length, *bio_labels(seen, source.spans), UNLABELLED]
 
         names = [verdict.names for verdict in verdicts]
-        entities, was_cut = Jaens.encode_list(names, self.tokenizer)
-        in_words, _ = JaensInWords.encode_list(names, self.tokenizer)
-        losses["lists_cut"] = int(was_cut)
-        summary = self.tokenizer.encode(text.strip(), self.settings.max_summary_length)
-        losses["summaries_cut"] = int(summary.cut)
-        indent = len(text) - len(text.lstrip())
+        entities, list_was_cut = Jaens.encode_list(names, tokenizer, list_room)
+        in_words, _ = JaensInWords.encode_list(names, tokenizer, list_room)
+        losses.update(lists_cut=int(list_was_cut), summaries_cut=int(was_cut))
         marks = token_marks((verdict.moved(-indent) for verdict in verdicts), summary.spans)
         return Target(summary.ids, entities, tags, marks, in_words, text), losses
 

@@ -15,7 +15,7 @@ from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.json_files import read_json, read_versioned
 
 MANIFEST, FORMAT, VERSION = "manifest.json", "factsum prepared corpus", 2
-STOP_WORDS = "stop_words.json"
+STOP_WORDS, TOKENIZER = "stop_words.json", "tokenizer.json"
 _OPTIONAL = ("glossary", *CHUNKING)
 # The recogniser is known by its identity, and the held-out rows by their absence.
 _KNOWN_OTHERWISE = ("ner", "types", "glossary", "holdout_fraction", "holdout_seed")
@@ -54,6 +54,11 @@ class Prepared:
     def version(self) -> int:
         """Returns the format's version. Version 1 lacks all that `check_serves` lists."""
         return self.manifest["version"]
+
+    @property
+    def characters(self) -> str:
+        """Returns the characters that its records add to the model's vocabulary."""
+        return self.manifest.get("characters", "")
 
     def stop_words(self) -> Collection[str]:
         """Returns the folder's copy of them, with which training needs no spaCy, if it has one."""
@@ -115,6 +120,7 @@ def training_identity(manifest: dict[str, Any], source_cut: int | None) -> dict[
         "training_rows": manifest["splits"]["train"]["content"],
         "source_cut": source_cut,
         "tokenizer": manifest["tokenizer"]["identity"],
+        **({"characters": manifest["characters"] or None} if "characters" in manifest else {}),
         "recogniser": manifest["recogniser"],
         "data": {
             key: value

@@ -24,17 +24,20 @@ from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import architecture_of, find_model
 from factsum_jax.records.annotate import Annotator
+from factsum_jax.records.corpus_characters import CorpusCharacters
 from factsum_jax.records.covering_cut import ChunksThatFit, with_covering_cut
 from factsum_jax.records.manifest import (
     FORMAT,
     MANIFEST,
     STOP_WORDS,
+    TOKENIZER,
     VERSION,
     Prepared,
     data_settings,
     open_prepared,
     rules_in,
     settings_at,
+    training_identity,
 )
 from factsum_jax.records.references import examiner_for, recipe_for
 from factsum_jax.records.shard_jobs import write_locally, write_on_beam
@@ -43,7 +46,7 @@ from factsum_jax.records.tally import emptied
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config
-from factsum_jax.storage.files import is_vacant, move_up, write_json
+from factsum_jax.storage.files import is_vacant, move_up, staged, write_json
 from factsum_jax.storage.json_files import read_json
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path, remove_tree
@@ -139,6 +142,9 @@ class Preparation:
                 raise InputError(
                     f"{out} holds a different preparation: {'; '.join(changes)}. {cure}"
                 )
+            if (kept := self._characters_kept(prepared.manifest)) != self.annotator.characters:
+                annotator = replace(self.annotator, characters=kept)
+                return replace(self, annotator=annotator).prepare(out, may_replace=True)
         elif not is_vacant(out) and not (work / _JOB).exists():
             raise InputError(f"{out} holds something else. Choose a new or empty folder.")
         with locked(out), writing(out):
@@ -149,15 +155,24 @@ class Preparation:
                 (out / MANIFEST).unlink(missing_ok=True)
                 for old in [path for s in SPLITS for path in out.glob(f"{s}-?????.tfrecord")]:
                     old.unlink()
+                (out / TOKENIZER).unlink(missing_ok=True)
+                with staged(work / TOKENIZER) as path:
+                    self.annotator.tokenizer.save(path)
                 write_json(work / STOP_WORDS, {"words": sorted(stop_words())})
                 write_json(work / MANIFEST, manifest)
-            patterns = "*.tfrecord", "*.index", STOP_WORDS, MANIFEST
+            patterns = "*.tfrecord", "*.index", TOKENIZER, STOP_WORDS, MANIFEST
             whole = [path for pattern in patterns for path in work.glob(pattern)]
             move_up(whole, out, MANIFEST)
             remove_tree(work)
         prepared = open_prepared(out)
         _warn_of_the_cut(prepared.manifest, architecture_of(self.config.model).usual_source)
         return prepared
+
+    def _characters_kept(self, earlier: dict[str, Any]) -> str:
+        """Keeps a folder's vocabulary if only its other splits change, so that its run goes on."""
+        if differences(training_identity(earlier, None), training_identity(self.outline, None)):
+            return self.annotator.characters
+        return earlier.get("characters", "")
 
     @property
     def _shard_rows(self) -> dict[str, int]:
@@ -210,6 +225,7 @@ class Preparation:
         return {
             **self.outline,
             "rules": self.rules,
+            "characters": self.annotator.characters,
             "splits": splits,
             "overlap": self.rows.overlap(),
         }
@@ -256,14 +272,18 @@ def check_corpus(
         log.warning(f"The filter and the labels read a glossary only with --matcher {STRICT}.")
     model = find_model(config.model)
     data = model.resolve_data(config.data)  # A fault in the settings need not wait for the rows.
-    rows = survey(files, recipe_for(data), data.holdout_fraction, data.holdout_seed)
+    published, found = model.tokenizer, CorpusCharacters(bool(data.gap_sentences))
+    note = found.note if data.add_characters and not published.is_byte_level else None
+    holdout = data.holdout_fraction, data.holdout_seed
+    rows = survey(files, recipe_for(data), *holdout, data.drop_overlap, note)
+    model = replace(model, characters=found.lacking_in(published))
     annotator = Annotator.of(with_covering_cut(config.data, model, rows, chunks_that_fit), model)
     data = annotator.settings
     outline = {
         "format": FORMAT,
         "version": VERSION,
         "settings": asdict(data),
-        "tokenizer": {"name": model.name, "identity": model.tokenizer.identity},
+        "tokenizer": {"name": model.name, "identity": published.identity},
         "recogniser": examiner_for(data).identity,
         "splits": {split: rows.describe(split) for split in SPLITS},
     }

@@ -12,6 +12,7 @@ from factsum_jax.corpus.examples import Pair
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import CHUNK, chunked, map_chunks
 from factsum_jax.records.annotate import Annotator, characters
+from factsum_jax.records.manifest import TOKENIZER
 from factsum_jax.records.record import lengths
 from factsum_jax.records.shards import Serialised, Shard, write_shard
 from factsum_jax.records.tf_example import serialise
@@ -34,7 +35,7 @@ def write_on_beam(folder: Path, annotator: Annotator, rows: Rows, beam: BeamRunn
     Workers find the tokenizer in the folder, which is all that they share with this process.
     """
     folder = absolute(folder)
-    with staged(folder / "tokenizer.json") as path:
+    with staged(folder / TOKENIZER) as path:
         annotator.tokenizer.save(path)
     parts = (
         (shard.file(folder, "jsonl"), (pair for _, pair in own))

@@ -157,6 +157,11 @@ class TargetFormat:
         return next((name for name, kind in TARGET_FORMATS.items() if isinstance(self, kind)), "")
 
     @property
+    def new_rows(self) -> tuple[int, ...]:
+        """Lists the ids that a run adds: its corpus's characters, and then the format's."""
+        return *self.special.new_characters, *self.new_tokens
+
+    @property
     def has_preamble(self) -> bool:
         return self.preamble_room(0) > 0
 

@@ -14,7 +14,8 @@ from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.encoder_decoder import abstract_model, random_params
 from factsum_jax.models.lora import split_trained, start_from
 from factsum_jax.pretrained.model import PretrainedModel
-from factsum_jax.pretrained.weights import initial_params, start_new_tokens
+from factsum_jax.pretrained.tokenizer import load_tokenizer
+from factsum_jax.pretrained.weights import initial_params, start_characters, start_new_tokens
 from factsum_jax.records.target_format import format_of
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.base_model import base_model
@@ -27,9 +28,14 @@ def first_weights(model: PretrainedModel, architecture: Architecture, config: Co
     """Reads the model's weights, and adds the BIO head, any new tokens and any adapters."""
     files, vocab, special = model.weight_files(), model.architecture.vocab, model.tokenizer.special
     params = initial_params(replace(architecture, lora=None), files, config.seed, vocab)
-    target_format = format_of(config, special)
-    if files and format_of(updated(Config(), model.exported()), special) != target_format:
-        start_new_tokens(params, vocab, target_format.new_tokens, target_format.new_tokens_like)
+    if files:
+        target_format, characters = format_of(config, special), special.new_characters
+        if format_of(updated(Config(), model.exported()), special) != target_format:
+            start_new_tokens(params, vocab, target_format.new_tokens, target_format.new_tokens_like)
+        elif characters:  # They take the id of the separator that the model has learnt.
+            for token in target_format.new_tokens:
+                start_new_tokens(params, token, [token], token - len(characters))
+        start_characters(params, vocab, {c: model.tokenizer.relatives(c) for c in characters})
     if architecture.lora is None:
         return params
     new = _trained_params(architecture, jax.random.key(config.seed))
@@ -41,8 +47,9 @@ def weights_at(folder: RunFolder, step: int) -> tuple[Architecture, nnx.State]:
     config, architecture = folder.config(), folder.architecture()
     frozen: nnx.State = nnx.State({})
     if config.lora.rank:
-        base = base_model(folder)
-        new_tokens = format_of(config, base.tokenizer.special).new_tokens
+        own = load_tokenizer(folder.path, architecture.special_tokens)
+        base = replace(base_model(folder), characters=own.characters)
+        new_tokens = format_of(config, base.tokenizer.special).new_rows
         architecture = architecture.with_lora(config.lora, new_tokens)
         frozen = split_trained(first_weights(base, architecture, config), architecture.lora)[1]
     like = split_trained(abstract_model(architecture)[1], architecture.lora)[0]

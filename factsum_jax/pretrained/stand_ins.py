@@ -1,0 +1,166 @@
+"""Carries the characters that a vocabulary lacks through a model, and back into its summary.
+
+The model reads a stand-in for each, such as "Munoz" for "Muñoz" and "less than 5" for "<5". Where
+its summary copies one, the document's own spelling is put back. A stand-in says what its character
+does, so a figure keeps its value even where the model rewords it.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from factsum_jax.pretrained.tokenizer import Tokenizer
+
+# A transliteration would leave these as they are, or change a value: "μg" is not "mg".
+_OWN = {"<": " less than ", "~": " about ", "^": "**", "{": "(", "}": ")", "\\": "/", "`": "'"}
+_OWN |= {"μ": "u", "−": "-", "⁻": "-", "×": "x", "‰": " per mille ", "⁄": "/"}
+# The normaliser writes these forms as plain digits, which would join the figure before them.
+_JOINERS = {"<fraction>": " ", "<super>": "**", "<sub>": "_", "<circle>": " "}
+_CONTEXT = 3  # So many words on each side tell which of a document's words a summary copies.
+_WORD = re.compile(r"[^\W_]+")
+
+
+def changes_a_figure(character: str) -> bool:
+    """Says whether normalising a character may change a value, as from "10²" to "102"."""
+    return _form(character) in _JOINERS
+
+
+def _form(character: str) -> str:
+    return unicodedata.decomposition(character).partition(" ")[0]
+
+
+@cache
+def stand_in(character: str) -> str:
+    """Spells a character in ASCII. A sign becomes its name, between spaces."""
+    from anyascii import anyascii  # A bare accelerator image lacks it.
+
+    if character in _OWN:
+        return _OWN[character]
+    if unicodedata.category(character) in ("Sc", "Sm") and not changes_a_figure(character):
+        name = unicodedata.name(character, "").lower().removesuffix(" sign")
+        return f" {name.replace('-', ' ')} "
+    return "".join(_OWN.get(c, c) for c in anyascii(character))
+
+
+class StandIns:
+    def __init__(self, tokenizer: "Tokenizer") -> None:
+        self._is_lost, self._is_needed = tokenizer.loses, not tokenizer.is_byte_level
+        # A short run may have learnt little of these, and write their stand-ins all the same.
+        self._added = {c for c in tokenizer.characters if not c.isspace()}
+
+    def spelled(self, text: str) -> str:
+        """Returns the text with a stand-in for each character that the tokenizer would lose."""
+        if not self._is_needed or not any(map(self._is_lost, set(text := _composed(text)))):
+            return text
+
+        def replaced(run: re.Match[str]) -> str:
+            before, after = text[run.start() - 1 : run.start()], text[run.end() : run.end() + 1]
+            own = _JOINERS.get(_form(run[0][0]), "") * before.isdecimal() + _spelled(run[0])
+            own = own.lstrip() if before in " ([" else own
+            return own.rstrip() if after in " )].,;:" else own
+
+        lost = re.escape("".join(filter(self._is_lost, set(text))))
+        return re.sub(f"[{lost}]+", replaced, text)
+
+    def restored(self, summary: str, document: str) -> str:
+        """Gives the words of a summary the characters that they have in the document."""
+        if not self._is_needed:
+            return summary
+        document = _composed(document)
+        if not (foreign := {c for c in set(document) if c in self._added or self._is_lost(c)}):
+            return summary
+        rivals = defaultdict[tuple[int, int], list[re.Match[str]]](list)
+        for word, places in _words_with(foreign, document).items():
+            for span in _copies(word, foreign, summary):
+                rivals[span] += places
+        parts, done = [], 0
+        for start, end in sorted(rivals, key=lambda span: (span[0], -span[1])):
+            if start >= done and (word := _meant(summary, start, end, rivals[start, end])):
+                parts, done = [*parts, summary[done:start], word], end
+        return "".join(parts) + summary[done:]
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _spelled(characters: str) -> str:
+    return "".join(map(stand_in, characters))
+
+
+def _words_with(foreign: set[str], document: str) -> dict[str, list[re.Match[str]]]:
+    """Finds the words and figures that hold a foreign character, or follow one, as in "< 0.01"."""
+    own = re.escape("".join(foreign))
+    signs = re.escape("".join(c for c in foreign if not c.isalnum()))
+    spaced = rf"[{signs}] ?[-$£€]?(?=\d)|" if signs else ""
+    words = defaultdict(list)
+    for found in re.finditer(rf"(?:{spaced}[^\W_]|[{own}]|(?<=\d)[.,](?=\d))+", document):
+        if not foreign.isdisjoint(found[0]):
+            words[found[0]].append(found)
+    return words
+
+
+def _copies(word: str, foreign: set[str], summary: str) -> Iterator[tuple[int, int]]:
+    """Finds a word in a summary, with each foreign character as itself, its stand-in or nothing."""
+    lower, plain = summary.lower(), "".join(" " if c in foreign else c for c in word)
+    if not all(part in lower for part in plain.lower().split()):
+        return
+    pattern = ""
+    for at, character in enumerate(word):
+        if character not in foreign:
+            pattern += re.escape(character) + "?" * (character == " ")
+            continue
+        own = stand_in(character)
+        forms = dict.fromkeys([character, own.strip(), *own.split()])
+        gap = " ?" * (not character.isalpha())
+        joiner = _JOINERS.get(_form(character), "").strip()
+        before = (f"(?:{re.escape(joiner)})?" if joiner else gap) * (at > 0)
+        after = gap * (at + 1 < len(word))
+        pattern += f"(?:{before}(?:{'|'.join(map(re.escape, forms))}){after})"
+        # A word that is all foreign would match anything if parts of it could be missing.
+        pattern += "?" * bool(plain.strip())
+    yield from (found.span() for found in _whole(pattern).finditer(summary) if found[0].strip())
+
+
+def _whole(pattern: str) -> re.Pattern[str]:
+    """Compiles a pattern that matches no part of a longer word or figure."""
+    inside = r"(?<=[^\W_])[^\W_]|(?<=\d)[.,]\d|(?<=\d[.,])\d"
+    return re.compile(rf"(?!{inside}){pattern}(?!{inside})", re.IGNORECASE)
+
+
+def _meant(summary: str, start: int, end: int, places: list[re.Match[str]]) -> str | None:
+    """Chooses among the document's words by their neighbours. None leaves the summary as it is."""
+    written, around = summary[start:end], _neighbours(summary, start, end)
+
+    def shared(place: re.Match[str]) -> int:
+        sides = zip(around, _neighbours(place.string, *place.span()), strict=True)
+        return sum(sum(takewhile(bool, map(str.__eq__, ours, theirs))) for ours, theirs in sides)
+
+    best = max(places, key=lambda place: (shared(place), place[0] == written))
+    word = best[0]
+    # The document may have the very thing that was written: "5 mg" as well as "<5 mg".
+    for plain in _whole(re.escape(written)).finditer(best.string):
+        is_apart = not any(p.start() < plain.end() and plain.start() < p.end() for p in places)
+        if is_apart and shared(plain) >= shared(best):
+            return None
+    # With no neighbour to vouch for it, "5" need not be "<5", nor "a" an alpha.
+    is_whole = _WORD.findall(_spelled(word).lower()) == _WORD.findall(_spelled(written).lower())
+    is_distinct = sum(map(str.isalnum, written)) > 1 and not written.isdecimal()
+    if not (shared(best) or (is_whole and is_distinct) or (len(written) > 3 and written.isalpha())):
+        return None
+    is_capitalised = written[0].isupper() and word[0].isascii()
+    return word[0].upper() + word[1:] if is_capitalised else word
+
+
+def _neighbours(text: str, start: int, end: int) -> tuple[list[str], list[str]]:
+    """Lists the words before a span, the nearest first, and those after it, all in ASCII."""
+    before, after = (
+        _WORD.findall(_spelled(part).lower())
+        for part in (text[max(start - 80, 0) : start], text[end : end + 80])
+    )
+    return before[::-1][:_CONTEXT], after[:_CONTEXT]
