@@ -185,7 +185,8 @@ def _assumed_lengths(config: Config, architecture: Architecture) -> Lengths:
     source = config.data.max_source_length or default_cut(architecture)
     target = math.ceil(source * (config.data.gap_sentences or _TARGET_SHARE))
     # Enough of them to fill many rows, from which a target row's length is chosen.
-    return np.tile([source, min(target, config.data.max_summary_length)], (256, 1))
+    longest = config.data.max_summary_length or architecture.max_positions
+    return np.tile([source, min(target, longest)], (256, 1))
 
 
 def _least_change(

@@ -27,6 +27,7 @@ from factsum_jax.entities.repair.references import repair_references
 from factsum_jax.entities.sentences import sentence_spans
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.support import Verdict
+from factsum_jax.pretrained.stand_ins import StandIns
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.records.target_format import Draft
 
@@ -54,6 +55,7 @@ class Guard:
 
     def continuation(self, preamble: Sequence[int], kept: str, text: str) -> Continuation:
         """Forces a preamble and `kept`, and then allows only the names and numbers of `text`."""
+        kept, text = map(StandIns(self.tokenizer).spelled, (kept, text))
         letters, tokens = self._letters, self.tokenizer.encode(kept, _LONGEST).ids
         constraints = NameConstraint(text, letters), NumberConstraint(f"{kept} {text}", letters)
         return Continuation(self.search.start_length, preamble, tokens, *constraints, letters)

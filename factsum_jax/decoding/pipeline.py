@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import tee
 from os import fspath
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.device import Devices, decoding_batch_size
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.sources import check_prefix, chunking_for
+from factsum_jax.pretrained.stand_ins import StandIns
 from factsum_jax.records.target_format import Draft
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import GENERATION_FLAGS, Config
@@ -58,7 +60,7 @@ class Pipeline:
         architecture, tokenizer = self.model.architecture, self.model.tokenizer
         layers = self.model.config.decoding, asked.decoding
         self.search = resolve_search(self.model.defaults, architecture, *layers)
-        self.target_format = self.search.target_format
+        self.target_format, self._stand_ins = self.search.target_format, StandIns(tokenizer)
 
         config = updated(self.model.config, given)
         self.recipe = load_recipe(config.data.recipe)
@@ -121,6 +123,7 @@ class Pipeline:
             return []
         if not self.target_format.lists_entities:
             raise InputError(f"{self.name} takes no entity lists: it was not trained with JAENS.")
+        names = list(map(self._stand_ins.spelled, names))
         return self.target_format.encode_given(names, self.model.tokenizer, self._spare, what)
 
     def summarise(self, requests: Iterable[Request], has_lists: bool) -> Iterator[Summary]:
@@ -128,15 +131,15 @@ class Pipeline:
         given_room = self.target_format.given_room(self._spare) if has_lists else 0
         search = replace(self.search, given_room=given_room)
         # One copy feeds the decoder, which reads ahead. The other keeps each `is_cut`.
-        ahead, in_order = tee(map(self._task, requests))
-        tasks = (task for task, _ in ahead)
+        ahead, in_order = tee((*self._task(request), request.document) for request in requests)
+        tasks = (task for task, *_ in ahead)
         done = decode(self.engine, search, tasks, self.batch_size, self.chunking)
-        for task, (_, is_cut) in zip(done, in_order, strict=True):
+        for task, (_, is_cut, document) in zip(done, in_order, strict=True):
             draft, blocked, unresolved = Draft(), [], []
             if isinstance(task, GuardedTask):
                 draft, blocked, unresolved = task.best, task.blocked, task.unresolved
             elif task.candidates:
-                draft = self._read(task.candidates[0])
+                draft = self._read(document, task.candidates[0])
             yield Summary(
                 draft.text, [*draft.entities], blocked, unresolved, draft.hit_length_limit, is_cut
             )
@@ -155,21 +158,34 @@ class Pipeline:
         """Counts the decoder's positions that the longest summary leaves for a preamble."""
         return self.model.architecture.max_positions - self.search.max_length
 
-    def _read(self, tokens: Sequence[int]) -> Draft:
-        return self.target_format.parse(
+    def _read(self, document: str, tokens: Sequence[int]) -> Draft:
+        """Reads a finished beam, and spells its words as the document does."""
+        draft = self.target_format.parse(
             tokens, self.search.start_length, self.model.tokenizer, self.search
         )
+        text, *names = (
+            self._stand_ins.restored(t, document) for t in (draft.text, *draft.entities)
+        )
+        return draft._replace(text=text, entities=names)
 
     def _task(self, request: Request) -> tuple[Task, bool]:
         """Tokenises a request, and says whether its document had to be cut."""
         document, preamble, gaps = request
         if not document.strip():
             return Task([]), False
-        source = self.model.tokenizer.encode_source(document, self._cut, self._prefix, gaps)
+        spelled = self._stand_ins.spelled
+        gaps = [len(spelled(document[:gap])) for gap in gaps]
+        source = self.model.tokenizer.encode_source(
+            spelled(document), self._cut, self._prefix, gaps
+        )
         if self._guard is None:
             return Task(source.ids, preamble), source.cut
         task = GuardedTask(
-            source.ids, preamble, guard=self._guard, document=document, read=self._read
+            source.ids,
+            preamble,
+            guard=self._guard,
+            document=document,
+            read=partial(self._read, document),
         )
         return task, source.cut
 

@@ -77,7 +77,28 @@ class DataConfig(Generic[Auto]):
     chunk_overlap: int | None = setting(
         None, "the tokens that neighbouring chunks share", auto="an eighth of a chunk"
     )
-    max_summary_length: int = _by_content(256, "where references are cut, in tokens", low=1)
+    max_summary_length: int | None = _by_content(
+        None, "the most tokens of a reference that are trained on", auto="the model's limit", low=1
+    )
+    cut_at_sentence: bool = _by_content(
+        True,
+        "cut a longer reference at a sentence's end, and not just at that token",
+        in_train_step=False,
+        earlier=False,
+    )
+    add_characters: bool = _by_content(
+        True,
+        "give the vocabulary the corpus's characters that it lacks, line ends among them",
+        see="formats.md#added-characters",
+        in_train_step=False,
+        earlier=False,
+    )
+    drop_overlap: bool = _by_content(
+        True,
+        "leave out of train the rows whose document is in the validation or test file too",
+        in_train_step=False,
+        earlier=False,
+    )
     filter_within_cut: bool | None = _by_content(
         None,
         "count as support only the part of the source that the model sees",

@@ -95,9 +95,9 @@ def set_up(
         config = updated(config, {"evaluation.best": None})
     target_format = training.target_format
     config = choose_decoding(config, training.target_lengths, architecture, target_format)
-    vocab = max([architecture.vocab, *(token + 1 for token in target_format.new_tokens)])
+    vocab = max([architecture.vocab, *(token + 1 for token in target_format.new_rows)])
     architecture = replace(architecture.with_head(config.bio_head), vocab=vocab)
-    architecture = architecture.with_lora(config.lora, target_format.new_tokens)
+    architecture = architecture.with_lora(config.lora, target_format.new_rows)
     _check_decoding(config, architecture, special)
     return Setup(resolve(config, training.lengths, devices), architecture, training, validation)
 

@@ -87,6 +87,7 @@ def train_prepared(
     model = find_model(requested.model)
     check_run(requested, model)
     check_tokenizer(prepared, model.tokenizer, model.name)
+    model = replace(model, characters=prepared.characters)
     config = with_data_settings(requested, prepared, model.architecture)
     identity = training_identity(prepared.manifest, config.data.max_source_length)
     identity["model"] = model.identity()
