@@ -144,7 +144,9 @@ def test_an_adapter_is_kept_apart_from_whole_models(trained, cli, tmp_path):
     assert cli("export", "--model", run, "--out", tmp_path, "--adapter")[0] == 0
     assert not {"config.json", "model.safetensors"} & {path.name for path in tmp_path.iterdir()}
     described = json.loads((tmp_path / "adapter_config.json").read_text())
-    assert (described["r"], described["base_model_name_or_path"]) == (2, trained[1]["model"])
+    assert (described["r"], described["base_model_name_or_path"]) == (2, None)
+    held = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert str(trained[0].parent).encode() not in held
     with pytest.raises(InputError, match="holds an adapter"):
         factsum_jax.export(run, out=tmp_path)
     with pytest.raises(InputError, match="is a LoRA adapter"):

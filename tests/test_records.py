@@ -77,9 +77,10 @@ def test_damage_is_detected(prepared, tmp_path, name, damage, cause):
 
 def test_preparing_again_skips_the_same_and_refuses_the_different(prepared, small_config):
     written = (prepared / "train.index").stat().st_mtime_ns
-    overrides = {"filter": False, "alpha": 0.4, "jaens": True}
+    treatment = {"filter": False, "repair": False}
+    overrides = treatment | {"alpha": 0.4, "jaens": True}
     manifest = factsum_jax.prepare(**SAMPLE, out=prepared, config=small_config, overrides=overrides)
-    assert manifest == json.loads((prepared / "manifest.json").read_text())
+    assert manifest == json.loads((prepared / "manifest.json").read_text()) | treatment
     assert (prepared / "train.index").stat().st_mtime_ns == written
     with pytest.raises(InputError, match=r"different preparation.*recipe"):
         factsum_jax.prepare(

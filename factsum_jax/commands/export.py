@@ -13,14 +13,17 @@ from factsum_jax.console.progress import log
 from factsum_jax.decoding.generation_config import generation_config
 from factsum_jax.decoding.loading import OpenedModel, open_run
 from factsum_jax.decoding.settings import SEARCH_SETTINGS, SearchSettings, resolve_search
+from factsum_jax.entities.glossary import KEPT_GLOSSARY
 from factsum_jax.kernels.startup import without_accelerators
 from factsum_jax.models.architecture import Tensors
 from factsum_jax.pretrained.config_json import to_transformers
 from factsum_jax.pretrained.model import ADAPTER, EXPORTED, FORMAT, VERSION
+from factsum_jax.pretrained.own_files import without_paths
 from factsum_jax.pretrained.peft_adapter import adapter_config, adapter_tensors
 from factsum_jax.pretrained.weights import transformers_tensors
 from factsum_jax.runs.base_model import base_model
 from factsum_jax.runs.folder import RunFolder
+from factsum_jax.runs.kept_glossary import kept_terms
 from factsum_jax.runs.weights import weights_at
 from factsum_jax.settings.registry import TARGET_FORMATS
 from factsum_jax.settings.schema import CHUNKING
@@ -68,6 +71,7 @@ def export(model: AnyPath, *, out: AnyPath, adapter: bool = False) -> dict[str, 
         card = render_card(run, text, folder.description(), adapter, **result)
         (staging / _card_name(out, card)).write_bytes(card)
         ours = descriptions.pop(EXPORTED) | {"card_sha256": digest(card)}
+        ours |= _carry_glossary(folder, out, staging)
         for name, content in *descriptions.items(), (EXPORTED, ours):
             write_json(staging / name, content)
     return result
@@ -84,9 +88,31 @@ def _adapter(folder: RunFolder, step: int) -> tuple[Tensors, dict[str, Any]]:
     return tensors, adapter_config(architecture, tensors, base)
 
 
+def _carry_glossary(folder: RunFolder, out: Path, staging: Path) -> dict[str, str]:
+    """Stages the terms of a run's glossary, and returns what `factsum.json` notes of them."""
+    kept = out / KEPT_GLOSSARY
+    if kept.is_file() and sha256(kept) == _noted(out, "glossary_sha256"):
+        kept.unlink()  # It is an earlier export's, and may be of another run.
+    if (terms := kept_terms(folder)) is None:
+        if name := folder.config().data.glossary:
+            log.warning(
+                f"The run's glossary, {name}, is missing here or has changed. The guard will "
+                f"refuse this export until you save that file as {kept}, or pass --glossary."
+            )
+        return {}
+    (staging / KEPT_GLOSSARY).write_bytes(terms)
+    log.info(f"{kept} holds your glossary's terms, for the guard. Delete it if they are private.")
+    return {"glossary_sha256": digest(terms)}
+
+
+def _noted(out: Path, key: str) -> str | None:
+    """Returns a hash that an earlier export into this folder recorded."""
+    return read_json(out / EXPORTED).get(key) if (out / EXPORTED).is_file() else None
+
+
 def _card_name(out: Path, card: bytes) -> str:
     """Chooses the first name that holds no edited card, and removes factsum's own earlier card."""
-    written = read_json(out / EXPORTED).get("card_sha256") if (out / EXPORTED).is_file() else None
+    written = _noted(out, "card_sha256")
     names = chain([CARD, "README.new.md"], (f"README.new-{number}.md" for number in count(2)))
     name = next(name for name in names if not is_edited(out / name, written, card))
     for earlier in out.glob("README.new*.md"):
@@ -128,6 +154,6 @@ def _descriptions(run: OpenedModel, search: SearchSettings) -> dict[str, Any]:
         EXPORTED: {
             "format": FORMAT,
             "version": VERSION,
-            "config": {**formats, "data": data, "decoding": decoding},
+            "config": {**formats, "data": without_paths(data), "decoding": decoding},
         },
     }

@@ -9,6 +9,8 @@ from typing import Any
 import jinja2
 
 from factsum_jax.decoding.loading import OpenedModel
+from factsum_jax.entities.glossary import KEPT_GLOSSARY
+from factsum_jax.pretrained.own_files import own_recognisers
 from factsum_jax.records.target_format import CardText
 from factsum_jax.settings.presets import treatments
 from factsum_jax.settings.schema import DataConfig
@@ -40,6 +42,11 @@ def render_card(
         is_adapter=is_adapter,
         config=config,
         base=run["inputs"]["model"],
+        base_is_a_folder="base" in run,
+        has_characters=bool(model.tokenizer.characters),
+        loses_characters=not model.tokenizer.is_byte_level,
+        glossary=config.data.glossary and KEPT_GLOSSARY,
+        recognisers=own_recognisers(config.data.ner),
         commit=run.get("commit"),
         prefix=json.dumps(config.data.prefix) if config.data.prefix else "",
         format=text,

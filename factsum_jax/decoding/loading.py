@@ -20,6 +20,7 @@ from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.records.target_format import format_of
 from factsum_jax.runs.folder import RunFolder
+from factsum_jax.runs.kept_glossary import config_with_glossary
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config, DataConfig
 from factsum_jax.storage.files import sha256
@@ -57,7 +58,9 @@ def model_files(model: AnyPath) -> Iterator[Path]:
 
 def _config_of(model: AnyPath) -> Config:
     run = RunFolder(as_path(model))
-    return run.config() if run.exists() else updated(Config(), find_model(str(model)).exported())
+    if run.exists():
+        return config_with_glossary(run)
+    return updated(Config(), find_model(str(model)).exported())
 
 
 def open_model(name: str) -> OpenedModel:
@@ -68,7 +71,7 @@ def open_model(name: str) -> OpenedModel:
 def open_run(folder: RunFolder) -> OpenedModel:
     from factsum_jax.runs.weights import weights_at  # Orbax takes seconds to import.
 
-    config, architecture = folder.config(), folder.architecture()
+    config, architecture = config_with_glossary(folder), folder.architecture()
     if not (step := folder.chosen_step()):
         raise InputError(f"{folder.path} has no checkpoint yet. Let its training go on first.")
     if unranked := folder.unranked_steps():

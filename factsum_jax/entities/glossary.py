@@ -16,6 +16,9 @@ from factsum_jax.storage.paths import AnyPath, as_path
 
 Keys = tuple[str, ...]
 
+KEPT_GLOSSARY = (
+    "factsum_glossary.txt"  # A prepared folder, a run and an export keep its terms here.
+)
 _LONGEST = 16  # Words in a term.
 
 
@@ -79,6 +82,13 @@ def _keys(term: str) -> Keys:
 def glossary_path(given: AnyPath) -> Path:
     """Returns where a glossary is: as named, or else in the offline folder."""
     return as_path(offline.own(str(given)))
+
+
+def terms_of(given: AnyPath) -> bytes:
+    """Writes a glossary again with its terms alone, less any comments and other columns."""
+    rows = glossary_rows(Source(glossary_path(given)))
+    quoted = (['"{}"'.format(term.replace('"', "”")) for term in terms] for *_, terms in rows)
+    return "".join(" = ".join(terms) + "\n" for terms in quoted).encode()
 
 
 def load_glossary(given: AnyPath | None) -> Glossary:

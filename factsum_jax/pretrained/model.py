@@ -10,10 +10,12 @@ from typing import Any, cast
 import safetensors
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.entities.glossary import KEPT_GLOSSARY
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.sled import Chunking
 from factsum_jax.pretrained import hub
 from factsum_jax.pretrained.config_json import from_transformers
+from factsum_jax.pretrained.own_files import in_folder
 from factsum_jax.pretrained.sources import check_prefix, chunking_for, default_cut, with_chunk
 from factsum_jax.pretrained.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
 from factsum_jax.settings.declaration import Resolved
@@ -27,7 +29,7 @@ from factsum_jax.storage.json_files import read_json, read_versioned
 EXPORTED, FORMAT, VERSION = "factsum.json", "factsum export", 1
 ADAPTER = "adapter_config.json"  # This marks a folder that PEFT reads.
 _SHAPE = {"config": {"jaens": bool, "data": dict, "decoding": dict}}
-_SMALL_FILES = ["config.json", "generation_config.json", *TOKENIZER_FILES, EXPORTED]
+_SMALL_FILES = ["config.json", "generation_config.json", *TOKENIZER_FILES, EXPORTED, KEPT_GLOSSARY]
 # In order of preference. `pytorch_model.bin` is a pickle, which can run code, and is never read.
 _WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors", "flax_model.msgpack"]
 
@@ -129,7 +131,8 @@ class PretrainedModel:
         path = self.folder / EXPORTED
         if not path.is_file():
             return {}
-        return EARLIER | read_versioned(path, FORMAT, VERSION, _SHAPE)["config"]
+        config = read_versioned(path, FORMAT, VERSION, _SHAPE)["config"]
+        return EARLIER | config | {"data": in_folder(config["data"], self.folder.absolute())}
 
     def weight_files(self) -> list[Path]:
         """Lists the files of weights, and fetches them if need be. A random model has none."""

@@ -33,11 +33,16 @@ def adapter_tensors(architecture: Architecture, params: nnx.State) -> Tensors:
 def adapter_config(
     architecture: Architecture, tensors: Tensors, base: PretrainedModel
 ) -> dict[str, Any]:
-    """Describes the adapter whose weights are `tensors`, and names the model that it belongs to."""
+    """Describes the adapter whose weights are `tensors`, and names its model if the hub has that.
+
+    A folder's path would tell of this machine, and elsewhere it may hold another model.
+    """
     assert architecture.lora is not None
-    place = str(base.folder.resolve()) if base.is_folder else repository(base.name)
+    place = None if base.is_folder else repository(base.name)
     modules = {name.split(".")[-3] for name in tensors if ".lora_" in name}
-    return {
+    # As it adds rows, transformers 5 ties a T5's output layer, unless PEFT keeps a copy of that.
+    is_kept_apart = not architecture.tied and architecture.vocab > base.architecture.vocab
+    return ({"modules_to_save": ["lm_head"]} if is_kept_apart else {}) | {
         "peft_type": "LORA",
         "task_type": "SEQ_2_SEQ_LM",
         "base_model_name_or_path": place,

@@ -20,6 +20,7 @@ from factsum_jax.corpus.splits import SPLITS, Survey, survey
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import part_size
 from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
+from factsum_jax.entities.glossary import KEPT_GLOSSARY, terms_of
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import architecture_of, find_model
@@ -155,12 +156,15 @@ class Preparation:
                 (out / MANIFEST).unlink(missing_ok=True)
                 for old in [path for s in SPLITS for path in out.glob(f"{s}-?????.tfrecord")]:
                     old.unlink()
-                (out / TOKENIZER).unlink(missing_ok=True)
+                (out / KEPT_GLOSSARY).unlink(missing_ok=True)
+                if glossary := self.annotator.settings.glossary:
+                    with staged(work / KEPT_GLOSSARY) as path:
+                        path.write_bytes(terms_of(glossary))
                 with staged(work / TOKENIZER) as path:
                     self.annotator.tokenizer.save(path)
                 write_json(work / STOP_WORDS, {"words": sorted(stop_words())})
                 write_json(work / MANIFEST, manifest)
-            patterns = "*.tfrecord", "*.index", TOKENIZER, STOP_WORDS, MANIFEST
+            patterns = "*.tfrecord", "*.index", TOKENIZER, KEPT_GLOSSARY, STOP_WORDS, MANIFEST
             whole = [path for pattern in patterns for path in work.glob(pattern)]
             move_up(whole, out, MANIFEST)
             remove_tree(work)

@@ -120,7 +120,8 @@ def test_peft_loads_an_exported_adapter(tmp_path, small_config, make, jaens):
     recipe = (folder / "README.md").read_text().split("```")[1].removeprefix("python")
     with warnings.catch_warnings():
         warnings.filterwarnings("error", module="peft")  # It warns of any weight that it misses.
-        exec(recipe, found := {"folder": str(folder), "document": row["document"]})
+        found = {"folder": str(folder), "base": str(tmp_path / "base"), "document": row["document"]}
+        exec(recipe, found)
     assert jaens or found["summary"] == row["hypothesis"]
 
     run = open_model(str(tmp_path / "run"))
