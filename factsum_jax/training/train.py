@@ -30,6 +30,7 @@ from factsum_jax.records.packing import Cursor
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.base_model import at_commit
 from factsum_jax.runs.folder import RunFolder
+from factsum_jax.runs.kept_glossary import keep_glossary
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.runs.trackers import OnLog, check_installed
 from factsum_jax.runs.weights import first_weights
@@ -144,6 +145,7 @@ def train_prepared(
             checkpoints.tidy(folder)
             inputs = identity | {"rules": rules}
             folder.describe(requested, config, inputs, model, architecture)
+            keep_glossary(prepared.folder, folder)
 
         hosts.by_lead(claim)
         seen = [folder.exists(), folder.steps()]
