@@ -23,10 +23,10 @@ REAL = "google-t5/t5-small"
 
 
 def keeping(tokenizer, *targets):
-    found = CorpusCharacters(targets_are_sources=False)
+    found = CorpusCharacters()
     for target in targets:
         found.note("train", Pair(0, "", target))
-    return tokenizer.with_characters(found.lacking_in(tokenizer))
+    return tokenizer.with_characters(found.lacking_in(tokenizer, np.ones(len(targets), bool)))
 
 
 def round_trip(tokenizer, text):
@@ -77,13 +77,13 @@ def test_mt5_falls_back_on_bytes_and_needs_only_what_its_normaliser_changes(tmp_
         b"".join(tokenizer.pieces()[t] for t in tokenizer.encode(text, 99).ids)[1:] == text.encode()
     )
     grown = keeping(tokenizer, text := f"{text}\n1½")
-    assert (grown.characters, round_trip(grown, text)) == ("\n½", text)
+    assert (grown.characters.added, round_trip(grown, text)) == ("\n½", text)
 
 
 def test_pegasus_keeps_its_own_line_end(tmp_path):
     tokenizer = find_model(str(write_family(tmp_path, "pegasus"))).tokenizer
     grown = keeping(tokenizer, text := "Muñoz took <5 mg\nin 1½ days")
-    assert ("\n" in grown.characters, round_trip(grown, text)) == (False, text)
+    assert ("\n" in grown.characters.added, round_trip(grown, text)) == (False, text)
 
 
 def test_every_split_decodes_to_its_targets_and_the_paper_keeps_the_published_vocabulary(
@@ -99,6 +99,8 @@ def test_every_split_decodes_to_its_targets_and_the_paper_keeps_the_published_vo
     source, target = prepared.split("train")[0][:2]
     names = [tokenizer.decode(source[a:b]) for a, b in tagged_spans(target.bio_tags)]
     assert "Begoña Núñez" in names
+    # Only the other splits' targets have these last two, so a model will not learn them.
+    assert StandIns(tokenizer).spelled("Núñez Bjørn 10³") == "Núñez Bjorn 10**3"
     config = PAPER | {"model": REAL, "filter": False}
     assert factsum_jax.prepare(**files, out=tmp_path / "paper", config=config)["characters"] == ""
 
@@ -125,6 +127,7 @@ def test_lora_learns_the_characters_resumes_and_exports_them(tmp_path, small_con
     end = exported.tokenizer.separator + 1
     assert np.flatnonzero((before != after)[:end].any(1)).tolist() == list(range(vocab, end))
     assert json.loads((tmp_path / "export/config.json").read_text())["vocab_size"] == end
+    assert exported.tokenizer.characters.rare == result["prepare"]["rare_characters"] != ""
     assert [round_trip(exported.tokenizer, s) for _, s in ODD_PAIRS] == [s for _, s in ODD_PAIRS]
 
 
@@ -156,6 +159,7 @@ def test_a_stand_in_keeps_the_value_and_a_copy_of_it_gets_the_spelling_back(t5, 
         ("It took <5 mg of 15.5 mg.", "It took 15.5 mg.", "It took 15.5 mg."),
         ("Luis Pena beat Ana Peña.", "Ana Pena lost to Luis Pena.", "Ana Peña lost to Luis Pena."),
         ("They found α-synuclein.", "It is a finding.", "It is a finding."),
+        ("It won Â£5m of aid.", "It won a £5m grant.", "It won a £5m grant."),
         ("Profit was ¥9bn.", "It made 9bn yen.", "It made 9bn yen."),
         ("Take 50 µg daily.", "Take 50 g daily.", "Take 50 µg daily."),
         ("Take 50 µg daily.", "Take 50 mg daily.", "Take 50 mg daily."),

@@ -43,7 +43,7 @@ def render_card(
         config=config,
         base=run["inputs"]["model"],
         base_is_a_folder="base" in run,
-        has_characters=bool(model.tokenizer.characters),
+        has_characters=bool(model.tokenizer.characters.added),
         loses_characters=not model.tokenizer.is_byte_level,
         glossary=config.data.glossary and KEPT_GLOSSARY,
         recognisers=own_recognisers(config.data.ner),

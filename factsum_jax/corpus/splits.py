@@ -43,6 +43,11 @@ class Survey:
     def count(self, split: str) -> int:
         return len(self._of(split))
 
+    @property
+    def is_trained_on(self) -> np.ndarray:
+        """Says of each usable row of the training files whether it stays in train."""
+        return self.digests["train"]["split"] == SPLITS.index("train")
+
     def pairs(self) -> Iterator[tuple[str, Pair]]:
         """Reads the files again, and gives each cleaned pair in order, a split at a time."""
         with tempfile.TemporaryFile("w+") as held_out:

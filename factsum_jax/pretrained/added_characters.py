@@ -9,36 +9,44 @@ knows it by. The decoder takes that space out again.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 Parts = dict[str, Any]  # The content of a `tokenizer.json`.
 
-# A step that never matches stands on each side of the published normaliser. The first lists the
-# added characters, and the second those that hide.
+# Steps that never match stand around the published normaliser. The two before it list the added
+# characters and the rare ones, and the one after it lists those that hide.
 _BORDER = {"Regex": r"\A(?!)"}
 _PLACEHOLDERS = 0x40000  # Unicode assigns nothing in the ten planes that start here.
 
 
-def added_characters(parts: Parts) -> str:
+class Characters(NamedTuple):
+    added: str = ""  # They are in the order of their ids. A space stands for runs of spaces.
+    rare: str = ""  # Too few training targets have these for a model to learn to write them.
+
+
+def added_characters(parts: Parts) -> Characters:
     """Returns the characters that `with_characters` has added to a tokenizer."""
-    borders = (step for step in _steps(parts["normalizer"]) if step.get("pattern") == _BORDER)
-    return next((step["content"] for step in borders), "")
+    borders = [step for step in _steps(parts["normalizer"]) if step.get("pattern") == _BORDER]
+    return Characters(*(step["content"] for step in borders[:2]))
 
 
-def with_characters(parts: Parts, new: str, is_changed: Callable[[str], bool]) -> Parts:
-    """Returns a tokenizer that keeps `new` too. Their pieces get the next free ids, in order.
+def with_characters(
+    parts: Parts, characters: Characters, is_changed: Callable[[str], bool]
+) -> Parts:
+    """Returns a tokenizer that keeps these too. New pieces get the next free ids, in order.
 
-    `is_changed` says whether the tokenizer's normaliser changes a character. A space stands for
-    runs of spaces, as in an indent, and needs no piece.
+    `is_changed` says whether the tokenizer's normaliser changes a character.
     """
-    steps, characters = _steps(parts["normalizer"]), added_characters(parts) + new
+    steps, earlier = _steps(parts["normalizer"]), added_characters(parts).added
+    new = "".join(c for c in characters.added if c not in earlier)
     hidden = [c for c in new if c.isspace() or is_changed(c)]
     if borders := [at for at, step in enumerate(steps) if step.get("pattern") == _BORDER]:
-        hidden = [*steps[borders[1]]["content"], *hidden]
-        steps = steps[borders[0] + 1 : borders[1]]
+        hidden = [*steps[borders[2]]["content"], *hidden]
+        steps = steps[borders[1] + 1 : borders[2]]
     before, after = _hiding(hidden)
-    borders_of = [_replace(_BORDER["Regex"], text) for text in (characters, "".join(hidden))]
-    steps = [*before, borders_of[0], *steps, borders_of[1], *after]
+    lists = earlier + new, characters.rare, "".join(hidden)
+    *opening, closing = (_replace(_BORDER["Regex"], listed) for listed in lists)
+    steps = [*before, *opening, *steps, closing, *after]
 
     vocab = parts["model"]["vocab"]
     # Tokens that someone added before have ids past the model's pieces, and must keep them.

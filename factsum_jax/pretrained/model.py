@@ -14,6 +14,7 @@ from factsum_jax.entities.glossary import KEPT_GLOSSARY
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.sled import Chunking
 from factsum_jax.pretrained import hub
+from factsum_jax.pretrained.added_characters import Characters
 from factsum_jax.pretrained.config_json import from_transformers
 from factsum_jax.pretrained.own_files import in_folder
 from factsum_jax.pretrained.sources import check_prefix, chunking_for, default_cut, with_chunk
@@ -40,7 +41,7 @@ class PretrainedModel:
     folder: Path
     architecture: Architecture
     is_random: bool = False  # A random model has only its sizes, and borrows a tokenizer.
-    characters: str = ""  # A run adds these to its vocabulary.
+    characters: Characters = Characters()  # A run adds these to its vocabulary.
 
     @property
     def tokenizer(self) -> Tokenizer:

@@ -49,9 +49,13 @@ def stand_in(character: str) -> str:
 
 class StandIns:
     def __init__(self, tokenizer: "Tokenizer") -> None:
-        self._is_lost, self._is_needed = tokenizer.loses, not tokenizer.is_byte_level
+        self._tokenizer, self._is_needed = tokenizer, not tokenizer.is_byte_level
         # A short run may have learnt little of these, and write their stand-ins all the same.
-        self._added = {c for c in tokenizer.characters if not c.isspace()}
+        self._added = {c for c in tokenizer.characters.added if not c.isspace()}
+
+    def _is_lost(self, character: str) -> bool:
+        """Says whether it needs a stand-in, which a model copies better than a rare new token."""
+        return character in self._tokenizer.characters.rare or self._tokenizer.loses(character)
 
     def spelled(self, text: str) -> str:
         """Returns the text with a stand-in for each character that the tokenizer would lose."""
@@ -152,6 +156,8 @@ def _meant(summary: str, start: int, end: int, places: list[re.Match[str]]) -> s
     is_whole = _WORD.findall(_spelled(word).lower()) == _WORD.findall(_spelled(written).lower())
     is_distinct = sum(map(str.isalnum, written)) > 1 and not written.isdecimal()
     if not (shared(best) or (is_whole and is_distinct) or (len(written) > 3 and written.isalpha())):
+        return None
+    if len(written) == 1 and written.islower() != word.islower():
         return None
     is_capitalised = written[0].isupper() and word[0].isascii()
     return word[0].upper() + word[1:] if is_capitalised else word

@@ -15,7 +15,12 @@ from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.models.special_tokens import MARKERS, SEPARATOR, Markers, SpecialIds, SpecialTokens
-from factsum_jax.pretrained.added_characters import added_characters, space_after, with_characters
+from factsum_jax.pretrained.added_characters import (
+    Characters,
+    added_characters,
+    space_after,
+    with_characters,
+)
 from factsum_jax.pretrained.stand_ins import changes_a_figure, stand_in
 from factsum_jax.storage.paths import is_remote
 
@@ -50,7 +55,7 @@ class Tokenizer:
             parts["model"]["byte_fallback"] = True
         self.characters = added_characters(parts)
         self._unknown, self._lost = parts["model"].get("unk_id"), dict[str, bool]()
-        self._extended: dict[str, Tokenizer] = {}
+        self._extended: dict[Characters, Tokenizer] = {}
         self._backend = backend = tokenizers.Tokenizer.from_str(json.dumps(parts))
         vocab = backend.get_vocab()
         specials = sorted(
@@ -82,14 +87,16 @@ class Tokenizer:
 
     def _words(self) -> list[pre_tokenizers.PreTokenizer]:
         split: pre_tokenizers.PreTokenizer = pre_tokenizers.WhitespaceSplit()
-        if self.characters:  # Its normaliser has dropped the white space that it does not keep.
+        if (
+            self.characters.added
+        ):  # Its normaliser has dropped the white space that it does not keep.
             split = pre_tokenizers.Split(tokenizers.Regex(" (?! )"), "removed")
         return [split, pre_tokenizers.Metaspace()]
 
     def _decoder(self) -> decoders.Decoder:
         steps: list[decoders.Decoder] = [decoders.ByteFallback()] * self._has_bytes
         steps.append(decoders.Metaspace())
-        if space := space_after(self.characters):
+        if space := space_after(self.characters.added):
             steps += decoders.Fuse(), decoders.Replace(tokenizers.Regex(space), "")
         return decoders.Sequence(steps) if len(steps) > 1 else steps[0]
 
@@ -115,17 +122,17 @@ class Tokenizer:
             return ""
         needed = {c for c in read if self.loses(c)} | {c for c in written if not self._keeps(c)}
         # A carriage return becomes a line end, and SentencePiece's own mark can only be a space.
-        return "".join(sorted(needed - {"\r", "▁", *self.characters}))
+        return "".join(sorted(needed - {"\r", "▁", *self.characters.added}))
 
-    def with_characters(self, characters: str) -> "Tokenizer":
+    def with_characters(self, characters: Characters) -> "Tokenizer":
         """Returns a tokenizer that keeps these characters too, and has new ids for them."""
-        if not (new := "".join(c for c in characters if c not in self.characters)):
+        if not characters.added or characters == self.characters:
             return self
-        if new not in self._extended:
-            self._extended[new] = self._with_new(new)
-        return self._extended[new]
+        if characters not in self._extended:
+            self._extended[characters] = self._with_new(characters)
+        return self._extended[characters]
 
-    def _with_new(self, new: str) -> "Tokenizer":
+    def _with_new(self, characters: Characters) -> "Tokenizer":
         backend = tokenizers.Tokenizer.from_str(self._backend.to_str())
         if normaliser := self._published_normalizer:
             backend.normalizer = normaliser
@@ -134,7 +141,7 @@ class Tokenizer:
         def is_changed(character: str) -> bool:
             return normaliser is not None and normaliser.normalize_str(character) != character
 
-        described = json.dumps(with_characters(parts, new, is_changed))
+        described = json.dumps(with_characters(parts, characters, is_changed))
         return Tokenizer(described, self.special_tokens, new_from=self.separator)
 
     def relatives(self, token: int) -> list[int]:
@@ -148,7 +155,7 @@ class Tokenizer:
     def transformers_config(self) -> dict[str, Any]:
         """Returns what `tokenizer_config.json` needs for transformers to give our ids."""
         tokens = self.special_tokens
-        if not (self.characters or self._has_bytes):
+        if not (self.characters.added or self._has_bytes):
             return {
                 "tokenizer_class": tokens.transformers_class,
                 **dict(tokens.transformers_options),
@@ -170,7 +177,7 @@ class Tokenizer:
         rules = [parts["model"].get("merges"), parts["normalizer"], prefix_space]
         # Models that share a SentencePiece vocabulary publish its normaliser in several forms.
         described = json.dumps(
-            [self._backend.get_vocab(), rules if self.is_byte_level else [*self.characters]],
+            [self._backend.get_vocab(), rules if self.is_byte_level else [*self.characters.added]],
             sort_keys=True,
         )
         return hashlib.sha256(described.encode()).hexdigest()[:32]

@@ -10,6 +10,7 @@ from factsum_jax.entities.bio import UNLABELLED, bio_labels
 from factsum_jax.entities.filtering import Filtered, Reference, filter_reference
 from factsum_jax.entities.support import Verdict
 from factsum_jax.models.special_tokens import SpecialTokens
+from factsum_jax.pretrained.added_characters import Characters
 from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.pretrained.tokenizer import Encoded, Tokenizer, load_tokenizer
 from factsum_jax.records.gap_sentences import with_gaps
@@ -32,7 +33,7 @@ class Annotator:
     tokenizer_folder: AnyPath
     special_tokens: SpecialTokens
     model_room: int  # The model can write so many tokens, of the summary and any entity list.
-    characters: str = ""  # These are added to the vocabulary.
+    characters: Characters = Characters()  # These are added to the vocabulary.
 
     @classmethod
     def of(cls, data: DataConfig, model: PretrainedModel) -> "Annotator":

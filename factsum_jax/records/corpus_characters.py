@@ -2,35 +2,51 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from collections import defaultdict
+
+import numpy as np
 
 from factsum_jax.corpus.examples import Pair
+from factsum_jax.pretrained.added_characters import Characters
 from factsum_jax.pretrained.tokenizer import Tokenizer
 
 _RUN_OF_SPACES = re.compile(r" \s|\s ")
+# A model learns to write a character that so many training targets have, or this share of a few.
+_ENOUGH, _ENOUGH_SHARE = 20, 0.1
+_NOTED = 20 * _ENOUGH  # So many of a character's rows are noted, since some will be held out.
 
 
-@dataclass
 class CorpusCharacters:
-    targets_are_sources: bool  # In pre-training, a target is sentences of its document, as lines.
-    read: set[str] = field(default_factory=set)
-    written: set[str] = field(default_factory=set)  # A space in it stands for runs of spaces.
+    def __init__(self, targets_are_sources: bool = False) -> None:
+        """In pre-training, a target is some sentences of its document, on a line each."""
+        self._targets_are_sources, self._count = targets_are_sources, 0
+        self._read, self._written = set[str](), set[str]()
+        self._rows = defaultdict[str, list[int]](list)  # These are of the training files.
 
     def note(self, split: str, pair: Pair) -> None:
-        if split == "train":  # When generating, a stand-in serves better than an untrained token.
-            self.read.update(_composed(pair.document))
-        target = f"{pair.document}\n." if self.targets_are_sources else pair.summary
-        target = _composed(target.strip().replace("\r\n", "\n").replace("\r", "\n"))
-        self.written.update(target if _RUN_OF_SPACES.search(target) else target.replace(" ", ""))
+        target = f"{pair.document}\n." if self._targets_are_sources else pair.summary
+        target = target.strip().replace("\r\n", "\n").replace("\r", "\n")
+        written = _characters(target) - (set() if _RUN_OF_SPACES.search(target) else {" "})
+        self._written |= written
+        if split == "train":
+            self._read |= _characters(pair.document)
+            for character in written:
+                if len(rows := self._rows[character]) < _NOTED:
+                    rows.append(self._count)
+            self._count += 1
 
-    def lacking_in(self, tokenizer: Tokenizer) -> str:
-        return tokenizer.lacking(self.read, self.written)
+    def lacking_in(self, tokenizer: Tokenizer, is_trained_on: np.ndarray) -> Characters:
+        """Lists what the tokenizer needs. `is_trained_on` is for each row of the training files."""
+        added = tokenizer.lacking(self._read, self._written)
+        enough = min(_ENOUGH, _ENOUGH_SHARE * is_trained_on.sum())
+        rare = (
+            character
+            for character in tokenizer.characters.rare + added
+            if not character.isspace() and is_trained_on[self._rows[character]].sum() < enough
+        )
+        return Characters(tokenizer.characters.added + added, "".join(rare))
 
 
-def _composed(text: str) -> str:
-    """Adds the letters that a normaliser makes of a letter and its combining mark."""
-    return (
-        text
-        if unicodedata.is_normalized("NFC", text)
-        else text + unicodedata.normalize("NFC", text)
-    )
+def _characters(text: str) -> set[str]:
+    """Lists a text's characters, and those that a normaliser makes of a letter and its marks."""
+    return {*text} if text.isascii() else {*text, *unicodedata.normalize("NFC", text)}

@@ -7,6 +7,8 @@ from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.entities.stop_words import stop_words
+from factsum_jax.pretrained.added_characters import Characters
+from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.records.shards import SplitReader
 from factsum_jax.settings.keys import flatten, with_defaults
 from factsum_jax.settings.presets import PAPER, UNTREATED
@@ -56,9 +58,20 @@ class Prepared:
         return self.manifest["version"]
 
     @property
-    def characters(self) -> str:
+    def characters(self) -> Characters:
         """Returns the characters that its records add to the model's vocabulary."""
-        return self.manifest.get("characters", "")
+        return Characters(
+            *(self.manifest.get(key, "") for key in ("characters", "rare_characters"))
+        )
+
+    def is_for(self, tokenizer: Tokenizer) -> bool:
+        """Says whether its ids are a tokenizer's, before or after the characters are added."""
+        if self.manifest["tokenizer"]["identity"] == tokenizer.identity:
+            return True
+        is_alike = self.characters.added and self.characters.added == tokenizer.characters.added
+        return bool(is_alike) and (
+            load_tokenizer(self.folder, tokenizer.special_tokens).identity == tokenizer.identity
+        )
 
     def stop_words(self) -> Collection[str]:
         """Returns the folder's copy of them, with which training needs no spaCy, if it has one."""

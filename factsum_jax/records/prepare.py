@@ -23,6 +23,7 @@ from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
 from factsum_jax.entities.glossary import KEPT_GLOSSARY, terms_of
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.support import load_matcher
+from factsum_jax.pretrained.added_characters import Characters
 from factsum_jax.pretrained.model import architecture_of, find_model
 from factsum_jax.records.annotate import Annotator
 from factsum_jax.records.corpus_characters import CorpusCharacters
@@ -143,7 +144,7 @@ class Preparation:
                 raise InputError(
                     f"{out} holds a different preparation: {'; '.join(changes)}. {cure}"
                 )
-            if (kept := self._characters_kept(prepared.manifest)) != self.annotator.characters:
+            if (kept := self._characters_kept(prepared)) != self.annotator.characters:
                 annotator = replace(self.annotator, characters=kept)
                 return replace(self, annotator=annotator).prepare(out, may_replace=True)
         elif not is_vacant(out) and not (work / _JOB).exists():
@@ -172,11 +173,10 @@ class Preparation:
         _warn_of_the_cut(prepared.manifest, architecture_of(self.config.model).usual_source)
         return prepared
 
-    def _characters_kept(self, earlier: dict[str, Any]) -> str:
+    def _characters_kept(self, earlier: Prepared) -> Characters:
         """Keeps a folder's vocabulary if only its other splits change, so that its run goes on."""
-        if differences(training_identity(earlier, None), training_identity(self.outline, None)):
-            return self.annotator.characters
-        return earlier.get("characters", "")
+        before, now = (training_identity(each, None) for each in (earlier.manifest, self.outline))
+        return self.annotator.characters if differences(before, now) else earlier.characters
 
     @property
     def _shard_rows(self) -> dict[str, int]:
@@ -229,7 +229,8 @@ class Preparation:
         return {
             **self.outline,
             "rules": self.rules,
-            "characters": self.annotator.characters,
+            "characters": self.annotator.characters.added,
+            "rare_characters": self.annotator.characters.rare,
             "splits": splits,
             "overlap": self.rows.overlap(),
         }
@@ -280,7 +281,8 @@ def check_corpus(
     note = found.note if data.add_characters and not published.is_byte_level else None
     holdout = data.holdout_fraction, data.holdout_seed
     rows = survey(files, recipe_for(data), *holdout, data.drop_overlap, note)
-    model = replace(model, characters=found.lacking_in(published))
+    if note:
+        model = replace(model, characters=found.lacking_in(published, rows.is_trained_on))
     annotator = Annotator.of(with_covering_cut(config.data, model, rows, chunks_that_fit), model)
     data = annotator.settings
     outline = {

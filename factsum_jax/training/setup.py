@@ -65,7 +65,8 @@ def _check_decoding(config: Config, architecture: Architecture, special: Special
 
 
 def check_tokenizer(prepared: Prepared, tokenizer: Tokenizer, model: str) -> None:
-    if (used := prepared.manifest["tokenizer"])["identity"] != tokenizer.identity:
+    if not prepared.is_for(tokenizer):
+        used = prepared.manifest["tokenizer"]
         raise InputError(
             f"{prepared.folder} was prepared with the tokenizer of {used['name']}, and "
             f"{model} has another. Prepare it again with --config.model={model}."

@@ -1,7 +1,7 @@
 """Zips a small run with its prepared data, an export and a tagger, in today's formats.
 
     python -m tests.stored.make NUMBER
-    python -m tests.stored.make lora-NUMBER    # only a LoRA run on chunks, with its base model
+    python -m tests.stored.make lora-NUMBER    # only a LoRA run on chunks, with its base, a T5
     python -m tests.stored.make sweep-NUMBER   # only a sweep, whose last arm stopped halfway
 
 All come of the built-in sample, which is model-written. The tagger's labels are spaCy's.
@@ -18,7 +18,7 @@ import numpy as np
 
 import factsum_jax
 from factsum_jax.entities.recognisers.recogniser import load_recogniser
-from tests.helpers import SAMPLE, read_rows, write_model, write_rows
+from tests.helpers import ODD_PAIRS, SAMPLE, read_rows, write_model, write_rows, write_t5
 
 FILES = {split: f"{split}.jsonl" for split in SAMPLE}
 CONFIG = {
@@ -72,7 +72,12 @@ def expected(config):
 
 
 def store(is_lora):
-    write_model(Path("model"), layers=1 if is_lora else 2)
+    if is_lora:  # Its run adds characters to the vocabulary.
+        odd = [{"document": document, "summary": summary} for document, summary in ODD_PAIRS]
+        write_rows(Path(FILES["train"]), read_rows(SAMPLE["train"]) + odd)
+        write_t5(Path("model"), num_layers=1)
+    else:
+        write_model(Path("model"))
     factsum_jax.run(**FILES, out="run", config=(config := LORA if is_lora else CONFIG))
     facts = expected(config)
     if not is_lora:
