@@ -82,10 +82,10 @@ class StandIns:
         for word, places in _words_with(foreign, document).items():
             for span in _copies(word, foreign, summary):
                 rivals[span] += places
-        parts, done = [], 0
+        parts, done = list[str](), 0
         for start, end in sorted(rivals, key=lambda span: (span[0], -span[1])):
-            if start >= done and (word := _meant(summary, start, end, rivals[start, end])):
-                parts, done = [*parts, summary[done:start], word], end
+            if start >= done and (meant := _meant(summary, start, end, rivals[start, end])):
+                parts, done = [*parts, summary[done:start], meant], end
         return "".join(parts) + summary[done:]
 
 

@@ -146,7 +146,7 @@ class Tokenizer:
 
     def relatives(self, token: int) -> list[int]:
         """Lists the older tokens that are the most like the new one of a character."""
-        character = self._backend.id_to_token(token)
+        character = self._backend.id_to_token(token) or ""
         text = " " if character.isspace() else stand_in(character).rstrip()
         found = (piece.id for piece in self._backend.model.tokenize(text.replace(" ", "▁")))
         return [at for at in found if at not in self._new_ids] or [self._unknown]

@@ -1,6 +1,5 @@
 """Finds the model that a LoRA run began from, whose frozen weights no checkpoint holds."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from factsum_jax.console.errors import InputError
@@ -39,4 +38,4 @@ def at_commit(model: PretrainedModel, commit: str | None) -> PretrainedModel:
     """Goes back to the hub's commit that a run began from, if the model's branch has moved on."""
     if commit is None or model.commit == commit:
         return model
-    return replace(find_model(f"{repository(model.name)}@{commit}"), characters=model.characters)
+    return find_model(f"{repository(model.name)}@{commit}")

@@ -135,6 +135,7 @@ def train_prepared(
         fresh = None if hosts.by_lead(folder.last_step) else _first_state(trainer, model)
         if architecture.lora and not fresh and hosts.by_lead(folder.last_step) < steps:
             model = at_commit(model, folder.description().get("commit"))
+            model = replace(model, characters=prepared.characters)
             trainer.freeze(first_weights(model, architecture, config))  # No checkpoint has these.
         hosts.check_same(
             (fresh or architecture.lora) and model.commit, f"revisions of {model.name}"
