@@ -185,7 +185,7 @@ def _assumed_lengths(config: Config, architecture: Architecture) -> Lengths:
     source = config.data.max_source_length or default_cut(architecture)
     target = math.ceil(source * (config.data.gap_sentences or _TARGET_SHARE))
     # Enough of them to fill many rows, from which a target row's length is chosen.
-    longest = config.data.max_summary_length or architecture.max_positions
+    longest = config.data.summary_limit(architecture.max_positions)
     return np.tile([source, min(target, longest)], (256, 1))
 
 

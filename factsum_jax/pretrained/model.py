@@ -90,7 +90,7 @@ class PretrainedModel:
         kept = prefix if prefix or self.prefix() else None
         within_cut = data.filter_within_cut is not False
         data = replace(data, max_source_length=cut, prefix=kept, filter_within_cut=within_cut)
-        data = replace(data, max_summary_length=data.max_summary_length or self.summary_room)
+        data = replace(data, max_summary_length=data.summary_limit(self.summary_room))
         data = with_chunk(data, self.architecture)
         self.chunking(data)  # This refuses chunks that cannot work.
         return cast(DataConfig[Resolved], data)

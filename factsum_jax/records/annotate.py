@@ -48,7 +48,7 @@ class Annotator:
     @property
     def _room(self) -> int:
         """Returns the most tokens that a target's summary may have."""
-        return self.settings.max_summary_length or self.model_room
+        return self.settings.summary_limit(self.model_room)
 
     def paired(self, pair: Pair) -> Pair:
         """Returns the pair to train on. For pre-training, that is made from the document."""

@@ -32,7 +32,6 @@ PAPER = UNTREATED | {
     "data.figures": False,
     "data.filter_within_cut": False,
     "data.coverage": 0.0,
-    "data.max_summary_length": 256,
     "data.cut_at_sentence": False,
     "data.add_characters": False,
     "data.drop_overlap": False,

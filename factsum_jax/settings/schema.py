@@ -78,7 +78,10 @@ class DataConfig(Generic[Auto]):
         None, "the tokens that neighbouring chunks share", auto="an eighth of a chunk"
     )
     max_summary_length: int | None = _by_content(
-        None, "the most tokens of a reference that are trained on", auto="the model's limit", low=1
+        None,
+        "the most tokens of a reference that are trained on",
+        auto="the model's limit, or 256 with `data.cut_at_sentence` off",
+        low=1,
     )
     cut_at_sentence: bool = _by_content(
         True,
@@ -122,6 +125,10 @@ class DataConfig(Generic[Auto]):
         "the seed of that choice; it is apart from `seed`, so that all seeds share their splits",
         high=2**31,
     )
+
+    def summary_limit(self, model_limit: int) -> int:
+        """Returns the most tokens of a reference that are trained on."""
+        return self.max_summary_length or (model_limit if self.cut_at_sentence else 256)
 
     @property
     def counts_figures(self) -> bool:
