@@ -10,10 +10,13 @@ from typing import Any, cast
 import safetensors
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.entities.glossary import KEPT_GLOSSARY
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.sled import Chunking
 from factsum_jax.pretrained import hub
+from factsum_jax.pretrained.added_characters import Characters
 from factsum_jax.pretrained.config_json import from_transformers
+from factsum_jax.pretrained.own_files import in_folder
 from factsum_jax.pretrained.sources import check_prefix, chunking_for, default_cut, with_chunk
 from factsum_jax.pretrained.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
 from factsum_jax.settings.declaration import Resolved
@@ -27,7 +30,7 @@ from factsum_jax.storage.json_files import read_json, read_versioned
 EXPORTED, FORMAT, VERSION = "factsum.json", "factsum export", 1
 ADAPTER = "adapter_config.json"  # This marks a folder that PEFT reads.
 _SHAPE = {"config": {"jaens": bool, "data": dict, "decoding": dict}}
-_SMALL_FILES = ["config.json", "generation_config.json", *TOKENIZER_FILES, EXPORTED]
+_SMALL_FILES = ["config.json", "generation_config.json", *TOKENIZER_FILES, EXPORTED, KEPT_GLOSSARY]
 # In order of preference. `pytorch_model.bin` is a pickle, which can run code, and is never read.
 _WEIGHTS = ["model.safetensors", "model-*-of-*.safetensors", "flax_model.msgpack"]
 
@@ -38,10 +41,12 @@ class PretrainedModel:
     folder: Path
     architecture: Architecture
     is_random: bool = False  # A random model has only its sizes, and borrows a tokenizer.
+    characters: Characters = Characters()  # A run adds these to its vocabulary.
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return load_tokenizer(self.folder, self.architecture.special_tokens)
+        own = load_tokenizer(self.folder, self.architecture.special_tokens)
+        return own.with_characters(self.characters)
 
     @property
     def origin(self) -> str:
@@ -85,9 +90,18 @@ class PretrainedModel:
         kept = prefix if prefix or self.prefix() else None
         within_cut = data.filter_within_cut is not False
         data = replace(data, max_source_length=cut, prefix=kept, filter_within_cut=within_cut)
+        data = replace(data, max_summary_length=data.summary_limit(self.summary_room))
         data = with_chunk(data, self.architecture)
         self.chunking(data)  # This refuses chunks that cannot work.
         return cast(DataConfig[Resolved], data)
+
+    @property
+    def summary_room(self) -> int:
+        """Counts the tokens that it can write besides the special ones and a list's markers."""
+        special = self.tokenizer.special
+        markers = *special.markers.before_list, special.separator, *special.markers.before_summary
+        others = *special.opening, *markers, special.eos
+        return max(self.architecture.max_positions - len(others), 1)
 
     def chunking(self, data: DataConfig) -> Chunking | None:
         """Returns how it reads long documents under these settings, whose prefix is resolved."""
@@ -118,7 +132,8 @@ class PretrainedModel:
         path = self.folder / EXPORTED
         if not path.is_file():
             return {}
-        return EARLIER | read_versioned(path, FORMAT, VERSION, _SHAPE)["config"]
+        config = read_versioned(path, FORMAT, VERSION, _SHAPE)["config"]
+        return EARLIER | config | {"data": in_folder(config["data"], self.folder.absolute())}
 
     def weight_files(self) -> list[Path]:
         """Lists the files of weights, and fetches them if need be. A random model has none."""

@@ -7,6 +7,8 @@ from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.entities.stop_words import stop_words
+from factsum_jax.pretrained.added_characters import Characters
+from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.records.shards import SplitReader
 from factsum_jax.settings.keys import flatten, with_defaults
 from factsum_jax.settings.presets import PAPER, UNTREATED
@@ -15,7 +17,7 @@ from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.json_files import read_json, read_versioned
 
 MANIFEST, FORMAT, VERSION = "manifest.json", "factsum prepared corpus", 2
-STOP_WORDS = "stop_words.json"
+STOP_WORDS, TOKENIZER = "stop_words.json", "tokenizer.json"
 _OPTIONAL = ("glossary", *CHUNKING)
 # The recogniser is known by its identity, and the held-out rows by their absence.
 _KNOWN_OTHERWISE = ("ner", "types", "glossary", "holdout_fraction", "holdout_seed")
@@ -54,6 +56,22 @@ class Prepared:
     def version(self) -> int:
         """Returns the format's version. Version 1 lacks all that `check_serves` lists."""
         return self.manifest["version"]
+
+    @property
+    def characters(self) -> Characters:
+        """Returns the characters that its records add to the model's vocabulary."""
+        return Characters(
+            *(self.manifest.get(key, "") for key in ("characters", "rare_characters"))
+        )
+
+    def is_for(self, tokenizer: Tokenizer) -> bool:
+        """Says whether its ids are a tokenizer's, before or after the characters are added."""
+        if self.manifest["tokenizer"]["identity"] == tokenizer.identity:
+            return True
+        is_alike = self.characters.added and self.characters.added == tokenizer.characters.added
+        return bool(is_alike) and (
+            load_tokenizer(self.folder, tokenizer.special_tokens).identity == tokenizer.identity
+        )
 
     def stop_words(self) -> Collection[str]:
         """Returns the folder's copy of them, with which training needs no spaCy, if it has one."""
@@ -122,6 +140,7 @@ def training_identity(manifest: dict[str, Any], source_cut: int | None) -> dict[
         "training_rows": manifest["splits"]["train"]["content"],
         "source_cut": source_cut,
         "tokenizer": manifest["tokenizer"]["identity"],
+        **({"characters": manifest["characters"] or None} if "characters" in manifest else {}),
         "recogniser": manifest["recogniser"],
         "data": {
             key: value

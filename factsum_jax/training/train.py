@@ -31,6 +31,7 @@ from factsum_jax.records.packing import Cursor
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.base_model import at_commit
 from factsum_jax.runs.folder import RunFolder
+from factsum_jax.runs.kept_glossary import keep_glossary
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.runs.trackers import OnLog, check_installed
 from factsum_jax.runs.weights import first_weights
@@ -87,6 +88,7 @@ def train_prepared(
     model = find_model(requested.model)
     check_run(requested, model)
     check_tokenizer(prepared, model.tokenizer, model.name)
+    model = replace(model, characters=prepared.characters)
     config = with_data_settings(requested, prepared, model.architecture)
     identity = training_identity(prepared.manifest, config.data.max_source_length)
     identity["model"] = model.identity()
@@ -134,6 +136,7 @@ def train_prepared(
         fresh = None if hosts.by_lead(folder.last_step) else _first_state(trainer, model)
         if architecture.lora and not fresh and hosts.by_lead(folder.last_step) < steps:
             model = at_commit(model, folder.description().get("commit"))
+            model = replace(model, characters=prepared.characters)
             trainer.freeze(first_weights(model, architecture, config))  # No checkpoint has these.
         hosts.check_same(
             (fresh or architecture.lora) and model.commit, f"revisions of {model.name}"
@@ -144,6 +147,7 @@ def train_prepared(
             checkpoints.tidy(folder)
             inputs = identity | {"rules": rules}
             folder.describe(requested, config, inputs, model, architecture)
+            keep_glossary(prepared.folder, folder)
 
         hosts.by_lead(claim)
         seen = [folder.exists(), folder.steps()]
