@@ -59,6 +59,7 @@ def small_config(tmp_path_factory):
     """Its model has one layer in each stack, since tracing and saving take time for each layer."""
     return PAPER | {
         "model": str(helpers.write_model(tmp_path_factory.mktemp("shallow-model"), layers=1)),
+        "data.drop_overlap": False,  # Many tests check that a model has learnt its rows by heart.
         "steps": 6,
         "precision": "float32",
         "checkpoint_every": 2,

@@ -45,8 +45,9 @@ def test_the_papers_presets_have_nothing_of_ours(name):
     config = load_config(name)
     assert (treatments(config), config.filter, config.alpha > 0) == ([], True, True)
     assert (config.data.matcher, config.regularization.attention_dropout) == ("paper", 0.1)
-    # A setting that came later is as it was before it existed. JAENS's form has its own rule.
-    later = {key: value for key, value in EARLIER.items() if key != "jaens_form"}
+    # A later setting is as it was before it existed, unless it only keeps data from harm.
+    own = "jaens_form", "data.add_characters", "data.drop_overlap"
+    later = {key: value for key, value in EARLIER.items() if key not in own}
     assert {key: flatten(config)[key] for key in later} == later
 
 

@@ -33,8 +33,6 @@ PAPER = UNTREATED | {
     "data.filter_within_cut": False,
     "data.coverage": 0.0,
     "data.cut_at_sentence": False,
-    "data.add_characters": False,
-    "data.drop_overlap": False,
     "regularization.attention_dropout": 0.1,
 }
 # These are the same settings at their defaults. docs/results.md says how they were chosen.

@@ -80,7 +80,7 @@ def _job(arm: Arm, base: Config, data: Data, weights: str, judged: dict[str, Any
     training = replace(arm.config, decoding=base.decoding)
     run = [
         _decisive(training, arm.settings),
-        training_identity(data.outline, training.data.max_source_length),
+        _identity(data.outline, training.data.max_source_length),
         weights,
         training.evaluation.best and data.outline["splits"]["validation"]["content"],
         training.evaluation.best in METRICS and _search(training.decoding),
@@ -106,6 +106,11 @@ def _decisive(config: Config, varied: Iterable[str]) -> dict[str, Any]:
     return {key: settings[key] for key in keys if settings[key] != _PAPER[key]}
 
 
+def _identity(outline: dict[str, Any], cut: int | None) -> dict[str, Any]:
+    """Leaves out the added characters, which follow from the rest, and come only with preparing."""
+    return {k: v for k, v in training_identity(outline, cut).items() if k != "characters"}
+
+
 def _search(decoding: DecodingConfig) -> dict[str, Any]:
     settings = asdict(replace(decoding, batch_size=None, guard=decoding.guard or None))
     return {key: value for key, value in settings.items() if value is not None}
@@ -115,5 +120,5 @@ def _judge(outline: dict[str, Any]) -> Any:
     """Identifies what cleans and filters the judged rows. The model seldom has a part in that."""
     settings = outline["settings"]
     if settings["filter_within_cut"] or settings["gap_sentences"]:
-        return training_identity(outline, None)
+        return _identity(outline, None)
     return [outline["recogniser"], settings["recipe"], settings["matcher"]]
