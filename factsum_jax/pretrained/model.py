@@ -85,6 +85,7 @@ class PretrainedModel:
         kept = prefix if prefix or self.prefix() else None
         within_cut = data.filter_within_cut is not False
         data = replace(data, max_source_length=cut, prefix=kept, filter_within_cut=within_cut)
+        data = replace(data, clean=data.clean is not False)
         data = with_chunk(data, self.architecture)
         self.chunking(data)  # This refuses chunks that cannot work.
         return cast(DataConfig[Resolved], data)

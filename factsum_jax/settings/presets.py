@@ -28,6 +28,7 @@ PAPER = UNTREATED | {
     "alpha": 0.15,
     "data.matcher": "paper",
     "data.figures": False,
+    "data.clean": False,
     "data.filter_within_cut": False,
     "regularization.attention_dropout": 0.1,
 }

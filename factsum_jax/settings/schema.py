@@ -36,6 +36,14 @@ class DataConfig(Generic[Auto]):
         in_train_step=False,
         earlier=False,
     )
+    clean: bool | None = _by_content(
+        None,
+        "take a chat model's reasoning, lead-in and closing offer out of each reference",
+        auto="on, except in `factsum filter`, which changes no summary that passes",
+        see="corpora.md#chat-models-answers-as-references",
+        in_train_step=False,
+        earlier=False,
+    )
     glossary: str | None = _by_content(
         None,
         "a file of aliases and of terms to ignore, for the `strict` matcher",
