@@ -24,8 +24,8 @@ def filtered(tmp_path, rows, **overrides):
         ("Floods hit Paris. Rain fell in Madrid. Many fled.", "Floods hit Paris. Many fled."),
         ("Rain fell in Madrid\nFloods hit Paris", "Floods hit Paris"),
         ("floods hit Paris . rain fell in Madrid .", "floods hit Paris ."),
-        ("It rained all day.", "It rained all day."),
-        ("Mr. Merkel saw rain in Madrid. Many fled.", "Many fled."),
+        ("Floods hit all day.", "Floods hit all day."),
+        ("Mr. Merkel saw rain in Madrid. Floods hit hard.", "Floods hit hard."),
     ],
 )
 def test_sentences_with_unsupported_entities_are_dropped(tmp_path, summary, kept):
@@ -54,7 +54,7 @@ def test_ids_order_and_other_fields_survive_and_all_is_counted(tmp_path):
 
 
 def test_under_xsum_a_summary_is_one_sentence(tmp_path):
-    summaries = ["Floods hit Paris. Rain fell in Madrid.", "It rained."]
+    summaries = ["Floods hit Paris. Rain fell in Madrid.", "Floods hit hard."]
     rows = [{"document": DOCUMENT, "summary": summary} for summary in summaries]
     assert [row["id"] for row in filtered(tmp_path, rows, **{"data.recipe": "xsum"})[0]] == [2]
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from factsum_jax.corpus.examples import Pair
 from factsum_jax.entities.bio import BEGIN, INSIDE, OUTSIDE, UNLABELLED, cut_labels, tagged_spans
-from factsum_jax.entities.filtering import Reference
+from factsum_jax.entities.filtering import Reference, filter_reference
 from factsum_jax.entities.paper import paper
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.strict.rules import strict
@@ -28,7 +28,8 @@ def annotated(document, *sentences, cut=1024, matcher=paper):
         spans.append((start, len(summary)))
     annotator = Annotator.of(DataConfig(max_source_length=cut), find_model("facebook/bart-base"))
     reference = Reference(summary, spans, judge(entities, document, matcher))
-    return annotator.record(Pair(1, document, summary), Examined(reference, reference, []))
+    variants = reference, filter_reference(reference)
+    return annotator.record(Pair(1, document, summary), Examined(*variants, *variants, []))
 
 
 def tagged(tokenizer, record, target):

@@ -133,8 +133,8 @@ def _of_a_pair(row: Row, recipe: Recipe, may_choose: bool) -> list[Exchange]:
     summary = row.text_of(value, key, MAX_SUMMARY, "reference")
     if MARKER.search(summary):
         row.notes.say(
-            f'"{key}" holds a marker such as <n> or </s>, which can hide a name from the filter. '
-            "Replace each with a line end, or remove it."
+            f'"{key}" holds a marker such as <n> or </s>, which can hide a name from the '
+            "paper's matcher. If you use that, replace each with a line end, or remove it."
         )
     (exchange,) = exchanges_in(row, documents, [])
     return [exchange._replace(replies=[Reply(summary, "", key)])]

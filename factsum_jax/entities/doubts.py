@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,7 +10,9 @@ from babel import Locale
 from babel.lists import format_list
 
 from factsum_jax.entities.dictionary import is_ordinary
+from factsum_jax.entities.examiner import Examiner
 from factsum_jax.entities.reading.reader import read_text
+from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.pipeline_names import BY_LANGUAGE, MULTILINGUAL
 from factsum_jax.entities.recognisers.recogniser import Recogniser
 from factsum_jax.entities.stop_words import is_stop_word
@@ -45,6 +47,23 @@ _CONTRACTIONS = word_set("cant dont doesnt didnt isnt wont couldnt")
 class Doubt(NamedTuple):
     cause: str
     sample: str = ""  # This is some of a text that is in another language.
+
+
+def why_unchecked(
+    written: Written, document: str, examiner: Examiner, names_something: bool, counts_figures: bool
+) -> tuple[str, Doubt | None]:
+    """Says why a summary cannot pass, whatever its verdicts: "cut_off", "empty" or "not_judged".
+
+    It is "" if none of them applies. The last comes with its doubt.
+    """
+    if written.is_unfinished or not written.body.strip():
+        return "cut_off" if written.is_unfinished else "empty", None
+    text = written.reading.text
+    doubt = doubt_about(text, document, examiner.recogniser)
+    if not (doubt or names_something) and is_unrelated(written.body, document):
+        has_other_names = not counts_figures and examiner.finds_any_name(text, document)
+        doubt = None if has_other_names else Doubt(UNRELATED)
+    return "not_judged" if doubt else "", doubt
 
 
 def doubt_about(summary: str, document: str, recogniser: Recogniser) -> Doubt | None:
@@ -147,14 +166,17 @@ class Doubts:
                 self._samples, self._stride = self._samples[::2], 2 * self._stride
 
     def described(self) -> dict[str, Any]:
-        """Returns the counts as a result has them, with the other languages, commonest first."""
-        found = Counter[str]()
-        if self._causes[OTHER_LANGUAGE] >= _WORTH_NAMING * self._summaries:
-            found.update(_likeliest(sample)[0] for sample in self._samples)
-        # One in ten may just be the identifier's mistake.
-        languages = [code for code, count in found.most_common() if 10 * count > found.total()]
-        counts = {cause: self._causes[cause] for cause in CAUSES}
-        return counts | {"language": next(iter(languages), None), "languages": languages}
+        return described(self._causes, self._samples, self._summaries)
+
+
+def described(causes: Mapping[str, int], samples: Sequence[str], summaries: int) -> dict[str, Any]:
+    """Returns the counts by cause as a result has them, with the samples' commonest languages."""
+    counts, found = {cause: causes.get(cause, 0) for cause in CAUSES}, Counter[str]()
+    if counts[OTHER_LANGUAGE] >= _WORTH_NAMING * summaries:
+        found.update(_likeliest(sample)[0] for sample in samples)
+    # One in ten may just be the identifier's mistake.
+    languages = [code for code, count in found.most_common() if 10 * count > found.total()]
+    return counts | {"language": next(iter(languages), None), "languages": languages}
 
 
 def warnings_about(doubts: Mapping[str, Any], name: str) -> list[str]:

@@ -1,15 +1,30 @@
-"""The entity filter drops each summary sentence that names something the source does not."""
+"""The entity filter drops each summary sentence that names something the source does not.
 
+Under `strict` a summary is read and judged as `check` does, and what is left of it passes `check`.
+Any other matcher gets the paper's filter: one pass over the text as it is.
+"""
+
+import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from factsum_jax.corpus.recipe import SentenceRule
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.examiner import Examiner, with_figures
+from factsum_jax.entities.cutting.cut import cut
+from factsum_jax.entities.cutting.places import placed_sentences
+from factsum_jax.entities.doubts import Doubt, doubt_about, why_unchecked
+from factsum_jax.entities.examiner import STRICT, Examiner, with_figures
+from factsum_jax.entities.reading.edits import PlainText
+from factsum_jax.entities.reading.written import Written
+from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.sentences import sentence_spans
 from factsum_jax.entities.support import Verdict, count_supported
+from factsum_jax.entities.types import stock_label
+
+_PASSES = 8  # A summary that still fails after so many is dropped whole.
+_PRONOUN = re.compile(r"[\W\d]*(?:[^:\n]{1,60}:\W+)?(?:He|She|His|Her)\b")
 
 
 class Reference(NamedTuple):
@@ -18,6 +33,12 @@ class Reference(NamedTuple):
     text: str
     sentences: list[Span]
     verdicts: list[Verdict]
+    doubt: Doubt | None = None
+    unchecked: str = ""  # Under `strict`, this says why the verdicts do not cover it, if so.
+
+    @property
+    def passes(self) -> bool:
+        return not self.unchecked and count_supported(self.verdicts) == len(self.verdicts)
 
 
 class Dropped(NamedTuple):
@@ -26,10 +47,20 @@ class Dropped(NamedTuple):
     text: str
     start: int
     verdicts: list[Verdict]
+    # This is a key of `REASONS` if the sentence goes for anything but an entity of its own.
+    reason: str = ""
 
     @property
     def unsupported(self) -> list[Verdict]:
         return [verdict for verdict in self.verdicts if not verdict.match.supported]
+
+
+REASONS = {
+    "depends": "it cannot stand without a sentence that is dropped",
+    "not_judged": "it cannot be judged",
+    "empty": "it is only small talk",
+    "cut_off": "it is reasoning that was cut off",
+}
 
 
 class Filtered(NamedTuple):
@@ -37,6 +68,9 @@ class Filtered(NamedTuple):
     verdicts: list[Verdict]  # On the entities that are left. Offsets count in `text`.
     kept: int  # Sentences.
     dropped: list[Dropped]
+
+
+Read = Callable[[Sequence[str], Sequence[str]], list[Reference]]  # From summaries and sources.
 
 
 def read_references(
@@ -47,33 +81,152 @@ def read_references(
     rule: SentenceRule,
     figures: bool = False,
 ) -> list[Reference]:
-    starts: list[list[int]] = [[]] * len(summaries)
-    if rule == "split":
-        starts = examiner.recogniser.sentence_starts(summaries)
-    references = []
-    for text, source, listing, cuts in zip(
-        summaries, sources, examiner.listings(summaries, sources), starts, strict=True
-    ):
+    """Judges each summary by its source. Offsets count in the summary as it was given."""
+    if matcher == STRICT:
+        return _as_checked(summaries, sources, examiner, rule, figures)
+    references, listings = [], examiner.listings(summaries, sources)
+    starts = _splitter_starts(summaries, examiner, rule)
+    for text, source, listing, cuts in zip(summaries, sources, listings, starts, strict=True):
         verdicts = examiner.verdicts(listing, source, matcher, every_mention=True)
-        if figures:
-            verdicts = with_figures(verdicts, examiner.figure_verdicts(listing, source))
         sentences = sentence_spans(text, rule, [entity for entity, _ in verdicts], cuts)
-        references.append(Reference(text, sentences, verdicts))
+        doubt = doubt_about(text, source, examiner.recogniser)
+        references.append(Reference(text, sentences, verdicts, doubt))
     return references
 
 
-def filter_reference(reference: Reference) -> Filtered:
+def _as_checked(
+    summaries: Sequence[str],
+    sources: Sequence[str],
+    examiner: Examiner,
+    rule: SentenceRule,
+    counts_figures: bool,
+) -> list[Reference]:
+    forms = list(map(Written.of, summaries))
+    listings = examiner.listings([w.scored for w in forms], sources, [w.reading for w in forms])
+    starts = _splitter_starts([written.reading.text for written in forms], examiner, rule)
+    references = []
+    for text, source, written, listing, cuts in zip(
+        summaries, sources, forms, listings, starts, strict=True
+    ):
+        verdicts = examiner.verdicts(listing, source, every_mention=True)
+        names_something = bool(verdicts or listing.figures)
+        unchecked, doubt = why_unchecked(written, source, examiner, names_something, counts_figures)
+        if counts_figures:
+            verdicts = with_figures(verdicts, examiner.figure_verdicts(listing, source))
+        entities = [entity for entity, _ in listing.corrected + listing.figures]
+        reading, reasoning = written.answer or (written.reading, [])
+        sentences = placed_sentences(text, reading, rule, entities, cuts, reasoning)
+        verdicts = _in_original(verdicts, written.origin, text)
+        references.append(Reference(text, sentences, verdicts, doubt, unchecked))
+    return references
+
+
+def _splitter_starts(
+    texts: Sequence[str], examiner: Examiner, rule: SentenceRule
+) -> list[list[int]]:
+    return examiner.recogniser.sentence_starts(texts) if rule == "split" else [[]] * len(texts)
+
+
+def _in_original(verdicts: list[Verdict], edited: PlainText, original: str) -> list[Verdict]:
+    spans = (edited.span(entity.start, entity.end) for entity, _ in verdicts)
+    return [
+        Verdict(Entity(original[start:end], entity.label, start, end), match)
+        for (entity, match), (start, end) in zip(verdicts, spans, strict=True)
+    ]
+
+
+def filter_until_passing(
+    references: Sequence[Reference], sources: Sequence[str], read: Read
+) -> list[Filtered]:
+    """Drops sentences until each summary passes, or nothing is left. One that passes is unchanged.
+
+    What is left is judged afresh, since a recogniser may read it otherwise without its neighbours.
+    """
+    results = [Filtered(r.text, r.verdicts, len(r.sentences), []) for r in references]
+    failing = {at: (r, PlainText(r.text)) for at, r in enumerate(references) if not r.passes}
+    for count in range(_PASSES, 0, -1):
+        left = {}
+        for at, (reference, edited) in failing.items():
+            rest, dropped = _one_pass(reference, edited, references[at].text, count == 1)
+            dropped = sorted(results[at].dropped + dropped, key=lambda sentence: sentence.start)
+            results[at] = Filtered("", [], 0, dropped)
+            if rest:
+                left[at] = rest
+        if not left:
+            break
+        again = read([rest.text for rest in left.values()], [sources[at] for at in left])
+        failing = {}
+        for (at, rest), new in zip(left.items(), again, strict=True):
+            if new.passes:
+                kept = max(len(references[at].sentences) - len(results[at].dropped), 1)
+                results[at] = Filtered(new.text, new.verdicts, kept, results[at].dropped)
+            else:
+                failing[at] = new, rest
+    return results
+
+
+def _one_pass(
+    reference: Reference, edited: PlainText, original: str, is_last: bool
+) -> tuple[PlainText | None, list[Dropped]]:
+    """Returns what is left, if anything is, and what goes. `edited` maps to the `original`."""
+    text, sentences = reference.text, reference.sentences
+    by_sentence = _by_sentence(reference)
+    failed = _failed(by_sentence)
+    edits, gone = [], set(range(len(sentences)))
+    if failed and not (reference.unchecked or is_last):
+        edits, gone = cut(text, sentences, _with_pronouns(reference, by_sentence, failed))
+    dropped = []
+    for at in sorted(gone):
+        start, end = edited.span(*sentences[at])
+        sentence = original[start:end].lstrip()
+        verdicts = _in_original(by_sentence[at], edited, original)
+        reason = reference.unchecked or ("" if at in failed else "depends")
+        dropped.append(Dropped(sentence, end - len(sentence), verdicts, reason))
+    return edited.edited(lambda _: edits) if len(gone) < len(sentences) else None, dropped
+
+
+def _with_pronouns(
+    reference: Reference, by_sentence: dict[int, list[Verdict]], failed: set[int]
+) -> set[int]:
+    """Adds each sentence whose "he" or "she" would pass from a dropped person to an earlier one."""
+    gone, last_kept, has_lost_a_person = set(failed), "", False
+    for at, span in enumerate(reference.sentences):
+        people = [e.text for e, _ in by_sentence[at] if stock_label(e.label) == "PERSON"]
+        if _PRONOUN.match(reference.text, *span):
+            if last_kept and has_lost_a_person:
+                gone.add(at)
+        elif people:
+            has_lost_a_person = at in gone and people[0].split()[-1] not in last_kept
+        if at not in gone:
+            last_kept = reference.text[slice(*span)]
+    return gone
+
+
+def _places(reference: Reference) -> list[range]:
+    """Lists each entity's sentences. One that runs over a line end belongs to both."""
     starts, ends = ([span[side] for span in reference.sentences] for side in (0, 1))
-    # An entity that runs over a line end belongs to both sentences.
-    places = [
+    return [
         range(bisect_right(ends, entity.start), bisect_left(starts, entity.end))
         for entity, _ in reference.verdicts
     ]
+
+
+def _by_sentence(reference: Reference) -> dict[int, list[Verdict]]:
     by_sentence = defaultdict(list)
-    for verdict, own in zip(reference.verdicts, places, strict=True):
+    for verdict, own in zip(reference.verdicts, _places(reference), strict=True):
         for at in own:
             by_sentence[at].append(verdict)
-    failed = {at for at, own in by_sentence.items() if count_supported(own) < len(own)}
+    return by_sentence
+
+
+def _failed(by_sentence: dict[int, list[Verdict]]) -> set[int]:
+    return {at for at, own in by_sentence.items() if count_supported(own) < len(own)}
+
+
+def filter_reference(reference: Reference) -> Filtered:
+    """Filters as the paper does. The sentences must cover the text."""
+    by_sentence = _by_sentence(reference)
+    failed = _failed(by_sentence)
     kept, dropped, shifts, removed = [], [], [], 0
     for at, (start, end) in enumerate(reference.sentences):
         sentence = reference.text[start:end]
@@ -89,7 +242,7 @@ def filter_reference(reference: Reference) -> Filtered:
     indent = len(text) - len(text.lstrip())
     left = [
         verdict.moved(-shifts[own.start] - indent)
-        for verdict, own in zip(reference.verdicts, places, strict=True)
+        for verdict, own in zip(reference.verdicts, _places(reference), strict=True)
         if failed.isdisjoint(own)
     ]
     return Filtered(text.strip(), left, len(kept), dropped)

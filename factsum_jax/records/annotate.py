@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from factsum_jax.corpus.examples import Pair
 from factsum_jax.entities.bio import UNLABELLED, bio_labels
-from factsum_jax.entities.filtering import Filtered, Reference, filter_reference
+from factsum_jax.entities.filtering import Filtered, Reference
 from factsum_jax.entities.support import Verdict
 from factsum_jax.models.special_tokens import SpecialTokens
 from factsum_jax.pretrained.model import PretrainedModel
@@ -53,11 +53,11 @@ class Annotator:
         return judge_references(self.settings, pairs, sources, repair)
 
     def record(self, pair: Pair, judged: Examined) -> tuple[Record, Tally]:
-        source, filtered = self._source(pair), filter_reference(judged.original)
+        source, filtered = self._source(pair), judged.filtered
         whole, kept, losses = self._targets(pair.document, source, judged.original, filtered)
         record = Record(source.ids, whole, kept, pair.id, pair.document, pair.gaps)
         if judged.changes:
-            left = filter_reference(judged.repaired)
+            left = judged.repaired_filtered
             whole, kept, _ = self._targets(pair.document, source, judged.repaired, left)
             record = record._replace(repaired=(whole, kept))
         tally = Tally.of(pair.id, judged.original, filtered)

@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 
 from factsum_jax.corpus.row import Id
 from factsum_jax.corpus.source import Source
-from factsum_jax.entities.filtering import Dropped
+from factsum_jax.entities.filtering import REASONS, Dropped
 from factsum_jax.entities.repair.references import Change
 from factsum_jax.entities.support import Verdict
 from factsum_jax.scoring.details import RowWriter, details_writer
@@ -20,6 +20,8 @@ from factsum_jax.storage.files import text_writer
 from factsum_jax.storage.paths import AnyPath, as_path
 
 _FIELDS = "id sentence sentence_start sentence_end entity type start end matcher missing pair_kept"
+_FIELDS += " reason"
+_OWN = "unsupported"  # This is the reason where a sentence has an unsupported entity of its own.
 _OF_AN_EDIT = "action old new repaired"  # A table has these too, if summaries are repaired.
 
 
@@ -80,27 +82,22 @@ class Audit:
             self._report.write(page)
 
     def _rows(self, loss: Loss) -> Iterator[dict[str, Any]]:
-        def row(sentence: str, start: int, verdict: Verdict, *edit: str | None) -> dict[str, Any]:
-            place, (entity, match) = (start, start + len(sentence)), verdict
-            values = (
-                loss.id,
-                sentence,
-                *place,
-                *entity,
-                self._matcher,
-                match.missing,
-                loss.is_kept,
-                *edit,
-            )
+        def row(
+            sentence: str, start: int, verdict: Verdict | None, *rest: str | None
+        ) -> dict[str, Any]:
+            entity, missing = (verdict[0], verdict[1].missing) if verdict else ((None,) * 4, None)
+            place = start, start + len(sentence)
+            values = loss.id, sentence, *place, *entity, self._matcher, missing, loss.is_kept, *rest
             return dict(zip(self._fields, values, strict=False))
 
         for start, before, after, edits in loss.changes:
             for edit in edits:
                 texts = before[edit.start : edit.end], edit.new, after
-                yield row(before, start, edit.verdict.moved(start), edit.kind, *texts)
+                yield row(before, start, edit.verdict.moved(start), _OWN, edit.kind, *texts)
         for sentence in loss.dropped:
-            for verdict in sentence.unsupported:
-                yield row(sentence.text, sentence.start, verdict, "dropped", None, None, None)
+            rest = sentence.reason or _OWN, "dropped", None, None, None
+            for verdict in [None] if sentence.reason else sentence.unsupported:
+                yield row(sentence.text, sentence.start, verdict, *rest)
 
     def _card_of_a_change(self, loss: Loss, change: Change) -> dict[str, Any]:
         verdicts = [edit.verdict for edit in change.edits]
@@ -119,6 +116,8 @@ class Audit:
             for entity, match in sentence.verdicts
         ]
         fate = "the rest of the pair is kept" if loss.is_kept else "the pair is dropped"
+        if sentence.reason:
+            fate = f"{REASONS[sentence.reason]}; {fate}"
         shown = card(loss.id, "dropped", sentence.text, verdicts, self._source(loss))
         return shown | {"fate": fate}
 

@@ -1,8 +1,9 @@
 """`factsum filter`: the entity filter alone, from a corpus to JSON Lines, for any trainer."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import islice, tee
 from typing import Any, NamedTuple
@@ -13,22 +14,22 @@ from factsum_jax.corpus import dotted
 from factsum_jax.corpus.examples import Pair, clean_pair, pairs_in
 from factsum_jax.corpus.given import document_keys, is_prompt
 from factsum_jax.corpus.reader import files_of, read_rows
-from factsum_jax.corpus.recipe import Recipe, load_recipe
+from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.replies import with_text
 from factsum_jax.corpus.row import MAX_DOCUMENT, Row
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
-from factsum_jax.corpus.texts import as_json, text_in
+from factsum_jax.corpus.texts import text_in
 from factsum_jax.corpus.turns import as_turns
 from factsum_jax.distributed.process_pool import map_chunks
-from factsum_jax.entities.doubts import Doubt, Doubts, doubt_about, warnings_about
+from factsum_jax.entities.cutting.small_talk import without_small_talk
+from factsum_jax.entities.doubts import warnings_about
 from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
-from factsum_jax.entities.filtering import filter_reference
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.annotate import Annotator
 from factsum_jax.records.audit import Loss, auditing, kept_changes
-from factsum_jax.records.references import examiner_for, judge_references
-from factsum_jax.records.tally import Tally, emptied
+from factsum_jax.records.references import examiner_for, judge_references, recipe_for
+from factsum_jax.records.tally import Tally, check_judged, emptied
 from factsum_jax.settings.presets import ConfigSource, config_files, load_config
 from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.files import check_not_inputs, row_writer
@@ -69,7 +70,7 @@ def filter_file(
         model = find_model(settings.model)
         annotator = Annotator.of(data, model)
         inputs += model.small_files()
-    recipe, skipped, tally = load_recipe(data.recipe), Counter[str](), Tally()
+    recipe, skipped, tally = recipe_for(data), Counter[str](), Tally()
     load_matcher(data.matcher)
     source = Source(path, Reading.of(columns, encoding, sheet, reference_list, shared_text))
     check_not_inputs(outputs, [*files_of(source), *inputs])
@@ -78,7 +79,7 @@ def filter_file(
         raise InputError(f"{source}: every row was skipped ({dict(skipped)}). Check the recipe.")
     with row_writer(as_path(out)) as write, ExitStack() as files:
         audit = files.enter_context(auditing(data.matcher, details, report, repair))
-        recogniser, doubts = examiner_for(data).identity, Doubts()
+        recogniser, chatty = examiner_for(data).identity, 0
         work = partial(_filtered, data, annotator, repair, len(outputs) > 1)
         in_order, ahead = tee(_usable(source, recipe, Counter()))
         results = map_chunks(work, (pairs for _, pairs in ahead), _characters)
@@ -86,25 +87,29 @@ def filter_file(
         for (row, pairs), outcomes in bar("Filtering", rows, total=total, unit=" rows"):
             for outcome in outcomes:
                 tally.add(outcome.tally)
-                doubts.add(outcome.doubt)
+                chatty += outcome.has_small_talk
                 if outcome.loss:
                     audit.add(outcome.loss)
             if all(outcome.summary for outcome in outcomes):
                 write(_rewritten(row, recipe, pairs, [outcome.summary for outcome in outcomes]))
         result = {**tally.describe(), "skipped": dict(skipped), "recogniser": recogniser}
-        result |= {"rules": rules_of(data.matcher), **_doubts(doubts, tally, source.name)}
+        warnings = warnings_about(result["cannot_judge"], source.name)
+        result |= {"rules": rules_of(data.matcher), "warnings": warnings}
         audit.finish(source, result)
         files.close()  # The audit is kept even if no pair is, when it is needed most.
-        for line in result["warnings"]:
+        if data.matcher == STRICT:
+            check_judged(result, source.name, drops=True)
+        for line in warnings:
             log.warning(f"Warning: {line}")
         if not tally.counts["pairs_kept"]:
             raise emptied(source.name, "")
+    if chatty:
+        log.info(
+            f"{chatty:,} of the kept summaries have a chat model's reasoning, lead-in or closing "
+            "offer. `factsum prepare` and `run` leave those out. To do so for another trainer, "
+            "pass --config.data.clean=True."
+        )
     return result
-
-
-def _doubts(doubts: Doubts, tally: Tally, name: str) -> dict[str, Any]:
-    counts = doubts.described() | {"names_nothing": not tally.counts["entities"]}
-    return {"cannot_judge": counts, "warnings": warnings_about(counts, name)}
 
 
 _Answers = list[tuple[Pair, str]]  # One row's pairs, each with the path to its summary.
@@ -133,7 +138,7 @@ class _Filtered(NamedTuple):
     summary: str  # This is empty if the pair is dropped.
     tally: Tally
     loss: Loss | None
-    doubt: Doubt | None
+    has_small_talk: bool
 
 
 def _filtered(
@@ -152,10 +157,10 @@ def _filtered(
         references = iter(annotator.references(pairs, repair))
     else:
         references = iter(judge_references(data, pairs, [p.document for p in pairs], repair))
-    recogniser, results = examiner_for(data).recogniser, []
+    results = []
     for answers in chunk:
         judged = list(islice(references, len(answers)))
-        each = [filter_reference(reference.repaired) for reference in judged]
+        each = [reference.repaired_filtered for reference in judged]
         is_kept, outcomes = all(filtered.kept for filtered in each), []
         for (pair, _), reference, filtered in zip(answers, judged, each, strict=True):
             tally = Tally.of(pair.id, reference.original, filtered)
@@ -167,10 +172,9 @@ def _filtered(
                 tally.counts.update(sentences_repaired=len(changes), edits=edits)
             loss = Loss(pair.id, pair.document, filtered.dropped, is_kept, changes)
             is_shown = is_audited and (filtered.dropped or changes)
-            doubt = doubt_about(pair.summary, pair.document, recogniser)
-            outcomes.append(
-                _Filtered(filtered.text * is_kept, tally, loss if is_shown else None, doubt)
-            )
+            text = filtered.text * is_kept
+            is_chatty = data.clean is None and without_small_talk(text) != text
+            outcomes.append(_Filtered(text, tally, loss if is_shown else None, is_chatty))
         results.append(outcomes)
     return results
 
@@ -187,10 +191,15 @@ def _rewritten(row: Row, recipe: Recipe, answers: _Answers, summaries: list[str]
     if is_plain and row.document(key, MAX_DOCUMENT) != last.document:
         fields = dotted.replaced(fields, key, last.document)
     for (_, path), summary in zip(answers, summaries, strict=True):
-        content = row.value(path, "reference")
-        if not isinstance(content, dict) or summary not in (
-            as_json(content),
-            text_in(content, False),
-        ):
-            fields = dotted.replaced(fields, path, with_text(content, summary))
+        fields = dotted.replaced(fields, path, _saying(row.value(path, "reference"), summary))
     return fields
+
+
+def _saying(content: Any, summary: str) -> Any:
+    """Returns a field's value with this summary, in the form that it had."""
+    if summary == (text := text_in(content, False)):
+        return content
+    if isinstance(content, dict) and text is None:  # It was read as its JSON.
+        with suppress(ValueError):
+            return json.loads(summary)
+    return with_text(content, summary)

@@ -8,6 +8,7 @@ from typing import Any
 from factsum_jax.console.errors import InputError
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.records.shards import SplitReader
+from factsum_jax.records.tally import check_treatable
 from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.presets import UNTREATED
 from factsum_jax.settings.schema import Config
@@ -62,6 +63,7 @@ class Prepared:
 
     def check_serves(self, config: Config) -> None:
         """Refuses a treatment of the references that this folder has nothing stored for."""
+        check_treatable(self.manifest, config)
         asked = [key for key in _SINCE_VERSION_2 if getattr(config, key) != UNTREATED[key]]
         asked += ["jaens_form=words"] * (config.jaens and config.jaens_form == "words")
         if asked and self.version < 2:

@@ -19,6 +19,7 @@ from factsum_jax.corpus.source import TFDS, ColumnNames, Reading, Source
 from factsum_jax.corpus.splits import SPLITS, Survey, survey
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import part_size
+from factsum_jax.entities.doubts import warnings_about
 from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.support import load_matcher
@@ -36,7 +37,7 @@ from factsum_jax.records.manifest import (
 from factsum_jax.records.references import examiner_for, recipe_for
 from factsum_jax.records.shard_jobs import write_locally, write_on_beam
 from factsum_jax.records.shards import Shard, finished_shards, join_shards
-from factsum_jax.records.tally import emptied
+from factsum_jax.records.tally import check_treatable, emptied
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import CHUNKING, Config
@@ -199,9 +200,16 @@ class Preparation:
             for split, size in self._shard_rows.items()
         }
         kept = "pairs_kept_if_repaired" if self.config.repair else "pairs_kept"
-        if self.config.filter and not splits["train"][kept]:
+        try:
+            check_treatable(self.outline | {"splits": splits}, self.config)
+            if self.config.filter and not splits["train"][kept]:
+                raise emptied("the training data", ", or pass --config.filter=False")
+        except InputError:
             remove_tree(work)
-            raise emptied("the training data", ", or pass --config.filter=False")
+            raise
+        for split, counts in splits.items():
+            for line in warnings_about(counts["cannot_judge"], f"the {split} split"):
+                log.warning(f"Warning: {line}")
         return {
             **self.outline,
             "rules": self.rules,

@@ -56,6 +56,7 @@ def write_shard(folder: Path, shard: Shard, records: Iterable[Serialised]) -> No
             entries.append((shard.number, offset, file.write(frame(record.data)), *record.lengths))
             tally.add(record.tally)
         notes = {"bytes": file.tell(), "counts": tally.counts, "dropped": tally.dropped}
+        notes["samples"] = tally.samples
     with staged(shard.file(folder, "entries")) as path:
         path.write_bytes(np.array(entries, ENTRY).tobytes())
     write_json(shard.file(folder, "notes"), notes)
@@ -76,7 +77,7 @@ def join_shards(folder: Path, split: str, count: int) -> dict[str, Any]:
     with staged(folder / f"{split}.index") as path, path.open("wb") as index:
         for shard in (Shard(split, number) for number in range(count)):
             notes = read_json(shard.file(folder, "notes"))
-            tally.add(Tally(Counter(notes["counts"]), notes["dropped"]))
+            tally.add(Tally(Counter(notes["counts"]), notes["dropped"], notes.get("samples", [])))
             listed.append({"file": shard.file(folder, "tfrecord").name, "bytes": notes["bytes"]})
             index.write(entries := shard.file(folder, "entries").read_bytes())
             digest.update(entries)

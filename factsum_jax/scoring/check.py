@@ -10,10 +10,11 @@ from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.doubts import Doubts, warnings
 from factsum_jax.entities.examiner import Examiner
 from factsum_jax.entities.reading.edits import PlainText
+from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import Types
-from factsum_jax.scoring.verdict import Written, outcome_of
+from factsum_jax.scoring.verdict import outcome_of
 from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.paths import AnyPath
 

@@ -11,12 +11,13 @@ from factsum_jax.entities.examiner import STRICT, Examiner
 from factsum_jax.entities.listing import Listing
 from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.reading.reader import read_text
+from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.entities.support import EVIDENCE, Match, Verdict, count_supported
 from factsum_jax.entities.types import Types
 from factsum_jax.scoring.rouge import Rouge, in_lines, is_unsplit, rouge
-from factsum_jax.scoring.verdict import Outcome, Written, outcome_of
+from factsum_jax.scoring.verdict import Outcome, outcome_of
 from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.storage.paths import AnyPath
 

@@ -22,6 +22,7 @@ from factsum_jax.distributed.process_pool import map_chunks
 from factsum_jax.entities.doubts import warnings_about
 from factsum_jax.entities.examiner import RULES, examiner_files
 from factsum_jax.entities.reading.edits import PlainText
+from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory
 from factsum_jax.entities.types import Types, listed
 from factsum_jax.scoring import tables
@@ -31,7 +32,6 @@ from factsum_jax.scoring.report.page import page
 from factsum_jax.scoring.report.worst import Worst
 from factsum_jax.scoring.results import Result, results
 from factsum_jax.scoring.totals import FileTotals
-from factsum_jax.scoring.verdict import Written
 from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.files import check_not_inputs, text_writer
 from factsum_jax.storage.paths import AnyPath, as_path

@@ -20,8 +20,15 @@ _MARKUP = re.compile(
     re.M,
 )
 _JSON = re.compile(r"""(?:```(?:json)?\s*)?(?:\[\s*)?\{\s*["']\w""")
+REASONING_KEY = re.compile(
+    "reasoning(?:_content)?|thinking|thoughts?|chain_of_thought|scratchpad", re.I
+)
+WRAPPED = re.compile(
+    r"```\w*\n(?P<fenced>(?:(?!```).)*)```|<(summary|answer|output)>(?P<tagged>(?:(?!</\2>).)*)</\2>",
+    re.I | re.S,
+)
 _REASONING_FIELD = re.compile(
-    r"""[{,]\s*(["'])(?:reasoning(?:_content)?|thinking|thoughts?|chain_of_thought|scratchpad)\1"""
+    rf"""[{{,]\s*(["'])(?:{REASONING_KEY.pattern})\1"""
     r"""\s*:\s*(["'])(?P<text>(?:(?!\2)[^\\]|\\.)++)\2""",
     re.I,
 )
@@ -32,18 +39,23 @@ _SUMMARY = r"(?-x:summar(?:y|ies|i[sz]ed|i[sz]ation)|tl;? ?dr|overview|synopsis|
 _SUMMARY += r"|(?:key|main|bullet) (?:points|takeaways|facts|details|highlights))"
 _ASSENT = r"(?-x:sure(?: thing)?|certainly|of course|okay|ok|absolutely|alright|got it)[!,.:]"
 _IN_SENTENCE = r"(?:[^:.\n]|\.(?=\w)|(?<=\.\w)\.|:(?=\d))"  # With "U.S." and "10:30".
+_BASED_ON = r"(?-x:based (?:\w+ly |only )?on the )"
+_SOURCE = "(?:passage|article|text|document|transcript|information|context)"
 _PREAMBLE = re.compile(
     rf"""(?:{_ASSENT}\s*)?
     (?:I(?:['’]d|['’]m|\ am|\ would|\ can)\ [^.!\n]{{0,30}}help[^.!\n]*[.!]\s*)?
-    (?:(?:based\ on|according\ to)\ the\ [^,\n]{{1,40}},\ )?
+    (?:(?:{_BASED_ON}|according\ to\ the\ )[^,:\n]{{1,40}},\ )?
     (?:here(?:['’]s|\ is|\ are)|below\ (?:is|are)|the\ following\ (?:is|are))
     \ [^:.\n]{{0,80}}?{_SUMMARY}\b{_IN_SENTENCE}{{0,160}}+(?:[:.]|$)\s*
     |(?:{_ASSENT}\s*)?th(?:e|is)\ \w+\ (?:can|may)\ be\ summari[sz]ed\ as\ follows[:.]\s*
+    |{_BASED_ON}(?:\w+\ )?{_SOURCE}(?:\ provided)?
+    (?:,\ (?:the|here)\ {_IN_SENTENCE}{{1,120}}+)?:\s*
+    |{_BASED_ON}(?:(?:provided|given)\ \w+|\w+\ provided|passage|article),[ ]
     |{_ASSENT}(?:\s*$|\s*here\b[^:.\n]{{0,80}}:\s*)""",
     re.I | re.X | re.M,
 )
 _LABEL = re.compile(
-    rf"(?:(?:an?|the|article|news|brief|short|concise|executive|final|one-sentence) ){{0,3}}"
+    rf"(?:(?:an?|the|article|news|brief|short|concise|core|executive|final|one-sentence) ){{0,3}}"
     rf"{_SUMMARY}(?: of (?:the|this) \w+)?(?: ?\([^)\n]{{0,40}}\))?[ \t]*(?::\s*|\.?$\s*)",
     re.I | re.M,
 )
@@ -69,17 +81,23 @@ class Answer(NamedTuple):
     @property
     def body(self) -> str:
         """Returns its lines with no preamble, label or farewell, which would lower its ROUGE."""
+        lines = self.reading.text[slice(*self.body_span)].replace("\t", "\n").split("\n")
+        return "\n".join(line for line in lines if not _LABEL.fullmatch(line))
+
+    @property
+    def body_span(self) -> Span:
+        """Returns the part of the reading that lies between any preamble and any farewell."""
         text, start = self.reading.text.replace("\t", "\n"), 0
         while found := _PREAMBLE.match(text, start) or _LABEL.match(text, start):
             start = found.end()
         end = len(text)
         while found := _FAREWELL.search(text, max(end - _LONGEST_FAREWELL, start), end):
             end = found.start() - (text[found.start() - 1 : found.start()] == "\n")
-        return "\n".join(x for x in text[start:end].split("\n") if not _LABEL.fullmatch(x))
+        return start, end
 
 
 def read_answer(text: str) -> Answer:
-    reasoning = list(_reasoning(text))
+    reasoning = list(reasoning_blocks(text))
     if not reasoning and _JSON.match(text.lstrip()):
         reasoning = [found.span("text") for found in _REASONING_FIELD.finditer(text)]
     shown = PlainText(text).edited(lambda _: ((*span, BREAK) for span in reasoning))
@@ -96,12 +114,17 @@ def looks_like_chat(text: str) -> bool:
     )
 
 
+def is_label(text: str) -> bool:
+    """Says whether a text only announces a summary, as "Summary" and "Key points" do."""
+    return _LABEL.fullmatch(text.replace("_", " ")) is not None
+
+
 def is_unfinished_reasoning(text: str) -> bool:
     """Says whether an answer is all one block of reasoning, which a length limit cut off."""
     return bool(_OPENING.match(text.lstrip())) and not _CLOSING.search(text)
 
 
-def _reasoning(text: str) -> Iterator[Span]:
+def reasoning_blocks(text: str) -> Iterator[Span]:
     """Yields the blocks that are closed. A chat template may have opened the first `<think>`."""
     start = 0
     for closing in _CLOSING.finditer(text):

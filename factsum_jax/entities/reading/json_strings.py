@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from factsum_jax.entities.reading.edits import BREAK, Edit, replacing
 
-_OPENING = re.compile(
+OPENING = re.compile(
     r"""(?:\[\s{0,80})?\{\s*+(["'])[^"'\n]{0,200}\1\s*:|\[\s*+"(?=[^"]*+"\s*[],])"""
 )
 _TOKEN = re.compile(r"""(?<!\w)(["'])((?:(?!\1)[^\\]|\\.?)*+)(\1|\Z)|[][{},\s]++|:(?!\s)""", re.S)
@@ -24,7 +24,7 @@ def json_strings(text: str) -> Iterator[Edit]:
     if not any(mark in text for mark in "{[\\"):
         return
     done = 0
-    while opening := _OPENING.search(text, done):
+    while opening := OPENING.search(text, done):
         yield from replacing(_STRAY_ESCAPE, _unescaped, text, done, opening.start())
         depth = 0
         for token in _TOKEN.finditer(text, opening.start()):
@@ -35,7 +35,7 @@ def json_strings(text: str) -> Iterator[Edit]:
                     yield from replacing(
                         _CAPITAL, lambda c: f" {c[0].lower()}", text, *token.span(2)
                     )
-                yield from replacing(_ESCAPE, _unescaped, text, *token.span(2))
+                yield from escapes(text, *token.span(2))
                 yield *token.span(3), ""
             elif token[0] == ":":
                 yield *token.span(), ": "
@@ -45,6 +45,11 @@ def json_strings(text: str) -> Iterator[Edit]:
                 if depth <= 0:
                     break
     yield from replacing(_STRAY_ESCAPE, _unescaped, text, done)
+
+
+def escapes(text: str, *within: int) -> Iterator[Edit]:
+    """Reads the escapes of a string's inside."""
+    return replacing(_ESCAPE, _unescaped, text, *within)
 
 
 def _unescaped(escape: re.Match[str]) -> str:

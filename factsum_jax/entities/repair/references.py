@@ -62,7 +62,7 @@ def repair_references(
 def _faulty_sentences(reference: Reference) -> Iterator[_Faulty]:
     starts, by_sentence = [start for start, _ in reference.sentences], defaultdict(list)
     for verdict in reference.verdicts:
-        if not verdict.match.supported:
+        if not (verdict.match.supported or reference.unchecked):
             by_sentence[bisect_right(starts, verdict.entity.start) - 1].append(verdict)
     for at, verdicts in by_sentence.items():
         start, end = reference.sentences[at]

@@ -1,20 +1,23 @@
 """Leaves of a model's text only what its source supports, for the guard and `repair` alike."""
 
+from functools import partial
+
 from factsum_jax.entities.examiner import STRICT, Examiner
-from factsum_jax.entities.filtering import Reference, filter_reference, read_references
+from factsum_jax.entities.filtering import filter_until_passing, read_references
 from factsum_jax.entities.repair.references import repair_references
 
 
 def supported_text(summary: str, source: str, examiner: Examiner, figures: bool = True) -> str:
     """Edits out each unsupported entity, or else leaves out its sentence, until the text passes.
 
-    The result is empty if nothing is left. With `figures`, all figures count beside the types.
+    The result is empty if nothing is left, or if what is left cannot be judged. With `figures`,
+    all figures count beside the types.
     """
-
-    def read(text: str) -> Reference:
-        return read_references([text], [source], examiner, STRICT, "split", figures)[0]
-
-    text = repair_references([read(summary)], [source], examiner.recogniser, True)[0].text
-    while (filtered := filter_reference(read(text))).dropped:
-        text = filtered.text
-    return text
+    read = partial(
+        read_references, examiner=examiner, matcher=STRICT, rule="split", figures=figures
+    )
+    references = read([summary], [source])
+    (repair,) = repair_references(references, [source], examiner.recogniser, by_a_model=True)
+    if repair.changes:
+        references = read([repair.text], [source])
+    return filter_until_passing(references, [source], read)[0].text

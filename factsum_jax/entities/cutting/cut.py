@@ -1,0 +1,42 @@
+"""Cuts sentences out of a summary, whatever its form."""
+
+from collections.abc import Sequence, Set
+
+from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.cutting.json_values import JsonCutter, values_in
+from factsum_jax.entities.cutting.prose import prose_edits
+from factsum_jax.entities.reading.chat import reasoning_blocks
+from factsum_jax.entities.reading.edits import Edit
+
+
+def cut(text: str, sentences: Sequence[Span], dropped: Set[int]) -> tuple[list[Edit], set[int]]:
+    """Returns the edits that drop these sentences, and all the sentences that go with them.
+
+    To the text around it, a piece of JSON is one sentence, which goes if nothing is left in it.
+    """
+    cutter, done = JsonCutter(text, sentences, dropped), 0
+    parts: list[tuple[Span, range, list[Edit] | None]] = []  # The edits are None if a part goes.
+
+    def add_prose(until: int) -> None:
+        for at in range(done, until):
+            parts.append((sentences[at], range(at, at + 1), None if at in dropped else []))
+
+    before = (end for _, end in reasoning_blocks(text) if end <= sentences[0][0])
+    for value in values_in(text, max(before, default=0)):
+        if not (own := cutter.within(value.start, value.end)):
+            continue
+        add_prose(own.start)
+        start, end = sentences[own[0]][0], sentences[own[-1]][1]
+        span, edits = (min(start, value.start), max(end, value.end)), cutter.edits(value)
+        if own.start < done:  # The piece before it reaches into the same sentence.
+            (start, _), earlier, others = parts.pop()
+            span, own = (start, span[1]), range(earlier.start, own.stop)
+            edits = None if edits is None or others is None else edits + others
+        parts.append((span, own, edits))
+        done = own.stop
+    add_prose(len(sentences))
+
+    lost = {at for at, (_, _, edits) in enumerate(parts) if edits is None}
+    outer, lost = prose_edits(text, [span for span, _, _ in parts], lost)
+    inner = [edit for at, part in enumerate(parts) if at not in lost for edit in part[2] or ()]
+    return sorted(outer + inner), cutter.gone.union(*(parts[at][1] for at in lost))

@@ -1,0 +1,93 @@
+"""Knows which sentences of a text depend on which: a heading and its section, a list's items."""
+
+import re
+from collections.abc import Iterator, Sequence, Set
+from itertools import pairwise, takewhile
+from typing import NamedTuple
+
+from factsum_jax.corpus.spans import Span
+
+# This is what opens a block and is no part of its first sentence.
+PREFIX = re.compile(
+    r"(?P<indent>[ \t]*)(?:> ?)*(?:(?P<hashes>#{1,6}) +)?"
+    r"(?=(?P<opening>\*\*|\(|)(?P<number>\d{1,3})[.)][ \t]|)"
+    r"(?P<marker>[-*+–][ \t]+|[•‣▪◦●][ \t]*|\(?(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)][ \t]+"
+    r"|(?:<[ou]l>)?<li>)?"
+)
+_BOLD = re.compile(r"(\*\*|__)(?:(?!\1).)+\1:?|(?:<\w+>)*<h[1-6]>.*")
+_COLON = re.compile(r":(?:[*_]|</\w+>)*\Z")
+_UNSTOPPED = re.compile(r"[\w)][*_]*\Z")
+_TABLE_RULE = re.compile(r"\n[ |:]*-[-| :]*\Z")
+# A block holds those after it that have a higher rank. Markdown's headings have ranks 1 to 6.
+_TITLE, _LEAD_IN, _PARAGRAPH, _HEADER, _ITEM = range(7, 12)
+
+
+class Block(NamedTuple):
+    """Holds a heading, a paragraph, a list's item or a table's row."""
+
+    sentences: range
+    prefix: re.Match[str]
+    rank: int
+    introduces: bool  # Whether its last sentence says nothing without the blocks that it holds.
+
+
+class Outline:
+    def __init__(self, text: str, sentences: Sequence[Span]) -> None:
+        self._texts = [text[start:end] for start, end in sentences]
+        prefixes = {
+            at: prefix
+            for at, (start, end) in enumerate(sentences)
+            if (prefix := PREFIX.match(text, start, end))
+            and (at == 0 or prefix["marker"] or text[start - 1] == "\n")
+        }
+        own = [range(*pair) for pair in pairwise([*prefixes, len(sentences)])]
+        blocks = [self._block(each, prefixes[each.start]) for each in own]
+        self.blocks = [self._before(*pair) for pair in pairwise(blocks)] + blocks[-1:]
+
+    def with_dependants(self, dropped: Set[int]) -> set[int]:
+        """Adds what stood under a dropped heading or item, and what has nothing left under it.
+
+        A text's title or lead-in goes alone, since nothing before it could take over its section.
+        """
+        gone = set(dropped)
+        for at, block in enumerate(self.blocks):
+            if block.rank >= _HEADER:
+                loses_section = gone.issuperset(block.sentences[-1 if block.introduces else 0 :])
+            else:
+                loses_section = at > 0 and block.introduces and block.sentences[-1] in gone
+            if loses_section:
+                gone.update(self._section(at))
+        for at, block in reversed(list(enumerate(self.blocks))):
+            first, *rest = block.sentences
+            if block.introduces and (held := set(self._section(at))) and held <= gone:
+                gone.add(block.sentences[-1])
+            is_a_label = _BOLD.fullmatch(self._texts[first], len(block.prefix[0]))
+            if rest and is_a_label and gone.issuperset(rest):
+                gone.add(first)
+        return gone
+
+    def _section(self, at: int) -> Iterator[int]:
+        later = map(self.blocks.__getitem__, range(at + 1, len(self.blocks)))
+        for block in takewhile(lambda block: block.rank > self.blocks[at].rank, later):
+            yield from block.sentences
+
+    def _block(self, sentences: range, prefix: re.Match[str]) -> Block:
+        first, last = self._texts[sentences[0]][len(prefix[0]) :], self._texts[sentences[-1]]
+        is_a_title = len(sentences) == 1 and _BOLD.fullmatch(first) is not None
+        introduces = is_a_title or _COLON.search(last) is not None
+        if prefix["hashes"]:
+            return Block(sentences, prefix, len(prefix["hashes"]), True)
+        if _TABLE_RULE.search(last):
+            return Block(sentences, prefix, _HEADER, True)
+        if prefix["marker"] or len(prefix["indent"].expandtabs()) > 1 or "|" in first:
+            return Block(sentences, prefix, _ITEM + len(prefix["indent"].expandtabs()), introduces)
+        rank = _TITLE if is_a_title else _LEAD_IN if introduces else _PARAGRAPH
+        return Block(sentences, prefix, rank, introduces)
+
+    def _before(self, block: Block, following: Block) -> Block:
+        """Has a line that opens a list or a table hold only that."""
+        if following.rank < _HEADER or block.rank < _TITLE:
+            return block
+        is_a_label = _UNSTOPPED.search(self._texts[block.sentences[-1]]) is not None
+        rank = max(block.rank, _PARAGRAPH)
+        return block._replace(rank=rank, introduces=block.introduces or is_a_label)

@@ -1,0 +1,71 @@
+"""Cuts sentences out of plain text, Markdown or HTML, and leaves no mark without its text."""
+
+import re
+from collections.abc import Iterator, Sequence, Set
+
+from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.cutting.outline import Outline
+from factsum_jax.entities.reading.edits import Edit
+
+_PAIRED = re.compile(r"\*\*|<(/?)(?!(?:br|hr|img|n|q|s)\b)([a-z]\w*)[^<>]*>", re.I)
+_SPACE_AFTER = re.compile(r"\s*\n|[ \t]*")  # It spares the next line's indent.
+
+
+def prose_edits(
+    text: str, sentences: Sequence[Span], dropped: Set[int]
+) -> tuple[list[Edit], set[int]]:
+    """Returns the edits that drop these sentences, and all the sentences that go with them."""
+    outline = Outline(text, sentences)
+    gone, spans = outline.with_dependants(dropped), list[Span]()
+    for block in outline.blocks:
+        # If some of an item stays, so does its marker.
+        earliest = 0 if gone.issuperset(block.sentences) else block.prefix.end()
+        for at in filter(gone.__contains__, block.sentences):
+            start, end = max(sentences[at][0], earliest), sentences[at][1]
+            if spans and not text[spans[-1][1] : start].strip():
+                start = spans.pop()[0]
+            spans.append((start, end))
+    return sorted([*(removal(text, *span) for span in spans), *_renumbering(outline, gone)]), gone
+
+
+def removal(text: str, start: int, end: int) -> Edit:
+    """Removes a span with the lesser gap beside it. A mark whose partner stays is kept too."""
+    closers, openers = _unpaired(text, start, end)
+    first, found = start, _SPACE_AFTER.match(text, end)
+    while first and text[first - 1].isspace():
+        first -= 1
+    last = found.end() if found else end
+    gap = max(text[first:start], text[end:last], key=lambda gap: gap.count("\n"))
+    is_at_an_end = not (first and text[last : last + 1])
+    return first, last, closers + ("" if is_at_an_end else gap) + openers
+
+
+def _unpaired(text: str, start: int, end: int) -> tuple[str, str]:
+    """Returns a span's marks that close what opened before it, and those that stay open."""
+    is_in_bold = text.count("**", text.rfind("\n", 0, start) + 1, start) % 2
+    closers, opened = "", list[re.Match[str]]()
+    for mark in _PAIRED.finditer(text, start, end):
+        if opened and opened[-1][2] == mark[2] and mark[1] != "":
+            opened.pop()
+        elif mark[1] or (mark[0] == "**" and is_in_bold):
+            closers, is_in_bold = closers + mark[0], is_in_bold and bool(mark[1])
+        else:
+            opened.append(mark)
+    openers = (m[0] for m in opened if text.find(f"</{m[2]}>" if m[2] else "**", end) >= 0)
+    return closers, "".join(openers)
+
+
+def _renumbering(outline: Outline, gone: Set[int]) -> Iterator[Edit]:
+    """Closes the gaps in each list whose numbers count up."""
+    lists: dict[object, tuple[int, int]] = {}  # By style: the last number, and how many items went.
+    for block in outline.blocks:
+        if not block.prefix["number"]:
+            continue
+        style = block.prefix.group("indent", "hashes", "opening")
+        number, (last, lost) = int(block.prefix["number"]), lists.get(style, (0, 0))
+        lost *= number == last + 1
+        if gone.issuperset(block.sentences):
+            lost += 1
+        elif lost and (block.prefix["marker"] or block.sentences[0] not in gone):
+            yield *block.prefix.span("number"), str(number - lost)
+        lists[style] = number, lost

@@ -1,0 +1,33 @@
+"""Reads a summary for judging, as `check`, `score` and the filter all do."""
+
+from typing import NamedTuple
+
+from factsum_jax.entities.reading import chat
+from factsum_jax.entities.reading.edits import PlainText
+from factsum_jax.entities.reading.reader import read_text
+
+
+class Written(NamedTuple):
+    """Holds a summary in each form that judging it needs."""
+
+    scored: str  # Verdicts' offsets count in this.
+    reading: PlainText  # `strict` works on this.
+    body: str  # This has no small talk, and ROUGE is taken of it.
+    answer: chat.Answer | None = None  # This is there if a chat model's habits were cleaned away.
+    looks_like_chat: bool = False
+    is_unfinished: bool = False  # Whether it is all reasoning, which a length limit cut off.
+
+    @classmethod
+    def of(cls, summary: str, clean: bool = True) -> "Written":
+        """Cleans only what looks like a chat model's answer, so plain text is scored as it is."""
+        looks_like_chat = chat.looks_like_chat(summary)
+        if not (clean and looks_like_chat):
+            return cls(summary, read_text(summary), summary, None, looks_like_chat)
+        answer, is_unfinished = chat.read_answer(summary), chat.is_unfinished_reasoning(summary)
+        reading = PlainText(answer.reading.text)
+        return cls(answer.paragraph, reading, answer.body, answer, True, is_unfinished)
+
+    @property
+    def origin(self) -> PlainText:
+        """Maps the offsets of `scored` to those of the summary as it was given."""
+        return self.answer.reading if self.answer else PlainText(self.scored)
