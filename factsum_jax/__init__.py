@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from factsum_jax.entities.recognisers.finder import Entity
     from factsum_jax.records.filter_file import filter_file
     from factsum_jax.records.prepare import prepare
-    from factsum_jax.scoring.check import Check, CheckedEntity, check
+    from factsum_jax.scoring.check import Check, CheckedEntity, check, repair
     from factsum_jax.scoring.score import score, score_file
     from factsum_jax.settings.presets import default_config
     from factsum_jax.sweeps.sweep import sweep
@@ -51,6 +51,7 @@ __all__ = [
     "max_norm",
     "plan",
     "prepare",
+    "repair",
     "run",
     "score",
     "score_file",
@@ -79,6 +80,7 @@ _HOMES = {
     "max_norm": "training.max_norm",
     "plan": "commands.plan",
     "prepare": "records.prepare",
+    "repair": "scoring.check",
     "run": "commands.run",
     "score": "scoring.score",
     "score_file": "scoring.score",

@@ -11,13 +11,14 @@ import factsum_jax
 from factsum_jax.corpus.examples import Pair
 from factsum_jax.records.references import judge_references
 from factsum_jax.settings.schema import DataConfig
-from tests.helpers import read_rows, write_rows
+from tests.helpers import ROOT, read_rows, write_rows
 
 SOURCE = (
     "Okafor, 24, scored for Kelby as the council opened a stadium. Ms Lindqvist, a minister, "
-    "praised van Dalen and the court. Mitchell-Reyes watched with Priya in Oslo."
+    "praised van Dalen and the court. Mitchell-Reyes watched with Priya in Oslo. Ms Lindqvist "
+    "blamed the government. It rained."
 )
-SETTINGS = DataConfig(matcher="strict", types="names,dates,numbers")
+SETTINGS = DataConfig()
 
 
 def repaired(summary, source=SOURCE, settings=SETTINGS):
@@ -32,7 +33,16 @@ def repaired(summary, source=SOURCE, settings=SETTINGS):
         ("Fans praised Ruud van Dalen.", "Fans praised van Dalen."),
         ("Fans met Anna Mitchell-Reyes.", "Fans met Mitchell-Reyes."),
         ("Fans met Priya Raman.", "Fans met Priya."),
-        ("Fans cheered Oslo Rovers FC.", "Fans cheered Oslo."),
+        ("Fans cheered Kelby Rovers FC.", "Fans cheered Kelby."),
+        ("Two men have been arrested.", "Men have been arrested."),
+        ("Okafor has donated £500 to the council.", "Okafor has donated money to the council."),
+        ("A painting has been sold for £4m.", "A painting has been sold."),
+        ("A singer has died, aged 80.", "A singer has died."),
+        ("A man died two weeks after a crash.", "A man died after a crash."),
+        ("A man was freed after 13 years in jail.", "A man was freed after years in jail."),
+        ("Leeds striker Okafor has resigned.", "Striker Okafor has resigned."),
+        ("Nobody was hurt after a bus crashed in Glasgow.", "Nobody was hurt after a bus crashed."),
+        ("2. **Goals:** Daniel Okafor scored in Glasgow.", "2. **Goals:** Okafor scored."),
         ("Fans met Dame Karin Lindqvist.", "Fans met Lindqvist."),
         (
             "The Home Secretary Karin Lindqvist has resigned.",
@@ -50,12 +60,11 @@ def repaired(summary, source=SOURCE, settings=SETTINGS):
         ("Police arrested a man, 45, on Monday. Fans wept.", "Police arrested a man. Fans wept."),
         ("Kelby defender Tom Hale's goal won it.", "The Kelby defender's goal won it."),
         ("The coach, Tom Hale, 24, resigned.", "The coach, 24, resigned."),
-        ('He said: "In March, we will close."', 'He said: "We will close."'),
-        ("He left the club (in 2019).", "He left the club."),
-        ("The match, in Glasgow, was cancelled.", "The match was cancelled."),
+        ("He joined the club (in 2019).", "He joined the club."),
+        ("A match, in Glasgow, was cancelled.", "A match was cancelled."),
         ("> In March, sales rose.", "> Sales rose."),
         ("In March, mRNA sales rose.", "mRNA sales rose."),
-        ("He caught hepatitis A in 2019 and recovered.", "He caught hepatitis A and recovered."),
+        ("He caught hepatitis A in 2019 after a trip.", "He caught hepatitis A after a trip."),
         ("A 38-year-old uninsured driver has died.", "An uninsured driver has died."),
         ("The stadium cost a fortune (£4m).", "The stadium cost a fortune."),
         ("The coach, Tom Hale, has resigned.", "The coach has resigned."),
@@ -111,6 +120,50 @@ def test_what_can_go_is_shortened_or_taken_out(summary, expected):
         "All schools in Scotland will close.",
         "The shop is closed on Sundays.",
         "Fewer than 10 patients responded to the drug.",
+        "The law denied Catholic workers the vote.",
+        "The law gave Catholic workers the vote.",
+        "Cyclists in Scotland must wear helmets.",
+        "A driver in Scotland must pay a toll.",
+        "A Scottish driver pays a toll.",
+        "Scottish house prices have risen.",
+        "The Scottish unemployment rate has fallen.",
+        "Sales rose in Europe.",
+        "Unemployment fell in Spain.",
+        "Teachers in Scotland have voted to strike.",
+        "Teachers have gone on strike in Scotland.",
+        "Drivers who parked in Glasgow were fined.",
+        "The medicine is harmless at 20 mg.",
+        "The medicine was harmless in a 20-mg dose.",
+        "Patients should rest after taking a 20-mg tablet.",
+        "Okafor will resign if he loses in Glasgow.",
+        "Okafor would have won in Glasgow.",
+        "Had he played in Glasgow, Kelby would have won.",
+        "Did Okafor score in Glasgow?",
+        "Okafor left before a Glasgow court ruled.",
+        "Okafor refused to play in Glasgow.",
+        "Okafor has been allowed to drive in France.",
+        "Okafor has lost his right to work in France.",
+        "Okafor was barred from a Glasgow stadium.",
+        "Okafor denied that he had met a Russian spy.",
+        "Okafor asked whether a Russian spy had come.",
+        "Okafor scored more goals in Glasgow.",
+        "Okafor won his first title in Glasgow.",
+        "Okafor last played in 2019.",
+        "Okafor has only played in Glasgow.",
+        "Okafor has lived in Glasgow.",
+        "The stadium will close on Sunday.",
+        "The stadium has been closed since 2019.",
+        "Forty members voted against the stadium.",
+        "Five schools in Oslo have been closed.",
+        "The council cut its staff to 40 people.",
+        "Up to 40 people were hurt.",
+        "The council has opened a four-day week.",
+        "Okafor's England career has ended.",
+        'Okafor said: "We won in Glasgow."',
+        "Kelby has criticised the French government.",
+        "Kelby have hired Leeds chairman Okafor.",
+        "Okafor and Tom Hale have married.",
+        "Glasgow and Oslo have merged.",
         # Two things would become one.
         "The French president has met the German president.",
         "The president of France has met the president of Peru.",
@@ -118,6 +171,7 @@ def test_what_can_go_is_shortened_or_taken_out(summary, expected):
         "Sales rose in Europe and fell in Asia.",
         "Unemployment in Spain is higher than in Germany.",
         "Oslo United beat Oslo Rovers.",
+        "Fans cheered Oslo Rovers FC.",
         # The rest would be no sentence, or two without a stop.
         "He has 20 years' experience.",
         "She has Crohn's colitis.",
@@ -136,9 +190,23 @@ def test_a_name_is_not_cut_down_to_an_ordinary_word_or_a_part_of_another():
         assert repaired(summary, source) == summary
 
 
-def test_a_surname_that_the_source_gives_to_someone_else_is_not_kept():
-    summary = "John Smith has been charged."
-    assert repaired(summary, "Police spoke to Mary Smith. Smith wept.") == summary
+@pytest.mark.parametrize(
+    ("summary", "source"),
+    [
+        ("John Smith has been charged.", "Police spoke to Mary Smith. Smith wept."),
+        ("Greta Brandt has spoken.", "Mr Brandt spoke. Mr Brandt left."),
+        ("Hugo Brandt has spoken.", "Mrs Brandt spoke. Mrs Brandt left."),
+        ("Robin Brandt has spoken.", "Mr Brandt spoke."),
+        ("Robin Brandt says she has won.", "Mr Brandt spoke. Mr Brandt left."),
+        ("Hugo Brandt has spoken.", "Mr Brandt spoke. Mrs Brandt left."),
+        ("Hugo Brandt has praised his father.", "Mr Brandt spoke. Mr Brandt left."),
+        ("Hugo Lincoln has spoken.", "Talks were held in Lincoln."),
+        ("Prince Hugo has spoken.", "It pleased the Prince very much."),
+        ("Scottish Labour has lost.", "It was a bad night for Labour and its allies."),
+    ],
+)
+def test_a_name_is_not_shortened_into_another(summary, source):
+    assert repaired(summary, source) == summary
 
 
 def test_with_no_parser_names_are_still_shortened(tmp_path):
@@ -154,7 +222,7 @@ WORDS = [*PROSE.split(), "\n"]
 @given(st.lists(st.sampled_from(WORDS), min_size=1, max_size=14))
 def test_a_repair_adds_no_word_but_an_article(words):
     summary = " ".join(words).replace(" ,", ",").replace(" 's", "'s")
-    added = set(repaired(summary).lower().split()) - {"the", "a", "an"}
+    added = set(repaired(summary).lower().split()) - {"the", "a", "an", "money"}
     assert all(word.strip(".,'s)(\"") in summary.lower() for word in added)
 
 
@@ -197,3 +265,32 @@ def test_without_the_flag_nothing_is_edited(tmp_path):
     source, out = write_rows(tmp_path / "in.jsonl", rows), tmp_path / "out.jsonl"
     result = factsum_jax.filter_file(source, out=out, overrides={"data.matcher": "strict"})
     assert (read_rows(out)[0]["summary"], "edits" in result) == ("It rained.", False)
+
+
+def test_repair_takes_out_of_any_answer_what_is_unsupported():
+    answer = "Summary:\n\n1. Tom Hale resigned.\n2. **Goals:** Daniel Okafor scored in Glasgow.\n"
+    assert factsum_jax.repair(SOURCE, answer) == "Summary:\n\n1. **Goals:** Okafor scored.\n"
+    assert factsum_jax.repair(SOURCE, "Okafor scored 3 goals.", types="names").endswith("3 goals.")
+    assert factsum_jax.repair("Dana Whitlock spoke.", "Peter Whitlock spoke.") == ""
+
+
+@pytest.mark.parametrize(
+    "summary", ["", "Sorry, I cannot help.", "<think>Okafor", "Мэр открыл новый мост через реку."]
+)
+def test_repair_gives_nothing_for_what_cannot_be_judged(summary, caplog):
+    assert factsum_jax.repair(SOURCE, summary) == ""
+    assert "The summary" in caplog.text
+
+
+@given(
+    st.lists(st.sampled_from([*WORDS, "**", "- ", "Oslo", "scored."]), max_size=14).map(" ".join)
+)
+def test_what_repair_gives_passes_or_is_empty_and_what_passes_is_unchanged(summary):
+    result = factsum_jax.repair(SOURCE, summary)
+    assert not result or factsum_jax.check(SOURCE, result)
+    assert result == summary or not factsum_jax.check(SOURCE, summary)
+
+
+def test_the_manuals_example_of_repair_runs():
+    page = (ROOT / "docs" / "checking.md").read_text().partition("## Taking out")[2]
+    exec(page.partition("```python\n")[2].partition("```")[0], {"factsum_jax": factsum_jax})

@@ -1,10 +1,11 @@
-"""`factsum_jax.check`: one summary's names and figures against its document, for a service."""
+"""`check` and `repair`: one summary's names and figures against its document, for a service."""
 
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from factsum_jax.console.forks import delaying_forks
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.row import MAX_DOCUMENT, MAX_SUMMARY, check_text
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.doubts import Doubts, warnings
@@ -12,6 +13,7 @@ from factsum_jax.entities.examiner import Examiner
 from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.recogniser import Recognisers
+from factsum_jax.entities.repair.supported import supported_text
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import Types
 from factsum_jax.scoring.verdict import outcome_of
@@ -81,6 +83,30 @@ def check(
     notes += [_WITHOUT_AN_ANSWER[stop] for stop in outcome.stops if stop in _WITHOUT_AN_ANSWER]
     set_aside = written.answer.reasoning if written.answer else []
     return Check(not outcome.stops, entities, unsupported, notes, set_aside)
+
+
+@delaying_forks()
+def repair(
+    document: str,
+    summary: str,
+    *,
+    ner: Recognisers = DataConfig.ner,
+    types: Types | None = None,
+    glossary: AnyPath | None = None,
+) -> str:
+    """Returns a summary without what its document does not support: one that passes `check`, or "".
+
+    A summary that passes comes back unchanged. One that cannot be judged gives "", and the reason
+    is logged.
+    """
+    result = check(document, summary, ner=ner, types=types, glossary=glossary)
+    for note in result.warnings:
+        log.warning(note)
+    if result.supported or result.warnings:
+        return summary if result.supported else ""
+    document = check_text(document, MAX_DOCUMENT, "document")
+    summary = check_text(summary, MAX_SUMMARY, "summary")
+    return supported_text(summary, document, Examiner(ner, types, glossary), figures=types is None)
 
 
 def _as_argument(flag: re.Match[str]) -> str:

@@ -13,6 +13,7 @@ class Word(NamedTuple):
     end: int
     relation: str  # This is the parser's label for its link to its head, such as "compound".
     head: int  # The root is its own head.
+    tag: str = ""  # This is its part of speech, such as "NNS", if the pipeline has a tagger.
 
 
 class Parse:
@@ -30,10 +31,15 @@ class Parse:
         ]
 
     def root_of(self, span: Span) -> int | None:
-        """Returns the word that all the span's others depend on, or None if it is not a phrase."""
+        """Returns the word that all the span's others depend on, or None if it is not a phrase.
+
+        Of words that all modify what follows them, it is the last.
+        """
         inside = [at for at, w in enumerate(self.words) if w.start < span[1] and span[0] < w.end]
         roots = [at for at in inside if self.words[at].head not in inside or self.is_root(at)]
-        return roots[0] if len(roots) == 1 else None
+        relations = {self.words[at].relation for at in roots}
+        is_flat = roots and relations <= {"compound", "nmod", "amod", "nummod", "quantmod"}
+        return roots[-1] if len(roots) == 1 or is_flat else None
 
     def is_root(self, at: int) -> bool:
         return self.words[at].head == at

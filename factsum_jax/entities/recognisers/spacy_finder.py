@@ -59,7 +59,8 @@ class SpacyFinder(Finder):
     @classmethod
     def load(cls, name: str) -> "SpacyFinder":
         # In spaCy's own pipelines, neither the recogniser nor the parser reads what these set.
-        unused = ["tagger", "morphologizer", "attribute_ruler", "lemmatizer"] * is_fetchable(name)
+        unused = ["morphologizer", "attribute_ruler", "lemmatizer"] * is_fetchable(name)
+        unused += ["tagger"] * (bool(unused) and not name.startswith("en_"))  # The repair reads it.
         if not entity_labels(nlp := load_pipeline(name, exclude=unused)):
             raise InputError(
                 f"{name} does not recognise entities. Pass --ner a pipeline that does, such as "
@@ -144,10 +145,10 @@ class SpacyFinder(Finder):
         nlp = self._nlp
         if "parser" not in nlp.pipe_names:
             return super().parses(sentences)
-        others = [pipe for pipe in nlp.pipe_names if not self._feeds(pipe, ["parser"])]
+        others = [pipe for pipe in nlp.pipe_names if not self._feeds(pipe, ["parser", "tagger"])]
         with self._bounded():
             return [
-                Parse([Word(t.text, t.idx, t.idx + len(t), t.dep_, t.head.i) for t in doc])
+                Parse([Word(t.text, t.idx, t.idx + len(t), t.dep_, t.head.i, t.tag_) for t in doc])
                 for batch in batches(sentences)
                 for doc in nlp.pipe(batch, disable=others)
             ]

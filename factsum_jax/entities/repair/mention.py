@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.recognisers.parse import Parse, Word
 from factsum_jax.entities.repair.edit import Edit
+from factsum_jax.entities.repair.monotonicity import STATISTIC, is_upward
+from factsum_jax.entities.strict.lexicon import KINDS, OFFICES, word_set
+from factsum_jax.entities.strict.words import WordIndex, key_of
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import stock_label
 
-_LIMITING = re.compile(
-    r"(?i)first|only|best|worst|most|least|fewer|less|but|except|unless|all|any|every(?:one|body)?"
-    r"|without|no|not|n['’]t|never|none|nor|neither|nobody|nothing|den(?:y|ies|ied)|fail(?:s|ed)?"
-    r"|refus(?:e|es|ed)|ban(?:s|ned|ning)?|prohibit(?:s|ed)?|outlaw(?:s|ed)?|illegal"
+_BELONGS_TO_SOMEONE = (
+    OFFICES
+    | KINDS - {"club"}
+    | word_set(
+        "economy capital military navy border coast embassy team squad side title record law election"
+    )
 )
-_LIMITS_NOTHING = re.compile(r"(?i)first[- ]half|all-")
-_COMPARISON = re.compile(r"\bthan (?:in|at|on|[A-Z])")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Mention:
     parse: Parse
     verdict: Verdict
     root: int  # This is the entity's word that its others depend on.
+    source: WordIndex
 
     @property
     def label(self) -> str:
@@ -57,29 +61,35 @@ class Mention:
         entity = self.verdict.entity
         return entity.start + len(re.sub(r"['’]s?$", "", entity.text))
 
-    def is_limited(self, described: int, apart_from: Word | None = None) -> bool:
-        """Says whether the claim about word `described` would be wider without the entity.
+    @property
+    def follows_a_name(self) -> bool:
+        """Says whether another name comes first, to which "the government" would then belong."""
+        return any(word.tag.startswith("NNP") for word in self.earlier)
 
-        "The biggest bank in Peru" is not "the biggest bank", and "will not play in Lima" is not
-        "will not play". Later words count before the verb too: "Kent schools will not open" is not
-        "schools will not open", though "a Kent school" is still "a school".
-        """
-        words, entity = self.parse.words, self.verdict.entity
-        verb = next(word for at, word in enumerate(words) if self.parse.is_root(at))
-        is_general = entity.end < verb.start and not self.parse.children(described, "det", "poss")
-        end = len(self.sentence) if is_general else max(entity.end + 1, words[described].start)
-        near = (w for w in words if w.start <= end and w not in (apart_from, self.word))
-        return any(map(self._limits, near)) or _COMPARISON.search(self.sentence) is not None
-
-    def _limits(self, word: Word) -> bool:
-        if word.relation == "amod" and word.text.islower() and word.text.endswith("est"):
-            return True
-        is_exempt = _LIMITS_NOTHING.match(self.sentence, word.start)
-        return not is_exempt and _LIMITING.fullmatch(word.text) is not None
+    def may_lose(self, span: Span, described: int, until: int | None = None) -> bool:
+        """Says whether the sentence entails itself without a span that describes a word."""
+        return is_upward(self.sentence, self.parse, described, span, until or len(self.sentence))
 
     def comes_twice(self, word: Word) -> bool:
         """Says whether the sentence has this word again, so that the entity tells the two apart."""
-        return sum(other.text.lower() == word.text.lower() for other in self.parse.words) > 1
+        stem = word.text.lower().removesuffix("s")
+        return sum(other.text.lower().removesuffix("s") == stem for other in self.parse.words) > 1
+
+    def is_known_as_the(self, noun: str) -> bool:
+        """Says whether the source speaks of this noun, so that "the" noun will mean the same thing.
+
+        An office or a body would pass to any other name that comes before it in the sentence.
+        """
+        key = key_of(noun)
+        if key in _BELONGS_TO_SOMEONE and self.follows_a_name:
+            return False
+        is_there = self.source.runs(["the", key] if self._is_in_a_subject else [key])
+        return bool(is_there) and not STATISTIC.fullmatch(noun)
+
+    @property
+    def _is_in_a_subject(self) -> bool:
+        subjects = (at for at, w in enumerate(self.parse.words) if w.relation.startswith("nsubj"))
+        return any(self.root in self.parse.phrase(at) for at in subjects)
 
     def removal(self, span: Span, new: str = "") -> Edit | None:
         """Returns an edit that replaces `span`, unless that would split a word or a quotation."""

@@ -1,10 +1,12 @@
 """Repairs whole summaries, sentence by sentence, and keeps a list of the changes."""
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from factsum_jax.entities.cutting.outline import PREFIX
 from factsum_jax.entities.filtering import Reference
 from factsum_jax.entities.recognisers.parse import Parse
 from factsum_jax.entities.recognisers.recogniser import Recogniser
@@ -14,6 +16,12 @@ from factsum_jax.entities.repair.shorten import shortened
 from factsum_jax.entities.support import Verdict
 
 _LONGEST_SENTENCE = 1000  # Characters. Anything longer is no prose, and is left as it is.
+# A list's marker and an item's label in bold are no part of the sentence that is parsed.
+_OPENING = re.compile(rf"\s*{PREFIX.pattern}(?:\*\*[^*\n]+(?::\*\*|\*\*:)\s*)?")
+_QUOTATION = re.compile(
+    r"""(?<!\w)(?:"[^"]*"?|“[^”]*”?|‘.*?’(?!\w)|'\w.*?'(?!\w))"""
+)  # It is never edited.
+_NOT_A_STATEMENT = re.compile(r"""[?*_`<>|\\[\]{}]|["']:""")  # A question, or text with markup.
 
 
 class Change(NamedTuple):
@@ -66,8 +74,9 @@ def _faulty_sentences(reference: Reference) -> Iterator[_Faulty]:
             by_sentence[bisect_right(starts, verdict.entity.start) - 1].append(verdict)
     for at, verdicts in by_sentence.items():
         start, end = reference.sentences[at]
-        text = reference.text[start:end].strip()
-        start = reference.text.index(text, start)
+        opening = _OPENING.match(reference.text, start, end)
+        start = opening.end() if opening else start
+        text = reference.text[start:end].rstrip()
         moved = (verdict.moved(-start) for verdict in verdicts)
         own = [v for v in moved if v.entity.start >= 0 and v.entity.end <= len(text)]
         if own and len(text) <= _LONGEST_SENTENCE and not any(mark in text for mark in MARKS):
@@ -76,9 +85,13 @@ def _faulty_sentences(reference: Reference) -> Iterator[_Faulty]:
 
 def _change(sentence: _Faulty, parse: Parse, source: str, by_a_model: bool) -> Change:
     text = sentence.text
+    quotations = [found.span() for found in _QUOTATION.finditer(text)]
+    is_plain = not _NOT_A_STATEMENT.search(text)
     found = (
-        shortened(text, v, source, by_a_model) or without(text, parse, v, source)
+        shortened(text, v, source, by_a_model) or (is_plain and without(text, parse, v, source))
         for v in sentence.verdicts
+        if not any(start < v.entity.start < end for start, end in quotations)
+        and not _NOT_A_STATEMENT.search(v.entity.text)
     )
     edits = compatible(filter(None, (sparing_the_stop(text, edit) for edit in found if edit)))
     return Change(sentence.start, text, applied(text, edits), edits)

@@ -16,6 +16,7 @@ from factsum_jax.entities.strict.lexicon import (
     PARTICLES,
     QUALIFIERS,
     TITLES,
+    word_set,
 )
 from factsum_jax.entities.strict.words import MANY, Run, WordIndex, read, read_name
 from factsum_jax.entities.support import Verdict
@@ -24,26 +25,42 @@ from factsum_jax.entities.types import MISSED, NAMES, stock_label
 _LONGEST_NAME = 8  # Words.
 _KNIGHTED = re.compile(r"\b(?:Sir|Dame) $")  # These titles never go with a surname alone.
 _THE_TITLE = re.compile(r"\b[Tt]he ((?:[A-Z][\w'’]* ){0,3}(?:\w+ )?(\w+) )$")
+# After one of these a name is mentioned as a name, so no other form of it says the same.
+NAMING = re.compile(
+    r"\b(?:nam(?:e|ed|ing)|called|identified|known)\b(?: \w+){0,3} [A-Z][\w '’-]*\Z"
+)
+_MALE, _FEMALE = word_set("mr sir lord"), word_set("mrs ms miss dame lady baroness")
+_HE, _SHE = re.compile(r"\b(?:he|his|him)\b", re.I), re.compile(r"\b(?:she|her)\b", re.I)
+# These endings of a first name only ever forbid an edit.
+_MAY_BE_A_WOMANS = re.compile(r".*(?:[aeiyhnls]|et|er|id)")
+_LIKELY_A_WOMANS = re.compile(r".*(?:a|ie|[lnt][lnt]e|[ai]ne|een|lyn|beth|[^r]ry|[lcd]y|ice|ise)")
+_RELATIVE = re.compile(
+    r"(?i)\b(?:wife|husband|widow|son|daughter|brother|sister|father|mother|twin)s?\b"
+)
+_ROYAL = word_set("king queen prince princess pope duke duchess saint")
+_LOCATIVE = word_set("in near across")
 
 
 def shortened(sentence: str, verdict: Verdict, source: str, by_a_model: bool) -> Edit | None:
-    """Returns the edit that keeps the most of the name, if the source uses any part as a name.
+    """Returns the edit that keeps the most of the name, if the source calls its bearer by a part.
 
-    If the source has only Mary Smith, a writer's "John Smith" is someone else, and is left. A
-    model's is her, with a first name that it made up.
+    If the source has only Mary Smith, "John Smith" is someone else, and is left. With `by_a_model`,
+    the text is being written from that source, so it is her, with a first name that was made up.
     """
     entity = verdict.entity
     label, name, words = stock_label(entity.label), read_name(entity.text), read(source)
     if label not in (*NAMES, MISSED) or not 1 < len(name) <= _LONGEST_NAME:
         return None
     first = int(name.keys[0] == "the")
-    is_person = label == "PERSON" or people.is_given_name(name.keys[first])
+    is_person = label == "PERSON" or (label != "GPE" and _looks_like_a_person(name))
+    if NAMING.search(sentence, 0, entity.end):
+        return None
     for part in _parts(name, first, is_person):
         if not _names_it(words, name, part, is_person):
             continue
         if _is_shared(sentence.replace(entity.text, ";"), name, part):
             return None
-        if is_person and not by_a_model and _is_anothers(words, name, part):
+        if not (by_a_model and is_person) and _may_be_another(sentence, words, name, part):
             return None
         start, end = (entity.start + offset for offset in name.span((first, len(name))))
         kept = entity.text[slice(*name.span(part))]
@@ -55,19 +72,28 @@ def shortened(sentence: str, verdict: Verdict, source: str, by_a_model: bool) ->
     return None
 
 
+def _looks_like_a_person(name: WordIndex) -> bool:
+    """Says whether a name that was given another type opens with a first name, or has no word."""
+    is_foreign = len(name) == 2 and not any(
+        is_ordinary(key) or places.is_known((key,)) for key in name.keys
+    )
+    return is_foreign or people.is_given_name(name.keys[0])
+
+
 def _parts(name: WordIndex, first: int, is_person: bool) -> Iterator[Run]:
     """Yields the parts that could stand for the whole name, the best first."""
     keys, last = name.keys, len(name)
     for cut in range(last - 1, first, -1):  # As in "Oxford United" and "Acme Ltd".
         if {*keys[cut:]} <= CLUBS | LEGAL_FORMS | {"county"}:
             yield first, cut
-    for cut in range(first + 1, last):
-        # "Sudan" is not "South Sudan" or "the Bank of Sudan", and half a double name is nobody.
-        is_apart = " " in name.gap(cut) and keys[cut - 1] not in QUALIFIERS | CONNECTORS
-        if is_apart and (is_person or not places.is_known(tuple(keys[cut:]))):
+    if re.fullmatch(r"\d{4}", keys[first]):  # As in "the 2014 World Cup".
+        yield first + 1, last
+    if not is_person or first or KINDS.intersection(keys[1:]) - {"hall", "park", "church"}:
+        return  # "Barrier Reef" is not "Reef", nor "John Radcliffe Hospital" "John".
+    for cut in range(1, last):  # Half a double name is nobody.
+        if " " in name.gap(cut) and keys[cut - 1] not in QUALIFIERS | CONNECTORS:
             yield cut, last
-    if is_person:
-        yield from ((first, cut) for cut in range(last - 1, first, -1) if name.gap(cut) == " ")
+    yield from ((0, cut) for cut in range(last - 1, 0, -1) if name.gap(cut) == " ")
 
 
 def _is_shared(rest: str, name: WordIndex, part: Run) -> bool:
@@ -77,18 +103,37 @@ def _is_shared(rest: str, name: WordIndex, part: Run) -> bool:
     return any(words.has_name_before(start) or words.has_name_after(end) for start, end in runs)
 
 
-def _is_anothers(source: WordIndex, name: WordIndex, part: Run) -> bool:
-    """Says whether the source puts a first name before this part that the name does not have."""
+def _may_be_another(sentence: str, source: WordIndex, name: WordIndex, part: Run) -> bool:
+    """Says whether the source may mean a namesake, a relative or a place by this part of a name."""
     runs = source.runs(name.keys[slice(*part)])[:MANY]
-    before = {source.keys[start - 1] for start, _ in runs if source.has_name_before(start)}
-    return any(people.is_given_name(key) or not is_ordinary(key) for key in before - {*name.keys})
+    others = {source.keys[start - 1] for start, _ in runs if source.has_name_before(start)}
+    if any(people.is_given_name(key) or not is_ordinary(key) for key in others - {*name.keys}):
+        return True
+    before = [source.keys[start - 1] if source.continues(start) else "" for start, _ in runs]
+    if _LOCATIVE.issuperset(before):
+        return True
+    if part[1] < len(name):
+        return any(source.has_name_after(end) for _, end in runs)
+    is_male, is_female = (not titles.isdisjoint(before) for titles in (_MALE, _FEMALE))
+    if not (is_male or is_female):
+        return False
+    if (is_male and is_female) or _RELATIVE.search(sentence):
+        return True
+    same, other = (_HE, _SHE) if is_male else (_SHE, _HE)
+    given = name.keys[people.without_titles(name, (0, len(name)))[0]]
+    if is_male and _LIKELY_A_WOMANS.fullmatch(given) and not same.search(sentence):
+        return True
+    if is_female and not _MAY_BE_A_WOMANS.fullmatch(given):
+        return True
+    # One passing mention of a Mr Smith does not show that he is the one meant.
+    return bool(other.search(sentence) or len(runs) < 2) and not same.search(sentence)
 
 
 def _names_it(source: WordIndex, name: WordIndex, part: Run, is_person: bool) -> bool:
     """Says whether the source uses this part as a name in its own right."""
     keys, is_surname = name.keys[slice(*part)], is_person and part[1] == len(name)
     opens_badly = is_stop_word(keys[0]) and keys[0] not in PARTICLES
-    if opens_badly or len(keys[-1]) < 2 or not keys[0].isalpha() or keys[-1] in TITLES:
+    if opens_badly or len(keys[-1]) < 2 or not keys[0].isalpha() or keys[-1] in TITLES | _ROYAL:
         return False
     if len(keys) == 1 and keys[0] in (KINDS - CLUBS) | LEGAL_FORMS | QUALIFIERS and not is_surname:
         return False

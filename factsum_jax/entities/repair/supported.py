@@ -17,7 +17,7 @@ def supported_text(summary: str, source: str, examiner: Examiner, figures: bool 
         read_references, examiner=examiner, matcher=STRICT, rule="split", figures=figures
     )
     references = read([summary], [source])
-    (repair,) = repair_references(references, [source], examiner.recogniser, by_a_model=True)
+    (repair,) = repair_references(references, [source], examiner.recogniser)
     if repair.changes:
         references = read([repair.text], [source])
     return filter_until_passing(references, [source], read)[0].text
