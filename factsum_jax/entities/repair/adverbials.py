@@ -26,7 +26,8 @@ _CALENDAR = re.compile(
     r"(?: morning| afternoon| evening| night)?(?:['’]s)?|\d{4})"
 )
 _SCORE = re.compile(r"\d+[-–]\d+")
-_PENALTY = re.compile(r"\b(?:(?:jailed|imprisoned|banned|suspended|sidelined) (for )|fined ())\Z")
+_RESULTS = word_set("won win winning lost losing drew beat beaten beating defeated thrashed")
+_PENALTY = re.compile(r"\b(?:(?:jailed|imprisoned|sidelined) (for )|fined ())\Z")
 _DIED_AGED = re.compile(r"\b(?:died|passed away)(,? (?:aged|at the age of) \d+)\Z")
 _ROAD = re.compile(r".*\b(?:[AM]\d+|Road|Street|Lane|Avenue)")
 _LASTS = re.compile(r"\b(?:will|to) (?:be )?(?:clos|shut|open|suspend)")  # It would seem for good.
@@ -76,8 +77,11 @@ def interval(mention: Mention) -> Edit | None:
     if mention.label not in DATES or word.relation != "npadvmod" or not following:
         return None
     is_a_length = word.text.removesuffix("s") in ("minute", "hour", "day", "week", "month")
-    if not is_a_length or following.text != "after" or mention.earlier[-1:] == []:
+    if not is_a_length or following.text != "after":
         return None
+    first = parse.phrase(mention.root)[0]
+    if not first or parse.words[first - 1].tag in ("IN", "RP", "TO", "RB"):
+        return None  # As in "cut by a month after an appeal".
     verb = word.head if mention.head != following else following.head
     verb = parse.words[verb].head if parse.words[verb].start > following.start else verb
     is_safe = parse.words[verb].tag in ("VBD", "VBN") and is_an_event(parse, verb)
@@ -150,7 +154,9 @@ def _is_incidental(mention: Mention, top: int) -> bool:
         return False
     if is_of_a_verb := word.tag.startswith("VB"):
         has_subject = any(parse.words[at].tag[:2] == "NN" for at in parse.children(described))
-        is_all_its_clause = word.relation in ("relcl", "acl") and word == before and not has_subject
+        is_all_its_clause = (
+            word.relation in ("relcl", "acl", "xcomp") and word == before and not has_subject
+        )
         if is_all_its_clause or not is_an_event(parse, described):
             return False
     elif not word.tag.startswith("NN"):
@@ -172,8 +178,9 @@ def _is_incidental(mention: Mention, top: int) -> bool:
         is_of_one = kind != "general" and (is_of_a_verb or not STATISTIC.search(mention.sentence))
         is_when = opener in ("", "in", "on", "ago") and not _LASTS.search(mention.sentence)
         return is_of_one and is_when
+    is_a_score = _SCORE.fullmatch(mention.verdict.entity.text) is not None
     is_a_margin = label in NUMBERS and opener == "by" and is_of_a_verb
-    return is_a_margin or (not opener and bool(_SCORE.fullmatch(mention.verdict.entity.text)))
+    return is_a_margin or (not opener and is_a_score and word.text in _RESULTS)
 
 
 def _only_locates(mention: Mention, top: int) -> bool:

@@ -20,6 +20,7 @@ _COUNT = re.compile(rf"{_ROUGHLY}[\w,.-]+(?: million)?")
 _SUM = re.compile(rf"{_ROUGHLY}\w{{0,2}}[£$€]\S+(?: [mb]illion)?")
 _SEVERAL = re.compile(rf"{_ROUGHLY}(?!two|2 |one|1 |1\.)[\w,-]+ (days|weeks|months|years|decades)")
 _PEOPLE = word_set("people men women boys girls children teenagers")
+_FATES = word_set("death deaths murder murders killing memory families relatives widows list group")
 _TAKES_MONEY = re.compile(
     r"donat\w+|steal\w*|stolen?|receiv\w+|spen[dt]\w*|invest\w*|rais\w+|ow(?:ed|ing)"
 )
@@ -70,9 +71,8 @@ def _means_some(mention: Mention, top: int, at: int) -> bool:
     parse, word = mention.parse, mention.parse.words[top]
     head = parse.words[word.head]
     if word.relation == "pobj":
-        is_of_a_fate = head.text == "of" and not STATISTIC.fullmatch(parse.words[head.head].text)
-        is_of_a_fate &= parse.words[head.head].tag[:2] == "NN"
-        return is_of_a_fate or head.text in ("with", "at", "on", "against")
+        is_of_a_fate = head.text == "of" and parse.words[head.head].text in _FATES
+        return is_of_a_fate or head.text in ("with", "at", "on")
     if head.text in ("was", "were", "been", "had") or STATISTIC.fullmatch(head.text):
         return False
     if not word.relation.startswith("nsubj"):

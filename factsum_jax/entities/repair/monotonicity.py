@@ -18,7 +18,7 @@ from factsum_jax.entities.strict.lexicon import word_set
 _OPERATORS = word_set(
     """no not n't n’t never none nor neither nobody nothing without few fewer less hardly barely
     scarcely rarely seldom only just sole all any anyone anything every everyone everybody each
-    both most least except but unless if whether until than too enough same again
+    both most least except but unless if whether until than too enough same again still yet
     instead rather or either unable unlikely illegal impossible free record"""
 )
 # These deny what they govern, with no "not".

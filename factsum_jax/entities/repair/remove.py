@@ -34,6 +34,8 @@ _AMOUNTS = word_set(
     week month year period basis level range"""
 )
 _BODIES = word_set("club side firm company giant maker carmaker retailer charity capital bank")
+# Before a name, these cannot do without a modifier: "Kent man Lee" is not "Man Lee".
+_NO_TITLES = _BODIES | word_set("man woman boy girl native international target outfit team number")
 _QUALIFIER = re.compile(r"(?:(?:north|south|east|west|central|inner|greater|rural)(?:ern)?[ -])+\Z")
 _EXTENTS = word_set("long old strong high wide deep tall")
 _MEASURED = re.compile(r"\S+-\S+(?: day| week| month| year)?|\w{0,2}[£$€]\S+(?: \w+illion)?|\S+%")
@@ -132,11 +134,14 @@ def _after_a_role(mention: Mention) -> Edit | None:
     is_cut_short = first and earlier[first - 1].tag.startswith(("NN", "JJ", "HYPH", "DT", "POS"))
     if is_cut_short or mention.sentence.startswith(" (", entity.end):
         return None
+    if any(word.text.lower() in ("a", "an") for word in earlier[first:]):
+        return None  # "A baby Jesus" is no baby.
     if any(word.relation in ("det", "poss") for word in earlier[first:]):
         return Edit(role.end, mention.bare_end, "", "removed", mention.verdict)
     opener = earlier[first]
     described = mention.sentence[opener.start : role.end]
     is_a_word = is_ordinary(opener.text) and not is_proper(opener.text)
+    is_a_word &= first == at or earlier[first + 1].tag != "IN"  # Not "the bank of England".
     opens_a_name = first < at and earlier[first + 1].text.istitle() and opener.relation != "amod"
     if first == 0 and is_a_word and not opens_a_name:
         described = described[0].lower() + described[1:]
@@ -153,7 +158,11 @@ def _in_a_title(mention: Mention) -> Edit | None:
     )
     if not 0 < len(title) < min(4, len(later)) or later[len(title)].tag != "NNP":
         return None
-    if has_operator(mention.sentence, title) or title[-1].tag == "JJ":
+    if (
+        has_operator(mention.sentence, title)
+        or title[-1].tag == "JJ"
+        or title[-1].text in _NO_TITLES
+    ):
         return None
     is_anybodys = mention.label == "NORP" or (
         mention.label in FIGURES and _MEASURED.fullmatch(entity.text)
@@ -195,6 +204,8 @@ def _is_a_word_of_its_own(mention: Mention) -> bool:
         w.tag.startswith(("DT", "JJ", "PRP$", "POS", "IN", ",", "VB", "CD")) for w in before
     ):
         return False
+    if [word.tag for word in mention.earlier[-2:]] == ["JJ", ","]:
+        return False  # As in "a large, red pin".
     if mention.label == "ORDINAL":  # As in "the 15th anniversary".
         return following.text in ("anniversary", "birthday")
     if mention.label in FIGURES and not _MEASURED.fullmatch(entity.text.lower()):
@@ -208,7 +219,7 @@ def _is_a_word_of_its_own(mention: Mention) -> bool:
             mention.label == "NORP" and key_of(following.text) in OFFICES
         )
     is_a_noun = following.tag in ("NN", "NNS", "JJ") and following.text.islower()
-    return is_a_noun and (mention.label not in FIGURES or following.text not in _AMOUNTS)
+    return is_a_noun and following.text not in _AMOUNTS
 
 
 def _may_be_less_described(mention: Mention, noun: int) -> bool:
@@ -219,7 +230,13 @@ def _may_be_less_described(mention: Mention, noun: int) -> bool:
     kind = kind_of(parse, noun)
     if kind == "name":  # The name says who is meant.
         is_anybodys = mention.label == "NORP" or mention.label in FIGURES
-        return is_anybodys and not parse.children(noun, "det") and key_of(word.text) not in KINDS
+        has_a_title = not any(each.text in _NO_TITLES for each in parse.words[mention.root : noun])
+        return (
+            is_anybodys
+            and has_a_title
+            and not parse.children(noun, "det")
+            and key_of(word.text) not in KINDS
+        )
     if kind == "definite":
         return mention.label in FIGURES or mention.is_known_as_the(word.text)
     return kind == "indefinite" and mention.may_lose(mention.phrase, noun, word.end)

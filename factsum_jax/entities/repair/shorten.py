@@ -24,7 +24,8 @@ from factsum_jax.entities.types import MISSED, NAMES, stock_label
 
 _LONGEST_NAME = 8  # Words.
 _KNIGHTED = re.compile(r"\b(?:Sir|Dame) $")  # These titles never go with a surname alone.
-_THE_TITLE = re.compile(r"\b[Tt]he ((?:[A-Z][\w'’]* ){0,3}(?:\w+ )?(\w+) )$")
+_WORD_BEFORE = re.compile(r"\w ([A-Z]\w*) \Z")
+_THE_TITLE = re.compile(r"\b[Tt]he ((?:[A-Z][\w'’]* ){0,3}(?:\w+ )?(\w+) (?:of [A-Z]\w+ )?)$")
 # After one of these a name is mentioned as a name, so no other form of it says the same.
 NAMING = re.compile(
     r"\b(?:nam(?:e|ed|ing)|called|identified|known)\b(?: \w+){0,3} [A-Z][\w '’-]*\Z"
@@ -53,7 +54,8 @@ def shortened(sentence: str, verdict: Verdict, source: str, by_a_model: bool) ->
         return None
     first = int(name.keys[0] == "the")
     is_person = label == "PERSON" or (label != "GPE" and _looks_like_a_person(name))
-    if NAMING.search(sentence, 0, entity.end):
+    before = _WORD_BEFORE.search(sentence, 0, entity.start)  # It may open the name, as "Do" does.
+    if NAMING.search(sentence, 0, entity.end) or (before and is_stop_word(before[1])):
         return None
     for part in _parts(name, first, is_person):
         if not _names_it(words, name, part, is_person):
@@ -116,7 +118,7 @@ def _may_be_another(sentence: str, source: WordIndex, name: WordIndex, part: Run
         return any(source.has_name_after(end) for _, end in runs)
     is_male, is_female = (not titles.isdisjoint(before) for titles in (_MALE, _FEMALE))
     if not (is_male or is_female):
-        return False
+        return source.has_name_after(runs[0][1])  # The source begins with a firm of that name.
     if (is_male and is_female) or _RELATIVE.search(sentence):
         return True
     same, other = (_HE, _SHE) if is_male else (_SHE, _HE)
