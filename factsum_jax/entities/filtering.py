@@ -16,7 +16,7 @@ from factsum_jax.entities.cutting.cut import cut
 from factsum_jax.entities.cutting.places import placed_sentences
 from factsum_jax.entities.doubts import Doubt, doubt_about, why_unchecked
 from factsum_jax.entities.examiner import STRICT, Examiner, with_figures
-from factsum_jax.entities.reading.edits import PlainText
+from factsum_jax.entities.reading.edits import Edit, PlainText
 from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.sentences import sentence_spans
@@ -172,7 +172,7 @@ def _one_pass(
     text, sentences = reference.text, reference.sentences
     by_sentence = _by_sentence(reference)
     failed = _failed(by_sentence)
-    edits, gone = [], set(range(len(sentences)))
+    edits, gone = list[Edit](), set(range(len(sentences)))
     if failed and not (reference.unchecked or is_last):
         edits, gone = cut(text, sentences, _with_pronouns(reference, by_sentence, failed))
     dropped = []

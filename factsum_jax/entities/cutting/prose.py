@@ -55,7 +55,7 @@ def _unpaired(text: str, start: int, end: int) -> tuple[str, str]:
     return closers, "".join(openers)
 
 
-def _renumbering(outline: Outline, gone: Set[int]) -> Iterator[Edit]:
+def _renumbering(outline: Outline, gone: set[int]) -> Iterator[Edit]:
     """Closes the gaps in each list whose numbers count up."""
     lists: dict[object, tuple[int, int]] = {}  # By style: the last number, and how many items went.
     for block in outline.blocks:

@@ -166,13 +166,7 @@ def _is_incidental(mention: Mention, top: int) -> bool:
         if opener in _OF_A_THING:
             is_a_transfer = opener == "from" and word.text in ("signed", "sign", "signing")
             return is_a_transfer or (kind == "indefinite" and word == before and word.tag == "NN")
-        is_a_surface = _place_around(mention) != mention.root or _ROAD.fullmatch(
-            mention.verdict.entity.text
-        )
-        is_a_surface = bool(is_a_surface) and parse.words[_place_around(mention)].text in _AREAS | {
-            mention.word.text
-        }
-        is_where = opener in _WHERE or (opener == "on" and is_a_surface)
+        is_where = opener in _WHERE or (opener == "on" and _is_a_surface(mention))
         return is_where and (opener, label) != ("at", "PERSON") and _only_locates(mention, top)
     if is_on_the_calendar(mention) or opener == "ago":
         is_of_one = kind != "general" and (is_of_a_verb or not STATISTIC.search(mention.sentence))
@@ -181,6 +175,13 @@ def _is_incidental(mention: Mention, top: int) -> bool:
     is_a_score = _SCORE.fullmatch(mention.verdict.entity.text) is not None
     is_a_margin = label in NUMBERS and opener == "by" and is_of_a_verb
     return is_a_margin or (not opener and is_a_score and word.text in _RESULTS)
+
+
+def _is_a_surface(mention: Mention) -> bool:
+    """Says whether a name is of a road, or a part of such a place as "the Kent coast"."""
+    if (place := _place_around(mention)) == mention.root:
+        return _ROAD.fullmatch(mention.verdict.entity.text) is not None
+    return mention.parse.words[place].text in _AREAS
 
 
 def _only_locates(mention: Mention, top: int) -> bool:

@@ -54,7 +54,7 @@ def count(mention: Mention) -> Edit | None:
 
 
 def _needs_its_number(mention: Mention, at: int) -> bool:
-    """Says whether a noun is a measure, or another number leans on it: "Two died, and five fled"."""
+    """Says whether a noun is a measure, or another number leans on it, as in "and five fled"."""
     parse, noun = mention.parse, mention.parse.words[at]
     if noun.tag not in ("NNS", "NNPS") or is_stop_word(noun.text) or mention.comes_twice(noun):
         return True

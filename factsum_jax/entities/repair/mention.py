@@ -12,12 +12,9 @@ from factsum_jax.entities.strict.words import WordIndex, key_of
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import stock_label
 
-_BELONGS_TO_SOMEONE = (
-    OFFICES
-    | KINDS - {"club"}
-    | word_set(
-        "economy capital military navy border coast embassy team squad side title record law election"
-    )
+_BELONGS_TO_SOMEONE = OFFICES | (KINDS - {"club"})
+_BELONGS_TO_SOMEONE |= word_set(
+    "economy capital military navy border coast embassy team squad side title record law election"
 )
 
 

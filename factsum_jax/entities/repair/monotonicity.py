@@ -113,7 +113,7 @@ def is_upward(sentence: str, parse: Parse, at: int, gone: Span, until: int) -> b
         return False
     scope, to_visit = [], [path[-1]]
     while to_visit:
-        scope.append(word := parse.words[above := to_visit.pop()])
+        scope.append(parse.words[above := to_visit.pop()])
         to_visit += (c for c in parse.children(above) if c in path or not _is_a_clause(parse, c))
     near = (word for word in scope if word.start < until and not gone[0] <= word.start < gone[1])
     governing = (parse.words[above] for above in path[1:] if parse.words[above].start < until)

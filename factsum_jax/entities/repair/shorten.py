@@ -88,7 +88,7 @@ def _parts(name: WordIndex, first: int, is_person: bool) -> Iterator[Run]:
     for cut in range(last - 1, first, -1):  # As in "Oxford United" and "Acme Ltd".
         if {*keys[cut:]} <= CLUBS | LEGAL_FORMS | {"county"}:
             yield first, cut
-    if re.fullmatch(r"\d{4}", keys[first]):  # As in "the 2014 World Cup".
+    if first + 1 < last and re.fullmatch(r"\d{4}", keys[first]):  # As in "the 2014 World Cup".
         yield first + 1, last
     if not is_person or first or KINDS.intersection(keys[1:]) - {"hall", "park", "church"}:
         return  # "Barrier Reef" is not "Reef", nor "John Radcliffe Hospital" "John".
