@@ -175,6 +175,7 @@ def test_what_can_go_is_shortened_or_taken_out(summary, expected):
         # The rest would be no sentence, or two without a stop.
         "He has 20 years' experience.",
         "He was banned for two years.",
+        "He left about a two-inch gap.",
         "His ban has been reduced by two weeks after an appeal.",
         "Thieves have stolen a plastic baby Jesus.",
         "A shop lost money over the Easter period.",
@@ -211,12 +212,18 @@ def test_a_name_is_not_cut_down_to_an_ordinary_word_or_a_part_of_another():
         ("Hugo Brandt has praised his father.", "Mr Brandt spoke. Mr Brandt left."),
         ("Hugo Lincoln has spoken.", "Talks were held in Lincoln."),
         ("Hugo Brandt has spoken.", "Sales at Brandt Motors fell, and Brandt cut jobs."),
+        ("Hugo Brandt Jr has spoken.", "Police met Otto Brant Jr. today, and Jr. wept."),
         ("Prince Hugo has spoken.", "It pleased the Prince very much."),
         ("Scottish Labour has lost.", "It was a bad night for Labour and its allies."),
     ],
 )
 def test_a_name_is_not_shortened_into_another(summary, source):
     assert repaired(summary, source) == summary
+
+
+def test_a_name_keeps_its_capital_when_it_no_longer_opens_the_sentence():
+    result = repaired("Arsenal striker Tom Hale has resigned.", "A striker has left Arsenal.")
+    assert result == "The Arsenal striker has resigned."
 
 
 def test_with_no_parser_names_are_still_shortened(tmp_path):

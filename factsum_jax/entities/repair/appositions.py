@@ -79,11 +79,16 @@ def after_a_role(mention: Mention) -> Edit | None:
         return Edit(role.end, mention.bare_end, "", "removed", mention.verdict)
     opener = earlier[first]
     described = mention.sentence[opener.start : role.end]
-    is_a_word = is_ordinary(opener.text) and not is_proper(opener.text)
-    is_a_word &= first == at or earlier[first + 1].tag != "IN"  # Not "the bank of England".
-    opens_a_name = first < at and earlier[first + 1].text.istitle() and opener.relation != "amod"
-    if first == 0 and is_a_word and not opens_a_name:
-        described = described[0].lower() + described[1:]
+    if opener.text.lower() == "fellow":
+        return None
+    if first == 0 and is_ordinary(opener.text):
+        source = mention.source
+        inside = (at for at in source.places(key_of(opener.text)) if source.continues(at))
+        capitals = {source.is_capitalised(at) for at in inside}
+        if True not in capitals and (opener.tag != "NNP" or first == at):
+            described = described[0].lower() + described[1:]
+        elif capitals != {True} and not is_proper(opener.text):
+            return None  # Nothing tells whether it is "the Arsenal" or "the veteran" striker.
     possessive = mention.sentence[mention.bare_end : entity.end]
     return mention.removal((opener.start, entity.end), f"the {described}{possessive}")
 

@@ -21,6 +21,7 @@ _AMOUNTS = word_set(
 BODIES = word_set("club side firm company giant maker carmaker retailer charity capital bank")
 # Before a name, these cannot do without a modifier: "Kent man Lee" is not "Man Lee".
 NO_TITLES = BODIES | word_set("man woman boy girl native international target outfit team number")
+_ROUGHLY_A = re.compile(r"\b(?:about|around|nearly|almost|roughly|approximately|than) an? \Z")
 _EXTENTS = word_set("long old strong high wide deep tall")
 MEASURED = re.compile(r"\S+-\S+(?: day| week| month| year)?|\w{0,2}[£$€]\S+(?: \w+illion)?|\S+%")
 _BARE_KINDS = (
@@ -61,6 +62,8 @@ def _is_a_word_of_its_own(mention: Mention) -> bool:
         return False
     if [word.tag for word in mention.earlier[-2:]] == ["JJ", ","]:
         return False  # As in "a large, red pin".
+    if mention.label in FIGURES and _ROUGHLY_A.search(mention.sentence, 0, entity.start):
+        return False  # As in "about a two-inch gap".
     if mention.label == "ORDINAL":  # As in "the 15th anniversary".
         return following.text in ("anniversary", "birthday")
     if mention.label in FIGURES and not MEASURED.fullmatch(entity.text.lower()):

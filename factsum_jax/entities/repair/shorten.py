@@ -8,6 +8,7 @@ from factsum_jax.entities.repair.edit import Edit
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict import people, places
 from factsum_jax.entities.strict.lexicon import (
+    AFTER_A_PERSON,
     CLUBS,
     CONNECTORS,
     KINDS,
@@ -135,7 +136,12 @@ def _names_it(source: WordIndex, name: WordIndex, part: Run, is_person: bool) ->
     """Says whether the source uses this part as a name in its own right."""
     keys, is_surname = name.keys[slice(*part)], is_person and part[1] == len(name)
     opens_badly = is_stop_word(keys[0]) and keys[0] not in PARTICLES
-    if opens_badly or len(keys[-1]) < 2 or not keys[0].isalpha() or keys[-1] in TITLES | _ROYAL:
+    if (
+        opens_badly
+        or len(keys[-1]) < 2
+        or not keys[0].isalpha()
+        or keys[-1] in TITLES | _ROYAL | AFTER_A_PERSON
+    ):
         return False
     if len(keys) == 1 and keys[0] in (KINDS - CLUBS) | LEGAL_FORMS | QUALIFIERS and not is_surname:
         return False
