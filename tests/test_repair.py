@@ -175,6 +175,8 @@ def test_what_can_go_is_shortened_or_taken_out(summary, expected):
         # The rest would be no sentence, or two without a stop.
         "He has 20 years' experience.",
         "He was banned for two years.",
+        "A man was jailed for shooting dead three people.",
+        "Peru's former government has been blamed.",
         "He left about a two-inch gap.",
         "His ban has been reduced by two weeks after an appeal.",
         "Thieves have stolen a plastic baby Jesus.",

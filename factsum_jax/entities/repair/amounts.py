@@ -43,6 +43,8 @@ def count(mention: Mention) -> Edit | None:
         is_a_count &= end <= entity.end and bool(_COUNT.fullmatch(mention.sentence, start, end))
     if not is_a_count or _needs_its_number(mention, at):
         return None
+    if re.search(r"\b(?:dead|alive|free|open) \Z", mention.sentence[:start]):
+        return None  # "Shot dead three people" is not "shot dead people".
     before = [parse.words[each] for each in parse.phrase(top) if parse.words[each].end <= start]
     if before:  # "The two men" are "the men", but "the two oldest men" are not "the oldest men".
         is_known = before[-1].text.lower() == "the" or before[-1].tag in ("POS", "PRP$")
@@ -91,7 +93,8 @@ def sum_of_money(mention: Mention) -> Edit | None:
         return None
     if not mention.may_lose((start, entity.end), mention.root):
         return None
-    if of := re.compile(r"(?: worth)? of(?= )").match(mention.sentence, entity.end):
+    link = "(?:of|in)" if mention.head.text.startswith("receiv") else "of"
+    if of := re.compile(rf"(?: worth)? {link}(?= )").match(mention.sentence, entity.end):
         is_bare = any(w.start == of.end() + 1 and w.tag in ("NN", "NNS") for w in words)
         is_got = re.fullmatch(r"secur\w+|won|seiz\w+", mention.head.text)
         is_got = is_got or _TAKES_MONEY.fullmatch(mention.head.text)

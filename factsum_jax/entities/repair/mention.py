@@ -78,6 +78,8 @@ class Mention:
         An office or a body would pass to any other name that comes before it in the sentence.
         """
         key = key_of(noun)
+        if re.search(rf"\b(?:former|old|future) (?:\S+ ){{0,3}}{re.escape(noun)}\b", self.sentence):
+            return False  # "Lee's former club" is still a club.
         if key in _BELONGS_TO_SOMEONE and self.follows_a_name:
             return False
         is_there = self.source.runs(["the", key] if self._is_in_a_subject else [key])
