@@ -215,6 +215,8 @@ def test_a_name_is_not_cut_down_to_an_ordinary_word_or_a_part_of_another():
         ("Hugo Lincoln has spoken.", "Talks were held in Lincoln."),
         ("Hugo Brandt has spoken.", "Sales at Brandt Motors fell, and Brandt cut jobs."),
         ("Hugo Brandt Jr has spoken.", "Police met Otto Brant Jr. today, and Jr. wept."),
+        ("Mercedes Formula 1 boss Lee has quit.", "Lee has quit as boss at Mercedes, he said."),
+        ("Peru's economy has grown.", "It was a good year for the economy."),
         ("Prince Hugo has spoken.", "It pleased the Prince very much."),
         ("Scottish Labour has lost.", "It was a bad night for Labour and its allies."),
     ],

@@ -14,7 +14,7 @@ from factsum_jax.entities.types import stock_label
 
 _BELONGS_TO_SOMEONE = OFFICES | (KINDS - {"club"})
 _BELONGS_TO_SOMEONE |= word_set(
-    "economy capital military navy border coast embassy team squad side title record law election"
+    "capital military navy border coast embassy team squad side title record law election"
 )
 
 

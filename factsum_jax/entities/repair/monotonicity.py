@@ -50,7 +50,8 @@ _AGENTS = word_set(
 # What is true of a figure for one place need not be true of the whole.
 STATISTIC = re.compile(
     r"(?i)\b(?:ris(?:e|es|en|ing)|rose|fall(?:s|en|ing)|fell|(?:in|de)creas\w+|drop\w*|gr[oe]w\w*"
-    r"|doubl\w+|halv\w+|rates?|numbers?|prices?|levels?|average|total|majority|shortage|cuts?)\b|%"
+    r"|doubl\w+|halv\w+|rates?|numbers?|prices?|levels?|average|total|majority|shortage|cuts?"
+    r"|economy|population|market)\b|%"
 )
 
 Kind = Literal["indefinite", "name", "definite", "general"]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from factsum_jax.entities.dictionary import is_ordinary, is_proper
+from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.repair.edit import Edit
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict import people, places
@@ -55,8 +56,7 @@ def shortened(sentence: str, verdict: Verdict, source: str, by_a_model: bool) ->
         return None
     first = int(name.keys[0] == "the")
     is_person = label == "PERSON" or (label != "GPE" and _looks_like_a_person(name))
-    before = _WORD_BEFORE.search(sentence, 0, entity.start)  # It may open the name, as "Do" does.
-    if NAMING.search(sentence, 0, entity.end) or (before and is_stop_word(before[1])):
+    if NAMING.search(sentence, 0, entity.end) or not _is_one_whole_name(sentence, entity, name):
         return None
     for part in _parts(name, first, is_person):
         if not _names_it(words, name, part, is_person):
@@ -73,6 +73,17 @@ def shortened(sentence: str, verdict: Verdict, source: str, by_a_model: bool) ->
             start, kept = title.start(), title[1] + kept  # Not "the Home Secretary Jones".
         return Edit(start, end, kept, "shortened", verdict)
     return None
+
+
+def _is_one_whole_name(sentence: str, entity: Entity, name: WordIndex) -> bool:
+    """Says whether a recogniser's span is neither a part of a name nor runs over several."""
+    before = _WORD_BEFORE.search(sentence, 0, entity.start)  # It may open the name, as "Do" does.
+    if (before and is_stop_word(before[1])) or re.match(r" \d", sentence[entity.end :]):
+        return False
+    has_a_link = any(
+        is_stop_word(word) and word.islower() for word in name.written[1:] if word not in PARTICLES
+    )
+    return not has_a_link and not re.search(r"\n|\w\.\w\.?\Z", entity.text)
 
 
 def _looks_like_a_person(name: WordIndex) -> bool:
