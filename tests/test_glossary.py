@@ -89,8 +89,8 @@ def test_score_applies_it_to_strict_alone_and_records_it(cli, tmp_path, glossary
 def test_the_filter_takes_it_with_strict_and_says_so_without(cli, tmp_path, glossary):
     rows = write_rows(tmp_path / "rows.jsonl", [{"document": DOCUMENT, "summary": SUMMARY}])
     command = "filter", rows, "--out", tmp_path / "kept.jsonl", "--glossary", glossary
-    assert "--matcher strict" in cli(*command)[2]
-    assert cli(*command, "--matcher=strict")[0] == 0
+    assert "--matcher strict" in cli(*command, "--matcher=paper")[2]
+    assert cli(*command)[0] == 0
     assert read_rows(tmp_path / "kept.jsonl")[0]["summary"] == SUMMARY
 
 

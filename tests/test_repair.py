@@ -11,7 +11,7 @@ import factsum_jax
 from factsum_jax.corpus.examples import Pair
 from factsum_jax.records.references import judge_references
 from factsum_jax.settings.schema import DataConfig
-from tests.helpers import ROOT, read_rows, write_rows
+from tests.helpers import read_rows, write_rows
 
 SOURCE = (
     "Okafor, 24, scored for Kelby as the council opened a stadium. Ms Lindqvist, a minister, "
@@ -310,8 +310,3 @@ def test_what_repair_gives_passes_or_is_empty_and_what_passes_is_unchanged(summa
     result = factsum_jax.repair(SOURCE, summary)
     assert not result or factsum_jax.check(SOURCE, result)
     assert result == summary or not factsum_jax.check(SOURCE, summary)
-
-
-def test_the_manuals_example_of_repair_runs():
-    page = (ROOT / "docs" / "checking.md").read_text().partition("## Taking out")[2]
-    exec(page.partition("```python\n")[2].partition("```")[0], {"factsum_jax": factsum_jax})

@@ -197,9 +197,11 @@ def _rewritten(row: Row, recipe: Recipe, answers: _Answers, summaries: list[str]
 
 def _saying(content: Any, summary: str) -> Any:
     """Returns a field's value with this summary, in the form that it had."""
-    if summary == (text := text_in(content, False)):
+    text = text_in(content, False)
+    if isinstance(content, dict) and summary == text:
         return content
     if isinstance(content, dict) and text is None:  # It was read as its JSON.
         with suppress(ValueError):
             return json.loads(summary)
-    return with_text(content, summary)
+    has_parts = isinstance(content, list) and any(isinstance(part, dict) for part in content)
+    return content if has_parts and summary == text else with_text(content, summary)
