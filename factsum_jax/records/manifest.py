@@ -10,6 +10,7 @@ from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.pretrained.added_characters import Characters
 from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.records.shards import SplitReader
+from factsum_jax.records.tally import check_treatable
 from factsum_jax.settings.keys import flatten, with_defaults
 from factsum_jax.settings.presets import PAPER, UNTREATED
 from factsum_jax.settings.schema import CHUNKING, EARLIER_DATA, Config
@@ -97,6 +98,7 @@ class Prepared:
 
     def check_serves(self, config: Config) -> None:
         """Refuses a treatment of the references that this folder has nothing stored for."""
+        check_treatable(self.manifest, config)
         asked = [key for key in _SINCE_VERSION_2 if getattr(config, key) != UNTREATED[key]]
         asked += ["jaens_form=words"] * (config.jaens and config.jaens_form == "words")
         if asked and self.version < 2:

@@ -30,6 +30,7 @@ PAPER = UNTREATED | {
     "alpha": 0.15,
     "data.matcher": "paper",
     "data.figures": False,
+    "data.clean": False,
     "data.filter_within_cut": False,
     "data.coverage": 0.0,
     "data.cut_at_sentence": False,

@@ -43,8 +43,8 @@ class FromFolder:
         """
         prepared = data_settings(self._prepared.manifest)
         own = {key: v for key, v in asdict(config.data).items() if f"data.{key}" in self._varied}
-        if own.get("filter_within_cut", False) is None:  # That is "auto", which is on.
-            own["filter_within_cut"] = True
+        # "auto" asks for whatever the folder has.
+        own = {key: value for key, value in own.items() if value is not None or key in CHUNKING}
         # An arm can set chunks of its own, but it cannot turn the folder's off.
         own = {key: value for key, value in own.items() if key not in CHUNKING or value is None}
         if (own.get("max_source_length") or 0) <= prepared["max_source_length"]:
