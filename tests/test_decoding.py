@@ -44,7 +44,7 @@ def search_table(table, search, given=()):
         logits = jnp.asarray(table, jnp.float32)[
             state.written - 1, beam_search.newest_tokens(state)
         ]
-        return beam_search.advance(search, state, logits, Steering(forced, True))
+        return beam_search.advance(search, state, logits, Steering(forced, True, np.ones(1, bool)))
 
     start = partial(beam_search.begin, search, np.array([True]))
     end = jax.jit(lambda: jax.lax.while_loop(lambda state: state.searching[0], step, start()))()
@@ -169,7 +169,7 @@ def test_in_words_an_item_that_is_listed_already_cannot_be_closed(listed):
 
 @partial(jax.jit, static_argnums=0)
 def next_scores(search, tokens, written):
-    steering = Steering(jnp.full((1, search.max_tokens), UNWRITTEN), True)
+    steering = Steering(jnp.full((1, search.max_tokens), UNWRITTEN), True, np.ones(1, bool))
     return apply_rules(search, steering, jnp.zeros((1, 1, 6)), tokens, written)
 
 

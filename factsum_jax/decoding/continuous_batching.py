@@ -41,6 +41,7 @@ class Task:
     constraint: Constraint | None = None
     candidates: list[list[int]] = field(default_factory=list)  # These are whole beams, best first.
     done: bool = False
+    has_minimum: bool = True  # If not, its summary may end before the minimum length.
 
     def review(self) -> None:
         """Looks at new candidates. If it leaves `done` false, the article is decoded again."""
@@ -155,7 +156,8 @@ class Batcher:
         """Decodes on in every row, and hands each finished row's beams to its task."""
         # A constraint is Python's work, so the host has to see each token of a row that has one.
         constraints = {r: t.constraint for r, t in enumerate(self._tasks) if t and t.constraint}
-        steering = PackedSteering(self._preambles, self._allowed_tokens(constraints))
+        has_minimum = np.array([task is None or task.has_minimum for task in self._tasks])
+        steering = PackedSteering(self._preambles, self._allowed_tokens(constraints), has_minimum)
         state = self._engine.step(
             self._search, self._batch, self._fresh, steering, bool(constraints)
         )

@@ -26,6 +26,7 @@ class Steering(NamedTuple):
 
     preamble: Int[Array, "batch length"]  # This is a user's preamble, and `UNWRITTEN` elsewhere.
     allowed: Bool[Array, "batch beams vocab"]  # The guard's constraint lets these come next.
+    has_minimum: Bool[Array, "batch"]  # The minimum length holds only in these rows.
 
 
 class RuleContext(NamedTuple):
@@ -97,7 +98,8 @@ def apply_constraint(context: RuleContext, scores: Scores) -> Scores:
 
 def bar_early_end(context: RuleContext, scores: Scores) -> Scores:
     """Bars the end token until the summary has its minimum length."""
-    return bar_token(scores, context.search.eos, context.length < context.search.min_length)
+    least = jnp.where(context.steering.has_minimum, context.search.min_length, 0)
+    return bar_token(scores, context.search.eos, context.length < least[:, None, None])
 
 
 def bar_unwanted_tokens(context: RuleContext, scores: Scores) -> Scores:

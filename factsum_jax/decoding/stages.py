@@ -37,6 +37,7 @@ class PackedSteering(NamedTuple):
 
     preamble: Int[Any, "batch length"]
     allowed: UInt8[Any, "batch beams bytes"]
+    has_minimum: Bool[Any, "batch"]
 
 
 class CacheShape(NamedTuple):
@@ -126,7 +127,8 @@ def advance_search(
     search: SearchSettings, state: SearchState, slots: Slots, logits: Scores, given: PackedSteering
 ) -> tuple[SearchState, Slots, Int[Array, "batch"]]:
     """Chooses the next beams, frees the slots of rows that have ended, and counts those in use."""
-    steering = Steering(given.preamble, jnp.unpackbits(given.allowed, -1).astype(bool))
+    allowed = jnp.unpackbits(given.allowed, -1).astype(bool)
+    steering = Steering(given.preamble, allowed, given.has_minimum)
     state = beam_search.advance(search, state, logits, steering)
     slots = slots.keep_only(state.searching)
     return state, slots, slots.used()

@@ -66,7 +66,8 @@ def admit_and_step(engine, beams):
     admit = compiled(engine, engine.program(loop_engine.admit), caches, source, source.ids[:, 0])
     engine.fit(batch, 512)
     allowed = jnp.zeros((rows, beams, engine.vocab // 8), jnp.uint8)
-    steering = stages.PackedSteering(np.zeros((rows, search.max_tokens), np.int32), allowed)
+    preambles = np.zeros((rows, search.max_tokens), np.int32)
+    steering = stages.PackedSteering(preambles, allowed, np.ones(rows, bool))
     program = engine.program(loop_engine.write_tokens, search, 10)
     return admit, compiled(engine, program, batch, np.zeros(rows, bool), steering)
 
