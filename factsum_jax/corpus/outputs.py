@@ -21,7 +21,7 @@ from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.replies import FAILED, Reply
 from factsum_jax.corpus.row import Id, Row
 from factsum_jax.corpus.shared_text import NOTHING_SHARED, may_share
-from factsum_jax.corpus.source import Source
+from factsum_jax.corpus.source import Source, no_working_copy
 
 _LIKE_AN_ID = re.compile(
     r"[a-z]I[dD]$|(?i:^id_|(?:^|[ _.-])(?:(?:uu|doc|q)?id|key|url|file(?:name)?)$)"
@@ -120,10 +120,7 @@ class ScoredFile:
         try:
             pickle.dump(part, self._spool)
         except OSError as error:
-            raise InputError(
-                f"Cannot keep a working copy of {self.source}: {error.strerror}. "
-                "Set TMPDIR to a folder with room for it."
-            ) from error
+            raise no_working_copy(self.source, error) from error
 
     def _add_other_ids(self, row: Row) -> None:
         for name, ids in list(self.other_ids.items()):

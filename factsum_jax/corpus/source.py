@@ -168,6 +168,13 @@ def reading_errors(source: Source) -> Iterator[None]:
         ) from error
 
 
+def no_working_copy(source: Source, error: OSError) -> InputError:
+    return InputError(
+        f"Cannot keep a working copy of {source}: {error.strerror}. "
+        "Set TMPDIR to a folder with room for it."
+    )
+
+
 @contextmanager
 def utf8_only(source: Source) -> Iterator[None]:
     """Rewords a decoding error for a file that is not data, since --encoding does not apply."""

@@ -76,10 +76,15 @@ def check(
     doubts = Doubts()
     doubts.add(outcome.doubt)
     notes = warnings(doubts.described(), lambda _: "The summary")
-    notes = [re.sub(r"--ner( \w+_\w+)?", _as_argument, note) for note in notes]
+    notes = list(map(for_python, notes))
     notes += [_WITHOUT_AN_ANSWER[stop] for stop in outcome.stops if stop in _WITHOUT_AN_ANSWER]
     set_aside = written.answer.reasoning if written.answer else []
     return Check(not outcome.stops, entities, unsupported, notes, set_aside)
+
+
+def for_python(warning: str) -> str:
+    """Rewords a warning's `--ner` as the keyword that a Python caller would pass."""
+    return re.sub(r"--ner( \w+_\w+)?", _as_argument, warning)
 
 
 def _as_argument(flag: re.Match[str]) -> str:
