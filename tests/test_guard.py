@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import factsum_jax
+from factsum_jax.decoding.evasions import respells
 from factsum_jax.decoding.guard import Guard, GuardedTask
 from factsum_jax.decoding.settings import run_defaults
 from factsum_jax.entities.examiner import Examiner
@@ -18,7 +21,8 @@ from factsum_jax.records.target_format import Draft
 SOURCE = (
     "The singer Mick Jagger met Keith O'Neill and Zoë in South Sudan on Monday. "
     "Mr Richards, of the U.S. band, flew to PARIS with Jean-Luc from France. "
-    "The council got an iPhone for £3m, and won 2-0 before 1,500 fans."
+    "The council got an iPhone for £3m, and won 2-0 before 1,500 fans. "
+    "It rained, but they beat the weather, and he left town."
 )
 
 
@@ -92,6 +96,8 @@ def test_a_source_in_lower_case_still_gives_names(guard):
         ("the Jagger of France", "He is Jagger of France.", "Jagger left France."),
         ("Mick Quinn", "It was Mick quinn.", "It was Mick."),
         ("London", "He left london.", "He left town."),
+        ("California", "He left californias.", "He left towns."),
+        ("Málaga", "He left malaga.", "He left town."),
     ],
 )
 def test_a_rejected_name_does_not_come_back(guard, name, barred, free):
@@ -126,7 +132,21 @@ def test_however_the_model_chooses_a_name_is_a_word_of_the_source(guard, seed):
     ],
 )
 def test_unsupported_names_are_found(guard, text, names):
-    assert [e.text for e, match in guard.verdicts(text, SOURCE) if not match.supported] == names
+    assert guard.check(Draft(text), SOURCE).names == names
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Jagger paid $97 billion, and 40% more on Friday.",
+        "<think>Is it Rome?</think>Here is a summary:\n\n- **Jagger** met *Ann Quinn* in Lyon.",
+        "jagger flew to london with keith o'neill.",
+    ],
+)
+def test_the_guard_judges_as_check_does(guard, text):
+    flagged = [(e.text, e.start, e.end) for e in factsum_jax.check(SOURCE, text).unsupported]
+    assert flagged
+    assert [(e.text, e.start, e.end) for e in guard.check(Draft(text), SOURCE).faults] == flagged
 
 
 @pytest.mark.parametrize(
@@ -152,13 +172,18 @@ def test_a_rare_word_that_opened_a_failed_summary_may_open_the_next(guard):
     assert not can_write(guard, constraint, "London slept.")
 
 
-def reviewed(guard, *searches):
-    task = GuardedTask([1], guard=guard, document=SOURCE, read=Draft)
+def finished(guard, *searches, document=SOURCE, read=Draft):
+    task = GuardedTask([1], guard=guard, document=document, read=read)
     for candidates in searches:
         assert not task.done
         task.candidates = candidates
         task.review()
     assert task.done
+    return task
+
+
+def reviewed(guard, *searches):
+    task = finished(guard, *searches)
     return task.best.text, task.blocked, task.unresolved
 
 
@@ -204,15 +229,97 @@ def test_only_a_sentence_begun_anew_may_have_another_name_and_silence_is_no_cure
     assert reviewed(guard, *searches) == ("He left Paris.", ["London"], [])
 
 
-def test_a_name_that_will_not_go_is_reported(guard):
+def test_a_sentence_whose_name_will_not_go_is_left_out(guard):
+    task = finished(guard, ["Jagger flew to Paris. Rome beat London. They won 2-0."], [], [], [])
+    assert (task.best.text, task.sentences_left_out) == ("Jagger flew to Paris. They won 2-0.", 1)
+    assert (task.blocked, task.unresolved) == (["Rome", "London"], [])
+
+
+def test_a_summary_with_nothing_left_is_empty_and_says_why(guard):
     searches = ["Rome beat London."], *[["They beat London."]] * 3
-    assert reviewed(guard, *searches) == ("They beat London.", ["Rome"], ["London"])
-    assert reviewed(guard, ["He left London."], [], [], []) == ("He left London.", [], ["London"])
+    assert reviewed(guard, *searches) == ("", ["Rome", "London"], ["London"])
 
 
 def test_only_what_the_model_would_have_written_counts_as_blocked(guard):
     searches = ["He left London."], *[["He left Rome."]] * 3
-    assert reviewed(guard, *searches) == ("He left London.", [], ["London"])
+    assert reviewed(guard, *searches) == ("", ["London"], ["London"])
+
+
+@pytest.mark.parametrize(
+    ("first", "is_cut_off"),
+    [("Jagger left. Rome beat the", False), ("Rome beat London. Jagger met the", True)],
+)
+def test_a_summary_stays_cut_off_only_if_its_unfinished_sentence_stays(guard, first, is_cut_off):
+    task = finished(guard, [first], [], [], [], read=partial(Draft, hit_length_limit=True))
+    assert (task.sentences_left_out, task.best.hit_length_limit) == (1, is_cut_off)
+
+
+def test_a_figure_that_a_search_brought_in_is_left_out_whatever_the_types(guard):
+    first = "Rome beat London. Quinn left."
+    searches = [first], *[["Fans of the band left town. The score was 7-1."]] * 3
+    assert (
+        reviewed(replace(guard, all_figures=False), *searches)[0] == "Fans of the band left town."
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("the University of Tasmania", "He left the universitys of tasmanias."),
+        ("the University of Tasmania", "He left the universities of tasmania."),
+        ("the University of Tasmania", "He left universityoftasmania."),
+        ("Supreme Court", "He left the supreme courts."),
+        ("Newcastle", "He left new castle."),
+        ("Red Bull", "He left redbull."),
+        ("Málaga", "He left malaga."),
+        ("Malaga", "He left málagas."),
+        ("Nottingham", "He left nottingam."),
+        ("Nottingham", "He left innottingham."),
+        ("NATO", "He left n.a.t.o."),
+        ("Turkey", "He left turkey."),
+        ("Mick Richards", "He left mick richards."),
+        ("Friday", "He left on fri day."),
+        ("Москва", "Он жил в москве."),
+    ],
+)
+def test_a_rejected_name_is_known_in_another_spelling(name, text):
+    assert respells(text, [name], SOURCE, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("the University of Tasmania", "He left a university."),
+        ("Manchester United", "The fans were united."),
+        ("Sudan", "He left South Sudan."),
+        ("Will", "He will leave."),
+        ("Brian Quinn", "He hurt his brain."),
+        ("3-0", "He is 30."),
+    ],
+)
+def test_ordinary_words_and_the_sources_own_are_no_other_spelling(name, text):
+    assert not respells(text, [name], SOURCE, [])
+
+
+@pytest.mark.parametrize("evasion", ["new castle beat the band.", "newcastles beat the band."])
+def test_not_even_the_last_search_gets_a_name_past_by_its_spelling(guard, evasion):
+    searches = ["Newcastle beat the band."], *[[f"Fans say {evasion}"]] * 3
+    assert reviewed(guard, *searches) == ("", ["Newcastle"], ["Newcastle"])
+
+
+def test_a_beam_that_cannot_be_judged_is_no_cure(guard):
+    beams = ["London beat the band.", "Something went wrong.", "They beat the band."]
+    assert reviewed(guard, beams)[0] == beams[2]
+
+
+def test_what_cannot_be_judged_is_marked_and_loses_only_its_false_figures(guard):
+    assert finished(guard, ["Something went wrong."]).doubt == "unrelated"
+    document = "Der Gemeinderat hat gestern beschlossen, dass die alte Brücke für 12 Tage schließt."
+    sound = "Die Sperrung der Brücke dauert nach dem Beschluss zwölf lange Tage."
+    task = finished(guard, [sound], document=document)
+    assert (task.best.text, task.blocked, task.doubt) == (sound, [], "other_language")
+    task = finished(guard, [f"{sound}\n97 sind dagegen."], [], [], [], document=document)
+    assert (task.best.text, task.blocked, task.doubt) == (sound, ["97"], "other_language")
 
 
 def next_search(guard, first, searches=1):

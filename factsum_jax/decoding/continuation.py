@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from factsum_jax.decoding.name_constraint import WORD, NameConstraint, starts_sentence
+from factsum_jax.decoding.name_constraint import NameConstraint, starts_sentence
 from factsum_jax.decoding.number_constraint import NumberConstraint
-from factsum_jax.decoding.token_letters import Mask, TokenLetters
+from factsum_jax.decoding.token_letters import WORD, Mask, TokenLetters
 
 
 @dataclass(frozen=True)

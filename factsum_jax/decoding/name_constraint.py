@@ -13,8 +13,10 @@ from itertools import pairwise
 
 import regex
 
+from factsum_jax.decoding.evasions import stem
 from factsum_jax.decoding.token_letters import (
     LETTER,
+    WORD,
     Mask,
     TokenLetters,
     capitalised,
@@ -24,7 +26,6 @@ from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.strict.lexicon import TITLES
 from factsum_jax.entities.strict.words import is_abbreviated
 
-WORD = regex.compile(rf"{LETTER}+")
 _LAST_WORD = regex.compile(rf"(?r){LETTER}*\Z")
 _WORD_AND_GAP = regex.compile(rf"(?r)({LETTER}*)((?:(?!{LETTER}).)*)\Z", regex.DOTALL)
 _ENDS_SENTENCE = regex.compile(r"""[.!?]['"’”)\]]*\s|\n|[:,]\s['"‘“]""")
@@ -66,7 +67,7 @@ class NameConstraint:
                 self._followers[first[0].lower()].update(_forms(second[0]))
         # From the earlier words of each rejected name to its last, in lower case.
         self._banned: dict[tuple[str, ...], set[str]] = defaultdict(set)
-        self._respelled: set[str] = set()
+        self._respelled: set[str] = set()  # These are the stems of rejected names' words.
         self._continuing = lru_cache(1024)(letters.continuing)
         self._without = lru_cache(1024)(_without)
         self._tokens_starting = lru_cache(1024)(letters.opening)
@@ -84,7 +85,7 @@ class NameConstraint:
         if words:
             self._banned[tuple(words[:-1])].add(words[-1])
         self._respelled.update(
-            word.lower()
+            stem(word)
             for word in filter(is_capitalised, WORD.findall(name))
             if word not in self._letters.common_words and word.lower() not in self._lower_case
         )
@@ -104,13 +105,17 @@ class NameConstraint:
             continuing, may_end = self._continuing(word, choices), word in choices
         else:
             continuing = self._continuing(word, self._mixed) | (letters.goes_on & ~letters.capital)
-            may_end = word not in self._respelled and word not in self._banned_after(before)
+            may_end = not self._respells(word) and word not in self._banned_after(before)
         if not word:
             continuing = continuing | self._continuing(word, self._choices(before))
         if not may_end:
             return continuing
         starting = self._tokens_starting(self._choices(text + " "))
         return continuing | letters.no_letters | letters.lower_case | starting
+
+    def _respells(self, word: str) -> bool:
+        is_known = word in self._lower_case or capitalised(word) in self._letters.common_words
+        return not is_known and stem(word) in self._respelled
 
     def _choices(self, before: str) -> frozenset[str]:
         """Lists the capitalised words that may come after this text."""

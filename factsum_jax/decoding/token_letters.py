@@ -11,6 +11,7 @@ Mask = Bool[np.ndarray, "tokens"]
 
 # A byte-level token can end inside a character, whose bytes then stand as surrogates.
 LETTER = r"[\p{L}\p{M}\p{N}\udc80-\udcff]"
+WORD = regex.compile(rf"{LETTER}+")
 _HALF_A_SYMBOL = regex.compile(r"[\udcc2\udce2\udcf0][\udc80-\udcbf]*")
 _PIECE = regex.compile(rf"(.*?)({LETTER}*)", regex.DOTALL)
 
