@@ -134,8 +134,7 @@ def test_redirected_input_is_an_input_too(tmp_path):
     assert read_rows(path) == [ROW]
 
 
-@pytest.mark.parametrize("has_numbers", [True, False], ids=["numbered", "unnumbered"])
-def test_a_journal_that_lacks_a_line_loses_no_row(small_t5, tmp_path, monkeypatch, has_numbers):
+def test_a_journal_that_lacks_a_line_loses_no_row(small_t5, tmp_path, monkeypatch):
     def generate(name):
         options = {"model": small_t5, "out": tmp_path / name, "max_length": 6}
         return factsum_jax.generate(SAMPLE["test"], **options)
@@ -145,8 +144,6 @@ def test_a_journal_that_lacks_a_line_loses_no_row(small_t5, tmp_path, monkeypatc
         with pytest.raises(KeyboardInterrupt):
             generate("out.jsonl")
     rows = read_rows(path := next(tmp_path.glob("*.partial")))
-    for row in [] if has_numbers else rows:
-        del row["_progress"]["row"]
     write_rows(path, rows[:2] + rows[3:])
     assert generate("out.jsonl")["resumed_from"] == 2
     generate("whole.jsonl")

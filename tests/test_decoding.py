@@ -227,9 +227,18 @@ def test_a_flag_can_cure_a_limit_that_an_earlier_layer_breaks():
     assert resolve_search(JAENS, BartConfig(), *layers).max_length == 20
 
 
-def test_one_limit_moves_the_other_and_says_so(caplog):
-    search = resolve_search(JAENS, BartConfig(), DecodingConfig(min_length=9))
-    assert (search.min_length, search.max_length, "both are now 9" in caplog.text) == (9, 9, True)
+@pytest.mark.parametrize(
+    ("flag", "limits"),
+    [
+        ({"min_length": 9}, (9, 15)),
+        ({"min_length": 1019}, (1019, 1020)),
+        ({"max_length": 4}, (0, 4)),
+    ],
+)
+def test_one_limit_moves_the_other_clear_of_it_and_says_so(caplog, flag, limits):
+    with caplog.at_level("INFO", "factsum_jax"):
+        search = resolve_search(replace(JAENS, min_length=5), BartConfig(), DecodingConfig(**flag))
+    assert ((search.min_length, search.max_length), "is over the" in caplog.text) == (limits, True)
 
 
 def test_an_opening_token_that_is_no_longer_forced_is_no_longer_barred():

@@ -13,8 +13,11 @@ from safetensors.numpy import load_file, save_file
 import factsum_jax
 from factsum_jax import InputError
 from factsum_jax.corpus.examples import as_entities
+from factsum_jax.decoding import generate
 from factsum_jax.decoding.journal import Journal
 from factsum_jax.decoding.loading import open_model
+from factsum_jax.decoding.pipeline import Pipeline
+from factsum_jax.records.target_format import Draft
 from factsum_jax.storage.locks import held
 from tests.helpers import SAMPLE, read_rows, write_model, write_rows
 
@@ -93,6 +96,120 @@ def test_an_interrupted_job_goes_on_from_where_it_stopped(
     result = factsum_jax.generate(whole[0], model=moved, out=interrupted, **FLAGS)
     assert (result, read_rows(interrupted)) == (whole[1] | {"resumed_from": 3}, whole[2])
     assert list(interrupted.parent.iterdir()) == [interrupted]
+
+
+def after_the_first_row(monkeypatch, act):
+    add = Journal.add
+
+    def add_and_act(journal, *row):
+        add(journal, *row)
+        if journal.rows == 1:
+            act()
+
+    monkeypatch.setattr(Journal, "add", add_and_act)
+
+
+@pytest.mark.parametrize("when", ["loading", "decoding"])
+def test_an_input_that_is_rewritten_meanwhile_costs_no_row(
+    whole, small_t5, tmp_path, monkeypatch, caplog, when
+):
+    source = shutil.copy(whole[0], tmp_path / "in.jsonl")
+
+    def rewrite():
+        return write_rows(source, [{"document": "Snow fell."}] * 2)
+
+    if when == "decoding":
+        after_the_first_row(monkeypatch, rewrite)
+    else:
+        monkeypatch.setattr(generate, "Pipeline", lambda *a, **k: rewrite() and Pipeline(*a, **k))
+    result = factsum_jax.generate(source, model=small_t5, out=tmp_path / "out", **FLAGS)
+    assert (result, read_rows(tmp_path / "out")) == whole[1:]
+    assert "has changed since" in caplog.text
+
+
+def test_an_input_that_changes_while_it_is_read_is_refused(whole, small_t5, tmp_path, monkeypatch):
+    source, read = shutil.copy(whole[0], tmp_path / "in.jsonl"), generate.read_articles
+
+    def read_then_rewrite(*arguments):
+        yield from read(*arguments)
+        write_rows(source, read_rows(source)[::-1] * 2)
+
+    monkeypatch.setattr(generate, "read_articles", read_then_rewrite)
+    with pytest.raises(InputError, match="changed while it was read"):
+        factsum_jax.generate(source, model=small_t5, out=tmp_path / "out", **FLAGS)
+
+
+def test_an_output_is_not_finished_with_rows_missing(whole, small_t5, tmp_path, monkeypatch):
+    out = tmp_path / "out.jsonl"
+    with monkeypatch.context() as patch:
+        after_the_first_row(patch, lambda: next(tmp_path.glob("*.partial")).write_bytes(b""))
+        with pytest.raises(InputError, match="0 sound rows of 6"):
+            factsum_jax.generate(whole[0], model=small_t5, out=out, **FLAGS)
+    assert not out.exists()
+    result = factsum_jax.generate(whole[0], model=small_t5, out=out, **FLAGS)
+    assert (result, read_rows(out)) == whole[1:]
+
+
+def test_another_releases_unfinished_output_is_neither_used_nor_left(whole, small_t5, tmp_path):
+    note = {"_progress": {"version": 1, "counts": []}}
+    old = [{"id": 1, "document": DOCUMENTS[0], "hypothesis": "An old summary."} | note]
+    write_rows(tmp_path / f"out.jsonl.{'a' * 12}.partial", old)
+    factsum_jax.generate(whole[0], model=small_t5, out=tmp_path / "out.jsonl", **FLAGS)
+    assert [read_rows(path) for path in tmp_path.iterdir()] == [whole[2]]
+
+
+def test_a_summary_that_is_cut_off_is_marked_and_never_passes(whole, summarizer, caplog):
+    source, result, rows = whole
+    cut_off = sum(row["finish_reason"] == "length" for row in rows)
+    scores = factsum_jax.score_file(source.with_name("out.jsonl"), resamples=0)
+    assert cut_off == result["hit_length_limit"] == scores["stopped"]["cut_off"] > 0
+    summarizer(DOCUMENTS)
+    assert f"{cut_off} summary(ies) hit the length limit" in caplog.text
+
+
+def test_what_the_guard_gave_up_on_or_cannot_judge_is_never_reported_clean(
+    cli, small_t5, tmp_path, monkeypatch, caplog
+):
+    said = Draft("Quinn beat Orrel.\nThe river rose.")  # The model writes nothing else.
+    monkeypatch.setattr(Pipeline, "_read", lambda *_: said)
+    documents = ["Quinn beat Orrel as the river rose.", "The river rose.", "Prices fell."]
+    rows = [{"document": text} for text in documents]
+    source, out = write_rows(tmp_path / "in.jsonl", rows), tmp_path / "out.jsonl"
+    summarize = factsum_jax.Summarizer(small_t5, guard=True, **FLAGS)
+    assert summarize(documents) == [said.text, "The river rose.", "The river rose."]
+    assert "1 of the guarded summaries cannot be judged" in caplog.text
+    words = ["generate", source, "--model", small_t5, "--out", out, "--guard"]
+    words += [f"--{name.replace('_', '-')}={value}" for name, value in FLAGS.items()]
+    _, printed, errors = cli(*words)
+    assert [(row["sentences_left_out"], row["not_judged"]) for row in read_rows(out)] == [
+        (0, None),
+        (1, None),
+        (1, "unrelated"),
+    ]
+    assert ("could not judge 1," in printed, "cannot be judged" in errors) == (True, True)
+
+    said = Draft("Quinn beat Orrel.")
+    assert [summary.failed for summary in summarize.stream(documents)] == [False, True, True]
+    printed = cli(*words)[1]
+    assert ("Wrote 1 summaries, in 3 rows" in printed, "hand over: 2." in printed) == (True, True)
+    failed = read_rows(out)[1]
+    assert (failed["hypothesis"], failed["unresolved"]) == ("", ["Quinn", "Orrel"])
+    scores = factsum_jax.score_file(out, resamples=0)
+    assert (scores["stopped"]["failed"], scores["passed"]) == (2, pytest.approx(1 / 3, abs=1e-3))
+
+
+def test_only_a_minimum_length_that_was_asked_for_pads_a_short_note(tmp_path):
+    model = write_model(tmp_path, layers=1, min_length=12, max_length=16)
+    weights = load_file(model / "model.safetensors")
+    # With these, it ends as soon as it may.
+    weights["shared.weight"][open_model(str(model)).tokenizer.eos] = 5
+    weights["decoder.layers.0.final_layer_norm.bias"][:] = 5
+    save_file(weights, model / "model.safetensors")
+    documents = ["Rain fell.", "Rain fell. " * 20]
+    note, article = factsum_jax.Summarizer(model).stream(documents)
+    assert (note.text, note.failed, article.failed) == ("", True, False)
+    forced = factsum_jax.Summarizer(model, min_length=12)(documents)
+    assert (bool(forced[0]), forced[1]) == (True, article.text)
 
 
 @pytest.mark.slow
@@ -182,7 +299,7 @@ def test_the_guard_checks_all_of_a_document_that_was_cut(cli, tmp_path):
     assert (holding["hypothesis"], holding["blocked"], holding["unresolved"]) == (free, [], [])
     assert lacking["blocked"]
     assert [name for name in lacking["blocked"] if name in lacking["hypothesis"]] == []
-    assert (lacking["unresolved"], "kept names out of 1 " in out) == ([], True)
+    assert (lacking["unresolved"], "kept names or figures out of 1 " in out) == ([], True)
 
 
 @pytest.mark.parametrize(

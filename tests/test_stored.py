@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 import factsum_jax
-from factsum_jax.decoding.journal import Journal
 from factsum_jax.entities.examiner import RULES
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
@@ -76,17 +75,6 @@ def test_a_lora_run_that_moved_with_its_base_model_exports_the_weights_that_it_h
     found = factsum_jax.train(config, data="run/data", workdir="next")["initial_validation_loss"]
     last = read_rows(stored[0] / "run" / "metrics.jsonl")[-1]
     assert found == pytest.approx(last["validation_loss"], rel=1e-5)
-
-
-@pytest.mark.parametrize("stored", RELEASES[:1], indirect=True)
-def test_an_output_that_the_first_release_left_unfinished_keeps_its_name(stored, monkeypatch):
-    """That name is how a job finds the rows to go on from."""
-    monkeypatch.setattr(Journal, "finish", lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        factsum_jax.generate(FILES["test"], model="run", out="new.jsonl", precision="float32")
-    assert [path.name for path in stored[0].glob("new.jsonl*")] == [
-        "new.jsonl.e00035328d94.partial"
-    ]
 
 
 @pytest.mark.parametrize("stored", RELEASES[:1], indirect=True)

@@ -19,14 +19,19 @@ from factsum_jax.decoding.journal import open_journal
 from factsum_jax.decoding.loading import model_files, recipe_of
 from factsum_jax.decoding.pipeline import Pipeline, Request, Summary
 from factsum_jax.decoding.settings import takes_generation_flags
+from factsum_jax.decoding.snapshot import snapshot_of
 from factsum_jax.distributed import hosts
+from factsum_jax.entities.doubts import CAUSES, Doubts, warnings
 from factsum_jax.entities.examiner import examiner_files
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.records.record import Record
 from factsum_jax.storage.files import check_not_inputs, check_rows_path
 from factsum_jax.storage.paths import AnyPath, as_path
 
-Articles = Callable[[], Iterable[Article]]  # They are read once to check them, and once to work.
+Articles = Callable[[], Iterable[Article]]  # Each call must give the same ones.
+
+_COUNTS = ("n", "rows_failed", "hit_length_limit", "sources_cut", "empty_documents")
+_GUARD_COUNTS = ("rows_changed", "rows_shortened", "rows_unresolved", "rows_not_judged")
 
 
 @takes_generation_flags
@@ -52,14 +57,10 @@ def generate(
     check_rows_path(as_path(out))
     inputs = chain(files_of(source), model_files(model), examiner_files(ner, flags.get("glossary")))
     check_not_inputs([as_path(out)], inputs)
-
-    def articles() -> Iterable[Article]:
-        return read_articles(source, recipe, entities_column)
-
-    for _ in articles():  # A broken row should not wait for the model.
-        pass
-    pipeline = Pipeline(model, ner, **flags)
-    return write_summaries(pipeline, articles, recipe.clean_document, as_path(out))
+    # The rows are read first, since a broken one should not wait for the model.
+    with snapshot_of(source, read_articles(source, recipe, entities_column)) as articles:
+        pipeline = Pipeline(model, ner, **flags)
+        return write_summaries(pipeline, articles.__iter__, recipe.clean_document, as_path(out))
 
 
 @interruptible()
@@ -70,14 +71,18 @@ def write_summaries(
     out: Path,
     announce: bool = True,
 ) -> dict[str, Any]:
-    def given(article: Article) -> list[int]:
-        return pipeline.given_list(article.entities, f"The entity list of row {article.id!r}")
+    """Writes a row for each article, or goes on doing so. Its counts are of the rows in `out`."""
+
+    def request(article: Article) -> Request:
+        given = pipeline.given_list(article.entities, f"The entity list of row {article.id!r}")
+        return Request(clean(article.document), given, article.gaps)
 
     rows, has_lists, content = 0, False, hashlib.sha256()
     for article in articles():
-        rows, has_lists = rows + 1, bool(given(article)) or has_lists
-        content.update(json.dumps([*article[:-1], *article.gaps]).encode())
-    settings = pipeline.settings
+        asked = request(article)  # A recipe may have been edited since the job was stopped.
+        rows, has_lists = rows + 1, bool(asked.preamble) or has_lists
+        content.update(json.dumps([_from_input(article), asked[:-1], *asked.gaps]).encode())
+    settings, doubts = pipeline.settings, Doubts()
     if announce:
         log.info(f"Decoding with {', '.join(f'{k}={v!r}' for k, v in settings.items())}.")
 
@@ -90,34 +95,38 @@ def write_summaries(
         journal = hosts.together(lambda: stack.enter_context(opened))
         if resumed_from := hosts.gather(journal.rows if journal else 0)[0]:
             log.info(f"Resuming after row {resumed_from:,}.")
-        ahead, in_order = tee(
-            (a, clean(a.document)) for a in islice(articles(), resumed_from, None)
-        )
-        summaries = pipeline.summarise_on_all_hosts(
-            (Request(text, given(a), a.gaps) for a, text in ahead), has_lists
-        )
+        ahead, in_order = tee((a, request(a)) for a in islice(articles(), resumed_from, None))
+        summaries = pipeline.summarise_on_all_hosts((asked for _, asked in ahead), has_lists)
         summaries = bar("Generating", summaries, total=rows, initial=resumed_from, unit=" rows")
-        for summary, (article, text) in zip(summaries, in_order, strict=True):
-            facts = {
-                "hit_length_limit": summary.hit_length_limit,
-                "sources_cut": summary.source_cut,
-                "empty_documents": not text.strip(),
-                "rows_changed": summary.blocked,
-                "rows_unresolved": summary.unresolved,
-            }
+        for summary, (article, asked) in zip(summaries, in_order, strict=True):
+            doubts.add(summary.doubt)
             if journal:
-                journal.add(
-                    _row(pipeline, article, summary), [name for name in facts if facts[name]]
-                )
-        counts = Counter(hosts.by_lead(lambda: journal.finish(out) if journal else {}))
-    counted = ["hit_length_limit", "sources_cut", "empty_documents"]
-    counted += ["rows_changed", "rows_unresolved"] if settings["guard"] else []
+                facts = _facts(summary, asked.document)
+                journal.add(_row(pipeline, article, summary), [n for n in facts if facts[n]])
+        counts = Counter(hosts.by_lead(lambda: journal.finish(out, rows) if journal else {}))
+    causes = doubts.described() | {cause: counts[cause] for cause in CAUSES}
+    for warning in warnings(causes, lambda count: f"{count:,} of the guarded summaries"):
+        log.warning(warning)
     return {
-        "n": rows,
-        **{name: counts[name] for name in counted},
+        **{name: counts[name] for name in _COUNTS + _GUARD_COUNTS * settings["guard"]},
         "resumed_from": resumed_from,
         "settings": settings,
         "not_implemented": pipeline.model.not_implemented,
+    }
+
+
+def _facts(summary: Summary, document: str) -> dict[str, Any]:
+    """Says which of a job's counts a summary adds to."""
+    return {
+        "rows_failed": summary.failed,
+        "hit_length_limit": summary.hit_length_limit,
+        "sources_cut": summary.source_cut,
+        "empty_documents": not document.strip(),
+        "rows_changed": summary.blocked,
+        "rows_shortened": summary.sentences_left_out and not summary.failed,
+        "rows_unresolved": summary.unresolved,
+        "rows_not_judged": summary.not_judged,
+        **{cause: summary.not_judged == cause for cause in CAUSES},
     }
 
 
@@ -135,9 +144,12 @@ def _from_input(article: Article) -> dict[str, Any]:
 
 
 def _row(pipeline: Pipeline, article: Article, summary: Summary) -> dict[str, Any]:
-    row = _from_input(article) | {"hypothesis": summary.text}
+    """Makes a row of the output. `score` reads its `finish_reason` as it reads an API's."""
+    reason = "error" if summary.failed else "length" if summary.hit_length_limit else "stop"
+    row = _from_input(article) | {"hypothesis": summary.text, "finish_reason": reason}
     if pipeline.target_format.lists_entities:
         row["entities"] = summary.entities
     if pipeline.settings["guard"]:
-        row |= {"blocked": summary.blocked, "unresolved": summary.unresolved}
+        guarded = "blocked", "sentences_left_out", "unresolved", "not_judged"
+        row |= {name: getattr(summary, name) for name in guarded}
     return row

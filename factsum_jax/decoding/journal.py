@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 import platformdirs
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.storage.files import json_line, row_writer
 from factsum_jax.storage.locks import held
@@ -23,15 +24,12 @@ _KEY, _VERSION = "_progress", 1
 class Journal:
     def __init__(self, file: IO[bytes], inputs: Iterable[dict[str, Any]]) -> None:
         """Keeps the file's rows for as long as each has the fields of the input in its place."""
-        self._file, self.rows, self.counts = file, 0, Counter[str]()
-        end = 0
-        for (row, progress), given in zip(self._entries(), inputs, strict=False):
-            is_in_place = progress.get("row", self.rows) == self.rows  # Inputs may repeat.
-            if not is_in_place or row | given != row:
+        self._file, self.rows, end = file, 0, 0
+        for (row, _), given in zip(self._entries(), inputs, strict=False):
+            if row | given != row:
                 log.warning(f"The unfinished output is wrong from row {self.rows + 1:,} on.")
                 break
             self.rows, end = self.rows + 1, file.tell()
-            self.counts.update(progress["counts"])
         file.truncate(end)
 
     def add(self, row: dict[str, Any], counts: list[str]) -> None:
@@ -40,28 +38,38 @@ class Journal:
         self._file.write(line.encode(errors="backslashreplace"))
         self._file.flush()
         self.rows += 1
-        self.counts.update(counts)
 
-    def finish(self, out: Path) -> dict[str, int]:
-        """Writes the rows to `out`, and returns the counts."""
+    def finish(self, out: Path, rows: int) -> dict[str, int]:
+        """Writes the rows to `out`, unless there are not so many. Returns the counts of those rows.
+
+        The count `n` is of all that were written.
+        """
+        counts = Counter[str]()
         with row_writer(out) as write:
-            for row, _ in self._entries():
+            for row, own in self._entries():
                 write(row)
-        return self.counts
+                counts.update(["n", *own])
+            if counts["n"] != rows:
+                raise InputError(
+                    f"The unfinished {out} has {counts['n']:,} sound rows of {rows:,}: something "
+                    "else changed it. The same command goes on from there."
+                )
+        return counts
 
-    def _entries(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        """Yields each row with its note, up to a line that is unfinished or damaged."""
+    def _entries(self) -> Iterator[tuple[dict[str, Any], list[str]]]:
+        """Yields each row with its counts, up to a line that is damaged or out of place."""
         self._file.seek(0)
-        for line in self._file:
+        for number, line in enumerate(self._file):
             try:
                 row = json.loads(line)
                 progress = row.pop(_KEY)
                 is_whole = isinstance(progress["counts"], list) and "hypothesis" in row
             except (ValueError, KeyError, AttributeError, TypeError):
                 return
-            if not is_whole or not line.endswith(b"\n") or progress.get("version") != _VERSION:
+            is_in_place = (progress.get("version"), progress.get("row")) == (_VERSION, number)
+            if not (is_whole and is_in_place and line.endswith(b"\n")):
                 return
-            yield row, progress
+            yield row, progress["counts"]
 
 
 @contextmanager

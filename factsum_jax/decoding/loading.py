@@ -15,7 +15,7 @@ from factsum_jax.decoding.settings import SearchSettings, run_defaults
 from factsum_jax.entities.examiner import examiner_files
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.lora import merged
-from factsum_jax.pretrained.model import find_model
+from factsum_jax.pretrained.model import EXPORTED, find_model
 from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.records.target_format import format_of
@@ -37,6 +37,7 @@ class OpenedModel:
     read_params: Callable[[], nnx.State]
     identity: Callable[[], list[str]]  # Of the weights, wherever they are moved or fetched to.
     not_implemented: dict[str, Any] = field(default_factory=dict)
+    forces_min_length: bool = True  # Whether a user asked for it. If not, short sources have none.
 
 
 def recipe_of(model: AnyPath) -> Recipe:
@@ -86,7 +87,10 @@ def open_run(folder: RunFolder) -> OpenedModel:
         return sorted(map(sha256, folder.checkpoint(step).glob("_*METADATA")))
 
     defaults = run_defaults(architecture, format_of(config, tokenizer.special))
-    return OpenedModel(architecture, tokenizer, defaults, config, read_params, identity)
+    is_forced = folder.description()["requested"].get("decoding.min_length") is not None
+    return OpenedModel(
+        architecture, tokenizer, defaults, config, read_params, identity, {}, is_forced
+    )
 
 
 def _open_pretrained(name: str) -> OpenedModel:
@@ -105,6 +109,7 @@ def _open_pretrained(name: str) -> OpenedModel:
     def identity() -> list[str]:  # A hub model's folder is named after its revision.
         return [model.identity(), "" if model.is_folder else model.folder.name]
 
+    is_forced = model.settings(EXPORTED).get("forces_min_length") is True
     return OpenedModel(
-        architecture, tokenizer, defaults, config, read_params, identity, not_implemented
+        architecture, tokenizer, defaults, config, read_params, identity, not_implemented, is_forced
     )

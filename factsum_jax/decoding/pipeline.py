@@ -13,8 +13,9 @@ from factsum_jax.decoding.choose_engine import engine_for
 from factsum_jax.decoding.continuous_batching import Task, decode
 from factsum_jax.decoding.guard import GUARD_VERSION, Guard, GuardedTask
 from factsum_jax.decoding.loading import OpenedModel, open_model
-from factsum_jax.decoding.settings import SearchSettings, resolve_search
+from factsum_jax.decoding.settings import resolve_search
 from factsum_jax.distributed import hosts
+from factsum_jax.entities.doubts import OTHER_LANGUAGE, Doubt
 from factsum_jax.entities.examiner import RULES, Examiner
 from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory
 from factsum_jax.kernels.choose import decoding_backend
@@ -26,6 +27,9 @@ from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import GENERATION_FLAGS, Config
 from factsum_jax.storage.paths import AnyPath
 
+# A minimum length that nobody asked for holds only for a source that is so many times as long.
+_SOURCE_PER_MINIMUM = 2
+
 
 class Request(NamedTuple):
     document: str  # Cleaned.
@@ -35,12 +39,22 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
+    """Holds a summary, and all that is known against it."""
+
     text: str
     entities: list[str]  # What a JAENS model listed first.
     blocked: list[str]  # Names and figures that the guard kept out.
-    unresolved: list[str]  # Those that are in the text, though the guard found no support for them.
-    hit_length_limit: bool
+    unresolved: list[str]  # Those that it could not write around, so that the summary failed.
+    hit_length_limit: bool  # If so, the text may stop in the middle of a sentence.
     source_cut: bool
+    failed: bool  # Whether the text is empty, though its document is not.
+    sentences_left_out: int  # By the guard, as its last resort.
+    not_judged: str | None  # This is one of `doubts.CAUSES`, if the guard cannot judge the text.
+
+    @property
+    def doubt(self) -> Doubt | None:
+        sample = self.text if self.not_judged == OTHER_LANGUAGE else ""
+        return Doubt(self.not_judged, sample) if self.not_judged else None
 
 
 class Pipeline:
@@ -59,6 +73,8 @@ class Pipeline:
         layers = self.model.config.decoding, asked.decoding
         self.search = resolve_search(self.model.defaults, architecture, *layers)
         self.target_format = self.search.target_format
+        is_forced = self.model.forces_min_length or asked.decoding.min_length is not None
+        self._short_source = 0 if is_forced else _SOURCE_PER_MINIMUM * self.search.min_length
 
         config = updated(self.model.config, given)
         self.recipe = load_recipe(config.data.recipe)
@@ -112,8 +128,8 @@ class Pipeline:
             model.config.data.recipe,
         ]
         versions = {"rules": RULES, "guard": GUARD_VERSION}
-        recogniser = self._guard and self._guard.examiner.identity | versions
-        return [*parts, _fingerprint(self.search), self.settings, recogniser]
+        guard = self._guard and [self._guard.examiner.identity, self._guard.all_figures, versions]
+        return [*parts, repr(self.search), self._short_source, self.settings, guard]
 
     def given_list(self, names: Sequence[str] | None, what: str) -> list[int]:
         """Encodes a user's entity list as the preamble that a summary must follow."""
@@ -132,14 +148,7 @@ class Pipeline:
         tasks = (task for task, _ in ahead)
         done = decode(self.engine, search, tasks, self.batch_size, self.chunking)
         for task, (_, is_cut) in zip(done, in_order, strict=True):
-            draft, blocked, unresolved = Draft(), [], []
-            if isinstance(task, GuardedTask):
-                draft, blocked, unresolved = task.best, task.blocked, task.unresolved
-            elif task.candidates:
-                draft = self._read(task.candidates[0])
-            yield Summary(
-                draft.text, [*draft.entities], blocked, unresolved, draft.hit_length_limit, is_cut
-            )
+            yield self._summary(task, is_cut)
 
     def summarise_on_all_hosts(
         self, requests: Iterable[Request], has_lists: bool
@@ -160,28 +169,33 @@ class Pipeline:
             tokens, self.search.start_length, self.model.tokenizer, self.search
         )
 
+    def _summary(self, task: Task, is_cut: bool) -> Summary:
+        if guarded := task if isinstance(task, GuardedTask) else None:
+            draft = guarded.best
+        else:
+            draft = self._read(task.candidates[0]) if task.candidates else Draft()
+        return Summary(
+            draft.text,
+            [*draft.entities],
+            blocked=guarded.blocked if guarded else [],
+            unresolved=guarded.unresolved if guarded else [],
+            hit_length_limit=draft.hit_length_limit,
+            source_cut=is_cut,
+            failed=bool(task.source) and not draft.text,
+            sentences_left_out=guarded.sentences_left_out if guarded else 0,
+            not_judged=guarded.doubt if guarded else None,
+        )
+
     def _task(self, request: Request) -> tuple[Task, bool]:
         """Tokenises a request, and says whether its document had to be cut."""
         document, preamble, gaps = request
         if not document.strip():
             return Task([]), False
         source = self.model.tokenizer.encode_source(document, self._cut, self._prefix, gaps)
-        if self._guard is None:
-            return Task(source.ids, preamble), source.cut
-        task = GuardedTask(
-            source.ids, preamble, guard=self._guard, document=document, read=self._read
-        )
+        task = Task(source.ids, preamble)
+        if self._guard:
+            task = GuardedTask(
+                source.ids, preamble, guard=self._guard, document=document, read=self._read
+            )
+        task.has_minimum = source.cut or len(source.spans) >= self._short_source
         return task, source.cut
-
-
-def _fingerprint(search: SearchSettings) -> str:
-    """Describes a search for `Pipeline.identity`.
-
-    An unfinished output is named by a hash of this text, so the text is part of a stored format and
-    must not change. Any newer setting reaches that hash through `Pipeline.settings`.
-    """
-    names = """start eos beams min_length max_length length_penalty no_repeat_ngram early_stopping
-        forced_first forced_last barred separator entity_budget given_list"""
-    separator = next(iter(search.target_format.new_tokens), None)
-    values = vars(search) | {"separator": separator, "given_list": 0}
-    return f"Search({', '.join(f'{name}={values[name]!r}' for name in names.split())})"

@@ -81,7 +81,7 @@ def resolve_search(
             search, barred=tuple(t for t in search.barred if t != defaults.forced_first)
         )
     if search.min_length > search.max_length:
-        search = _with_equal_limits(search, given)
+        search = _with_room(search, given, architecture.max_positions)
     for token in search.forced_first, search.forced_last:
         if token is not None and token >= architecture.vocab:
             raise InputError(
@@ -102,15 +102,24 @@ def given_settings(layer: SearchConfig) -> dict[str, Any]:
     return given | {name: None for name in ("forced_first", "forced_last") if values[name] == -1}
 
 
-def _with_equal_limits(search: SearchSettings, given: list[dict[str, Any]]) -> SearchSettings:
-    """Settles a clash of the two length limits in favour of the one that was given last."""
+def _with_room(
+    search: SearchSettings, given: list[dict[str, Any]], positions: int
+) -> SearchSettings:
+    """Settles a clash of the two length limits in favour of the one that was given last.
+
+    The other moves well clear of it, since equal limits would cut every summary off.
+    """
     clash = f"The minimum length, {search.min_length}, is over the maximum, {search.max_length}"
     last = next((layer for layer in given[::-1] if layer.keys() & {"min_length", "max_length"}), {})
     if "min_length" in last and "max_length" in last:
         raise InputError(f"{clash}. Change one of them.")
-    both = search.max_length if "max_length" in last else search.min_length
-    log.warning(f"{clash}, so both are now {both}. Set both to choose otherwise.")
-    return replace(search, min_length=both, max_length=both)
+    if "max_length" in last:
+        log.info(f"{clash}, so there is no minimum.")
+        return replace(search, min_length=0)
+    most = positions - (search.max_tokens - search.max_length)
+    longest = max(min(search.min_length + search.max_length, most), search.min_length)
+    log.info(f"{clash}, so the maximum is now {longest}.")
+    return replace(search, max_length=longest)
 
 
 def takes_generation_flags(function: Function) -> Function:

@@ -10,7 +10,9 @@ from factsum_jax.corpus.examples import as_entities
 from factsum_jax.corpus.row import MAX_DOCUMENT, check_text
 from factsum_jax.decoding.pipeline import Pipeline, Request, Summary
 from factsum_jax.decoding.settings import takes_generation_flags
+from factsum_jax.entities.doubts import Doubts, warnings
 from factsum_jax.entities.recognisers.recogniser import Recognisers
+from factsum_jax.scoring.check import for_python
 from factsum_jax.storage.paths import AnyPath
 
 # These are names, in a list or between commas. None leaves the choice to the model.
@@ -45,13 +47,8 @@ class Summarizer:
         if isinstance(documents, str):
             return self([documents], None if entities is None else [entities])[0]
         summaries = list(self.stream(documents, entities))
-        if names := [name for summary in summaries for name in summary.unresolved]:
-            log.warning(f"The guard could not remove these unsupported names: {', '.join(names)}.")
-        if cut := sum(summary.source_cut for summary in summaries):
-            log.warning(
-                f"{cut:,} document(s) were longer than the model reads, and were cut. A higher "
-                "max_source_length reads more of them."
-            )
+        for warning in _warnings(summaries):
+            log.warning(warning)
         return [summary.text for summary in summaries]
 
     def stream(
@@ -76,6 +73,29 @@ class Summarizer:
             for at, (text, names) in enumerate(_paired(documents, entities))
         )
         return pipeline.summarise(rows, has_lists=entities is not None)
+
+
+def _warnings(summaries: Sequence[Summary]) -> Iterator[str]:
+    """Says what a caller who gets only the texts would not see."""
+    if failed := sum(summary.failed for summary in summaries):
+        names = ", ".join(name for summary in summaries for name in summary.unresolved)
+        cause = f" The guard could not write around: {names}." if names else ""
+        yield f"{failed:,} summary(ies) failed, and are empty.{cause}"
+    if cut_off := sum(summary.hit_length_limit for summary in summaries):
+        yield (
+            f"{cut_off:,} summary(ies) hit the length limit, and may stop in the middle of a "
+            "sentence. A higher max_length lets them end."
+        )
+    if cut := sum(summary.source_cut for summary in summaries):
+        yield (
+            f"{cut:,} document(s) were longer than the model reads, and were cut. A higher "
+            "max_source_length reads more of them."
+        )
+    doubts = Doubts()
+    for summary in summaries:
+        doubts.add(summary.doubt)
+    lines = warnings(doubts.described(), lambda count: f"{count:,} of the guarded summaries")
+    yield from map(for_python, lines)
 
 
 def _paired(documents: Iterable[str], lists: Iterable[Any] | None) -> Iterator[tuple[str, Any]]:
