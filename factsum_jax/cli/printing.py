@@ -3,6 +3,7 @@
 import sys
 import textwrap
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from factsum_jax.cli.text_tables import laid_out
@@ -24,6 +25,17 @@ _LEFT_OUT = {
     "lists_cut": "entity lists cut",
     "entities_lost_to_cut": "entities lost to the cut",
     "entities_without_mention": "entities with no whole-word mention",
+}
+_GENERATED = {
+    "rows_failed": 'Failed, with nothing to hand over: {:,}. Their finish_reason is "error".',
+    "empty_documents": "Empty documents, given empty summaries: {:,}.",
+    "hit_length_limit": 'Cut off at the length limit: {:,}. Their finish_reason is "length". A '
+    "higher --max-length lets them end.",
+    "sources_cut": "Sources cut: {:,}. A higher --max-source-length reads more of them.",
+    "rows_changed": "The guard kept names or figures out of {:,} summaries.",
+    "rows_shortened": "It left a sentence or more out of {:,}.",
+    "rows_unresolved": 'It left nothing of {:,}: "unresolved" says for which names or figures.',
+    "rows_not_judged": 'It could not judge {:,}, which may not be clean: see "not_judged".',
 }
 
 
@@ -90,19 +102,12 @@ def trained(result: Result) -> str:
 
 
 def generated(result: Result) -> str:
-    line = (
-        f"Wrote {result['n']:,} summaries. Hit the length limit: {result['hit_length_limit']:,}. "
-        f"Sources cut: {result['sources_cut']:,}."
-    )
-    if result["sources_cut"]:
-        line += " A higher --max-source-length reads more of them."
-    if empty := result["empty_documents"]:
-        line += f" Empty documents, given empty summaries: {empty:,}."
-    if "rows_changed" in result:
-        line += f"\nThe guard kept names out of {result['rows_changed']:,} summaries."
-    if left := result.get("rows_unresolved"):
-        line += f' It could not remove an unsupported name from {left:,}: see their "unresolved".'
-    return line
+    written = result["n"] - result.get("rows_failed", 0) - result["empty_documents"]
+    rest = f", in {result['n']:,} rows" if written < result["n"] else ""
+    notes = (note.format(result[key]) for key, note in _GENERATED.items() if result.get(key))
+    if result.get("rows_changed") == 0:
+        notes = chain(notes, ["The guard found no name or figure to keep out."])
+    return "\n".join([f"Wrote {written:,} summaries{rest}.", *notes])
 
 
 def fetched(index: Result) -> str:
