@@ -174,6 +174,8 @@ class RunFolder:
         if self.last_step():
             first = self.description()
             start = {key: first.get(key) for key in start}
+            # Decoding goes by this, to tell the user's minimum from an automatic one.
+            start["requested"] |= {"decoding.min_length": requested.decoding.min_length}
         description = {
             "format": FORMAT,
             "version": VERSION,
