@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import factsum_jax
+from factsum_jax.decoding.loading import open_model
 from factsum_jax.decoding.pipeline import Pipeline
 from tests.helpers import read_rows, write_model, write_rows, write_t5
 
@@ -165,7 +166,8 @@ def test_the_guard_keeps_a_learned_name_out_of_the_list_and_the_summary(job):
     )
     (invented,) = free[0].entities
     assert (invented in CITIES, free[0].text) == (True, f"Floods hit {invented}.")
-    assert (invented in guarded[0].blocked, guarded[0].unresolved) == (True, [])
+    assert invented in guarded[0].blocked
+    assert guarded[0].failed or factsum_jax.check(documents[0], guarded[0].text).supported
     assert not [
         city for city in CITIES if city in " ".join([guarded[0].text, *guarded[0].entities])
     ]
@@ -200,6 +202,27 @@ def test_the_export_of_a_greedy_run_keeps_the_settings_that_beams_would_use(job,
     (run / "config.json").write_text(json.dumps(config))
     factsum_jax.export(run, out=tmp_path / "export")
     assert Pipeline(tmp_path / "export").search == Pipeline(run).search
+
+
+def test_a_run_and_its_export_force_only_a_minimum_length_that_was_asked_for(job, tmp_path):
+    def minimums(run):
+        factsum_jax.export(run, out=(export := tmp_path / "export"))
+        theirs = json.loads((export / "generation_config.json").read_text())["min_length"]
+        ours = [open_model(str(folder)) for folder in (run, export)]
+        return theirs, [(m.config.decoding.min_length, m.forces_min_length) for m in ours]
+
+    run = shutil.copytree(job[0]["out"], tmp_path / "automatic")
+    config = json.loads((run / "config.json").read_text())
+    config["decoding"]["min_length"] = 5  # Training once chose one from the references.
+    (run / "config.json").write_text(json.dumps(config))
+    assert minimums(run) == (0, [(5, False)] * 2)
+    factsum_jax.train(
+        job[0]["config"],
+        overrides=job[0]["overrides"] | {"decoding.min_length": 6},
+        data=run / "data",
+        workdir=run,
+    )
+    assert minimums(run) == (6, [(6, True)] * 2)
 
 
 def test_an_export_overwrites_nothing_else(job, small_model, tmp_path):

@@ -108,6 +108,8 @@ def _descriptions(run: OpenedModel, search: SearchSettings) -> dict[str, Any]:
     decoding = asdict(config.decoding)
     if not search.target_format.has_preamble:
         decoding = {name: decoding[name] for name in ("guard", *lost)}
+    if search.min_length and not run.forces_min_length:  # transformers would pad short sources.
+        decoding["min_length"], generation["min_length"] = search.min_length, 0
     if search.beams == 1:  # transformers refuses to save these again with greedy search.
         decoding |= {name: generation.pop(name) for name in ("early_stopping", "length_penalty")}
     model = to_transformers(run.architecture) | ids | {"forced_eos_token_id": None}
@@ -130,5 +132,6 @@ def _descriptions(run: OpenedModel, search: SearchSettings) -> dict[str, Any]:
             "format": FORMAT,
             "version": VERSION,
             "config": {**formats, "data": data, "decoding": decoding},
+            "forces_min_length": run.forces_min_length,
         },
     }
