@@ -7,6 +7,7 @@ from typing import Any
 
 from factsum_jax.corpus.examples import ScoringExample, identity_of
 from factsum_jax.corpus.reader import read_rows
+from factsum_jax.corpus.replies import Ending, Reply, ended
 from factsum_jax.distributed.process_pool import map_chunks
 from factsum_jax.records.record import Record
 from factsum_jax.scoring.judging import Judge
@@ -29,7 +30,7 @@ def count_rows(
     Returns each set's counts, and some examples.
     """
 
-    def examples() -> Iterator[tuple[list[str], ScoringExample]]:
+    def examples() -> Iterator[tuple[list[str], Ending, ScoringExample]]:
         for split, path in outputs.items():
             for record, row in zip(records[split](), read_rows(path), strict=True):
                 targets = {split: record.unfiltered}
@@ -38,18 +39,19 @@ def count_rows(
                 # The filter leaves most references as they are, and those are judged once.
                 for text in dict.fromkeys(target.reference for target in targets.values()):
                     sets = [name for name, target in targets.items() if target.reference == text]
-                    summary = row.fields["hypothesis"]
-                    yield sets, ScoringExample(row.fields["id"], record.document, [text], [summary])
+                    summary, ending, *_ = ended(Reply(row.fields["hypothesis"]), row.fields)
+                    example = ScoringExample(row.fields["id"], record.document, [text], [summary])
+                    yield sets, ending, example
 
     judge = Judge(settings["ner"], settings["types"], settings.get("glossary"))
     in_order, ahead = tee(examples())
-    results = map_chunks(judge, (example for _, example in ahead), ScoringExample.characters)
+    results = map_chunks(judge, (example for *_, example in ahead), ScoringExample.characters)
     counts: dict[str, list[ResultRow]] = {name: [] for name in SETS}
     documents: dict[str, dict[int, int]] = {name: {} for name in SETS}
     first: list[dict[str, Any]] = []
-    for (sets, example), (found,) in zip(in_order, results, strict=True):
+    for (sets, ending, example), (found,) in zip(in_order, results, strict=True):
         # Arms are ranked by figures too, whichever types the filter goes by.
-        judged = found._replace(outcome=found.outcome._replace(counts_figures=True))
+        judged = found._replace(outcome=found.outcome._replace(counts_figures=True)).ended(ending)
         for name in sets:
             number = documents[name].setdefault(identity_of(example.document), len(documents[name]))
             counts[name].append(row_of(example.id, judged, number))
