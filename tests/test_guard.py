@@ -218,7 +218,9 @@ def test_no_name_is_preferred_to_a_different_one(guard):
     assert reviewed(guard, beams)[0] == beams[2]
 
 
-@pytest.mark.parametrize("garbled", ["He left nottingham.", "He left £m.", "He left town town."])
+@pytest.mark.parametrize(
+    "garbled", ["He left nottingham.", "He left £m.", "He left town town.", "He left town towns."]
+)
 def test_a_garbled_beam_is_passed_over(guard, garbled):
     assert reviewed(guard, ["He left London.", garbled, "He left town."])[0] == "He left town."
 
@@ -305,6 +307,11 @@ def test_ordinary_words_and_the_sources_own_are_no_other_spelling(name, text):
 def test_not_even_the_last_search_gets_a_name_past_by_its_spelling(guard, evasion):
     searches = ["Newcastle beat the band."], *[[f"Fans say {evasion}"]] * 3
     assert reviewed(guard, *searches) == ("", ["Newcastle"], ["Newcastle"])
+
+
+def test_a_name_that_is_also_a_small_word_does_not_come_back_in_lower_case(guard):
+    beams = ["The singer met Will.", "The singer met will.", "The singer will leave."]
+    assert reviewed(guard, beams) == (beams[2], ["Will"], [])
 
 
 def test_a_beam_that_cannot_be_judged_is_no_cure(guard):

@@ -10,6 +10,7 @@ import regex
 
 from factsum_jax.decoding.token_letters import WORD
 from factsum_jax.entities.dictionary import is_ordinary
+from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.words import WordIndex, key_of, read, read_name
 
@@ -21,6 +22,15 @@ _DISTINCTIVE = 5  # A word of so many letters is still itself inside another, or
 def stem(word: str) -> str:
     """Returns what a word shares with its plural, in any case and with or without accents."""
     return _PLURAL.sub("", key_of(word), 1)
+
+
+def as_barred(text: str, fault: Entity) -> str:
+    """Returns the words of a fault to look out for.
+
+    A name such as the "One" of "Formula One" is in any text, so it comes with the word before it.
+    """
+    before = WORD.findall(text[: fault.start])[-1:] if is_stop_word(fault.text) else []
+    return " ".join([*before, fault.text])
 
 
 def respells(text: str, names: Iterable[str], document: str, accounted: Iterable[str]) -> bool:
@@ -54,7 +64,8 @@ def is_garbled(text: str, first: str, document: str, lang: str) -> bool:
     """Says whether a text repeats a word or makes one up, which the model's `first` did not."""
     words, before = (Counter(WORD.findall(each)) for each in (text, first))
     added = [word for word in words - before if word.islower() and word not in ("a", "s")]
-    if any(words[word] > 1 for word in added if not is_stop_word(word)):
+    stems = Counter(stem(word) for word in words.elements() if word.islower())
+    if any(stems[stem(word)] > 1 for word in added if not is_stop_word(word)):
         return True
     unknown = {word for word in added if lang == "en" and (len(word) == 1 or not is_ordinary(word))}
     return bool(unknown and unknown - set(WORD.findall(document)))

@@ -17,7 +17,7 @@ import regex
 from factsum_jax.corpus.sentence_ends import STOP, WIDE_STOP, sentences_of
 from factsum_jax.decoding.continuation import Continuation
 from factsum_jax.decoding.continuous_batching import Task
-from factsum_jax.decoding.evasions import is_garbled, respells
+from factsum_jax.decoding.evasions import as_barred, is_garbled, respells
 from factsum_jax.decoding.name_constraint import NameConstraint, starts_sentence
 from factsum_jax.decoding.number_constraint import NumberConstraint
 from factsum_jax.decoding.settings import SearchSettings
@@ -181,10 +181,10 @@ class GuardedTask(Task):
     def _evades(self, candidate: Checked) -> bool:
         """Says whether a text shows that its model was kept from what it wanted to write."""
         text, lang = candidate.draft.text, self.guard.examiner.recogniser.lang
-        rejected = {*self.blocked, *(name for failed in self._failed for name in failed.names)}
+        rejected = {as_barred(f.draft.text, fault) for f in self._failed for fault in f.faults}
         accounted = [_blanked(self._first), *(entity.text for entity, _ in candidate.verdicts)]
         return is_garbled(text, self._first.draft.text, self.document, lang) or respells(
-            text, rejected, self.document, accounted
+            text, {*rejected, *self.blocked}, self.document, accounted
         )
 
     def _checked(self, draft: Draft) -> Checked:
@@ -211,7 +211,8 @@ class GuardedTask(Task):
         options = [(whole, self._supported(whole)) for whole in (self._first, self._best)]
         whole, left = max(options, key=lambda option: len(option[1].draft.text))
         before, text = whole.draft.text, left.draft.text
-        self.sentences_left_out = max(len(sentences_of(before)) - len(sentences_of(text)), 0)
+        kept = len(sentences_of(text)) if text else 0
+        self.sentences_left_out = max(len(sentences_of(before)) - kept, 0)
         self.unresolved = [] if text else self._best.names
         if not text or _ENDS_A_SENTENCE.search(text):  # Any unfinished sentence went too.
             left = left._replace(draft=left.draft._replace(hit_length_limit=False))
@@ -219,7 +220,7 @@ class GuardedTask(Task):
 
     def _supported(self, checked: Checked) -> Checked:
         guard = self.guard
-        if checked.doubt != OTHER_LANGUAGE:
+        if not checked.doubt:
             text = supported_text(
                 checked.draft.text, self.document, guard.examiner, guard.all_figures
             )
