@@ -15,9 +15,9 @@ from benchmarks.harness import parser, report
 from benchmarks.outputs import compared, terms
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.pretrained.model import PretrainedModel, find_model
+from factsum_jax.records.covering_cut import LONGEST_CUT
 from factsum_jax.storage.files import row_writer
 
-_LONGEST = 16_000
 _LONG = 1.25  # A document is long if it has so many times the tokens of the cut.
 _SHOWN = ("rouge1", "precision_source", "precision_source_of_figures", "recall_of_supported")
 _SHOWN += ("entities", "figures", "words")
@@ -36,7 +36,7 @@ def long_rows(source: Path, model: PretrainedModel, count: int, out: Path) -> Pa
 def measure(source: Path, model: PretrainedModel, folder: Path, precision: str) -> dict[str, Any]:
     usual, found, seconds = model.architecture.usual_source, {}, {}
     arms = {"cut": {"max_source_length": usual}}
-    arms["chunks"] = {"max_source_length": _LONGEST, "chunk": usual}
+    arms["chunks"] = {"max_source_length": LONGEST_CUT, "chunk": usual}
     for arm, reading in arms.items():
         out, start = folder / f"{source.stem}-{arm}.jsonl", time.process_time()
         factsum_jax.generate(source, model=model.name, out=out, precision=precision, **reading)

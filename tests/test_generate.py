@@ -14,6 +14,7 @@ import factsum_jax
 from factsum_jax import InputError
 from factsum_jax.corpus.examples import as_entities
 from factsum_jax.decoding import generate
+from factsum_jax.decoding.guard import GuardedTask
 from factsum_jax.decoding.journal import Journal
 from factsum_jax.decoding.loading import open_model
 from factsum_jax.decoding.pipeline import Pipeline
@@ -170,32 +171,44 @@ def test_a_summary_that_is_cut_off_is_marked_and_never_passes(whole, summarizer,
 def test_what_the_guard_gave_up_on_or_cannot_judge_is_never_reported_clean(
     cli, small_t5, tmp_path, monkeypatch, caplog
 ):
-    said = Draft("Quinn beat Orrel.\nThe river rose.")  # The model writes nothing else.
-    monkeypatch.setattr(Pipeline, "_read", lambda *_: said)
-    documents = ["Quinn beat Orrel as the river rose.", "The river rose.", "Prices fell."]
-    rows = [{"document": text} for text in documents]
-    source, out = write_rows(tmp_path / "in.jsonl", rows), tmp_path / "out.jsonl"
-    summarize = factsum_jax.Summarizer(small_t5, guard=True, **FLAGS)
-    assert summarize(documents) == [said.text, "The river rose.", "The river rose."]
-    assert "1 of the guarded summaries cannot be judged" in caplog.text
-    words = ["generate", source, "--model", small_t5, "--out", out, "--guard"]
-    words += [f"--{name.replace('_', '-')}={value}" for name, value in FLAGS.items()]
-    _, printed, errors = cli(*words)
-    assert [(row["sentences_left_out"], row["not_judged"]) for row in read_rows(out)] == [
-        (0, None),
-        (1, None),
-        (1, "unrelated"),
-    ]
-    assert ("could not judge 1," in printed, "cannot be judged" in errors) == (True, True)
+    said = {  # For each document, the model writes this and nothing else.
+        "Quinn beat Orrel.": "Quinn beat Orrel.",
+        "The river rose.": "Quinn beat Orrel.\nThe river rose.",
+        "The river fell.": "Quinn beat Orrel.",
+        "Prices fell.": "Something went wrong.",
+    }
 
-    said = Draft("Quinn beat Orrel.")
-    assert [summary.failed for summary in summarize.stream(documents)] == [False, True, True]
-    printed = cli(*words)[1]
-    assert ("Wrote 1 summaries, in 3 rows" in printed, "hand over: 2." in printed) == (True, True)
-    failed = read_rows(out)[1]
-    assert (failed["hypothesis"], failed["unresolved"]) == ("", ["Quinn", "Orrel"])
-    scores = factsum_jax.score_file(out, resamples=0)
-    assert (scores["stopped"]["failed"], scores["passed"]) == (2, pytest.approx(1 / 3, abs=1e-3))
+    def review_what_is_said(task, review=GuardedTask.review):
+        task.read = lambda _: Draft(said[task.document])
+        review(task)
+
+    monkeypatch.setattr(GuardedTask, "review", review_what_is_said)
+    texts = ["Quinn beat Orrel.", "The river rose.", "", "Something went wrong."]
+    assert factsum_jax.Summarizer(small_t5, guard=True, **FLAGS)(list(said)) == texts
+    for warning in "1 summary(ies) failed", "1 of the guarded summaries cannot be judged":
+        assert warning in caplog.text
+
+    source = write_rows(tmp_path / "in.jsonl", [{"document": text} for text in said])
+    words = ["generate", source, "--model", small_t5, "--out", tmp_path / "out.jsonl", "--guard"]
+    _, printed, errors = cli(*words, *(f"--{k.replace('_', '-')}={v}" for k, v in FLAGS.items()))
+    keys = "finish_reason", "sentences_left_out", "unresolved", "not_judged"
+    assert [tuple(row[key] for key in keys) for row in read_rows(tmp_path / "out.jsonl")] == [
+        ("stop", 0, [], None),
+        ("stop", 1, [], None),
+        ("error", 1, ["Quinn", "Orrel"], None),
+        ("stop", 0, [], "unrelated"),
+    ]
+    lines = "Wrote 3 summaries, in 4 rows", "hand over: 1.", "more out of 1.", "not judge 1,"
+    assert ([line for line in lines if line not in printed], "be judged" in errors) == ([], True)
+    scores = factsum_jax.score_file(tmp_path / "out.jsonl", resamples=0)
+    stopped = scores["stopped"]
+    assert (stopped["failed"], stopped["not_judged"], scores["passed"]) == (1, 1, 0.5)
+
+
+def test_chunks_that_are_asked_for_read_a_long_document_whole(small_t5):
+    summarize = factsum_jax.Summarizer(small_t5, chunk=128, **FLAGS)
+    assert summarize.settings["max_source_length"] == 16_000
+    assert [summary.source_cut for summary in summarize.stream([DOCUMENTS[2]])] == [False]
 
 
 def test_only_a_minimum_length_that_was_asked_for_pads_a_short_note(tmp_path):

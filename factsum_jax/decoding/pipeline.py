@@ -7,7 +7,6 @@ from os import fspath
 from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.console.progress import log
 from factsum_jax.corpus.recipe import load_recipe
 from factsum_jax.decoding.choose_engine import engine_for
 from factsum_jax.decoding.continuous_batching import Task, decode
@@ -22,6 +21,7 @@ from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.device import Devices, decoding_batch_size
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.sources import check_prefix, chunking_for
+from factsum_jax.records.covering_cut import LONGEST_CUT
 from factsum_jax.records.target_format import Draft
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import GENERATION_FLAGS, Config
@@ -80,14 +80,11 @@ class Pipeline:
         self.recipe = load_recipe(config.data.recipe)
         self._prefix = config.data.prefix or ""
         self._cut = config.data.max_source_length or architecture.usual_source
+        if asked.data.chunk and not asked.data.max_source_length:  # Chunks are for reading on.
+            self._cut = max(self._cut, LONGEST_CUT)
         check_prefix(tokenizer, self._cut, self._prefix)
         cut = replace(config.data, max_source_length=self._cut)
         self.chunking = chunking_for(cut, architecture, tokenizer.prefix_length(self._prefix))
-        if asked.data.chunk and not self.chunking:
-            log.warning(
-                f"Documents are cut at {self._cut:,} tokens, so each fits one chunk. To read more "
-                "of them, raise max_source_length."
-            )
         # An object in memory may have changed in a way that nothing shows.
         self.may_resume = ner is None or not is_in_memory(ner)
         self._guard = None
