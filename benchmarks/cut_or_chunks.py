@@ -20,7 +20,7 @@ from factsum_jax.storage.files import row_writer
 
 _LONG = 1.25  # A document is long if it has so many times the tokens of the cut.
 _SHOWN = ("rouge1", "precision_source", "precision_source_of_figures", "recall_of_supported")
-_SHOWN += ("entities", "figures", "words")
+_SIZES = ("entities", "figures", "words")
 
 
 def long_rows(source: Path, model: PretrainedModel, count: int, out: Path) -> Path:
@@ -35,14 +35,14 @@ def long_rows(source: Path, model: PretrainedModel, count: int, out: Path) -> Pa
 
 def measure(source: Path, model: PretrainedModel, folder: Path, precision: str) -> dict[str, Any]:
     usual, found, seconds = model.architecture.usual_source, {}, {}
-    arms = {"cut": {"max_source_length": usual}}
+    arms: dict[str, dict[str, Any]] = {"cut": {"max_source_length": usual}}
     arms["chunks"] = {"max_source_length": LONGEST_CUT, "chunk": usual}
     for arm, reading in arms.items():
         out, start = folder / f"{source.stem}-{arm}.jsonl", time.process_time()
         factsum_jax.generate(source, model=model.name, out=out, precision=precision, **reading)
         seconds[arm] = time.process_time() - start
         every = terms(out, judged_rows=0)
-        found[arm] = [{name: every[name] for name in _SHOWN}]
+        found[arm] = [{name: every[name] for name in _SHOWN + _SIZES}]
     return compared(found, "cut") | {"cpu_seconds": seconds}
 
 

@@ -3,7 +3,6 @@
 import sys
 import textwrap
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 from factsum_jax.cli.text_tables import laid_out
@@ -107,9 +106,9 @@ def trained(result: Result) -> str:
 def generated(result: Result) -> str:
     written = result["n"] - result.get("rows_failed", 0) - result["empty_documents"]
     rest = f", in {result['n']:,} rows" if written < result["n"] else ""
-    notes = (note.format(result[key]) for key, note in _GENERATED.items() if result.get(key))
+    notes = [note.format(result[key]) for key, note in _GENERATED.items() if result.get(key)]
     if result.get("rows_changed") == 0:
-        notes = chain(notes, ["The guard found no name or figure to keep out."])
+        notes.append("The guard found no name or figure to keep out.")
     return "\n".join([f"Wrote {written:,} summaries{rest}.", *notes])
 
 

@@ -71,7 +71,7 @@ def is_garbled(text: str, first: str, document: str, lang: str) -> bool:
     return bool(unknown and unknown - set(WORD.findall(document)))
 
 
-def _runs(keys: Sequence[str], longest: int) -> Iterator[Sequence[str]]:
+def _runs(keys: list[str], longest: int) -> Iterator[list[str]]:
     for first in range(len(keys)):
         for stop in range(first + 1, min(first + longest, len(keys)) + 1):
             yield keys[first:stop]
