@@ -195,8 +195,9 @@ def test_sixteen_thousand_tokens_are_read_under_the_guard(small_model):
     summaries = list(summarize.stream([text[: ends[15_990]], text[: ends[16_010]]]))
     assert [summary.source_cut for summary in summaries] == [False, True]
     for summary in summaries:  # Random weights write no real words, and the guard must say so.
-        flagged = factsum_jax.check(text, summary.text).unsupported
-        assert summary.unresolved == [entity.text for entity in flagged]
+        checked = factsum_jax.check(text, summary.text)
+        is_clean = not (summary.failed or summary.not_judged)
+        assert (checked.unsupported, checked.supported) == ([], is_clean)
 
 
 @pytest.mark.parametrize(
