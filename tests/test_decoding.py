@@ -44,7 +44,7 @@ def search_table(table, search, given=()):
         logits = jnp.asarray(table, jnp.float32)[
             state.written - 1, beam_search.newest_tokens(state)
         ]
-        return beam_search.advance(search, state, logits, Steering(forced, True))
+        return beam_search.advance(search, state, logits, Steering(forced, True, np.ones(1, bool)))
 
     start = partial(beam_search.begin, search, np.array([True]))
     end = jax.jit(lambda: jax.lax.while_loop(lambda state: state.searching[0], step, start()))()
@@ -169,7 +169,7 @@ def test_in_words_an_item_that_is_listed_already_cannot_be_closed(listed):
 
 @partial(jax.jit, static_argnums=0)
 def next_scores(search, tokens, written):
-    steering = Steering(jnp.full((1, search.max_tokens), UNWRITTEN), True)
+    steering = Steering(jnp.full((1, search.max_tokens), UNWRITTEN), True, np.ones(1, bool))
     return apply_rules(search, steering, jnp.zeros((1, 1, 6)), tokens, written)
 
 
@@ -227,9 +227,18 @@ def test_a_flag_can_cure_a_limit_that_an_earlier_layer_breaks():
     assert resolve_search(JAENS, BartConfig(), *layers).max_length == 20
 
 
-def test_one_limit_moves_the_other_and_says_so(caplog):
-    search = resolve_search(JAENS, BartConfig(), DecodingConfig(min_length=9))
-    assert (search.min_length, search.max_length, "both are now 9" in caplog.text) == (9, 9, True)
+@pytest.mark.parametrize(
+    ("flag", "limits"),
+    [
+        ({"min_length": 9}, (9, 15)),
+        ({"min_length": 1019}, (1019, 1020)),
+        ({"max_length": 4}, (0, 4)),
+    ],
+)
+def test_one_limit_moves_the_other_clear_of_it_and_says_so(caplog, flag, limits):
+    with caplog.at_level("INFO", "factsum_jax"):
+        search = resolve_search(replace(JAENS, min_length=5), BartConfig(), DecodingConfig(**flag))
+    assert ((search.min_length, search.max_length), "is over the" in caplog.text) == (limits, True)
 
 
 def test_an_opening_token_that_is_no_longer_forced_is_no_longer_barred():

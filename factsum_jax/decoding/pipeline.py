@@ -8,14 +8,14 @@ from os import fspath
 from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.console.progress import log
 from factsum_jax.corpus.recipe import load_recipe
 from factsum_jax.decoding.choose_engine import engine_for
 from factsum_jax.decoding.continuous_batching import Task, decode
 from factsum_jax.decoding.guard import GUARD_VERSION, Guard, GuardedTask
 from factsum_jax.decoding.loading import OpenedModel, open_model
-from factsum_jax.decoding.settings import SearchSettings, resolve_search
+from factsum_jax.decoding.settings import resolve_search
 from factsum_jax.distributed import hosts
+from factsum_jax.entities.doubts import OTHER_LANGUAGE, Doubt
 from factsum_jax.entities.examiner import RULES, Examiner
 from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory
 from factsum_jax.kernels.choose import decoding_backend
@@ -23,10 +23,14 @@ from factsum_jax.kernels.device import Devices, decoding_batch_size
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.sources import check_prefix, chunking_for
 from factsum_jax.pretrained.stand_ins import StandIns
+from factsum_jax.records.covering_cut import LONGEST_CUT
 from factsum_jax.records.target_format import Draft
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import GENERATION_FLAGS, Config
 from factsum_jax.storage.paths import AnyPath
+
+# A minimum length that nobody asked for holds only for a source that is so many times as long.
+_SOURCE_PER_MINIMUM = 2
 
 
 class Request(NamedTuple):
@@ -37,12 +41,22 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
+    """Holds a summary, and all that is known against it."""
+
     text: str
     entities: list[str]  # What a JAENS model listed first.
     blocked: list[str]  # Names and figures that the guard kept out.
-    unresolved: list[str]  # Those that are in the text, though the guard found no support for them.
-    hit_length_limit: bool
+    unresolved: list[str]  # Those that it could not write around, so that the summary failed.
+    hit_length_limit: bool  # If so, the text may stop in the middle of a sentence.
     source_cut: bool
+    failed: bool  # Whether the text is empty, though its document is not.
+    sentences_left_out: int  # By the guard, as its last resort.
+    not_judged: str | None  # This is one of `doubts.CAUSES`, if the guard cannot judge the text.
+
+    @property
+    def doubt(self) -> Doubt | None:
+        sample = self.text if self.not_judged == OTHER_LANGUAGE else ""
+        return Doubt(self.not_judged, sample) if self.not_judged else None
 
 
 class Pipeline:
@@ -61,19 +75,18 @@ class Pipeline:
         layers = self.model.config.decoding, asked.decoding
         self.search = resolve_search(self.model.defaults, architecture, *layers)
         self.target_format, self._stand_ins = self.search.target_format, StandIns(tokenizer)
+        is_forced = self.model.forces_min_length or asked.decoding.min_length is not None
+        self._short_source = 0 if is_forced else _SOURCE_PER_MINIMUM * self.search.min_length
 
         config = updated(self.model.config, given)
         self.recipe = load_recipe(config.data.recipe)
         self._prefix = config.data.prefix or ""
         self._cut = config.data.max_source_length or architecture.usual_source
+        if asked.data.chunk and not asked.data.max_source_length:  # Chunks are for reading on.
+            self._cut = max(self._cut, LONGEST_CUT)
         check_prefix(tokenizer, self._cut, self._prefix)
         cut = replace(config.data, max_source_length=self._cut)
         self.chunking = chunking_for(cut, architecture, tokenizer.prefix_length(self._prefix))
-        if asked.data.chunk and not self.chunking:
-            log.warning(
-                f"Documents are cut at {self._cut:,} tokens, so each fits one chunk. To read more "
-                "of them, raise max_source_length."
-            )
         # An object in memory may have changed in a way that nothing shows.
         self.may_resume = ner is None or not is_in_memory(ner)
         self._guard = None
@@ -114,8 +127,8 @@ class Pipeline:
             model.config.data.recipe,
         ]
         versions = {"rules": RULES, "guard": GUARD_VERSION}
-        recogniser = self._guard and self._guard.examiner.identity | versions
-        return [*parts, _fingerprint(self.search), self.settings, recogniser]
+        guard = self._guard and [self._guard.examiner.identity, self._guard.all_figures, versions]
+        return [*parts, repr(self.search), self._short_source, self.settings, guard]
 
     def given_list(self, names: Sequence[str] | None, what: str) -> list[int]:
         """Encodes a user's entity list as the preamble that a summary must follow."""
@@ -135,14 +148,7 @@ class Pipeline:
         tasks = (task for task, *_ in ahead)
         done = decode(self.engine, search, tasks, self.batch_size, self.chunking)
         for task, (_, is_cut, document) in zip(done, in_order, strict=True):
-            draft, blocked, unresolved = Draft(), [], []
-            if isinstance(task, GuardedTask):
-                draft, blocked, unresolved = task.best, task.blocked, task.unresolved
-            elif task.candidates:
-                draft = self._read(document, task.candidates[0])
-            yield Summary(
-                draft.text, [*draft.entities], blocked, unresolved, draft.hit_length_limit, is_cut
-            )
+            yield self._summary(task, is_cut, document)
 
     def summarise_on_all_hosts(
         self, requests: Iterable[Request], has_lists: bool
@@ -168,6 +174,23 @@ class Pipeline:
         )
         return draft._replace(text=text, entities=names)
 
+    def _summary(self, task: Task, is_cut: bool, document: str) -> Summary:
+        if guarded := task if isinstance(task, GuardedTask) else None:
+            draft = guarded.best
+        else:
+            draft = self._read(document, task.candidates[0]) if task.candidates else Draft()
+        return Summary(
+            draft.text,
+            [*draft.entities],
+            blocked=guarded.blocked if guarded else [],
+            unresolved=guarded.unresolved if guarded else [],
+            hit_length_limit=draft.hit_length_limit,
+            source_cut=is_cut,
+            failed=bool(task.source) and not draft.text,
+            sentences_left_out=guarded.sentences_left_out if guarded else 0,
+            not_judged=guarded.doubt if guarded else None,
+        )
+
     def _task(self, request: Request) -> tuple[Task, bool]:
         """Tokenises a request, and says whether its document had to be cut."""
         document, preamble, gaps = request
@@ -178,26 +201,11 @@ class Pipeline:
         source = self.model.tokenizer.encode_source(
             spelled(document), self._cut, self._prefix, gaps
         )
-        if self._guard is None:
-            return Task(source.ids, preamble), source.cut
-        task = GuardedTask(
-            source.ids,
-            preamble,
-            guard=self._guard,
-            document=document,
-            read=partial(self._read, document),
-        )
+        task = Task(source.ids, preamble)
+        if self._guard:
+            read = partial(self._read, document)
+            task = GuardedTask(
+                source.ids, preamble, guard=self._guard, document=document, read=read
+            )
+        task.has_minimum = source.cut or len(source.spans) >= self._short_source
         return task, source.cut
-
-
-def _fingerprint(search: SearchSettings) -> str:
-    """Describes a search for `Pipeline.identity`.
-
-    An unfinished output is named by a hash of this text, so the text is part of a stored format and
-    must not change. Any newer setting reaches that hash through `Pipeline.settings`.
-    """
-    names = """start eos beams min_length max_length length_penalty no_repeat_ngram early_stopping
-        forced_first forced_last barred separator entity_budget given_list"""
-    separator = next(iter(search.target_format.new_tokens), None)
-    values = vars(search) | {"separator": separator, "given_list": 0}
-    return f"Search({', '.join(f'{name}={values[name]!r}' for name in names.split())})"
