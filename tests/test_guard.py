@@ -197,7 +197,7 @@ def test_a_clean_summary_is_left_alone(guard):
         ("John Jagger has left Paris.", "Jagger has left Paris.", ["John Jagger"]),
         ("A singer was hurt in London.", "A singer was hurt.", ["London"]),
         ("Fans cheered a 3-0 win in Paris.", "Fans cheered a win in Paris.", ["3-0"]),
-        ("He left on Friday. Fans wept.", "He left. Fans wept.", ["Friday"]),
+        ("He was hurt on Friday. Fans wept.", "He was hurt. Fans wept.", ["Friday"]),
     ],
 )
 def test_an_edit_is_preferred_to_another_beam(guard, first, kept, blocked):

@@ -187,7 +187,8 @@ class RunFolder:
             first = self.description()
             start = {key: first.get(key) for key in start}
             # Decoding goes by this, to tell the user's minimum from an automatic one.
-            start["requested"] |= {"decoding.min_length": requested.decoding.min_length}
+            if (least := requested.decoding.min_length) != self.config().decoding.min_length:
+                start["requested"] |= {"decoding.min_length": least}
         description = {
             "format": FORMAT,
             "version": VERSION,
