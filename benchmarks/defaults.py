@@ -1,6 +1,6 @@
 """Whether the default method helps, and never hurts: 80 steps of it and of plain fine-tuning.
 
-Both arms share their records, their seed and every other setting, and are measured on validation
+Both arms share their rows, their seed and every other setting, and are measured on validation
 rows that neither saw. It goes on where it stopped.
 """
 
@@ -13,7 +13,6 @@ import factsum_jax
 from benchmarks.harness import parser, report
 from benchmarks.outputs import compared, terms
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.settings.presets import PLAIN
 from factsum_jax.storage.files import row_writer
 
 _BUDGET = {"steps": 80, "evaluation.every": 80, "evaluation.examples": 4, "keep_checkpoints": 1}
@@ -61,18 +60,21 @@ def main() -> None:
     folder = given.workdir / f"{given.corpus}-{given.model}"
     settings = _BUDGET | _MODELS[given.model] | dict(each.split("=", 1) for each in given.set)
     train, held_out = split_rows(given.data, given.corpus, given.rows or _ROWS[given.corpus])
-    articles, data = _written(held_out, folder / "validation.jsonl"), folder / "data"
-    factsum_jax.prepare(
-        _written(train, folder / "train.jsonl"),
-        validation=articles,
-        test=articles,
-        out=data,
-        overrides=settings,
-    )
-    for name, method in ("plain", PLAIN), ("default", {}):
+    pairs = _written(train, folder / "train.jsonl")
+    articles = _written(held_out, folder / "validation.jsonl")
+    for name, preset in ("default", None), ("plain", "plain"):
         if not (out := folder / f"{name}.jsonl").exists():
-            factsum_jax.train(data=data, workdir=folder / name, overrides=settings | method)
-            factsum_jax.generate(articles, model=folder / name, out=out)
+            data, run = folder / f"{name}-data", folder / name
+            factsum_jax.prepare(
+                pairs,
+                validation=articles,
+                test=articles,
+                out=data,
+                config=preset,
+                overrides=settings,
+            )
+            factsum_jax.train(preset, data=data, workdir=run, overrides=settings)
+            factsum_jax.generate(articles, model=run, out=out)
         systems[name] = [terms(out, given.judged)]
     report(compared(systems, "plain"), given.json)
 

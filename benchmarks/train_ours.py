@@ -18,7 +18,8 @@ from factsum_jax.pretrained.model import architecture_of
 from factsum_jax.pretrained.weights import initial_params
 from factsum_jax.records.batches import TrainingExample
 from factsum_jax.records.packing import Cursor, plans, widened
-from factsum_jax.settings.presets import load_config
+from factsum_jax.settings.keys import updated
+from factsum_jax.settings.schema import Config
 from factsum_jax.training.automatic import filling_devices, resolve
 from factsum_jax.training.speed import Speedometer
 from factsum_jax.training.step import TrainState
@@ -44,11 +45,13 @@ def warmed_up(
         "lora.rank": rank,
         "precision": precision,
         "data.max_source_length": architecture.usual_source,
+        "alpha": 0.15,
+        "regularization.attention_dropout": 0.1,
         # transformers' T5 cannot turn it off.
         "regularization.activation_dropout": 0.1 * (architecture.family == "t5"),
     }
     device, mesh = Devices(jax.default_backend(), 1, device_memory()), data_mesh(jax.devices()[:1])
-    config = resolve(load_config("paper", settings), sizes, device)
+    config = resolve(updated(Config(), settings), sizes, device)
     architecture = architecture.with_lora(config.lora)
     if batch.get("microbatch_tokens") is None:
         is_plain = training_backend(config, architecture.attention_needs, mesh).holds_all_scores

@@ -9,4 +9,5 @@ from factsum_jax.settings.presets import PLAIN
 def get_config() -> ConfigDict:
     config = default_config()
     config.update_from_flattened_dict(PLAIN)
+    config.data.digits = False
     return config

@@ -86,9 +86,7 @@ def test_pegasus_keeps_its_own_line_end(tmp_path):
     assert ("\n" in grown.characters.added, round_trip(grown, text)) == (False, text)
 
 
-def test_every_split_decodes_to_its_targets_and_the_paper_keeps_the_published_vocabulary(
-    tmp_path, t5
-):
+def test_every_split_decodes_to_its_targets_unless_the_vocabulary_is_to_stay(tmp_path, t5):
     files = odd_corpus(tmp_path)
     factsum_jax.prepare(**files, out=tmp_path / "out", config={"model": REAL})
     prepared = open_prepared(tmp_path / "out")
@@ -101,8 +99,8 @@ def test_every_split_decodes_to_its_targets_and_the_paper_keeps_the_published_vo
     assert "Begoña Núñez" in names
     # Only the other splits' targets have these last two, so a model will not learn them.
     assert StandIns(tokenizer).spelled("Núñez Bjørn 10³") == "Núñez Bjorn 10**3"
-    config = PAPER | {"model": REAL, "filter": False}
-    assert factsum_jax.prepare(**files, out=tmp_path / "paper", config=config)["characters"] == ""
+    config = {"model": REAL, "data.add_characters": False}
+    assert factsum_jax.prepare(**files, out=tmp_path / "none", config=config)["characters"] == ""
 
 
 def test_lora_learns_the_characters_resumes_and_exports_them(tmp_path, small_config):

@@ -148,7 +148,10 @@ def test_a_target_is_the_summary_itself(answer, target):
 
 def prepare(tmp_path, model, rows, config=None, **overrides):
     path, out = write_rows(tmp_path / "in.jsonl", rows), tmp_path / "data"
-    options = {"config": config, "overrides": overrides | {"model": model}}
+    options = {
+        "config": config,
+        "overrides": overrides | {"model": model, "data.drop_overlap": False},
+    }
     factsum_jax.prepare(path, validation=path, test=path, out=out, **options)
     return open_prepared(out)
 

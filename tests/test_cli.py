@@ -9,7 +9,7 @@ import pytest
 from factsum_jax.console.progress import bar
 from tests.helpers import ROOT, SAMPLE, read_rows, write_model, write_rows
 
-GOOD = {"document": "Rain fell.", "summary": "It rained.", "hypothesis": "Rain."}
+GOOD = {"document": "Rain fell.", "summary": "Some rain fell.", "hypothesis": "Rain."}
 
 
 def command(name, source, out, model):
@@ -46,7 +46,7 @@ def test_a_bad_file_exits_2_and_writes_nothing(cli, tmp_path, small_model, name,
 def test_a_corpus_that_the_filter_empties_exits_2(cli, tmp_path, small_model, name):
     rows = [{"document": f"Story {n}.", "summary": "Floods hit Paris."} for n in range(9)]
     source = write_rows(tmp_path / "in.jsonl", rows)
-    status, _, err = cli(*command(name, source, tmp_path / "out", small_model))
+    status, _, err = cli(*command(name, source, tmp_path / "out", small_model), "--config.filter=1")
     assert (status, "drops every pair" in err) == (2, True)
     assert {path.name for path in tmp_path.rglob("*") if path.is_file()} <= {"in.jsonl", ".lock"}
 
@@ -76,13 +76,15 @@ def test_a_bad_setting_exits_2_before_preparing(cli, tmp_path, small_model, word
 
 def test_a_minimum_length_alone_draws_no_warning(cli, tmp_path, small_model):
     words = command("run", SAMPLE["train"], tmp_path, small_model)
-    _, _, err = cli(*words, "--config.decoding.min_length=30", "--config.batch.tokens=16")
+    _, _, err = cli(
+        *words, "--config.decoding.min_length=30", "--config.batch.tokens=16", "--config=paper"
+    )
     assert ("Raise it" in err, "over the maximum" in err) == (True, False)
 
 
 def test_a_batch_too_small_for_the_data_exits_2_before_training(cli, tmp_path, small_model):
     words = command("run", SAMPLE["train"], tmp_path, small_model)
-    status, _, err = cli(*words, "--config.batch.tokens=16")
+    status, _, err = cli(*words, "--config.batch.tokens=16", "--config=paper")
     assert (status, "Raise it" in err, (tmp_path / "run.json").exists()) == (2, True, False)
 
 

@@ -153,10 +153,9 @@ def test_a_document_that_test_or_validation_has_leaves_train(tmp_path, cli, smal
     assert left == [row["document"] for row in rows[3:]]
     assert (len(prepared.split("validation")), len(prepared.split("test"))) == (2, 2)
 
-    paper = factsum_jax.prepare(
-        **paths, out=tmp_path / "paper", config="paper", overrides={"model": small_model}
-    )
-    assert (paper["splits"]["train"]["pairs"], paper["overlap"]["test_in_train"]) == (9, 2)
+    config = {"model": small_model, "data.drop_overlap": False}
+    kept = factsum_jax.prepare(**paths, out=tmp_path / "kept", config=config)
+    assert (kept["splits"]["train"]["pairs"], kept["overlap"]["test_in_train"]) == (9, 2)
 
     del paths["validation"]  # What is held out in its place is no test document either.
     config = {"model": small_model, "data.holdout_fraction": 0.49}

@@ -1,6 +1,7 @@
 """What a command does with no flags, what the presets keep, and what stored work supplies."""
 
 import json
+import re
 
 import pytest
 
@@ -105,7 +106,7 @@ def test_a_run_goes_on_by_its_record_and_refuses_another_method(no_method, tmp_p
     with caplog.at_level("INFO", "factsum_jax"):
         result = factsum_jax.train(data=tmp_path / "data", workdir=tmp_path, overrides={"steps": 2})
     assert (result["resumed_from"], result["unlikelihood_loss"]) == (1, 0)
-    assert "has on record: alpha=0.15, filter=true" in caplog.text
+    assert re.search("has on record: .*alpha=0.15, filter=true", caplog.text)
     now = flatten(RunFolder(tmp_path).config())
     assert {SETTINGS[key].on_resume for key in now if now[key] != began[key]} == {"free"}
     with pytest.raises(InputError, match="mask is false there and true here"):

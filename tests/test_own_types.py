@@ -84,7 +84,7 @@ def test_own_types_are_added_to_the_stock_ones(terms):
 @pytest.mark.parametrize("types", ["names", "PRODUCT,PERSON", "product,dates"])
 def test_a_type_that_nothing_finds_is_an_error(cli, tmp_path, terms, types):
     words = "filter", SAMPLE["train"], "--out", tmp_path / "out.jsonl", "--ner", terms
-    status, _, err = cli(*words, "--types", types)
+    status, _, err = cli(*words, "--types", types, "--config", "paper")
     assert (status, "Its types are: PRODUCT, TERM" in err) == (2, True)
 
 
@@ -105,6 +105,7 @@ def test_repeated_recognisers_filter_and_prepare(cli, tmp_path, terms, small_mod
 
     splits = [word for split in SAMPLE for word in (f"--{split}", source)]
     words = "prepare", *splits, "--out", tmp_path / "data", f"--config.model={small_model}", *flags
+    words += ("--config.data.drop_overlap=False",)
     assert json.loads(cli(*words)[1])["splits"]["train"]["pairs_kept"] == 1
     assert "up to date" in cli(*words)[2]
     assert cli(*words, "--types", "GPE")[0] == 2

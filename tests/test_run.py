@@ -242,7 +242,9 @@ def test_a_run_that_was_stored_without_the_newer_keys_is_still_up_to_date(job, t
             stored = json.loads(
                 path.read_text(),
                 object_hook=lambda keys: {
-                    k: keys[k] for k in keys if k.split(".")[-1] not in newer
+                    k: 2 if k == "min_length" else v  # Such a run always had one.
+                    for k, v in keys.items()
+                    if k.split(".")[-1] not in newer
                 },
             )
             path.write_text(json.dumps(stored))

@@ -12,6 +12,7 @@ from factsum_jax.records.manifest import open_prepared
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.presets import treatments
+from factsum_jax.settings.schema import EARLIER_DATA
 from tests.helpers import ROOT, SAMPLE, read_rows
 from tests.stored.make import FILES
 
@@ -84,7 +85,8 @@ def test_a_jaens_run_of_the_first_release_keeps_the_papers_form(stored):
     config = stored[1]["config"] | {"steps": 201}
     with pytest.raises(factsum_jax.InputError, match='jaens_form is "paper" there'):
         factsum_jax.train(config | {"jaens_form": "words"}, data="run/data", workdir="run")
-    factsum_jax.prepare(**FILES, out="again", config="paper", overrides=config)
+    as_then = {f"data.{name}": value for name, value in EARLIER_DATA.items()}
+    factsum_jax.prepare(**FILES, out="again", config="paper", overrides=config | as_then)
     runs = ("again", "run", "paper"), ("run/data", "as-before", "paper"), ("again", "new", "words")
     for data, workdir, form in runs:
         factsum_jax.train(

@@ -11,15 +11,15 @@ import factsum_jax
 from factsum_jax import InputError
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.models.loss_terms import ForwardPass
-from factsum_jax.models.unlikelihood import negative_candidates, unlikelihood_loss
+from factsum_jax.models.unlikelihood import unlikelihood_loss
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.records.batches import TrainingExample, collate
-from factsum_jax.records.candidates import NameTokens
+from factsum_jax.records.batches import collate
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Shape
 from factsum_jax.settings.presets import FAITHFUL, load_config
 from factsum_jax.sweeps.arms import expand
 from factsum_jax.training.loss import loss_sums
+from factsum_jax.training.name_tokens import name_tokens
 from factsum_jax.training.setup import open_split
 from tests.helpers import ROOT, SAMPLE, random_examples, write_rows
 
@@ -83,7 +83,6 @@ def test_validation_is_never_treated(seen):
 
 VOCAB = 24
 IS_A_NAME = np.arange(VOCAB) % 3 > 0
-NAMES = NameTokens(IS_A_NAME, *np.zeros((2, VOCAB), bool), None)
 
 
 def weighed_examples():
@@ -96,7 +95,7 @@ def weighed_examples():
 
 def test_both_losses_equal_their_formulas_for_each_example_of_a_packed_row():
     examples = weighed_examples()
-    batch = collate([examples[:2], examples[2:]], Shape(3, 96, 88), 0, NAMES)
+    batch = collate([examples[:2], examples[2:]], Shape(3, 96, 88), 0, np.packbits(IS_A_NAME))
     logits = np.random.RandomState(1).randn(3, 88, VOCAB).astype(np.float32) * 3
     model = SimpleNamespace(config=SimpleNamespace(vocab=VOCAB), bio_head=None)
     sums = loss_sums(ForwardPass(model, batch, None, logits, None), 0.0)
@@ -115,7 +114,7 @@ def test_both_losses_equal_their_formulas_for_each_example_of_a_packed_row():
 
 
 def test_a_model_that_is_certain_of_an_invented_name_gets_a_finite_push():
-    batch = collate([random_examples([(3, 3)], 8)], Shape(1, 4, 4), 0, NAMES)
+    batch = collate([random_examples([(3, 3)], 8)], Shape(1, 4, 4), 0, np.packbits(IS_A_NAME))
     logits = np.where(np.arange(VOCAB) == 22, 200.0, 0.0) * np.ones((1, 4, 1), np.float32)
     grads = jax.grad(lambda x: unlikelihood_loss(ForwardPass(None, batch, None, x, None)))(logits)
     assert np.isfinite(grads).all()
@@ -123,45 +122,16 @@ def test_a_model_that_is_certain_of_an_invented_name_gets_a_finite_push():
 
 
 @pytest.mark.parametrize("model", ["facebook/bart-base", "google-t5/t5-small"])
-@pytest.mark.parametrize(("has_figures", "figures"), [(False, []), (True, ["12", "forty"])])
-def test_the_candidates_are_capitalised_words_and_figures_on_request(model, has_figures, figures):
-    tokenizer = find_model(model).tokenizer
-    tokens = NameTokens.of(tokenizer, 51200, stop_words(), has_figures, by_value=True)
-    ids = tokenizer.encode("so London saw 12 men. The forty met John", 99).ids
-    chosen = [tokenizer.decode([i]) for i in ids if tokens.names[i] or tokens.figures[i]]
-    assert sorted(chosen) == sorted([*figures, "John", "London"])
-
-
-@pytest.mark.parametrize("model", ["facebook/bart-base", "google-t5/t5-small"])
 @pytest.mark.parametrize(
-    ("source", "before", "word", "pushed", "spared"),
-    [
-        ("I am forty five, in Oslo", "he is", "here", "50 nine Paris", "forty 40 5 Oslo"),
-        ("It took six days, not ten", "it took", "6", "7 seven Paris", "6 six 10"),
-        # A half of the figure that the source spells out is as wrong as any other.
-        ("I am forty five, in Oslo", "he is", "45", "forty 40 five 50", "45 Oslo"),
-        ("I am seventy four", "he is", "74", "four 70 50", "Oslo"),
-        # A source in lower case supports names whose tokens it lacks.
-        ("we met in london and paris", "we saw", "London", "50", "London Paris"),
-    ],
+    ("types", "figures"), [(["PERSON"], []), (["PERSON", "MONEY"], ["12", "forty"])]
 )
-def test_what_is_pushed_against_goes_by_value_and_by_the_label(
-    model, source, before, word, pushed, spared
-):
+def test_the_candidates_are_capitalised_words_and_figures_on_request(model, types, figures):
     tokenizer = find_model(model).tokenizer
-    tokens = NameTokens.of(tokenizer, 51200, stop_words(), has_figures=True, by_value=True)
-
-    def example(document, summary):
-        ids = tokenizer.encode_source(document, 32).ids
-        return TrainingExample(ids, [0] * len(ids), tokenizer.encode(summary, 16).ids, 0)
-
-    other = example("Paris has 45 or 50 or 74 in London", "so")  # It shares the row.
-    batch = collate([[], [other, example(source, f"{before} {word}")]], Shape(2, 64, 16), 0, tokens)
-    at = len(other.labels) + len(tokenizer.encode(before, 16).ids)
-    found = np.asarray(negative_candidates(batch, 51200))[1, at]
-    token_of = {piece.decode(errors="ignore"): at for at, piece in enumerate(tokenizer.pieces())}
-    words = f"{pushed} {spared}".split()
-    assert [each for each in words if found[token_of[f" {each}"]]] == pushed.split()
+    chosen = np.unpackbits(name_tokens(tokenizer, types, stop_words(), 51200))
+    ids = tokenizer.encode("so London saw 12 men. The forty met John", 99).ids
+    assert sorted(tokenizer.decode([i]) for i in ids if chosen[i]) == sorted(
+        [*figures, "John", "London"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -143,6 +143,7 @@ def _descriptions(run: OpenedModel, search: SearchSettings) -> dict[str, Any]:
         model["task_specific_params"] = {"summarization": {"prefix": config.data.prefix}}
     data = {k: getattr(config.data, k) for k in ("recipe", "ner", "types", "max_source_length")}
     data |= {k: v for k in ("glossary", *CHUNKING) if (v := getattr(config.data, k)) is not None}
+    data |= {"digits": True} if config.data.digits else {}
     formats = {name: getattr(config, name) for name in TARGET_FORMATS}
     formats |= {"jaens_form": config.jaens_form} if config.jaens else {}
     return {

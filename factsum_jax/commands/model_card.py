@@ -1,6 +1,7 @@
 """Writes an export's model card, which becomes the user's own once they edit it."""
 
 import hashlib
+import inspect
 import json
 import re
 from pathlib import Path
@@ -11,6 +12,7 @@ import jinja2
 from factsum_jax.decoding.loading import OpenedModel
 from factsum_jax.entities.glossary import KEPT_GLOSSARY
 from factsum_jax.pretrained.own_files import own_recognisers
+from factsum_jax.records.digits import NUMBER_WORDS, as_digits
 from factsum_jax.records.target_format import CardText
 from factsum_jax.settings.presets import treatments
 from factsum_jax.settings.schema import DataConfig
@@ -50,6 +52,8 @@ def render_card(
         commit=run.get("commit"),
         prefix=json.dumps(config.data.prefix) if config.data.prefix else "",
         format=text,
+        digits=config.data.digits and inspect.getsource(as_digits),
+        number_words=NUMBER_WORDS,
         tied=model.architecture.tied,
         line_end=model.tokenizer.line_end,
         one_pass=one_pass_length(config.data),

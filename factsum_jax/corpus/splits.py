@@ -22,7 +22,7 @@ from factsum_jax.corpus.unlabelled import Unlabelled, check_plain_text, read_tex
 
 SPLITS = ("train", "validation", "test")
 MAX_HELD_OUT = 5000  # Distinct documents in a split that is held out.
-_SAMPLE, _SAMPLED_CHARACTERS = 1000, 200_000  # So many documents tell how long the rest are.
+_SAMPLE, _SAMPLED_CHARACTERS = 1000, 200_000  # So many pairs stand for the rest.
 _LEFT_OUT = len(SPLITS)  # This marks a row that is in no split.
 
 # A few bytes a row stand in for its text: hashes of its document, of both texts and of its id.
@@ -35,7 +35,7 @@ class Survey:
     recipe: Recipe
     digests: dict[str, np.ndarray]  # For the usable rows of each given split's files.
     skipped: dict[str, Counter[str]]
-    sample: list[str]  # These are training documents, taken at random, or all of them if few.
+    sample: list[Pair]  # These are training pairs, taken at random, or all of them if few.
 
     def __len__(self) -> int:
         return sum(map(self.count, SPLITS))
@@ -102,7 +102,7 @@ def survey(
 ) -> Survey:
     """Reads every row once. `note` is shown each usable pair, with the split of its file."""
     digests, skipped = {}, {split: Counter[str]() for split in files}
-    sampled: list[tuple[int, int, str]] = []
+    sampled: list[tuple[int, int, Pair]] = []
     for split, sources in files.items():
         for source in sources if isinstance(recipe, Unlabelled) else ():
             check_plain_text(source)
@@ -122,19 +122,20 @@ def survey(
         digests["train"], [s for s in SPLITS if s not in files], fraction, seed, files["train"]
     )
     is_trained_on = digests["train"]["split"] == SPLITS.index("train")
-    sample = [document for _, row, document in sampled if is_trained_on[row]]
+    sample = [pair for _, row, pair in sampled if is_trained_on[row]]
     return Survey(files, recipe, digests, skipped, sample or [sampled[0][2]])
 
 
 def _digested(
-    pairs: Iterable[Pair], split: str, sampled: list[tuple[int, int, str]] | None
+    pairs: Iterable[Pair], split: str, sampled: list[tuple[int, int, Pair]] | None
 ) -> Iterator[tuple[int, int, int, int]]:
-    """Yields each pair's digest. The heap `sampled` keeps the documents of the highest hashes."""
+    """Yields each pair's digest. The heap `sampled` keeps the pairs of the highest hashes."""
     for row, pair in enumerate(pairs):
         yield (digest := _digest(pair, split))
         if sampled is not None:
             push = heapq.heappush if len(sampled) < _SAMPLE else heapq.heappushpop
-            push(sampled, (digest[1], row, pair.document[:_SAMPLED_CHARACTERS]))
+            start = pair._replace(document=pair.document[:_SAMPLED_CHARACTERS], prompt="")
+            push(sampled, (digest[1], row, start))
 
 
 def _usable(

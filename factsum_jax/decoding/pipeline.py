@@ -24,6 +24,7 @@ from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.sources import check_prefix, chunking_for
 from factsum_jax.pretrained.stand_ins import StandIns
 from factsum_jax.records.covering_cut import LONGEST_CUT
+from factsum_jax.records.digits import in_digits
 from factsum_jax.records.target_format import Draft
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import GENERATION_FLAGS, Config
@@ -80,7 +81,7 @@ class Pipeline:
 
         config = updated(self.model.config, given)
         self.recipe = load_recipe(config.data.recipe)
-        self._prefix = config.data.prefix or ""
+        self._prefix, self._reads_digits = config.data.prefix or "", config.data.digits
         self._cut = config.data.max_source_length or architecture.usual_source
         if asked.data.chunk and not asked.data.max_source_length:  # Chunks are for reading on.
             self._cut = max(self._cut, LONGEST_CUT)
@@ -197,10 +198,9 @@ class Pipeline:
         if not document.strip():
             return Task([]), False
         spelled = self._stand_ins.spelled
+        text = in_digits(document).text if self._reads_digits and not gaps else document
         gaps = [len(spelled(document[:gap])) for gap in gaps]
-        source = self.model.tokenizer.encode_source(
-            spelled(document), self._cut, self._prefix, gaps
-        )
+        source = self.model.tokenizer.encode_source(spelled(text), self._cut, self._prefix, gaps)
         task = Task(source.ids, preamble)
         if self._guard:
             read = partial(self._read, document)

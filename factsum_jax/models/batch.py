@@ -1,6 +1,5 @@
 """A batch is made of packed rows: each holds several examples end to end, and then padding."""
 
-from enum import IntEnum
 from typing import NamedTuple
 
 import jax
@@ -31,22 +30,6 @@ class StaticInt(int):
     """A number of this type is compiled into a program, as an array's shape is."""
 
 
-class Position(IntEnum):
-    """Says what the label at a target position is, for the unlikelihood loss."""
-
-    ORDINARY = 0
-    OWN_NAME = 1  # It is a capitalised word that is learnt, though the source lacks its token.
-    OWN_FIGURE = 2  # It is part of a figure, and the source lacks its token.
-
-
-class Candidates(NamedTuple):
-    """Holds what the unlikelihood loss pushes against, as `records/candidates.py` chooses it."""
-
-    sets: UInt8[Array, "batch kinds bytes"]  # Each kind of position has a bit for every token.
-    kinds: Int[Array, "batch target"]  # Each is a `Position`.
-    spared: Int[Array, "batch source spellings"]  # These tokens say what a source token does.
-
-
 class Batch(NamedTuple):
     source: Tokens
     bio_tags: BioTags  # The BIO head learns these.
@@ -54,5 +37,6 @@ class Batch(NamedTuple):
     labels: Int[Array, "batch target"]
     in_summary: Bool[Array, "batch target"]  # Validation loss covers only these labels.
     weights: Float[Array, "batch target"]  # Each label's loss is multiplied by this.
-    candidates: Candidates | None = None  # The unlikelihood loss needs these.
+    # With the unlikelihood loss, each row has a bit for every token that could begin a name.
+    name_tokens: UInt8[Array, "batch bytes"] | None = None
     most_examples: StaticInt | None = None  # No row holds more. Only some kernels need to know.

@@ -1,6 +1,6 @@
 """Gives a SentencePiece vocabulary the characters that it would lose, by editing `tokenizer.json`.
 
-A character is lost if it has no piece, as "ñ" has none in T5, or if the normaliser changes it, as
+A character is lost if it has no piece, as "ñ" often has none, or if the normaliser changes it, as
 it makes "10²" into "102" and a line end into a space. So each gets a piece, and hides behind a
 placeholder while the published normaliser runs. All other text keeps its published tokens.
 

@@ -40,7 +40,7 @@ def adapter_config(
     assert architecture.lora is not None
     place = None if base.is_folder else repository(base.name)
     modules = {name.split(".")[-3] for name in tensors if ".lora_" in name}
-    # As it adds rows, transformers 5 ties a T5's output layer, unless PEFT keeps a copy of that.
+    # As it adds rows, transformers 5 ties an untied output layer, unless PEFT keeps a copy of that.
     is_kept_apart = not architecture.tied and architecture.vocab > base.architecture.vocab
     return ({"modules_to_save": ["lm_head"]} if is_kept_apart else {}) | {
         "peft_type": "LORA",

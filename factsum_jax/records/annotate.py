@@ -13,6 +13,7 @@ from factsum_jax.models.special_tokens import SpecialTokens
 from factsum_jax.pretrained.added_characters import Characters
 from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.pretrained.tokenizer import Encoded, Tokenizer, load_tokenizer
+from factsum_jax.records.digits import in_digits
 from factsum_jax.records.gap_sentences import with_gaps
 from factsum_jax.records.jaens import MAX_LIST, Jaens, JaensInWords
 from factsum_jax.records.record import Record, Target
@@ -90,7 +91,11 @@ class Annotator:
 
     def _source(self, pair: Pair) -> Encoded:
         cut, prefix = self.settings.max_source_length, self.settings.prefix or ""
-        return self.tokenizer.encode_source(pair.document, cut, prefix, pair.gaps)
+        if not self.settings.digits or pair.gaps:
+            return self.tokenizer.encode_source(pair.document, cut, prefix, pair.gaps)
+        read = in_digits(pair.document)
+        source = self.tokenizer.encode_source(read.text, cut, prefix)
+        return source._replace(spans=[read.span(*span) for span in source.spans])
 
     def _target(
         self, document: str, source: Encoded, text: str, verdicts: Sequence[Verdict]

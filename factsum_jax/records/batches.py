@@ -12,7 +12,6 @@ from factsum_jax.entities.bio import UNLABELLED, cut_labels
 from factsum_jax.models.batch import Batch, Tokens
 from factsum_jax.models.chunk_lines import lay_out, room_for
 from factsum_jax.models.sled import Chunking
-from factsum_jax.records.candidates import NameTokens
 from factsum_jax.records.packing import BatchPlan, Lengths, Shape, row_totals
 from factsum_jax.records.record import Target, Variant, indices_with, variant_for
 from factsum_jax.records.target_format import TargetFormat
@@ -41,7 +40,7 @@ class TrainingSplit:
     target_format: TargetFormat
     repaired: bool = False
     mark_weights: MarkWeights = EQUAL
-    name_tokens: NameTokens | None = None  # The unlikelihood loss needs these.
+    name_tokens: np.ndarray | None = None  # The unlikelihood loss needs these.
     asked_chunking: Chunking | None = None
 
     @property
@@ -113,7 +112,7 @@ def collate(
     rows: Sequence[Sequence[TrainingExample]],
     shape: Shape,
     decoder_start: int,
-    name_tokens: NameTokens | None = None,
+    name_tokens: np.ndarray | None = None,
     chunking: Chunking | None = None,
 ) -> Batch:
     """Lays packed rows out as arrays of the full shape. Rows beyond those given are all padding."""
@@ -127,19 +126,20 @@ def collate(
     weights: Any = target.is_real.astype(np.float32)
     if own := [np.append(e.weights, 1) for e in examples if e.weights is not None]:  # And `</s>`.
         weights[in_summary] = np.concatenate(own)
+    in_each_row: Any = None if name_tokens is None else np.tile(name_tokens, (shape.rows, 1))
     sources = source.tokens(source.fill(_joined([e.source for e in examples])))
     if chunking:
         by_row = [[example.source for example in row] for row in rows]
         sources = sources._replace(chunks=lay_out(chunking, by_row, shape.rows, shape.source))
-    batch = Batch(
+    return Batch(
         sources,
         source.fill(_joined([e.bio_tags for e in examples]), UNLABELLED),
         target.tokens(shifted.astype(np.int32)),
         labels,
         in_summary,
         weights,
+        in_each_row,
     )
-    return batch._replace(candidates=name_tokens.candidates(batch)) if name_tokens else batch
 
 
 class _Places:

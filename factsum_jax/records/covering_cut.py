@@ -27,7 +27,7 @@ def with_covering_cut(
         return data
     usual, encode = model.resolve_data(data), model.tokenizer.encode_source
     lengths = np.array(
-        [len(encode(d, LONGEST_CUT + 1, usual.prefix or "").ids) for d in rows.sample]
+        [len(encode(p.document, LONGEST_CUT + 1, usual.prefix or "").ids) for p in rows.sample]
     )
     share = data.coverage
     if len(lengths) < rows.count("train"):  # Two standard errors allow for the sample's luck.

@@ -29,6 +29,7 @@ from factsum_jax.pretrained.model import architecture_of, find_model
 from factsum_jax.records.annotate import Annotator
 from factsum_jax.records.corpus_characters import CorpusCharacters
 from factsum_jax.records.covering_cut import ChunksThatFit, with_covering_cut
+from factsum_jax.records.digits import needs_digits
 from factsum_jax.records.manifest import (
     FORMAT,
     MANIFEST,
@@ -291,7 +292,12 @@ def check_corpus(
     rows = survey(files, recipe_for(data), *holdout, data.drop_overlap, note)
     if note:
         model = replace(model, characters=found.lacking_in(published, rows.is_trained_on))
-    annotator = Annotator.of(with_covering_cut(config.data, model, rows, chunks_that_fit), model)
+    asked = with_covering_cut(config.data, model, rows, chunks_that_fit)
+    if asked.digits is None:
+        asked = replace(asked, digits=needs_digits(rows.sample))
+    if asked.digits:
+        log.info("The model reads in digits the numbers that a document spells out.")
+    annotator = Annotator.of(asked, model)
     data = annotator.settings
     outline = {
         "format": FORMAT,

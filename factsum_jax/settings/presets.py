@@ -33,6 +33,7 @@ PAPER = UNTREATED | {
     "data.clean": False,
     "data.filter_within_cut": False,
     "data.coverage": 0.0,
+    "data.digits": False,
     "data.cut_at_sentence": False,
     "regularization.attention_dropout": 0.1,
 }

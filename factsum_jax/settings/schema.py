@@ -85,6 +85,14 @@ class DataConfig(Generic[Auto]):
     chunk_overlap: int | None = setting(
         None, "the tokens that neighbouring chunks share", auto="an eighth of a chunk"
     )
+    digits: bool | None = _by_content(
+        None,
+        "the model reads in digits the numbers that a document spells out",
+        auto="on if the references write them so",
+        see="methods.md#numbers-in-digits",
+        in_train_step=False,
+        earlier=False,
+    )
     max_summary_length: int | None = _by_content(
         None,
         "the most tokens of a reference that are trained on",

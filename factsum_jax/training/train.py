@@ -13,13 +13,12 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.interrupts import interruptible
 from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts
-from factsum_jax.entities.types import FIGURES, stock_label
+from factsum_jax.entities.types import FIGURES
 from factsum_jax.kernels.choose import training_backend
 from factsum_jax.kernels.device import Devices, device_memory
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.pretrained.model import PretrainedModel, find_model
-from factsum_jax.records.candidates import NameTokens
 from factsum_jax.records.manifest import (
     Prepared,
     open_prepared,
@@ -46,6 +45,7 @@ from factsum_jax.training.interruptions import memory_advice
 from factsum_jax.training.layout import training_mesh
 from factsum_jax.training.long_rows import check_room, memory_here, with_room
 from factsum_jax.training.loop import run_loop
+from factsum_jax.training.name_tokens import name_tokens
 from factsum_jax.training.samples import Samples
 from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
 from factsum_jax.training.step import TrainState
@@ -109,11 +109,10 @@ def train_prepared(
         model.chunking(config.data),
     )
     if config.unlikelihood:
-        types = map(stock_label, prepared.manifest["recogniser"]["types"])
-        has_figures = config.data.counts_figures or any(label in FIGURES for label in types)
-        words = model.tokenizer, architecture.padded_vocab, prepared.stop_words()
-        tokens = NameTokens.of(*words, has_figures, by_value=config.data.figures)
-        examples = replace(examples, name_tokens=tokens)
+        types, vocab = prepared.manifest["recogniser"]["types"], architecture.padded_vocab
+        types = [*types, *FIGURES] if config.data.counts_figures else types
+        candidates = name_tokens(model.tokenizer, types, prepared.stop_words(), vocab)
+        examples = replace(examples, name_tokens=candidates)
     content = prepared.manifest["splits"]["validation"]["content"]
     sample = ValidationSample(held_out, content, config.evaluation.examples)
     steps, mesh = config.steps, training_mesh(config.mesh, architecture, jax.devices())

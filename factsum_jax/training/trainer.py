@@ -25,7 +25,6 @@ from factsum_jax.models.lora import split_trained
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.sled import Chunking
 from factsum_jax.records.batches import TrainingExample, collate
-from factsum_jax.records.candidates import NameTokens
 from factsum_jax.records.packing import widened
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.schema import SETTINGS, Config, ResolvedConfig
@@ -137,7 +136,7 @@ class Trainer:
         rows: PackedRows,
         step: int,
         longest_target: int = 0,
-        name_tokens: NameTokens | None = None,
+        name_tokens: np.ndarray | None = None,
         chunking: Chunking | None = None,
         most_examples: int = 0,
     ) -> StepInput:

@@ -22,7 +22,7 @@ _TABLE_RULE = re.compile(r"\n[ |:]*-[-| :]*\Z")
 _TITLE, _LEAD_IN, _PARAGRAPH, _HEADER, _ITEM = range(7, 12)
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     """Holds a heading, a paragraph, a list's item or a table's row."""
 
     sentences: range
@@ -71,20 +71,22 @@ class Outline:
         for block in takewhile(lambda block: block.rank > self.blocks[at].rank, later):
             yield from block.sentences
 
-    def _block(self, sentences: range, prefix: re.Match[str]) -> Block:
+    def _block(self, sentences: range, prefix: re.Match[str]) -> TextBlock:
         first, last = self._texts[sentences[0]][len(prefix[0]) :], self._texts[sentences[-1]]
         is_a_title = len(sentences) == 1 and _BOLD.fullmatch(first) is not None
         introduces = is_a_title or _COLON.search(last) is not None
         if prefix["hashes"]:
-            return Block(sentences, prefix, len(prefix["hashes"]), True)
+            return TextBlock(sentences, prefix, len(prefix["hashes"]), True)
         if _TABLE_RULE.search(last):
-            return Block(sentences, prefix, _HEADER, True)
+            return TextBlock(sentences, prefix, _HEADER, True)
         if prefix["marker"] or len(prefix["indent"].expandtabs()) > 1 or "|" in first:
-            return Block(sentences, prefix, _ITEM + len(prefix["indent"].expandtabs()), introduces)
+            return TextBlock(
+                sentences, prefix, _ITEM + len(prefix["indent"].expandtabs()), introduces
+            )
         rank = _TITLE if is_a_title else _LEAD_IN if introduces else _PARAGRAPH
-        return Block(sentences, prefix, rank, introduces)
+        return TextBlock(sentences, prefix, rank, introduces)
 
-    def _before(self, block: Block, following: Block) -> Block:
+    def _before(self, block: TextBlock, following: TextBlock) -> TextBlock:
         """Has a line that opens a list or a table hold only that."""
         if following.rank < _HEADER or block.rank < _TITLE:
             return block
