@@ -10,12 +10,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, cycle, islice
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from jaxtyping import Bool
 
-from factsum_jax.decoding.engine import Engine
+from factsum_jax.decoding.engine import Engine, HostWork
 from factsum_jax.decoding.rules import UNWRITTEN
 from factsum_jax.decoding.settings import SearchSettings
 from factsum_jax.decoding.stages import PackedSteering
@@ -63,17 +63,17 @@ def decode(
     # A small job gets a power of two, so that few sizes are compiled.
     size = min(batch_size, 1 << max(len(first) - 1, 0).bit_length())
     with closing(Batcher(engine, search, size, chunking)) as batcher:
-        yield from _schedule(batcher, _growing_groups(chain(first, tasks), size), size)
+        yield from _schedule(batcher, _Groups(chain(first, tasks), size), size)
 
 
-def _schedule(batcher: "Batcher", groups: Iterator[list[AnyTask]], size: int) -> Iterator[AnyTask]:
+def _schedule(batcher: "Batcher", groups: "_Groups[AnyTask]", size: int) -> Iterator[AnyTask]:
     """Does one thing in each pass: reads more tasks, admits waiting ones, or decodes."""
     unreturned: deque[AnyTask] = deque()  # These are in the caller's order.
     waiting: deque[Task] = deque()  # These have no row yet, and are sorted by length.
     longest_first = cycle([True, False])  # The order alternates, so that lengths change slowly.
     while True:
         may_read = batcher.worth_admitting() or len(unreturned) <= _LOOKAHEAD * size
-        if not waiting and may_read and (group := next(groups, None)):
+        if not waiting and may_read and (group := groups.take()):
             unreturned += group
             for task in group:
                 task.done = not task.source
@@ -85,19 +85,32 @@ def _schedule(batcher: "Batcher", groups: Iterator[list[AnyTask]], size: int) ->
             if batcher.worth_admitting():  # Nothing is left to fill the batch with.
                 batcher.shrink()
             batcher.encode_ahead(waiting)
-            batcher.step()
+            batcher.step(meanwhile=groups.read_one)
         else:
             return
         while unreturned and unreturned[0].done:
             yield unreturned.popleft()
 
 
-def _growing_groups(tasks: Iterator[AnyTask], batch_size: int) -> Iterator[list[AnyTask]]:
+class _Groups(Generic[AnyTask]):
     """Reads the tasks in groups to be sorted. The first are small, so that output starts soon."""
-    size = batch_size
-    while group := list(islice(tasks, size)):
-        yield group
-        size = min(2 * size, _LOOKAHEAD * batch_size)
+
+    def __init__(self, tasks: Iterator[AnyTask], batch_size: int) -> None:
+        self._tasks, self._size, self._most = tasks, batch_size, _LOOKAHEAD * batch_size
+        self._next: list[AnyTask] = []
+
+    def read_one(self) -> bool:
+        """Reads a task into the next group. Returns False if that group is already complete."""
+        task = next(self._tasks, None) if len(self._next) < self._size else None
+        self._next += [] if task is None else [task]
+        return task is not None
+
+    def take(self) -> list[AnyTask]:
+        """Completes the next group and returns it. It is empty when the tasks have ended."""
+        while self.read_one():
+            pass
+        group, self._next, self._size = self._next, [], min(2 * self._size, self._most)
+        return group
 
 
 class Batcher:
@@ -151,13 +164,13 @@ class Batcher:
         ahead = self._encoded.popleft().result() if self._encoded else (self._padded(new), None)
         self._engine.admit(self._batch, ahead[0], local_rows, ahead[1])
 
-    def step(self) -> None:
+    def step(self, meanwhile: HostWork = lambda: False) -> None:
         """Decodes on in every row, and hands each finished row's beams to its task."""
         # A constraint is Python's work, so the host has to see each token of a row that has one.
         constraints = {r: t.constraint for r, t in enumerate(self._tasks) if t and t.constraint}
         steering = PackedSteering(self._preambles, self._allowed_tokens(constraints))
         state = self._engine.step(
-            self._search, self._batch, self._fresh, steering, bool(constraints)
+            self._search, self._batch, self._fresh, steering, bool(constraints), meanwhile
         )
         self._fresh, self._live = np.zeros_like(self._fresh), np.asarray(state.live.tokens)
         tokens, scores = map(np.asarray, state.finished)

@@ -3,6 +3,8 @@
 `layer_engine.py` and `loop_engine.py` have the two kinds, which write the same tokens.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Bool, Int
@@ -19,6 +21,7 @@ from factsum_jax.models.layers import States
 from factsum_jax.models.mode import Mode
 
 OWN_TOKENS = 16  # The KV cache starts with room for so many that a beam shares with no other.
+HostWork = Callable[[], bool]  # This does a small piece of work, and says whether it found any.
 
 
 class Engine:
@@ -67,10 +70,12 @@ class Engine:
         fresh: Bool[np.ndarray, "batch"],
         steering: PackedSteering,
         one_token: bool,
+        meanwhile: HostWork,
     ) -> SearchState:
         """Writes one token or more on every beam, and returns the search's state on the host.
 
-        The `fresh` rows start their search first. The host waits for the device here alone.
+        The `fresh` rows start their search first. The host waits for the device here alone. If
+        that leaves its cores idle, it calls `meanwhile`, which tokenises the next articles.
         """
         raise NotImplementedError
 

@@ -17,7 +17,7 @@ from jaxtyping import Bool, Int
 from factsum_jax.decoding import stages
 from factsum_jax.decoding.batch import DecodingBatch
 from factsum_jax.decoding.beam_search import PerBeam, SearchState
-from factsum_jax.decoding.engine import OWN_TOKENS, Engine, most_slots, round_up
+from factsum_jax.decoding.engine import OWN_TOKENS, Engine, HostWork, most_slots, round_up
 from factsum_jax.decoding.programs import compiled, compiled_for_each
 from factsum_jax.decoding.rules import Scores
 from factsum_jax.decoding.settings import SearchSettings
@@ -106,6 +106,7 @@ class LayerEngine(Engine):
         fresh: Bool[np.ndarray, "batch"],
         steering: stages.PackedSteering,
         one_token: bool,
+        meanwhile: HostWork,
     ) -> SearchState:
         state, tokens = compiled(self.mesh, stages.restart_rows, search)(batch.state, fresh)
         logits = self.next_logits(batch, tokens, state.parents)

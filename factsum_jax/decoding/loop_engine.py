@@ -16,7 +16,7 @@ from jaxtyping import Bool, Int
 from factsum_jax.decoding import beam_search, stages
 from factsum_jax.decoding.batch import DecodingBatch
 from factsum_jax.decoding.beam_search import SearchState
-from factsum_jax.decoding.engine import OWN_TOKENS, Engine, most_slots, round_up
+from factsum_jax.decoding.engine import OWN_TOKENS, Engine, HostWork, most_slots, round_up
 from factsum_jax.decoding.programs import Program, compiled, compiled_for_each
 from factsum_jax.decoding.settings import SearchSettings
 from factsum_jax.kernels.backend import Backend
@@ -84,10 +84,13 @@ class LoopEngine(Engine):
         fresh: Bool[np.ndarray, "batch"],
         steering: stages.PackedSteering,
         one_token: bool,
+        meanwhile: HostWork,
     ) -> SearchState:
         program = self.program(write_tokens, search, 1 if one_token else TOKENS_A_CALL)
         written, used = program(batch, fresh, steering)
         vars(batch).update(vars(written))
+        while not used.is_ready() and meanwhile():
+            pass
         state, used = jax.device_get((batch.state, used))
         # Each of the next call's tokens may need a free slot for each beam.
         slots, most = batch.slots.paths.shape[-1], most_slots(search)
