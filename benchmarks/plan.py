@@ -10,7 +10,7 @@ import factsum_jax
 from benchmarks.harness import parser, report
 
 _FLAN = {"model": "google/flan-t5-base"}
-_NO_DROPOUT = {"regularization.attention_dropout": 0.0}
+_DROPOUT = {"regularization.attention_dropout": 0.1}
 
 
 def _long_rows(length: int) -> dict[str, Any]:
@@ -36,7 +36,7 @@ _CASES: dict[str, tuple[str | None, dict[str, Any], int]] = {
     "pretrain_3b": ("pretrain_3b", {}, 16),
     **{
         f"flan-t5-base, rows of {length}{name}": (None, _long_rows(length) | changes, 1)
-        for name, changes in {"": {}, ", no attention dropout": _NO_DROPOUT}.items()
+        for name, changes in {"": _DROPOUT, ", no attention dropout": {}}.items()
         for length in (1024, 2048, 4096)
     },
 }

@@ -20,6 +20,7 @@ from benchmarks.harness import ROOT
 
 BUNDLE = ROOT / "dist" / "bundle"
 WHEELS, RECORDS, MODELS, ARTICLES = "wheels", "records", "models", "articles.jsonl"  # In a bundle.
+LONG_CUTS = 4096, 16_000  # The part `long` reads so many tokens of each document.
 _OWN, _INSTALLED = "benchmarks.accelerator", "installed-from-the-bundle"
 
 

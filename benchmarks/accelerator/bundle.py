@@ -8,14 +8,16 @@ import subprocess
 import sys
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from packaging.requirements import Requirement
 
 import factsum_jax
-from benchmarks.accelerator.bench import ARTICLES, BUNDLE, FULL, MODELS, RECORDS, WHEELS
+from benchmarks.accelerator.bench import ARTICLES, BUNDLE, FULL, LONG_CUTS, MODELS, RECORDS, WHEELS
 from benchmarks.harness import ROOT, parser, report
 from factsum_jax.corpus.reader import read_rows
+from factsum_jax.corpus.row import Row
 from factsum_jax.pretrained.config_json import to_transformers
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.storage.files import is_vacant, row_writer, write_json
@@ -30,11 +32,14 @@ _MISSING = """babel countryinfo filelock flax google-crc32c ijson jellyfish loky
 _MODELS = {"bart": "scratch-large", "t5": "google/flan-t5-base"}
 # With summaries of at most 64 tokens, no batch has a shape of its own to compile.
 _XSUM = {"data.recipe": "xsum", "data.max_summary_length": 64}
+_ANY_CUT = {"data.filter_within_cut": False}  # A part may then cut the sources shorter.
 _RECORDS: dict[str, tuple[str | None, dict[str, Any]]] = {
     "xsum": ("xsum", {"model": _MODELS["bart"]}),
-    "faithful": ("faithful", {"model": _MODELS["bart"]}),
-    "t5": (None, {"model": _MODELS["t5"], "data.max_source_length": 4096}),
+    "faithful": ("faithful", {"model": _MODELS["bart"], "data.max_source_length": 1024}),
+    "t5": (None, {"model": _MODELS["t5"], "data.max_source_length": 4096} | _ANY_CUT),
+    "long": (None, {"model": _MODELS["bart"], "data.max_source_length": LONG_CUTS[-1]} | _ANY_CUT),
 }
+_LONG_DOCUMENTS, _ARTICLES_IN_EACH = 24, 40
 
 
 def pack(xsum: Path, out: Path) -> dict[str, Any]:
@@ -52,14 +57,25 @@ def pack(xsum: Path, out: Path) -> dict[str, Any]:
         config = model.settings("config.json") or to_transformers(model.architecture)
         write_json(own / "config.json", config)
         model.tokenizer.save(own / "tokenizer.json")
-    for name, (preset, changes) in _RECORDS.items():
-        train, settings = xsum / "train.jsonl.gz", _XSUM | changes
-        factsum_jax.prepare(train, out=out / RECORDS / name, config=preset, overrides=settings)
+    with TemporaryDirectory() as scratch:
+        corpora = {"long": _joined(rows, Path(scratch, "long.jsonl"))}
+        for name, (preset, changes) in _RECORDS.items():
+            train, settings = corpora.get(name, xsum / "train.jsonl.gz"), _XSUM | changes
+            factsum_jax.prepare(train, out=out / RECORDS / name, config=preset, overrides=settings)
     with row_writer(out / ARTICLES) as write:
         for row in rows:
             write({key: row.fields[key] for key in ("id", "document")})
     parts = {name: _mib(out / name) for name in (WHEELS, RECORDS, MODELS, ARTICLES)}
     return {"bundle": str(out), "mib": _mib(out), "mib_by_part": parts}
+
+
+def _joined(rows: list[Row], file: Path) -> Path:
+    """Writes a corpus of long documents. Each is many articles, and has the first one's summary."""
+    with row_writer(file) as write:
+        for start in range(0, _LONG_DOCUMENTS * _ARTICLES_IN_EACH, _ARTICLES_IN_EACH):
+            own = [row.fields for row in rows[start : start + _ARTICLES_IN_EACH]]
+            write(own[0] | {"document": "\n".join(each["document"] for each in own)})
+    return file
 
 
 def wheel_pins() -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks.accelerator.bench import ARTICLES, RECORDS, SMALL, Bench
+from benchmarks.accelerator.bench import ARTICLES, LONG_CUTS, RECORDS, SMALL, Bench
 from benchmarks.accelerator.job import job
 from benchmarks.accelerator.runs import log_of, rates, settings_for
 
@@ -25,8 +25,8 @@ def xsum(bench: Bench) -> None:
 
 
 def faithful(bench: Bench) -> None:
-    """Times `faithful`'s step beside PyTorch's, which then has no attention dropout either."""
-    ours = _training(bench, "faithful", "faithful", "bart")
+    """Times the default step beside PyTorch's, which then has no attention dropout either."""
+    ours = _training(bench, None, "faithful", "bart")
     _beside_pytorch(bench, ours, 1 if bench.size is SMALL else 2)  # `xsum` rehearses the second.
 
 
@@ -49,8 +49,8 @@ def attention(bench: Bench) -> None:
 
 
 def t5(bench: Bench) -> None:
-    """Times flan-t5-base's step, and tries each kernel with its position bias."""
-    _training(bench, None, "t5", "t5", {"data.max_source_length": 512})
+    """Times flan-t5-base's step with attention dropout, and tries each kernel with its position bias."""
+    _training(bench, "paper", "t5", "t5", {"data.max_source_length": 512})
     kernels(bench, has_bias=True)
 
 
@@ -64,6 +64,12 @@ def chunks(bench: Bench) -> None:
     _training(bench, None, "t5", "t5", {"data.max_source_length": cut, "data.chunk": chunk})
 
 
+def long(bench: Bench) -> None:
+    """Times the default step on long documents, which bart-large reads in chunks."""
+    for cut in (1536,) if bench.size is SMALL else LONG_CUTS:
+        _training(bench, None, "long", "bart", {"data.max_source_length": cut}, f"{cut} tokens")
+
+
 def arms(bench: Bench) -> None:
     """Has a sweep's arms train and generate. Scoring them needs spaCy, and no device."""
     settings = settings_for(bench, "bart") | {"steps": 2 * bench.size.log_every}
@@ -74,16 +80,21 @@ def arms(bench: Bench) -> None:
 
 
 def _training(
-    bench: Bench, preset: str | None, records: str, family: str, changes: dict | None = None
+    bench: Bench,
+    preset: str | None,
+    records: str,
+    family: str,
+    changes: dict | None = None,
+    group: str = "factsum",
 ) -> dict[str, Any]:
     """Times a short run of `factsum_jax.train`, with its loop and its feed."""
     settings = settings_for(bench, family) | {"evaluation.samples": 0} | (changes or {})
     given: dict[str, Any] = {
         "records": bench.bundle / RECORDS / records,
-        "workdir": bench.scratch / "run",
+        "workdir": bench.scratch / group,
     }
-    found = bench.measure("training", "factsum", preset=preset, settings=settings, **given)
-    return found | rates(bench, log_of(given["workdir"]), "factsum")
+    found = bench.measure("training", group, preset=preset, settings=settings, **given)
+    return found | rates(bench, log_of(given["workdir"]), group)
 
 
 def _beside_pytorch(bench: Bench, ours: dict[str, Any], forms: int = 2) -> None:
@@ -112,5 +123,5 @@ def _beside_pytorch(bench: Bench, ours: dict[str, Any], forms: int = 2) -> None:
 
 PARTS: dict[str, Callable[[Bench], None]] = {
     part.__name__: part
-    for part in (kernels, job, xsum, faithful, generation, attention, t5, lora, chunks, arms)
+    for part in (kernels, job, xsum, faithful, generation, attention, t5, lora, chunks, long, arms)
 }

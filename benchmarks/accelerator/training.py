@@ -9,11 +9,14 @@ import factsum_jax
 from benchmarks.accelerator.profiles import device_gb
 from benchmarks.harness import serve, show
 from factsum_jax.console.progress import log
+from factsum_jax.kernels.choose import intended_backend
+from factsum_jax.kernels.device import Devices
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import batches_per_epoch
 from factsum_jax.runs.folder import RunFolder
-from factsum_jax.training.layout import shape_of
+from factsum_jax.training.layout import StepLayout, shape_of
+from factsum_jax.training.memory import step_memory
 from factsum_jax.training.setup import open_split
 
 
@@ -33,10 +36,14 @@ def measure(
     reading = model.architecture, model.tokenizer.special, model.chunking(config.data)
     examples = open_split(open_prepared(Path(records)), "train", config, *reading)
     updates = batches_per_epoch(examples.lengths, shape_of(config.batch))
+    architecture = model.architecture.with_head(config.bio_head).with_lora(config.lora, ())
+    choice = intended_backend(config, architecture.attention_needs, Devices.here())
+    layout = StepLayout.of(config, architecture, Devices.here(), choice.holds_all_scores)
     return {
         "source_tokens_per_update": float(examples.tokens[:, 0].sum() / updates),
         "microbatch_tokens": config.batch.microbatch_tokens,
         "peak_device_gb": device_gb("peak_bytes_in_use"),
+        "planned_device_gb": sum(step_memory(architecture, layout).values()) / 1e9,
         "_attention_dropout": config.regularization.attention_dropout,
         "_lengths": examples.tokens.tolist(),
     }

@@ -14,7 +14,7 @@ from tests.helpers import QUICK_XLA, ROOT, STAY_LOCAL
 IMAGE = ROOT / ".venv-image" / "bin" / "python"
 # A part mostly keeps one core busy, so two calls run side by side.
 CALLS = [["job", "xsum", "lora", "arms"], ["kernels", "faithful", "generation", "attention"]]
-CALLS[1] += ["t5", "chunks"]
+CALLS[1] += ["t5", "chunks", "long"]
 
 
 @pytest.fixture(scope="module")
@@ -72,11 +72,13 @@ def test_the_main_job_is_killed_resumes_and_generates_by_the_tuned_path(figures)
     assert figures["generation"]["factsum"]["backend"] == "RowCacheBackend"
 
 
-@pytest.mark.parametrize("part", ["xsum", "faithful", "t5", "lora", "chunks"])
+@pytest.mark.parametrize("part", ["xsum", "faithful", "t5", "lora", "chunks", "long"])
 def test_each_kind_of_training_is_fused_and_timed(figures, part):
-    kernel = "Pallas" if part in ("t5", "chunks") else "cuDNN"
-    assert figures[part]["factsum"]["attention"] == f"fused, by the {kernel} kernel"
-    assert figures[part]["factsum"]["tokens_per_second"] > 0
+    kernel = {"t5": "Pallas", "chunks": "whole-row cuDNN"}.get(part, "cuDNN")
+    ours = figures[part]["1536 tokens" if part == "long" else "factsum"]
+    assert ours["attention"] == f"fused, by the {kernel} kernel"
+    assert ours["tokens_per_second"] > 0
+    assert ours["planned_device_gb"] > 0
 
 
 def test_the_peers_the_kernels_and_the_arms_have_their_figures(figures):
