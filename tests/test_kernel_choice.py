@@ -36,6 +36,7 @@ pytestmark = [
     pytest.mark.skipif(PLATFORM == "tpu", reason="these are a GPU's kernels"),
 ]
 NO_DROPOUT = {"regularization.attention_dropout": 0.0}
+WITH_DROPOUT = updated(Config(), {"regularization.attention_dropout": 0.1})
 CURE = "regularization.attention_dropout=0"
 
 
@@ -74,10 +75,17 @@ CURE = "regularization.attention_dropout=0"
 )
 def test_no_setting_is_dropped_for_a_kernel(name, model, changes, said, cure):
     devices = Devices(name) if name == "METAL" else devices_of(name, 1)
-    choice = choose.intended_backend(updated(Config(), changes), model.attention_needs, devices)
+    choice = choose.intended_backend(updated(WITH_DROPOUT, changes), model.attention_needs, devices)
     assert said in choice.attention
     assert choice.cure == cure
     assert isinstance(choice.backend, FusedBackend) == said.startswith("fused")
+
+
+@pytest.mark.parametrize("name", ["h100", "a100-80gb", "v5e"])
+def test_the_default_method_is_fused_on_every_accelerator(name):
+    choice = choose.intended_backend(Config(), BART.attention_needs, devices_of(name, 1))
+    assert isinstance(choice.backend, FusedBackend)
+    assert not choice.own_dropout
 
 
 def broken(*_):
@@ -122,7 +130,7 @@ def with_another_mask_backwards(queries, kv, mask, dtype, drop, bias):
 )
 def test_a_kernel_that_fails_its_trial_is_not_used(monkeypatch, model, name, kernel, said):
     choose_as_on(monkeypatch, "h100", dict.fromkeys(KERNELS, broken) | {name: kernel})
-    choice = choose.training_backend(Config(), model.attention_needs, data_mesh())
+    choice = choose.training_backend(WITH_DROPOUT, model.attention_needs, data_mesh())
     assert not isinstance(choice.backend, FusedBackend)
     assert said in choice.attention.partition(f"The {name} kernel")[2].partition(". The ")[0]
     assert choice.cure == CURE
@@ -134,13 +142,13 @@ def test_the_trial_sees_a_gradient_that_was_left_unwritten(monkeypatch):
     choose_as_on(
         monkeypatch, "h100", dict.fromkeys(KERNELS, broken) | {"cuDNN": partial(KERNELS["cuDNN"])}
     )
-    choice = choose.training_backend(Config(), BART.attention_needs, data_mesh())
+    choice = choose.training_backend(WITH_DROPOUT, BART.attention_needs, data_mesh())
     assert "its gradient for the keys is not finite" in choice.attention
 
 
 def test_the_next_kernel_steps_in_and_the_run_says_why(monkeypatch):
     choose_as_on(monkeypatch, "h100", {"cuDNN": broken, "Pallas": broken})
-    said = choose.training_backend(Config(), BART.attention_needs, data_mesh()).attention
+    said = choose.training_backend(WITH_DROPOUT, BART.attention_needs, data_mesh()).attention
     assert said.startswith("fused, by the whole-row cuDNN kernel. The cuDNN kernel does not run")
     assert "The Pallas kernel does not run here" in said
 
@@ -153,7 +161,7 @@ def test_generation_says_why_its_attention_is_plain(monkeypatch, caplog):
 
 def trainer_for(model, changes, devices=1):
     common = {"batch.tokens": 512, "batch.source_row": 256, "batch.target_row": 48}
-    config = resolve(updated(Config(), common | changes), np.array([[140, 30]]))
+    config = resolve(updated(WITH_DROPOUT, common | changes), np.array([[140, 30]]))
     return Trainer(config, model, training_mesh(config.mesh, model, jax.devices()[:devices]))
 
 
