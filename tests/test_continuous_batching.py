@@ -182,6 +182,33 @@ def test_an_endless_input_is_read_only_a_few_batches_ahead(t5):
     assert next(numbers) <= 40 + 16
 
 
+def test_the_next_articles_are_read_while_an_accelerator_decodes(
+    t5, as_on_an_accelerator, monkeypatch
+):
+    model, search = t5[0], replace(t5[0].defaults, beams=2, max_length=14)
+    as_on_an_accelerator()
+    engine, events = engine_of(model, longest_source=150), []
+    real_step = engine.step
+
+    def step(*arguments):
+        events.append("(")
+        state = real_step(*arguments)
+        events.append(")")
+        return state
+
+    def tasks():
+        for number in count():
+            events.append("read")
+            yield Task([4 + number, 1])
+
+    monkeypatch.setattr(engine, "step", step)
+    monkeypatch.setattr(type(jax.numpy.zeros(1)), "is_ready", lambda _: False)  # It stays busy.
+    assert [t.source[0] for t in islice(decode(engine, search, tasks(), 2), 6)] == [*range(4, 10)]
+    # The first batch has to be read at the start. Then one step covers the next group, and no more.
+    assert events[:8] == ["read", "read", "(", "read", "read", "read", "read", ")"]
+    assert events.count("read") == 2 + 4 + 8
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "bound"),
