@@ -19,35 +19,43 @@ from factsum_jax.corpus.source import TFDS, ColumnNames, Reading, Source
 from factsum_jax.corpus.splits import SPLITS, Survey, survey
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import part_size
+from factsum_jax.entities.doubts import warnings_about
 from factsum_jax.entities.examiner import STRICT, examiner_files, rules_of
+from factsum_jax.entities.glossary import KEPT_GLOSSARY, terms_of
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.support import load_matcher
+from factsum_jax.pretrained.added_characters import Characters
 from factsum_jax.pretrained.model import architecture_of, find_model
 from factsum_jax.records.annotate import Annotator
+from factsum_jax.records.corpus_characters import CorpusCharacters
+from factsum_jax.records.covering_cut import ChunksThatFit, with_covering_cut
 from factsum_jax.records.manifest import (
     FORMAT,
     MANIFEST,
     STOP_WORDS,
+    TOKENIZER,
     VERSION,
     Prepared,
+    data_settings,
     open_prepared,
     rules_in,
+    settings_at,
+    training_identity,
 )
 from factsum_jax.records.references import examiner_for, recipe_for
 from factsum_jax.records.shard_jobs import write_locally, write_on_beam
 from factsum_jax.records.shards import Shard, finished_shards, join_shards
-from factsum_jax.records.tally import emptied
+from factsum_jax.records.tally import check_treatable, emptied
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
-from factsum_jax.settings.schema import CHUNKING, Config
-from factsum_jax.storage.files import is_vacant, move_up, write_json
+from factsum_jax.settings.schema import Config
+from factsum_jax.storage.files import is_vacant, move_up, staged, write_json
 from factsum_jax.storage.json_files import read_json
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path, remove_tree
 from factsum_jax.storage.scratch import PARTIAL
 
 _JOB = "job.json"  # Says what the unfinished shards beside it are of.
-_LATER = ("glossary", *CHUNKING)
 # The cut is worth a warning if it shortens this share of sources, or hides this share of entities.
 _MANY_SOURCES, _MANY_ENTITIES = 0.25, 0.1
 
@@ -76,8 +84,9 @@ def prepare(
         as_path(out),
     )
     runner = None if beam is None else BeamRunner(beam)
-    job = check_corpus(train, validation, test, reading, load_config(config, overrides))
-    return replace(job, beam=runner).prepare(folder).manifest
+    settings = load_config(config, overrides, settings_at(folder, to_prepare=True))
+    job = check_corpus(train, validation, test, reading, settings)
+    return job.result(replace(job, beam=runner).prepare(folder))
 
 
 @dataclass(frozen=True)
@@ -99,10 +108,12 @@ class Preparation:
         """Lists how an existing folder differs from what this would write."""
         # Another name for the same tokenizer is no change, and nor is an older format.
         same = {"tokenizer": {"identity": self.outline["tokenizer"]["identity"]}}
-        settings = {"settings": dict.fromkeys(CHUNKING) | self.outline["settings"]}
-        return differences(
-            manifest, self.outline | settings | same | {"version": manifest.get("version")}
-        )
+        theirs = manifest | {"settings": data_settings(manifest)}
+        return differences(theirs, self.outline | same | {"version": manifest.get("version")})
+
+    def result(self, prepared: Prepared) -> dict[str, Any]:
+        """Returns the manifest, and whether the config is to `filter` and to `repair`."""
+        return prepared.manifest | {"filter": self.config.filter, "repair": self.config.repair}
 
     def files(self) -> Iterator[Path]:
         """Lists the user's files that the rows and the entities come from."""
@@ -134,6 +145,9 @@ class Preparation:
                 raise InputError(
                     f"{out} holds a different preparation: {'; '.join(changes)}. {cure}"
                 )
+            if (kept := self._characters_kept(prepared)) != self.annotator.characters:
+                annotator = replace(self.annotator, characters=kept)
+                return replace(self, annotator=annotator).prepare(out, may_replace=True)
         elif not is_vacant(out) and not (work / _JOB).exists():
             raise InputError(f"{out} holds something else. Choose a new or empty folder.")
         with locked(out), writing(out):
@@ -144,15 +158,26 @@ class Preparation:
                 (out / MANIFEST).unlink(missing_ok=True)
                 for old in [path for s in SPLITS for path in out.glob(f"{s}-?????.tfrecord")]:
                     old.unlink()
+                (out / KEPT_GLOSSARY).unlink(missing_ok=True)
+                if glossary := self.annotator.settings.glossary:
+                    with staged(work / KEPT_GLOSSARY) as path:
+                        path.write_bytes(terms_of(glossary))
+                with staged(work / TOKENIZER) as path:
+                    self.annotator.tokenizer.save(path)
                 write_json(work / STOP_WORDS, {"words": sorted(stop_words())})
                 write_json(work / MANIFEST, manifest)
-            patterns = "*.tfrecord", "*.index", STOP_WORDS, MANIFEST
+            patterns = "*.tfrecord", "*.index", TOKENIZER, KEPT_GLOSSARY, STOP_WORDS, MANIFEST
             whole = [path for pattern in patterns for path in work.glob(pattern)]
             move_up(whole, out, MANIFEST)
             remove_tree(work)
         prepared = open_prepared(out)
         _warn_of_the_cut(prepared.manifest, architecture_of(self.config.model).usual_source)
         return prepared
+
+    def _characters_kept(self, earlier: Prepared) -> Characters:
+        """Keeps a folder's vocabulary if only its other splits change, so that its run goes on."""
+        before, now = (training_identity(each, None) for each in (earlier.manifest, self.outline))
+        return self.annotator.characters if differences(before, now) else earlier.characters
 
     @property
     def _shard_rows(self) -> dict[str, int]:
@@ -199,12 +224,21 @@ class Preparation:
             for split, size in self._shard_rows.items()
         }
         kept = "pairs_kept_if_repaired" if self.config.repair else "pairs_kept"
-        if self.config.filter and not splits["train"][kept]:
+        try:
+            check_treatable(self.outline | {"splits": splits}, self.config)
+            if self.config.filter and not splits["train"][kept]:
+                raise emptied("the training data", ", or pass --config.filter=False")
+        except InputError:
             remove_tree(work)
-            raise emptied("the training data", ", or pass --config.filter=False")
+            raise
+        for split, counts in splits.items():
+            for line in warnings_about(counts["cannot_judge"], f"the {split} split"):
+                log.warning(f"Warning: {line}")
         return {
             **self.outline,
             "rules": self.rules,
+            "characters": self.annotator.characters.added,
+            "rare_characters": self.annotator.characters.rare,
             "splits": splits,
             "overlap": self.rows.overlap(),
         }
@@ -220,7 +254,7 @@ def _warn_of_the_cut(manifest: dict[str, Any], usual: int) -> None:
         cut = settings["max_source_length"]
         lost = f", and hides {entities:.0%} of their supported entities" if entities >= 0.01 else ""
         harm = " A model that is trained to write what it was not shown learns to invent."
-        chunk = f" --config.data.chunk={usual}" * ("chunk" not in settings)
+        chunk = f" --config.data.chunk={usual}" * (not settings["chunk"])
         log.warning(
             f"The cut at {cut:,} tokens shortens {sources:.0%} of the training sources{lost}."
             f"{'' if settings['filter_within_cut'] else harm} To read longer documents in chunks, "
@@ -234,7 +268,9 @@ def check_corpus(
     test: AnyPath | None,
     reading: Reading,
     config: Config,
+    chunks_that_fit: ChunksThatFit | None = None,
 ) -> Preparation:
+    """Checks every row, and settles the data settings."""
     paths = {"train": [train] if isinstance(train, str | PathLike) else list(train)}
     if not paths["train"]:
         raise InputError("The list of training files is empty. Name at least one.")
@@ -248,16 +284,20 @@ def check_corpus(
     if config.data.glossary and config.data.matcher != STRICT:
         log.warning(f"The filter and the labels read a glossary only with --matcher {STRICT}.")
     model = find_model(config.model)
-    annotator = Annotator.of(config.data, model)
+    data = model.resolve_data(config.data)  # A fault in the settings need not wait for the rows.
+    published, found = model.tokenizer, CorpusCharacters(bool(data.gap_sentences))
+    note = found.note if data.add_characters and not published.is_byte_level else None
+    holdout = data.holdout_fraction, data.holdout_seed
+    rows = survey(files, recipe_for(data), *holdout, data.drop_overlap, note)
+    if note:
+        model = replace(model, characters=found.lacking_in(published, rows.is_trained_on))
+    annotator = Annotator.of(with_covering_cut(config.data, model, rows, chunks_that_fit), model)
     data = annotator.settings
-    rows = survey(files, recipe_for(data), data.holdout_fraction, data.holdout_seed)
     outline = {
         "format": FORMAT,
         "version": VERSION,
-        # A setting that came after the first release is left out unless it is set, so that older
-        # folders, runs and sweeps keep their identities.
-        "settings": {k: v for k, v in asdict(data).items() if k not in _LATER or v is not None},
-        "tokenizer": {"name": model.name, "identity": model.tokenizer.identity},
+        "settings": asdict(data),
+        "tokenizer": {"name": model.name, "identity": published.identity},
         "recogniser": examiner_for(data).identity,
         "splits": {split: rows.describe(split) for split in SPLITS},
     }

@@ -36,6 +36,14 @@ class DataConfig(Generic[Auto]):
         in_train_step=False,
         earlier=False,
     )
+    clean: bool | None = _by_content(
+        None,
+        "take a chat model's reasoning, lead-in and closing offer out of each reference",
+        auto="on, except in `factsum filter`, which changes no summary that passes",
+        see="corpora.md#chat-models-answers-as-references",
+        in_train_step=False,
+        earlier=False,
+    )
     glossary: str | None = _by_content(
         None,
         "a file of aliases and of terms to ignore, for the `strict` matcher",
@@ -55,20 +63,53 @@ class DataConfig(Generic[Auto]):
         None,
         "where documents are cut, in tokens, the prefix among them; past the model's limit, they "
         "are read in chunks",
-        auto="1,024, or the model's usual limit if that is lower",
+        auto="what `data.coverage` asks for, up to 16,000",
         low=8,
+    )
+    coverage: float = _by_content(
+        0.95,
+        "the share of training documents that the automatic cut fits; at 0 it is 1,024, or the "
+        "model's usual limit if that is lower",
+        high=1,
+        see="methods.md#long-documents",
+        in_train_step=False,
+        earlier=0.0,
     )
     chunk: int | None = setting(
         None,
         "the encoder reads a longer document in overlapping chunks of so many tokens",
-        auto="none, unless `data.max_source_length` is past the model's limit: then its usual one",
+        auto="the model's usual limit, if the cut is automatic and past that, or past its limit",
         low=8,
         see="methods.md#long-documents",
     )
     chunk_overlap: int | None = setting(
         None, "the tokens that neighbouring chunks share", auto="an eighth of a chunk"
     )
-    max_summary_length: int = _by_content(256, "where references are cut, in tokens", low=1)
+    max_summary_length: int | None = _by_content(
+        None,
+        "the most tokens of a reference that are trained on",
+        auto="the model's limit, or 256 with `data.cut_at_sentence` off",
+        low=1,
+    )
+    cut_at_sentence: bool = _by_content(
+        True,
+        "cut a longer reference at a sentence's end, and not just at that token",
+        in_train_step=False,
+        earlier=False,
+    )
+    add_characters: bool = _by_content(
+        True,
+        "give the vocabulary the corpus's characters that it lacks, line ends among them",
+        see="formats.md#added-characters",
+        in_train_step=False,
+        earlier=False,
+    )
+    drop_overlap: bool = _by_content(
+        True,
+        "leave out of train the rows whose document is in the validation or test file too",
+        in_train_step=False,
+        earlier=False,
+    )
     filter_within_cut: bool | None = _by_content(
         None,
         "count as support only the part of the source that the model sees",
@@ -92,6 +133,10 @@ class DataConfig(Generic[Auto]):
         "the seed of that choice; it is apart from `seed`, so that all seeds share their splits",
         high=2**31,
     )
+
+    def summary_limit(self, model_limit: int) -> int:
+        """Returns the most tokens of a reference that are trained on."""
+        return self.max_summary_length or (model_limit if self.cut_at_sentence else 256)
 
     @property
     def counts_figures(self) -> bool:
@@ -218,7 +263,7 @@ class MeshConfig:
     rematerialise: bool | None = _free(
         None,
         "run each layer again for its gradient, to save memory (gradient checkpointing)",
-        auto="on with `mesh.fsdp`",
+        auto="on with `mesh.fsdp`, or if a row of long documents would not fit without it",
     )
     scan_layers: bool | None = _free(
         None,
@@ -300,6 +345,7 @@ class SearchConfig(Generic[Auto]):
         None,
         "the shortest summary, in tokens, with the start token and other special ones",
         auto="none",
+        sticky=True,
         transformers="min_length",
         fallback=0,
     )
@@ -330,7 +376,7 @@ class SearchConfig(Generic[Auto]):
     early_stopping: Literal[True, False, "never", None] = _not_in_train_step(
         None,
         "true stops as soon as there are as many finished summaries as beams, as in transformers",
-        auto="true",
+        auto="false, or true with a `decoding.min_length`",
         transformers="early_stopping",
         fallback=False,
     )
@@ -504,8 +550,9 @@ GENERATION_FLAGS = {
         *(f"data.{name}" for name in CHUNKING),
     )
 }
-# A run or an export that was stored before these settings existed has these values for them.
+# Whatever was stored before these settings existed has these values for them.
 EARLIER = {key: each.earlier for key, each in SETTINGS.items() if each.earlier is not None}
+EARLIER_DATA = {SETTINGS[key].name: v for key, v in EARLIER.items() if key.startswith("data.")}
 
 
 @dataclass(frozen=True)

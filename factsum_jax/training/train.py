@@ -13,21 +13,28 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.interrupts import interruptible
 from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts
-from factsum_jax.entities.types import FIGURES
+from factsum_jax.entities.types import FIGURES, stock_label
 from factsum_jax.kernels.choose import training_backend
 from factsum_jax.kernels.device import Devices, device_memory
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.pretrained.model import PretrainedModel, find_model
-from factsum_jax.records.manifest import Prepared, open_prepared, rules_in, training_identity
+from factsum_jax.records.candidates import NameTokens
+from factsum_jax.records.manifest import (
+    Prepared,
+    open_prepared,
+    rules_in,
+    settings_at,
+    training_identity,
+)
 from factsum_jax.records.packing import Cursor
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.base_model import at_commit
 from factsum_jax.runs.folder import RunFolder
+from factsum_jax.runs.kept_glossary import keep_glossary
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.runs.trackers import OnLog, check_installed
 from factsum_jax.runs.weights import first_weights
-from factsum_jax.settings.keys import updated, with_defaults
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import CHUNKING, Config, ResolvedConfig
 from factsum_jax.storage.compilation_cache import shared_cache
@@ -37,8 +44,8 @@ from factsum_jax.training.announce import announce
 from factsum_jax.training.automatic import filling_devices
 from factsum_jax.training.interruptions import memory_advice
 from factsum_jax.training.layout import training_mesh
+from factsum_jax.training.long_rows import check_room, memory_here, with_room
 from factsum_jax.training.loop import run_loop
-from factsum_jax.training.name_tokens import name_tokens
 from factsum_jax.training.samples import Samples
 from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
 from factsum_jax.training.step import TrainState
@@ -63,7 +70,8 @@ def train(
     """
     if on_log is not None and not callable(on_log):
         raise InputError("on_log is not a function. Pass one that takes a dict.")
-    requested, folder = load_config(config, overrides), RunFolder(as_path(workdir))
+    folder, stored = RunFolder(as_path(workdir)), settings_at(as_path(data))
+    requested = load_config(config, overrides, stored, folder.settings())
     return train_prepared(requested, open_prepared(as_path(data)), folder, on_log=on_log)
 
 
@@ -75,13 +83,13 @@ def train_prepared(
     make_trainer: Callable[[ResolvedConfig, Architecture, Mesh], Trainer] = Trainer,
     on_log: OnLog | None = None,
 ) -> dict[str, Any]:
+    """Trains with settings in which the folders' own have already stood for the defaults."""
     start_jax(for_training=True)
     model = find_model(requested.model)
     check_run(requested, model)
     check_tokenizer(prepared, model.tokenizer, model.name)
-    config = with_data_settings(
-        _as_it_began(requested, folder, model), prepared, model.architecture
-    )
+    model = replace(model, characters=prepared.characters)
+    config = with_data_settings(requested, prepared, model.architecture)
     identity = training_identity(prepared.manifest, config.data.max_source_length)
     identity["model"] = model.identity()
     identity["data"] |= {key: getattr(config.data, key) for key in CHUNKING}
@@ -93,7 +101,7 @@ def train_prepared(
             "goes on, but not quite as it would have: some pairs and labels differ."
         )
     config, architecture, examples, held_out = set_up(
-        with_defaults(config, folder.kept_choices()),
+        config,
         prepared,
         model.architecture,
         model.tokenizer.special,
@@ -101,14 +109,18 @@ def train_prepared(
         model.chunking(config.data),
     )
     if config.unlikelihood:
-        types, vocab = prepared.manifest["recogniser"]["types"], architecture.padded_vocab
-        types = [*types, *FIGURES] if config.data.counts_figures else types
-        candidates = name_tokens(model.tokenizer, types, prepared.stop_words(), vocab)
-        examples = replace(examples, name_tokens=candidates)
+        types = map(stock_label, prepared.manifest["recogniser"]["types"])
+        has_figures = config.data.counts_figures or any(label in FIGURES for label in types)
+        words = model.tokenizer, architecture.padded_vocab, prepared.stop_words()
+        tokens = NameTokens.of(*words, has_figures, by_value=config.data.figures)
+        examples = replace(examples, name_tokens=tokens)
     content = prepared.manifest["splits"]["validation"]["content"]
     sample = ValidationSample(held_out, content, config.evaluation.examples)
     steps, mesh = config.steps, training_mesh(config.mesh, architecture, jax.devices())
     folder.check(replace(requested, steps=steps), identity, model.commit)
+    if examples.chunking:
+        config = with_room(config, architecture, Devices.here(), memory := memory_here())
+        check_room(config, architecture, memory)
     least_memory = min(hosts.gather(device_memory() or 0))
     if least_memory and requested.batch.microbatch_tokens is None:
         is_plain = training_backend(config, architecture.attention_needs, mesh).holds_all_scores
@@ -124,6 +136,7 @@ def train_prepared(
         fresh = None if hosts.by_lead(folder.last_step) else _first_state(trainer, model)
         if architecture.lora and not fresh and hosts.by_lead(folder.last_step) < steps:
             model = at_commit(model, folder.description().get("commit"))
+            model = replace(model, characters=prepared.characters)
             trainer.freeze(first_weights(model, architecture, config))  # No checkpoint has these.
         hosts.check_same(
             (fresh or architecture.lora) and model.commit, f"revisions of {model.name}"
@@ -134,6 +147,7 @@ def train_prepared(
             checkpoints.tidy(folder)
             inputs = identity | {"rules": rules}
             folder.describe(requested, config, inputs, model, architecture)
+            keep_glossary(prepared.folder, folder)
 
         hosts.by_lead(claim)
         seen = [folder.exists(), folder.steps()]
@@ -158,20 +172,6 @@ def train_prepared(
             run_loop(trainer, state, cursor, done, examples, *watchers, folder, on_log)
     result = hosts.by_lead(partial(_figures, folder, config, sample))
     return {"step": steps, "resumed_from": done} | result
-
-
-def _as_it_began(config: Config, folder: RunFolder, model: PretrainedModel) -> Config:
-    """Keeps chunks off for a run that has been cutting its sources at the model's limit."""
-    limit = model.architecture.max_positions
-    if (
-        (config.data.max_source_length or 0) > limit
-        and not config.data.chunk
-        and folder.last_step()
-    ):
-        earlier = folder.config().data
-        if (earlier.max_source_length, earlier.chunk) == (limit, None):
-            return updated(config, {"data.max_source_length": limit})
-    return config
 
 
 def _first_state(trainer: Trainer, model: PretrainedModel) -> TrainState:

@@ -1,7 +1,8 @@
 """Zips a small run with its prepared data, an export and a tagger, in today's formats.
 
     python -m tests.stored.make NUMBER
-    python -m tests.stored.make lora-NUMBER    # only a LoRA run on chunks, with its base model
+    python -m tests.stored.make lora-NUMBER    # only a LoRA run on chunks, with its base, a T5
+    python -m tests.stored.make sweep-NUMBER   # only a sweep, whose last arm stopped halfway
 
 All come of the built-in sample, which is model-written. The tagger's labels are spaCy's.
 """
@@ -17,7 +18,7 @@ import numpy as np
 
 import factsum_jax
 from factsum_jax.entities.recognisers.recogniser import load_recogniser
-from tests.helpers import SAMPLE, read_rows, write_model, write_rows
+from tests.helpers import ODD_PAIRS, SAMPLE, read_rows, write_model, write_rows, write_t5
 
 FILES = {split: f"{split}.jsonl" for split in SAMPLE}
 CONFIG = {
@@ -37,6 +38,12 @@ CONFIG = {
 }
 LORA = CONFIG | {"lora.rank": 4, "data.max_source_length": 200, "data.chunk": 48}
 LORA |= {"batch": {"tokens": 480}, "evaluation.samples": 0}
+SWEEP = {"model": "model", "steps": 4, "checkpoint_every": 2, "precision": "float32"}
+SWEEP |= {key: CONFIG[key] for key in ("batch", "optimizer", "decoding")}
+ARMS = [
+    {"name": "baseline", "mask": False, "unlikelihood": 0, "entity_weight": 1},
+    {"name": "bio", "alpha": 0.3},
+]
 TAGGER = {"embedding": 16, "spelling": 8, "gate": 8, "memory": 8, "top": 8}
 TAGGER |= {"learning_rate": 0.02, "max_epochs": 150, "patience": 150, "feature_dropout": 0.1}
 
@@ -65,9 +72,12 @@ def expected(config):
 
 
 def store(is_lora):
-    for split, name in FILES.items():
-        shutil.copy(SAMPLE[split], name)
-    write_model(Path("model"), layers=1 if is_lora else 2)
+    if is_lora:  # Its run adds characters to the vocabulary.
+        odd = [{"document": document, "summary": summary} for document, summary in ODD_PAIRS]
+        write_rows(Path(FILES["train"]), read_rows(SAMPLE["train"]) + odd)
+        write_t5(Path("model"), num_layers=1)
+    else:
+        write_model(Path("model"))
     factsum_jax.run(**FILES, out="run", config=(config := LORA if is_lora else CONFIG))
     facts = expected(config)
     if not is_lora:
@@ -76,13 +86,30 @@ def store(is_lora):
         documents = [row["document"] for row in read_rows(SAMPLE["test"])]
         tagged = factsum_jax.Tagger("tagger").stream(documents)
         facts["entities"] = [[list(entity) for entity in found] for found in tagged]
-    # These name the machine and its paths.
-    shutil.rmtree("run/tensorboard")
-    for mark in Path("run").rglob("commit_success.txt"):
+    return facts
+
+
+def store_sweep():
+    write_model(Path("model"), layers=1)
+    result = factsum_jax.sweep("faithful", overrides=SWEEP, workdir="sweep", arms=ARMS, **FILES)
+    assert not result["failed"], result["arms"]
+    shutil.rmtree(*Path("sweep").glob("runs/baseline-*/checkpoints/2"))
+    (run,) = Path("sweep").glob("runs/bio-*")
+    loss = read_rows(run / "metrics.jsonl")[-1]["loss"]
+    for folder in run / "checkpoints" / "4", *Path("sweep").glob("outputs/bio-*"):
+        shutil.rmtree(folder)
+    next(Path("sweep").glob("counts/bio-*")).unlink()
+    command = {"config": "faithful", "overrides": SWEEP, "arms": ARMS}
+    return {"command": command, "loss": loss, "baseline": result["arms"][0]["test"]}
+
+
+def forget_the_machine():
+    for folder in list(Path().rglob("tensorboard")):
+        shutil.rmtree(folder)
+    for mark in Path().rglob("commit_success.txt"):
         mark.write_text("")
-    description = Path("run/run.json")
-    description.write_text(description.read_text().replace(str(Path.cwd()), "/elsewhere"))
-    Path("expected.json").write_text(json.dumps(facts) + "\n")
+    for description in Path().rglob("run.json"):
+        description.write_text(description.read_text().replace(str(Path.cwd()), "/elsewhere"))
 
 
 if __name__ == "__main__":
@@ -90,5 +117,10 @@ if __name__ == "__main__":
     if archive.with_suffix(".zip").exists():
         sys.exit("That one is kept as it is. Take the next number.")
     with tempfile.TemporaryDirectory() as work, chdir(work):  # Every stored path is relative.
-        store(is_lora=archive.name.startswith("lora"))
+        for split, name in FILES.items():
+            shutil.copy(SAMPLE[split], name)
+        kind = archive.name.partition("-")[0]
+        facts = store_sweep() if kind == "sweep" else store(is_lora=kind == "lora")
+        forget_the_machine()
+        Path("expected.json").write_text(json.dumps(facts) + "\n")
         shutil.make_archive(str(archive), "zip")
