@@ -50,7 +50,8 @@ def attention(bench: Bench) -> None:
 
 def t5(bench: Bench) -> None:
     """Times flan-t5-base's step with attention dropout, and tries each kernel with its position bias."""
-    _training(bench, "paper", "t5", "t5", {"data.max_source_length": 512})
+    changes = {"data.max_source_length": 512, "regularization.attention_dropout": 0.1}
+    _training(bench, None, "t5", "t5", changes)
     kernels(bench, has_bias=True)
 
 
