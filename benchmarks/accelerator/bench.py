@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -19,7 +20,8 @@ from typing import Any, NamedTuple, TextIO
 from benchmarks.harness import ROOT
 
 BUNDLE = ROOT / "dist" / "bundle"
-WHEELS, RECORDS, MODELS, ARTICLES = "wheels", "records", "models", "articles.jsonl"  # In a bundle.
+# A bundle holds these.
+WHEELS, RECORDS, MODELS, ARTICLES = "wheels", "records.zip", "models", "articles.jsonl"
 LONG_CUTS = 4096, 16_000  # The part `long` reads so many tokens of each document.
 _OWN, _INSTALLED = "benchmarks.accelerator", "installed-from-the-bundle"
 
@@ -115,6 +117,13 @@ class Bench:
     def trace(self) -> Path | None:
         """Returns the folder for the part's trace, if one is wanted."""
         return self.profiles and self.scratch / "trace"
+
+    @cached_property
+    def records(self) -> Path:
+        """Unpacks the bundle's prepared folders, and returns the folder that holds them."""
+        shutil.rmtree(folder := self.work / "records", ignore_errors=True)
+        shutil.unpack_archive(self.bundle / RECORDS, folder)
+        return folder
 
     def model(self, family: str) -> Path:
         """Returns a model's folder with random weights, which are written only once."""

@@ -4,6 +4,7 @@ That is the wheels that the image lacks, XSum's prepared records, two tokenizers
 summarise. The image has Python 3.12 on x86-64, JAX, PyTorch and transformers.
 """
 
+import shutil
 import subprocess
 import sys
 from itertools import islice
@@ -48,7 +49,7 @@ def pack(xsum: Path, out: Path) -> dict[str, Any]:
         sys.exit(f"{out} holds something else. Choose a new or empty folder.")
     rows = list(islice(read_rows(xsum / "test.jsonl.gz"), FULL.articles))
     (out / ARTICLES).unlink(missing_ok=True)  # This is written last, and marks a whole bundle.
-    for name in WHEELS, RECORDS, MODELS:
+    for name in WHEELS, MODELS:
         remove_tree(out / name)
     write_json(out / _MARKER, {"python": _PYTHON, "wheels": (pins := wheel_pins())})
     _download(pins, out / WHEELS)
@@ -58,10 +59,12 @@ def pack(xsum: Path, out: Path) -> dict[str, Any]:
         write_json(own / "config.json", config)
         model.tokenizer.save(own / "tokenizer.json")
     with TemporaryDirectory() as scratch:
+        records = Path(scratch, "records")
         corpora = {"long": _joined(rows, Path(scratch, "long.jsonl"))}
         for name, (preset, changes) in _RECORDS.items():
             train, settings = corpora.get(name, xsum / "train.jsonl.gz"), _XSUM | changes
-            factsum_jax.prepare(train, out=out / RECORDS / name, config=preset, overrides=settings)
+            factsum_jax.prepare(train, out=records / name, config=preset, overrides=settings)
+        shutil.move(shutil.make_archive(str(records), "zip", records), out / RECORDS)
     with row_writer(out / ARTICLES) as write:
         for row in rows:
             write({key: row.fields[key] for key in ("id", "document")})

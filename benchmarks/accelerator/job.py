@@ -6,7 +6,7 @@ import time
 from itertools import islice
 from pathlib import Path
 
-from benchmarks.accelerator.bench import ARTICLES, RECORDS, Bench, PartFailed
+from benchmarks.accelerator.bench import ARTICLES, Bench, PartFailed
 from benchmarks.accelerator.runs import Log, log_of, rates, settings_for
 
 _MOST_GAP = 0.01  # A step's loss may move by this share when it is redone under other masks.
@@ -18,7 +18,7 @@ def job(bench: Bench) -> None:
     settings = settings_for(bench, "bart") | {"steps": 3 * every, "checkpoint_every": every}
     settings |= {"optimizer.warmup_steps": every // 2}  # The preset's would outlast the job.
     words = ["factsum_jax", "train", "--config=xsum", "--json", f"--workdir={run}"]
-    words += [f"--data={bench.bundle / RECORDS / 'xsum'}"]
+    words += [f"--data={bench.records / 'xsum'}"]
     words += [f"--config.{key}={value}" for key, value in settings.items()]
     before = _until_killed(bench, words, run)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks.accelerator.bench import ARTICLES, LONG_CUTS, RECORDS, SMALL, Bench
+from benchmarks.accelerator.bench import ARTICLES, LONG_CUTS, SMALL, Bench
 from benchmarks.accelerator.job import job
 from benchmarks.accelerator.runs import log_of, rates, settings_for
 
@@ -12,7 +12,7 @@ _PEERS = {"PyTorch": False, "PyTorch, compiled": True}
 
 def kernels(bench: Bench, has_bias: bool = False) -> None:
     """Holds each fused kernel to the plain form, by a run's own trial and on real rows."""
-    given: dict[str, Any] = {"records": bench.bundle / RECORDS / "xsum", "has_bias": has_bias}
+    given: dict[str, Any] = {"records": bench.records / "xsum", "has_bias": has_bias}
     trace = None if has_bias else bench.trace
     found = bench.measure("kernels", small=bench.size is SMALL, trace=trace, **given)
     if found["_faulty"]:
@@ -43,13 +43,13 @@ def generation(bench: Bench) -> None:
 
 def attention(bench: Bench) -> None:
     """Times each attention kernel on a real batch."""
-    records, rows = bench.bundle / RECORDS / "xsum", bench.size.tokens // 1024
+    records, rows = bench.records / "xsum", bench.size.tokens // 1024
     small = bench.size is SMALL
     bench.measure("attention", records=records, rows=rows, small=small, trace=bench.trace)
 
 
 def t5(bench: Bench) -> None:
-    """Times flan-t5-base's step with attention dropout, and tries each kernel with its position bias."""
+    """Times flan-t5-base's step with attention dropout, and tries each kernel with a bias."""
     changes = {"data.max_source_length": 512, "regularization.attention_dropout": 0.1}
     _training(bench, None, "t5", "t5", changes)
     kernels(bench, has_bias=True)
@@ -76,7 +76,7 @@ def arms(bench: Bench) -> None:
     settings = settings_for(bench, "bart") | {"steps": 2 * bench.size.log_every}
     if bench.size is SMALL:
         settings |= {"decoding.beams": 2, "decoding.min_length": 4, "decoding.max_length": 8}
-    records, workdir = bench.bundle / RECORDS / "xsum", bench.scratch / "sweep"
+    records, workdir = bench.records / "xsum", bench.scratch / "sweep"
     bench.measure("arms", settings=settings, records=records, workdir=workdir)
 
 
@@ -91,7 +91,7 @@ def _training(
     """Times a short run of `factsum_jax.train`, with its loop and its feed."""
     settings = settings_for(bench, family) | {"evaluation.samples": 0} | (changes or {})
     given: dict[str, Any] = {
-        "records": bench.bundle / RECORDS / records,
+        "records": bench.records / records,
         "workdir": bench.scratch / group,
     }
     found = bench.measure("training", group, preset=preset, settings=settings, **given)
