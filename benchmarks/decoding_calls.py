@@ -40,7 +40,8 @@ def counts(engine: Engine, search: SearchSettings, sources: Sequence[Sequence[in
         return real_get(arrays)
 
     def step(*arguments: Any) -> Any:
-        seen["tokens"] += 1 if arguments[-1] else loop_engine.TOKENS_A_CALL
+        *_, one_token, _ = arguments
+        seen["tokens"] += 1 if one_token else loop_engine.TOKENS_A_CALL
         return real_step(*arguments)
 
     compiler_options()  # On a CPU, the first call compiles to try them out.

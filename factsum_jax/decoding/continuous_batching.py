@@ -73,7 +73,9 @@ def _schedule(batcher: "Batcher", groups: "_Groups[AnyTask]", size: int) -> Iter
     waiting: deque[Task] = deque()  # These have no row yet, and are sorted by length.
     longest_first = cycle([True, False])  # The order alternates, so that lengths change slowly.
     while True:
-        may_read = batcher.worth_admitting() or len(unreturned) <= _LOOKAHEAD * size
+        may_read = batcher.worth_admitting() or (
+            batcher.encodes_ahead and len(unreturned) <= _LOOKAHEAD * size
+        )
         if not waiting and may_read and (group := groups.take()):
             unreturned += group
             for task in group:
@@ -122,6 +124,7 @@ class Batcher:
     ) -> None:
         self._engine, self._search, self._devices = engine, search, engine.mesh.size
         self._tuning, self._chunking = Devices.here().tuning, chunking
+        self.encodes_ahead = self._tuning.encodes_ahead and self._devices == 1
         self._per_device = math.ceil(size / self._devices)
         # Each device encodes this many articles at once.
         self._encoder_rows = (
@@ -148,7 +151,7 @@ class Batcher:
 
     def encode_ahead(self, waiting: deque[Task]) -> None:
         """Encodes the next articles in a thread, on the cores that a decoding step leaves idle."""
-        if self._tuning.encodes_ahead and self._devices == 1:
+        if self.encodes_ahead:
             for task in islice(waiting, len(self._encoded), self._per_device):
                 self._encoded.append(self._encoder_thread.submit(self._encode, task))
 
