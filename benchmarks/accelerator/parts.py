@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks.accelerator.bench import ARTICLES, RECORDS, SMALL, Bench
+from benchmarks.accelerator.bench import ARTICLES, LONG_CUTS, SMALL, Bench
 from benchmarks.accelerator.job import job
 from benchmarks.accelerator.runs import log_of, rates, settings_for
 
@@ -12,7 +12,7 @@ _PEERS = {"PyTorch": False, "PyTorch, compiled": True}
 
 def kernels(bench: Bench, has_bias: bool = False) -> None:
     """Holds each fused kernel to the plain form, by a run's own trial and on real rows."""
-    given: dict[str, Any] = {"records": bench.bundle / RECORDS / "xsum", "has_bias": has_bias}
+    given: dict[str, Any] = {"records": bench.records / "xsum", "has_bias": has_bias}
     trace = None if has_bias else bench.trace
     found = bench.measure("kernels", small=bench.size is SMALL, trace=trace, **given)
     if found["_faulty"]:
@@ -25,8 +25,8 @@ def xsum(bench: Bench) -> None:
 
 
 def faithful(bench: Bench) -> None:
-    """Times `faithful`'s step beside PyTorch's, which then has no attention dropout either."""
-    ours = _training(bench, "faithful", "faithful", "bart")
+    """Times the default step beside PyTorch's, which then has no attention dropout either."""
+    ours = _training(bench, None, "faithful", "bart")
     _beside_pytorch(bench, ours, 1 if bench.size is SMALL else 2)  # `xsum` rehearses the second.
 
 
@@ -43,14 +43,15 @@ def generation(bench: Bench) -> None:
 
 def attention(bench: Bench) -> None:
     """Times each attention kernel on a real batch."""
-    records, rows = bench.bundle / RECORDS / "xsum", bench.size.tokens // 1024
+    records, rows = bench.records / "xsum", bench.size.tokens // 1024
     small = bench.size is SMALL
     bench.measure("attention", records=records, rows=rows, small=small, trace=bench.trace)
 
 
 def t5(bench: Bench) -> None:
-    """Times flan-t5-base's step, and tries each kernel with its position bias."""
-    _training(bench, None, "t5", "t5", {"data.max_source_length": 512})
+    """Times flan-t5-base's step with attention dropout, and tries each kernel with a bias."""
+    changes = {"data.max_source_length": 512, "regularization.attention_dropout": 0.1}
+    _training(bench, None, "t5", "t5", changes)
     kernels(bench, has_bias=True)
 
 
@@ -64,26 +65,37 @@ def chunks(bench: Bench) -> None:
     _training(bench, None, "t5", "t5", {"data.max_source_length": cut, "data.chunk": chunk})
 
 
+def long(bench: Bench) -> None:
+    """Times the default step on long documents, which bart-large reads in chunks."""
+    for cut in (1536,) if bench.size is SMALL else LONG_CUTS:
+        _training(bench, None, "long", "bart", {"data.max_source_length": cut}, f"{cut} tokens")
+
+
 def arms(bench: Bench) -> None:
     """Has a sweep's arms train and generate. Scoring them needs spaCy, and no device."""
     settings = settings_for(bench, "bart") | {"steps": 2 * bench.size.log_every}
     if bench.size is SMALL:
         settings |= {"decoding.beams": 2, "decoding.min_length": 4, "decoding.max_length": 8}
-    records, workdir = bench.bundle / RECORDS / "xsum", bench.scratch / "sweep"
+    records, workdir = bench.records / "xsum", bench.scratch / "sweep"
     bench.measure("arms", settings=settings, records=records, workdir=workdir)
 
 
 def _training(
-    bench: Bench, preset: str | None, records: str, family: str, changes: dict | None = None
+    bench: Bench,
+    preset: str | None,
+    records: str,
+    family: str,
+    changes: dict | None = None,
+    group: str = "factsum",
 ) -> dict[str, Any]:
     """Times a short run of `factsum_jax.train`, with its loop and its feed."""
     settings = settings_for(bench, family) | {"evaluation.samples": 0} | (changes or {})
     given: dict[str, Any] = {
-        "records": bench.bundle / RECORDS / records,
-        "workdir": bench.scratch / "run",
+        "records": bench.records / records,
+        "workdir": bench.scratch / group,
     }
-    found = bench.measure("training", "factsum", preset=preset, settings=settings, **given)
-    return found | rates(bench, log_of(given["workdir"]), "factsum")
+    found = bench.measure("training", group, preset=preset, settings=settings, **given)
+    return found | rates(bench, log_of(given["workdir"]), group)
 
 
 def _beside_pytorch(bench: Bench, ours: dict[str, Any], forms: int = 2) -> None:
@@ -112,5 +124,5 @@ def _beside_pytorch(bench: Bench, ours: dict[str, Any], forms: int = 2) -> None:
 
 PARTS: dict[str, Callable[[Bench], None]] = {
     part.__name__: part
-    for part in (kernels, job, xsum, faithful, generation, attention, t5, lora, chunks, arms)
+    for part in (kernels, job, xsum, faithful, generation, attention, t5, lora, chunks, long, arms)
 }
