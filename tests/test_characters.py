@@ -16,7 +16,6 @@ from factsum_jax.pretrained.stand_ins import StandIns
 from factsum_jax.pretrained.tokenizer import load_tokenizer
 from factsum_jax.records.corpus_characters import CorpusCharacters
 from factsum_jax.records.manifest import open_prepared
-from factsum_jax.settings.presets import PAPER
 from tests.helpers import ODD_PAIRS, odd_corpus, read_rows, write_family, write_rows, write_t5
 
 REAL = "google-t5/t5-small"
