@@ -168,7 +168,7 @@ def test_faithful_trains_on_every_pair_and_logs_its_term(tmp_path, small_config)
 def test_the_faithful_arms_run_from_no_treatment_to_the_preset(base):
     first, *_, last = (arm.config for arm in expand("faithful", {}, load_config(base)))
     assert last == load_config("faithful")
-    assert first == load_config("plain")
+    assert first == load_config("plain", {"data.digits": "auto"})  # All share their records.
 
 
 def test_a_prepared_folder_has_the_stop_words_or_else_takes_spacys(prepared, tmp_path, monkeypatch):
