@@ -91,3 +91,12 @@ def test_the_kept_terms_mean_what_the_glossary_meant(tmp_path):
     assert (terms.decode().splitlines(), terms_of(kept)) == (wanted, terms)
     assert factsum_jax.is_supported("HPI", "Nothing.", glossary=kept)
     assert not factsum_jax.is_supported("Texas", "PTX", glossary=kept)
+
+
+def test_a_runs_guard_takes_no_other_list_of_terms_for_its_own(home, elsewhere):
+    config = (shutil.copytree(home / "run", Path("run")) / "config.json").read_text()
+    Path("run/config.json").write_text(config.replace(f"{home}/", ""))  # As a relative path.
+    with pytest.raises(factsum_jax.InputError, match="another file of that name"):
+        factsum_jax.Summarizer("run", guard=True)
+    shutil.copy(home / "patients.txt", ".")
+    assert factsum_jax.Summarizer("run", guard=True).settings["guard"]

@@ -13,7 +13,7 @@ from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.models.loss_terms import ForwardPass
 from factsum_jax.models.unlikelihood import unlikelihood_loss
 from factsum_jax.pretrained.model import find_model
-from factsum_jax.records.batches import collate
+from factsum_jax.records.batches import TrainingExample, collate
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Shape
 from factsum_jax.settings.presets import FAITHFUL, load_config
@@ -132,6 +132,17 @@ def test_the_candidates_are_capitalised_words_and_figures_on_request(model, type
     assert sorted(tokenizer.decode([i]) for i in ids if chosen[i]) == sorted(
         [*figures, "John", "London"]
     )
+
+
+@pytest.mark.parametrize(
+    ("case", "is_pushed"), [(str, True), (str.lower, False), (str.upper, False)]
+)
+def test_no_name_is_pushed_against_if_the_sources_are_in_another_case(tokenizer, case, is_pushed):
+    source = tokenizer.encode_source(case("We met John in London."), 32).ids
+    labels = tokenizer.encode("They saw John in London.", 32).ids
+    sample = [TrainingExample(source, [], [*labels, tokenizer.eos], 0)]
+    chosen = np.unpackbits(name_tokens(tokenizer, ["MONEY"], stop_words(), 51200, sample))
+    assert chosen[tokenizer.encode(" Paris 12", 9).ids].tolist() == [is_pushed, True]
 
 
 @pytest.mark.parametrize(

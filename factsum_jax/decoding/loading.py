@@ -39,6 +39,7 @@ class OpenedModel:
     identity: Callable[[], list[str]]  # Of the weights, wherever they are moved or fetched to.
     not_implemented: dict[str, Any] = field(default_factory=dict)
     forces_min_length: bool = True  # Whether a user asked for it. If not, short sources have none.
+    recogniser: str | None = None  # This is the version of those that judged a run's training data.
 
 
 def recipe_of(model: AnyPath) -> Recipe:
@@ -90,10 +91,11 @@ def open_run(folder: RunFolder) -> OpenedModel:
         return sorted(map(sha256, folder.checkpoint(step).glob("_*METADATA")))
 
     defaults = run_defaults(architecture, format_of(config, tokenizer.special))
-    is_forced = folder.description()["requested"].get("decoding.min_length") is not None
-    return OpenedModel(
-        architecture, tokenizer, defaults, config, read_params, identity, {}, is_forced
-    )
+    stored = folder.description()
+    opened = OpenedModel(architecture, tokenizer, defaults, config, read_params, identity)
+    is_forced = stored["requested"].get("decoding.min_length") is not None
+    version = stored["inputs"]["recogniser"].get("version")
+    return replace(opened, forces_min_length=is_forced, recogniser=version)
 
 
 def _open_pretrained(name: str) -> OpenedModel:

@@ -21,6 +21,7 @@ from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memor
 from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.device import Devices, decoding_batch_size
 from factsum_jax.kernels.startup import start_jax
+from factsum_jax.pretrained.own_files import own_recognisers
 from factsum_jax.pretrained.sources import check_prefix, chunking_for
 from factsum_jax.pretrained.stand_ins import StandIns
 from factsum_jax.records.covering_cut import LONGEST_CUT
@@ -94,6 +95,8 @@ class Pipeline:
         if config.decoding.guard:
             data = config.data
             examiner = Examiner(data.ner if ner is None else ner, data.types, data.glossary)
+            if ner is None and self.model.recogniser and own_recognisers(data.ner):
+                _check_unchanged(examiner, self.model.recogniser, self.name)
             self._guard = Guard(examiner, tokenizer, self.search, all_figures=data.types is None)
         elif ner is not None or given.keys() & {"data.types", "data.glossary"}:
             raise InputError("Only the guard uses a recogniser, types or a glossary. Add --guard.")
@@ -209,3 +212,13 @@ class Pipeline:
             )
         task.has_minimum = source.cut or len(source.spans) >= self._short_source
         return task, source.cut
+
+
+def _check_unchanged(examiner: Examiner, version: str, model: str) -> None:
+    """Refuses a recogniser that a run names by its path, if that now leads to another file."""
+    found = examiner.recogniser.identity
+    if not version.startswith(found["version"]):  # A glossary's version may follow it.
+        raise InputError(
+            f"{found['name']} is not the recogniser that {model} was trained with: it has changed, "
+            "or is another file of that name. Name the one that the guard is to use with --ner."
+        )

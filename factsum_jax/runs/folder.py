@@ -188,7 +188,7 @@ class RunFolder:
             start = {key: first.get(key) for key in start}
             # Decoding goes by this, to tell the user's minimum from an automatic one.
             if (least := requested.decoding.min_length) != self.config().decoding.min_length:
-                start["requested"] |= {"decoding.min_length": least}
+                start["requested"] = first["requested"] | {"decoding.min_length": least}
         description = {
             "format": FORMAT,
             "version": VERSION,

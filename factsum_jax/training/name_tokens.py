@@ -8,23 +8,44 @@ from text_to_num import text2num
 
 from factsum_jax.entities.types import FIGURES, stock_label
 from factsum_jax.pretrained.tokenizer import Tokenizer
+from factsum_jax.records.batches import TrainingExample
+
+_LEAST_COPIED = 0.1  # Of the names that are learnt. Even clinical notes copy a third.
 
 
 def name_tokens(
-    tokenizer: Tokenizer, types: Sequence[str], stop_words: Collection[str], vocab: int
+    tokenizer: Tokenizer,
+    types: Sequence[str],
+    stop_words: Collection[str],
+    vocab: int,
+    sample: Sequence[TrainingExample] = (),
 ) -> UInt8[np.ndarray, "bytes"]:
     """Returns a bit for each of `vocab` tokens, which is set if it starts a capitalised word.
 
     Stop words are left out. If the entity `types` have figures, tokens with digits are in. So are
     English words for numbers, or a model would only learn to spell its invented figures out.
+
+    Names are left out if the `sample` shows that sources have them in another case, for then a
+    supported name would be pushed against too.
     """
     has_figures = any(stock_label(label) in FIGURES for label in types)
-    chosen = np.zeros(vocab, bool)
+    names, figures = np.zeros((2, vocab), bool)
     for token, piece in enumerate(tokenizer.pieces()):
         text = piece.decode(errors="ignore")
-        is_a_name = text[:1] == " " and text[1:2].isupper() and text[1:].lower() not in stop_words
-        chosen[token] = is_a_name or (has_figures and _is_a_number(text))
-    return np.packbits(chosen)
+        is_capitalised = text[:1] == " " and text[1:2].isupper()
+        names[token] = is_capitalised and text[1:].lower() not in stop_words
+        figures[token] = has_figures and _is_a_number(text)
+    return np.packbits(figures | names if _are_copied(names, sample) else figures)
+
+
+def _are_copied(names: np.ndarray, sample: Sequence[TrainingExample]) -> bool:
+    """Says whether enough of the names that are learnt have their very tokens in their sources."""
+    copied = list[bool]()
+    for example in sample:
+        labels = np.array(example.labels[example.summary_start : -1], int)
+        learnt = labels if example.weights is None else labels[example.weights > 0]
+        copied.extend(np.isin(learnt[names[learnt]], example.source))
+    return sum(copied) >= _LEAST_COPIED * len(copied)
 
 
 def _is_a_number(text: str) -> bool:

@@ -26,7 +26,7 @@ from factsum_jax.records.manifest import (
     settings_at,
     training_identity,
 )
-from factsum_jax.records.packing import Cursor
+from factsum_jax.records.packing import Cursor, fixed_sample
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.base_model import at_commit
 from factsum_jax.runs.folder import RunFolder
@@ -53,6 +53,8 @@ from factsum_jax.training.summaries import Writer
 from factsum_jax.training.summary_metrics import METRICS, score_summaries
 from factsum_jax.training.trainer import Trainer
 from factsum_jax.training.validation import ValidationSample, ValidationScores, Validator
+
+_SAMPLED = 200  # So many examples show how the sources write their names.
 
 
 def train(
@@ -111,7 +113,8 @@ def train_prepared(
     if config.unlikelihood:
         types, vocab = prepared.manifest["recogniser"]["types"], architecture.padded_vocab
         types = [*types, *FIGURES] if config.data.counts_figures else types
-        candidates = name_tokens(model.tokenizer, types, prepared.stop_words(), vocab)
+        (some,) = examples.read([fixed_sample(len(examples), _SAMPLED).tolist()])
+        candidates = name_tokens(model.tokenizer, types, prepared.stop_words(), vocab, some)
         examples = replace(examples, name_tokens=candidates)
     content = prepared.manifest["splits"]["validation"]["content"]
     sample = ValidationSample(held_out, content, config.evaluation.examples)
