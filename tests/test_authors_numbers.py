@@ -33,7 +33,7 @@ def test_every_entity_and_its_fragments(shared):
 @pytest.mark.slow
 def test_the_pairs_that_the_filter_keeps(shared, expected, tmp_path):
     source, out = shared / "xsum" / "test.jsonl.gz", tmp_path / "kept.jsonl"
-    result = factsum_jax.filter_file(source, out=out, overrides={"data.recipe": "xsum"})
+    result = factsum_jax.filter_file(source, out=out, config="xsum")
     assert expected["test"] == {
         "pairs": result["pairs"],
         "reference_entities": result["entities"],

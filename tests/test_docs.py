@@ -96,7 +96,7 @@ def users_files(tmp_path, monkeypatch):
 )
 def test_a_pages_commands_run_in_order(page, cli, small_model, monkeypatch):
     """As they are written, but training is cut short, and nothing large is fetched."""
-    small = [f"--config.model={small_model}", "--config.steps=2", "--config.decoding.max_length=8"]
+    small = [f"--config.model={small_model}", "--config.steps=2", "--config.decoding.max_length=12"]
     quick = {
         "run": small,
         "prepare": small,

@@ -80,7 +80,7 @@ def extended(tmp_path_factory):
 def test_a_loss_term_is_weighed_and_logged(extended):
     line = extended[1]["train"]
     assert line["z_loss"] > 1
-    expected = line["token_loss"] + 0.15 * line["bio_loss"] + 0.01 * line["z_loss"]
+    expected = line["token_loss"] + 8 * line["unlikelihood_loss"] + 0.01 * line["z_loss"]
     assert line["loss"] == pytest.approx(expected, rel=1e-5)
 
 
