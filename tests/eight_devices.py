@@ -42,7 +42,7 @@ def trainer_for(model, mesh, devices=8, batch=None):
     optimizer = {"learning_rate": RATE, "warmup_steps": 0, "eps": 1e-4}
     settings = {"batch": batch, "mesh": mesh, "precision": "float32", "optimizer": optimizer}
     lengths = np.array([[8, 4]])
-    config = resolve(load_config(settings | {"steps": 9}), lengths)
+    config = resolve(load_config("paper", settings | {"steps": 9}), lengths)
     return Trainer(config, model, training_mesh(config.mesh, model, jax.devices()[:devices]))
 
 

@@ -22,7 +22,7 @@ from tests.helpers import outcome, random_examples
 def trainer_for(folder, **settings):
     model = replace(find_model(str(folder)).architecture, bio_head=True, diagonal_head=True)
     lengths = np.array([[200, 24]])
-    config = resolve(load_config(settings), lengths)
+    config = resolve(load_config("paper", settings), lengths)
     return Trainer(config, model, training_mesh(config.mesh, model, jax.devices()))
 
 
