@@ -203,6 +203,15 @@ def test_an_arm_is_not_named_after_a_matcher_that_its_folder_lacks(files, config
         factsum_jax.sweep(config, workdir=tmp_path / "w", data=tmp_path / "data", vary=vary)
 
 
+def test_an_arm_that_turns_off_what_its_folder_has_is_refused(files, config, tmp_path):
+    prefix = {"data.prefix": "Summarise: "}
+    factsum_jax.prepare(**files, out=tmp_path / "data", config=config, overrides=prefix)
+    with pytest.raises(factsum_jax.InputError, match="was prepared otherwise"):
+        factsum_jax.sweep(
+            config, workdir=tmp_path / "w", data=tmp_path / "data", arms=[{"data.prefix": None}]
+        )
+
+
 def test_a_recogniser_that_changed_since_preparing_is_refused(files, config, tmp_path):
     (terms := tmp_path / "terms.txt").write_text("Paris")
     factsum_jax.prepare(**files, out=tmp_path / "data", config=config | {"data.ner": terms})

@@ -24,7 +24,7 @@ from factsum_jax.decoding.settings import SearchSettings
 from factsum_jax.decoding.token_letters import WORD, TokenLetters
 from factsum_jax.entities.doubts import OTHER_LANGUAGE
 from factsum_jax.entities.examiner import Examiner, with_figures
-from factsum_jax.entities.filtering import Reference, filter_reference
+from factsum_jax.entities.filtering import Reference, filter_reference, in_original
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.repair.references import repair_references
 from factsum_jax.entities.repair.supported import supported_text
@@ -98,11 +98,7 @@ class Guard:
             found = [
                 v for v in found if v in outcome.figures and regex.search(r"\d", v.entity.text)
             ]
-        verdicts = []
-        for entity, match in found:
-            start, end = written.origin.span(entity.start, entity.end)
-            verdicts.append(Verdict(Entity(draft.text[start:end], entity.label, start, end), match))
-        return Checked(draft, verdicts, doubt)
+        return Checked(draft, in_original(found, written.origin, draft.text), doubt)
 
     def reference(self, checked: Checked) -> Reference:
         """Cuts a draft into sentences, for the repair and the filter."""

@@ -116,7 +116,7 @@ def _as_checked(
         entities = [entity for entity, _ in listing.corrected + listing.figures]
         reading, reasoning = written.answer or (written.reading, [])
         sentences = placed_sentences(text, reading, rule, entities, cuts, reasoning)
-        verdicts = _in_original(verdicts, written.origin, text)
+        verdicts = in_original(verdicts, written.origin, text)
         references.append(Reference(text, sentences, verdicts, doubt, unchecked))
     return references
 
@@ -127,7 +127,8 @@ def _splitter_starts(
     return examiner.recogniser.sentence_starts(texts) if rule == "split" else [[]] * len(texts)
 
 
-def _in_original(verdicts: list[Verdict], edited: PlainText, original: str) -> list[Verdict]:
+def in_original(verdicts: list[Verdict], edited: PlainText, original: str) -> list[Verdict]:
+    """Moves verdicts on an edited text to their places in the text that it was made from."""
     spans = (edited.span(entity.start, entity.end) for entity, _ in verdicts)
     return [
         Verdict(Entity(original[start:end], entity.label, start, end), match)
@@ -179,7 +180,7 @@ def _one_pass(
     for at in sorted(gone):
         start, end = edited.span(*sentences[at])
         sentence = original[start:end].lstrip()
-        verdicts = _in_original(by_sentence[at], edited, original)
+        verdicts = in_original(by_sentence[at], edited, original)
         reason = reference.unchecked or ("" if at in failed else "depends")
         dropped.append(Dropped(sentence, end - len(sentence), verdicts, reason))
     return edited.edited(lambda _: edits) if len(gone) < len(sentences) else None, dropped

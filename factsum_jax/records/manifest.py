@@ -19,7 +19,8 @@ from factsum_jax.storage.json_files import read_json, read_versioned
 
 MANIFEST, FORMAT, VERSION = "manifest.json", "factsum prepared corpus", 2
 STOP_WORDS, TOKENIZER = "stop_words.json", "tokenizer.json"
-_OPTIONAL = ("glossary", *CHUNKING)
+# A manifest that lacks one of these settings has this value for it.
+_IF_ABSENT = dict.fromkeys(("glossary", *CHUNKING)) | EARLIER_DATA
 # The recogniser is known by its identity, and the held-out rows by their absence.
 _KNOWN_OTHERWISE = ("ner", "types", "glossary", "holdout_fraction", "holdout_seed")
 _SINCE_VERSION_2 = ("repair", "mask", "entity_weight")
@@ -124,7 +125,7 @@ def settings_at(folder: Path, to_prepare: bool = False) -> StoredSettings | None
 
 def data_settings(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """Returns every data setting of a manifest, those that came after it among them."""
-    return dict.fromkeys(_OPTIONAL) | EARLIER_DATA | manifest["settings"]
+    return _IF_ABSENT | manifest["settings"]
 
 
 def rules_in(stored: Mapping[str, Any]) -> int:
@@ -137,7 +138,6 @@ def training_identity(manifest: dict[str, Any], source_cut: int | None) -> dict[
 
     A setting that is not in use has no part in it, so adding one changes no identity.
     """
-    unused = dict.fromkeys(_OPTIONAL) | EARLIER_DATA
     return {
         "training_rows": manifest["splits"]["train"]["content"],
         "source_cut": source_cut,
@@ -147,6 +147,6 @@ def training_identity(manifest: dict[str, Any], source_cut: int | None) -> dict[
         "data": {
             key: value
             for key, value in data_settings(manifest).items()
-            if key not in _KNOWN_OTHERWISE and (key, value) not in unused.items()
+            if key not in _KNOWN_OTHERWISE and (key, value) not in _IF_ABSENT.items()
         },
     }

@@ -18,6 +18,9 @@ from factsum_jax.storage.locks import awaited
 from factsum_jax.sweeps.arms import Arm
 from factsum_jax.sweeps.folder import RESULTS, SweepFolder, key_of
 
+# For these, "auto" asks for whatever the folder has. For a glossary, say, None asks for none.
+_CHOSEN_BY_PREPARING = ("clean", "digits", "filter_within_cut", "max_summary_length")
+
 
 class Data(NamedTuple):
     outline: dict[str, Any]  # As much of the manifest as is known before preparing.
@@ -43,8 +46,7 @@ class FromFolder:
         """
         prepared = data_settings(self._prepared.manifest)
         own = {key: v for key, v in asdict(config.data).items() if f"data.{key}" in self._varied}
-        # "auto" asks for whatever the folder has.
-        own = {key: value for key, value in own.items() if value is not None or key in CHUNKING}
+        own = {key: v for key, v in own.items() if v is not None or key not in _CHOSEN_BY_PREPARING}
         # An arm can set chunks of its own, but it cannot turn the folder's off.
         own = {key: value for key, value in own.items() if key not in CHUNKING or value is None}
         if (own.get("max_source_length") or 0) <= prepared["max_source_length"]:
