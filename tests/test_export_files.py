@@ -57,6 +57,15 @@ def test_a_run_and_its_export_keep_their_own_terms_and_nothing_private(home, els
     assert factsum_jax.Summarizer(moved, guard=True).settings["guard"]
 
 
+def test_a_glossary_that_was_edited_in_an_export_is_not_replaced(home, elsewhere):
+    for _ in range(2):
+        factsum_jax.export(home / "run", out="export")
+    (kept := Path("export", KEPT_GLOSSARY)).write_text(STRANGERS)
+    with pytest.raises(factsum_jax.InputError, match="has been edited"):
+        factsum_jax.export(home / "run", out="export")
+    assert kept.read_text() == STRANGERS
+
+
 def test_an_older_run_gives_its_glossary_only_if_it_is_the_same_file(home, elsewhere, caplog):
     (shutil.copytree(home / "run", Path("run")) / KEPT_GLOSSARY).unlink()
     Path("drugs.csv").write_text(GLOSSARY)

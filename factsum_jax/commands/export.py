@@ -50,6 +50,7 @@ def export(model: AnyPath, *, out: AnyPath, adapter: bool = False) -> dict[str, 
     if (out / ("config.json" if adapter else ADAPTER)).exists():
         kind = "a whole model" if adapter else "an adapter"
         raise InputError(f"{out} holds {kind}, which would be loaded instead. Choose a new folder.")
+    _check_glossary_is_unedited(folder, out)
     run, step = open_run(folder), folder.chosen_step()
     search = resolve_search(run.defaults, run.architecture, run.config.decoding)
     target_format = search.target_format
@@ -86,6 +87,16 @@ def _adapter(folder: RunFolder, step: int) -> tuple[Tensors, dict[str, Any]]:
     architecture, params = weights_at(folder, step)
     tensors = adapter_tensors(architecture, params)
     return tensors, adapter_config(architecture, tensors, base)
+
+
+def _check_glossary_is_unedited(folder: RunFolder, out: Path) -> None:
+    if not (kept := out / KEPT_GLOSSARY).is_file() or (terms := kept_terms(folder)) is None:
+        return
+    if sha256(kept) not in (_noted(out, "glossary_sha256"), digest(terms)):
+        raise InputError(
+            f"{kept} has been edited, and the run's glossary would replace it. Move it away, or "
+            "choose another folder."
+        )
 
 
 def _carry_glossary(folder: RunFolder, out: Path, staging: Path) -> dict[str, str]:
