@@ -22,6 +22,7 @@ READ = "Nurse: Your age? Patient: I am 58, and I moved to Oslo in 2004."
     [
         (TALK, READ),
         ("Twenty-six-year-old men. Age: Ninety.", "26-year-old men. Age: 90."),
+        ("A seventy six-year-old had two million five thousand.", "A 76-year-old had 2005000."),
         ("It cost three hundred million, or forty\ntwo each.", "It cost 300 million, or 42 each."),
     ],
 )
@@ -35,6 +36,8 @@ def test_a_whole_number_from_ten_up_is_read_in_digits(document, read):
         "One of her two tenants often came sixteenth.",
         "In nineteen ninety, on the twenty first, in her forties.",
         "A hundred and twenty, or a thousand and forty.",
+        "Take thirty one-milligram tablets, with twenty five-year-olds.",
+        "One point five thousand, or a million five hundred thousand.",
         "They saw Ocean's Eleven. Twenty One Pilots played.",
     ],
 )

@@ -19,10 +19,16 @@ _SMALL = """one two three four five six seven eight nine ten eleven twelve thirt
 _CARDINAL = "|".join(_SMALL.split())
 # An ordinal belongs to the run too, so that "twenty first" is left whole.
 _ORDINAL = r"first|second|third|(?:four|fif|six|seven|eigh|nin|hundred|thousand)ths?"
-_LATER = rf"(?:hundred|thousand)(?: and(?= (?:{_CARDINAL})\b))?|{_CARDINAL}|{_ORDINAL}"
-_NO_TAIL = "(?<!hundred )(?<!hundred and )(?<!thousand )(?<!thousand and )"  # Of "a hundred".
+_MORE = rf"(?= (?:{_CARDINAL})\b)"
+_LATER = rf"(?:hundred|thousand)(?: and{_MORE})?|(?:point|[mb]illion(?: and)?){_MORE}"
+_LATER += f"|{_CARDINAL}|{_ORDINAL}"
+# So does the unit in "thirty one-milligram tablets", which may be two numbers.
+_OF_A_UNIT = rf"\s+(?:{_CARDINAL})-(?!(?:{_LATER}|year-old)\b)\w+"
+_SCALES = "hundred", "thousand", "illion"
+_NO_TAIL = "".join(f"(?<!{word} )(?<!{word} and )" for word in _SCALES)  # Of "a hundred".
+_RUN = rf"{_NO_TAIL}\b(?:{_CARDINAL})(?:{_OF_A_UNIT}|(?:-|\s+)(?:{_LATER}))*\b"
 # This finds a run of English words for numbers. A capital inside a sentence would be a name's.
-NUMBER_WORDS = rf"(?!(?<=\w )[A-Z])(?i:{_NO_TAIL}\b(?:{_CARDINAL})(?:(?:-|\s+)(?:{_LATER}))*\b)"
+NUMBER_WORDS = rf"(?!(?<=\w )[A-Z])(?i:{_RUN})"
 _DIGITS = re.compile(r"\d+")
 _ENOUGH = 0.05  # Of the pairs. News corpora have a tenth of this.
 
