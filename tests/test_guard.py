@@ -194,7 +194,7 @@ def test_a_clean_summary_is_left_alone(guard):
 @pytest.mark.parametrize(
     ("first", "kept", "blocked"),
     [
-        ("John Jagger has left Paris.", "Jagger has left Paris.", ["John Jagger"]),
+        ("Tom Richards said he left.", "Richards said he left.", ["Tom Richards"]),
         ("A singer was hurt in London.", "A singer was hurt.", ["London"]),
         ("Fans cheered a 3-0 win in Paris.", "Fans cheered a win in Paris.", ["3-0"]),
         ("He was hurt on Friday. Fans wept.", "He was hurt. Fans wept.", ["Friday"]),
@@ -202,6 +202,11 @@ def test_a_clean_summary_is_left_alone(guard):
 )
 def test_an_edit_is_preferred_to_another_beam(guard, first, kept, blocked):
     assert reviewed(guard, [first, "He left."]) == (kept, blocked, [])
+
+
+def test_somebody_else_is_not_made_into_the_sources_person(guard):
+    beams = ["John Jagger has left Paris.", "He left."]
+    assert reviewed(guard, beams) == ("He left.", ["John Jagger"], [])
 
 
 def test_types_that_leave_figures_out_spare_only_those_that_the_model_wrote_first(guard):
@@ -232,8 +237,8 @@ def test_only_a_sentence_begun_anew_may_have_another_name_and_silence_is_no_cure
 
 
 def test_a_sentence_whose_name_will_not_go_is_left_out(guard):
-    task = finished(guard, ["Jagger flew to Paris. Rome beat London. They won 2-0."], [], [], [])
-    assert (task.best.text, task.sentences_left_out) == ("Jagger flew to Paris. They won 2-0.", 1)
+    task = finished(guard, ["Jagger flew to Paris. Rome beat London. Fans left town."], [], [], [])
+    assert (task.best.text, task.sentences_left_out) == ("Jagger flew to Paris. Fans left town.", 1)
     assert (task.blocked, task.unresolved) == (["Rome", "London"], [])
 
 

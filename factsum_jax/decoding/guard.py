@@ -108,7 +108,7 @@ class Guard:
 
     def repaired(self, checked: Checked, source: str) -> str:
         recogniser = self.examiner.recogniser
-        (repair,) = repair_references([self.reference(checked)], [source], recogniser, True)
+        (repair,) = repair_references([self.reference(checked)], [source], recogniser)
         return repair.text
 
 

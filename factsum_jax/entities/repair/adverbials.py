@@ -31,6 +31,8 @@ _PENALTY = re.compile(r"\b(?:(?:jailed|imprisoned|sidelined) (for )|fined ())\Z"
 _DIED_AGED = re.compile(r"\b(?:died|passed away)(,? (?:aged|at the age of) \d+)\Z")
 _ROAD = re.compile(r".*\b(?:[AM]\d+|Road|Street|Lane|Avenue)")
 _LASTS = re.compile(r"\b(?:will|to) (?:be )?(?:clos|shut|open|suspend)")  # It would seem for good.
+# A firm that has closed in one country has not closed.
+_HOLDS_OF_A_BRANCH = re.compile(r"(?:clos|shut|fold|collaps|launch|(?:re)?open|shr[aiu]nk)\w*")
 # These words say nothing, or something else, without the phrase that follows them.
 _NEED_THEIR_PHRASE = re.compile(
     r"""is|are|was|were|be|been|being|had|based|lived?|living|located|situated|stay\w*|remain\w*|put
@@ -196,7 +198,11 @@ def _only_locates(mention: Mention, top: int) -> bool:
     if not parse.words[described].tag.startswith("VB"):
         return True
     subject = subject_of(parse, described)
-    return subject is not None and kind_of(parse, subject) != "general"
+    if subject is None:
+        return False
+    if _HOLDS_OF_A_BRANCH.fullmatch(parse.words[described].text):
+        return kind_of(parse, subject) == "indefinite"
+    return kind_of(parse, subject) != "general"
 
 
 def _is_located(mention: Mention, noun: int) -> bool:

@@ -22,6 +22,11 @@ BODIES = word_set("club side firm company giant maker carmaker retailer charity 
 # Before a name, these cannot do without a modifier: "Kent man Lee" is not "Man Lee".
 NO_TITLES = BODIES | word_set("man woman boy girl native international target outfit team number")
 _ROUGHLY_A = re.compile(r"\b(?:about|around|nearly|almost|roughly|approximately|than) an? \Z")
+# After a name, these are often no such thing: a Komodo dragon, a Trojan horse, a Venetian blind.
+_MAKE_A_TERM = word_set(
+    """dragon devil shepherd terrier retriever pig horse lion tiger wolf bull cocktail roulette kiss
+    blind window horn toast delight measles fly trap wall salute standoff wave chair nut egg"""
+)
 _EXTENTS = word_set("long old strong high wide deep tall")
 MEASURED = re.compile(r"\S+-\S+(?: day| week| month| year)?|\w{0,2}[£$€]\S+(?: \w+illion)?|\S+%")
 _BARE_KINDS = (
@@ -70,6 +75,8 @@ def _is_a_word_of_its_own(mention: Mention) -> bool:
         return False
     if mention.label == MISSED and (mention.word.tag != "NNP" or is_ordinary(entity.text)):
         return False  # It may be half of a term, as in "Caesarean section".
+    if mention.label not in FIGURES and key_of(following.text) in _MAKE_A_TERM:
+        return False
     if following.text in _EXTENTS:
         return False
     if following.tag == "NNP":  # After a name, a capital may go on with the same name.

@@ -51,7 +51,7 @@ _AGENTS = word_set(
 STATISTIC = re.compile(
     r"(?i)\b(?:ris(?:e|es|en|ing)|rose|fall(?:s|en|ing)|fell|(?:in|de)creas\w+|drop\w*|gr[oe]w\w*"
     r"|doubl\w+|halv\w+|rates?|numbers?|prices?|levels?|average|total|majority|shortage|cuts?"
-    r"|economy|population|market)\b|%"
+    r"|economy|population|market|profits?|sales|revenues?|earnings|losses|ma[dk]\w+ an? loss)\b|%"
 )
 
 Kind = Literal["indefinite", "name", "definite", "general"]

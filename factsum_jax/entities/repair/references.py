@@ -47,21 +47,15 @@ class _Faulty(NamedTuple):
 
 
 def repair_references(
-    references: Sequence[Reference],
-    sources: Sequence[str],
-    recogniser: Recogniser,
-    by_a_model: bool = False,
+    references: Sequence[Reference], sources: Sequence[str], recogniser: Recogniser
 ) -> list[Repair]:
-    """Edits out each unsupported entity that a rule can. Any others stay as they are.
-
-    `by_a_model` says that a model wrote the summaries. See `shortened`.
-    """
+    """Edits out each unsupported entity that a rule can. Any others stay as they are."""
     faulty = [list(_faulty_sentences(reference)) for reference in references]
     texts = [sentence.text for sentences in faulty for sentence in sentences]
     parses = iter(recogniser.parses(texts) if recogniser.lang == "en" else [Parse([])] * len(texts))
     repairs = []
     for reference, source, sentences in zip(references, sources, faulty, strict=True):
-        changes = [_change(sentence, next(parses), source, by_a_model) for sentence in sentences]
+        changes = [_change(sentence, next(parses), source) for sentence in sentences]
         changes = [change for change in changes if change.edits]
         repairs.append(Repair(_rewritten(reference.text, changes), changes))
     return repairs
@@ -83,12 +77,12 @@ def _faulty_sentences(reference: Reference) -> Iterator[_Faulty]:
             yield _Faulty(start, text, own)
 
 
-def _change(sentence: _Faulty, parse: Parse, source: str, by_a_model: bool) -> Change:
+def _change(sentence: _Faulty, parse: Parse, source: str) -> Change:
     text = sentence.text
     quotations = [found.span() for found in _QUOTATION.finditer(text)]
     is_plain = not _NOT_A_STATEMENT.search(text)
     found = (
-        shortened(text, v, source, by_a_model) or (is_plain and without(text, parse, v, source))
+        shortened(text, v, source) or (is_plain and without(text, parse, v, source))
         for v in sentence.verdicts
         if not any(start < v.entity.start < end for start, end in quotations)
         and not _NOT_A_STATEMENT.search(v.entity.text)

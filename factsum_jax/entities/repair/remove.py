@@ -25,6 +25,7 @@ from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import FIGURES
 
 _QUALIFIER = re.compile(r"(?:(?:north|south|east|west|central|inner|greater|rural)(?:ern)?[ -])+\Z")
+_ZERO = re.compile(r"(?i)\b(?:zero|nil)\b|(?<![\d.,:–-])0+(?:\.0+)?(?![.,:–-]?\d)")
 _RULES = (
     aside,
     after_a_role,
@@ -45,6 +46,8 @@ _RULES = (
 
 def without(sentence: str, parse: Parse, verdict: Verdict, source: str) -> Edit | None:
     """Returns an edit that says the same with less detail, if a rule finds one."""
+    if _ZERO.search(verdict.entity.text):  # It denies: "won 0 votes" is not "won votes".
+        return None
     whole = Verdict(_whole_word(sentence, verdict.entity), verdict.match)
     if (root := parse.root_of(whole.entity[2:])) is None or parse.is_root(root):
         return None

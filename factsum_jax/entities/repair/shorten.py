@@ -44,11 +44,10 @@ _ROYAL = word_set("king queen prince princess pope duke duchess saint")
 _LOCATIVE = word_set("in near across")
 
 
-def shortened(sentence: str, verdict: Verdict, source: str, by_a_model: bool) -> Edit | None:
+def shortened(sentence: str, verdict: Verdict, source: str) -> Edit | None:
     """Returns the edit that keeps the most of the name, if the source calls its bearer by a part.
 
-    If the source has only Mary Smith, "John Smith" is someone else, and is left. With `by_a_model`,
-    the text is being written from that source, so it is her, with a first name that was made up.
+    If the source has only Mary Smith, "John Smith" is someone else, and is left.
     """
     entity = verdict.entity
     label, name, words = stock_label(entity.label), read_name(entity.text), read(source)
@@ -63,7 +62,7 @@ def shortened(sentence: str, verdict: Verdict, source: str, by_a_model: bool) ->
             continue
         if _is_shared(sentence.replace(entity.text, ";"), name, part):
             return None
-        if not (by_a_model and is_person) and _may_be_another(sentence, words, name, part):
+        if _may_be_another(sentence, words, name, part):
             return None
         start, end = (entity.start + offset for offset in name.span((first, len(name))))
         kept = entity.text[slice(*name.span(part))]
