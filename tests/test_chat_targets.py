@@ -47,6 +47,18 @@ def filtered(tmp_path, *summaries, **options):
         (f"- **Cost.** {BAD}\n- {ALSO}", f"- {ALSO}"),
         (f"Here is a summary:\n\n{BAD}\n\nLet me know if you want more.", ""),
         (f"These 87 facts stand out:\n- {GOOD}", f"- {GOOD}"),
+        (f"Claims that Tom Hale denied:\n- {GOOD}\n\n{ALSO}", ALSO),
+        (f"## Planned for March\n- {GOOD}\n\n## Tolls\n- {ALSO}", f"## Tolls\n- {ALSO}"),
+        (f"# Tom Hale's day\n\n{GOOD}", GOOD),
+        (f"{GOOD}\nRumours: {BAD} {ALSO}", f"{GOOD}\nRumours: {ALSO}"),
+        (f"- **Rumours:** {BAD} {ALSO}", f"- **Rumours:** {ALSO}"),
+        (f"**1.** {GOOD}\n**2.** {BAD}\n**3.** {ALSO}", f"**1.** {GOOD}\n**2.** {ALSO}"),
+        (f"Step 1: {BAD}\nStep 2: {GOOD}\nStep 3: {ALSO}", f"Step 1: {GOOD}\nStep 2: {ALSO}"),
+        (f"{GOOD} Rome built a tunnel. It fell down. {ALSO}", f"{GOOD} {ALSO}"),
+        (f"{GOOD} {BAD} Crowds said he lied. {ALSO}", f"{GOOD} {ALSO}"),
+        (f"Here's what happened in Oslo:\n\n{BAD}\n\nI hope that was useful.", ""),
+        (f"Summary of the Oslo bridge article\n\n{BAD}", ""),
+        (f"{BAD}\n\nPlease let me know if you need anything else on the bridge tolls.", ""),
         (f"**{BAD} {GOOD}**", f"**{GOOD}**"),
         (f"<ul><li>{BAD}</li><li>{GOOD}</li></ul>", f"<ul><li>{GOOD}</li></ul>"),
         (f"```\n{GOOD}\n{BAD}\n```", f"```\n{GOOD}\n```"),
@@ -70,6 +82,18 @@ def test_what_is_left_of_json_is_json_in_the_same_layout(tmp_path, write):
     answer = {"text": f"{BAD} {GOOD}\n- {BAD}\n- {ALSO}", "cost": 93, "acts": acts}
     left = {"text": f"{GOOD}\n- {ALSO}", "acts": acts[1:]}
     assert filtered(tmp_path, write(answer)) == [write(left)]
+
+
+@pytest.mark.parametrize("separators", [None, (",", ":")])
+@pytest.mark.parametrize(
+    "form", [list, lambda texts: {"points": texts}, lambda texts: {t[:3].lower(): t for t in texts}]
+)
+def test_json_on_one_line_loses_only_the_faulty_string(tmp_path, form, separators):
+    given, left = (
+        json.dumps(form(texts), separators=separators)
+        for texts in ([GOOD, BAD, ALSO], [GOOD, ALSO])
+    )
+    assert filtered(tmp_path, given) == [left]
 
 
 def test_a_summary_that_passes_is_not_changed(tmp_path):
@@ -138,6 +162,21 @@ def test_the_audit_gives_the_reason_for_a_sentence_with_no_fault_of_its_own(tmp_
         (f'Here is the summary:\n```json\n{{"thoughts": "Hm.", "summary": "{GOOD}"}}\n```', GOOD),
         ('{"reasoning": "Hm.", "who": "Quill", "n": 1}', '{"who": "Quill", "n": 1}'),
         ("Here is a summary:", ""),
+        ("I'm sorry, but I can't summarize this article.", ""),
+        (f"Here is a summary of the talk between Dr. Lee and J. Hale:\n\n{GOOD}", GOOD),
+        (f"Here is a summary of Acme Corp.'s suit, Acme Inc. v. Hale:\n{GOOD}", GOOD),
+        (f"Here is a summary of the report on Acme Inc. {GOOD}", GOOD),
+        (f"Here's a summary — {GOOD} {ALSO}", f"{GOOD} {ALSO}"),
+        (f"Here is a summary of what was said - {GOOD}", GOOD),
+        (f"Here is a summary of the Lee - Hale case:\n{GOOD}", GOOD),
+        (f"Of course! I'd be happy to summarize it. Here is a summary:\n\n{GOOD}", GOOD),
+        (
+            f"Thanks for sharing. Here's a recap:\n{GOOD}\nLet me know if there's anything else.",
+            GOOD,
+        ),
+        (f"Here is a summary:\n\n  - {GOOD}\n  - {ALSO}", f"- {GOOD}\n- {ALSO}"),
+        (f"Here is a summary:\n\n---\n\n{GOOD}\n\n---\n\nLet me know if you want more.", GOOD),
+        ("Rest. Let me know if you get a fever.", "Rest. Let me know if you get a fever."),
         (f"- Summary: {GOOD}\n- {ALSO}\n", f"- Summary: {GOOD}\n- {ALSO}\n"),
         ("Based on the scan, she has a fracture. ", "Based on the scan, she has a fracture. "),
     ],

@@ -24,7 +24,8 @@ from factsum_jax.entities.support import Verdict, count_supported
 from factsum_jax.entities.types import stock_label
 
 _PASSES = 8  # A summary that still fails after so many is dropped whole.
-_PRONOUN = re.compile(r"[\W\d]*(?:[^:\n]{1,60}:\W+)?(?:He|She|His|Her)\b")
+_HE_OR_SHE = re.compile(r"\b(?:[Hh](?:e|is|im|er)|[Ss]he)\b")
+_POINTS_BACK = re.compile(r"[\W\d]*(?:Its?|They|Their|Th(?:is|at|ese|ose)|Both)\b")
 
 
 class Reference(NamedTuple):
@@ -189,17 +190,19 @@ def _one_pass(
 def _with_pronouns(
     reference: Reference, by_sentence: dict[int, list[Verdict]], failed: set[int]
 ) -> set[int]:
-    """Adds each sentence whose "he" or "she" would pass from a dropped person to an earlier one."""
+    """Adds each sentence whose pronoun would pass from something dropped to something earlier."""
     gone, last_kept, has_lost_a_person = set(failed), "", False
-    for at, span in enumerate(reference.sentences):
-        people = [e.text for e, _ in by_sentence[at] if stock_label(e.label) == "PERSON"]
-        if _PRONOUN.match(reference.text, *span):
+    for at, (start, end) in enumerate(reference.sentences):
+        people = [e for e, _ in by_sentence[at] if stock_label(e.label) == "PERSON"]
+        if _HE_OR_SHE.search(reference.text, start, people[0].start if people else end):
             if last_kept and has_lost_a_person:
                 gone.add(at)
         elif people:
-            has_lost_a_person = at in gone and people[0].split()[-1] not in last_kept
+            has_lost_a_person = at in gone and people[0].text.split()[-1] not in last_kept
+        if last_kept and at - 1 in gone and _POINTS_BACK.match(reference.text, start, end):
+            gone.add(at)
         if at not in gone:
-            last_kept = reference.text[slice(*span)]
+            last_kept = reference.text[start:end]
     return gone
 
 

@@ -6,18 +6,24 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.reading.chat import is_farewell
 
 # This is what opens a block and is no part of its first sentence.
 PREFIX = re.compile(
     r"(?P<indent>[ \t]*)(?:> ?)*(?:(?P<hashes>#{1,6}) +)?"
-    r"(?=(?P<opening>\*\*|\(|)(?P<number>\d{1,3})[.)][ \t]|)"
+    r"(?=(?P<opening>(?:\*\*)?(?P<step>Step )?|\()(?P<number>\d{1,3})"
+    r"(?(step)[.:]|[.)])(?:\*\*)?[ \t]|)"
     r"(?P<marker>[-*+–][ \t]+|[•‣▪◦●][ \t]*|\(?(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)][ \t]+"
-    r"|(?:<[ou]l>)?<li>)?"
+    r"|\*\*\d{1,3}[.)]\*\*[ \t]+|(?:<[ou]l>)?<li>)?"
 )
 _BOLD = re.compile(r"(\*\*|__)(?:(?!\1).)+\1:?|(?:<\w+>)*<h[1-6]>.*")
 _COLON = re.compile(r":(?:[*_]|</\w+>)*\Z")
 _UNSTOPPED = re.compile(r"[\w)][*_]*\Z")
 _TABLE_RULE = re.compile(r"\n[ |:]*-[-| :]*\Z")
+_A_SUMMARYS_TITLE = re.compile(r"(?i)(?:\w+ ){0,2}summary of [^:.!?]+")
+_ABOUT_THE_TEXT = re.compile(
+    r"(?i)\b(?:summary|overview|passage|article|text|points|facts|details|takeaways|highlights)\b"
+)
 # A block holds those after it that have a higher rank. Markdown's headings have ranks 1 to 6.
 _TITLE, _LEAD_IN, _PARAGRAPH, _HEADER, _ITEM = range(7, 12)
 
@@ -45,26 +51,35 @@ class Outline:
         self.blocks = [self._before(*pair) for pair in pairwise(blocks)] + blocks[-1:]
 
     def with_dependants(self, dropped: Set[int]) -> set[int]:
-        """Adds what stood under a dropped heading or item, and what has nothing left under it.
-
-        A text's title or lead-in goes alone, since nothing before it could take over its section.
-        """
+        """Adds what stood under a dropped heading or item, and what has nothing left under it."""
         gone = set(dropped)
         for at, block in enumerate(self.blocks):
             if block.rank >= _HEADER:
                 loses_section = gone.issuperset(block.sentences[-1 if block.introduces else 0 :])
             else:
-                loses_section = at > 0 and block.introduces and block.sentences[-1] in gone
-            if loses_section:
+                loses_section = block.introduces and block.sentences[-1] in gone
+            if loses_section and (at or not self._only_opens_the_text(block)):
                 gone.update(self._section(at))
         for at, block in reversed(list(enumerate(self.blocks))):
             first, *rest = block.sentences
-            if block.introduces and (held := set(self._section(at))) and held <= gone:
+            if (
+                block.introduces
+                and (held := set(self._section(at)))
+                and all(is_farewell(self._texts[each]) for each in held - gone)
+            ):
                 gone.add(block.sentences[-1])
             is_a_label = _BOLD.fullmatch(self._texts[first], len(block.prefix[0]))
             if rest and is_a_label and gone.issuperset(rest):
                 gone.add(first)
         return gone
+
+    def _only_opens_the_text(self, first: TextBlock) -> bool:
+        """Says whether what follows means the same without it. "Drugs stopped:" is needed."""
+        ranks = [block.rank for block in self.blocks[1:]]
+        if first.rank >= _HEADER or not ranks:
+            return False
+        is_the_title = first.rank <= _TITLE and first.rank < min(ranks) and ranks[0] < _HEADER
+        return is_the_title or _ABOUT_THE_TEXT.search(self._texts[first.sentences[-1]]) is not None
 
     def _section(self, at: int) -> Iterator[int]:
         later = map(self.blocks.__getitem__, range(at + 1, len(self.blocks)))
@@ -73,7 +88,8 @@ class Outline:
 
     def _block(self, sentences: range, prefix: re.Match[str]) -> TextBlock:
         first, last = self._texts[sentences[0]][len(prefix[0]) :], self._texts[sentences[-1]]
-        is_a_title = len(sentences) == 1 and _BOLD.fullmatch(first) is not None
+        titles = (_BOLD,) if sentences.start else (_BOLD, _A_SUMMARYS_TITLE)
+        is_a_title = len(sentences) == 1 and any(title.fullmatch(first) for title in titles)
         introduces = is_a_title or _COLON.search(last) is not None
         if prefix["hashes"]:
             return TextBlock(sentences, prefix, len(prefix["hashes"]), True)

@@ -17,10 +17,11 @@ _WHOLE = re.compile(
     r"|^ *(?:\w|[ivxIVX]{2,4}|\d{1,3})[.)] +\S",
     re.M,
 )
-# These follow a sentence and belong to it: closing marks, citations and a decoder's markers.
+# These follow a sentence and belong to it: closing marks, citations, a decoder's markers, and the
+# end of a string in JSON.
 _CLOSERS = re.compile(
     rf"(?:\]\([^\s)]*\)|[*_`\]]|</\w+>| ?\[\^?\d[^\]\n]*\]| ?【[^】\n]*】"
-    rf"| ?(?:{markers.MARKER.pattern}))*"
+    rf"""| ?(?:{markers.MARKER.pattern}))*(?:["'][\]}} ]*,)?"""
 )
 _REST_OF_THE_LINE = re.compile(r".*(?:\n[ |:]*-[-| :]*\|[-| :]*(?=\r?\n))?")  # With a table's rule.
 _SPACE = re.compile(r"\s*")

@@ -8,6 +8,7 @@ from factsum_jax.entities.cutting.outline import Outline
 from factsum_jax.entities.reading.edits import Edit
 
 _PAIRED = re.compile(r"\*\*|<(/?)(?!(?:br|hr|img|n|q|s)\b)([a-z]\w*)[^<>]*>", re.I)
+_LABEL = re.compile(r"(?:\*\*)?\w[\w/&'’-]*(?: [\w/&'’-]+){0,3}(?::\*\*|\*\*:|:) +(?=\S)")
 _SPACE_AFTER = re.compile(r"\s*\n|[ \t]*")  # It spares the next line's indent.
 
 
@@ -18,8 +19,9 @@ def prose_edits(
     outline = Outline(text, sentences)
     gone, spans = outline.with_dependants(dropped), list[Span]()
     for block in outline.blocks:
-        # If some of an item stays, so does its marker.
-        earliest = 0 if gone.issuperset(block.sentences) else block.prefix.end()
+        # If some of an item stays, so do its marker and its label.
+        opening = _LABEL.match(text, block.prefix.end(), sentences[block.sentences[0]][1])
+        earliest = 0 if gone.issuperset(block.sentences) else (opening or block.prefix).end()
         for at in filter(gone.__contains__, block.sentences):
             start, end = max(sentences[at][0], earliest), sentences[at][1]
             if spans and not text[spans[-1][1] : start].strip():
@@ -66,6 +68,8 @@ def _renumbering(outline: Outline, gone: set[int]) -> Iterator[Edit]:
         lost *= number == last + 1
         if gone.issuperset(block.sentences):
             lost += 1
-        elif lost and (block.prefix["marker"] or block.sentences[0] not in gone):
+        elif lost and (
+            block.prefix["marker"] or block.prefix["step"] or block.sentences[0] not in gone
+        ):
             yield *block.prefix.span("number"), str(number - lost)
         lists[style] = number, lost

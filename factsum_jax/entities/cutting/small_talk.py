@@ -1,5 +1,8 @@
 """Leaves of a chat model's answer the summary itself, in its own layout, to be trained on."""
 
+import re
+from textwrap import dedent
+
 from factsum_jax.corpus import markers
 from factsum_jax.entities.cutting.json_values import Value, string_of, values_in, without_members
 from factsum_jax.entities.cutting.outline import PREFIX
@@ -8,12 +11,16 @@ from factsum_jax.entities.cutting.prose import removal
 from factsum_jax.entities.reading import chat
 from factsum_jax.entities.reading.edits import PlainText
 
+_OUTER_RULE = re.compile(r"\A\s*([-*_])\1{2,}[ \t]*\r?\n|\n([-*_])\2{2,}\s*\Z")
+
 
 def without_small_talk(text: str) -> str:
     """Takes out reasoning, a lead-in, a closing offer, a decoder's markers and any wrapper.
 
-    The result is empty if there is nothing else. Any other text comes back as it is.
+    The result is empty if there is nothing else, or a refusal. Any other text comes back as it is.
     """
+    if chat.is_refusal(text):
+        return ""
     if not chat.looks_like_chat(text):
         return text
     if chat.is_unfinished_reasoning(text):
@@ -41,8 +48,10 @@ def _body(text: str) -> str:
     has_lead_in = start and not (prefix and prefix["marker"])  # An item's label is no lead-in.
     spans = [parts[0]] * bool(has_lead_in) + [parts[-1]] * bool(answer.reading.text[end:].strip())
     left = PlainText(text).edited(lambda _: (removal(text, *span) for span in spans)).text
+    left = dedent(_OUTER_RULE.sub("", left)) if spans else left
     opened_a_sentence = answer.reading.text[:start].endswith(", ")
-    return left[0].upper() + left[1:] if opened_a_sentence and left.split()[0].islower() else left
+    is_lower = opened_a_sentence and left.partition(" ")[0].islower()
+    return left[0].upper() + left[1:] if is_lower else left
 
 
 def _unwrapped(text: str) -> str:

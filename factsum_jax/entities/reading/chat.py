@@ -38,15 +38,23 @@ _UNSTOPPED = re.compile(r"""[^\W_]['"’”)%]*\Z""")
 _SUMMARY = r"(?-x:summar(?:y|ies|i[sz]ed|i[sz]ation)|tl;? ?dr|overview|synopsis|recap|gist"
 _SUMMARY += r"|(?:key|main|bullet) (?:points|takeaways|facts|details|highlights))"
 _ASSENT = r"(?-x:sure(?: thing)?|certainly|of course|okay|ok|absolutely|alright|got it)[!,.:]"
-_IN_SENTENCE = r"(?:[^:.\n]|\.(?=\w)|(?<=\.\w)\.|:(?=\d))"  # With "U.S." and "10:30".
+_TITLE = r"\b(?-i:Mrs?|Ms|Dr|Prof|St|Sen|Rep|Gov|Gen|vs?|[A-Z])\."
+# With "Dr. Lee", "U.S.", "Inc.'s" and "10:30".
+_IN_SENTENCE = rf"(?:{_TITLE}|[^:.\n]|\.(?=[\w'’,:]|[ ](?-i:[a-z(]))|(?<=\.\w)\.|:(?=\d))"
+_DASH = r"(?:[ ]?—|[ ][–-]{1,2}[ ])"
+# A lead-in goes on to its colon. After a dash comes the summary.
+_REST = rf"""(?:(?:\ of\ th(?:e|is)\ (?-i:[a-z]+))?{_DASH}|{_IN_SENTENCE}{{0,160}}+:
+    |{_IN_SENTENCE}{{0,160}}?{_DASH}|{_IN_SENTENCE}{{0,160}}+(?:\.|$))"""
+_PLEASANTRY = r"""(?:I(?:['’](?:d|m|ll)|\ am|\ would|\ can|\ will)\ [^.!\n]{0,30}
+    (?:help|summari[sz])|thank(?:s|\ you)\ for\ |happy\ to\ help)[^.!\n]{0,80}[.!]"""
 _BASED_ON = r"(?-x:based (?:\w+ly |only )?on the )"
 _SOURCE = "(?:passage|article|text|document|transcript|information|context)"
 _PREAMBLE = re.compile(
     rf"""(?:{_ASSENT}\s*)?
-    (?:I(?:['’]d|['’]m|\ am|\ would|\ can)\ [^.!\n]{{0,30}}help[^.!\n]*[.!]\s*)?
+    (?:{_PLEASANTRY}\s*){{0,2}}
     (?:(?:{_BASED_ON}|according\ to\ the\ )[^,:\n]{{1,40}},\ )?
     (?:here(?:['’]s|\ is|\ are)|below\ (?:is|are)|the\ following\ (?:is|are))
-    \ [^:.\n]{{0,80}}?{_SUMMARY}\b{_IN_SENTENCE}{{0,160}}+(?:[:.]|$)\s*
+    \ [^:.\n]{{0,80}}?{_SUMMARY}\b{_REST}\s*
     |(?:{_ASSENT}\s*)?th(?:e|is)\ \w+\ (?:can|may)\ be\ summari[sz]ed\ as\ follows[:.]\s*
     |{_BASED_ON}(?:\w+\ )?{_SOURCE}(?:\ provided)?
     (?:,\ (?:the|here)\ {_IN_SENTENCE}{{1,120}}+)?:\s*
@@ -59,10 +67,23 @@ _LABEL = re.compile(
     rf"{_SUMMARY}(?: of (?:the|this) \w+)?(?: ?\([^)\n]{{0,40}}\))?[ \t]*(?::\s*|\.?$\s*)",
     re.I | re.M,
 )
+# An offer is of more text. "Let me know if you get a fever" is advice, and part of the summary.
+_OF_MORE = r"""(?=[^\n.!?]{0,200}\b(?:any(?:thing)?\ (?:else|more|further|other)|questions?|details?
+    |(?:need|want|like)\ (?:any(?:thing)?|more|further|additional|another|something|it|this|me\ to)
+    |summar\w+|clarif\w+|expand\w*|elaborat\w+|shorter|longer|version|breakdown|format)\b)"""
 _FAREWELL = re.compile(
-    r"(?:^|(?<=[.!?])\s)(?:let me know if you|(?:I )?hope (?:this|that) (?:\w+ )?helps"
-    r"|would you like (?:me to|an?|more)\b|feel free to (?:ask|let me))[^\n\"”.!?]{0,200}[.!?]*\Z",
-    re.I | re.M,
+    rf"""(?:^|(?<=[.!?])\s)
+    (?:{_OF_MORE}(?:please\ )?(?:let\ me\ know\ if|would\ you\ like|feel\ free\ to\ let\ me)
+    |(?:I\ )?hope\ (?:this|that)\ (?:\w+\ )?(?:helps|(?:is|was)\ (?:help|use)ful)
+    |feel\ free\ to\ ask)[^\n"”.!?]{{0,200}}[.!?]*\Z""",
+    re.I | re.M | re.X,
+)
+_REFUSAL = re.compile(
+    r"(?:(?:I['’]m |I am )?sorry|I apologi[sz]e|unfortunately)?[,. ]*(?:but )?"
+    r"I(?: can['’]t| cannot|(?:['’]m| am) (?:unable|not able) to) "
+    r"(?:summari[sz]e|(?:provide|write|give) (?:you )?a summary"
+    r"|(?:help|assist) with (?:this|that))",
+    re.I,
 )
 _LONGEST_FAREWELL = 300  # Characters.
 
@@ -117,6 +138,15 @@ def looks_like_chat(text: str) -> bool:
 def is_label(text: str) -> bool:
     """Says whether a text only announces a summary, as "Summary" and "Key points" do."""
     return _LABEL.fullmatch(text.replace("_", " ")) is not None
+
+
+def is_farewell(sentence: str) -> bool:
+    return _FAREWELL.match(sentence) is not None
+
+
+def is_refusal(text: str) -> bool:
+    """Says whether an answer is one paragraph, which opens by declining to summarise."""
+    return _REFUSAL.match(text := text.strip()) is not None and "\n" not in text
 
 
 def is_unfinished_reasoning(text: str) -> bool:
