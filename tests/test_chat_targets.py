@@ -8,8 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import factsum_jax
+from factsum_jax.corpus.examples import as_pair, clean_pair
+from factsum_jax.corpus.reader import read_rows as read_corpus
+from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.entities.cutting.small_talk import without_small_talk
 from factsum_jax.records.manifest import open_prepared
+from factsum_jax.records.references import WithoutSmallTalk
 from factsum_jax.settings.presets import PLAIN, load_config
 from tests.helpers import read_rows, write_rows
 
@@ -183,6 +187,14 @@ def test_the_audit_gives_the_reason_for_a_sentence_with_no_fault_of_its_own(tmp_
 )
 def test_a_target_is_the_summary_itself(answer, target):
     assert without_small_talk(answer) == target
+
+
+@pytest.mark.parametrize(("reason", "left"), [("length", GOOD), ("stop", f"{GOOD} The tolls")])
+def test_a_response_that_was_cut_off_teaches_no_broken_sentence(tmp_path, reason, left):
+    choice = {"message": {"role": "assistant", "content": f"{GOOD} The tolls"}}
+    row = {"document": DOCUMENT, "summary": {"choices": [choice | {"finish_reason": reason}]}}
+    (read,), recipe = read_corpus(write_rows(tmp_path / "in.jsonl", [row])), Recipe()
+    assert clean_pair(as_pair(read, recipe), WithoutSmallTalk(recipe))[0].summary == left
 
 
 def prepare(tmp_path, model, rows, config=None, **overrides):

@@ -15,8 +15,9 @@ from factsum_jax.corpus.printed import looks_printed, parsed
 from factsum_jax.corpus.prompts import Exchange, Piece, is_request, joined
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
-from factsum_jax.corpus.replies import Ending, Reply
+from factsum_jax.corpus.replies import CUT_OFF, Ending, Reply
 from factsum_jax.corpus.row import MAX_SUMMARY, Id, Row, check_text
+from factsum_jax.corpus.sentence_ends import without_unfinished
 from factsum_jax.corpus.shared_text import NOTHING_SHARED, SharedText, may_share
 from factsum_jax.corpus.source import Source
 from factsum_jax.corpus.texts import holds_several, is_absent
@@ -31,6 +32,7 @@ class Pair(NamedTuple):
     gaps: Sequence[int] = ()  # Offsets in the document, where sentences were taken out.
     # If instructions were cut out of a prompt, this has them still. It identifies the user's row.
     prompt: str = ""
+    is_cut_off: bool = False  # Whether the summary is a model's answer that met its length limit.
 
 
 class Article(NamedTuple):
@@ -87,10 +89,11 @@ def pairs_in(row: Row, recipe: Recipe, may_choose: bool = False) -> list[tuple[P
     id, pairs = row.id(), []
     exchanges, whole = _exchanges(row, lambda row: _of_a_pair(row, recipe, may_choose))
     for own, replies in exchanges:
-        summary, _, path, _ = next(filter(None, replies), Reply(""))
+        summary, ending, path, _ = next(filter(None, replies), Reply(""))
         document = joined(piece.text for piece in own)
         prompt = joined(piece.text for piece, left in zip(whole, own, strict=False) if left.text)
-        pairs.append((Pair(id, document, summary, (), "" if prompt == document else prompt), path))
+        prompt = "" if prompt == document else prompt
+        pairs.append((Pair(id, document, summary, (), prompt, ending == CUT_OFF), path))
     return pairs
 
 
@@ -229,6 +232,8 @@ def references_in(row: Row, own: Sequence[str] = (), required: bool = False) -> 
 def clean_pair(pair: Pair, recipe: Recipe, keep_empty: bool = False) -> tuple[Pair, str | None]:
     """Cleans a pair by its recipe, before any filtering. Also gives any reason to skip it."""
     document, summary = recipe.clean_document(pair.document), recipe.clean_summary(pair.summary)
+    if pair.is_cut_off and recipe.drops_unfinished:
+        summary = without_unfinished(summary)
     if not keep_empty and not document.strip():
         reason: str | None = "empty document"
     elif not keep_empty and recipe.summary_fields and not summary.strip():

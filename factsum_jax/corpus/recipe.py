@@ -15,6 +15,7 @@ class Recipe:
     document_fields: tuple[str, ...] = ("document",)
     summary_fields: tuple[str, ...] = ("summary",)  # None are read for pre-training.
     sentences: SentenceRule = "split"
+    drops_unfinished = False  # Whether an answer that was cut off loses its last, broken sentence.
 
     def clean_document(self, document: str) -> str:
         return document

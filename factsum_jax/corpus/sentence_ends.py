@@ -6,13 +6,14 @@ from factsum_jax.corpus.spans import Span, spans_between
 
 # A stop that follows no initial or title. A trained splitter would take longer over whole
 # documents than all the rest of their preparation.
-_TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Gen|Gov|Sen|Rep|Lt|Col|Sgt|Capt|Rev|Jr|vs"
+TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Gen|Gov|Sen|Rep|Lt|Col|Sgt|Capt|Rev|Jr|vs"
 _CLOSING = r"""['"”’»)\]」』]*"""
-STOP = rf"(?<!\b(?:\p{{Lu}}|(?i:{_TITLES})))[.!?…।؟]{_CLOSING}"
+STOP = rf"(?<!\b(?:\p{{Lu}}|(?i:{TITLES})))[.!?…।؟]{_CLOSING}"
 WIDE_STOP = rf"[。！？]{_CLOSING}"  # No space follows these.
 _START = regex.compile(
     rf"""(?:{STOP}\s+|{WIDE_STOP}\s*)(?=['"“‘«(「『]?(?P<first>\p{{L}}))|[\r\n]\s*"""
 )
+_END = regex.compile(rf"(?:{STOP}|{WIDE_STOP})\Z")
 _CAPITAL = regex.compile(r"\p{Lu}")
 
 
@@ -26,3 +27,14 @@ def sentences_of(text: str) -> list[Span]:
         if not (is_cased and (found["first"] or "").islower()) or "\n" in found[0]:
             starts.append(found.end())
     return spans_between(text, starts)
+
+
+def ends_a_sentence(text: str) -> bool:
+    return _END.search(text) is not None
+
+
+def without_unfinished(text: str) -> str:
+    """Leaves out the last sentence of a text that was cut off, unless it has its stop."""
+    if ends_a_sentence(text := text.rstrip()) or not text:
+        return text
+    return text[: sentences_of(text)[-1][0]].rstrip()

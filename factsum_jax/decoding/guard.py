@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import regex
 
-from factsum_jax.corpus.sentence_ends import STOP, WIDE_STOP, sentences_of
+from factsum_jax.corpus.sentence_ends import ends_a_sentence, sentences_of
 from factsum_jax.decoding.continuation import Continuation
 from factsum_jax.decoding.continuous_batching import Task
 from factsum_jax.decoding.evasions import as_barred, is_garbled, respells
@@ -42,7 +42,6 @@ _KEEPING = 2  # After so many, the start of the faulty sentence is given up.
 _LONGEST = 100_000  # Tokens. No summary is cut at this.
 # These mean nothing without the name that follows: the start of its word, a title, an article.
 _LEADS_IN = regex.compile(r"(?r)(?:\b(?:Mrs?|Ms|Dr|Sir|Dame|[Aa]n?|[Tt]he)\.? )*\S*\Z")
-_ENDS_A_SENTENCE = regex.compile(rf"(?:{STOP}|{WIDE_STOP})\Z")
 
 
 class Checked(NamedTuple):
@@ -212,7 +211,7 @@ class GuardedTask(Task):
         kept = len(sentences_of(text)) if text else 0
         self.sentences_left_out = max(len(sentences_of(before)) - kept, 0)
         self.unresolved = [] if text else self._best.names
-        if not text or _ENDS_A_SENTENCE.search(text):  # Any unfinished sentence went too.
+        if not text or ends_a_sentence(text):  # Any unfinished sentence went too.
             left = left._replace(draft=left.draft._replace(hit_length_limit=False))
         self._best = left
 

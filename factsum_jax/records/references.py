@@ -33,6 +33,8 @@ class Examined(NamedTuple):
 class WithoutSmallTalk(Recipe):
     """Cleans by another recipe, after taking what is no summary out of a chat model's answer."""
 
+    drops_unfinished = True
+
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self.sentences = recipe, recipe.sentences
         self.document_fields, self.summary_fields = recipe.document_fields, recipe.summary_fields

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from factsum_jax.corpus import markers
+from factsum_jax.corpus.sentence_ends import TITLES
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.reading import html
 from factsum_jax.entities.reading.edits import BREAK, Edit, PlainText
@@ -38,7 +39,7 @@ _UNSTOPPED = re.compile(r"""[^\W_]['"’”)%]*\Z""")
 _SUMMARY = r"(?-x:summar(?:y|ies|i[sz]ed|i[sz]ation)|tl;? ?dr|overview|synopsis|recap|gist"
 _SUMMARY += r"|(?:key|main|bullet) (?:points|takeaways|facts|details|highlights))"
 _ASSENT = r"(?-x:sure(?: thing)?|certainly|of course|okay|ok|absolutely|alright|got it)[!,.:]"
-_TITLE = r"\b(?-i:Mrs?|Ms|Dr|Prof|St|Sen|Rep|Gov|Gen|vs?|[A-Z])\."
+_TITLE = rf"\b(?-i:{TITLES}|v|[A-Z])\."
 # With "Dr. Lee", "U.S.", "Inc.'s" and "10:30".
 _IN_SENTENCE = rf"(?:{_TITLE}|[^:.\n]|\.(?=[\w'’,:]|[ ](?-i:[a-z(]))|(?<=\.\w)\.|:(?=\d))"
 _DASH = r"(?:[ ]?—|[ ][–-]{1,2}[ ])"
