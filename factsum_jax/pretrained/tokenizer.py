@@ -27,6 +27,9 @@ from factsum_jax.storage.paths import is_remote
 _LONGEST_TOKEN = 128  # Characters.
 _BYTE = "<0x[0-9A-F]{2}>"  # With byte fallback, such pieces spell whatever has no piece of its own.
 TOKENIZER_FILES = ("tokenizer.json", "spiece.model", "vocab.json", "merges.txt")
+# A line end comes where these words do. If it began as a space it would turn up inside sentences,
+# and if it began as the end token it would cut summaries short.
+_OPENERS = " The In He It A"
 
 
 class Encoded(NamedTuple):
@@ -148,6 +151,7 @@ class Tokenizer:
         """Lists the older tokens that are the most like the new one of a character."""
         character = self._backend.id_to_token(token) or ""
         text = " " if character.isspace() else stand_in(character).rstrip()
+        text = _OPENERS if character == "\n" else text
         found = (piece.id for piece in self._backend.model.tokenize(text.replace(" ", "▁")))
         return [at for at in found if at not in self._new_ids] or [self._unknown]
 
