@@ -36,7 +36,7 @@ def no_method(small_config):
 def test_the_default_is_the_faithful_method_with_figures():
     config = load_config(None)
     assert config == load_config("faithful") == Config()
-    assert treatments(config) == ["mask", "unlikelihood 8", "entity_weight 2.5"]
+    assert treatments(config) == ["mask", "unlikelihood", "entity_weight 2.5"]
     assert (config.data.matcher, config.data.counts_figures) == ("strict", True)
     assert (config.filter, config.alpha, config.regularization.attention_dropout) == (False, 0, 0)
 

@@ -16,8 +16,10 @@ from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.batches import TrainingExample, collate
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Shape
+from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.presets import FAITHFUL, load_config
 from factsum_jax.sweeps.arms import expand
+from factsum_jax.training.automatic import choose_unlikelihood
 from factsum_jax.training.loss import loss_sums
 from factsum_jax.training.name_tokens import name_tokens
 from factsum_jax.training.setup import open_split
@@ -165,10 +167,21 @@ def test_a_folder_of_version_1_says_to_prepare_again(tmp_path, monkeypatch, sett
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.parametrize(
+    ("given", "supported", "weight"),
+    [(None, 0.5, 8), (None, 0.9, 8), (None, 0.95, 4), (None, 1, 1), (None, None, 1), (8, 1, 8)],
+)
+def test_unlikelihood_is_weaker_where_references_seldom_invent(given, supported, weight):
+    config = load_config({"unlikelihood": given})
+    assert choose_unlikelihood(config, supported).unlikelihood == weight
+
+
 def test_faithful_trains_on_every_pair_and_logs_its_term(tmp_path, small_config):
     overrides = small_config | FAITHFUL | {"steps": 2}
     result = factsum_jax.run(**SAMPLE, out=tmp_path, config="faithful", overrides=overrides)
-    line, weight = result["train"], FAITHFUL["unlikelihood"]
+    line, weight = result["train"], RunFolder(tmp_path).config().unlikelihood
+    supported = open_prepared(tmp_path / "data").manifest["splits"]["train"]["precision_source"]
+    assert weight == choose_unlikelihood(load_config(None), supported).unlikelihood
     assert line["unlikelihood_loss"] > 0
     assert line["loss"] == pytest.approx(line["token_loss"] + weight * line["unlikelihood_loss"])
     factsum_jax.export(tmp_path, out=tmp_path / "export")

@@ -44,7 +44,7 @@ FAITHFUL = {key: SETTINGS[key].default for key in PAPER}
 def treatments(config: Config) -> list[str]:
     """Describes the treatments that are on, such as "mask" and "unlikelihood 8"."""
     values = {key: value for key in UNTREATED if (value := getattr(config, key)) != UNTREATED[key]}
-    return [key if value is True else f"{key} {value:g}" for key, value in values.items()]
+    return [key if v is True or v is None else f"{key} {v:g}" for key, v in values.items()]
 
 
 class _Assigned(ConfigDict):

@@ -470,9 +470,11 @@ class Config(Generic[Auto]):
         in_train_step=False,
         see="methods.md#token-weights",
     )
-    unlikelihood: float = setting(
-        8.0,
+    unlikelihood: float | Auto = setting(
+        None,
         "the weight of the loss that pushes against names and figures which the source lacks",
+        auto="8, or down to 1 if under a tenth of the references' entities are unsupported",
+        sticky=True,
         earlier=0.0,
         in_train_step=False,
         see="methods.md#unlikelihood",

@@ -20,6 +20,8 @@ from factsum_jax.training.memory import step_memory
 _SAFE_SHARE = 0.85  # Of the usable memory. The rest allows for the error of its estimate.
 _SAFE_SHARE_WITH_A_BIAS = 0.8  # The estimate leaves out cuDNN's memory for a position bias.
 _LORA_RATE = 1e-3
+_FULL_UNLIKELIHOOD = 8.0
+_OFTEN_UNSUPPORTED = 0.1  # From this share of the references' entities on, the weight is full.
 
 
 def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) -> ResolvedConfig:
@@ -31,6 +33,7 @@ def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) ->
     if config.steps is None:  # Past the decay's end, nothing would be learnt.
         steps = min(steps, config.optimizer.decay_steps or steps)
     chosen: dict[str, float] = {
+        "unlikelihood": _FULL_UNLIKELIHOOD,  # Prepared data has set this already.
         "steps": steps,
         "optimizer.warmup_steps": min(steps // 10, 500),
         "optimizer.decay_steps": steps,
@@ -47,6 +50,16 @@ def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) ->
     precision = training_precision(config.precision, devices.platform)
     config = updated(replace(config, batch=batch), {"precision": precision})
     return ResolvedConfig.of(with_defaults(config, chosen))
+
+
+def choose_unlikelihood(config: Config, precision_source: float | None) -> Config:
+    """Weighs that loss by how much invention the training references would teach.
+
+    Where they teach hardly any, the full weight only makes a model write less and copy more.
+    """
+    unsupported = 0 if precision_source is None else 1 - precision_source
+    weight = round(_FULL_UNLIKELIHOOD * min(unsupported / _OFTEN_UNSUPPORTED, 1))
+    return with_defaults(config, {"unlikelihood": float(max(weight, 1))})
 
 
 def choose_batch(

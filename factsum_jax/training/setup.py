@@ -25,7 +25,12 @@ from factsum_jax.records.target_format import format_of
 from factsum_jax.records.token_weights import mark_weights
 from factsum_jax.settings.keys import differences, updated, with_defaults
 from factsum_jax.settings.schema import CHUNKING, Config, ResolvedConfig
-from factsum_jax.training.automatic import choose_batch, choose_decoding, resolve
+from factsum_jax.training.automatic import (
+    choose_batch,
+    choose_decoding,
+    choose_unlikelihood,
+    resolve,
+)
 from factsum_jax.training.layout import mesh_sizes
 
 
@@ -88,6 +93,7 @@ def set_up(
             "fails in short runs. Prepare again for the form that is now the default."
         )
     config = prepared.with_jaens_form(config)
+    config = choose_unlikelihood(config, prepared.manifest["splits"]["train"]["precision_source"])
     training, validation = (
         open_split(prepared, split, config, architecture, special, chunking)
         for split in ("train", "validation")
