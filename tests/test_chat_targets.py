@@ -170,6 +170,7 @@ def test_the_audit_gives_the_reason_for_a_sentence_with_no_fault_of_its_own(tmp_
         (f"Here is a summary of the talk between Dr. Lee and J. Hale:\n\n{GOOD}", GOOD),
         (f"Here is a summary of Acme Corp.'s suit, Acme Inc. v. Hale:\n{GOOD}", GOOD),
         (f"Here is a summary of the report on Acme Inc. {GOOD}", GOOD),
+        (f"Here is a summary of {'U.S. ' * 80}\n{GOOD}", None),
         (f"Here's a summary — {GOOD} {ALSO}", f"{GOOD} {ALSO}"),
         (f"Here is a summary of what was said - {GOOD}", GOOD),
         (f"Here is a summary of the Lee - Hale case:\n{GOOD}", GOOD),
@@ -180,13 +181,17 @@ def test_the_audit_gives_the_reason_for_a_sentence_with_no_fault_of_its_own(tmp_
         ),
         (f"Here is a summary:\n\n  - {GOOD}\n  - {ALSO}", f"- {GOOD}\n- {ALSO}"),
         (f"Here is a summary:\n\n---\n\n{GOOD}\n\n---\n\nLet me know if you want more.", GOOD),
+        (
+            "I cannot summarise it all, but tolls fell.",
+            "I cannot summarise it all, but tolls fell.",
+        ),
         ("Rest. Let me know if you get a fever.", "Rest. Let me know if you get a fever."),
         (f"- Summary: {GOOD}\n- {ALSO}\n", f"- Summary: {GOOD}\n- {ALSO}\n"),
         ("Based on the scan, she has a fracture. ", "Based on the scan, she has a fracture. "),
     ],
 )
 def test_a_target_is_the_summary_itself(answer, target):
-    assert without_small_talk(answer) == target
+    assert without_small_talk(answer) == (answer if target is None else target)
 
 
 @pytest.mark.parametrize(("reason", "left"), [("length", GOOD), ("stop", f"{GOOD} The tolls")])

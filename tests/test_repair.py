@@ -132,6 +132,8 @@ def test_what_can_go_is_shortened_or_taken_out(summary, expected):
         "The company made a loss in Europe.",
         "The hospital admitted 0 patients.",
         "Okafor received zero votes.",
+        "A petition has reached more than 10,000 signatures.",
+        "Tribute was paid to a Kelby GP and her husband.",
         "Okafor was hit by a Molotov cocktail.",
         "Okafor was bitten by a Komodo dragon.",
         "Okafor was bitten by a Tasmanian devil.",

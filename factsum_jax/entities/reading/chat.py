@@ -41,7 +41,7 @@ _SUMMARY += r"|(?:key|main|bullet) (?:points|takeaways|facts|details|highlights)
 _ASSENT = r"(?-x:sure(?: thing)?|certainly|of course|okay|ok|absolutely|alright|got it)[!,.:]"
 _TITLE = rf"\b(?-i:{TITLES}|v|[A-Z])\."
 # With "Dr. Lee", "U.S.", "Inc.'s" and "10:30".
-_IN_SENTENCE = rf"(?:{_TITLE}|[^:.\n]|\.(?=[\w'’,:]|[ ](?-i:[a-z(]))|(?<=\.\w)\.|:(?=\d))"
+_IN_SENTENCE = rf"(?>{_TITLE}|[^:.\n]|\.(?=[\w'’,:]|[ ](?-i:[a-z(]))|(?<=\.\w)\.|:(?=\d))"
 _DASH = r"(?:[ ]?—|[ ][–-]{1,2}[ ])"
 # A lead-in goes on to its colon. After a dash comes the summary.
 _REST = rf"""(?:(?:\ of\ th(?:e|is)\ (?-i:[a-z]+))?{_DASH}|{_IN_SENTENCE}{{0,160}}+:
@@ -86,6 +86,7 @@ _REFUSAL = re.compile(
     r"|(?:help|assist) with (?:this|that))",
     re.I,
 )
+_AFTER_ALL = re.compile(r"\n|\b(?:but|however)\b", re.I)
 _LONGEST_FAREWELL = 300  # Characters.
 
 
@@ -146,8 +147,9 @@ def is_farewell(sentence: str) -> bool:
 
 
 def is_refusal(text: str) -> bool:
-    """Says whether an answer is one paragraph, which opens by declining to summarise."""
-    return _REFUSAL.match(text := text.strip()) is not None and "\n" not in text
+    """Says whether an answer declines to summarise, and does not go on to do so after all."""
+    found = _REFUSAL.match(text := text.strip())
+    return found is not None and not _AFTER_ALL.search(text, found.end())
 
 
 def is_unfinished_reasoning(text: str) -> bool:

@@ -24,6 +24,7 @@ _FATES = word_set("death deaths murder murders killing memory families relatives
 _TAKES_MONEY = re.compile(
     r"donat\w+|steal\w*|stolen?|receiv\w+|spen[dt]\w*|invest\w*|rais\w+|ow(?:ed|ing)"
 )
+_COMES_TO = re.compile(r"(?:reach|exceed|surpass|pass|top|total|number|approach|near|hit)\w*")
 _PRICED = re.compile(
     r"(?:(?:bought|sold)(?: by [\w ]+)?( for )|\b[Aa] (?:reward|grant|fine|donation|fee)( of )"
     r"|(?<=s)( worth | valued at )(?:an estimated |up to )?)\Z"
@@ -78,7 +79,7 @@ def _means_some(mention: Mention, top: int, at: int) -> bool:
     if head.text in ("was", "were", "been", "had") or STATISTIC.fullmatch(head.text):
         return False
     if not word.relation.startswith("nsubj"):
-        return word.relation == "dobj"
+        return word.relation == "dobj" and not _COMES_TO.fullmatch(head.text)
     is_perfect = any(parse.words[each].text == "have" for each in parse.children(word.head, "aux"))
     is_of_a_place = any(parse.words[each].text == "in" for each in parse.children(at, "prep"))
     befalls = word.relation == "nsubjpass" or parse.words[at].text in _PEOPLE

@@ -55,6 +55,8 @@ def shortened(sentence: str, verdict: Verdict, source: str) -> Edit | None:
         return None
     first = int(name.keys[0] == "the")
     is_person = label == "PERSON" or (label != "GPE" and _looks_like_a_person(name))
+    if is_person and re.fullmatch(r"[A-Z]{2,}s?", name.written[-1]) and not entity.text.isupper():
+        is_person = False  # It ends in no surname, as "a Kent GP" and "Labour MPs" do not.
     if NAMING.search(sentence, 0, entity.end) or not _is_one_whole_name(sentence, entity, name):
         return None
     for part in _parts(name, first, is_person):
