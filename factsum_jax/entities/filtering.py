@@ -24,7 +24,7 @@ from factsum_jax.entities.support import Verdict, count_supported
 from factsum_jax.entities.types import stock_label
 
 _PASSES = 8  # A summary that still fails after so many is dropped whole.
-_HE_OR_SHE = re.compile(r"\b(?:[Hh](?:e|is|im|er)|[Ss]he)\b")
+_HE_OR_SHE = re.compile(r"\b(?:[Hh]e|[Ss]he|His|Her)\b")
 _POINTS_BACK = re.compile(r"[\W\d]*(?:Its?|They|Their|Th(?:is|at|ese|ose)|Both)\b")
 
 

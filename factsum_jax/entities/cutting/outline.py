@@ -22,7 +22,8 @@ _UNSTOPPED = re.compile(r"[\w)][*_]*\Z")
 _TABLE_RULE = re.compile(r"\n[ |:]*-[-| :]*\Z")
 _A_SUMMARYS_TITLE = re.compile(r"(?i)(?:\w+ ){0,2}summary of [^:.!?]+")
 _ABOUT_THE_TEXT = re.compile(
-    r"(?i)\b(?:summary|overview|passage|article|text|points|facts|details|takeaways|highlights)\b"
+    r"(?i)\b(?:summary|overview|passage|article|text|points|facts|details|takeaways|highlights"
+    r"|stories|topics|themes)\b"
 )
 # A block holds those after it that have a higher rank. Markdown's headings have ranks 1 to 6.
 _TITLE, _LEAD_IN, _PARAGRAPH, _HEADER, _ITEM = range(7, 12)
