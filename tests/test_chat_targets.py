@@ -63,6 +63,7 @@ def filtered(tmp_path, *summaries, **options):
         (f"Here's what happened in Oslo:\n\n{BAD}\n\nI hope that was useful.", ""),
         (f"Summary of the Oslo bridge article\n\n{BAD}", ""),
         (f"{BAD}\n\nPlease let me know if you need anything else on the bridge tolls.", ""),
+        (f"*{BAD} {GOOD}* *{ALSO} {BAD}*", f"*{GOOD}* *{ALSO}*"),
         (f"**{BAD} {GOOD}**", f"**{GOOD}**"),
         (f"<ul><li>{BAD}</li><li>{GOOD}</li></ul>", f"<ul><li>{GOOD}</li></ul>"),
         (f"```\n{GOOD}\n{BAD}\n```", f"```\n{GOOD}\n```"),

@@ -8,6 +8,8 @@ from factsum_jax.entities.cutting.outline import Outline
 from factsum_jax.entities.reading.edits import Edit
 
 _PAIRED = re.compile(r"\*\*|<(/?)(?!(?:br|hr|img|n|q|s)\b)([a-z]\w*)[^<>]*>", re.I)
+_ITALIC = re.compile(r"(?<![*\w])\*\w[^*\n]*+(?<=\S)\*(?![*\w])")
+_LONGEST_ITALIC = 2000  # Characters.
 _LABEL = re.compile(r"(?:\*\*)?\w[\w/&'’-]*(?: [\w/&'’-]+){0,3}(?::\*\*|\*\*:|:) +(?=\S)")
 _SPACE_AFTER = re.compile(r"\s*\n|[ \t]*")  # It spares the next line's indent.
 
@@ -44,7 +46,8 @@ def removal(text: str, start: int, end: int) -> Edit:
 
 def _unpaired(text: str, start: int, end: int) -> tuple[str, str]:
     """Returns a span's marks that close what opened before it, and those that stay open."""
-    is_in_bold = text.count("**", text.rfind("\n", 0, start) + 1, start) % 2
+    line = text.rfind("\n", 0, start) + 1
+    is_in_bold = text.count("**", line, start) % 2
     closers, opened = "", list[re.Match[str]]()
     for mark in _PAIRED.finditer(text, start, end):
         if opened and opened[-1][2] == mark[2] and mark[1] != "":
@@ -54,7 +57,10 @@ def _unpaired(text: str, start: int, end: int) -> tuple[str, str]:
         else:
             opened.append(mark)
     openers = (m[0] for m in opened if text.find(f"</{m[2]}>" if m[2] else "**", end) >= 0)
-    return closers, "".join(openers)
+    italics = [found.span() for found in _ITALIC.finditer(text, line, end + _LONGEST_ITALIC)]
+    closes = any(first < start < last <= end for first, last in italics)
+    opens = any(start <= first < end < last for first, last in italics)
+    return "*" * closes + closers, "".join(openers) + "*" * opens
 
 
 def _renumbering(outline: Outline, gone: set[int]) -> Iterator[Edit]:
