@@ -104,9 +104,10 @@ def test_a_sweep_opens_and_goes_on_with_its_data_and_its_runs(stored):
     assert {key: flatten(found[0]["test"])[key] for key in before} == pytest.approx(before)
 
     kept = {*folder.glob("runs/*/"), *folder.glob("prepared/*/")}
-    result = factsum_jax.sweep(**expected["command"], workdir=folder, **FILES)
-    assert [arm["status"] for arm in result["arms"]] == ["finished", "finished"]
-    assert {*folder.glob("runs/*/"), *folder.glob("prepared/*/")} == kept
+    for _ in range(2):  # The second time, it reads the description that this release wrote.
+        result = factsum_jax.sweep(**expected["command"], workdir=folder, **FILES)
+        assert [arm["status"] for arm in result["arms"]] == ["finished", "finished"]
+        assert {*folder.glob("runs/*/"), *folder.glob("prepared/*/")} == kept
     last = read_rows(*folder.glob("runs/bio-*/metrics.jsonl"))[-1]
     assert last["loss"] == pytest.approx(expected["loss"], rel=1e-4)
 

@@ -27,6 +27,8 @@ _SHAPE = {
     "matcher": str,
     "recogniser": {"name": str, "version": str},
 }
+# The first descriptions do not say which preset lay under their arms, nor what stands for "auto".
+_UNRECORDED = {"preset": "paper", "for_auto": {"unlikelihood": 8.0}}
 
 
 def key_of(identity: Any) -> str:
@@ -78,7 +80,7 @@ class SweepFolder:
     def description(self) -> dict[str, Any]:
         if not self._description.exists():
             raise InputError(f"{self.path} has no sweep.json. Name the folder of a sweep.")
-        return read_versioned(self._description, FORMAT, VERSION, _SHAPE)
+        return _UNRECORDED | read_versioned(self._description, FORMAT, VERSION, _SHAPE)
 
     @property
     def _description(self) -> Path:

@@ -69,17 +69,20 @@ def sweep(
         train, validation, test = sample_files(validation, test)
         config = "demo" if config is None else config
     earlier, prepared = folder.earlier(), None if data is None else open_prepared(as_path(data))
-    preset = earlier.get("preset", "paper") if earlier else preset_under(arms)
+    preset = earlier["preset"] if earlier else preset_under(arms)
+    for_auto = earlier["for_auto"] if earlier else {}
     base = load_config(config, overrides, prepared.settings() if prepared else None, preset=preset)
     declared = declared_sweep(config) if arms is None else arms
     if declared is None:  # Seeds alone would leave nothing to compare.
         declared = "none" if set(vary or {}) - {"seed"} else "paper"
         log.info(f"The config has no get_sweep(), so this is --arms {declared}.")
     every = expand(declared, vary or {}, base)
+    on_record = [StoredSettings(folder.path, for_auto)]
     if oldest := prepared or next(iter(folder.preparations()), None):
-        later = StoredSettings.of_later(oldest.folder, oldest.manifest["settings"])
-        base = later.applied(base, SETTINGS)
-        every = [replace(each, config=later.applied(each.config, SETTINGS)) for each in every]
+        on_record.append(StoredSettings.of_later(oldest.folder, oldest.manifest["settings"]))
+    for stored in on_record:
+        base = stored.applied(base, SETTINGS)
+        every = [replace(each, config=stored.applied(each.config, SETTINGS)) for each in every]
     for key in flatten(overrides or {}):
         if all(key in each.settings for each in every):
             log.warning(f"Every arm sets its own {key}, in place of the one that you gave.")
@@ -102,7 +105,8 @@ def sweep(
         )
         plan = plan_jobs(every, base, FromFiles(check, base, folder))
     description = _description(every, plan)
-    description |= {"baseline": baseline, "on_sample": on_sample, "preset": preset}
+    description |= {"baseline": baseline, "on_sample": on_sample}
+    description |= {"preset": preset, "for_auto": for_auto}
     log.info(f"The arms are: {'; '.join(each.name for each in every)}.")
     if preset:
         log.info(f"A setting that neither they nor the config give is the preset {preset}'s.")
