@@ -133,8 +133,9 @@ def test_the_program_never_replaces_the_config(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_cpus_memory_is_near_its_compilers():
-    asked = {"model": "scratch-small", "data.max_source_length": 1024}
+@pytest.mark.parametrize("unlikelihood", [0, 8])
+def test_a_cpus_memory_is_near_its_compilers(unlikelihood):
+    asked = {"model": "scratch-small", "data.max_source_length": 1024, "unlikelihood": unlikelihood}
     planned = factsum_jax.plan(asked, accelerator="cpu")
     rows = {key: planned["batch"][key] for key in ("source_row", "target_row")}
     config = resolve(load_config(asked | {"batch": rows}), np.ones((1, 2), int))

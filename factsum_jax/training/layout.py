@@ -74,6 +74,7 @@ class StepLayout(NamedTuple):
     holds_all_scores: bool  # Whether attention builds the full matrix of scores.
     platform: str
     chunk: int = 0  # If the encoder reads chunks, this is their size.
+    has_unlikelihood: bool = False
 
     @classmethod
     def of(
@@ -94,9 +95,8 @@ class StepLayout(NamedTuple):
         kernels = operand, holds_all_scores, devices.platform
         longest = min(config.data.max_source_length, shape.source)
         chunk = config.data.chunk if config.data.chunk and config.data.chunk < longest else 0
-        return cls(
-            data, fsdp, tensor, mesh.rematerialises, mesh.scans_layers, *batch, *kernels, chunk
-        )
+        sharding = data, fsdp, tensor, mesh.rematerialises, mesh.scans_layers
+        return cls(*sharding, *batch, *kernels, chunk, config.unlikelihood > 0)
 
     @property
     def encoder_keys(self) -> int:

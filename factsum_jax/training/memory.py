@@ -69,13 +69,14 @@ def step_memory(architecture: Architecture, layout: StepLayout) -> dict[str, int
 
 
 class _Counts(NamedTuple):
-    """Says how much a backend and its compiler keep. The first six are bytes for each number."""
+    """Says how much a backend and its compiler keep. The first seven are bytes for each number."""
 
     residual: float  # These are kept around a sublayer.
     head: float  # These are kept for a query and its output, or for a key and its value.
     hidden: float  # These are kept in a feed-forward layer.
     score: float  # These are kept by plain attention.
     logit: float
+    candidate: float  # The unlikelihood loss adds these for each logit.
     between_layers: float  # This is all that a rematerialised layer keeps.
     in_a_scan: float  # A scan multiplies what is kept by this.
     stacked_weights: float  # It also holds so many copies of the layers' weights.
@@ -93,6 +94,7 @@ def _counts(architecture: Architecture, layout: StepLayout) -> _Counts:
             hidden=in_f32 * _F32 + operand,
             score=2 * operand,
             logit=2 * _F32 + operand,
+            candidate=1 + _F32,
             between_layers=_F32,
             in_a_scan=2,
             stacked_weights=2.75,
@@ -106,6 +108,7 @@ def _counts(architecture: Architecture, layout: StepLayout) -> _Counts:
         hidden=(1 + stack.gated) * operand,
         score=0,
         logit=_F32 + operand,
+        candidate=1,
         between_layers=stream,
         in_a_scan=1,
         stacked_weights=1,
@@ -153,5 +156,6 @@ def _activations(architecture: Architecture, layout: StepLayout, counts: _Counts
     else:
         kept = encoder.layers * in_encoder + decoder.layers * in_decoder
         kept *= counts.in_a_scan if layout.scan_layers else 1
-    logits = counts.logit * target * architecture.padded_vocab / tensor
+    per_logit = counts.logit + counts.candidate * layout.has_unlikelihood
+    logits = per_logit * target * architecture.padded_vocab / tensor
     return layout.rows_per_device * (kept + max(logits, working) + 0.25 * min(logits, working))
