@@ -57,7 +57,9 @@ def _unpaired(text: str, start: int, end: int) -> tuple[str, str]:
         else:
             opened.append(mark)
     openers = (m[0] for m in opened if text.find(f"</{m[2]}>" if m[2] else "**", end) >= 0)
-    italics = [found.span() for found in _ITALIC.finditer(text, line, end + _LONGEST_ITALIC)]
+    star = text.rfind("*", line, start)  # Only this can open italics that reach into the span.
+    nearby = _ITALIC.finditer(text, start if star < 0 else star, end + _LONGEST_ITALIC)
+    italics = [found.span() for found in nearby]
     closes = any(first < start < last <= end for first, last in italics)
     opens = any(start <= first < end < last for first, last in italics)
     return "*" * closes + closers, "".join(openers) + "*" * opens
