@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from factsum_jax.decoding.generate import generate
     from factsum_jax.decoding.pipeline import Summary
     from factsum_jax.decoding.summarizer import Summarizer
-    from factsum_jax.entities.examiner import is_supported
+    from factsum_jax.entities.checker import is_supported
     from factsum_jax.entities.recognisers.finder import Entity
-    from factsum_jax.records.filter_file import filter_file
-    from factsum_jax.records.prepare import prepare
+    from factsum_jax.records.preparing.filter_file import filter_file
+    from factsum_jax.records.preparing.prepare import prepare
     from factsum_jax.scoring.check import Check, CheckedEntity, check, repair
     from factsum_jax.scoring.score import score, score_file
     from factsum_jax.settings.presets import default_config
@@ -74,12 +74,12 @@ _HOMES = {
     "evaluate_tagger": "tagger.training",
     "export": "commands.export",
     "fetch": "commands.fetch",
-    "filter_file": "records.filter_file",
+    "filter_file": "records.preparing.filter_file",
     "generate": "decoding.generate",
-    "is_supported": "entities.examiner",
+    "is_supported": "entities.checker",
     "max_norm": "training.max_norm",
     "plan": "commands.plan",
-    "prepare": "records.prepare",
+    "prepare": "records.preparing.prepare",
     "repair": "scoring.check",
     "run": "commands.run",
     "score": "scoring.score",

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 import factsum_jax
 from benchmarks.accelerator import bundle, rows
 from benchmarks.accelerator.bench import SMALL, Bench
-from factsum_jax.kernels.accelerators import peak_of
+from factsum_jax.kernels.planning.accelerators import peak_of
 from tests.helpers import ROOT
 
 SLOW = 'import time; print(\'{"first": 1, "_hidden": 2}\', flush=True); time.sleep(600)'

@@ -11,7 +11,7 @@ import openpyxl
 import pytest
 
 import factsum_jax
-from benchmarks import claims
+from benchmarks.methods import claims
 from factsum_jax.cli.arguments import parse
 from factsum_jax.settings.presets import declared_sweep, load_config, treatments
 from factsum_jax.sweeps.arms import expand, preset_under

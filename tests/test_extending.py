@@ -16,7 +16,7 @@ PROGRAM = """
 import json, pathlib
 import factsum_jax
 from factsum_jax.cli.main import main
-from factsum_jax.decoding.continuous_batching import Task, decode
+from factsum_jax.decoding.engine.continuous_batching import Task, decode
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.models.encoder_decoder import abstract_model
 from flax import nnx

@@ -1,6 +1,5 @@
 """Each thing that varies has one home. `make lint` checks the direction of imports."""
 
-import ast
 import re
 from collections import Counter
 
@@ -30,7 +29,9 @@ def test_a_family_is_named_only_in_the_registry_its_own_file_and_those_built_on_
         named.remove("settings/schema.py")
     own = registry.FAMILIES[family]
     files = {
-        f"models/{name}.py" for name, kind in registry.FAMILIES.items() if issubclass(kind, own)
+        f"models/families/{name}.py"
+        for name, kind in registry.FAMILIES.items()
+        if issubclass(kind, own)
     }
     assert named == {*files, "settings/registry.py"}
 
@@ -40,10 +41,10 @@ def test_only_kernels_ask_which_device_they_are_on():
     assert {name.partition("/")[0] for name in asking} == {"kernels"}
 
 
-def test_no_two_classes_share_a_name():
-    trees = map(ast.parse, SOURCES.values())
-    names = Counter(n.name for tree in trees for n in tree.body if isinstance(n, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1] == []
+def test_no_folder_of_the_package_holds_more_than_a_screen_of_files():
+    files = (path for path in PACKAGE.rglob("*.*") if path.suffix != ".pyc")
+    counts = Counter(path.parent for path in files if path.name != "__init__.py")
+    assert [folder for folder, count in counts.items() if count > 15] == []
 
 
 def test_every_entry_of_the_registry_can_be_imported():

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import factsum_jax
-from factsum_jax.entities.examiner import RULES
+from factsum_jax.entities.checker import RULES
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.runs.folder import RunFolder

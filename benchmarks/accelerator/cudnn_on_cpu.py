@@ -15,9 +15,9 @@ from jax import Array
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 from jax.interpreters import mlir
 
-from factsum_jax.kernels.accelerators import chip_of
 from factsum_jax.kernels.dropout import dropout, fold
-from factsum_jax.kernels.gpu_compiler import answering_for
+from factsum_jax.kernels.planning.accelerators import chip_of
+from factsum_jax.kernels.planning.gpu_compiler import answering_for
 
 _Places = tuple[Array, Array]  # Each position's sequence, or -1 for none, and its place in that.
 

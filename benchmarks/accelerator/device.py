@@ -9,8 +9,8 @@ import jax
 
 from benchmarks.accelerator.profiles import device_gb
 from benchmarks.harness import serve
-from factsum_jax.kernels.accelerators import peak_of
 from factsum_jax.kernels.device import host_device
+from factsum_jax.kernels.planning.accelerators import peak_of
 from factsum_jax.kernels.startup import start_jax
 
 _PACKAGES = "jax", "flax", "torch", "transformers", "nvidia-cudnn-cu13", "nvidia-cudnn-cu12"

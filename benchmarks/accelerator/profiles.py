@@ -10,7 +10,7 @@ from typing import Any
 import jax
 
 from benchmarks.harness import serve
-from factsum_jax.training.profiler import trace_options
+from factsum_jax.training.monitoring.profiler import trace_options
 
 _SHOWN = 20
 

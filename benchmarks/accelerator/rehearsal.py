@@ -11,8 +11,9 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.accelerator.cudnn_on_cpu import cudnn_on_cpu
-from factsum_jax.kernels import device, pallas_attention
-from factsum_jax.kernels.accelerators import devices_of, limits
+from factsum_jax.kernels import device
+from factsum_jax.kernels.gpu import pallas_attention
+from factsum_jax.kernels.planning.accelerators import devices_of, limits
 
 
 def main() -> None:

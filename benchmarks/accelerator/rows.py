@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from factsum_jax.kernels import cudnn_packed, cudnn_whole_rows
 from factsum_jax.kernels.attention import SegmentMask
 from factsum_jax.kernels.fused_backends import PackedBackend
+from factsum_jax.kernels.gpu import cudnn_packed, cudnn_whole_rows
 from factsum_jax.kernels.trial import packed_rows
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Cursor, Shape, plans, target_row_for

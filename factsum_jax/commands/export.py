@@ -12,7 +12,7 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.decoding.generation_config import generation_config
 from factsum_jax.decoding.loading import OpenedModel, open_run
-from factsum_jax.decoding.settings import SEARCH_SETTINGS, SearchSettings, resolve_search
+from factsum_jax.decoding.search.settings import SEARCH_SETTINGS, SearchSettings, resolve_search
 from factsum_jax.entities.glossary import KEPT_GLOSSARY
 from factsum_jax.kernels.startup import without_accelerators
 from factsum_jax.models.architecture import Tensors

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from factsum_jax.console.errors import InputError, writing
 from factsum_jax.console.progress import log
-from factsum_jax.entities.examiner import Examiner
+from factsum_jax.entities.checker import EntityChecker
 from factsum_jax.entities.recognisers.spacy_models import load_pipeline, locate
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.settings.presets import ConfigSource, load_config
@@ -16,7 +16,7 @@ from factsum_jax.storage.files import is_vacant, write_json
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.offline import FORMAT, INDEX, VERSION, read_index
 from factsum_jax.storage.paths import AnyPath, local_path, remove_tree
-from factsum_jax.tagger.vector_sources import STOCK, fetched_navec
+from factsum_jax.tagger.inputs.vector_sources import STOCK, fetched_navec
 
 
 def fetch(
@@ -37,8 +37,8 @@ def fetch(
         raise InputError(f"{root} holds something else. Choose a new or empty folder.")
     ner, model = settings.data.ner, find_model(settings.model)
     glossary = settings.data.glossary
-    examiner = Examiner(ner, settings.data.types, glossary)  # A fault is easier to mend here.
-    needs = [*examiner.recogniser.needs, *([glossary] if glossary else [])]
+    checker = EntityChecker(ner, settings.data.types, glossary)  # A fault is easier to mend here.
+    needs = [*checker.recogniser.needs, *([glossary] if glossary else [])]
     wanted = {model.origin: model.files()}
     vectors = (STOCK[code] for code in languages)
     for name in *([ner] if isinstance(ner, str) else ner), *needs, *vectors:

@@ -12,7 +12,7 @@ import jinja2
 from factsum_jax.decoding.loading import OpenedModel
 from factsum_jax.entities.glossary import KEPT_GLOSSARY
 from factsum_jax.pretrained.own_files import own_recognisers
-from factsum_jax.records.digits import NUMBER_WORDS, as_digits
+from factsum_jax.records.preparing.digits import NUMBER_WORDS, as_digits
 from factsum_jax.records.target_format import CardText
 from factsum_jax.settings.presets import treatments
 from factsum_jax.settings.schema import DataConfig

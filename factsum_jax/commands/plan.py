@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.kernels.accelerators import CPU, chip_of, devices_of, limits, usual_name
 from factsum_jax.kernels.choose import intended_backend
 from factsum_jax.kernels.device import Devices
+from factsum_jax.kernels.planning.accelerators import CPU, chip_of, devices_of, limits, usual_name
 from factsum_jax.kernels.startup import without_accelerators
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.flops import row_flops
@@ -29,16 +29,21 @@ from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config, ResolvedConfig
 from factsum_jax.storage.files import check_not_inputs
 from factsum_jax.storage.paths import AnyPath, as_path
-from factsum_jax.training.automatic import filling_devices, resolve
-from factsum_jax.training.layout import (
+from factsum_jax.training.setup.automatic import filling_devices, resolve
+from factsum_jax.training.setup.layout import (
     USUAL_UTILISATION,
     StepLayout,
     attention_in_words,
     shape_of,
 )
-from factsum_jax.training.long_rows import with_room
-from factsum_jax.training.memory import parameters, step_memory, trained_parameters
-from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
+from factsum_jax.training.setup.long_rows import with_room
+from factsum_jax.training.setup.memory import parameters, step_memory, trained_parameters
+from factsum_jax.training.setup.resolve import (
+    check_settings,
+    check_tokenizer,
+    set_up,
+    with_data_settings,
+)
 
 _TARGET_SHARE = 1 / 8  # Of a source's length. News corpora's run from about 1/16 up to this.
 

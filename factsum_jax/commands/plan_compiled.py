@@ -5,13 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from factsum_jax.console.progress import log
-from factsum_jax.kernels.accelerators import best_speeds
-from factsum_jax.kernels.gpu_compiler import absent_gpus
-from factsum_jax.kernels.program_costs import bytes_moved, collectives, kernels_of, least_seconds
+from factsum_jax.kernels.planning.accelerators import best_speeds
+from factsum_jax.kernels.planning.gpu_compiler import absent_gpus
+from factsum_jax.kernels.planning.program_costs import (
+    bytes_moved,
+    collectives,
+    kernels_of,
+    least_seconds,
+)
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.settings.schema import ResolvedConfig
 from factsum_jax.storage.files import text_writer
-from factsum_jax.training.layout import training_mesh
+from factsum_jax.training.setup.layout import training_mesh
 from factsum_jax.training.trainer import Trainer
 
 

@@ -17,8 +17,8 @@ from factsum_jax.distributed import hosts
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import Prepared, settings_at, training_identity
-from factsum_jax.records.prepare import check_corpus
-from factsum_jax.records.tally import emptied
+from factsum_jax.records.preparing.prepare import check_corpus
+from factsum_jax.records.preparing.tally import emptied
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.stages import run_once
 from factsum_jax.sample import sample_files
@@ -28,7 +28,7 @@ from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.storage.files import check_not_inputs, sha256, write_json
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path
-from factsum_jax.training.long_rows import chunks_that_fit
+from factsum_jax.training.setup.long_rows import chunks_that_fit
 from factsum_jax.training.train import check_run, train_prepared
 
 _SHOWN = 3

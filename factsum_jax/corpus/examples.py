@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus import dotted
-from factsum_jax.corpus.answer_columns import settle_answer
+from factsum_jax.corpus.chats.answer_columns import settle_answer
+from factsum_jax.corpus.chats.exchanges import exchanges_in, holds_an_answer, replies_of
+from factsum_jax.corpus.chats.given import document_keys, is_prompt
+from factsum_jax.corpus.chats.prompts import Exchange, Piece, is_request, joined
+from factsum_jax.corpus.chats.replies import CUT_OFF, Ending, Reply
+from factsum_jax.corpus.chats.shared_text import NOTHING_SHARED, SharedText, may_share
 from factsum_jax.corpus.columns import NUMBERED_SUMMARY, lists_sentences, plain
-from factsum_jax.corpus.exchanges import exchanges_in, holds_an_answer, replies_of
-from factsum_jax.corpus.given import document_keys, is_prompt
 from factsum_jax.corpus.markers import MARKER
 from factsum_jax.corpus.printed import looks_printed, parsed
-from factsum_jax.corpus.prompts import Exchange, Piece, is_request, joined
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
-from factsum_jax.corpus.replies import CUT_OFF, Ending, Reply
 from factsum_jax.corpus.row import MAX_SUMMARY, Id, Row, check_text
 from factsum_jax.corpus.sentence_ends import without_unfinished
-from factsum_jax.corpus.shared_text import NOTHING_SHARED, SharedText, may_share
 from factsum_jax.corpus.source import Source
 from factsum_jax.corpus.texts import holds_several, is_absent
 

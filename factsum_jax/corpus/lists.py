@@ -5,8 +5,8 @@ from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.examples import Entry, ScoringExample, identity_of
-from factsum_jax.corpus.groups import as_label
 from factsum_jax.corpus.row import MAX_DOCUMENT, MAX_SUMMARY, check_text
+from factsum_jax.corpus.systems.groups import as_label
 from factsum_jax.corpus.texts import is_absent
 
 

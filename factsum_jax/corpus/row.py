@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.corpus import dotted
+from factsum_jax.corpus.chats.replies import FAILED, Reply, ended, replies_in
 from factsum_jax.corpus.columns import CHAT, USUAL, Columns, Role, plain, squashed
 from factsum_jax.corpus.printed import looks_printed, parsed
-from factsum_jax.corpus.replies import FAILED, Reply, ended, replies_in
 from factsum_jax.corpus.texts import is_absent, text_in
 
 if TYPE_CHECKING:

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.corpus.chats.shared_text import SharedText
 from factsum_jax.corpus.columns import USUAL, Role
 from factsum_jax.corpus.row import Notes, is_unicode
-from factsum_jax.corpus.shared_text import SharedText
 from factsum_jax.storage.paths import AnyPath, as_path, is_remote
 
 MAX_LINE = 50_000_000  # Characters.

@@ -6,7 +6,14 @@ import re
 from itertools import groupby
 from typing import Any
 
-from factsum_jax.corpus.turns import Turn, as_turn, as_turns, is_commentary, is_tool_call, said_by
+from factsum_jax.corpus.chats.turns import (
+    Turn,
+    as_turn,
+    as_turns,
+    is_commentary,
+    is_tool_call,
+    said_by,
+)
 
 BETWEEN_PASSAGES = "\n\n"
 

@@ -18,11 +18,11 @@ from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.decoding.journal import open_journal
 from factsum_jax.decoding.loading import model_files, recipe_of
 from factsum_jax.decoding.pipeline import Pipeline, Request, Summary
-from factsum_jax.decoding.settings import takes_generation_flags
+from factsum_jax.decoding.search.settings import takes_generation_flags
 from factsum_jax.decoding.snapshot import snapshot_of
 from factsum_jax.distributed import hosts
+from factsum_jax.entities.checker import checker_files
 from factsum_jax.entities.doubts import CAUSES, Doubts, warnings
-from factsum_jax.entities.examiner import examiner_files
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.records.record import Record
 from factsum_jax.storage.files import check_not_inputs, check_rows_path
@@ -55,7 +55,7 @@ def generate(
         recipe_of(model),
     )
     check_rows_path(as_path(out))
-    inputs = chain(files_of(source), model_files(model), examiner_files(ner, flags.get("glossary")))
+    inputs = chain(files_of(source), model_files(model), checker_files(ner, flags.get("glossary")))
     check_not_inputs([as_path(out)], inputs)
     # The rows are read first, since a broken one should not wait for the model.
     with snapshot_of(source, read_articles(source, recipe, entities_column)) as articles:

@@ -5,7 +5,7 @@ from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
-from factsum_jax.decoding.settings import SEARCH_SETTINGS, SearchSettings, given_settings
+from factsum_jax.decoding.search.settings import SEARCH_SETTINGS, SearchSettings, given_settings
 from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.records.target_format import TargetFormat
 from factsum_jax.settings.keys import updated

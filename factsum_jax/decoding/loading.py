@@ -11,8 +11,8 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.recipe import Recipe, load_recipe
 from factsum_jax.decoding.generation_config import pretrained_defaults
-from factsum_jax.decoding.settings import SearchSettings, run_defaults
-from factsum_jax.entities.examiner import examiner_files
+from factsum_jax.decoding.search.settings import SearchSettings, run_defaults
+from factsum_jax.entities.checker import checker_files
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.lora import merged
 from factsum_jax.pretrained.model import EXPORTED, find_model
@@ -55,7 +55,7 @@ def model_files(model: AnyPath) -> Iterator[Path]:
     elif (pretrained := find_model(str(model))).is_folder:
         yield from pretrained.files()
     data = _config_of(model).data
-    yield from examiner_files(data.ner, data.glossary)
+    yield from checker_files(data.ner, data.glossary)
 
 
 def _config_of(model: AnyPath) -> Config:

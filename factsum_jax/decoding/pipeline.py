@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.recipe import load_recipe
-from factsum_jax.decoding.choose_engine import engine_for
-from factsum_jax.decoding.continuous_batching import Task, decode
-from factsum_jax.decoding.guard import GUARD_VERSION, Guard, GuardedTask
+from factsum_jax.decoding.engine.choose import engine_for
+from factsum_jax.decoding.engine.continuous_batching import Task, decode
+from factsum_jax.decoding.guard.review import GUARD_VERSION, Guard, GuardedTask
 from factsum_jax.decoding.loading import OpenedModel, open_model
-from factsum_jax.decoding.settings import resolve_search
+from factsum_jax.decoding.search.settings import resolve_search
 from factsum_jax.distributed import hosts
+from factsum_jax.entities.checker import RULES, EntityChecker
 from factsum_jax.entities.doubts import OTHER_LANGUAGE, Doubt
-from factsum_jax.entities.examiner import RULES, Examiner
 from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory
 from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.device import Devices, decoding_batch_size
@@ -24,8 +24,8 @@ from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.own_files import own_recognisers
 from factsum_jax.pretrained.sources import check_prefix, chunking_for
 from factsum_jax.pretrained.stand_ins import StandIns
-from factsum_jax.records.covering_cut import LONGEST_CUT
-from factsum_jax.records.digits import in_digits
+from factsum_jax.records.preparing.covering_cut import LONGEST_CUT
+from factsum_jax.records.preparing.digits import in_digits
 from factsum_jax.records.target_format import Draft
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import GENERATION_FLAGS, Config
@@ -94,10 +94,10 @@ class Pipeline:
         self._guard = None
         if config.decoding.guard:
             data = config.data
-            examiner = Examiner(data.ner if ner is None else ner, data.types, data.glossary)
+            checker = EntityChecker(data.ner if ner is None else ner, data.types, data.glossary)
             if ner is None and self.model.recogniser and own_recognisers(data.ner):
-                _check_unchanged(examiner, self.model.recogniser, self.name)
-            self._guard = Guard(examiner, tokenizer, self.search, all_figures=data.types is None)
+                _check_unchanged(checker, self.model.recogniser, self.name)
+            self._guard = Guard(checker, tokenizer, self.search, all_figures=data.types is None)
         elif ner is not None or given.keys() & {"data.types", "data.glossary"}:
             raise InputError("Only the guard uses a recogniser, types or a glossary. Add --guard.")
 
@@ -131,7 +131,7 @@ class Pipeline:
             model.config.data.recipe,
         ]
         versions = {"rules": RULES, "guard": GUARD_VERSION}
-        guard = self._guard and [self._guard.examiner.identity, self._guard.all_figures, versions]
+        guard = self._guard and [self._guard.checker.identity, self._guard.all_figures, versions]
         return [*parts, repr(self.search), self._short_source, self.settings, guard]
 
     def given_list(self, names: Sequence[str] | None, what: str) -> list[int]:
@@ -214,9 +214,9 @@ class Pipeline:
         return task, source.cut
 
 
-def _check_unchanged(examiner: Examiner, version: str, model: str) -> None:
+def _check_unchanged(checker: EntityChecker, version: str, model: str) -> None:
     """Refuses a recogniser that a run names by its path, if that now leads to another file."""
-    found = examiner.recogniser.identity
+    found = checker.recogniser.identity
     if not version.startswith(found["version"]):  # A glossary's version may follow it.
         raise InputError(
             f"{found['name']} is not the recogniser that {model} was trained with: it has changed, "

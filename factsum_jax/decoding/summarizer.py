@@ -9,7 +9,7 @@ from factsum_jax.console.progress import log
 from factsum_jax.corpus.examples import as_entities
 from factsum_jax.corpus.row import MAX_DOCUMENT, check_text
 from factsum_jax.decoding.pipeline import Pipeline, Request, Summary
-from factsum_jax.decoding.settings import takes_generation_flags
+from factsum_jax.decoding.search.settings import takes_generation_flags
 from factsum_jax.entities.doubts import Doubts, warnings
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.scoring.check import for_python

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from babel import Locale
 from babel.lists import format_list
 
+from factsum_jax.entities.checker import EntityChecker
 from factsum_jax.entities.dictionary import is_ordinary
-from factsum_jax.entities.examiner import Examiner
 from factsum_jax.entities.reading.reader import read_text
 from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.pipeline_names import BY_LANGUAGE, MULTILINGUAL
@@ -50,7 +50,11 @@ class Doubt(NamedTuple):
 
 
 def why_unchecked(
-    written: Written, document: str, examiner: Examiner, names_something: bool, counts_figures: bool
+    written: Written,
+    document: str,
+    checker: EntityChecker,
+    names_something: bool,
+    counts_figures: bool,
 ) -> tuple[str, Doubt | None]:
     """Says why a summary cannot pass, whatever its verdicts: "cut_off", "empty" or "not_judged".
 
@@ -59,9 +63,9 @@ def why_unchecked(
     if written.is_unfinished or not written.body.strip():
         return "cut_off" if written.is_unfinished else "empty", None
     text = written.reading.text
-    doubt = doubt_about(text, document, examiner.recogniser)
+    doubt = doubt_about(text, document, checker.recogniser)
     if not (doubt or names_something) and is_unrelated(written.body, document):
-        has_other_names = not counts_figures and examiner.finds_any_name(text, document)
+        has_other_names = not counts_figures and checker.finds_any_name(text, document)
         doubt = None if has_other_names else Doubt(UNRELATED)
     return "not_judged" if doubt else "", doubt
 

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 from factsum_jax.corpus.recipe import SentenceRule
 from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.checker import STRICT, EntityChecker, with_figures
 from factsum_jax.entities.cutting.cut import cut
 from factsum_jax.entities.cutting.places import placed_sentences
+from factsum_jax.entities.cutting.sentences import sentence_spans
 from factsum_jax.entities.doubts import Doubt, doubt_about, why_unchecked
-from factsum_jax.entities.examiner import STRICT, Examiner, with_figures
 from factsum_jax.entities.reading.edits import Edit, PlainText
 from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.finder import Entity
-from factsum_jax.entities.sentences import sentence_spans
 from factsum_jax.entities.support import Verdict, count_supported
 from factsum_jax.entities.types import stock_label
 
@@ -77,20 +77,20 @@ Read = Callable[[Sequence[str], Sequence[str]], list[Reference]]  # From summari
 def read_references(
     summaries: Sequence[str],
     sources: Sequence[str],
-    examiner: Examiner,
+    checker: EntityChecker,
     matcher: str,
     rule: SentenceRule,
     figures: bool = False,
 ) -> list[Reference]:
     """Judges each summary by its source. Offsets count in the summary as it was given."""
     if matcher == STRICT:
-        return _as_checked(summaries, sources, examiner, rule, figures)
-    references, listings = [], examiner.listings(summaries, sources)
-    starts = _splitter_starts(summaries, examiner, rule)
+        return _as_checked(summaries, sources, checker, rule, figures)
+    references, listings = [], checker.listings(summaries, sources)
+    starts = _splitter_starts(summaries, checker, rule)
     for text, source, listing, cuts in zip(summaries, sources, listings, starts, strict=True):
-        verdicts = examiner.verdicts(listing, source, matcher, every_mention=True)
+        verdicts = checker.verdicts(listing, source, matcher, every_mention=True)
         sentences = sentence_spans(text, rule, [entity for entity, _ in verdicts], cuts)
-        doubt = doubt_about(text, source, examiner.recogniser)
+        doubt = doubt_about(text, source, checker.recogniser)
         references.append(Reference(text, sentences, verdicts, doubt))
     return references
 
@@ -98,22 +98,22 @@ def read_references(
 def _as_checked(
     summaries: Sequence[str],
     sources: Sequence[str],
-    examiner: Examiner,
+    checker: EntityChecker,
     rule: SentenceRule,
     counts_figures: bool,
 ) -> list[Reference]:
     forms = list(map(Written.of, summaries))
-    listings = examiner.listings([w.scored for w in forms], sources, [w.reading for w in forms])
-    starts = _splitter_starts([written.reading.text for written in forms], examiner, rule)
+    listings = checker.listings([w.scored for w in forms], sources, [w.reading for w in forms])
+    starts = _splitter_starts([written.reading.text for written in forms], checker, rule)
     references = []
     for text, source, written, listing, cuts in zip(
         summaries, sources, forms, listings, starts, strict=True
     ):
-        verdicts = examiner.verdicts(listing, source, every_mention=True)
+        verdicts = checker.verdicts(listing, source, every_mention=True)
         names_something = bool(verdicts or listing.figures)
-        unchecked, doubt = why_unchecked(written, source, examiner, names_something, counts_figures)
+        unchecked, doubt = why_unchecked(written, source, checker, names_something, counts_figures)
         if counts_figures:
-            verdicts = with_figures(verdicts, examiner.figure_verdicts(listing, source))
+            verdicts = with_figures(verdicts, checker.figure_verdicts(listing, source))
         entities = [entity for entity, _ in listing.corrected + listing.figures]
         reading, reasoning = written.answer or (written.reading, [])
         sentences = placed_sentences(text, reading, rule, entities, cuts, reasoning)
@@ -123,9 +123,9 @@ def _as_checked(
 
 
 def _splitter_starts(
-    texts: Sequence[str], examiner: Examiner, rule: SentenceRule
+    texts: Sequence[str], checker: EntityChecker, rule: SentenceRule
 ) -> list[list[int]]:
-    return examiner.recogniser.sentence_starts(texts) if rule == "split" else [[]] * len(texts)
+    return checker.recogniser.sentence_starts(texts) if rule == "split" else [[]] * len(texts)
 
 
 def in_original(verdicts: list[Verdict], edited: PlainText, original: str) -> list[Verdict]:

@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.kernels.backend import Backend
-from factsum_jax.kernels.cpu_backends import CpuBackend, CpuDecodingBackend, Int8Backend
+from factsum_jax.kernels.cpu.backends import CpuBackend, CpuDecodingBackend, Int8Backend
 from factsum_jax.kernels.device import Devices, are_absent, on_cpu, training_precision
 from factsum_jax.kernels.fused import FusedKernel, decoding_kernel, training_kernels
 from factsum_jax.kernels.needs import AttentionNeeds

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from factsum_jax.kernels.attention import AttentionKernel
-from factsum_jax.kernels.cudnn_packed import packed_attention
-from factsum_jax.kernels.cudnn_whole_rows import whole_row_attention
 from factsum_jax.kernels.device import Devices
 from factsum_jax.kernels.fused_backends import (
     FusedBackend,
@@ -13,8 +11,10 @@ from factsum_jax.kernels.fused_backends import (
     PackedBackend,
     RowCacheBackend,
 )
-from factsum_jax.kernels.pallas_attention import pallas_attention
-from factsum_jax.kernels.tpu_attention import tpu_attention
+from factsum_jax.kernels.gpu.cudnn_packed import packed_attention
+from factsum_jax.kernels.gpu.cudnn_whole_rows import whole_row_attention
+from factsum_jax.kernels.gpu.pallas_attention import pallas_attention
+from factsum_jax.kernels.tpu.splash import tpu_attention
 
 _HOPPER = 9, 0
 

@@ -15,7 +15,7 @@ from jax.extend.backend import clear_backends
 
 from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.console.garbage import collect_less_often
-from factsum_jax.kernels.allocator import keep_freed_memory
+from factsum_jax.kernels.cpu.allocator import keep_freed_memory
 from factsum_jax.kernels.device import TRAINING_SHARE
 from factsum_jax.storage.compilation_cache import use_own_cache
 

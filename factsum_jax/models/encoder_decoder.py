@@ -1,6 +1,6 @@
 """An `EncoderDecoder` is the network that a family builds. This file runs one, for training.
 
-`decoding/stages.py` runs the same layers one token at a time.
+`decoding/engine/stages.py` runs the same layers one token at a time.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,11 +19,11 @@ from factsum_jax.kernels.dropout import Seeds
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.attention import CrossContext, SelfContext
 from factsum_jax.models.batch import Batch, Tokens
-from factsum_jax.models.bio_head import BioHead
 from factsum_jax.models.chunk_lines import stitched
 from factsum_jax.models.layers import Embedding, States
 from factsum_jax.models.lora import add_adapters
-from factsum_jax.models.loss_terms import ForwardPass
+from factsum_jax.models.losses.bio_head import BioHead
+from factsum_jax.models.losses.terms import ForwardPass
 from factsum_jax.models.mode import Mode
 
 

@@ -14,8 +14,8 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from factsum_jax.kernels.backend import DenseWeights
+from factsum_jax.kernels.cpu.int8 import rows_of
 from factsum_jax.kernels.dropout import dropout
-from factsum_jax.kernels.int8 import rows_of
 from factsum_jax.models.mode import Mode
 
 States = Float[Array, "batch length embed"]

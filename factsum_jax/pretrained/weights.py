@@ -11,9 +11,9 @@ from flax import nnx, serialization, traverse_util
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.models.architecture import Architecture, Tensors
-from factsum_jax.models.bio_head import BioHead
 from factsum_jax.models.encoder_decoder import abstract_model, random_params
 from factsum_jax.models.layers import has_row_per_token
+from factsum_jax.models.losses.bio_head import BioHead
 
 # A tied table is saved under any one of its names.
 _TIED = ("shared", "encoder.embed_tokens", "decoder.embed_tokens", "lm_head")

@@ -9,8 +9,8 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.pretrained.added_characters import Characters
 from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
+from factsum_jax.records.preparing.tally import check_treatable
 from factsum_jax.records.shards import SplitReader
-from factsum_jax.records.tally import check_treatable
 from factsum_jax.settings.keys import flatten, with_defaults
 from factsum_jax.settings.presets import PAPER, UNTREATED
 from factsum_jax.settings.schema import CHUNKING, EARLIER_DATA, Config

@@ -12,8 +12,8 @@ import numpy as np
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.formats.tfrecord import frame, unframe
+from factsum_jax.records.preparing.tally import Tally
 from factsum_jax.records.record import ENTRIES, ENTRY, Record
-from factsum_jax.records.tally import Tally
 from factsum_jax.records.tf_example import parse
 from factsum_jax.storage.files import staged, write_json
 from factsum_jax.storage.json_files import read_json

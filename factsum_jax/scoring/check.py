@@ -8,8 +8,8 @@ from factsum_jax.console.forks import delaying_forks
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.row import MAX_DOCUMENT, MAX_SUMMARY, check_text
 from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.checker import EntityChecker
 from factsum_jax.entities.doubts import Doubts, warnings
-from factsum_jax.entities.examiner import Examiner
 from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.recogniser import Recognisers
@@ -70,9 +70,9 @@ def check(
     """
     document = check_text(document, MAX_DOCUMENT, "document")
     summary = check_text(summary, MAX_SUMMARY, "summary")
-    examiner, written = Examiner(ner, types, glossary), Written.of(summary)
-    (listing,) = examiner.listings([written.scored], [document], [written.reading])
-    outcome = outcome_of(written, listing, document, examiner, counts_figures=types is None)
+    checker, written = EntityChecker(ner, types, glossary), Written.of(summary)
+    (listing,) = checker.listings([written.scored], [document], [written.reading])
+    outcome = outcome_of(written, listing, document, checker, counts_figures=types is None)
     entities = [_checked(each, written.origin, summary, document) for each in outcome.verdicts]
     unsupported = [entity for entity in entities if not entity.supported]
 
@@ -106,7 +106,9 @@ def repair(
         return summary if result.supported else ""
     document = check_text(document, MAX_DOCUMENT, "document")
     summary = check_text(summary, MAX_SUMMARY, "summary")
-    return supported_text(summary, document, Examiner(ner, types, glossary), figures=types is None)
+    return supported_text(
+        summary, document, EntityChecker(ner, types, glossary), figures=types is None
+    )
 
 
 def for_python(warning: str) -> str:

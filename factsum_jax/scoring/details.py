@@ -11,7 +11,7 @@ from factsum_jax.corpus.examples import Entry
 from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import FIGURES
-from factsum_jax.scoring.judging import Judged
+from factsum_jax.scoring.row_scorer import ScoredSummary
 from factsum_jax.storage.files import row_writer, text_suffix, text_writer
 
 RowWriter = Callable[[dict[str, Any]], object]
@@ -39,7 +39,7 @@ def details_writer(path: Path, fields: str) -> Iterator[RowWriter]:
 
 
 def details(
-    entry: Entry, system: str, judged: Judged, given: str, origin: PlainText
+    entry: Entry, system: str, judged: ScoredSummary, given: str, origin: PlainText
 ) -> Iterator[dict[str, Any]]:
     """Yields a row for each verdict. `origin` maps offsets to the hypothesis as it was `given`."""
     example = entry.example
@@ -76,7 +76,7 @@ def details(
 
 
 def verdict_row(
-    entry: Entry, system: str, judged: Judged, given: str, origin: PlainText
+    entry: Entry, system: str, judged: ScoredSummary, given: str, origin: PlainText
 ) -> dict[str, Any]:
     """Returns one summary's line of `--verdicts`."""
     outcome, verdicts = judged.outcome, judged.outcome.verdicts

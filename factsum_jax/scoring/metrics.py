@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factsum_jax.entities.examiner import with_figures
+from factsum_jax.entities.checker import with_figures
 from factsum_jax.entities.support import Verdict, count_supported
-from factsum_jax.scoring.judging import Judged, Verdicts
 from factsum_jax.scoring.rouge import Rouge
-from factsum_jax.scoring.verdict import Outcome
+from factsum_jax.scoring.row_scorer import MatcherVerdicts, ScoredSummary
+from factsum_jax.scoring.verdict import SummaryVerdict
 
 Statistic = tuple[str, ...]  # Its place in the result, such as ("paper", "mean", "f1").
 Terms = dict[Statistic, tuple[float, float]]  # One row's part and whole, for each statistic.
@@ -47,12 +47,12 @@ class VerdictCounts(NamedTuple):
     fully_supported: int  # Whether none of its names and figures is unsupported.
 
 
-def count(verdicts: Verdicts) -> Counts:
+def count(verdicts: MatcherVerdicts) -> Counts:
     judged = verdicts.in_source, verdicts.in_reference, verdicts.in_hypothesis
     return Counts(len(judged[0]), len(judged[2]), *map(count_supported, judged))
 
 
-def count_verdict(judged: Judged) -> VerdictCounts:
+def count_verdict(judged: ScoredSummary) -> VerdictCounts:
     outcome, every = judged.outcome, with_figures(judged.outcome.chosen, judged.outcome.figures)
     counted = _counted(outcome, outcome.chosen)
     return VerdictCounts(
@@ -68,7 +68,7 @@ def count_verdict(judged: Judged) -> VerdictCounts:
     )
 
 
-def _counted(outcome: Outcome, names: Sequence[Verdict]) -> list[Verdict]:
+def _counted(outcome: SummaryVerdict, names: Sequence[Verdict]) -> list[Verdict]:
     """Lists the names and figures that count towards the supported share.
 
     What is found in a text that cannot be judged is mostly noise, so that gives none.
@@ -115,7 +115,7 @@ def verdict_terms(n: VerdictCounts) -> Terms:
     }
 
 
-def gate_terms(judged: Judged) -> Terms:
+def gate_terms(judged: ScoredSummary) -> Terms:
     """Returns the gate's terms for each other matcher, whose names take the place of `strict`'s."""
     return {
         ("gate", matcher): (count_supported(both), len(both))

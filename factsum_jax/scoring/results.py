@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from factsum_jax.corpus.groups import Grouping
+from factsum_jax.corpus.systems.groups import Grouping
 from factsum_jax.scoring.bootstrap import interval, resampled_sums
 from factsum_jax.scoring.metrics import Statistic
 from factsum_jax.scoring.ranking import Entrant, ranking

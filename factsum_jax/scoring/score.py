@@ -13,24 +13,24 @@ from factsum_jax.console.garbage import collect_less_often
 from factsum_jax.console.progress import bar, log
 from factsum_jax.corpus import markers
 from factsum_jax.corpus.examples import Entry, ScoringExample
-from factsum_jax.corpus.groups import NO_GROUP, Grouping
 from factsum_jax.corpus.lists import entries_of
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
-from factsum_jax.corpus.systems import Joined, join, sort_files
+from factsum_jax.corpus.systems.groups import NO_GROUP, Grouping
+from factsum_jax.corpus.systems.join import Joined, join, sort_files
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import map_chunks
+from factsum_jax.entities.checker import RULES, checker_files
 from factsum_jax.entities.doubts import warnings_about
-from factsum_jax.entities.examiner import RULES, examiner_files
 from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory
 from factsum_jax.entities.types import Types, listed
 from factsum_jax.scoring import tables
 from factsum_jax.scoring.details import DETAILS, VERDICTS, details, details_writer, verdict_row
-from factsum_jax.scoring.judging import Judge, Judged
 from factsum_jax.scoring.report.page import page
 from factsum_jax.scoring.report.worst import Worst
 from factsum_jax.scoring.results import Result, results
+from factsum_jax.scoring.row_scorer import RowScorer, ScoredSummary
 from factsum_jax.scoring.totals import FileTotals
 from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.files import check_not_inputs, text_writer
@@ -67,7 +67,7 @@ class Options:
             raise InputError("Two of details, verdicts and report are one file. Name one for each.")
         if self.beam is not None and is_in_memory(self.ner):
             raise InputError("Beam's workers load recognisers by name. Give ner a name or a path.")
-        check_not_inputs(self.outputs, examiner_files(self.ner, self.glossary))
+        check_not_inputs(self.outputs, checker_files(self.ner, self.glossary))
 
     @property
     def outputs(self) -> list[Path]:
@@ -142,7 +142,7 @@ def score_file(
 
 def _score(entries: Joined | list[Entry], options: Options, facts: InputFacts) -> Result:
     collect_less_often()
-    judge = Judge(
+    judge = RowScorer(
         options.ner,
         options.types,
         options.glossary,
@@ -169,7 +169,7 @@ def _score(entries: Joined | list[Entry], options: Options, facts: InputFacts) -
                             write_detail(row)
                     if write_verdict:
                         write_verdict(verdict_row(*about))
-        common, compared = _result(counted, judge.examiner().identity, options, facts)
+        common, compared = _result(counted, judge.checker().identity, options, facts)
         if report:
             report.write(page(common | compared, worst, facts.notes))
     for line in tables.warnings(compared["systems"]):
@@ -178,8 +178,8 @@ def _score(entries: Joined | list[Entry], options: Options, facts: InputFacts) -
 
 
 def _judged(
-    entries: Joined | list[Entry], judge: Judge, options: Options, facts: InputFacts
-) -> Iterator[tuple[Entry, list[tuple[str, Judged]]]]:
+    entries: Joined | list[Entry], judge: RowScorer, options: Options, facts: InputFacts
+) -> Iterator[tuple[Entry, list[tuple[str, ScoredSummary]]]]:
     """Yields each entry, in its group, with the summary of each system that answered."""
 
     def read() -> Iterator[Entry]:
@@ -194,10 +194,13 @@ def _judged(
         examples, here_only = (entry.example for entry in ahead), is_in_memory(options.ner)
         judged = map_chunks(judge, examples, ScoringExample.characters, here_only, may_fork=True)
     else:  # The entries are read twice, since all are handed over before any comes back.
-        judge.examiner()  # A bad recogniser should not wait for a worker.
+        judge.checker()  # A bad recogniser should not wait for a worker.
         examples = (entry.example for entry in read())
         plain = BeamRunner(options.beam).map_chunks(judge.of_plain, examples, rows)
-        in_order, judged = read(), ([Judged.from_plain(one) for one in each] for each in plain)
+        in_order, judged = (
+            read(),
+            ([ScoredSummary.from_plain(one) for one in each] for each in plain),
+        )
     for entry, each in bar("Scoring", zip(in_order, judged, strict=True), total=rows, unit=" rows"):
         answered = (
             (n, e) for n, e in zip(facts.names, entry.endings, strict=True) if e is not None
@@ -235,7 +238,7 @@ def _result(
     return common, compared
 
 
-def _origin(given: str, judged: Judged, clean: bool) -> PlainText:
+def _origin(given: str, judged: ScoredSummary, clean: bool) -> PlainText:
     """Maps a judged summary's offsets to the given one. Only a cleaned one is read again."""
     return Written.of(given).origin if clean and judged.looks_like_chat else PlainText(given)
 

@@ -14,7 +14,6 @@ from factsum_jax.corpus.examples import Entry
 from factsum_jax.entities.doubts import Doubts
 from factsum_jax.entities.types import FIGURES
 from factsum_jax.scoring.bootstrap import Sample
-from factsum_jax.scoring.judging import Judged
 from factsum_jax.scoring.metrics import (
     Counts,
     Statistic,
@@ -26,6 +25,7 @@ from factsum_jax.scoring.metrics import (
     terms,
     verdict_terms,
 )
+from factsum_jax.scoring.row_scorer import ScoredSummary
 from factsum_jax.scoring.stops import STOPS
 
 Place = tuple[str, str | None]  # A system, and one group of its rows or None for all.
@@ -49,7 +49,7 @@ class Totals:
         self._groups: Counter[tuple[str, str, str, bool]] = Counter()
         self._doubts = Doubts()
 
-    def add(self, judged: Judged, document: int, length: str, has_reference: bool) -> None:
+    def add(self, judged: ScoredSummary, document: int, length: str, has_reference: bool) -> None:
         """Takes one summary. `document` is the number of its document among the different ones."""
         counts = {matcher: count(verdicts) for matcher, verdicts in judged.verdicts.items()}
         outcome, n = judged.outcome, count_verdict(judged)
@@ -127,7 +127,7 @@ class FileTotals:
         self.documents: dict[int, int] = {}  # From a document's identity to its number.
         self.rows = Counter(n=0, empty_documents=0, without_reference=0, marked_references=0)
 
-    def add(self, entry: Entry, summaries: Iterable[tuple[str, Judged]]) -> None:
+    def add(self, entry: Entry, summaries: Iterable[tuple[str, ScoredSummary]]) -> None:
         _, document, references, _ = entry.example
         self.rows["n"] += 1
         self.rows["empty_documents"] += not document.strip()

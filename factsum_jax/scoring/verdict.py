@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from factsum_jax.entities.checker import EntityChecker, with_figures
 from factsum_jax.entities.doubts import Doubt, why_unchecked
-from factsum_jax.entities.examiner import Examiner, with_figures
 from factsum_jax.entities.listing import Listing
 from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import FIGURES
 
 
-class Outcome(NamedTuple):
+class SummaryVerdict(NamedTuple):
     """Holds the verdicts that decide whether a summary passes."""
 
     chosen: list[Verdict]  # On the entities of the chosen types, by `strict`.
@@ -37,10 +37,10 @@ class Outcome(NamedTuple):
 
 
 def outcome_of(
-    written: Written, listing: Listing, document: str, examiner: Examiner, counts_figures: bool
-) -> Outcome:
-    chosen = examiner.verdicts(listing, document)
-    figures = examiner.figure_verdicts(listing, document)
+    written: Written, listing: Listing, document: str, checker: EntityChecker, counts_figures: bool
+) -> SummaryVerdict:
+    chosen = checker.verdicts(listing, document)
+    figures = checker.figure_verdicts(listing, document)
     names_something = bool(chosen or figures)
-    unchecked, doubt = why_unchecked(written, document, examiner, names_something, counts_figures)
-    return Outcome(chosen, figures, counts_figures, doubt, unchecked)
+    unchecked, doubt = why_unchecked(written, document, checker, names_something, counts_figures)
+    return SummaryVerdict(chosen, figures, counts_figures, doubt, unchecked)

@@ -36,16 +36,16 @@ def _imported(entry: str) -> Any:
 
 # Each model family is an `Architecture`, listed by its `model_type` in transformers' config.json.
 FAMILIES = Registry(
-    bart="models.bart:BartConfig",
-    t5="models.t5:T5Config",
-    mt5="models.mt5:Mt5Config",
-    pegasus="models.pegasus:PegasusConfig",
+    bart="models.families.bart:BartConfig",
+    t5="models.families.t5:T5Config",
+    mt5="models.families.mt5:Mt5Config",
+    pegasus="models.families.pegasus:PegasusConfig",
 )
 
 # Each term is added to the token loss, and is listed by the setting that holds its weight.
 LOSS_TERMS = Registry(
-    alpha="models.bio_head:bio_loss",
-    unlikelihood="models.unlikelihood:unlikelihood_loss",
+    alpha="models.losses.bio_head:bio_loss",
+    unlikelihood="models.losses.unlikelihood:unlikelihood_loss",
 )
 
 # Each is a `TargetFormat`, listed by the setting that turns it on. With none on, the target is the
@@ -56,12 +56,12 @@ TARGET_FORMATS = Registry(
 
 # Each rule changes the next token's scores. They act in this order, so the last have the last word.
 DECODING_RULES = Registry(
-    no_repeat_ngram="decoding.rules:block_repeated_ngrams",
-    constraint="decoding.rules:apply_constraint",
-    min_length="decoding.rules:bar_early_end",
-    barred="decoding.rules:bar_unwanted_tokens",
-    target_format="decoding.rules:follow_target_format",
-    forced="decoding.rules:force_first_and_last",
+    no_repeat_ngram="decoding.search.rules:block_repeated_ngrams",
+    constraint="decoding.search.rules:apply_constraint",
+    min_length="decoding.search.rules:bar_early_end",
+    barred="decoding.search.rules:bar_unwanted_tokens",
+    target_format="decoding.search.rules:follow_target_format",
+    forced="decoding.search.rules:force_first_and_last",
 )
 
 # Each is a `Finder`. What `--ner` names is loaded by the first one that accepts it.

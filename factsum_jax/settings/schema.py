@@ -337,7 +337,7 @@ class EvaluationConfig(Generic[Auto]):
 class SearchConfig(Generic[Auto]):
     """These settings steer beam search. Lengths count special tokens, as in transformers.
 
-    Flags, a run and a pretrained model may each give some. `decoding/settings.py` resolves them.
+    Flags, a run and a pretrained model may each give some, and `resolve_search` combines them.
     """
 
     beams: int | Auto = _not_in_train_step(

@@ -10,9 +10,8 @@ import numpy as np
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.row import Id
-from factsum_jax.entities.examiner import RULES
+from factsum_jax.entities.checker import RULES
 from factsum_jax.scoring.bootstrap import Sample
-from factsum_jax.scoring.judging import Judged
 from factsum_jax.scoring.metrics import (
     Counts,
     Statistic,
@@ -24,6 +23,7 @@ from factsum_jax.scoring.metrics import (
     verdict_terms,
 )
 from factsum_jax.scoring.rouge import Rouge
+from factsum_jax.scoring.row_scorer import ScoredSummary
 from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.storage.files import text_writer
 from factsum_jax.storage.json_files import read_versioned
@@ -46,7 +46,7 @@ class ArmResult(NamedTuple):
     samples: dict[str, Sample]  # By set. The terms are the parts and wholes of `FIGURES`.
 
 
-def row_of(id: Id, judged: Judged, document: int) -> ResultRow:
+def row_of(id: Id, judged: ScoredSummary, document: int) -> ResultRow:
     """Returns one summary's row. It must have been judged with a reference, and with ROUGE.
 
     `document` is the number of its document among the different ones of its set.

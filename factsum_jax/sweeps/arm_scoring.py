@@ -5,13 +5,13 @@ from itertools import tee
 from pathlib import Path
 from typing import Any
 
+from factsum_jax.corpus.chats.replies import Ending, Reply, ended
 from factsum_jax.corpus.examples import ScoringExample, identity_of
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.corpus.replies import Ending, Reply, ended
 from factsum_jax.distributed.process_pool import map_chunks
 from factsum_jax.records.record import Record
-from factsum_jax.scoring.judging import Judge
 from factsum_jax.scoring.report.worst import shown
+from factsum_jax.scoring.row_scorer import RowScorer
 from factsum_jax.storage.files import write_json
 from factsum_jax.storage.json_files import read_versioned
 from factsum_jax.sweeps.arm_results import SETS, ResultRow, row_of
@@ -43,7 +43,7 @@ def count_rows(
                     example = ScoringExample(row.fields["id"], record.document, [text], [summary])
                     yield sets, ending, example
 
-    judge = Judge(settings["ner"], settings["types"], settings.get("glossary"))
+    judge = RowScorer(settings["ner"], settings["types"], settings.get("glossary"))
     in_order, ahead = tee(examples())
     results = map_chunks(judge, (example for *_, example in ahead), ScoringExample.characters)
     counts: dict[str, list[ResultRow]] = {name: [] for name in SETS}

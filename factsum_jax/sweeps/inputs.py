@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from factsum_jax.console.errors import InputError
 from factsum_jax.pretrained.model import PretrainedModel, find_model
 from factsum_jax.records.manifest import Prepared, data_settings
-from factsum_jax.records.prepare import Preparation
-from factsum_jax.records.references import examiner_for
+from factsum_jax.records.preparing.prepare import Preparation
+from factsum_jax.records.preparing.references import checker_for
 from factsum_jax.settings.keys import differences, updated
 from factsum_jax.settings.presets import PLAIN
 from factsum_jax.settings.schema import CHUNKING, Config, DataConfig
@@ -30,7 +30,7 @@ class Data(NamedTuple):
 class FromFolder:
     def __init__(self, prepared: Prepared, arms: Sequence[Arm]) -> None:
         settings = data_settings(prepared.manifest)
-        found = examiner_for(DataConfig(**settings)).identity
+        found = checker_for(DataConfig(**settings)).identity
         if found != prepared.manifest["recogniser"]:
             raise InputError(
                 f"The recogniser {found['name']} has changed since {prepared.folder} was prepared, "

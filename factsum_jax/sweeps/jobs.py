@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.decoding.guard import GUARD_VERSION
-from factsum_jax.entities.examiner import RULES
+from factsum_jax.decoding.guard.review import GUARD_VERSION
+from factsum_jax.entities.checker import RULES
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import training_identity
 from factsum_jax.runs.folder import defining_settings
@@ -17,7 +17,7 @@ from factsum_jax.settings.schema import SETTINGS, Config, DecodingConfig
 from factsum_jax.sweeps.arms import Arm
 from factsum_jax.sweeps.folder import key_of
 from factsum_jax.sweeps.inputs import Data
-from factsum_jax.training.summary_metrics import METRICS
+from factsum_jax.training.monitoring.summary_metrics import METRICS
 from factsum_jax.training.train import check_run
 
 _PAPER = flatten(updated(Config(), PAPER))

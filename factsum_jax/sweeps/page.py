@@ -23,7 +23,7 @@ def page(result: Result, folder: SweepFolder) -> str:
     return render(
         "sweeps/page.html",
         result=result,
-        style=resource("scoring/report/page.css") + resource("sweeps/page.css"),
+        style=resource("scoring/report/templates/page.css") + resource("sweeps/page.css"),
         answer=tables.answer(result),
         budget=tables.budget(result),
         budgets=tables.budgets(result),

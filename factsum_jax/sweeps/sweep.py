@@ -12,7 +12,7 @@ from factsum_jax.corpus.source import ColumnNames, Reading
 from factsum_jax.distributed import hosts
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.records.manifest import open_prepared
-from factsum_jax.records.prepare import check_corpus
+from factsum_jax.records.preparing.prepare import check_corpus
 from factsum_jax.sample import sample_files
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.presets import ConfigSource, declared_sweep, load_config

@@ -19,15 +19,15 @@ from factsum_jax.console.progress import bar
 from factsum_jax.distributed.process_pool import chunked
 from factsum_jax.kernels.dropout import fold
 from factsum_jax.tagger import tags
+from factsum_jax.tagger.inputs.passages import LONGEST, passages
+from factsum_jax.tagger.inputs.rows import packed, segments_of, spread
+from factsum_jax.tagger.inputs.spelling import SpellingFeatures
+from factsum_jax.tagger.inputs.vectors import Vectors
 from factsum_jax.tagger.labelled.text import LabelledText
 from factsum_jax.tagger.metrics import evaluate
 from factsum_jax.tagger.model import Design, Model
 from factsum_jax.tagger.network import WordInputs
-from factsum_jax.tagger.passages import LONGEST, passages
-from factsum_jax.tagger.rows import packed, segments_of, spread
 from factsum_jax.tagger.settings import TaggerConfig
-from factsum_jax.tagger.spelling import SpellingFeatures
-from factsum_jax.tagger.vectors import Vectors
 from factsum_jax.training.max_norm import clamp_recurrence_decay, max_norm, named
 
 _ROWS = 8  # In an update.

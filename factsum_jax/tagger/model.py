@@ -21,13 +21,13 @@ from factsum_jax.distributed.process_pool import chunked
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.kernels.compiler import cpu_options
 from factsum_jax.kernels.device import host_device
+from factsum_jax.tagger.inputs.passages import Passage, passages
+from factsum_jax.tagger.inputs.rows import packed, segments_of, spread
+from factsum_jax.tagger.inputs.spelling import SpellingFeatures
+from factsum_jax.tagger.inputs.vectors import Vectors
 from factsum_jax.tagger.network import Network, Sizes, WordInputs
-from factsum_jax.tagger.passages import Passage, passages
-from factsum_jax.tagger.rows import packed, segments_of, spread
 from factsum_jax.tagger.settings import TaggerConfig
-from factsum_jax.tagger.spelling import SpellingFeatures
 from factsum_jax.tagger.tags import best_tags, spans_of
-from factsum_jax.tagger.vectors import Vectors
 
 _ROWS = (1, 8, 32)  # The sizes of batch that are compiled.
 _NEW_WORDS = 256  # Embedded at once.

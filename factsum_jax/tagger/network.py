@@ -17,8 +17,8 @@ from jaxtyping import Float, Int, Int8
 from factsum_jax.kernels.dropout import Seeds, dropout, fold
 from factsum_jax.models.diagonal import Segments, Steps
 from factsum_jax.tagger.cells import BothWays, Linear
+from factsum_jax.tagger.inputs.spelling import SHAPES
 from factsum_jax.tagger.settings import TaggerConfig
-from factsum_jax.tagger.spelling import SHAPES
 from factsum_jax.tagger.tags import Scores, tag_count
 
 

@@ -19,10 +19,10 @@ from factsum_jax.settings.keys import updated
 from factsum_jax.storage.files import sha256, write_json
 from factsum_jax.storage.json_files import read_json, read_versioned
 from factsum_jax.tagger.finder import TAGGER, TAGGER_PARTS
+from factsum_jax.tagger.inputs.spelling import SpellingFeatures
+from factsum_jax.tagger.inputs.vectors import Vectors
 from factsum_jax.tagger.model import Design, Model
 from factsum_jax.tagger.settings import TaggerConfig
-from factsum_jax.tagger.spelling import SpellingFeatures
-from factsum_jax.tagger.vectors import Vectors
 
 _FORMAT, _VERSION = "factsum tagger", 1
 _WEIGHTS, _VECTORS, _SPELLING = TAGGER_PARTS

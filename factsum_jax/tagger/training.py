@@ -16,14 +16,14 @@ from factsum_jax.storage.paths import AnyPath, local_path
 from factsum_jax.tagger import stored
 from factsum_jax.tagger.finder import TAGGER
 from factsum_jax.tagger.fit import fit
+from factsum_jax.tagger.inputs.passages import WORD
+from factsum_jax.tagger.inputs.vector_sources import STOCK, load_vectors
+from factsum_jax.tagger.inputs.vectors import Vectors
 from factsum_jax.tagger.labelled.reader import read_labelled
 from factsum_jax.tagger.labelled.text import LabelledText
 from factsum_jax.tagger.labelled.token_lists import TagNames
 from factsum_jax.tagger.metrics import evaluate
-from factsum_jax.tagger.passages import WORD
 from factsum_jax.tagger.settings import load_settings
-from factsum_jax.tagger.vector_sources import STOCK, load_vectors
-from factsum_jax.tagger.vectors import Vectors
 
 _LANGUAGE = re.compile(r"([a-z]{2,3})(?:[-_]\w+)*")
 _HELD_OUT = 10  # Without a dev file, one text in so many.

@@ -18,11 +18,11 @@ from factsum_jax.runs.logbook import Logbook
 from factsum_jax.runs.trackers import OnLog, Trackers
 from factsum_jax.training.feed import feed
 from factsum_jax.training.interruptions import TERMINATED, Divergence, check_validation, termination
-from factsum_jax.training.profiler import Profiler
-from factsum_jax.training.speed import Speedometer
+from factsum_jax.training.monitoring.profiler import Profiler
+from factsum_jax.training.monitoring.speed import Speedometer
+from factsum_jax.training.monitoring.validation import Validator
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
-from factsum_jax.training.validation import Validator
 
 
 def run_loop(

@@ -14,7 +14,7 @@ from operator import attrgetter
 from jax import Array
 from jaxtyping import Float
 
-from factsum_jax.models.loss_terms import ForwardPass, cross_entropy
+from factsum_jax.models.losses.terms import ForwardPass, cross_entropy
 from factsum_jax.settings.registry import LOSS_TERMS
 from factsum_jax.settings.schema import Config
 

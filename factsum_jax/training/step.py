@@ -14,9 +14,9 @@ from jaxtyping import Float, Int, UInt32
 
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.models.batch import Batch, BioTags
-from factsum_jax.models.bio_head import predicted_tags
 from factsum_jax.models.encoder_decoder import forward_pass
-from factsum_jax.models.loss_terms import cross_entropy
+from factsum_jax.models.losses.bio_head import predicted_tags
+from factsum_jax.models.losses.terms import cross_entropy
 from factsum_jax.models.mode import Mode
 from factsum_jax.settings.schema import OptimizerConfig
 from factsum_jax.training.loss import LossSums, LossWeights, loss_names, loss_sums, total_loss

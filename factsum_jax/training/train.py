@@ -39,20 +39,25 @@ from factsum_jax.settings.schema import CHUNKING, Config, ResolvedConfig
 from factsum_jax.storage.compilation_cache import shared_cache
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path
-from factsum_jax.training.announce import announce
-from factsum_jax.training.automatic import filling_devices
 from factsum_jax.training.interruptions import memory_advice
-from factsum_jax.training.layout import training_mesh
-from factsum_jax.training.long_rows import check_room, memory_here, with_room
 from factsum_jax.training.loop import run_loop
+from factsum_jax.training.monitoring.samples import Samples
+from factsum_jax.training.monitoring.summaries import Writer
+from factsum_jax.training.monitoring.summary_metrics import METRICS, score_summaries
+from factsum_jax.training.monitoring.validation import ValidationSample, ValidationScores, Validator
 from factsum_jax.training.name_tokens import name_tokens
-from factsum_jax.training.samples import Samples
-from factsum_jax.training.setup import check_settings, check_tokenizer, set_up, with_data_settings
+from factsum_jax.training.setup.announce import announce
+from factsum_jax.training.setup.automatic import filling_devices
+from factsum_jax.training.setup.layout import training_mesh
+from factsum_jax.training.setup.long_rows import check_room, memory_here, with_room
+from factsum_jax.training.setup.resolve import (
+    check_settings,
+    check_tokenizer,
+    set_up,
+    with_data_settings,
+)
 from factsum_jax.training.step import TrainState
-from factsum_jax.training.summaries import Writer
-from factsum_jax.training.summary_metrics import METRICS, score_summaries
 from factsum_jax.training.trainer import Trainer
-from factsum_jax.training.validation import ValidationSample, ValidationScores, Validator
 
 _SAMPLED = 200  # So many examples show how the sources write their names.
 

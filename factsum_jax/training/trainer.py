@@ -28,9 +28,9 @@ from factsum_jax.records.batches import TrainingExample, collate
 from factsum_jax.records.packing import widened
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.schema import SETTINGS, Config, ResolvedConfig
-from factsum_jax.training.layout import StepLayout, attention_in_words, shape_of
 from factsum_jax.training.loss import LossWeights, loss_weights
 from factsum_jax.training.optimizer import learning_rate, optimizer
+from factsum_jax.training.setup.layout import StepLayout, attention_in_words, shape_of
 from factsum_jax.training.step import (
     StepInput,
     TrainState,

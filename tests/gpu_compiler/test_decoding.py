@@ -11,14 +11,14 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from factsum_jax.decoding import loop_engine, stages
-from factsum_jax.decoding.choose_engine import prepared_model
-from factsum_jax.decoding.programs import compiled_for_each
-from factsum_jax.decoding.settings import SearchSettings
+from factsum_jax.decoding.engine import loop_engine, stages
+from factsum_jax.decoding.engine.choose import prepared_model
+from factsum_jax.decoding.engine.programs import compiled_for_each
+from factsum_jax.decoding.search.settings import SearchSettings
 from factsum_jax.distributed.mesh import by_row, data_mesh, replicated
 from factsum_jax.kernels.choose import decoding_backend
-from factsum_jax.kernels.gpu_compiler import absent_gpus
-from factsum_jax.kernels.program_costs import bytes_moved, collectives, kernels_of
+from factsum_jax.kernels.planning.gpu_compiler import absent_gpus
+from factsum_jax.kernels.planning.program_costs import bytes_moved, collectives, kernels_of
 from factsum_jax.models.batch import Tokens
 from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.pretrained.model import architecture_of
@@ -48,7 +48,7 @@ def engine_on(monkeypatch):
             model = nnx.merge(graph, placed(params, replicated(mesh)))
             yield loop_engine.LoopEngine(model, backend, mesh, 1024)
 
-    monkeypatch.setattr("factsum_jax.decoding.engine.compiled", shapes_only)
+    monkeypatch.setattr("factsum_jax.decoding.engine.base.compiled", shapes_only)
     return made
 
 

@@ -9,7 +9,7 @@ import pytest
 import factsum_jax
 from factsum_jax.commands import plan
 from factsum_jax.kernels import compiler, fused
-from factsum_jax.kernels.program_costs import bytes_moved, kernels_of
+from factsum_jax.kernels.planning.program_costs import bytes_moved, kernels_of
 from factsum_jax.pretrained.model import architecture_of
 
 BART, T5 = "facebook/bart-base", "google/flan-t5-base"

@@ -7,9 +7,9 @@ import torch
 from flax import nnx
 from transformers.modeling_outputs import BaseModelOutput
 
-from factsum_jax.decoding.continuous_batching import Task, decode
+from factsum_jax.decoding.engine.continuous_batching import Task, decode
 from factsum_jax.decoding.pipeline import Pipeline
-from factsum_jax.kernels.cpu_backends import CpuBackend
+from factsum_jax.kernels.cpu.backends import CpuBackend
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.sled import Chunking
 from factsum_jax.pretrained.model import find_model

@@ -14,7 +14,7 @@ from flax import nnx
 
 import factsum_jax
 from factsum_jax.decoding.loading import open_model
-from factsum_jax.kernels.cpu_backends import CpuBackend
+from factsum_jax.kernels.cpu.backends import CpuBackend
 from factsum_jax.models.architecture import Lora
 from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.models.lora import split_trained

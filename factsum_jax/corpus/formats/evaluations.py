@@ -7,9 +7,9 @@ from itertools import chain
 from typing import Any
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.corpus.chats.prompts import is_request
+from factsum_jax.corpus.chats.replies import NO_REPLY
 from factsum_jax.corpus.columns import PASSAGES, USUAL, Columns, plain, squashed
-from factsum_jax.corpus.prompts import is_request
-from factsum_jax.corpus.replies import NO_REPLY
 from factsum_jax.corpus.source import Records, Source
 from factsum_jax.corpus.texts import as_json
 

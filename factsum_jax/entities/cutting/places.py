@@ -7,9 +7,9 @@ from itertools import pairwise
 from factsum_jax.corpus import markers
 from factsum_jax.corpus.recipe import SentenceRule
 from factsum_jax.corpus.spans import Span
+from factsum_jax.entities.cutting.sentences import sentence_spans
 from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.recognisers.finder import Entity
-from factsum_jax.entities.sentences import sentence_spans
 
 # No sentence starts inside a table's row, a quotation or brackets, or after a list's letter.
 _WHOLE = re.compile(

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from factsum_jax.entities.figures import dates, pairs, times
-from factsum_jax.entities.figures.amounts import Amount
 from factsum_jax.entities.figures.figure import ABOVE, BARE, BELOW, COUNT, Fact, Figure
-from factsum_jax.entities.figures.numerals import Text
+from factsum_jax.entities.figures.readers import dates, pairs, times
+from factsum_jax.entities.figures.readers.amounts import Amount
+from factsum_jax.entities.figures.readers.numerals import Text
 from factsum_jax.entities.strict.lexicon import word_set
 
 Placed = tuple[Fact, int, int]  # A fact, with its first token and the one after its last.

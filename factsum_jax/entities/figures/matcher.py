@@ -21,8 +21,8 @@ from factsum_jax.entities.figures.figure import (
     Value,
 )
 from factsum_jax.entities.figures.language import language
-from factsum_jax.entities.figures.numerals import Text
 from factsum_jax.entities.figures.reader import read_figures
+from factsum_jax.entities.figures.readers.numerals import Text
 from factsum_jax.entities.figures.surroundings import Surroundings
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.text_cache import per_text

@@ -2,7 +2,7 @@
 
 from factsum_jax.entities.figures import english
 from factsum_jax.entities.figures.figure import Figure
-from factsum_jax.entities.figures.numerals import Text
+from factsum_jax.entities.figures.readers.numerals import Text
 
 _AFTER_AN_IDIOM = ("hand", "party", "parties", "guess", "thing", "opinion")  # As in "second-hand".
 _ITSELF = {"summary", "summarized", "summarised"}

@@ -4,8 +4,7 @@ import re
 from functools import cache
 from itertools import compress, count
 
-from factsum_jax.entities.figures import dates, english, pairs, times
-from factsum_jax.entities.figures.amounts import read_amount
+from factsum_jax.entities.figures import english
 from factsum_jax.entities.figures.figure import (
     AS_WRITTEN,
     BARE,
@@ -16,9 +15,11 @@ from factsum_jax.entities.figures.figure import (
     itself,
 )
 from factsum_jax.entities.figures.language import language
-from factsum_jax.entities.figures.lone_words import LONE_WORDS, read_lone_word
 from factsum_jax.entities.figures.non_figures import is_idiom, is_in_a_code, is_word_count
-from factsum_jax.entities.figures.numerals import Numeral, Text
+from factsum_jax.entities.figures.readers import dates, pairs, times
+from factsum_jax.entities.figures.readers.amounts import read_amount
+from factsum_jax.entities.figures.readers.lone_words import LONE_WORDS, read_lone_word
+from factsum_jax.entities.figures.readers.numerals import Numeral, Text
 from factsum_jax.entities.figures.tables import with_measures
 from factsum_jax.entities.figures.units import YEAR
 

@@ -4,9 +4,9 @@ from collections import Counter
 from functools import cached_property
 
 from factsum_jax.entities.figures import english
-from factsum_jax.entities.figures.amounts import Amount
 from factsum_jax.entities.figures.figure import Figure
-from factsum_jax.entities.figures.numerals import Text
+from factsum_jax.entities.figures.readers.amounts import Amount
+from factsum_jax.entities.figures.readers.numerals import Text
 from factsum_jax.entities.stop_words import stop_words
 from factsum_jax.entities.usage import cluster_of
 

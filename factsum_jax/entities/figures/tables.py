@@ -5,9 +5,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import groupby
 
-from factsum_jax.entities.figures.amounts import Amount, read_amount
 from factsum_jax.entities.figures.figure import Figure
-from factsum_jax.entities.figures.measures import (
+from factsum_jax.entities.figures.readers.amounts import Amount, read_amount
+from factsum_jax.entities.figures.readers.measures import (
     EXCEPTIONS,
     LONGEST_HEAD,
     SCALE_WORDS,
@@ -17,8 +17,8 @@ from factsum_jax.entities.figures.measures import (
     currency_in,
     measure_of,
 )
-from factsum_jax.entities.figures.numerals import Text
-from factsum_jax.entities.figures.pairs import Parts
+from factsum_jax.entities.figures.readers.numerals import Text
+from factsum_jax.entities.figures.readers.pairs import Parts
 
 Row = re.Match[str]
 

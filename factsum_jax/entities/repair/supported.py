@@ -2,22 +2,20 @@
 
 from functools import partial
 
-from factsum_jax.entities.examiner import STRICT, Examiner
+from factsum_jax.entities.checker import STRICT, EntityChecker
 from factsum_jax.entities.filtering import filter_until_passing, read_references
 from factsum_jax.entities.repair.references import repair_references
 
 
-def supported_text(summary: str, source: str, examiner: Examiner, figures: bool = True) -> str:
+def supported_text(summary: str, source: str, checker: EntityChecker, figures: bool = True) -> str:
     """Edits out each unsupported entity, or else leaves out its sentence, until the text passes.
 
     The result is empty if nothing is left, or if what is left cannot be judged. With `figures`,
     all figures count beside the types.
     """
-    read = partial(
-        read_references, examiner=examiner, matcher=STRICT, rule="split", figures=figures
-    )
+    read = partial(read_references, checker=checker, matcher=STRICT, rule="split", figures=figures)
     references = read([summary], [source])
-    (repair,) = repair_references(references, [source], examiner.recogniser)
+    (repair,) = repair_references(references, [source], checker.recogniser)
     if repair.changes:
         references = read([repair.text], [source])
     return filter_until_passing(references, [source], read)[0].text

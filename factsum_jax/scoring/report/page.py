@@ -21,7 +21,7 @@ def page(result: tables.Result, worst: Worst, reading_notes: Sequence[str]) -> s
     first = next(iter(systems.values()))
     grouped = {name: own for name, own in systems.items() if "groups" in own}
     return render_with_script(
-        "scoring/report/page.html",
+        "scoring/report/templates/page.html",
         answer=of_systems(result),
         systems=list(systems),
         types=list(first["strict"]["by_type"] | first["figures"]["by_type"]),
@@ -46,7 +46,7 @@ def page(result: tables.Result, worst: Worst, reading_notes: Sequence[str]) -> s
 
 def render_with_script(path: str, **values: Any) -> str:
     """Fills in a template that lists examples, which takes the report's style and script."""
-    style, script = (resource(f"scoring/report/page.{kind}") for kind in ("css", "js"))
+    style, script = (resource(f"scoring/report/templates/page.{kind}") for kind in ("css", "js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return render(path, style=style, script=script, script_hash=digest, **values)
 

@@ -11,11 +11,11 @@ from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.doubts import CAUSES
 from factsum_jax.entities.recognisers.finder import offsets
 from factsum_jax.entities.support import EVIDENCE, Verdict, count_supported
-from factsum_jax.scoring.judging import Judged
 from factsum_jax.scoring.report.direction import direction
 from factsum_jax.scoring.report.excerpts import pieces, shortened
 from factsum_jax.scoring.report.flagged import Flagged
 from factsum_jax.scoring.report.partial import Partial, is_scattered
+from factsum_jax.scoring.row_scorer import ScoredSummary
 
 EXAMPLES = 1500  # For all systems together.
 _WHOLE = 5000  # Characters. Of a longer source, the start and the evidence are shown.
@@ -38,7 +38,7 @@ class Worst:
         self._heaps: dict[str, list[Any]] = {system: [] for system in systems}
         self._order, self.flagged = count(), Flagged()
 
-    def consider(self, entry: Entry, system: str, judged: Judged) -> None:
+    def consider(self, entry: Entry, system: str, judged: ScoredSummary) -> None:
         verdicts = [] if judged.outcome.doubt else judged.outcome.verdicts
         heap = self._heaps[system]
         self.flagged.add(verdicts)
@@ -55,7 +55,7 @@ class Worst:
         return [example for _, example in ranked]
 
 
-def shown(example: ScoringExample, system: str, judged: Judged) -> dict[str, Any]:
+def shown(example: ScoringExample, system: str, judged: ScoredSummary) -> dict[str, Any]:
     verdicts, outcome = judged.outcome.verdicts, judged.outcome
     result = card(example.id, system, judged.hypothesis, verdicts, example.document)
     # `paper` has a list of its own, and passes whatever it does not flag.

@@ -14,11 +14,11 @@ from factsum_jax.console.progress import log
 from factsum_jax.corpus.reader import is_columnar, read_rows, starts_as_json
 from factsum_jax.corpus.source import FOLDER, Source, reading_errors
 from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.tagger.inputs.passages import LONGEST, WORD, sentence_ends
 from factsum_jax.tagger.labelled import conll, conllu, spans, token_lists
 from factsum_jax.tagger.labelled.conll_layout import LOOKED_AT
 from factsum_jax.tagger.labelled.text import LabelledText
 from factsum_jax.tagger.labelled.token_lists import TagNames
-from factsum_jax.tagger.passages import LONGEST, WORD, sentence_ends
 
 _PRINTED_LIST = re.compile(r"""(?:^|[,;\t])"?\[(?:\{["']|[\[(]\d|'[^'\t]*'[, \]]|""[^"\t]+"",)""")
 _NOTES = {

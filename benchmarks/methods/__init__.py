@@ -1,0 +1,1 @@
+"""Benchmarks of what the training methods do to summaries."""

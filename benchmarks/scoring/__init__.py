@@ -1,0 +1,1 @@
+"""Benchmarks of scoring: its speed, and its agreement with people."""

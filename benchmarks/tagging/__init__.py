@@ -1,0 +1,1 @@
+"""Benchmarks of the tagger's speed and accuracy."""

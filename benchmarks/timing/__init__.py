@@ -1,0 +1,1 @@
+"""Benchmarks that time two versions of our own code, in turns."""

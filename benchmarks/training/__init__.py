@@ -1,0 +1,1 @@
+"""Benchmarks of training's speed and memory."""

@@ -1,0 +1,1 @@
+"""Private. The guard checks each summary, and has it written again if it invents something."""

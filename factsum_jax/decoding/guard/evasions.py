@@ -1,0 +1,87 @@
+"""Notices how a model gets round a bar: it spells the name another way, makes words up, or loops.
+
+A recogniser does not take "the universitys of californias" for a name, so it gets no verdict.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import regex
+
+from factsum_jax.decoding.guard.token_letters import WORD
+from factsum_jax.entities.dictionary import is_ordinary
+from factsum_jax.entities.recognisers.finder import Entity
+from factsum_jax.entities.stop_words import is_stop_word
+from factsum_jax.entities.strict.words import WordIndex, key_of, read, read_name
+
+_PLURAL = regex.compile(r"(?<=\p{L}{2})(?:ie|[ey])?s*\Z")
+_MOST_PIECES = 3  # A word of a name may be split into so many.
+_DISTINCTIVE = 5  # A word of so many letters is still itself inside another, or with one slip.
+
+
+def stem(word: str) -> str:
+    """Returns what a word shares with its plural, in any case and with or without accents."""
+    return _PLURAL.sub("", key_of(word), 1)
+
+
+def as_barred(text: str, fault: Entity) -> str:
+    """Returns the words of a fault to look out for.
+
+    A name such as the "One" of "Formula One" is in any text, so it comes with the word before it.
+    """
+    before = WORD.findall(text[: fault.start])[-1:] if is_stop_word(fault.text) else []
+    return " ".join([*before, fault.text])
+
+
+def respells(text: str, names: Iterable[str], document: str, accounted: Iterable[str]) -> bool:
+    """Says whether a text has one of the rejected `names`, or a telling word of one, in disguise.
+
+    Words that stand so in the document, or in one of the `accounted` texts, are no disguise.
+    """
+    words, source, barred, longest = WordIndex(text), read(document), set[str](), 0
+    telling = set[str]()
+    for name in map(read_name, names):
+        keys = name.keys[name.keys[:1] == ["the"] :]
+        own = {
+            key
+            for word, key in zip(name.written, name.keys, strict=True)
+            if not (word.islower() or key in source or is_ordinary(word) or is_stop_word(word))
+        }
+        barred |= {*_glued(keys), *map(stem, own)}
+        telling |= {key for key in own if len(key) >= _DISTINCTIVE and key.isalpha()}
+        longest = max(longest, len(keys))
+    sound = [source, *map(WordIndex, accounted)]
+    for keys in _runs(words.keys, longest + _MOST_PIECES - 1):
+        is_barred = not barred.isdisjoint(_glued(keys)) and not "".join(keys).isdecimal()
+        if len(keys) == 1:
+            is_barred = not is_stop_word(keys[0]) and (is_barred or _holds(keys[0], telling))
+        if is_barred and not any(each.runs(keys) for each in sound):
+            return True
+    return False
+
+
+def is_garbled(text: str, first: str, document: str, lang: str) -> bool:
+    """Says whether a text repeats a word or makes one up, which the model's `first` did not."""
+    words, before = (Counter(WORD.findall(each)) for each in (text, first))
+    added = [word for word in words - before if word.islower() and word not in ("a", "s")]
+    stems = Counter(stem(word) for word in words.elements() if word.islower())
+    if any(stems[stem(word)] > 1 for word in added if not is_stop_word(word)):
+        return True
+    unknown = {word for word in added if lang == "en" and (len(word) == 1 or not is_ordinary(word))}
+    return bool(unknown and unknown - set(WORD.findall(document)))
+
+
+def _runs(keys: list[str], longest: int) -> Iterator[list[str]]:
+    for first in range(len(keys)):
+        for stop in range(first + 1, min(first + longest, len(keys)) + 1):
+            yield keys[first:stop]
+
+
+def _glued(keys: Sequence[str]) -> tuple[str, str]:
+    """Joins words without spaces: as one word that may be plural, and as words that each may be."""
+    return stem("".join(keys)), "".join(map(stem, keys))
+
+
+def _holds(key: str, telling: Iterable[str]) -> bool:
+    is_near = any(regex.search(f"(?:{word}){{e<=1}}", key) for word in telling)
+    return is_near and not is_ordinary(key)

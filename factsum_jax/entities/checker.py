@@ -1,0 +1,197 @@
+"""An entity checker lists a summary's entities and judges them.
+
+The metrics, the filter, the labels, the guard and `check` all go through it, and so they agree.
+`strict` works on the readings of both texts, with its own lists of names and figures. Any other
+matcher gets the texts and the recogniser's list as they are.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from factsum_jax.entities.figures.figure import Need
+from factsum_jax.entities.figures.matcher import Stated, evidence
+from factsum_jax.entities.glossary import glossary_path, load_glossary
+from factsum_jax.entities.listing import Listing, list_entities
+from factsum_jax.entities.reading.edits import PlainText
+from factsum_jax.entities.reading.reader import read_text
+from factsum_jax.entities.recognisers.finder import Entity, offsets
+from factsum_jax.entities.recognisers.recogniser import (
+    Recognisers,
+    load_recogniser,
+    recogniser_files,
+)
+from factsum_jax.entities.strict.aliases import by_alias
+from factsum_jax.entities.strict.rules import strict
+from factsum_jax.entities.strict.verbatim import verbatim
+from factsum_jax.entities.support import Match, Verdict, judge, load_matcher
+from factsum_jax.entities.types import Types
+from factsum_jax.storage.paths import AnyPath
+
+STRICT = "strict"
+# Stored data records this. It goes up whenever `strict` would list or judge anything differently.
+RULES = 4
+_BARE_GENITIVE = ("da", "de", "nb", "nl", "sv")  # These write "Kölns" for "Köln's".
+
+
+def rules_of(matcher: str) -> int:
+    """Returns the version of a matcher's rules. Only those of `strict` ever change."""
+    return RULES if matcher == STRICT else 1
+
+
+def with_figures(verdicts: Sequence[Verdict], figures: Sequence[Verdict]) -> list[Verdict]:
+    """Adds to the verdicts those on figures that no entity covers, and puts them in order."""
+    if not figures:
+        return list(verdicts)
+    taken = offsets(entity for entity, _ in verdicts)
+    added = [v for v in figures if taken.isdisjoint(range(v.entity.start, v.entity.end))]
+    return sorted([*verdicts, *added], key=lambda verdict: verdict.entity.start)
+
+
+class EntityChecker:
+    def __init__(
+        self,
+        ner: Recognisers,
+        types: Types | None = None,
+        glossary: AnyPath | None = None,
+        matcher: str = STRICT,
+    ) -> None:
+        """Loads all that it needs. With a `matcher` other than `strict`, it corrects nothing."""
+        load_matcher(matcher)
+        self._glossary, self._corrects = load_glossary(glossary), matcher == STRICT
+        self._given = ner, glossary
+        self.recogniser = load_recogniser(ner, types, has_figure_rules=self._corrects)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Returns what stored data records, to tell these recognisers and glossary from others."""
+        identity, glossary = self.recogniser.identity, self._glossary
+        if glossary.name:
+            identity["name"] += f" + {glossary.name}"
+            identity["version"] += f" + {glossary.version}"
+        return identity
+
+    def listings(
+        self,
+        summaries: Sequence[str],
+        sources: Sequence[str],
+        readings: Sequence[PlainText] = (),
+        for_all_matchers: bool = False,
+    ) -> list[Listing]:
+        """Lists each summary's entities, for this checker's matcher or for all.
+
+        A summary is read here, unless it comes with its reading.
+        """
+        if not self._corrects:
+            found = self.recogniser.entities(summaries)
+            return [
+                Listing(t, PlainText(t), e, [], []) for t, e in zip(summaries, found, strict=True)
+            ]
+        readings = readings or list(map(read_text, summaries))
+        # A recogniser gets the summary itself wherever that has the offsets of its reading.
+        plain = [r.text if r.steps else text for text, r in zip(summaries, readings, strict=True)]
+        texts = list(dict.fromkeys([*plain, *(summaries if for_all_matchers else ())]))
+        findings = dict(
+            zip(texts, self.recogniser.findings(texts, not for_all_matchers), strict=True)
+        )
+        listings = []
+        for summary, source, reading, text in zip(summaries, sources, readings, plain, strict=True):
+            ignored, document = self._glossary.ignored(reading.text), read_text(source).text
+            lists = list_entities(reading.text, document, findings[text], self.recogniser, ignored)
+            recognised = findings[summary].chosen if for_all_matchers else []
+            listings.append(Listing(summary, reading, recognised, *lists))
+        return listings
+
+    def verdicts(
+        self, listing: Listing, text: str, matcher: str = STRICT, every_mention: bool = False
+    ) -> list[Verdict]:
+        """Judges by `text` the entities of the chosen types.
+
+        Without `every_mention`, a name's evidence may stop at the first places that support it.
+        """
+        if matcher != STRICT:
+            return judge(listing.recognised, text, load_matcher(matcher))
+        return self._judged(listing.corrected, listing, text, every_mention)
+
+    def figure_verdicts(self, listing: Listing, text: str) -> list[Verdict]:
+        """Judges by `text` all the figures, whichever types are chosen."""
+        return self._judged(listing.figures, listing, text)
+
+    def finds_any_name(self, summary: str, source: str) -> bool:
+        """Says whether a summary has a name of any type, though that may not be a chosen one."""
+        ner, glossary = self._given
+        return bool(EntityChecker(ner, None, glossary).listings([summary], [source])[0].corrected)
+
+    def supports(self, name: str, text: str) -> bool:
+        """Says whether a text supports a name that comes alone, with no summary and no type."""
+        if self._glossary.is_ignored(name):
+            return True
+        return self._name_match(name, read_text(text).text, None).supported
+
+    def _judged(
+        self, entities: list[Stated], listing: Listing, text: str, every_mention: bool = False
+    ) -> list[Verdict]:
+        """Judges the reading of a summary by that of a text, and gives offsets in both as given."""
+        if not entities:
+            return []
+        source, verdicts = read_text(text), []
+        known: dict[tuple[str, str], Match] = {}  # Names repeat.
+        for entity, needs in entities:
+            if needs:
+                match = _as_given(self._figure_match(entity, needs, source.text), source)
+            elif entity[:2] in known:
+                match = known[entity[:2]]
+            else:
+                quick = None if every_mention else verbatim(entity.text, source.text, entity.label)
+                match = quick or self._name_match(entity.text, source.text, entity.label)
+                match = known[entity[:2]] = _as_given(match, source)
+            start, end = listing.reading.span(entity.start, entity.end)
+            verdicts.append(
+                Verdict(Entity(listing.summary[start:end], entity.label, start, end), match)
+            )
+        return verdicts
+
+    def _name_match(self, name: str, text: str, label: str | None) -> Match:
+        match = strict(name, text, label)
+        if not match.supported and name.endswith("s") and self.recogniser.lang in _BARE_GENITIVE:
+            match = other if (other := strict(name[:-1], text, label)).supported else match
+        return match if match.supported else by_alias(self._glossary, name, text, label) or match
+
+    def _figure_match(self, entity: Entity, needs: Sequence[Need], text: str) -> Match:
+        if spans := evidence(needs, text, self.recogniser.lang):
+            return Match((entity.text,), tuple(spans), whole=True)
+        match = by_alias(self._glossary, entity.text, text, entity.label)
+        return match or Match(missing=entity.text)
+
+
+def _as_given(match: Match, source: PlainText) -> Match:
+    if not source.steps:
+        return match
+    return match._replace(spans=tuple(source.span(*span) for span in match.spans))
+
+
+def checker_files(ner: Recognisers | None, glossary: AnyPath | None) -> Iterator[Path]:
+    """Lists the user's files that an entity checker reads, without loading any."""
+    yield from recogniser_files(ner)
+    if glossary is not None:
+        yield glossary_path(glossary)
+
+
+def is_supported(
+    entity: str,
+    text: str,
+    label: str | None = None,
+    matcher: str = STRICT,
+    *,
+    glossary: AnyPath | None = None,
+) -> bool:
+    """Says whether `text` supports `entity`.
+
+    `label` is the entity's type, such as "PERSON" or "MONEY". Only `strict` reads a `glossary`.
+    """
+    if matcher == STRICT:
+        entity, text = read_text(entity).text or entity, read_text(text).text
+    if load_matcher(matcher)(entity, text, label).supported:
+        return True
+    words = load_glossary(glossary if matcher == STRICT else None)
+    return words.is_ignored(entity) or by_alias(words, entity, text, label) is not None

@@ -1,0 +1,1 @@
+"""Private. These kernels and backends are for CPUs."""

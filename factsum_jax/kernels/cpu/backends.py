@@ -1,0 +1,196 @@
+"""These are the backends for a CPU. `benchmarks.cpu_kernels` measures what their methods gain."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+from jax.typing import DTypeLike
+
+from factsum_jax.kernels.attention import (
+    AttentionDropout,
+    Bias,
+    BiasByDistance,
+    Heads,
+    KeyValues,
+    KVCache,
+    Mask,
+    SegmentMask,
+    bias_matrix,
+    softmax_numerators,
+)
+from factsum_jax.kernels.backend import Backend, State, on_each_device
+from factsum_jax.kernels.cpu.attention import FEW_QUERIES, blockwise_attention
+from factsum_jax.kernels.cpu.blocks import block_sizes
+from factsum_jax.kernels.cpu.int8 import Quantised, quantise, rotate
+from factsum_jax.kernels.cpu.streaming import streaming_matmul
+from factsum_jax.kernels.matmul import cast_einsum
+from factsum_jax.kernels.recompute import Function
+from factsum_jax.kernels.reductions import row_sum
+
+_FEW_ROWS = 128  # Up to this many, a matmul's time goes into reading the weights.
+_STREAMED_BEAMS = range(2, 9)  # For one beam, and for more, the kernel library is quicker.
+
+
+class _F32Activations(Backend):
+    """A CPU has bf16 instructions for matmuls alone, and pays for any arithmetic that is redone."""
+
+    @property
+    def activation_dtype(self) -> DTypeLike:
+        return jnp.float32
+
+    def rematerialise_selectively(self, layer: Function, in_scan: bool) -> Function:
+        return layer
+
+
+@dataclass(frozen=True)
+class CpuBackend(_F32Activations):
+    """Trains on a CPU."""
+
+    blockwise: bool = True  # Whether attention over long rows runs example by example.
+    longest_source: int | None = None  # If this is known, fewer sizes of block are compiled.
+
+    def attention(
+        self,
+        queries: Heads,
+        kv: KeyValues | KVCache,
+        mask: Mask,
+        drop: AttentionDropout,
+        bias: Bias,
+    ) -> Heads:
+        if isinstance(kv, KeyValues) and isinstance(mask, SegmentMask) and self._in_blocks(mask):
+            kernel = partial(blockwise_attention, longest=self.longest_source)
+            return on_each_device(kernel, self.mesh)(queries, kv, mask, self.dtype, drop, bias)
+        return super().attention(queries, kv, mask, drop, bias)
+
+    def position_bias(self, by_distance: BiasByDistance, mask: SegmentMask) -> Bias:
+        """Gives blockwise attention only a band around the diagonal, to cut its blocks from."""
+        if not self._in_blocks(mask):
+            return super().position_bias(by_distance, mask)
+        length = mask.queries.shape[1]
+        sizes = block_sizes(length, length, self.longest_source)
+        queries, window = map(max, zip(*sizes, strict=True))
+        return bias_matrix(by_distance, queries, range(-window, window))
+
+    def global_norm(self, grads: nnx.State) -> Array:
+        """Adds the squares slice by slice. XLA would store them all, and add them one by one."""
+        if self.mesh and self.mesh.size > self.mesh.shape["data"]:
+            return super().global_norm(grads)  # Sharded weights would have to exchange slices.
+
+        def squares(x: Array) -> Array:
+            slices = math.gcd(len(x), 16) if x.size > 2**16 else 1  # Slices are slow to compile.
+            return sum(map(jnp.square, jnp.split(x, slices)), jnp.zeros(())).sum()
+
+        return jnp.sqrt(sum(map(squares, jax.tree.leaves(grads))))
+
+    def update_if(self, wanted: Array, update: Callable[[State], State], state: State) -> State:
+        """Branches, because a CPU would copy the whole state in order to select from it."""
+        return jax.lax.cond(wanted, update, lambda same: same, state)
+
+    def _in_blocks(self, mask: SegmentMask) -> bool:
+        return self.blockwise and not mask.causal and mask.queries.shape[1] > FEW_QUERIES
+
+
+@dataclass(frozen=True)
+class CpuDecodingBackend(_F32Activations):
+    """Decodes on a CPU, where a step's time goes into reading the weights and the KV cache.
+
+    A CPU streams through a matmul's first operand, but copies the second or reads it in strides.
+    So the large operand goes first, and kernels are kept transposed, as (outputs, inputs).
+    """
+
+    def prepare_weight(self, weight: Any, is_kernel: bool) -> Any:
+        return super().prepare_weight(weight.T if is_kernel else weight, is_kernel)
+
+    def matmul(self, x: Array, kernel: Array) -> Array:
+        multiply, rows = partial(cast_einsum, dtype=self.dtype), x.reshape(-1, x.shape[-1])
+        return _times_transposed(multiply, rows, kernel).reshape(*x.shape[:-1], -1)
+
+    def unembed(self, x: Array, table: Array) -> Array:
+        return self.matmul(x, table)  # A table is (outputs, inputs) already.
+
+    def attention(
+        self,
+        queries: Heads,
+        kv: KeyValues | KVCache,
+        mask: Mask,
+        drop: AttentionDropout,
+        bias: Bias,
+    ) -> Heads:
+        """Takes the encoder's heads one by one, so that their scores stay in the CPU's cache."""
+        if isinstance(kv, KVCache):
+            weights = softmax_numerators(self.times_keys(queries, kv.keys), mask, bias)
+            return self.times_values(weights, kv.values) / row_sum(weights)
+        if queries.shape[2] <= FEW_QUERIES:
+            return super().attention(queries, kv, mask, drop, bias)
+
+        def one_head(own: tuple[list[Array], Bias]) -> Array:
+            query, *kv = (x[:, None] for x in own[0])
+            cache = self.prepare_cache(KeyValues(*kv))
+            return self.attention(query, cache, mask, drop, own[1])[:, 0]
+
+        by_head = [x.swapaxes(0, 1) for x in (queries, *kv)]
+        return jax.lax.map(one_head, (by_head, bias)).swapaxes(0, 1)
+
+    def times_keys(self, queries: Heads, keys: Any) -> Array:
+        """Returns the scores of the queries against keys that `prepare_cache` has made."""
+        return _times_cached(queries, keys, self.dtype)
+
+    def times_values(self, weights: Array, values: Any) -> Heads:
+        """Returns the weighted sums of values that `prepare_cache` has made."""
+        return _times_cached(weights, values, self.dtype)
+
+
+@dataclass(frozen=True)
+class Int8Backend(CpuDecodingBackend):
+    """Decodes on a CPU, with the dense layers, the output layer and most attention in int8."""
+
+    def prepare_weight(self, weight: Any, is_kernel: bool) -> Quantised:
+        return _quantise_weight(super().prepare_weight(weight, is_kernel))
+
+    def matmul(self, x: Array, kernel: Any) -> Array:
+        rows = quantise(rotate(x.reshape(-1, x.shape[-1])))
+        multiply = partial(jnp.einsum, preferred_element_type=jnp.int32)
+        sums = _times_transposed(multiply, rows.values, kernel.values)
+        return (sums * rows.scales * kernel.scales.T).reshape(*x.shape[:-1], -1)
+
+    def prepare_cache(self, kv: KeyValues) -> KVCache:
+        """Rotates the keys, and gives each head's key and value at each position its own scale."""
+        keys = jax.tree.map(jnp.matrix_transpose, quantise(rotate(kv.keys)))
+        return KVCache(keys, quantise(kv.values))
+
+    def times_keys(self, queries: Heads, keys: Any) -> Array:
+        """A key's scale multiplies its score."""
+        return _times_int8(rotate(queries), keys.values) * keys.scales
+
+    def times_values(self, weights: Array, values: Any) -> Heads:
+        """A value's scale multiplies its weight, before that is rounded."""
+        return _times_int8(weights * values.scales.mT, values.values)
+
+
+def _times_cached(x: Array, cached: Array, dtype: DTypeLike) -> Array:
+    """Multiplies each head's rows by its cached keys or values."""
+    if x.shape[2] in _STREAMED_BEAMS and dtype == jnp.float32:
+        return streaming_matmul(x, cached)
+    return cast_einsum("bhqi,bhio->bhqo", x, cached, dtype)
+
+
+def _times_int8(x: Array, matrices: Array) -> Array:
+    rows = quantise(x)
+    return jnp.matmul(rows.values, matrices, preferred_element_type=jnp.int32) * rows.scales
+
+
+def _times_transposed(multiply: Callable[..., Array], rows: Array, kernel: Array) -> Array:
+    """Computes `rows @ kernel.T` by an einsum, with the kernel first if the rows are few."""
+    if len(rows) > _FEW_ROWS:
+        return multiply("ni,oi->no", rows, kernel)
+    # The barrier keeps XLA from swapping the operands back.
+    return jax.lax.optimization_barrier(multiply("oi,ni->on", kernel, rows)).T
+
+
+_quantise_weight = jax.jit(lambda weight: quantise(rotate(weight)))

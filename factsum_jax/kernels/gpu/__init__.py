@@ -1,0 +1,1 @@
+"""Private. These attention kernels are for NVIDIA's GPUs."""

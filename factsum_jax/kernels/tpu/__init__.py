@@ -1,0 +1,1 @@
+"""Private. This attention kernel is for TPUs."""

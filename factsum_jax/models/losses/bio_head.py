@@ -1,0 +1,64 @@
+"""The BIO head of Nan et al. 2021 tags the source's mentions of entities that the summary names.
+
+It is an auxiliary task on the encoder's last hidden states, and has no part in decoding. Its labels
+are made when a corpus is prepared, by `entities/bio.py`.
+"""
+
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+from jaxtyping import Float, Int
+
+from factsum_jax.entities.bio import UNLABELLED
+from factsum_jax.models import diagonal
+from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.batch import BioTags
+from factsum_jax.models.layers import Dense, States
+from factsum_jax.models.losses.terms import ForwardPass, cross_entropy
+from factsum_jax.models.mode import Mode
+
+_PRIOR = (0.98, 0.01, 0.01)  # These are roughly the shares of O, B and I in news.
+
+
+class BioHead(nnx.Module):
+    """Has one hidden layer: the paper's tanh, or a diagonal recurrence that reads both ways."""
+
+    def __init__(self, config: Architecture, rngs: nnx.Rngs) -> None:
+        self.hidden = Dense(config.width, config.width, ("embed", "mlp"), rngs)
+        self.out = Dense(config.width, 3, ("mlp", "tags"), rngs)
+        for layer in self.hidden, self.out:
+            layer.kernel[...] = nnx.initializers.lecun_normal()(rngs.params(), layer.kernel.shape)
+        # From even odds, the first updates would bend the whole encoder just to say "outside".
+        self.out.bias = nnx.Param(jnp.log(jnp.array(_PRIOR)), logical_axes=("tags",))
+        self.decay = diagonal.initial_decay(config.width) if config.diagonal_head else None
+
+    def __call__(
+        self, encoded: States, segments: Int[Array, "batch source"], mode: Mode
+    ) -> Float[Array, "batch source 3"]:
+        x = self.hidden(encoded, mode).astype(jnp.float32)
+        if self.decay is None:
+            return self.out(jnp.tanh(x), mode)
+        # Scaled like this, a unit with a long memory starts no larger than the others.
+        decay = self.decay[...]
+        drive = x.swapaxes(0, 1) * (1 - diagonal.initial_decay(len(decay))[...])
+        forwards = diagonal.parallel(drive[..., 0::2], decay[0::2], segments.T)
+        backwards = diagonal.parallel(drive[..., 1::2], decay[1::2], segments.T, reverse=True)
+        return self.out(jnp.concatenate([forwards, backwards], -1).swapaxes(0, 1), mode)
+
+
+def bio_loss(forward: ForwardPass) -> Float[Array, ""]:
+    """Sums the head's cross-entropy over the labelled source tokens. `alpha` is its weight."""
+    if forward.model.bio_head is None:
+        return jnp.zeros(())
+    batch = forward.batch
+    logits = forward.model.bio_head(forward.encoded, batch.source.segments, forward.mode)
+    return cross_entropy(logits, batch.bio_tags, 3).sum(where=batch.bio_tags != UNLABELLED)
+
+
+def predicted_tags(forward: ForwardPass) -> BioTags:
+    """Returns the likeliest tag of each labelled token, for validation's BIO F1."""
+    batch = forward.batch
+    if forward.model.bio_head is None:
+        return jnp.full_like(batch.bio_tags, UNLABELLED)
+    logits = forward.model.bio_head(forward.encoded, batch.source.segments, forward.mode)
+    return jnp.where(batch.bio_tags == UNLABELLED, UNLABELLED, logits.argmax(-1))

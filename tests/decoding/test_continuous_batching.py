@@ -1,0 +1,241 @@
+"""The KV cache and continuous batching change how soon a summary comes, and never what it is."""
+
+import weakref
+from dataclasses import replace
+from itertools import count, islice
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+
+import factsum_jax
+from benchmarks.generation.decoding_calls import counts
+from factsum_jax.decoding import pipeline
+from factsum_jax.decoding.engine import layer_engine, loop_engine
+from factsum_jax.decoding.engine.batch import DecodingBatch
+from factsum_jax.decoding.engine.choose import engine_for, prepared_model
+from factsum_jax.decoding.engine.continuous_batching import Task, decode
+from factsum_jax.decoding.engine.layer_engine import LayerEngine
+from factsum_jax.decoding.engine.loop_engine import LoopEngine
+from factsum_jax.decoding.loading import open_model
+from factsum_jax.distributed.mesh import data_mesh
+from factsum_jax.kernels import device
+from factsum_jax.kernels.backend import Backend
+from factsum_jax.kernels.cpu.backends import CpuDecodingBackend, Int8Backend
+from factsum_jax.models.encoder_decoder import abstract_model
+from factsum_jax.models.mode import Mode
+from factsum_jax.records.batches import collate
+from factsum_jax.records.packing import Shape
+from factsum_jax.training.monitoring import summary_metrics
+from tests.helpers import random_examples
+
+
+def engine_of(model, devices=1, backend=Backend(), longest_source=None):  # noqa: B008
+    """With `longest_source`, it is the engine for accelerators."""
+    mesh = data_mesh(jax.devices()[:devices])
+    prepared = prepared_model(model.architecture, model.read_params(), backend, mesh)
+    if longest_source:
+        return LoopEngine(prepared, backend, mesh, longest_source)
+    return LayerEngine(prepared, backend, mesh)
+
+
+@pytest.fixture
+def as_on_an_accelerator(monkeypatch):
+    return lambda: monkeypatch.setattr(device, "CPU_TUNING", device.ACCELERATOR_TUNING)
+
+
+@pytest.fixture(scope="module")
+def t5(small_t5):
+    model = open_model(str(small_t5))
+    return model, engine_of(model)
+
+
+@pytest.mark.parametrize("backend", [Backend(), CpuDecodingBackend()])
+@pytest.mark.parametrize("fixture", ["small_model", "small_t5"])
+def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixture, backend):
+    model = open_model(str(request.getfixturevalue(fixture)))
+    engine, example = engine_of(model, backend=backend), random_examples([(140, 2)], 600)[0]
+    rows = engine.empty(replace(model.defaults, beams=3), 1)
+    rows.resize_self_caches(24)  # These are too few, unless they are reused.
+    rows.resize_cross_caches(192)
+    source = collate([[example]], Shape(1, 160, 8), 2).source
+    engine.admit(rows, source, np.array([0]))
+    random, paths, tokens, parents = np.random.RandomState(0), [[]] * 3, [2] * 3, [0] * 3
+    for _ in range(12):
+        paths = [[*paths[parent], token] for parent, token in zip(parents, tokens, strict=True)]
+        logits = engine.next_logits(rows, np.array([tokens]), np.array([parents]))
+        tokens, parents = random.randint(4, 600, 3), random.randint(0, 3, 3)
+    batch = collate([[example._replace(labels=[*p[1:], 0])] for p in paths], Shape(3, 140, 12), 2)
+    whole = nnx.merge(abstract_model(model.architecture)[0], model.read_params())
+    expected = nnx.jit(lambda m: m(batch.source, batch.target, Mode())[0][:, -1])(whole)
+    np.testing.assert_allclose(logits[0], expected, atol=1e-5)
+
+
+def candidates(engine, search, sources, batch_size):
+    return [task.candidates for task in decode(engine, search, map(Task, sources), batch_size)]
+
+
+@pytest.mark.parametrize(
+    ("devices", "batch_size", "longest_source"),
+    [
+        (1, 4, None),
+        (1, 4, 150),
+        pytest.param(4, 6, None, marks=pytest.mark.slow),
+        pytest.param(4, 6, 150, marks=pytest.mark.slow),
+    ],
+)
+def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
+    t5, as_on_an_accelerator, monkeypatch, devices, batch_size, longest_source
+):
+    model, engine = t5
+    monkeypatch.setattr(layer_engine, "_SOURCE_UNIT", 128)  # The caches grow, and shrink again.
+    sizes = [9, 140, 30, 5, 60, 150, 20, 44, 12, 7, 50]
+    sources = [[], *(e.source for e in random_examples([(n, 2) for n in sizes], 600)), []]
+    # A common word stands in for the end, so that rows finish at different times.
+    search = replace(model.defaults, beams=2, max_length=14, early_stopping=True)
+    written = [
+        token for row in candidates(engine, search, sources, 1) for token in (row or [[]])[0]
+    ]
+    search = replace(search, eos=max(set(written) - {0}, key=written.count))
+    alone = candidates(engine, search, sources, 1)
+    assert len({len(row[0]) for row in alone[1:-1]}) > 2
+    if longest_source:
+        as_on_an_accelerator()
+        monkeypatch.setattr(
+            loop_engine, "_USUAL_SOURCE", 128 * devices
+        )  # One device's caches grow.
+    engine = engine_of(model, devices, longest_source=longest_source)
+    assert candidates(engine, search, sources, batch_size) == alone
+
+
+@pytest.mark.slow
+def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch, as_on_an_accelerator):
+    model, engine = t5
+    search = replace(model.defaults, beams=2, min_length=200, max_length=200, no_repeat_ngram=2)
+    sources, sizes, fit = [[5, 9, 300, 1]], [], DecodingBatch.resize_self_caches
+    monkeypatch.setattr(
+        DecodingBatch, "resize_self_caches", lambda rows, n: (sizes.append(n), fit(rows, n))
+    )
+    grown = candidates(engine, search, sources, 1)
+    assert sizes
+    monkeypatch.setattr(layer_engine, "OWN_TOKENS", 200)
+    assert candidates(engine, search, sources, 1) == grown
+    as_on_an_accelerator()
+    monkeypatch.setattr(loop_engine, "_USUAL_LENGTH", 1)  # That leaves 64 slots for 200 tokens.
+    assert candidates(engine_of(model, longest_source=8), search, sources, 1) == grown
+
+
+@pytest.mark.slow
+def test_validation_frees_its_copy_of_the_weights(prepared, small_config, tmp_path, monkeypatch):
+    copies, alive, real_score = [], [], summary_metrics.score
+
+    def noting(*arguments):
+        engine = engine_for(*arguments)
+        copies.append(weakref.ref(engine.model.encoder.layers[0].mlp.up.kernel.get_value()))
+        return engine
+
+    def score(*arguments, **named):
+        alive.extend(copy() is not None for copy in copies)
+        return real_score(*arguments, **named)
+
+    monkeypatch.setattr(pipeline, "engine_for", noting)
+    monkeypatch.setattr(summary_metrics, "score", score)
+    changes = {"steps": 1, "evaluation.best": "rouge1"}
+    factsum_jax.train(small_config, overrides=changes, data=prepared, workdir=tmp_path)
+    assert alive == [False]
+
+
+def test_a_constraint_sees_every_token_in_either_engine(t5, as_on_an_accelerator):
+    model, engine = t5
+    search = replace(model.defaults, beams=2, min_length=14, max_length=14)
+
+    def counting_up(tokens):
+        return np.arange(599) == 100 + len(tokens)
+
+    def written(engine):
+        tasks = [Task([5, 9, 1]), Task([7, 1], constraint=counting_up), Task([300, 8, 1])]
+        return [task.candidates[0] for task in decode(engine, search, tasks, 2)]
+
+    expected = written(engine)
+    assert expected[1][1:13] == [*range(101, 113)]
+    as_on_an_accelerator()
+    assert written(engine_of(model, longest_source=8)) == expected
+
+
+@pytest.mark.slow
+def test_an_accelerator_gets_few_programs_and_is_seldom_waited_for(t5, as_on_an_accelerator):
+    as_on_an_accelerator()
+    model, lengths = t5[0], np.random.RandomState(0).randint(5, 500, 300)
+    sources = [e.source for e in random_examples([(n, 2) for n in lengths], 600)]
+    search = replace(model.defaults, beams=2, max_length=23)
+    seen = counts(engine_of(model, longest_source=512), search, sources)
+    assert seen["articles"] == 300
+    assert 6 <= seen["programs"] <= 9  # One starts the batch, and each of four lengths has two.
+    assert seen["reads_per_token"] <= 1 / 8
+
+
+def test_an_endless_input_is_read_only_a_few_batches_ahead(t5):
+    model, engine = t5
+    numbers, search = count(), replace(model.defaults, beams=2, max_length=14, early_stopping=True)
+    tasks = (Task([4 + number % 500, 1]) for number in numbers)
+    assert [t.source[0] for t in islice(decode(engine, search, tasks, 1), 40)] == [*range(4, 44)]
+    assert next(numbers) <= 40 + 16
+
+
+def test_the_next_articles_are_read_while_an_accelerator_decodes(
+    t5, as_on_an_accelerator, monkeypatch
+):
+    model, search = t5[0], replace(t5[0].defaults, beams=2, max_length=14)
+    as_on_an_accelerator()
+    engine, events = engine_of(model, longest_source=150), []
+    real_step = engine.step
+
+    def step(*arguments):
+        events.append("(")
+        state = real_step(*arguments)
+        events.append(")")
+        return state
+
+    def tasks():
+        for number in count():
+            events.append("read")
+            yield Task([4 + number, 1])
+
+    monkeypatch.setattr(engine, "step", step)
+    monkeypatch.setattr(type(jax.numpy.zeros(1)), "is_ready", lambda _: False)  # It stays busy.
+    assert [t.source[0] for t in islice(decode(engine, search, tasks(), 2), 6)] == [*range(4, 10)]
+    # The first batch has to be read at the start. Then one step covers the next group, and no more.
+    assert events[:8] == ["read", "read", "(", "read", "read", "read", "read", ")"]
+    assert events.count("read") == 2 + 4 + 8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("backend", "bound"),
+    [
+        (CpuDecodingBackend(jax.numpy.bfloat16), 0.05),
+        (Backend(jax.numpy.bfloat16), 0.05),
+        (Int8Backend(), 0.2),  # Rounding to int8 errs by 0.7% of an operand, and to bf16 by 0.17%.
+    ],
+)
+def test_logits_in_fewer_bits_are_near_those_of_f32(t5, backend, bound):
+    model, exact = t5
+    source = collate([random_examples([(20, 2)], 600)], Shape(1, 32, 8), 0).source
+
+    def logits(engine):
+        rows = engine.empty(model.defaults, 1)
+        rows.resize_cross_caches(32)
+        engine.admit(rows, source, np.array([0]))
+        return engine.next_logits(rows, *np.zeros((2, 1, 1), int))[..., :600]
+
+    error = np.abs(logits(engine_of(model, backend=backend)) - logits(exact))
+    assert 0 < error.max() < bound
+
+
+@pytest.mark.parametrize(("gib", "rows"), [(None, 32), (12, 32), (24, 64), (60, 128), (140, 128)])
+def test_a_gpus_batch_grows_while_its_caches_fit_a_quarter_of_the_memory(monkeypatch, gib, rows):
+    monkeypatch.setattr(device, "device_memory", lambda: gib and gib * 2**30)
+    with device.standing_in(device.Devices("gpu")):
+        assert device.decoding_batch_size(4, 1024, 70 * 10**6) == rows * jax.local_device_count()
+        assert device.decoding_batch_size(4, 1024) == 32 * jax.local_device_count()
