@@ -1,7 +1,7 @@
-"""Whether a published model should read a long document in chunks, or only up to its cut.
+"""Compares a published model's summaries of long documents, truncated and read whole in chunks.
 
-Both arms decode with the model's own settings, on validation documents that the cut shortens.
-A difference is the chunks' less the cut's, and has a paired 95% interval.
+Both arms decode with the model's default settings, on validation documents that the cut shortens.
+A difference is chunks minus cut, with a paired 95% bootstrap CI.
 """
 
 import tempfile
@@ -18,7 +18,7 @@ from factsum_jax.pretrained.model import PretrainedModel, find_model
 from factsum_jax.records.preparing.covering_cut import LONGEST_CUT
 from factsum_jax.storage.files import row_writer
 
-_LONG = 1.25  # A document is long if it has so many times the tokens of the cut.
+_LONG = 1.25  # A document is long if its tokens exceed the cut by this factor.
 _SHOWN = ("rouge1", "precision_source", "precision_source_of_figures", "recall_of_supported")
 _SIZES = ("entities", "figures", "words")
 
@@ -41,7 +41,7 @@ def measure(source: Path, model: PretrainedModel, folder: Path, precision: str) 
         out, start = folder / f"{source.stem}-{arm}.jsonl", time.process_time()
         factsum_jax.generate(source, model=model.name, out=out, precision=precision, **reading)
         seconds[arm] = time.process_time() - start
-        every = terms(out, judged_rows=0)
+        every = terms(out, entailment_rows=0)
         found[arm] = [{name: every[name] for name in _SHOWN + _SIZES}]
     return compared(found, "cut") | {"cpu_seconds": seconds}
 

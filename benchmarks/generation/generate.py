@@ -1,7 +1,7 @@
-"""Generation speed on CNN/DailyMail articles: ours over the faster of transformers and CTranslate2.
+"""Measures generation speed on CNN/DailyMail: ours over the best of transformers and CTranslate2.
 
-All use the model's own settings, and each peer its best batch size, after warm-up. Ours is timed on
-its first pass in a new process, with a compilation cache that other articles have filled.
+All use the model's default settings, and each peer its best batch size, after warm-up. Ours is
+timed on its first pass in a new process, with a compilation cache that other articles have filled.
 """
 
 import os
@@ -27,7 +27,7 @@ Result = dict[str, Any]
 _RATE = "documents_per_second"
 _TRANSFORMERS = [{"batch_size": size} for size in (2, 4, 8)]
 _TRIAL = 8  # Articles on which transformers' batch size is chosen: it is too slow for them all.
-_WARM_UP = 40  # So many articles fill our compilation cache.
+_WARM_UP = 40  # This many articles fill our compilation cache.
 _CTRANSLATE2 = [{"batch_size": 8}, {"batch_size": 32}, {"batch_size": 5, "workers": 2}]
 
 
@@ -57,11 +57,11 @@ def compare(given: Namespace, pairs: list[Pair], others: list[str], scratch: str
         shutil.rmtree(cache)
         return result
 
-    # Other tenants slow a shared machine in spells, so ours runs on both sides of the peers.
+    # A shared machine's speed drifts, so ours runs both before and after the peers.
     before = ours("factsum, before", "float32")
-    own = before["settings"]
-    settings = {theirs: own[name] for name, theirs in TRANSFORMERS_NAMES.items()}
-    settings |= {name: own[name] for name in ("prefix", "max_source_length")}
+    our_settings = before["settings"]
+    settings = {theirs: our_settings[name] for name, theirs in TRANSFORMERS_NAMES.items()}
+    settings |= {name: our_settings[name] for name in ("prefix", "max_source_length")}
 
     def peer(name: str, articles: int | None = None, **options: Any) -> Result:
         label = ", ".join([name, *(f"{key} {value}" for key, value in options.items())])
@@ -78,13 +78,13 @@ def compare(given: Namespace, pairs: list[Pair], others: list[str], scratch: str
         return rate, rate / best
 
     rate, ratio = over_ctranslate2("float32", before, "factsum, after")
-    result: Result = {"articles": len(pairs), "settings": own, "runs": runs}
+    result: Result = {"articles": len(pairs), "settings": our_settings, "runs": runs}
     ratios = {"ctranslate2": ratio}
     if not given.f32_only:
         first = ours("factsum, int8, before", "int8")
         result["int8_ratio"] = over_ctranslate2("int8", first, "factsum, int8, after")[1]
     if not given.no_transformers:
-        batch = max(_TRANSFORMERS, key=lambda own: peer("transformers", _TRIAL, **own)[_RATE])
+        batch = max(_TRANSFORMERS, key=lambda size: peer("transformers", _TRIAL, **size)[_RATE])
         transformers = peer("transformers", **batch)
         ratios["transformers"] = rate / transformers[_RATE]
         both = zip(pairs, before["tokens"], transformers["tokens"], strict=True)

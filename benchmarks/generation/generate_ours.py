@@ -1,4 +1,4 @@
-"""Our side of `benchmarks.generate`."""
+"""Runs our side of `benchmarks.generate`."""
 
 import os
 import time

@@ -1,4 +1,4 @@
-"""The peers' side of `benchmarks.generate`: transformers and CTranslate2."""
+"""Runs the peers of `benchmarks.generate`, which are transformers and CTranslate2."""
 
 import time
 from collections.abc import Callable

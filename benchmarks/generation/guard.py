@@ -1,7 +1,7 @@
-"""What the guard gains and costs: a published model on XSum, with and without it.
+"""Measures what the guard gains and costs, by decoding XSum articles with and without it.
 
-The judges are not the guard's own: the `paper` matcher on en_core_web_lg's entities and, with
-`--entailment`, an entailment model, which reads the summaries that the guard changed.
+Two metrics are independent of the guard: the `paper` matcher on en_core_web_lg's entities and,
+with `--entailment`, an entailment model, which reads the summaries that the guard changed.
 """
 
 import tempfile

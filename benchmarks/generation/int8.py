@@ -1,4 +1,4 @@
-"""What int8 does to the summaries: their ROUGE beside f32's, on CNN/DailyMail articles."""
+"""Compares the ROUGE-1 of int8's summaries with that of f32's, on CNN/DailyMail articles."""
 
 from itertools import islice
 from typing import Any
@@ -27,7 +27,7 @@ def main() -> None:
         scores[precision] = np.array([rouge([pair.summary], text).rouge1 for pair, text in each])
     change = scores["int8"] - scores["float32"]
     result: dict[str, Any] = {
-        "rouge1": {precision: own.mean() for precision, own in scores.items()},
+        "rouge1": {precision: rows.mean() for precision, rows in scores.items()},
         "change": change.mean(),
         "standard_error": change.std(ddof=1) / len(change) ** 0.5,
         "same_text": sum(a == b for a, b in zip(*texts.values(), strict=True)),

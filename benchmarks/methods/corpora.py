@@ -1,4 +1,4 @@
-"""How many of each corpus's references name what their sources lack, and what the filter keeps."""
+"""Measures the precision-source of each corpus's references, and how many the filter keeps."""
 
 import tempfile
 from pathlib import Path

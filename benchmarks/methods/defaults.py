@@ -1,7 +1,7 @@
-"""Whether the default method helps, and never hurts: 80 steps of it and of plain fine-tuning.
+"""Compares the default method with plain fine-tuning, after 80 steps of each on one corpus.
 
-Both arms share their rows, their seed and every other setting, and are measured on validation
-rows that neither saw. It goes on where it stopped.
+Both arms share their rows, their seed and every other setting, and are scored on validation rows
+that neither saw, with no guard. A stopped run resumes.
 """
 
 from collections.abc import Iterable
@@ -41,7 +41,7 @@ def split_rows(data: Path, corpus: str, count: int) -> tuple[_Rows, _Rows]:
     return [row for row in train if row["document"] not in held_out], list(held_out.values())
 
 
-def _written(rows: Iterable[dict[str, Any]], out: Path) -> Path:
+def _write_pairs(rows: Iterable[dict[str, Any]], out: Path) -> Path:
     with row_writer(out) as write:
         for row in rows:
             write({key: row[key] for key in ("document", "summary")})
@@ -60,8 +60,8 @@ def main() -> None:
     folder = given.workdir / f"{given.corpus}-{given.model}"
     settings = _BUDGET | _MODELS[given.model] | dict(each.split("=", 1) for each in given.set)
     train, held_out = split_rows(given.data, given.corpus, given.rows or _ROWS[given.corpus])
-    pairs = _written(train, folder / "train.jsonl")
-    articles = _written(held_out, folder / "validation.jsonl")
+    pairs = _write_pairs(train, folder / "train.jsonl")
+    articles = _write_pairs(held_out, folder / "validation.jsonl")
     for name, preset in ("default", None), ("plain", "plain"):
         if not (out := folder / f"{name}.jsonl").exists():
             data, run = folder / f"{name}-data", folder / name

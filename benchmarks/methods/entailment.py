@@ -1,7 +1,8 @@
-"""An outside judge of summaries: a published entailment model, run by transformers.
+"""Asks a published entailment model, run by transformers, whether documents entail summaries.
 
-Our own matcher cannot grade methods that are built on it. As a command, this measures how well each
-model agrees with the people who marked the errors in `labelled/`, which is how `CHOSEN` was chosen.
+Our matcher cannot grade methods that are built on it, so other benchmarks also call `accepted`. As
+a command, this measures how well each candidate model agrees with the people who marked the errors
+in `labelled/`. `CHOSEN` had the highest ROC AUC on all three sets.
 """
 
 import math
@@ -36,7 +37,7 @@ def premise(document: str, sentence: str) -> str:
     """
     parts = _SENTENCE.findall(document)
     words = [set(_WORD.findall(part.lower())) for part in parts]
-    counts = Counter(word for own in words for word in own)
+    counts = Counter(word for part in words for word in part)
     wanted = {
         w: math.log1p(len(parts) / counts[w]) for w in _WORD.findall(sentence.lower()) if counts[w]
     }
@@ -80,11 +81,11 @@ def entailment(claims: Sequence[Claim], name: str = CHOSEN) -> np.ndarray:
 
 
 def accepted(documents: Sequence[str], summaries: Sequence[str]) -> np.ndarray:
-    """Says of each summary whether entailment is likelier than not for all of its sentences."""
+    """Says of each summary whether every sentence has an entailment probability above 0.5."""
     sentences = [_SENTENCE.findall(summary) for summary in summaries]
-    claims = [(d, s) for d, own in zip(documents, sentences, strict=True) for s in own]
-    verdicts = iter(entailment(claims) > 0.5)
-    return np.array([sum(next(verdicts) for _ in own) == len(own) > 0 for own in sentences])
+    claims = [(d, s) for d, each in zip(documents, sentences, strict=True) for s in each]
+    entailed = iter(entailment(claims) > 0.5)
+    return np.array([sum(next(entailed) for _ in each) == len(each) > 0 for each in sentences])
 
 
 def _labelled(path: Path) -> Iterator[tuple[Claim, bool]]:
@@ -97,7 +98,7 @@ def _labelled(path: Path) -> Iterator[tuple[Claim, bool]]:
 
 
 def agreement(path: Path, name: str, count: int) -> dict[str, float]:
-    """Scores a sample of sentences, half of them sound."""
+    """Returns the ROC AUC and acceptance rates on `count` sentences, half of them sound."""
     labelled = list(_labelled(path))
     sound, faulty = (
         entailment(

@@ -1,6 +1,6 @@
-"""What `faithful` does against invention: bart-base at `xsum_small`'s budget, by an outside judge.
+"""Compares `faithful`, with and without JAENS, with plain fine-tuning, under `xsum_small`.
 
-It is a sweep of seven runs, each a quarter of an hour on one core, and goes on where it stopped.
+It is a sweep of seven runs, each about 15 minutes on one core. A stopped sweep resumes.
 """
 
 from collections import defaultdict

@@ -1,7 +1,7 @@
-"""Whether reading more helps: flan-t5-small on earnings calls, cut at 512 tokens or at 4,096.
+"""Compares flan-t5-small on earnings calls that are cut at 512 tokens, and at 4,096 in chunks.
 
-Each arm sees the same training pairs once, about one to an update, and goes on where it stopped.
-They are compared on ECTSum's validation split, which has no part in training or in any choice.
+Each arm trains for one epoch on the same pairs, at about one pair per update, and is scored on
+ECTSum's validation split, on which nothing was tuned. A stopped run resumes.
 """
 
 from pathlib import Path

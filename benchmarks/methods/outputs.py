@@ -1,7 +1,7 @@
-"""Measures several systems' summaries of the same articles.
+"""Scores several systems' summaries of the same articles, with bootstrap CIs.
 
-Besides our matcher, it uses means that share nothing with it, so that a method which only copies
-more or names less is seen.
+Some metrics do not use our matcher, so that they expose a method that only copies more or names
+fewer entities.
 """
 
 import re
@@ -25,12 +25,12 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 _NAME_TWICE = re.compile(r"\b([A-Z]\w*(?: [A-Z]\w*)*)(?:,| and)? \1\b")
 _RESAMPLES = 1000
 
-# Each statistic is a sum of parts over a sum of wholes.
+# This maps each metric to every row's numerator and denominator, which are summed separately.
 Terms = dict[str, Float[np.ndarray, "rows 2"]]
 
 
 def stray_capitals(summary: str, document: str) -> list[str]:
-    """Lists the capitalised words, but a sentence's first, that the document lacks in any case."""
+    """Lists the summary's mid-sentence capitalised words that the document lacks in any case."""
     known = set(_WORD.findall(document.lower()))
     words = (w for sentence in _SENTENCE_END.split(summary) for w in _WORD.findall(sentence)[1:])
     return [word for word in words if word[0].isupper() and word.lower() not in known]
@@ -48,25 +48,25 @@ def _repeats_an_item(summary: str) -> bool:
 
 
 def _row_terms(
-    row: Mapping[str, Any], judged: ScoredSummary, checker: EntityChecker
+    row: Mapping[str, Any], scored: ScoredSummary, checker: EntityChecker
 ) -> dict[str, tuple]:
-    document, summary, verdicts = row["document"], row["hypothesis"], judged.verdicts["strict"]
+    document, summary, verdicts = row["document"], row["hypothesis"], scored.verdicts["strict"]
     by_source = checker.verdicts(checker.listings([row["reference"]], [document])[0], document)
     sound = {verdict.entity for verdict in by_source if verdict.match.supported}
     wanted = [verdict for verdict in verdicts.in_hypothesis if verdict.entity in sound]
     named, grams, known = verdicts.in_source, _four_grams(summary), set(_four_grams(document))
-    figures = judged.outcome.figures
-    assert judged.rouge is not None
+    figures = scored.outcome.figures
+    assert scored.rouge is not None
     return {
         "precision_source": (count_supported(named), len(named)),
         "unsupported_names": (len(named) - count_supported(named), 1),
         "precision_source_of_figures": (count_supported(figures), len(figures)),
         "supported_names": (count_supported(named), 1),
         "supported_figures": (count_supported(figures), 1),
-        "entities": (len(judged.verdicts["paper"].in_source), 1),  # As `score` counts them.
+        "entities": (len(scored.verdicts["paper"].in_source), 1),  # As `score` counts them.
         "figures": (len(figures), 1),
         "recall_of_supported": (count_supported(wanted), len(wanted)),
-        "rouge1": (judged.rouge.rouge1, 1),
+        "rouge1": (scored.rouge.rouge1, 1),
         "words": (len(summary.split()), 1),
         "stray_capitals": (len(stray_capitals(summary, document)), 1),
         "copied_four_grams": (sum(gram in known for gram in grams), len(grams)),
@@ -74,26 +74,26 @@ def _row_terms(
     }
 
 
-def terms(path: Path, judged_rows: int) -> Terms:
-    """Measures a file that `generate` wrote. The entailment model reads only its first rows."""
+def terms(path: Path, entailment_rows: int) -> Terms:
+    """Scores a file that `generate` wrote. The entailment model reads only its first rows."""
     rows, checker = [row.fields for row in read_rows(path)], EntityChecker(DataConfig.ner)
     examples = [
         ScoringExample(row["id"], row["document"], [row["reference"]], [row["hypothesis"]])
         for row in rows
     ]
     scored = RowScorer(DataConfig.ner, None, None)(examples)
-    each = [_row_terms(row, own, checker) for row, (own,) in zip(rows, scored, strict=True)]
-    found = {name: np.array([own[name] for own in each], float) for name in each[0]}
-    if first := rows[:judged_rows]:
-        verdicts = accepted(*([row[key] for row in first] for key in ("document", "hypothesis")))
-        found["entailed"] = np.stack([verdicts, np.ones(len(first))], 1)
+    each = [_row_terms(row, only, checker) for row, (only,) in zip(rows, scored, strict=True)]
+    found = {name: np.array([row[name] for row in each], float) for name in each[0]}
+    if first := rows[:entailment_rows]:
+        entailed = accepted(*([row[key] for row in first] for key in ("document", "hypothesis")))
+        found["entailed"] = np.stack([entailed, np.ones(len(first))], 1)
     return found
 
 
 def compared(systems: Mapping[str, Sequence[Terms]], baseline: str) -> dict[str, Any]:
     """Gives each system's mean over its seeds, and its difference from the baseline's.
 
-    Each comes with a 95% interval, which draws the rows again, alike for all, and the seeds too.
+    Each has a 95% bootstrap CI over rows and seeds. All systems share the same resampled rows.
     """
     result: dict[str, Any] = {}
     for system, seeds in systems.items():
@@ -108,7 +108,7 @@ def compared(systems: Mapping[str, Sequence[Terms]], baseline: str) -> dict[str,
 
 
 def _estimate(seeds: Sequence[Terms], name: str) -> tuple[float, np.ndarray]:
-    table = np.stack([own[name] for own in seeds])
+    table = np.stack([seed[name] for seed in seeds])
     rows = np.random.default_rng(0).integers(table.shape[1], size=(_RESAMPLES, table.shape[1]))
     drawn = np.random.default_rng(1).integers(len(seeds), size=(len(seeds), _RESAMPLES))
     with np.errstate(invalid="ignore"):

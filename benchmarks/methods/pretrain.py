@@ -1,4 +1,7 @@
-"""Whether pre-training on gap sentences helps: the same fine-tuning, after it and from scratch."""
+"""Compares fine-tuning on XSum after pre-training on gap sentences, and from scratch.
+
+The gap sentences come from the training articles of XSum and CNN/DailyMail.
+"""
 
 import tempfile
 from pathlib import Path

@@ -1,6 +1,6 @@
-"""What the check misses and what it flags wrongly: by people's labels, and by planted errors.
+"""Measures the check's misses and false alarms, against people's labels and planted errors.
 
-A third of each set's articles were set aside before the rules were written.
+A third of each set's documents were held out before the rules were written.
 """
 
 import hashlib
@@ -81,7 +81,7 @@ def caught(rows: Rows) -> dict[str, float | None]:
 
 
 def has_an_absent_word(row: dict[str, Any], start: int, end: int) -> bool:
-    """Says, by none of our rules, whether a span holds a name or a number that the document lacks.
+    """Says, without our matcher, whether a span has a name or a number that the document lacks.
 
     That is any digits, or any capitalised word that does not open a sentence.
     """
@@ -130,7 +130,7 @@ def _passes(document: str, summary: str) -> bool:
 
 
 def cases(path: Path) -> dict[str, Any]:
-    """Lists the small cases in which `check` or `score` flags other than what is listed."""
+    """Lists the cases in which `check` or `score` does not flag the expected entities."""
     rows, wrong = [row.fields for row in read_rows(path)], []
     for row in rows:
         checked = factsum_jax.check(row["document"], row["hypothesis"])
@@ -146,7 +146,7 @@ def cases(path: Path) -> dict[str, Any]:
 
 
 def unrelated(rows: Rows) -> dict[str, float]:
-    """Gives the shares of error messages, and of real summaries, that are taken for no summary."""
+    """Gives the shares of error messages, and of real summaries, that `score` calls unrelated."""
 
     def share(documents: list[str], summaries: list[str]) -> float:
         result = factsum_jax.score(documents, summaries, rouge=False, resamples=0)
@@ -192,7 +192,7 @@ def measure(data: Path, is_development_only: bool) -> dict[str, Any]:
 
 def main() -> None:
     flags = parser(__doc__)
-    meaning = "leave out all that has held-out articles, for use while rules are changed"
+    meaning = "skip the held-out documents; use this while you change the rules"
     flags.add_argument("--development", action="store_true", help=meaning)
     arguments = flags.parse_args()
     logging.getLogger("factsum_jax").setLevel(logging.ERROR)  # Many small cases name nothing.

@@ -1,7 +1,7 @@
-"""Part of `benchmarks.agreement`: the share of absent names and wrong figures that are flagged.
+"""Plants absent names and wrong figures in real summaries, and counts those that `check` flags.
 
-Each is put into a real summary, at one of many sorts of place. The lists are model-written, and
-every third name of a kind is used on held-out documents alone.
+This is part of `benchmarks.agreement`. The lists are model-written, and every third name of a kind
+is used only on held-out documents.
 """
 
 import json
@@ -116,7 +116,7 @@ def _planted(kind: str, text: str, row: dict[str, Any], draw: random.Random) -> 
 
 
 def _lacks(document: str, text: str) -> bool:
-    """Says, by none of our rules, that the document has no word or number of the text."""
+    """Says, without our matcher, whether the document lacks every word and number of the text."""
     words = [w for w in re.findall(r"\w+", text.lower()) if w not in ("the", "of", "van")]
     words = _NUMBER.findall(text) if text[-1] != "s" and not text[0].isalpha() else words
     pattern = "|".join(map(re.escape, [*words, _IN_WORDS.get(text, text)]))

@@ -1,7 +1,7 @@
-"""Scoring speed: rows a second of the entity metrics, ours over the authors' procedure.
+"""Measures the entity metrics' rows per second, as our rate over the authors' procedure's.
 
-Each run is a new process, timed from its start to its end, so nothing is cached between runs and
-loading is counted on both sides. Ours runs both matchers and counts figures. The peers run `paper`.
+Each run is a new process, timed from start to exit, so loading counts and nothing is cached. Ours
+runs both matchers and checks figures too. The peers run only `paper`.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Our side of `benchmarks.score`: the function behind `factsum score`."""
+"""Runs our side of `benchmarks.score`, which is the function behind `factsum score`."""
 
 import os
 from typing import Any

@@ -1,4 +1,4 @@
-"""The peers of `benchmarks.score`, which use our `paper` matcher, no slower than the authors' own.
+"""Runs the peers of `benchmarks.score`. They use our `paper` matcher, no slower than the authors'.
 
 The authors' procedure is the whole spaCy pipeline, three calls a row, in one process. The other
 is spaCy at its best: the recogniser alone, once for each summary, in batches, on every core.

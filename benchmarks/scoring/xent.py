@@ -1,4 +1,4 @@
-"""Part of `benchmarks.agreement`: each matcher alone, on the names that people marked in XEnt."""
+"""Tests each matcher on the names that people marked in XEnt, for `benchmarks.agreement`."""
 
 import hashlib
 import random
@@ -25,13 +25,13 @@ class Labelled(NamedTuple):
 
     @property
     def part(self) -> str:
-        """A third of the articles were set aside before the rules were written."""
+        """Names the split. A third of the articles were held out before the rules were written."""
         is_held = hashlib.sha256(self.document.encode()).digest()[0] % 3 == 0
         return "held_out" if is_held else "development"
 
 
 def whole_names(data: Path) -> Iterator[Labelled]:
-    """XEnt labels a person's name word by word, so those words are joined again."""
+    """Yields XEnt's labelled names. It labels a person word by word, so those words are joined."""
     for row in (row.fields for row in read_rows(data / "xent" / "train.jsonl.gz")):
         names: list[list[Any]] = []
         for span in sorted(row["entities"], key=lambda span: span["start"]):
@@ -49,7 +49,7 @@ def whole_names(data: Path) -> Iterator[Labelled]:
 
 
 def agreement(data: Path) -> dict[str, Any]:
-    """Precision, recall and F1 at finding the names that people call unsupported."""
+    """Returns each matcher's precision, recall and F1 at finding the names marked unsupported."""
     names, result = list(whole_names(data)), {}
     for matcher, match in MATCHERS.items():
         parts = {part: Counter[tuple[bool, bool]]() for part in ("development", "held_out", "all")}
@@ -72,9 +72,9 @@ def _scores(counts: Counter[tuple[bool, bool]]) -> dict[str, float]:
 
 
 def acceptance(data: Path) -> dict[str, Any]:
-    """The share of names that 10,000 words of other articles support.
+    """Returns the share of names that each matcher finds in 10,000 words of unrelated articles.
 
-    Any news names "London", so the share is also given of the names that are not spelled there.
+    Such a text may well contain "London", so `not_spelled` counts only the names that it lacks.
     """
     names, draw = list(whole_names(data)), random.Random(0)
     others = [row.fields["document"] for row in read_rows(data / "xsum" / "train.jsonl.gz")]

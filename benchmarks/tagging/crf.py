@@ -1,4 +1,4 @@
-"""The F1 of a classic CRF on the tagger's corpora: words, affixes and case, in a window of 2.
+"""Measures a CRF's F1 on the tagger's corpora, from words, affixes and case in a window of 2.
 
 It needs python-crfsuite, which `make parity` installs. Its penalties are chosen on the dev set.
 """
@@ -23,11 +23,11 @@ _ITERATIONS = 100
 
 
 def features(sample: LabelledText) -> list[list[str]]:
-    own = [list(_of_word(sample.text[start:end])) for start, end in sample.tokens]
-    padded = [["edge"]] * _WINDOW + own + [["edge"]] * _WINDOW
+    words = [list(_of_word(sample.text[start:end])) for start, end in sample.tokens]
+    padded = [["edge"]] * _WINDOW + words + [["edge"]] * _WINDOW
     return [
         [f"{shift}:{name}" for shift in range(2 * _WINDOW + 1) for name in padded[at + shift]]
-        for at in range(len(own))
+        for at in range(len(words))
     ]
 
 

@@ -1,6 +1,7 @@
-"""The steps by which Meanotek's article reaches the diagonal network, on NEREL at 112k tokens.
+"""Repeats the steps from an Elman network to the diagonal one, on NEREL at 112k tokens.
 
-Only one rung has dropout in its layers, and none has our second memory layer or our recall gate.
+The steps are those of Meanotek's article, habr.com/ru/post/302308. Only one rung has dropout in its
+layers, and none has our second memory layer or our recall gate.
 """
 
 from dataclasses import replace
@@ -40,7 +41,7 @@ def main() -> None:
         ours = over_seeds(given.data, "ru", SMALL, config, given.seeds, given.split)
         rungs[name] = ours | {"article_f1": article}
         if rival:
-            rungs[name] |= {"said_to_beat": rival, "verdict": _verdict(ours, rungs[rival])}
+            rungs[name] |= {"said_to_beat": rival, "verdict": _outcome(ours, rungs[rival])}
     if given.json:
         return report(rungs, as_json=True)
     print(f"{'':24}  article  ours")
@@ -49,7 +50,7 @@ def main() -> None:
         print(f"{name:24}  {rung['article_f1']:7.1f}  {rung['f1']:4.1f}  {claim}")
 
 
-def _verdict(rung: dict[str, Any], rival: dict[str, Any]) -> str:
+def _outcome(rung: dict[str, Any], rival: dict[str, Any]) -> str:
     ours, theirs = rung["f1_by_seed"], rival["f1_by_seed"]
     if min(ours) > max(theirs):
         return "holds"

@@ -1,4 +1,4 @@
-"""What the tagger's benchmarks share: the two corpora, and training on them with several seeds."""
+"""Loads the two corpora of the tagger's benchmarks, and trains on them with several seeds."""
 
 import sys
 import time
@@ -28,7 +28,7 @@ _vectors = cache(load_vectors)
 
 @cache
 def split(data: Path, lang: str, name: str, tokens: int | None = None) -> list[LabelledText]:
-    """Its first sentences, up to so many tokens."""
+    """Returns a split's first sentences, up to `tokens` tokens in all."""
     samples, _ = read_labelled(Source(data / "ner" / CORPORA[lang] / f"{name}.conll.gz"))
     totals = accumulate(len(sample.tokens) for sample in samples)
     return [s for s, total in zip(samples, totals, strict=True) if not tokens or total <= tokens]

@@ -1,8 +1,8 @@
-"""Tagging speed on news, from raw text to spans: ours over en_core_web_sm at its best.
+"""Measures tagging speed on news, from raw text to spans, as our rate over en_core_web_sm's best.
 
-That is the quicker of spaCy's stock loop, with only `ner` on, and the path that `score` takes
-through the same weights. It also times the network alone beside the LSTM's, and the two forms of
-the recurrence.
+That is the faster of spaCy's stock loop, with only `ner` on, and the path that `score` takes
+through the same weights, each with a process per core. It also times the network alone beside the
+LSTM, and the recurrence by `lax.scan` and by `associative_scan`.
 """
 
 import sys
@@ -64,7 +64,7 @@ def from_text(data: Path, articles: int) -> dict[str, Any]:
 
 
 def networks() -> dict[str, Any]:
-    """From embedded words to scores, in words a second. Each has its best number of rows."""
+    """Returns each network's words per second, from embeddings to logits, at its best batch."""
     rates = dict.fromkeys(("diagonal", "lstm"), 0.0)
     for rows in 16, 32, 128:
         calls, segments = {}, np.repeat(np.arange(1, 9), LONGEST // 8)[:, None].repeat(rows, 1)
@@ -78,7 +78,7 @@ def networks() -> dict[str, Any]:
 
 
 def scans() -> dict[str, dict[str, float]]:
-    """Milliseconds, by length, rows and units."""
+    """Returns the milliseconds of each form of the recurrence, by (length, rows, units)."""
     result = {}
     for shape in (LONGEST, 32, 96), (2048, 1, 384), (65_536, 1, 8):
         arguments = _random(*shape), np.full(shape[2], 0.5, np.float32), np.ones(shape[:2], int)
@@ -105,7 +105,7 @@ def _compiled(function: Callable, *arguments: Any) -> Callable:
 
 
 def _race(calls: dict[str, Callable]) -> dict[str, float]:
-    """Median seconds. They take turns, so that a slow spell of the machine hits them all."""
+    """Returns each call's median seconds. They alternate, so that noise affects all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(31):
         for name, call in calls.items():

@@ -1,4 +1,4 @@
-"""The tagger's F1 beside a bidirectional LSTM's, on the same inputs."""
+"""Measures the tagger's F1 beside a bidirectional LSTM's, on the same inputs."""
 
 from itertools import product
 

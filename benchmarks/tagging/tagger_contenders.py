@@ -1,4 +1,4 @@
-"""Both sides of `benchmarks.tagger`. Loading and warming up are not timed."""
+"""Runs either side of `benchmarks.tagger`. Loading and warming up are not timed."""
 
 import time
 from collections.abc import Callable, Iterable, Sized
