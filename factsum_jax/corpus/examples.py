@@ -107,8 +107,9 @@ def _exchanges(
     exchanges, source = read(row), row.source
     if source.shared is None and may_share(exchanges):
         rows = read_rows(source, plain_text="document")
-        source.shared = SharedText.of(map(read, rows), source)
-    return (source.shared or NOTHING_SHARED).cut_from(exchanges), exchanges[-1].given
+        source.shared = SharedText.of(map(read, rows), source).counts
+    shared = SharedText(source.shared) if source.shared else NOTHING_SHARED
+    return shared.cut_from(exchanges), exchanges[-1].given
 
 
 def _of_a_pair(row: Row, recipe: Recipe, may_choose: bool) -> list[Exchange]:

@@ -2,19 +2,16 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.console.progress import log
 from factsum_jax.corpus import dotted
 from factsum_jax.corpus.chats.replies import FAILED, Reply, ended, replies_in
 from factsum_jax.corpus.columns import CHAT, USUAL, Columns, Role, plain, squashed
 from factsum_jax.corpus.printed import looks_printed, parsed
+from factsum_jax.corpus.source import Notes, Source, is_unicode
 from factsum_jax.corpus.texts import is_absent, text_in
-
-if TYPE_CHECKING:
-    from factsum_jax.corpus.source import Source
 
 Id = str | int
 
@@ -24,26 +21,13 @@ MAX_SUMMARY = 100_000
 _BATCH_IDS = {"custom_id", "recordid"}
 
 
-@dataclass
-class Notes:
-    """Tells the user how a file was read, once, however many rows or passes give the cause."""
-
-    name: str
-    said: list[str] = field(default_factory=list)
-
-    def say(self, line: str) -> None:
-        if (line := f"{self.name}: {line}") not in self.said:
-            self.said.append(line)
-            log.warning(line)
-
-
 @dataclass(frozen=True)
 class Row:
     fields: dict[str, Any]
     number: int  # From 1, not counting blank rows.
     place: str  # The file and row, for messages.
     columns: Columns
-    source: "Source"
+    source: Source
     is_typed: bool  # In CSV and the like, a list or an object can only be printed as text.
 
     @property
@@ -170,14 +154,6 @@ def check_text(text: object, limit: int, what: str) -> str:
     if not is_unicode(text):
         raise InputError(f"{what} holds half of a surrogate pair. Remove the broken character.")
     return str(text)  # spaCy refuses a subclass, such as NumPy's.
-
-
-def is_unicode(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True
 
 
 def _first_step(value: Any) -> str:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import weakref
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,9 +18,8 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.corpus.chats.shared_text import SharedText
+from factsum_jax.console.progress import log
 from factsum_jax.corpus.columns import USUAL, Role
-from factsum_jax.corpus.row import Notes, is_unicode
 from factsum_jax.storage.paths import AnyPath, as_path, is_remote
 
 MAX_LINE = 50_000_000  # Characters.
@@ -75,6 +75,19 @@ class Reading:
         return cls(named, codecs.lookup(encoding).name, sheet, lists_sentences, shared_text)
 
 
+@dataclass
+class Notes:
+    """Tells the user how a file was read, once, however many rows or passes give the cause."""
+
+    name: str
+    said: list[str] = field(default_factory=list)
+
+    def say(self, line: str) -> None:
+        if (line := f"{self.name}: {line}") not in self.said:
+            self.said.append(line)
+            log.warning(line)
+
+
 class _Unzipped(gzip.GzipFile):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(mode="rb", fileobj=file)
@@ -105,7 +118,7 @@ class Source:
         elif not self.path.is_file():
             raise InputError(f"{self} is a device, not a file. Name a file.")
         self.notes = Notes(self.name)
-        self.shared: SharedText | None = None  # This is learnt when a prompt is first met.
+        self.shared: Counter[str] | None = None  # `SharedText.counts`, set at the first prompt.
 
     def __str__(self) -> str:
         return self.name
@@ -156,6 +169,14 @@ class Source:
         self.path = Path(folder, "copy")
         with self.path.open("wb") as copy:
             shutil.copyfileobj(stream, copy)
+
+
+def is_unicode(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 @contextmanager

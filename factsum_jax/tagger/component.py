@@ -14,6 +14,8 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.util import filter_spans
 
+from factsum_jax.tagger.description import identity
+
 
 class Component:
     def __init__(self, folder: Path) -> None:
@@ -35,8 +37,6 @@ class Component:
 
     @property
     def identity(self) -> str:
-        from factsum_jax.tagger.stored import identity
-
         return identity(self._folder)
 
     def __call__(self, doc: Doc) -> Doc:

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from factsum_jax.entities.recognisers.finder import Entity, Finder
-
-TAGGER = "tagger.json"  # This file marks a tagger's folder.
-TAGGER_PARTS = ("weights.safetensors", "vectors.safetensors", "spelling.json")
+from factsum_jax.tagger.description import TAGGER, TAGGER_PARTS, identity
 
 
 class TaggerFinder(Finder):
@@ -32,7 +30,7 @@ class TaggerFinder(Finder):
 
         self._model = stored.load(folder)
         self.labels, self.lang = self._model.design.types, self._model.design.lang
-        self.version = stored.identity(folder)
+        self.version = identity(folder)
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
         return list(self._model.stream(texts))

@@ -1,7 +1,5 @@
 """Saves and loads a tagger's folder, which holds all that it needs."""
 
-import hashlib
-import json
 import shutil
 from dataclasses import asdict
 from pathlib import Path
@@ -17,14 +15,13 @@ from factsum_jax.kernels.device import host_device
 from factsum_jax.kernels.startup import start_devices
 from factsum_jax.settings.keys import updated
 from factsum_jax.storage.files import sha256, write_json
-from factsum_jax.storage.json_files import read_json, read_versioned
-from factsum_jax.tagger.finder import TAGGER, TAGGER_PARTS
+from factsum_jax.storage.json_files import read_json
+from factsum_jax.tagger.description import FORMAT, TAGGER, TAGGER_PARTS, VERSION, describe
 from factsum_jax.tagger.inputs.spelling import SpellingFeatures
 from factsum_jax.tagger.inputs.vectors import Vectors
 from factsum_jax.tagger.model import Design, Model
 from factsum_jax.tagger.settings import TaggerConfig
 
-_FORMAT, _VERSION = "factsum tagger", 1
 _WEIGHTS, _VECTORS, _SPELLING = TAGGER_PARTS
 
 
@@ -37,8 +34,8 @@ def save(model: Model, folder: Path, training: dict[str, Any]) -> None:
     for name in _WEIGHTS, _VECTORS:  # The library makes them private.
         shutil.copymode(folder / _SPELLING, folder / name)
     description = {
-        "format": _FORMAT,
-        "version": _VERSION,
+        "format": FORMAT,
+        "version": VERSION,
         "lang": design.lang,
         "types": design.types,
         "config": asdict(design.config),
@@ -48,30 +45,12 @@ def save(model: Model, folder: Path, training: dict[str, Any]) -> None:
     write_json(folder / TAGGER, description)
 
 
-def describe(folder: Path) -> dict[str, Any]:
-    if not (folder / TAGGER).is_file():
-        raise InputError(
-            f"{folder} is not a tagger: it has no {TAGGER}. "
-            "Name the folder that `factsum tagger train --out` wrote."
-        )
-    shape = {"lang": str, "types": [str], "config": dict, "sha256": dict}
-    return read_versioned(folder / TAGGER, _FORMAT, _VERSION, shape)
-
-
-def identity(folder: Path) -> str:
-    """Returns a hash that two taggers share only if they find the same entities."""
-    content = json.dumps([describe(folder)[key] for key in ("sha256", "types")])
-    return hashlib.sha256(content.encode()).hexdigest()[:12]
-
-
 def load(folder: Path) -> Model:
     description = describe(folder)
     start_devices()
-    for name in TAGGER_PARTS:
-        if not (folder / name).is_file() or sha256(folder / name) != description["sha256"].get(
-            name
-        ):
-            raise _damaged(folder / name)
+    for part in (folder / name for name in TAGGER_PARTS):
+        if not part.is_file() or sha256(part) != description["sha256"].get(part.name):
+            raise _damaged(part)
     design = Design(
         updated(TaggerConfig(), description["config"]),
         description["lang"],

@@ -14,7 +14,7 @@ from factsum_jax.kernels.startup import start_jax
 from factsum_jax.storage.files import is_half_moved, is_vacant, staged_folder
 from factsum_jax.storage.paths import AnyPath, local_path
 from factsum_jax.tagger import stored
-from factsum_jax.tagger.finder import TAGGER
+from factsum_jax.tagger.description import TAGGER
 from factsum_jax.tagger.fit import fit
 from factsum_jax.tagger.inputs.passages import WORD
 from factsum_jax.tagger.inputs.vector_sources import STOCK, load_vectors

@@ -9,14 +9,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.chats.content_words import all_words, content_words
 from factsum_jax.corpus.chats.prompts import Exchange, Piece, asks, is_request, joined, segments
-
-if TYPE_CHECKING:
-    from factsum_jax.corpus.source import Source
+from factsum_jax.corpus.source import Source
 
 SAMPLE = 100  # At least so many rows, spread over the file, show what its prompts share.
 _MOST_CHARACTERS = 20_000_000  # Of long prompts, fewer are taken.
@@ -38,7 +36,7 @@ class SharedText(NamedTuple):
     counts: Counter[str]
 
     @classmethod
-    def of(cls, rows: Iterable[Exchanges], source: "Source") -> "SharedText":
+    def of(cls, rows: Iterable[Exchanges], source: Source) -> "SharedText":
         """Learns it from a file's rows, says what it found, and refuses what is unclear."""
         sample, said = _sample(rows), source.reading.shared_text
         found = Counter[str]()
@@ -137,7 +135,7 @@ class _Evidence(NamedTuple):
         return cls(start, is_worded, bool(cut), answered > 0, *shares)
 
 
-def _is_instructions(found: _Evidence, rows: int, every: int, source: "Source") -> bool:
+def _is_instructions(found: _Evidence, rows: int, every: int, source: Source) -> bool:
     is_everywhere = rows >= _NEARLY_ALL * every
     what = f'{"every prompt has" if is_everywhere else "many prompts have"} "{found.start}"'
     if not is_everywhere:
@@ -208,7 +206,7 @@ def _is_an_exchange(segment: str) -> bool:
     return segment.startswith("\0")
 
 
-def _check_has_a_source(shared: SharedText, sample: Sequence[Exchanges], source: "Source") -> None:
+def _check_has_a_source(shared: SharedText, sample: Sequence[Exchanges], source: Source) -> None:
     """Refuses answers to mere requests, unless a column was named, or is called, the document."""
     own = [piece for row in sample for piece in shared.own(row[-1].given) if piece.text]
     has_answers = any(reply and reply.text for row in sample for reply in row[-1].replies)

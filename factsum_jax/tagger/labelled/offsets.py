@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from factsum_jax.corpus.row import Notes
+from factsum_jax.corpus.source import Notes
 
 _WIDE = re.compile("[\U00010000-\U0010ffff]")
 
