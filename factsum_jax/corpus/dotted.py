@@ -11,7 +11,7 @@ from typing import Any
 
 from factsum_jax.corpus.chats.turns import as_turns, said_by
 from factsum_jax.corpus.columns import plain, spelling
-from factsum_jax.corpus.printed import parsed
+from factsum_jax.corpus.formats.printed import parsed
 
 _BRACKETED = re.compile(r"\[(-?\d+)\]")
 _PLACE = re.compile(r"-?\d{1,9}")

@@ -13,8 +13,8 @@ from factsum_jax.corpus.chats.prompts import Exchange, Piece, is_request, joined
 from factsum_jax.corpus.chats.replies import CUT_OFF, Ending, Reply
 from factsum_jax.corpus.chats.shared_text import NOTHING_SHARED, SharedText, may_share
 from factsum_jax.corpus.columns import NUMBERED_SUMMARY, lists_sentences, plain
+from factsum_jax.corpus.formats.printed import looks_printed, parsed
 from factsum_jax.corpus.markers import MARKER
-from factsum_jax.corpus.printed import looks_printed, parsed
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.row import MAX_SUMMARY, Id, Row, check_text

@@ -28,8 +28,3 @@ def gap(run: re.Match[str], line_end: str) -> str:
     if run.start() == 0 or run.end() == len(run.string):
         return ""
     return line_end if _ENDS_SENTENCE.search(run[0]) else " "
-
-
-def ends_a_sentence(text: str) -> bool:
-    """Says whether a marker stands between two of a text's sentences."""
-    return "\0" in removed(text.replace("\0", "").strip(), "\0")

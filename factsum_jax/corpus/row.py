@@ -8,8 +8,9 @@ from typing import Any
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus import dotted
 from factsum_jax.corpus.chats.replies import FAILED, Reply, ended, replies_in
+from factsum_jax.corpus.chats.turns import Turn, as_turns
 from factsum_jax.corpus.columns import CHAT, USUAL, Columns, Role, plain, squashed
-from factsum_jax.corpus.printed import looks_printed, parsed
+from factsum_jax.corpus.formats.printed import looks_printed, parsed
 from factsum_jax.corpus.source import Notes, Source, is_unicode
 from factsum_jax.corpus.texts import is_absent, text_in
 
@@ -79,6 +80,9 @@ class Row:
         is_a_record = role == "document" and isinstance(structure, dict) and len(structure) > 1
         is_text = is_a_record or text_in(structure, is_document=role == "document") is None
         return value if is_text else structure
+
+    def turns(self, key: str) -> list[Turn]:
+        return as_turns(self.value(key, "document"))
 
     def document(self, key: str, limit: int) -> str:
         return self.text_of(self.value(key, "document"), key, limit, "document")

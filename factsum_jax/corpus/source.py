@@ -29,7 +29,8 @@ SHARED_TEXTS = ("instructions", "source")  # What text that every prompt shares 
 FOLDER = "folder"  # A folder has this in place of a suffix.
 
 ColumnNames = Mapping[str, str | Sequence[str]]
-Records = Iterator[tuple[int, dict[str, Any]]]  # Each row's place in its file, and its fields.
+Fields = dict[str, Any]
+Records = Iterator[tuple[int, Fields]]  # Each row's place in its file, and its fields.
 
 
 @dataclass(frozen=True)

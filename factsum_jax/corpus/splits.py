@@ -23,7 +23,7 @@ from factsum_jax.corpus.unlabelled import Unlabelled, check_plain_text, read_tex
 SPLITS = ("train", "validation", "test")
 MAX_HELD_OUT = 5000  # Distinct documents in a split that is held out.
 _SAMPLE, _SAMPLED_CHARACTERS = 1000, 200_000  # So many pairs stand for the rest.
-_LEFT_OUT = len(SPLITS)  # This marks a row that is in no split.
+_TRAIN, _LEFT_OUT = 0, len(SPLITS)  # A row's split is stored as its index.
 
 # A few bytes a row stand in for its text: hashes of its document, of both texts and of its id.
 _DIGEST = np.dtype([("document", "<u8"), ("pair", "<u8"), ("id", "<u8"), ("split", "u1")])
@@ -46,7 +46,7 @@ class Survey:
     @property
     def is_trained_on(self) -> np.ndarray:
         """Says of each usable row of the training files whether it stays in train."""
-        return self.digests["train"]["split"] == SPLITS.index("train")
+        return self.digests["train"]["split"] == _TRAIN
 
     def pairs(self) -> Iterator[tuple[str, Pair]]:
         """Reads the files again, and gives each cleaned pair in order, a split at a time."""
@@ -121,8 +121,7 @@ def survey(
     _hold_out(
         digests["train"], [s for s in SPLITS if s not in files], fraction, seed, files["train"]
     )
-    is_trained_on = digests["train"]["split"] == SPLITS.index("train")
-    sample = [pair for _, row, pair in sampled if is_trained_on[row]]
+    sample = [pair for _, row, pair in sampled if digests["train"]["split"][row] == _TRAIN]
     return Survey(files, recipe, digests, skipped, sample or [sampled[0][2]])
 
 
@@ -172,7 +171,7 @@ def _leave_out_overlap(digests: dict[str, np.ndarray], sources: list[Source]) ->
     train, counts = digests["train"], Counter[str]()
     for split in (split for split in ("test", "validation") if split in digests):
         shared = np.isin(train["document"], digests[split]["document"])
-        counts[f"its document is also in {split}"] = int((train["split"][shared] == 0).sum())
+        counts[f"its document is also in {split}"] = int((train["split"][shared] == _TRAIN).sum())
         train["split"][shared] = _LEFT_OUT
     if (train["split"] == _LEFT_OUT).all():
         raise InputError(

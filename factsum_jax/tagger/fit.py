@@ -19,8 +19,7 @@ from factsum_jax.console.progress import bar
 from factsum_jax.distributed.process_pool import chunked
 from factsum_jax.kernels.dropout import fold
 from factsum_jax.tagger import tags
-from factsum_jax.tagger.inputs.passages import LONGEST, passages
-from factsum_jax.tagger.inputs.rows import packed, segments_of, spread
+from factsum_jax.tagger.inputs.passages import LONGEST, packed, passages, segments_of, spread
 from factsum_jax.tagger.inputs.spelling import SpellingFeatures
 from factsum_jax.tagger.inputs.vectors import Vectors
 from factsum_jax.tagger.labelled.text import LabelledText

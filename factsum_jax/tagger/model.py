@@ -21,8 +21,7 @@ from factsum_jax.distributed.process_pool import chunked
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.kernels.compiler import cpu_options
 from factsum_jax.kernels.device import host_device
-from factsum_jax.tagger.inputs.passages import Passage, passages
-from factsum_jax.tagger.inputs.rows import packed, segments_of, spread
+from factsum_jax.tagger.inputs.passages import Passage, packed, passages, segments_of, spread
 from factsum_jax.tagger.inputs.spelling import SpellingFeatures
 from factsum_jax.tagger.inputs.vectors import Vectors
 from factsum_jax.tagger.network import Network, Sizes, WordInputs

@@ -65,9 +65,8 @@ class Network(nnx.Module):
         vectors *= dropout(jnp.ones_like(vectors[..., :1]), _at(seeds, 0), config.word_dropout) > 0
         known = 1.0 * (features > 0)
         letters = dropout(known[..., SHAPES:], _at(seeds, 1), config.feature_dropout)
-        spelling = (self.features(features) * known.at[..., SHAPES:].set(letters)[..., None]).sum(
-            -2
-        )
+        kept = known.at[..., SHAPES:].set(letters)
+        spelling = (self.features(features) * kept[..., None]).sum(-2)
         both = jnp.concatenate([vectors, spelling], -1)
         return jax.nn.gelu(self.embedding(dropout(both, _at(seeds, 2), config.input_dropout)))
 

@@ -11,7 +11,7 @@ from factsum_jax import InputError
 from factsum_jax.corpus.chats.prompts import Exchange, Piece
 from factsum_jax.corpus.chats.shared_text import SharedText
 from factsum_jax.corpus.examples import read_articles
-from factsum_jax.corpus.printed import parsed
+from factsum_jax.corpus.formats.printed import parsed
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.source import Source
 from factsum_jax.corpus.splits import survey

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import factsum_jax
 from factsum_jax import InputError
 from factsum_jax.corpus.examples import Pair, read_articles
-from factsum_jax.corpus.printed import parsed
+from factsum_jax.corpus.formats.printed import parsed
 from factsum_jax.corpus.recipe import Recipe
 from factsum_jax.corpus.source import Source
 from factsum_jax.corpus.systems.join import join

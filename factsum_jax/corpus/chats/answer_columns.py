@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus import dotted
-from factsum_jax.corpus.chats.answer_turns import answers_in
 from factsum_jax.corpus.chats.given import free_fields, is_chat
-from factsum_jax.corpus.chats.replies import CHOICES, has_a_reason, replies_in
-from factsum_jax.corpus.chats.turns import as_turn, as_turns
+from factsum_jax.corpus.chats.replies import CHOICES, answers_in, has_a_reason, replies_in
+from factsum_jax.corpus.chats.turns import as_turn
 from factsum_jax.corpus.columns import ANSWER, PASSAGES, USUAL, Role, squashed
-from factsum_jax.corpus.printed import parsed
+from factsum_jax.corpus.formats.printed import parsed
 from factsum_jax.corpus.row import Row
 
 # A column that ends so may hold some model's answers, unless it starts as a reference's does.
@@ -76,7 +75,7 @@ def _chat_with_answers(row: Row, must_end_with_one: bool) -> str | None:
     scored = row.columns.paths_of("hypothesis")
     for key in free_fields(row):
         if is_chat(row, key) and not any(dotted.lies_in(path, key) for path in scored):
-            turns = as_turns(row.value(key, "document"))
+            turns = row.turns(key)
             is_request = must_end_with_one and turns[-1].role != "assistant"
             if answers_in(turns) and not is_request:
                 return key

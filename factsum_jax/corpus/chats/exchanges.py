@@ -6,20 +6,20 @@ from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus import dotted
-from factsum_jax.corpus.chats.answer_turns import answers_in
 from factsum_jax.corpus.chats.given import is_chat, kind_of, text_given
 from factsum_jax.corpus.chats.prompts import Exchange, Kind, Piece
 from factsum_jax.corpus.chats.replies import (
     FAILED,
     NO_REPLY,
     Reply,
+    answers_in,
     ended,
     fetched_in,
     replies_in,
 )
 from factsum_jax.corpus.chats.turns import Turn, as_turns
 from factsum_jax.corpus.columns import PASSAGES, USUAL, plain, squashed
-from factsum_jax.corpus.printed import parsed
+from factsum_jax.corpus.formats.printed import parsed
 from factsum_jax.corpus.row import MAX_DOCUMENT, MAX_SUMMARY, Row, check_text
 from factsum_jax.corpus.texts import (
     as_json,
@@ -64,13 +64,13 @@ def holds_an_answer(row: Row, key: str) -> bool:
 def _is_a_conversation(row: Row, key: str, documents: Sequence[str]) -> bool:
     """Says whether all of a field's answers are the model's. A pipeline's repeats its prompt."""
     is_whole = key in documents or is_chat(row, key) or plain(key) == "completion"
-    turns = as_turns(row.value(key, "document")) if is_whole else []
+    turns = row.turns(key) if is_whole else []
     return bool(turns) and (key in documents or bool(answers_in(turns)))
 
 
 def _conversation(row: Row, documents: Sequence[str], chat: str) -> Iterator[Exchange]:
     """Yields each answer with the turns before it. The model's own turns support nothing."""
-    turns = as_turns(row.value(chat, "document"))
+    turns = row.turns(chat)
     answers, characters = set(answers_in(turns)), 0
     last = max(answers, default=None)
     given = [piece for key in documents if key != chat for piece in _pieces(row, key)]
@@ -94,11 +94,9 @@ def _conversation(row: Row, documents: Sequence[str], chat: str) -> Iterator[Exc
 
 
 def _pieces(row: Row, key: str) -> list[Piece]:
-    turns, kind = as_turns(row.value(key, "document")), kind_of(row, key)
+    turns, kind = row.turns(key), kind_of(row, key)
     summaries = (*row.columns.paths_of("hypothesis"), *row.columns.paths_of("reference"))
-    if turns and any(
-        dotted.lies_in(path, key) for path in summaries
-    ):  # Then it holds its own answer.
+    if turns and any(dotted.lies_in(path, key) for path in summaries):  # The answer is in it.
         turns = turns[: max(answers_in(turns), default=None)]
     elif not (turns and kind == "prompt"):
         return [Piece(text_given(row, key), kind)]

@@ -11,7 +11,6 @@ from typing import Any
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus import dotted
 from factsum_jax.corpus.chats.prompts import Kind, asks, is_request
-from factsum_jax.corpus.chats.turns import as_turns
 from factsum_jax.corpus.columns import (
     ANSWER,
     CHAT,
@@ -23,7 +22,7 @@ from factsum_jax.corpus.columns import (
     plain,
     squashed,
 )
-from factsum_jax.corpus.printed import parsed
+from factsum_jax.corpus.formats.printed import parsed
 from factsum_jax.corpus.row import MAX_DOCUMENT, Row
 from factsum_jax.corpus.texts import every_text_in, is_absent, text_in
 
@@ -104,7 +103,7 @@ def is_prompt(row: Row, key: str) -> bool:
 
 
 def is_chat(row: Row, key: str) -> bool:
-    return (_is(CHAT, key) or _is(PROMPT, key)) and bool(as_turns(row.value(key, "document")))
+    return (_is(CHAT, key) or _is(PROMPT, key)) and bool(row.turns(key))
 
 
 def free_fields(row: Row) -> list[str]:
@@ -116,9 +115,8 @@ def free_fields(row: Row) -> list[str]:
             inner = [f"{path}.{key}" for key in request] if isinstance(request, dict) else []
             if any(_is(CHAT, key) or _is(PROMPT, key) for key in inner):
                 keys = [key for key in keys if key != root] + inner
-    answers = {plain(path) for role in ("hypothesis", "id") for path in row.columns.paths_of(role)}
-    answers.update(map(plain, row.columns.paths_of("reference")))
-    return [key for key in keys if plain(key) not in answers or is_chat(row, key)]
+    taken = {plain(p) for r in ("hypothesis", "id", "reference") for p in row.columns.paths_of(r)}
+    return [key for key in keys if plain(key) not in taken or is_chat(row, key)]
 
 
 def _main(row: Row, fields: list[str], own: Sequence[str]) -> str | None:
@@ -208,7 +206,7 @@ def _adds_to(row: Row, key: str, is_beside_a_document: bool) -> bool:
 
 
 def _has_retrieval_context(row: Row, keys: Sequence[str]) -> bool:
-    turns = (turn for key in keys for turn in as_turns(row.value(key, "document")))
+    turns = (turn for key in keys for turn in row.turns(key))
     names = [*keys, *(name for turn in turns for name, value in turn.fields.items() if value)]
     return "retrievalcontext" in map(squashed, names)
 

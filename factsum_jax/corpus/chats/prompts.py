@@ -17,6 +17,8 @@ _REQUEST = re.compile(
     r"|summari[sz]e|explain|describe|list|give|write|rewrite|make it)\b[^\n]*",
     re.I,
 )
+_CONTENT = re.compile(r"\w{5,}|\b(?!The\b)[A-Z]\w{2,}|\d+")
+_WORD = re.compile(r"\w+")
 
 
 class Piece(NamedTuple):
@@ -58,3 +60,12 @@ def is_request(text: str) -> bool:
 def asks(text: str) -> bool:
     """Says whether a text is a request, or is short and holds a question."""
     return is_request(text) or (len(text) <= _LONGEST_REQUEST and "?" in text)
+
+
+def content_words(answer: str) -> set[str]:
+    """Returns an answer's long words, names and numbers, which needs no list of stop words."""
+    return set(map(str.lower, _CONTENT.findall(answer)))
+
+
+def all_words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower()))

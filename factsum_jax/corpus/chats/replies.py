@@ -1,16 +1,16 @@
 """Takes a model's answers out of an API's response, and says how each one ended."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from factsum_jax.corpus.chats.answer_turns import answers_in
-from factsum_jax.corpus.chats.turns import as_turn, as_turns, is_tool_call
+from factsum_jax.corpus.chats.turns import Turn, as_turn, as_turns, is_commentary, is_tool_call
 from factsum_jax.corpus.columns import squashed
 from factsum_jax.corpus.texts import (
     as_json,
     every_text_in,
     filled,
+    given_in,
     is_aside,
     is_tool_result,
     said_in,
@@ -43,6 +43,13 @@ _NO_RESULT = {"errored", "canceled", "cancelled", "expired", "failed", "error"}
 _OF_A_BATCH = {"succeeded", *_NO_RESULT}
 
 NO_REPLY = ()  # This stands in a row for a system that was not asked.
+_PLEASANTRY = re.compile(
+    r"(?:(?:many |ok(?:ay)?|great|perfect|thanks?|thank you|cheers|hi|hello|hey|(?:good)?bye|there"
+    r"|so much|a lot|very much)\W*){1,4}",
+    re.I,
+)
+_NAME_OR_FIGURE = re.compile(r"\d|[\w,] (?!I\b)[A-Z]")
+_LONGEST_SMALL_TALK = 100  # Characters.
 
 
 class Reply(NamedTuple):
@@ -193,3 +200,24 @@ def _is_an_error_status(code: Any) -> bool:
 def _enum_name(reason: Any) -> str:
     """Returns the name in a reason that may have been printed as FinishReason.STOP."""
     return reason.rpartition(".")[2] if isinstance(reason, str) else ""
+
+
+def answers_in(turns: Sequence[Turn]) -> list[int]:
+    """Lists the places of the answers.
+
+    Small talk is none, unless there is nothing else. A turn that comments, or calls a tool, is only
+    a step towards one, unless it is the last.
+    """
+    own = [at for at, turn in enumerate(turns) if turn.role == "assistant"]
+    steps = {at for at in own[:-1] if turns[at].calls_a_tool or is_commentary(turns[at].fields)}
+    return [at for at in own if at not in steps and not _is_small_talk(turns, at)] or own[-1:]
+
+
+def _is_small_talk(turns: Sequence[Turn], at: int) -> bool:
+    """Says whether a turn only greets, or returns a greeting or thanks, and names nothing."""
+    text = text_in(turns[at].fields, False) or ""
+    if not 0 < len(text) <= _LONGEST_SMALL_TALK or _NAME_OR_FIGURE.search(text):
+        return False
+    if at == 0 or (at == 1 and turns[0].role == "system"):
+        return True
+    return bool(_PLEASANTRY.fullmatch((given_in(turns[at - 1]) or "")[:_LONGEST_SMALL_TALK]))

@@ -12,8 +12,16 @@ from itertools import groupby
 from typing import NamedTuple
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.corpus.chats.content_words import all_words, content_words
-from factsum_jax.corpus.chats.prompts import Exchange, Piece, asks, is_request, joined, segments
+from factsum_jax.corpus.chats.prompts import (
+    Exchange,
+    Piece,
+    all_words,
+    asks,
+    content_words,
+    is_request,
+    joined,
+    segments,
+)
 from factsum_jax.corpus.source import Source
 
 SAMPLE = 100  # At least so many rows, spread over the file, show what its prompts share.

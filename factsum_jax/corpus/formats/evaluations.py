@@ -10,10 +10,8 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.chats.prompts import is_request
 from factsum_jax.corpus.chats.replies import NO_REPLY
 from factsum_jax.corpus.columns import PASSAGES, USUAL, Columns, plain, squashed
-from factsum_jax.corpus.source import Records, Source
+from factsum_jax.corpus.source import Fields, Records, Source
 from factsum_jax.corpus.texts import as_json
-
-Fields = dict[str, Any]
 
 _SYSTEM_COLUMN = re.compile(r"\[[^\]\n]+\] .*", re.S)
 _GRADED = re.compile(

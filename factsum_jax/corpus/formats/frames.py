@@ -4,8 +4,7 @@ from typing import Any
 
 from factsum_jax.corpus import dotted
 from factsum_jax.corpus.columns import USUAL, Columns
-
-Fields = dict[str, Any]
+from factsum_jax.corpus.source import Fields
 
 _INDEX = ("index", "", "unnamed: 0", "__index_level_0__")
 

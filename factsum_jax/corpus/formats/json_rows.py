@@ -9,7 +9,7 @@ from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.corpus.columns import Columns
 from factsum_jax.corpus.formats.evaluations import rows_of_a_run
 from factsum_jax.corpus.formats.frames import rows_in
-from factsum_jax.corpus.printed import DEEPEST, is_too_deep
+from factsum_jax.corpus.formats.printed import DEEPEST, is_too_deep
 from factsum_jax.corpus.source import MAX_LINE, Records, Source
 
 _PIECE = 1 << 16

@@ -15,12 +15,7 @@ MAX_GROUPS = 200
 NO_GROUP = "(none)"
 
 _MOST_PERIODS = 60  # With more days than this, rows are grouped by week, and then by month.
-_PERIODS: dict[str, Callable[[date], str]] = {
-    "day": date.isoformat,
-    "week": lambda day: day.strftime("%G-W%V"),
-    "month": lambda day: day.strftime("%Y-%m"),
-    "year": lambda day: day.strftime("%Y"),
-}
+_PERIODS = None, "%G-W%V", "%Y-%m", "%Y"  # Day (as ISO), week, month and year.
 _DAYS = {"day": 1, "week": 7, "month": 365.25 / 12, "quarter": 365.25 / 4, "year": 365.25}
 _ABOUT_TIME = re.compile(r"date|time|day|week|month|year|created|period|_at$", re.I)
 _WEEK, _ANY_YEAR = re.compile(r"(?:\d{4}[- ])?(?:week ?|w)?\d\d?", re.I), 2001
@@ -79,9 +74,11 @@ def _periods(days: dict[str, date]) -> dict[str, str]:
     has_times = any(":" in value or (value.isdigit() and len(value) > 8) for value in days)
     if len(days) <= _MOST_PERIODS and not has_times:
         return {value: value for value in days}
-    options = ({value: name(day) for value, day in days.items()} for name in _PERIODS.values())
-    few = (labels for labels in options if len(set(labels.values())) <= _MOST_PERIODS)
-    return next(few, {value: _PERIODS["year"](day) for value, day in days.items()})
+    for form in _PERIODS:
+        labels = {value: day.strftime(form) if form else str(day) for value, day in days.items()}
+        if len(set(labels.values())) <= _MOST_PERIODS:
+            break
+    return labels
 
 
 def _days(column: str, values: Collection[str]) -> dict[str, date]:

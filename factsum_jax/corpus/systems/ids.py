@@ -5,8 +5,7 @@ from itertools import count, islice
 from operator import eq
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.corpus.chats.content_words import all_words, content_words, words_from
-from factsum_jax.corpus.chats.prompts import joined
+from factsum_jax.corpus.chats.prompts import all_words, content_words, joined
 from factsum_jax.corpus.systems.outputs import Part, ScoredFile
 
 _ROWS, _CHARACTERS = 30, 20_000  # So much is read to see whether rows belong together.
@@ -99,7 +98,7 @@ def _index(table: ScoredFile) -> list[str]:
 def _words(table: ScoredFile, base: ScoredFile, pairs: Iterable[tuple[str, str]]) -> int:
     """Counts the words that the first few pairs of rows have in common."""
     rows = ((table.get(own), base.get(other)) for own, other in islice(pairs, _ROWS))
-    return sum(len(words_from(_text(other), _text(own))) for own, other in rows)
+    return sum(len(content_words(_text(own)) & all_words(_text(other))) for own, other in rows)
 
 
 def _text(part: Part) -> str:

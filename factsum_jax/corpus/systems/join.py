@@ -62,10 +62,8 @@ class Joined:
             for document, tables in _sources(parts, given, answering).items():
                 replies = list[Reply | None]()
                 for table in self.tables:
-                    has_them = table in tables
-                    replies += (
-                        exchanges[table][at].replies if has_them else [None] * len(table.systems)
-                    )
+                    absent = [None] * len(table.systems)
+                    replies += exchanges[table][at].replies if table in tables else absent
                 example = ScoringExample(id, document, references, [r.text for r in replies if r])
                 endings = [reply and reply.ending for reply in replies]
                 start = _start(document, parts[first].exchanges[-1].given)
@@ -100,10 +98,9 @@ def _by_group(tables: Sequence[ScoredFile], key: str) -> Iterator[tuple[str | No
                 raise InputError(
                     f'{table.source} has no row with the id {key!r} in "{group}". Add it.'
                 )
-        if any(table.has_sources for table in parts):
-            yield group, parts
-        else:
+        if not any(table.has_sources for table in parts):
             raise InputError(f'No file has the document of the id {key!r} in "{group}". Add it.')
+        yield group, parts
 
 
 def _text(given: Sequence[Piece], with_passages: bool = True) -> str:

@@ -154,9 +154,9 @@ class ScoredFile:
             self.other_ids.pop(name, None)
 
     def _part(self, row: Row) -> Part:
-        if "hypothesis" in self._roles and row.number == 1:
-            _settle_summary(row)
         if is_scored := "hypothesis" in self._roles:
+            if row.number == 1:
+                _settle_summary(row)
             settle_answer(row, "hypothesis")
         has_document = "document" in self._needs or ("document" in self._roles and has_source(row))
         documents = document_keys(row) if has_document else []

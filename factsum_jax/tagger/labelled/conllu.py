@@ -6,7 +6,7 @@ from itertools import islice
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.source import Source
-from factsum_jax.tagger.labelled.conll_layout import LOOKED_AT, mostly
+from factsum_jax.tagger.labelled.conll import LOOKED_AT, mostly
 from factsum_jax.tagger.labelled.tagged import TAG, TaggedToken, samples_of
 from factsum_jax.tagger.labelled.text import LabelledText
 

@@ -16,7 +16,6 @@ from factsum_jax.corpus.source import FOLDER, Source, reading_errors
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.tagger.inputs.passages import LONGEST, WORD, sentence_ends
 from factsum_jax.tagger.labelled import conll, conllu, spans, token_lists
-from factsum_jax.tagger.labelled.conll_layout import LOOKED_AT
 from factsum_jax.tagger.labelled.text import LabelledText
 from factsum_jax.tagger.labelled.token_lists import TagNames
 
@@ -51,12 +50,8 @@ def read_labelled(
 def _samples(source: Source, tag_names: TagNames, counts: Counter[str]) -> Iterator[LabelledText]:
     if source.suffix == ".spacy":
         return _read_docs(source, counts)
-    if (
-        source.suffix == FOLDER
-        or is_columnar(source)
-        or starts_as_json(source)
-        or _prints_lists(source)
-    ):
+    has_rows = source.suffix == FOLDER or is_columnar(source) or starts_as_json(source)
+    if has_rows or _prints_lists(source):
         rows = list(read_rows(source))
         if token_lists.holds_tags(rows) and not spans.holds_spans(rows):
             return token_lists.read(source, rows, tag_names)
@@ -68,7 +63,7 @@ def _prints_lists(source: Source) -> bool:
     """Says whether a file is a table with lists in its cells, and not CoNLL with commas."""
     if source.suffix == ".xlsx":
         return True
-    start = islice(source.pieces(), LOOKED_AT)
+    start = islice(source.pieces(), conll.LOOKED_AT)
     return source.suffix in (".csv", ".tsv") and any(map(_PRINTED_LIST.search, start))
 
 
@@ -91,9 +86,7 @@ def _read_docs(source: Source, counts: Counter[str]) -> Iterator[LabelledText]:
 
 
 def _fitted(sample: LabelledText, counts: Counter[str]) -> LabelledText:
-    given = sorted(
-        set(sample.entities), key=lambda entity: (entity.start, entity.end, entity.label)
-    )
+    given = sorted(set(sample.entities), key=lambda e: (e.start, e.end, e.label))
     counts["spans_repeated"] += len(sample.entities) - len(given)
     for first, second in pairwise(given):
         if second.start < first.end:

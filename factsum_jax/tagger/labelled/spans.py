@@ -1,16 +1,18 @@
 """Reads rows with character offsets, as from doccano, Prodigy, Label Studio, Dataturks or spaCy."""
 
+import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import plain
-from factsum_jax.corpus.printed import parsed
+from factsum_jax.corpus.formats.printed import parsed
 from factsum_jax.corpus.row import MAX_DOCUMENT, Row, check_text
+from factsum_jax.corpus.source import Notes
 from factsum_jax.entities.recognisers.finder import Entity
-from factsum_jax.tagger.labelled.offsets import Mark, Marked, in_characters
 from factsum_jax.tagger.labelled.text import LabelledText
 
 _TEXT = ("text", "data", "document", "sentence", "content")
@@ -18,6 +20,36 @@ _SPANS = ("spans", "entities", "ents", "label", "labels", "annotations", "ner")
 _START, _END = ("start", "start_offset", "start_char"), ("end", "end_offset", "end_char")
 _LABEL = ("label", "labels", "type", "tag", "entity")
 _SHAPE = 'Write each span as [start, end, "TYPE"], or as an object with start, end and label.'
+_WIDE = re.compile("[\U00010000-\U0010ffff]")
+
+
+class Mark(NamedTuple):
+    """Holds a span as a file gives it."""
+
+    start: int
+    end: int
+    label: str
+    quoted: str | None  # The span's text, if the file repeats it.
+
+    def quotes(self, text: str) -> bool:
+        found = text[self.start : self.end]
+        # Label Studio quotes a line end as a backslash and an n.
+        return (self.quoted or "").strip() in (found.strip(), found.replace("\n", "\\n").strip())
+
+    def fits(self, text: str) -> bool:
+        """Says whether it holds the text that it quotes or, failing that, whole words."""
+        if self.quoted is not None:
+            return self.quotes(text)
+        if not 0 <= self.start < self.end <= len(text):
+            return False
+        cuts_a_word = any(0 < at < len(text) and text[at - 1 : at + 1].isalnum() for at in self[:2])
+        return not (cuts_a_word or text[self.start].isspace() or text[self.end - 1].isspace())
+
+
+class Marked(NamedTuple):
+    text: str
+    marks: list[Mark]
+    place: str
 
 
 def holds_spans(rows: Sequence[Row]) -> bool:
@@ -42,7 +74,7 @@ def read(rows: Sequence[Row], counts: Counter[str]) -> Iterator[LabelledText]:
         counts["rows_without_spans"] += not spans and fields.keys().isdisjoint([*_SPANS, "answer"])
         marks = [_mark(span, row.place) for span in spans if _is_accepted(span)]
         marked.append(Marked(text, marks, row.place))
-    for text, marks, place in in_characters(marked, rows[0].notes):
+    for text, marks, place in _in_characters(marked, rows[0].notes):
         yield LabelledText(text, [_entity(mark, text, place) for mark in marks], place)
 
 
@@ -76,10 +108,7 @@ def _spans(fields: Mapping[str, Any], place: str) -> list[Any] | None:
 
 
 def _of_task(annotations: Any, place: str) -> list[Any] | None:
-    is_sound = _are(Mapping, annotations) and all(
-        _are(Mapping, a.get("result")) for a in annotations
-    )
-    if not is_sound:
+    if not _all_have_list(annotations, "result"):
         raise InputError(f'{place}: an annotation has no list in "result". Export the task again.')
     results = [done["result"] for done in annotations if not done.get("was_cancelled")]
     if len(results) > 1:
@@ -93,15 +122,17 @@ def _of_dataturks(annotations: Any, place: str) -> list[Any] | None:
     """Lists the spans of a Dataturks row, whose `end` is a span's last character."""
     if annotations is None:
         return None
-    if not _are(Mapping, annotations) or not all(
-        _are(Mapping, a.get("points")) for a in annotations
-    ):
+    if not _all_have_list(annotations, "points"):
         raise InputError(f'{place}: an annotation has no list in "points". {_SHAPE}')
     return [
         {**point, "label": each.get("label"), "end": (_offset(point.get("end")) or 0) + 1}
         for each in annotations
         for point in each["points"]
     ]
+
+
+def _all_have_list(annotations: Any, key: str) -> bool:
+    return _are(Mapping, annotations) and all(_are(Mapping, a.get(key)) for a in annotations)
 
 
 def _are(kind: type, items: Any) -> bool:
@@ -156,3 +187,35 @@ def _plain(fields: Mapping[str, Any]) -> dict[str, Any]:
 def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
     known = _plain(fields)
     return next((known[name] for name in names if known.get(name) is not None), None)
+
+
+def _in_characters(rows: Sequence[Marked], notes: Notes) -> Sequence[Marked]:
+    """Returns the rows with their offsets in characters, by the reading that more spans fit."""
+    converted = list(map(_from_utf16, rows))
+    gains = [
+        new.fits(row.text) - old.fits(row.text)
+        for row, other in zip(rows, converted, strict=True)
+        for old, new in zip(row.marks, other.marks, strict=True)
+        if old != new
+    ]
+    if sum(gains) > 0:
+        notes.say(f"its offsets count UTF-16 units, so {len(gains):,} span(s) were moved to match.")
+        return converted
+    if gains and not sum(gains):
+        notes.say(
+            f"{len(gains):,} span(s) follow an emoji or a rare script, and are read as counting "
+            'characters. If they count UTF-16 units, give each span its "text".'
+        )
+    return rows
+
+
+def _from_utf16(row: Marked) -> Marked:
+    wide = [found.start() + before for before, found in enumerate(_WIDE.finditer(row.text))]
+    marks = [
+        mark._replace(
+            start=mark.start - bisect_left(wide, mark.start),
+            end=mark.end - bisect_left(wide, mark.end),
+        )
+        for mark in row.marks
+    ]
+    return row._replace(marks=marks)
