@@ -11,7 +11,7 @@ from factsum_jax.corpus.recipe import Recipe
 
 HIGHLIGHT_END = re.compile(r"\n|(?<= \.)\s(?!\.(?:\s|$))")  # Not inside a spaced ". . .".
 LINKS = ("READ", "CLICK HERE")
-STOPPED = re.compile(r"""[.!?…][\s'"’”)]*$""")
+END_PUNCTUATION = re.compile(r"""[.!?…][\s'"’”)]*$""")
 
 
 class CnnDailyMail(Recipe):
@@ -22,7 +22,7 @@ class CnnDailyMail(Recipe):
     def clean_summary(self, summary: str) -> str:
         highlights = [highlight.strip() for highlight in HIGHLIGHT_END.split(summary)]
         return "\n".join(
-            highlight if STOPPED.search(highlight) else f"{highlight}."
+            highlight if END_PUNCTUATION.search(highlight) else f"{highlight}."
             for highlight in highlights
             if highlight and not highlight.startswith(LINKS)
         )

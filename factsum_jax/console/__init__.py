@@ -1,1 +1,1 @@
-"""Private. Errors, progress bars and Ctrl-C, which pass between a job and its user, live here."""
+"""Private. Error messages, progress bars and Ctrl-C handling live here."""

@@ -1,4 +1,4 @@
-"""Tells faults of the input or the machine, which a user can cure, from faults of the program."""
+"""Tells errors that a user can fix (bad input, a full disk) from bugs, and words both."""
 
 import errno
 import os
@@ -7,12 +7,12 @@ from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 
 _DEBUG = "FACTSUM_DEBUG"
-_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_DISK_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _GO_ON = "run the same command to go on."
 
 
 class InputError(ValueError):
-    """A file, setting or model cannot be used. The message names the cause and the cure."""
+    """A file, setting or model cannot be used. The message says why, and what to do."""
 
 
 def wants_tracebacks() -> bool:
@@ -33,15 +33,17 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def lack_of_room(error: BaseException) -> str | None:
-    """Returns the system's words for a full disk or quota, if that is behind the error.
+    """Returns the OS's message for a full disk or quota, if that caused the error.
 
-    It goes by the text, which is all that libraries in Rust and C++ pass on.
+    It matches the text, because Rust and C++ libraries do not pass on errno.
     """
-    return next((text for cause in causes(error) for text in _NO_ROOM if text in str(cause)), None)
+    return next(
+        (text for cause in causes(error) for text in _DISK_FULL if text in str(cause)), None
+    )
 
 
 def explanation(error: BaseException, outputs: str = "the output") -> str | None:
-    """Returns a message with a failure's cause and cure, or None if the program is at fault."""
+    """Returns a message with a failure's cause and fix, or None if it is a bug."""
     if isinstance(error, InputError):
         return str(error)
     if cause := lack_of_room(error):
@@ -69,7 +71,7 @@ def unexpected(error: BaseException) -> str:
 
 @contextmanager
 def writing(path: object) -> Iterator[None]:
-    """Turns the system's refusal to write `path` into an `InputError` that names it."""
+    """Turns an `OSError` in the block into an `InputError` that names `path`."""
     try:
         yield
     except OSError as error:

@@ -1,11 +1,11 @@
-"""Makes a fork wait until no other thread is in the middle of a check.
+"""Makes `os.fork` wait until no other thread is inside `delaying_forks`, as `check` is.
 
-A child has only the thread that forked. Any lock that another thread held, whether ours, an
-import's or a BLAS library's, would stay locked in it for ever.
+A child has only the thread that forked, so any lock that another thread held (ours, an import's or
+BLAS's) would stay locked in it for ever.
 """
 
-# These take locks of their own before a fork, and must do so after the wait here, not during it.
-# Python calls the hooks that were registered last first.
+# These modules' fork hooks take locks, which must happen after the wait here. Python runs such
+# hooks in reverse order of registration, so they are imported first.
 import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os
@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from threading import Condition, get_ident
 
 _changed = Condition()
-_busy = Counter[int]()  # This is how many blocks each thread is in.
+_busy = Counter[int]()  # Each thread's nesting depth.
 _forking: set[int] = set()
 
 

@@ -1,4 +1,4 @@
-"""Has Python look for cycles of garbage less often."""
+"""Makes Python's garbage collector run less often."""
 
 import gc
 
@@ -6,10 +6,10 @@ _NEW_OBJECTS = 100_000
 
 
 def collect_less_often() -> None:
-    """Raises the count of new objects that starts a collection, unless it is off or higher.
+    """Raises the GC's generation-0 threshold, unless it is off or already higher.
 
-    Importing, tracing and planning batches all make many objects that live on. Python's default
-    would go through them again and again, and stop every thread for a tenth of a second each time.
+    Importing, tracing and planning batches make many long-lived objects. By default, Python would
+    rescan them often, and stop every thread for a tenth of a second each time.
     """
     if 0 < gc.get_threshold()[0] < _NEW_OBJECTS:
         gc.set_threshold(_NEW_OBJECTS)

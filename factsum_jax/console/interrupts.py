@@ -1,7 +1,7 @@
-"""Makes Ctrl-C count, wherever it lands.
+"""Makes sure that Ctrl-C is never swallowed.
 
-Python raises KeyboardInterrupt in whatever code is running. A garbage collector's callback, which
-JAX installs, or a library's bare `except` then drops it, and an import turns it into ImportError.
+Python raises KeyboardInterrupt in whatever code is running. A GC callback (JAX installs one) or a
+library's bare `except` drops it, and an import turns it into ImportError.
 """
 
 import _thread
@@ -16,7 +16,7 @@ _PAUSE = 0.02  # Seconds, for the code that dropped an interrupt to return.
 
 
 class _Tag:
-    """Lives exactly as long as the exception that carries it, which takes no weak reference."""
+    """Signals that its exception was dropped, since an exception takes no weak reference."""
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def interruptible() -> Iterator[None]:
     """Ends the block with KeyboardInterrupt after Ctrl-C, by raising a dropped one again."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield  # No signal comes here, or a caller has taken charge of it.
+        yield  # Only the main thread gets signals, and a custom handler stays.
         return
     pressed, over, report = threading.Event(), threading.Event(), sys.unraisablehook
 

@@ -1,4 +1,4 @@
-"""Shows notes and progress bars, all on standard error."""
+"""Shows log messages and progress bars, all on standard error."""
 
 import logging
 import re
@@ -12,7 +12,7 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def without_controls(text: str) -> str:
-    """Blanks the characters by which a user's text could steer a terminal."""
+    """Replaces control characters, such as a terminal's escapes, with spaces."""
     return _CONTROL.sub(" ", text)
 
 
@@ -26,9 +26,9 @@ log.addFilter(_as_plain_text)
 
 
 class Bar(tqdm):
-    """Appears only if the work takes a while. In a file it is sparing, and moves no cursor."""
+    """Appears after a second. If stderr is a file, it updates rarely and moves no cursor."""
 
-    monitor_interval = 0  # Its monitor is a thread, beside which workers could not be forked.
+    monitor_interval = 0  # tqdm's monitor thread would make it unsafe to fork workers.
 
     def __init__(self, *args: Any, **options: Any) -> None:
         ours = {"delay": 1, "mininterval": 0.2, "miniters": 1, "dynamic_ncols": True}
@@ -39,7 +39,7 @@ class Bar(tqdm):
     def display(self, *args: Any, **options: Any) -> Any:
         """Draws the bar, once its delay is over.
 
-        tqdm draws every bar again after a note, and would then not know to end this one.
+        tqdm redraws every bar after a log line, and would then not know to close this one.
         """
         if self.format_dict["elapsed"] < self.delay:
             return False
@@ -48,7 +48,7 @@ class Bar(tqdm):
         return super().display(*args, **options)
 
     def clear(self, nolock: bool = False) -> None:
-        """Makes room for a note. A bar that is not yet drawn would leave empty lines in a file."""
+        """Clears the bar for a log line. Clearing an undrawn one would leave blank lines."""
         if self.format_dict["elapsed"] >= self.delay:
             super().clear(nolock)
 

@@ -23,7 +23,7 @@ _USUAL: dict[Role, str] = {
 USUAL = {role: frozenset(names.split()) for role, names in _USUAL.items()}
 _NUMBERED_REFERENCE = re.compile(r"(reference|ref|target)_?\d+")
 NUMBERED_SUMMARY = re.compile(r"summary_?\d+")
-# These match the `squashed` names of the other parts of a model's input and output.
+# These match the `squashed` names of columns that hold a model's input or output.
 PASSAGES = re.compile(
     r"(?:retrieved|retrieval|rag|source|relevant|input|top(?:k|\d+)?)?(?:context|passage|chunk|snippet)s?\d*"
     r"|(?:retrieved|source|relevant|input|context)(?:doc|document|node)s|docs|ctxs|knowledge"
@@ -43,13 +43,13 @@ _OTHERS = PASSAGES, QUESTION, PROMPT, SYSTEM_PROMPT, CHAT, ANSWER
 
 @lru_cache(maxsize=1024)
 def plain(name: str) -> str:
-    """Returns a column's name without what people vary: letter case, spaces and hyphens."""
+    """Normalises a column's name: "Gold Summary" and "gold-summary" give "gold_summary"."""
     return "_".join(name.lower().replace("-", " ").split())
 
 
 @lru_cache(maxsize=1024)
 def squashed(name: str) -> str:
-    """Returns a name in a form that is the same for snake_case and camelCase."""
+    """Normalises a name further: "finish_reason" and "finishReason" give "finishreason"."""
     return plain(name).replace("_", "")
 
 
@@ -59,22 +59,23 @@ def lists_sentences(name: str) -> bool:
 
 
 class Columns:
-    """Knows which column of one file plays each role.
+    """Tracks which columns of one file play each role.
 
-    The first row that has a role's column settles it for the rest.
+    A role is *named* by the user, or else *settled* by the first row that has a column for it.
+    Until then it is *open*.
     """
 
     def __init__(self, named: Mapping[Role, Sequence[str]]) -> None:
         self._named = dict(named)
         self._taken = {plain(name) for names in named.values() for name in names}
-        self._layout: list[str] = []
+        self._last_fields: list[str] = []
         self._settled: dict[Role, Sequence[str]] = {}
 
     def is_named(self, role: Role) -> bool:
         return bool(self._named.get(role))
 
     def paths_of(self, role: Role) -> Sequence[str]:
-        """Lists what the user has named for a role, or else what has been settled for it."""
+        """Lists a role's named columns, or else its settled ones."""
         return self._named.get(role) or self._settled.get(role, ())
 
     def is_taken(self, name: str) -> bool:
@@ -88,13 +89,12 @@ class Columns:
         return name in self._taken or is_on_a_path or is_usual
 
     def is_open(self, role: Role) -> bool:
-        """Says whether neither the user nor an earlier row has settled a role."""
         return role not in self._named and role not in self._settled
 
     def is_new_layout(self, fields: Collection[str]) -> bool:
-        """Says whether a row's fields differ from those of the last row that this was asked of."""
-        self._layout, before = list(fields), self._layout
-        return self._layout != before
+        """Says whether a row's field names differ from those in the previous call."""
+        self._last_fields, before = list(fields), self._last_fields
+        return self._last_fields != before
 
     def name(self, role: Role, names: Sequence[str]) -> None:
         """Fixes a role's columns for a file whose own format says which they are."""
@@ -102,7 +102,7 @@ class Columns:
         self._taken.update(map(plain, names))
 
     def narrow(self, role: Role, names: Sequence[str]) -> None:
-        """Keeps the first of a role's named columns that this file has, or else a usual one."""
+        """Keeps only the first of a role's named columns. With none, the role is open again."""
         del self._named[role]
         self._named |= {role: names[:1]} if names else {}
 
@@ -110,22 +110,22 @@ class Columns:
         self._settled[role] = names
         self._taken.update(map(plain, names))
 
-    def names(self, role: Role, fields: Mapping[str, Any], own: Sequence[str]) -> Sequence[str]:
-        """Returns the names of the role's columns.
-
-        A name in `own` wins over the other usual ones.
-        """
+    def names(
+        self, role: Role, fields: Mapping[str, Any], preferred: Sequence[str]
+    ) -> Sequence[str]:
+        """Returns the role's columns. A name in `preferred` wins over other usual ones."""
         if role in self._named:
             return self._named[role]
-        if role not in self._settled and (found := self._choose(role, fields, own)):
+        if role not in self._settled and (found := self._choose(role, fields, preferred)):
             self._settled[role] = found
         settled = self._settled.get(role, ())
         return [*settled, *self._numbered(fields, settled)] if role == "reference" else settled
 
     def _numbered(self, fields: Mapping[str, Any], settled: Sequence[str]) -> list[str]:
-        """Lists a row's numbered references. Rows may have different numbers of them.
+        """Lists a row's numbered references, such as "ref_2". Rows may have different numbers.
 
-        Beside another reference, or once one of them is scored, numbered summaries are systems'.
+        Columns such as "summary_2" count too, unless there is another reference or one of them is
+        scored.
         """
         free = list(dict.fromkeys(name for name in map(plain, fields) if name not in self._taken))
         found = list(filter(_NUMBERED_REFERENCE.fullmatch, free))
@@ -135,9 +135,9 @@ class Columns:
         found = [name for name in free if NUMBERED_SUMMARY.fullmatch(name) and name in texts]
         return sorted(found, key=lambda name: (len(name), name))
 
-    def _choose(self, role: Role, fields: Collection[str], own: Sequence[str]) -> list[str]:
+    def _choose(self, role: Role, fields: Collection[str], preferred: Sequence[str]) -> list[str]:
         free = [name for name in map(plain, fields) if name not in self._taken]
-        found = [name for name in own if name in free][:1]
+        found = [name for name in preferred if name in free][:1]
         found = found or list(dict.fromkeys(name for name in free if name in USUAL[role]))
         if len(found) > 1:
             several = ", or repeat it to score each" if role == "hypothesis" else ""
@@ -148,7 +148,7 @@ class Columns:
         return found
 
 
-def spelling(name: str, fields: Collection[str]) -> str | None:
+def find_field(name: str, fields: Collection[str]) -> str | None:
     """Finds the field that is called `name`, in any letter case."""
     found = [key for key in fields if plain(key) == plain(name)]
     if len(found) > 1:

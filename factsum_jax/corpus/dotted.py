@@ -1,6 +1,6 @@
 """Follows a dotted path, such as `response.choices.0.text`, into the structure of a row.
 
-A step is a key, a place in a list, or a role in a conversation, as in `messages.user`.
+A step is a key, a list index, or a role in a conversation, as in `messages.user`.
 """
 
 import re
@@ -9,32 +9,32 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
-from factsum_jax.corpus.chats.turns import as_turns, said_by
-from factsum_jax.corpus.columns import plain, spelling
+from factsum_jax.corpus.chats.turns import as_turns, turns_of
+from factsum_jax.corpus.columns import find_field, plain
 from factsum_jax.corpus.formats.printed import parsed
 
 _BRACKETED = re.compile(r"\[(-?\d+)\]")
-_PLACE = re.compile(r"-?\d{1,9}")
+_INDEX = re.compile(r"-?\d{1,9}")
 
-_Slot = tuple[Any, str | int]  # A list or an object, and a place in it.
+_Slot = tuple[Any, str | int]  # A list or a dict, and an index or key.
 
 
 def split(path: str, fields: Collection[str]) -> tuple[str, list[str]] | None:
     """Returns the field that a path starts at, and the steps that follow it.
 
-    A flattened table has dots in its columns' own names, so the longest name wins.
+    A flattened table has dots in its column names, so the longest name wins.
     """
-    if key := spelling(path, fields):
+    if key := find_field(path, fields):
         return key, []
     steps = _BRACKETED.sub(r".\1", path).split(".")
     for cut in range(len(steps) - 1, 0, -1):
-        if key := spelling(".".join(steps[:cut]), fields):
+        if key := find_field(".".join(steps[:cut]), fields):
             return key, steps[cut:]
     return None
 
 
 def get(fields: dict[str, Any], path: str) -> Any:
-    """Returns what a path leads to. A null on the way gives None, and a wrong step LookupError."""
+    """Returns the value at a path, or None after a null. A wrong step raises LookupError."""
     values = [holder[at] for holder, at in _slots(fields, path, copy=False)]
     return values[0] if len(values) == 1 else values or None
 
@@ -42,7 +42,7 @@ def get(fields: dict[str, Any], path: str) -> Any:
 def objects_along(fields: dict[str, Any], path: str) -> list[dict[str, Any]]:
     """Lists the objects that a path leads through, from the innermost to the row itself.
 
-    In a flattened table, the columns whose names start alike are one object.
+    In a flattened table, "a.x" and "a.y" count as the object "a".
     """
     steps, found = _BRACKETED.sub(r".\1", path).split("."), [fields]
     for start in (".".join(steps[:cut]) for cut in range(1, len(steps))):
@@ -78,12 +78,14 @@ def _slots(fields: dict[str, Any], path: str, copy: bool) -> list[_Slot]:
 
 
 def _step(value: Any, step: str) -> list[_Slot]:
-    if isinstance(value, dict) and (key := spelling(step, value)):
+    if isinstance(value, dict) and (key := find_field(step, value)):
         return [(value, key)]
-    if isinstance(value, list) and _PLACE.fullmatch(step):
+    if isinstance(value, list) and _INDEX.fullmatch(step):
         return [(value, range(len(value))[int(step)])] if value else []
     if step in ("user", "assistant", "system") and (turns := as_turns(value)):
-        return [(turn.fields, turn.key) for turn in said_by(step, turns) if turn.key in turn.fields]
+        return [
+            (turn.fields, turn.key) for turn in turns_of(step, turns) if turn.key in turn.fields
+        ]
     raise LookupError(step)
 
 

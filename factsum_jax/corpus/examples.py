@@ -30,7 +30,7 @@ class Pair(NamedTuple):
     document: str
     summary: str
     gaps: Sequence[int] = ()  # Offsets in the document, where sentences were taken out.
-    # If instructions were cut out of a prompt, this has them still. It identifies the user's row.
+    # The whole prompt, if instructions were cut out of it. It identifies the row.
     prompt: str = ""
     is_cut_off: bool = False  # Whether the summary is a model's answer that met its length limit.
 
@@ -61,22 +61,22 @@ class Entry(NamedTuple):
     """Holds an example for `score`, with what its file says about it."""
 
     example: ScoringExample
-    endings: Sequence[Ending | None]  # One for each system. It is None if that gave no answer.
-    identity: int  # Entries with the same document have the same.
+    endings: Sequence[Ending | None]  # One for each system, or None if it gave no answer.
+    identity: int  # A hash of the document.
     group: str | None = None
     answer: int = 1  # Its number among the choices, or the conversation's answers, of one row.
-    document_start: int = 0  # In a prompt, so many characters of instructions came before it.
+    document_start: int = 0  # The document's offset in the prompt that it was cut from.
 
 
 def identity_of(*texts: str) -> int:
-    """Hashes the parts of a source, without whatever was asked about it."""
+    """Hashes the parts of a source, leaving out any that only ask a question."""
     return hash(tuple(text.strip() for text in texts if not is_request(text)) or texts)
 
 
 def as_pair(row: Row, recipe: Recipe, may_choose: bool = False) -> Pair:
-    """Reads a document and its summary. Of several answers in a row, that is the last.
+    """Reads a document and its summary, which is the last answer if the row has several.
 
-    With `may_choose`, the summary is the first of numbered ones.
+    With `may_choose`, numbered references give their first, and not an error.
     """
     (*others, (pair, _)) = pairs_in(row, recipe, may_choose)
     if others:
@@ -88,10 +88,10 @@ def pairs_in(row: Row, recipe: Recipe, may_choose: bool = False) -> list[tuple[P
     """Lists a pair for each of a row's answers, with the dotted path to that answer."""
     id, pairs = row.id(), []
     exchanges, whole = _exchanges(row, lambda row: _of_a_pair(row, recipe, may_choose))
-    for own, replies in exchanges:
+    for pieces, replies in exchanges:
         summary, ending, path, _ = next(filter(None, replies), Reply(""))
-        document = joined(piece.text for piece in own)
-        prompt = joined(piece.text for piece, left in zip(whole, own, strict=False) if left.text)
+        document = joined(piece.text for piece in pieces)
+        prompt = joined(piece.text for piece, left in zip(whole, pieces, strict=False) if left.text)
         prompt = "" if prompt == document else prompt
         pairs.append((Pair(id, document, summary, (), prompt, ending == CUT_OFF), path))
     return pairs
@@ -100,9 +100,9 @@ def pairs_in(row: Row, recipe: Recipe, may_choose: bool = False) -> list[tuple[P
 def _exchanges(
     row: Row, read: Callable[[Row], list[Exchange]]
 ) -> tuple[list[Exchange], Sequence[Piece]]:
-    """Reads a row's exchanges without what the prompts share, and all its pieces as they were.
+    """Returns a row's exchanges without the prompts' shared text, and its uncut pieces.
 
-    The first prompt has the whole file read, to learn what that is.
+    At the first prompt, the whole file is read to find that text.
     """
     exchanges, source = read(row), row.source
     if source.shared is None and may_share(exchanges):
@@ -147,11 +147,11 @@ def _of_a_pair(row: Row, recipe: Recipe, may_choose: bool) -> list[Exchange]:
 def read_articles(
     source: Source, recipe: Recipe, entities_column: str | None = None
 ) -> Iterator[Article]:
-    has_column, own = False, (*recipe.summary_fields, "reference")
+    has_column, preferred = False, (*recipe.summary_fields, "reference")
 
     def read(row: Row) -> list[Exchange]:
         documents = document_keys(row, recipe.document_fields)
-        _settle_reference(row, own)  # If a chat holds it, that turn is no part of the source.
+        _settle_reference(row, preferred)  # If a chat holds it, that turn is no part of the source.
         return exchanges_in(row, documents, [])
 
     for row in read_rows(source, plain_text="document", whole=True):
@@ -160,7 +160,7 @@ def read_articles(
             what = f'{row.place}: "{entities_column}"'
             has_column, names = True, as_entities(dotted.get(row.fields, entities_column), what)
         (exchange,), _ = _exchanges(row, read)
-        texts = references_in(row, own, required=row.columns.is_named("reference")).texts
+        texts = references_in(row, preferred, required=row.columns.is_named("reference")).texts
         document = joined(piece.text for piece in exchange.given)
         reference = texts[0] if len(texts) == 1 else texts or None
         yield Article(row.id(), document, reference, names)
@@ -202,15 +202,15 @@ class References(NamedTuple):
     has_list: bool  # Whether a field was a list, which could be read in two ways.
 
 
-def _settle_reference(row: Row, own: Sequence[str], required: bool = False) -> None:
+def _settle_reference(row: Row, preferred: Sequence[str], required: bool = False) -> None:
     if required or any(is_prompt(row, key) for key in row.columns.paths_of("document")):
-        settle_answer(row, "reference", own, is_optional=not required)
+        settle_answer(row, "reference", preferred, is_optional=not required)
 
 
-def references_in(row: Row, own: Sequence[str] = (), required: bool = False) -> References:
-    _settle_reference(row, own, required)
+def references_in(row: Row, preferred: Sequence[str] = (), required: bool = False) -> References:
+    _settle_reference(row, preferred, required)
     texts, has_list = list[str](), False
-    keys = row.keys("reference", own, required)
+    keys = row.keys("reference", preferred, required)
     if keys and NUMBERED_SUMMARY.fullmatch(plain(keys[0])) and not required:
         row.notes.say(f'"{keys[0]}" and its like are read as references, and not as systems.')
     for key in keys:
@@ -231,7 +231,7 @@ def references_in(row: Row, own: Sequence[str] = (), required: bool = False) -> 
 
 
 def clean_pair(pair: Pair, recipe: Recipe, keep_empty: bool = False) -> tuple[Pair, str | None]:
-    """Cleans a pair by its recipe, before any filtering. Also gives any reason to skip it."""
+    """Cleans a pair by its recipe, and returns it with any reason to skip it."""
     document, summary = recipe.clean_document(pair.document), recipe.clean_summary(pair.summary)
     if pair.is_cut_off and recipe.drops_unfinished:
         summary = without_unfinished(summary)

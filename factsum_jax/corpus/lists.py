@@ -1,4 +1,4 @@
-"""Makes examples from a program's own lists, checked as those from a file are."""
+"""Makes examples from Python lists, with the checks that rows from a file get."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,6 +1,6 @@
-"""Finds the markers that a model's decoder leaves in its text, such as `<n>` and `</s>`.
+"""Finds the special tokens that a decoder leaves in its text, such as `<n>` and `</s>`.
 
-A recogniser reads "Brazil.<n>It" as one word, so a marker hides the names beside it.
+A recogniser reads "Brazil.<n>It" as one word, so such a marker hides the names beside it.
 """
 
 import re
@@ -11,7 +11,7 @@ _SPECIAL_TOKEN = (
     r"(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>)(?:assistant|model)\b"
     r"|<(?:pad|unk|eos|bos|sep|cls|mask(?:_\d)?|extra_id_\d{1,3}|(?:start|end)_of_turn)>"
     r"|<[|｜][\w▁]{1,40}[|｜]>|\[(?:PAD|UNK|CLS|MASK|unused\d{1,3})\]"
-    r"|(?:^|(?<=>))[a-z]{2}_[A-Z]{2}\b"  # This is a language's code, such as en_XX.
+    r"|(?:^|(?<=>))[a-z]{2}_[A-Z]{2}\b"  # A language code, such as en_XX.
 )
 MARKER = re.compile(f"{_SENTENCE_END}|{_SPECIAL_TOKEN}")
 _ENDS_SENTENCE = re.compile(_SENTENCE_END)

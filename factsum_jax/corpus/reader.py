@@ -23,7 +23,7 @@ _UNREAD_SUFFIXES = (".xls", ".ods", ".pkl", ".pickle", ".zip", ".bz2", ".xz", ".
 class _OpenFile(NamedTuple):
     records: Records
     columns: Columns
-    is_typed: bool = True  # Whether the format has lists and objects of its own.
+    is_typed: bool = True  # Whether the format can hold lists and objects, as JSON can.
 
 
 def read_rows(
@@ -34,8 +34,8 @@ def read_rows(
 ) -> Iterator[Row]:
     """Yields the rows of the files, numbered as if they were one.
 
-    `roles` are those to look for in parallel files. With `plain_text`, a file that is in no other
-    format holds that role: a row on each line, or with `whole` one row in all.
+    `roles` are those to look for in parallel files. `plain_text` is the role of a plain text
+    file, which has a row on each line, or with `whole` is one row.
     """
     number = 0
     for file in files:
@@ -74,7 +74,7 @@ def _start(source: Source) -> str:
 def _open(source: Source, roles: Sequence[Role], plain_text: Role | None, whole: bool) -> _OpenFile:
     """Opens a file with the reader for its format.
 
-    The name's ending decides the format. Without a known one, as in a pipe, the start does.
+    The suffix decides the format. Without a known one, as in a pipe, the first bytes do.
     """
     columns, suffix = Columns(source.reading.columns), source.suffix
     if suffix == TFDS:
@@ -123,10 +123,10 @@ def _magic(source: Source) -> bytes:
 
 def _has_header(source: Source, columns: Columns, roles: Sequence[Role], whole: bool) -> bool:
     header, separator = delimited.best_header(source, columns)
-    # Prose has commas, but no tabs, so between those the one name that is needed will do.
+    # Prose has commas but no tabs, so with tabs one known name is enough for a header.
     if header.known_names >= (1 if [*roles] == ["document"] and separator == "\t" else 2):
         return True
-    # A table of one column has a header too, but a title is followed by a gap, or has more words.
+    # Tells a one-column header from a title, which has more words or a blank line after it.
     first, second = [*islice(dropwhile(str.isspace, source.pieces(size=1000)), 2), "", ""][:2]
     names = [plain(cell.strip('"\n')) for cell in first.split(separator)]
     is_named = any(map(columns.is_taken, names)) or not USUAL["document"].isdisjoint(names)

@@ -7,13 +7,13 @@ from typing import Literal
 from factsum_jax.console.errors import InputError
 from factsum_jax.storage.paths import bundled
 
-# Where a summary's sentences end: wherever they seem to, at line ends alone, or nowhere.
+# How a summary is cut into sentences: by the splitter, at line ends alone, or not at all.
 SentenceRule = Literal["split", "lines", "whole"]
 
 
 class Recipe:
     document_fields: tuple[str, ...] = ("document",)
-    summary_fields: tuple[str, ...] = ("summary",)  # None are read for pre-training.
+    summary_fields: tuple[str, ...] = ("summary",)  # Empty for pre-training.
     sentences: SentenceRule = "split"
     drops_unfinished = False  # Whether an answer that was cut off loses its last, broken sentence.
 
@@ -24,7 +24,7 @@ class Recipe:
         return summary
 
     def objection(self, document: str, summary: str) -> str | None:
-        """Says why this cleaned pair does not belong in the corpus, if it does not."""
+        """Returns a reason to skip this cleaned pair, or None to keep it."""
         return None
 
 

@@ -40,15 +40,15 @@ class Row:
         """Says whether a reference that is a list holds sentences, or references."""
         return self.source.reading.lists_sentences
 
-    def keys(self, role: Role, own: Sequence[str] = (), required: bool = False) -> list[str]:
-        """Lists the fields that play `role`. Each is a field's own name, or a dotted path."""
+    def keys(self, role: Role, preferred: Sequence[str] = (), required: bool = False) -> list[str]:
+        """Lists the fields that play `role`. Each is a field's name or a dotted path."""
         try:
-            names = self.columns.names(role, self.fields, own or [role])
+            names = self.columns.names(role, self.fields, preferred or [role])
             keys = [self._key(name, role) for name in names]
         except InputError as error:
             raise InputError(f"{self.place}: {error}") from None
         if required and (not keys or None in keys):
-            name = names[keys.index(None)] if keys else (own or [role])[0]
+            name = names[keys.index(None)] if keys else (preferred or [role])[0]
             present = ", ".join(list(self.fields)[:12]) or "none"
             if start := dotted.split(name, self.fields):
                 present += f"; {start[0]} is {_shown(self.fields[start[0]], 80)}"
@@ -58,8 +58,8 @@ class Row:
             )
         return [key for key in keys if key is not None]
 
-    def key(self, role: Role, own: Sequence[str] = ()) -> str:
-        first, *others = self.keys(role, own, required=True)
+    def key(self, role: Role, preferred: Sequence[str] = ()) -> str:
+        first, *others = self.keys(role, preferred, required=True)
         if others:
             raise InputError(
                 f'{self.place}: "{first}" and "{others[0]}" could each be the {role}. '
@@ -68,14 +68,14 @@ class Row:
         return first
 
     def value(self, key: str, role: Role) -> Any:
-        """Returns what a key leads to, with any printed list or object as the real thing."""
+        """Returns the value at a key, with any printed list or object parsed."""
         try:
             value = self.fields[key] if key in self.fields else dotted.get(self.fields, key)
         except LookupError:
             return None
         if not isinstance(value, str) or (self.is_typed and not CHAT.fullmatch(squashed(key))):
             return value
-        # "[1]" is text, and so is a table that is a document in its own right.
+        # "[1]" is text, and so is a JSON record that is itself the document.
         structure = parsed(value)
         is_a_record = role == "document" and isinstance(structure, dict) and len(structure) > 1
         is_text = is_a_record or text_in(structure, is_document=role == "document") is None
@@ -88,7 +88,7 @@ class Row:
         return self.text_of(self.value(key, "document"), key, limit, "document")
 
     def text_of(self, value: Any, key: str, limit: int, role: Role) -> str:
-        """Returns the text of what `key` leads to, or of one item of that."""
+        """Returns the checked text of `value`, which was found at `key`."""
         text = text_in(value, is_document=role == "document")
         if text is None and isinstance(value, dict | list):
             raise InputError(
@@ -103,20 +103,25 @@ class Row:
         return check_text(value if text is None else text, limit, f'{self.place}: "{key}"')
 
     def id_keys(self) -> list[str]:
-        """Prefers the request's id in a batch's output, whose own is new, or if it is alone."""
+        """Lists the id's fields.
+
+        A batch API's `custom_id` wins in its output, whose `id` is new, or if it is the only id.
+        """
         if not self.columns.is_open("id"):
             return self.keys("id")
         names = set(map(plain, self.fields))
         is_output = {"response", "error"} <= names or "response.status_code" in names
-        is_a_batchs = names & _BATCH_IDS and (is_output or not names & USUAL["id"])
-        return self.keys("id", sorted(_BATCH_IDS) if is_a_batchs else [])
+        is_batch = names & _BATCH_IDS and (is_output or not names & USUAL["id"])
+        return self.keys("id", sorted(_BATCH_IDS) if is_batch else [])
 
     def given_id(self) -> Id | None:
         has_column = self.id_keys() or self.columns.is_named("id")
         value = dotted.get(self.fields, self.key("id")) if has_column else None
         if is_absent(value):
             return None
-        if isinstance(value, float) and value.is_integer():  # As data frames store a gappy column.
+        if (
+            isinstance(value, float) and value.is_integer()
+        ):  # pandas stores ids with NaNs as floats.
             return int(value)
         if type(value) not in (str, int):
             raise InputError(
@@ -136,7 +141,7 @@ class Row:
         return True
 
     def has_failed(self) -> bool:
-        """Says whether the row gives a reason for having no answer, as a batch API's does."""
+        """Says whether the row records a failed request, as a batch API's may."""
         inside = (replies_in(parsed(self.fields.get(key)), key) for key in ("response", "result"))
         replies = [ended(Reply(""), self.fields), *(r for each in inside for r in each or ())]
         return any(reply.ending == FAILED for reply in replies)
@@ -161,7 +166,7 @@ def check_text(text: object, limit: int, what: str) -> str:
 
 
 def _first_step(value: Any) -> str:
-    """Suggests a way into a list or an object."""
+    """Suggests the rest of a dotted path into a list or an object, for a message."""
     if isinstance(value, list):
         return f"0.{_first_step(value[0])}" if isinstance(value[0], dict) else "0"
     texts = [key for key, inner in value.items() if isinstance(inner, str)]

@@ -4,8 +4,8 @@ import regex
 
 from factsum_jax.corpus.spans import Span, spans_between
 
-# A stop that follows no initial or title. A trained splitter would take longer over whole
-# documents than all the rest of their preparation.
+# `STOP` is end punctuation that follows no initial or title. A trained splitter would take longer
+# than all the rest of a document's preparation.
 TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Gen|Gov|Sen|Rep|Lt|Col|Sgt|Capt|Rev|Jr|vs"
 _CLOSING = r"""['"”’»)\]」』]*"""
 STOP = rf"(?<!\b(?:\p{{Lu}}|(?i:{TITLES})))[.!?…।؟]{_CLOSING}"
@@ -20,7 +20,7 @@ _CAPITAL = regex.compile(r"\p{Lu}")
 def sentences_of(text: str) -> list[Span]:
     """Returns the spans of a text's sentences.
 
-    One starts on each line. If the text has capitals, no other starts in lower case.
+    Each line starts one. Within a line, a lower-case word does only in uncased text.
     """
     is_cased, starts = _CAPITAL.search(text), []
     for found in _START.finditer(text):
@@ -34,7 +34,7 @@ def ends_a_sentence(text: str) -> bool:
 
 
 def without_unfinished(text: str) -> str:
-    """Leaves out the last sentence of a text that was cut off, unless it has its stop."""
+    """Drops the last sentence of a truncated text, unless it has end punctuation."""
     if ends_a_sentence(text := text.rstrip()) or not text:
         return text
     return text[: sentences_of(text)[-1][0]].rstrip()

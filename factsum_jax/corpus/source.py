@@ -23,19 +23,19 @@ from factsum_jax.corpus.columns import USUAL, Role
 from factsum_jax.storage.paths import AnyPath, as_path, is_remote
 
 MAX_LINE = 50_000_000  # Characters.
-TFDS = "tfds:"  # What the name of a TFDS dataset starts with, in place of a file's.
-REFERENCE_LISTS = ("references", "sentences")  # What a reference that is a list may hold.
-SHARED_TEXTS = ("instructions", "source")  # What text that every prompt shares may be.
-FOLDER = "folder"  # A folder has this in place of a suffix.
+TFDS = "tfds:"  # The prefix of a TFDS dataset's name, and its `suffix`.
+REFERENCE_LISTS = ("references", "sentences")  # The choices of --reference-list.
+SHARED_TEXTS = ("instructions", "source")  # The choices of --shared-text.
+FOLDER = "folder"  # A folder's `suffix`.
 
 ColumnNames = Mapping[str, str | Sequence[str]]
 Fields = dict[str, Any]
-Records = Iterator[tuple[int, Fields]]  # Each row's place in its file, and its fields.
+Records = Iterator[tuple[int, Fields]]  # Each row's number in its file, and its fields.
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Holds what the user has said about their files."""
+    """Holds the user's options for reading files."""
 
     columns: Mapping[Role, Sequence[str]] = field(default_factory=dict)
     encoding: str = "utf-8"
@@ -78,7 +78,7 @@ class Reading:
 
 @dataclass
 class Notes:
-    """Tells the user how a file was read, once, however many rows or passes give the cause."""
+    """Logs how a file was read. Each note is logged once, however many rows cause it."""
 
     name: str
     said: list[str] = field(default_factory=list)
@@ -92,7 +92,7 @@ class Notes:
 class _Unzipped(gzip.GzipFile):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(mode="rb", fileobj=file)
-        self.myfileobj = cast(Any, file)  # Which it then closes.
+        self.myfileobj = cast(Any, file)  # So that closing this closes `file`.
 
 
 class Source:
@@ -106,14 +106,14 @@ class Source:
         self.origin = Path("/dev/stdin") if self.name == "-" else self.path
         if self.name == "-":
             self.name = "standard input"
-            self._keep(sys.stdin.buffer)
+            self._copy_pipe(sys.stdin.buffer)
         elif self.name.startswith(TFDS):
             self.suffix = TFDS
         elif not self.path.exists():
             raise InputError(f"{self} does not exist. Check the path.")
         elif not is_remote(self.path) and self.path.is_fifo():
             with self.path.open("rb") as pipe:
-                self._keep(pipe)
+                self._copy_pipe(pipe)
         elif self.path.is_dir():
             self.suffix = FOLDER
         elif not self.path.is_file():
@@ -163,8 +163,8 @@ class Source:
                 raise InputError(f"{self} is over {MAX_LINE:,} characters. {cure}")
         return text.getvalue()
 
-    def _keep(self, stream: IO[bytes]) -> None:
-        """Copies a pipe, which can be read only once, to a file that lives as long as this."""
+    def _copy_pipe(self, stream: IO[bytes]) -> None:
+        """Copies a pipe, which can be read only once, to a temporary file."""
         folder = tempfile.mkdtemp(prefix="factsum-")  # Windows cannot reopen a temporary file.
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self.path = Path(folder, "copy")

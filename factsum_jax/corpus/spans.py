@@ -12,7 +12,7 @@ _WORD = re.compile(r"[^\W_]")
 def spans_between(text: str, starts: Iterable[int]) -> list[Span]:
     """Cuts a text into sentences at these offsets.
 
-    Punctuation alone is no sentence: it stays with its neighbour, and shares its fate.
+    Punctuation alone is no sentence: it is joined to its neighbour.
     """
     pieces = pairwise(sorted({0, *starts, len(text)}))
     worded = [start for start, end in pieces if _WORD.search(text, start, end)]

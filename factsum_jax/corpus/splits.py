@@ -22,10 +22,10 @@ from factsum_jax.corpus.unlabelled import Unlabelled, check_plain_text, read_tex
 
 SPLITS = ("train", "validation", "test")
 MAX_HELD_OUT = 5000  # Distinct documents in a split that is held out.
-_SAMPLE, _SAMPLED_CHARACTERS = 1000, 200_000  # So many pairs stand for the rest.
+_SAMPLE, _SAMPLED_CHARACTERS = 1000, 200_000  # The sample's pairs, and each one's length.
 _TRAIN, _LEFT_OUT = 0, len(SPLITS)  # A row's split is stored as its index.
 
-# A few bytes a row stand in for its text: hashes of its document, of both texts and of its id.
+# Only hashes are kept of each row: of its document, of both texts and of its id.
 _DIGEST = np.dtype([("document", "<u8"), ("pair", "<u8"), ("id", "<u8"), ("split", "u1")])
 
 
@@ -35,7 +35,7 @@ class Survey:
     recipe: Recipe
     digests: dict[str, np.ndarray]  # For the usable rows of each given split's files.
     skipped: dict[str, Counter[str]]
-    sample: list[Pair]  # These are training pairs, taken at random, or all of them if few.
+    sample: list[Pair]  # Random training pairs, or all of them if few.
 
     def __len__(self) -> int:
         return sum(map(self.count, SPLITS))
@@ -100,7 +100,7 @@ def survey(
     drop_overlap: bool = False,
     note: Callable[[str, Pair], None] | None = None,
 ) -> Survey:
-    """Reads every row once. `note` is shown each usable pair, with the split of its file."""
+    """Reads every row once. `note` is called with each usable pair and its file's split."""
     digests, skipped = {}, {split: Counter[str]() for split in files}
     sampled: list[tuple[int, int, Pair]] = []
     for split, sources in files.items():
@@ -185,7 +185,7 @@ def _leave_out_overlap(digests: dict[str, np.ndarray], sources: list[Source]) ->
 def _hold_out(
     digests: np.ndarray, missing: list[str], fraction: float, seed: int, sources: list[Source]
 ) -> None:
-    """Moves whole groups of equal documents, so that no held-out document is also trained on."""
+    """Assigns training rows to the `missing` splits. Rows with equal documents move together."""
     distinct = np.unique(digests["document"][digests["split"] != _LEFT_OUT])
     documents = np.random.RandomState(seed).permutation(distinct)
     size = min(max(round(fraction * len(documents)), 1), MAX_HELD_OUT)

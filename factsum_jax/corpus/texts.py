@@ -12,16 +12,16 @@ from factsum_jax.corpus.chats.turns import (
     as_turns,
     is_commentary,
     is_tool_call,
-    said_by,
+    turns_of,
 )
 
 BETWEEN_PASSAGES = "\n\n"
 
 # An object that has only one of these keys just wraps a text, as transformers' pipelines do.
 _WRAPPERS = {"summary_text", "generated_text", "translation_text", "summary", "text", "content"}
-# These are the types, and the keys, of the parts of a message that are not its answer.
-_NOT_SAID = ("reasoning", "thinking", "redacted_thinking", "refusal")
-_ASIDES = ("reasoningContent", "executableCode", "executable_code", "cachePoint")
+# The types, and the keys, that mark a message's part as not its answer.
+_ASIDE_TYPES = ("reasoning", "thinking", "redacted_thinking", "refusal")
+_ASIDE_KEYS = ("reasoningContent", "executableCode", "executable_code", "cachePoint")
 _TOOL_RESULTS = {
     "functionResponse": "response",
     "function_response": "response",
@@ -33,13 +33,13 @@ _PASSAGE = re.compile(
     r"|document|node|kwargs|_source|payload|text_resource|data",
     re.I,
 )
-_BOOKKEEPING = re.compile(
+_METADATA = re.compile(
     r"(?:^|_)(?:id|uuid|source|ur[li]|link|path|file(?:name)?|hash|score|rank|page|index|idx|lc"
     r"|distance|similarity|relevance|position|offset|start|end|tokens|version|keys|ids)_?$"
     r"|(?:type|template|separator|class_name|status|role)$|^encrypted|(?-i:[a-z]Id)$",
     re.I,
 )
-_STOPPED = re.compile(r"""[.!?…。]['"”’)\]]*\s*\Z""")
+_ENDS_SENTENCE = re.compile(r"""[.!?…。]['"”’)\]]*\s*\Z""")
 
 
 def is_absent(value: object) -> bool:
@@ -47,8 +47,8 @@ def is_absent(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def filled(fields: dict[str, Any]) -> dict[str, Any]:
-    """Leaves out an object's nulls, which Arrow and the APIs' libraries fill in."""
+def without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    """Drops an object's nulls, which Arrow and the APIs' SDKs fill in."""
     return {key: value for key, value in fields.items() if not is_absent(value)}
 
 
@@ -59,7 +59,7 @@ def as_json(value: Any) -> str:
 def text_in(value: Any, is_document: bool) -> str | None:
     """Returns a value's text, or None if it has none, or if some of it would be lost.
 
-    Of a conversation, a document is every turn, and a summary is the last answer.
+    A conversation gives every turn if `is_document`, and otherwise its last answer.
     """
     if is_absent(value):
         return ""
@@ -70,12 +70,12 @@ def text_in(value: Any, is_document: bool) -> str | None:
     if not isinstance(value, list | tuple):
         return None
     if not is_document and any(map(_is_part, value)):
-        return said_in(value)
+        return answer_text(value)
     turns = as_turns(value)
     if turns and not is_document:
-        answer = said_by("assistant", turns)
-        return said_in(answer[0].content) if answer else None
-    texts = list(map(given_in, turns)) or [text_in(item, is_document) for item in value]
+        answer = turns_of("assistant", turns)
+        return answer_text(answer[0].content) if answer else None
+    texts = list(map(turn_text, turns)) or [text_in(item, is_document) for item in value]
     if None in texts:
         return None
     if turns:
@@ -83,19 +83,19 @@ def text_in(value: Any, is_document: bool) -> str | None:
     pieces = [text for text in texts if text]
     if is_document and any(isinstance(item, dict) and len(item) > 1 for item in value):
         return BETWEEN_PASSAGES.join(pieces)
-    return "".join([*(text + _gap(text, is_document) for text in pieces[:-1]), *pieces[-1:]])
+    return "".join([*(text + _separator(text, is_document) for text in pieces[:-1]), *pieces[-1:]])
 
 
 def every_text_in(value: Any) -> str:
     """Returns all the strings in any structure, but for such fields as ids and links."""
     if isinstance(value, dict):
-        value = [inner for key, inner in value.items() if not _BOOKKEEPING.search(key)]
+        value = [inner for key, inner in value.items() if not _METADATA.search(key)]
     if isinstance(value, list | tuple):
         return "\n".join(filter(None, map(every_text_in, value)))
     return value if isinstance(value, str) else ""
 
 
-def said_in(content: Any) -> str | None:
+def answer_text(content: Any) -> str | None:
     """Returns the answer in a message's content, without reasoning, commentary or tool calls.
 
     An API may cut a text into parts in mid-word, so neighbouring parts are joined as they are.
@@ -111,7 +111,7 @@ def said_in(content: Any) -> str | None:
     return BETWEEN_PASSAGES.join(run.removeprefix(BETWEEN_PASSAGES) for run in runs)
 
 
-def given_in(turn: Turn) -> str | None:
+def turn_text(turn: Turn) -> str | None:
     """Returns the text that a turn gives a model to read."""
     return _of_result(turn.content) if turn.role == "tool" else text_in(turn.content, True)
 
@@ -135,24 +135,24 @@ def is_tool_result(part: Any) -> bool:
 def is_aside(part: dict[str, Any]) -> bool:
     """Says whether a part of a model's message is reasoning, commentary, a refusal or a call."""
     is_call = is_tool_call(part) and "role" not in part
-    is_thought = part.get("type") in _NOT_SAID or part.get("thought") is True
-    return is_call or is_thought or is_commentary(part) or any(map(part.get, _ASIDES))
+    is_thought = part.get("type") in _ASIDE_TYPES or part.get("thought") is True
+    return is_call or is_thought or is_commentary(part) or any(map(part.get, _ASIDE_KEYS))
 
 
 def _of_summary(given: dict[str, Any]) -> str | None:
     if is_aside(given) or is_tool_result(given):
         return ""
     if (turn := as_turn(given)) and turn.role and "role" in given:
-        return said_in(turn.content)
+        return answer_text(turn.content)
     if _is_part(given):
         return text_in(given.get("text"), False)
-    (key, *others) = filled(given) or [""]
+    (key, *others) = without_nulls(given) or [""]
     return text_in(given[key], False) if key in _WRAPPERS and not others else None
 
 
 def _of_passage(given: dict[str, Any]) -> str | None:
     """Returns a passage's text and such fields as its title, but not its id, score or metadata."""
-    given = filled(given)
+    given = without_nulls(given)
     if is_aside(given):
         return ""
     for key, inner in _TOOL_RESULTS.items():
@@ -170,7 +170,7 @@ def _of_passage(given: dict[str, Any]) -> str | None:
     texts = [text_in(given[key], True) for key in keys]
     if all(text is None for text in texts):
         return None
-    others = {k: v for k, v in given.items() if k not in keys and not _BOOKKEEPING.search(k)}
+    others = {k: v for k, v in given.items() if k not in keys and not _METADATA.search(k)}
     headings = (
         f"{key}: {value}" if type(value) in (int, float) else every_text_in(value)
         for key, value in others.items()
@@ -203,11 +203,11 @@ def _is_part(value: Any) -> bool:
     return is_text or is_geminis or is_aside(value)
 
 
-def _gap(piece: str, is_document: bool) -> str:
-    """Says what follows an item of a list.
+def _separator(piece: str, is_document: bool) -> str:
+    """Returns what follows a list's item when the items are joined.
 
-    Words run on, and so do a document's sentences. Each of a summary's ends a line, for
-    ROUGE-Lsum, and so does a heading or a turn that has no full stop.
+    A space follows a word, or a document's sentence. A newline follows a summary's sentence, for
+    ROUGE-Lsum, and a heading or turn with no full stop.
     """
     is_word = len(piece.split(maxsplit=1)) < 2
-    return " " if is_word or (is_document and _STOPPED.search(piece[-20:])) else "\n"
+    return " " if is_word or (is_document and _ENDS_SENTENCE.search(piece[-20:])) else "\n"

@@ -40,19 +40,16 @@ def check_plain_text(source: Source) -> None:
 
 
 class Unlabelled(Recipe):
-    """Applies a corpus's own recipe to its documents alone."""
+    """Applies a corpus's recipe to its documents alone."""
 
     summary_fields = ()
-    sentences = "lines"  # The target that is made has one on each line.
+    sentences = "lines"  # A gap-sentence target has one on each line.
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self.document_fields = recipe, recipe.document_fields
 
     def clean_document(self, document: str) -> str:
-        """Cleans by the recipe, and makes a line break in mid-sentence a space.
-
-        Blank lines stay.
-        """
+        """Cleans by the recipe, and unwraps lines that break in mid-sentence. Blank lines stay."""
         return _WRAP.sub(" ", self._recipe.clean_document(document))
 
     def objection(self, document: str, summary: str) -> str | None:

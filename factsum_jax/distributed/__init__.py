@@ -1,1 +1,1 @@
-"""Private. The mesh, sharding rules, hosts, the process pool and Apache Beam spread work out."""
+"""Private. Work is spread over devices, hosts, processes and Apache Beam here."""

@@ -1,6 +1,6 @@
-"""Runs a function on parts of a job with Apache Beam. Each part's rows wait in a file.
+"""Runs a function on parts of a job with Apache Beam, passing the rows through files.
 
-Beam only spreads the parts over workers. Order and totals stay with the code that runs locally.
+Beam only spreads the parts over workers. The launching process orders and totals the results.
 """
 
 import json
@@ -21,7 +21,7 @@ from factsum_jax.storage.files import row_writer
 from factsum_jax.storage.paths import absolute, as_path, remove_tree
 
 _THIS_PROCESS = secrets.token_hex(8)
-# Beam's own default downloads a program. This runner is Python, and has a process on each core.
+# Beam's default runner downloads a binary. This one is Python, with a process on each core.
 _LOCAL = {
     "runner": "FnApiRunner",
     "direct_running_mode": "multi_processing",
@@ -69,7 +69,7 @@ class BeamRunner:
         _ = self._pipeline | beam.Create(names) | beam.Reshuffle() | on_worker
         try:
             state = self._pipeline.run().wait_until_finish()
-        except Exception as error:  # Each runner has its own, with a worker's traceback for text.
+        except Exception as error:  # Its type varies by runner. Its text is a worker's traceback.
             cause = str(error).strip().rpartition("\n")[2].partition(" [while running")[0]
             cause = cause.removeprefix("RuntimeError: ").rstrip(".")
             raise InputError(f"Beam's job failed: {cause}. Its log has the details.") from error
@@ -89,10 +89,7 @@ class BeamRunner:
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
-        """Makes a temporary folder that the workers can reach.
-
-        Workers on other machines can reach only the runner's own place for such files.
-        """
+        """Makes a temporary folder under Beam's `temp_location`, which remote workers reach."""
         shared = self._options.get_all_options().get("temp_location")
         folder = absolute(as_path(shared or tempfile.gettempdir()))
         folder /= f"factsum-{secrets.token_hex(8)}"
@@ -103,7 +100,7 @@ class BeamRunner:
 
 
 def _parts(rows: Iterable[Any], size: int) -> Iterator[Iterable[Any]]:
-    """Groups the rows without holding a part, which may be thousands of long documents."""
+    """Groups the rows lazily, since a part may be thousands of long documents."""
     for _, part in groupby(enumerate(rows), lambda numbered: numbered[0] // size):
         yield (row for _, row in part)
 

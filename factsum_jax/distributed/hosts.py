@@ -1,6 +1,6 @@
-"""Runs several processes as one job, by `jax.distributed`. For one process, all of this is free.
+"""Runs several processes as one job, by `jax.distributed`. With one, it costs nothing.
 
-Every host must make these calls in the same order.
+These calls are collectives: every host must make them in the same order.
 """
 
 import json
@@ -23,14 +23,14 @@ from factsum_jax.console.progress import log
 Item = TypeVar("Item")
 Result = TypeVar("Result")  # Something that JSON can hold.
 
-_SILENCE = 30  # Seconds without a heartbeat, after which a host is dead and the others end.
-_TURN = 16  # Results that each host hands in at a time.
+_HEARTBEAT_TIMEOUT = 30  # Seconds until a silent host counts as dead, and the others exit.
+_PER_GATHER = 16  # Results that each host sends at a time.
 
 
 def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
-    """Joins the other hosts.
+    """Initialises `jax.distributed`.
 
-    With none of the three, JAX asks Slurm, Open MPI, Kubernetes or the TPU runtime for them.
+    If all three are None, JAX gets them from Slurm, Open MPI, Kubernetes or the TPU runtime.
     """
     options: dict[str, Any] = {}
     if (coordinator, hosts, host) != (None, None, None):
@@ -45,11 +45,11 @@ def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
         if address in ("127.0.0.1", "localhost"):  # It would listen on every interface.
             options["coordinator_bind_address"] = coordinator
     else:
-        options["local_device_ids"] = _own_gpus(os.environ)
+        options["local_device_ids"] = _local_gpus(os.environ)
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
     try:
         jax.distributed.initialize(
-            coordinator, hosts, host, heartbeat_timeout_seconds=_SILENCE, **options
+            coordinator, hosts, host, heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT, **options
         )
     except (ValueError, RuntimeError) as error:
         raise InputError(
@@ -58,7 +58,7 @@ def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
         ) from error
 
 
-def _own_gpus(environment: Mapping[str, str]) -> list[int] | None:
+def _local_gpus(environment: Mapping[str, str]) -> list[int] | None:
     """Returns [] for all the GPUs that this process sees, or None for JAX's choice of one."""
 
     def number(*names: str) -> int:
@@ -100,7 +100,7 @@ def gather(value: Result) -> list[Result]:
 
 
 def together(work: Callable[[], Item]) -> Item:
-    """Does the work on each host. One's bad input is an error on all, so none is left waiting."""
+    """Calls `work` on each host, and raises any host's `InputError` on all, so none hangs."""
     try:
         result = work()
     except InputError as error:
@@ -129,18 +129,13 @@ def round_robin(
     work: Callable[[Iterator[Item]], Iterator[Result]], items: Iterable[Item]
 ) -> Iterator[Result]:
     """Yields the results of `work(items)` in order, with the items dealt out among the hosts."""
-    own = work(islice(items, jax.process_index(), None, jax.process_count()))
-    while any(shares := gather(list(islice(own, _TURN if are_several() else 1)))):
-        yield from (
-            result for turn in zip_longest(*shares) for result in turn if result is not None
-        )
+    local = work(islice(items, jax.process_index(), None, jax.process_count()))
+    while any(shares := gather(list(islice(local, _PER_GATHER if are_several() else 1)))):
+        yield from (result for row in zip_longest(*shares) for result in row if result is not None)
 
 
 def anywhere(flag: bool) -> Array:
-    """Says whether the flag is true on any host.
-
-    Like a step, it returns before the answer is in.
-    """
+    """Says whether the flag is true on any host. The result is dispatched asynchronously."""
     sharding, any_of = _poll()
     shape = (jax.device_count(),)
     return any_of(jax.make_array_from_callback(shape, sharding, lambda _: np.array([flag])))
@@ -161,5 +156,5 @@ def put(x: Any, sharding: NamedSharding) -> Array:
 
 
 def whole(x: Array) -> Any:
-    """Returns a copy of a sharded array that this host can use by itself."""
+    """Gathers an array that is sharded across hosts, so that this host can read all of it."""
     return x if x.is_fully_addressable else process_allgather(x, tiled=True)

@@ -17,10 +17,10 @@ Tree = TypeVar("Tree")
 
 
 def device_grid(sizes: Mapping[str, int], devices: Sequence[jax.Device]) -> np.ndarray:
-    """Arranges devices along axes that are given from the least traffic to the most.
+    """Arranges devices along the axes of `sizes`, ordered from least to most communication.
 
     A slice is a GPU node or a TPU slice. Links within one are much faster than those between two,
-    so the earliest axes that can are the ones that cross slices.
+    so the earliest possible axes are the ones that cross slices.
     """
     slices, shape = Counter(map(_slice_of, devices)), [*sizes.values()]
     if len(slices) == 1:
@@ -56,14 +56,14 @@ def replicated(mesh: Mesh) -> NamedSharding:
 
 
 def shard_rows(tree: Tree, mesh: Mesh) -> Tree:
-    """Spreads arrays of rows over the mesh."""
+    """Shards each array along its first axis."""
     return jax.tree.map(lambda x: hosts.put(x, by_row(mesh)), tree)
 
 
 def own_rows(mesh: Mesh, *counts: int) -> list[int]:
-    """Lists, in order, the rows of a batch that lie on this host.
+    """Lists, in order, the rows of the global batch that lie on this host's devices.
 
-    `counts` gives the batch's rows, or its microbatches and the rows of each.
+    `counts` is `(rows,)` or `(microbatches, rows in each)`.
     """
     numbers = np.arange(np.prod(counts)).reshape(-1, counts[-1])
     parts = by_row(mesh, None).addressable_devices_indices_map(numbers.shape).values()
@@ -71,12 +71,12 @@ def own_rows(mesh: Mesh, *counts: int) -> list[int]:
 
 
 def shard_own_rows(tree: Tree, mesh: Mesh, *counts: int) -> Tree:
-    """Makes all hosts' batch, from arrays that hold only this host's `own_rows`."""
+    """Builds the global batch from arrays that hold only this host's `own_rows`."""
     sharding = by_row(mesh, *(None for _ in counts[1:]))
 
     def shard(x: np.ndarray) -> jax.Array:
-        own, whole = x.reshape(*counts[:-1], -1, *x.shape[1:]), (*counts, *x.shape[1:])
-        return jax.make_array_from_process_local_data(sharding, own, whole)
+        local, whole = x.reshape(*counts[:-1], -1, *x.shape[1:]), (*counts, *x.shape[1:])
+        return jax.make_array_from_process_local_data(sharding, local, whole)
 
     return jax.tree.map(shard, tree)
 

@@ -22,20 +22,20 @@ from factsum_jax.console.garbage import collect_less_often
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Submit = Callable[..., Future[Any]]  # This takes a function and its arguments.
+Submit = Callable[..., Future[Any]]  # As `Executor.submit`.
 
 CHUNK, _SMALL_CHUNK = 64, 12
 _LEAST_PART = 256
 _CHARACTERS = 2_000_000  # A chunk of long texts closes early.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 _UNFORKABLE = ("jax", "torch", "tensorflow", "cupy", "tokenizers", "pyarrow", "rattler")
-NO_ACCELERATOR = {"JAX_PLATFORMS": "cpu"}  # A tagger needs none, and JAX would start it.
+NO_ACCELERATOR = {"JAX_PLATFORMS": "cpu"}  # Or loading a tagger would start the accelerator.
 
 
 def part_size(rows: int) -> int:
-    """Returns the rows in a part, which is saved or sent to Beam as one.
+    """Returns how many rows are saved, or sent to Beam, as one part.
 
-    Parts grow with the job, and so does their number: a million rows make 63.
+    It grows as the square root of the job: a million rows make 63 parts.
     """
     return max(_LEAST_PART, 16 * math.isqrt(rows))
 
@@ -68,9 +68,9 @@ def map_chunks(
 ) -> Iterator[Result]:
     """Applies `function` to chunks of `items`. It is pickled, so it should load its own models.
 
-    This process takes a chunk whenever the others have enough, so no core is kept for waiting.
-    With `here_only` it takes them all, and nothing is pickled. With `may_fork`, where that is safe,
-    it takes a few items alone, and the workers inherit all that it loaded.
+    This process runs a chunk itself whenever the workers are busy. With `here_only` it runs them
+    all, and nothing is pickled. With `may_fork`, where that is safe, it runs a few items first and
+    then forks, so that the workers inherit the loaded models.
     """
     chunks = chunked(items, CHUNK, characters)
     first = list(islice(chunks, 1 if here_only else loky.cpu_count()))
@@ -83,7 +83,7 @@ def map_chunks(
         yield from function(first[0][:_SMALL_CHUNK])
         first[0] = first[0][_SMALL_CHUNK:]
     with worker_pool(workers, may_fork and _can_fork()) as submit:
-        for chunk in _ending_small(filter(None, chain(first, chunks)), 3 * workers):
+        for chunk in _with_small_tail(filter(None, chain(first, chunks)), 3 * workers):
             if sum(not job.done() for job in pending) < 2 * workers:
                 pending.append(submit(function, chunk))
             else:
@@ -94,7 +94,7 @@ def map_chunks(
             yield from pending.popleft().result()
 
 
-def _ending_small(chunks: Iterable[list[Item]], count: int) -> Iterator[list[Item]]:
+def _with_small_tail(chunks: Iterable[list[Item]], count: int) -> Iterator[list[Item]]:
     """Cuts the last `count` chunks up, so that all processes finish at about the same time."""
     ahead = deque[list[Item]]()
     for chunk in chunks:
@@ -107,21 +107,22 @@ def _ending_small(chunks: Iterable[list[Item]], count: int) -> Iterator[list[Ite
 
 @contextmanager
 def worker_pool(workers: int, forks: bool = False) -> Iterator[Submit]:
-    """Gives a `submit` whose processes start at its first call, and are killed when the block ends.
+    """Yields a `submit` whose processes start at its first call, and are killed after the block.
 
-    A daemon, such as `multiprocessing.Pool` has, may not start any, and does the work itself.
+    A daemonic process, such as a `multiprocessing.Pool` worker, cannot have children, so it does
+    the work itself.
     """
-    # Unless it is told to, loky neither forks JAX's threads nor reruns the caller's script.
+    # By default loky spawns, which is safe beside JAX, and does not re-import `__main__`.
     pool = loky.ProcessPoolExecutor(
         workers,
         context=get_context("fork") if forks else None,
         initializer=_start_worker,
         initargs=(os.getpid(),),
-        env=_ONE_THREAD | NO_ACCELERATOR,  # A fork has its parent's, and has loaded no JAX.
+        env=_ONE_THREAD | NO_ACCELERATOR,  # A fork ignores this, and has not loaded JAX.
     )
 
     def submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        with _deaf_children():
+        with _signals_blocked():
             return pool.submit(function, *arguments)
 
     try:
@@ -131,7 +132,7 @@ def worker_pool(workers: int, forks: bool = False) -> Iterator[Submit]:
 
 
 def _can_fork() -> bool:
-    """Says whether a child would lack nothing: no thread, and no accelerator's library."""
+    """Says whether forking is safe: there is no other thread, and no threaded library."""
     is_alone = threading.active_count() == 1 and current_process().name == "MainProcess"
     return sys.platform == "linux" and is_alone and sys.modules.keys().isdisjoint(_UNFORKABLE)
 
@@ -143,16 +144,15 @@ def _run_here(function: Callable[..., Result], *arguments: Any) -> Future[Result
 
 
 @contextmanager
-def _deaf_children() -> Iterator[None]:
-    """Keeps Ctrl-C and SIGTERM from the processes that are started in the block.
+def _signals_blocked() -> Iterator[None]:
+    """Blocks SIGINT and SIGTERM, so that processes started in the block inherit the mask.
 
-    A terminal or a scheduler sends them to every process, but it is for the job to stop its own.
+    A terminal or a scheduler signals every process, but the parent should stop its workers.
     """
     if sys.platform == "win32":
         yield
         return
     resource_tracker.ensure_running()  # If it started in the block, it would clear the mask.
-    # A child inherits this mask.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
     try:
         yield
@@ -161,7 +161,7 @@ def _deaf_children() -> Iterator[None]:
 
 
 def _start_worker(parent: int) -> None:
-    """Sets a worker up. It ends when its job does, since a job that is killed cannot end it."""
+    """Sets a worker up, with a thread that exits if the parent is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     collect_less_often()
     gc.freeze()  # What a fork inherited, such as an open file, is its parent's to close.

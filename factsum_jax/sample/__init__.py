@@ -8,10 +8,7 @@ from factsum_jax.storage.paths import AnyPath
 
 
 def sample_files(validation: AnyPath | None, test: AnyPath | None) -> list[Path]:
-    """Returns the sample's three splits.
-
-    A user's validation or test file is refused beside them.
-    """
+    """Returns the sample's three splits. Refuses a validation or test file beside them."""
     if validation is not None or test is not None:
         raise InputError("There is a validation or test file, but no training file. Add --train.")
     log.info("No data was given, so this runs on the built-in sample: model-written fiction.")

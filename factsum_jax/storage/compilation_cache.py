@@ -16,7 +16,7 @@ _FOLDER, _XLA_CACHES = "jax_compilation_cache_dir", "jax_persistent_cache_enable
 def use_own_cache() -> None:
     """Turns the cache on for the process, unless the user has chosen its place."""
     if jax.config.values[_FOLDER] is None:
-        jax.config.update(_FOLDER, _own_folder())
+        jax.config.update(_FOLDER, _user_folder())
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         # Generation compiles many small programs, which the default would leave out.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
@@ -24,13 +24,13 @@ def use_own_cache() -> None:
 
 @contextmanager
 def shared_cache(folder: Path | None) -> Iterator[None]:
-    """Has several hosts keep the block's programs in `folder`, or with None, nowhere.
+    """Points every host's cache at `folder` for the block, or turns it off with None.
 
-    Only host 0 writes a cache. With one of its own, it alone would be spared compiling, and on
-    GPUs the others would wait for its share of the autotuning.
+    Only host 0 writes the cache. With a local one, it alone would skip compiling, and on GPUs the
+    others would wait for its share of the autotuning.
     """
     before = {name: jax.config.values[name] for name in (_FOLDER, _XLA_CACHES)}
-    if jax.process_count() == 1 or before[_FOLDER] not in (None, _own_folder()):
+    if jax.process_count() == 1 or before[_FOLDER] not in (None, _user_folder()):
         yield
         return
     ours = {_FOLDER: str(absolute(folder)) if folder else None}
@@ -44,14 +44,14 @@ def shared_cache(folder: Path | None) -> Iterator[None]:
 
 
 def forget(program: str) -> None:
-    """Deletes a program's entries. JAX never replaces one that a kill or a full disk cut short."""
+    """Deletes a program's cache entries. JAX never replaces a truncated one."""
     folder = jax.config.values[_FOLDER]
     for entry in () if not folder or is_remote(folder) else Path(folder).glob("*-cache"):
         if entry.name.startswith(f"{program}-"):
             entry.unlink(missing_ok=True)
 
 
-def _own_folder() -> str:
+def _user_folder() -> str:
     import platformdirs  # A bare accelerator image lacks it.
 
     return str(platformdirs.user_cache_path("factsum") / "compiled")

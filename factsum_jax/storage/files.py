@@ -1,4 +1,4 @@
-"""Writes files so that each is either whole or absent, and never in place of an input."""
+"""Writes files atomically, and never over an input."""
 
 import gzip
 import hashlib
@@ -23,7 +23,7 @@ _NOT_JSON = (".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".source", ".target", 
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Gives a hidden place to build a file in, which becomes `path` if all goes well."""
+    """Yields a temporary path, which is renamed to `path` if the block succeeds."""
     _check_is_file(path)
     if is_remote(path):
         with tempfile.TemporaryDirectory(prefix="factsum-") as folder:
@@ -41,13 +41,13 @@ def staged(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def staged_folder(folder: Path, marker: str) -> Iterator[Path]:
-    """Gives a hidden place to build files in, which move up into `folder` once it has `marker`.
+    """Yields a hidden subfolder, whose files move up into `folder` once it holds `marker`.
 
-    Write that file last. If a job is killed while it moves them, the next one finishes the move.
+    Write that file last. If a job is killed during the move, the next one finishes it.
     """
     staging = folder / PARTIAL
 
-    def settle() -> None:
+    def commit() -> None:
         if (staging / marker).exists():
             files = [path for path in staging.iterdir() if not path.name.startswith(PARTIAL)]
             for path in files:
@@ -56,12 +56,12 @@ def staged_folder(folder: Path, marker: str) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
     with locked(folder):
-        settle()
+        commit()
         staging.mkdir()
         try:
             yield staging
         finally:
-            settle()
+            commit()
 
 
 def is_half_moved(folder: Path, marker: str) -> bool:
@@ -73,7 +73,8 @@ def is_half_moved(folder: Path, marker: str) -> bool:
 def move_up(files: Iterable[Path], folder: Path, marker: str) -> None:
     """Moves finished files into `folder`.
 
-    The file `marker` says that the others are whole, so the old goes first and the new last.
+    `marker` vouches for the other files, so the old one is deleted first and the new one moved
+    last.
     """
     (folder / marker).unlink(missing_ok=True)
     for path in sorted(files, key=lambda path: path.name == marker):
@@ -81,7 +82,7 @@ def move_up(files: Iterable[Path], folder: Path, marker: str) -> None:
 
 
 def _sync(path: Path) -> None:
-    """Forces the file to disk, or a machine that is lost could leave only its name."""
+    """Calls fsync, so that a crash cannot leave the renamed file empty."""
     with path.open("r+b") as file:  # Windows syncs only a handle that may write.
         os.fsync(file)
 
@@ -92,7 +93,7 @@ def _check_is_file(path: Path) -> None:
 
 
 def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Refuses an output that is an input under any name, such as a link's or another case's."""
+    """Refuses an output that is the same file as an input, even through a link."""
     existing = [path for path in outputs if path.exists()]
     for given in inputs if existing else ():
         for path in existing:
@@ -107,9 +108,9 @@ def text_suffix(path: Path) -> str:
 
 @contextmanager
 def text_writer(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
-    """Opens a text file that ends up whole or absent, gzipped if the name says so."""
+    """Opens a text file that is written atomically, and gzipped if its name ends in .gz."""
     opener: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
-    # A lone surrogate in a field that is only carried along goes out as the escape it came as.
+    # A lone surrogate in a copied field is written as the escape that it was read from.
     with (
         staged(path) as partial,
         opener(partial, "wt", encoding=encoding, errors="backslashreplace", newline="") as file,

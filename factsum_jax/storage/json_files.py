@@ -1,4 +1,4 @@
-"""Reads the JSON files that say what a stored folder holds, and checks them as it does."""
+"""Reads and validates the JSON files that describe stored folders."""
 
 import json
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 from factsum_jax.console.errors import InputError
 
-# What a value must look like: a type, a dict of the keys that it needs, or a list of one item.
+# A schema of types, required keys and list items, such as {"lang": str, "types": [str]}.
 Shape = Any
 
 _CURE = "Restore it, or make it again."
@@ -26,7 +26,7 @@ def read_json(path: Path, shape: Shape = dict) -> dict[str, Any]:
 
 
 def read_versioned(path: Path, kind: str, version: int, shape: Shape = dict) -> dict[str, Any]:
-    """Reads a file as `read_json` does, and refuses another format, or a version after this one."""
+    """Reads a file as `read_json` does, and refuses another format or a newer version."""
     value = read_json(path)
     if value.get("format") != kind:
         raise InputError(f"{path} does not describe a {kind}. Name a folder that factsum wrote.")

@@ -1,7 +1,7 @@
-"""Keeps two jobs from writing one place.
+"""Keeps two jobs from writing to one place.
 
-The system frees a killed job's `flock`. A bucket has no such lock, and nor do some clusters' file
-systems, so there a job holds a lease: a file that it keeps rewriting for as long as it lives.
+The OS frees a killed job's `flock`. Buckets and some cluster file systems have no such lock, so
+there a job holds a lease: a file that it rewrites as a heartbeat.
 """
 
 import ctypes
@@ -35,7 +35,7 @@ class _TakenError(InputError):
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Makes the folder, and keeps other jobs from writing it."""
+    """Makes the folder and locks it, or raises `InputError` if another job holds it."""
     with _locking(folder / LOCK, folder):
         yield
 
@@ -56,7 +56,7 @@ def awaited(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def held(path: Path) -> Iterator[None]:
-    """Keeps other jobs from writing the file."""
+    """Locks one file as `locked` does a folder."""
     lock = path.with_name(f".{path.name}{LOCK}")
     with _locking(lock, path):
         try:
@@ -70,7 +70,7 @@ def flock(
     lock: Path, timeout: float = 0, is_reentrant: bool = False
 ) -> AbstractContextManager[Any] | None:
     """Takes the file system's lock, or raises TimeoutError. Returns None if it has no locks."""
-    try:  # The library's own substitute never goes stale for another host.
+    try:  # filelock's soft lock never expires if another host left it.
         native = FileLock(lock, is_singleton=is_reentrant, fallback_to_soft=False)
         return native.acquire(timeout=timeout)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Copies files from a bucket to the local disk in the background, and reads from the nearer place.
+"""Copies files from a bucket to the local disk in the background, and reads the copies.
 
 A shuffled batch takes one request for each record, and a Python process manages only a few thousand
 requests a second. Whole files come at the speed of the network.
@@ -16,18 +16,18 @@ from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.console.progress import log
 from factsum_jax.storage.paths import read_ranges
 
-_PIECE = 4 * 2**20  # These are the bytes in one request.
+_PIECE = 4 * 2**20  # Bytes in one request.
 _PIECES_AT_ONCE = 16
 
 
 class Mirror:
-    """Keeps the copies in one nameless file, which goes when it is closed or the process dies."""
+    """Keeps the copies in one unlinked temporary file, so a killed job leaves nothing."""
 
     def __init__(self, sizes: Mapping[Path, int]) -> None:
         self._file: IO[bytes] | None = None
-        self._starts: dict[Path, int] = {}  # This lists only the files that are copied whole.
+        self._starts: dict[Path, int] = {}  # The offset of each fully copied file.
         self._lock, self._closing = threading.Lock(), threading.Event()
-        self.settled = threading.Event()  # This is set when no more will be copied.
+        self.settled = threading.Event()  # Set when no more will be copied.
         threading.Thread(target=self._keep_copies, args=(sizes,), daemon=True).start()
 
     def read_ranges(self, ranges: Sequence[tuple[Path, int, int]]) -> list[bytes]:
@@ -39,7 +39,7 @@ class Mirror:
         return [next(fetched) if data is None else data for data in local]
 
     def close(self) -> None:
-        """Has the copier delete the copies. It does not wait, since a request may have stalled."""
+        """Tells the thread to delete the copies. It does not wait, since a request may stall."""
         self._closing.set()
 
     def _read(self, path: Path, offset: int, size: int) -> bytes | None:
@@ -67,7 +67,7 @@ class Mirror:
 
         folder = platformdirs.user_cache_path("factsum", ensure_exists=True)
         log.info(f"Copying {sum(sizes.values()) / 1e9:,.1f} GB of shards to {folder} for this job.")
-        # Other processes on this machine may be copying too, so the disk is asked each time.
+        # Other processes on this machine may be copying too, so free space is checked each time.
         spare, end = shutil.disk_usage(folder).free // 2, 0
         file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
         self._file = files.enter_context(file)

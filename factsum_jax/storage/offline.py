@@ -1,6 +1,6 @@
-"""Reads a folder that `factsum fetch` filled. With one, nothing is asked of the network.
+"""Reads a folder that `factsum fetch` filled, in place of the network.
 
-It is named by an environment variable, so that worker processes follow suit.
+An environment variable names the folder, so that worker processes inherit it.
 """
 
 import os
@@ -15,7 +15,7 @@ from factsum_jax.storage.json_files import read_versioned
 VARIABLE = "FACTSUM_OFFLINE"
 INDEX, FORMAT, VERSION = "fetched.json", "factsum fetched folder", 1
 
-# What was downloaded keeps its name, by which runs know it. The user's own files go by their paths.
+# The index lists downloads by name, and custom files ("own") by their original paths.
 Kind = Literal["downloaded", "own"]
 
 
@@ -50,7 +50,7 @@ def downloaded(name: str) -> Path | None:
 
 
 def own(name: str) -> str:
-    """Returns where a file or folder of the user's is: as named, or else as it was copied."""
+    """Returns a custom file's path as given or, if that is missing, its offline copy's."""
     if (root := folder()) is None or Path(name).exists():
         return name
     listed = {Path(path): place for path, place in _listed(root, "own").items()}

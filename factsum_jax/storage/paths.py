@@ -14,7 +14,7 @@ from factsum_jax.console.errors import InputError, first_line
 
 AnyPath = str | PathLike[str]
 
-# epath settles this once, at its first use. TensorFlow's files lack much that Python's can do.
+# epath reads this at its first use. TensorFlow's file objects lack much of Python's API.
 os.environ["EPATH_USE_TF"] = "false"
 
 _URL = re.compile(r"\w\w+://")
@@ -24,7 +24,7 @@ _BUCKET = re.compile(r"gs://[^/]+")
 def as_path(name: AnyPath) -> Path:
     if not (bucket := _BUCKET.match(fspath(name))):
         return local_path(name, "Name a local path, or one in a gs:// bucket.")
-    _reach(bucket[0])
+    _check_bucket(bucket[0])
     from etils import epath
 
     return cast(Path, epath.Path(name))
@@ -47,8 +47,8 @@ def absolute(path: Path) -> Path:
 
 
 def upload(local: Path, remote: Path) -> None:
-    """Copies a file to a bucket, where it appears whole or not at all."""
-    with _asking(f"write {remote}"):
+    """Copies a file to a bucket, atomically."""
+    with _bucket_errors(f"write {remote}"):
         _storage().put_file(str(local), str(remote))
 
 
@@ -69,7 +69,7 @@ def read_ranges(ranges: Sequence[tuple[Path, int, int]]) -> list[bytes]:
     """Reads each `(path, offset, size)`. Those in a bucket are all asked for at once."""
     if ranges and is_remote(ranges[0][0]):
         requests = [(str(path), start, start + size) for path, start, size in ranges]
-        with _asking(f"read from {ranges[0][0].parent}"):
+        with _bucket_errors(f"read from {ranges[0][0].parent}"):
             return _storage().cat_ranges(*map(list, zip(*requests, strict=True)), on_error="raise")
     found = []
     for path, start, size in ranges:
@@ -83,22 +83,22 @@ def read_ranges(ranges: Sequence[tuple[Path, int, int]]) -> list[bytes]:
 def _storage() -> Any:
     import fsspec
 
-    # Other hosts write too, and so does TensorStore, so a listing is never good twice.
+    # Other hosts write too, and so does TensorStore, so a cached listing would go stale.
     fsspec.config.conf.setdefault("gs", {})["use_listings_cache"] = False
     return fsspec.filesystem("gs")
 
 
 @cache
-def _reach(bucket: str) -> None:
-    with _asking(f"list the bucket {bucket}"):
+def _check_bucket(bucket: str) -> None:
+    with _bucket_errors(f"list the bucket {bucket}"):
         _storage().ls(bucket)
 
 
 @contextmanager
-def _asking(what: str) -> Iterator[None]:
+def _bucket_errors(what: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # Those of gcsfs, its HTTP client and google-auth have no one base.
+    except Exception as error:  # gcsfs, its HTTP client and google-auth share no base class.
         raise InputError(
             f"Cannot {what} ({type(error).__name__}: {first_line(error)}). Check the bucket's "
             "name, the network and your Google Cloud credentials."

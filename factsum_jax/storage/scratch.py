@@ -1,4 +1,4 @@
-"""Makes hidden folders to build things in, which do not outlive their job for long."""
+"""Makes hidden temporary folders, and cleans up those that killed jobs left."""
 
 import re
 import secrets
@@ -33,10 +33,10 @@ def scratch(parent: Path) -> Iterator[Path]:
 
 
 def remove_abandoned(parent: Path) -> None:
-    """Removes the folders whose lock is free.
+    """Removes the scratch folders that no job is using.
 
-    Some file systems have no locks, and some have locks that hold on one host alone. So unless a
-    folder is this host's and can be locked, it also has to have lain untouched for a week.
+    On some file systems locks are missing, or local to a host. So unless a folder is this host's
+    and can be locked, it must also be unchanged for a week.
     """
     names = {path.name.removesuffix(LOCK) for path in parent.glob(f"{PARTIAL}-*")}
     for folder in (parent / name for name in names if _NAME.fullmatch(name)):

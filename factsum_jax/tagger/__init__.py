@@ -1,1 +1,1 @@
-"""Private. The entity tagger learns a team's own types and language from a small labelled set."""
+"""Private. The entity tagger learns custom types and languages from a small labelled set."""

@@ -1,4 +1,4 @@
-"""Defines the recurrent layers that a tagger is made of. Each reads in both directions."""
+"""Defines the tagger's recurrent layers. `drive` projects the input, and `past` the state."""
 
 from collections.abc import Callable
 from functools import partial
@@ -42,17 +42,17 @@ class Elman(nnx.Module):
 
 class Lstm(nnx.Module):
     def __init__(self, inputs: int, units: int, activation: Activation, rngs: nnx.Rngs) -> None:
-        """Ignores `activation`, because an LSTM has its own."""
+        """Ignores `activation`, because an LSTM always uses tanh."""
         self.drive = Linear(inputs, 4 * units, rngs=rngs)
         initial = nnx.initializers.orthogonal()
         self.past = Linear(units, 4 * units, use_bias=False, kernel_init=initial, rngs=rngs)
 
     def __call__(self, x: Steps, segments: Segments, reverse: bool) -> Steps:
-        def step(both: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple, Array]:
-            state, cell = (inputs[1] * part for part in both)
-            enter, keep, new, show = jnp.split(inputs[0] + self.past(state), 4, -1)
-            cell = jax.nn.sigmoid(keep + 1) * cell + jax.nn.sigmoid(enter) * jnp.tanh(new)
-            state = jax.nn.sigmoid(show) * jnp.tanh(cell)
+        def step(carry: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple, Array]:
+            state, cell = (inputs[1] * part for part in carry)
+            i, f, g, o = jnp.split(inputs[0] + self.past(state), 4, -1)
+            cell = jax.nn.sigmoid(f + 1) * cell + jax.nn.sigmoid(i) * jnp.tanh(g)
+            state = jax.nn.sigmoid(o) * jnp.tanh(cell)
             return (state, cell), state
 
         zeros = jnp.zeros((x.shape[1], self.past.in_features))
@@ -64,7 +64,7 @@ _CELLS = {"diagonal": Diagonal, "elman": Elman, "lstm": Lstm}
 _ACTIVATIONS: dict[str, Activation] = {"relu": jax.nn.relu, "tanh": jnp.tanh}
 
 
-class BothWays(nnx.Module):
+class Bidirectional(nnx.Module):
     def __init__(self, cell: str, inputs: int, units: int, activation: str, rngs: nnx.Rngs) -> None:
         self.forward, self.backward = (
             _CELLS[cell](inputs, units, _ACTIVATIONS[activation], rngs) for _ in range(2)

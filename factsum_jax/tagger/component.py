@@ -29,9 +29,9 @@ class Component:
 
     @property
     def labels(self) -> Sequence[str]:
-        """Lists the tagger's types, or none if its folder is not there.
+        """Lists the tagger's types, or none if its folder is missing.
 
-        spaCy asks before `from_disk` too, when the first folder may be long gone.
+        spaCy also asks before `from_disk`, when the folder in the saved config may be gone.
         """
         return self._tagger.types if self._folder.exists() else ()
 
@@ -45,7 +45,8 @@ class Component:
     def pipe(self, docs: Iterable[Doc], batch_size: int | None = None) -> Iterator[Doc]:
         """Adds the tagger's entities to each document.
 
-        Spans grow to spaCy's tokens. Of two that overlap the longer wins, and then ours.
+        Spans expand to spaCy's tokens. Of two that overlap the longer wins, and in a tie the
+        tagger's.
         """
         docs, ahead = tee(docs)
         for doc, found in zip(docs, self._tagger.stream(d.text for d in ahead), strict=True):

@@ -1,6 +1,6 @@
-"""Makes a tagger's folder a finder, for the filter, the labels, the guard and the metrics.
+"""Wraps a trained tagger as a `Finder`, so that `--ner` can name its folder.
 
-Every name that `--ner` is given is shown to this class, so it imports JAX only to load a tagger.
+`accepts` runs for every `--ner` value, so JAX is imported only to load a tagger.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from factsum_jax.tagger.description import TAGGER, TAGGER_PARTS, identity
 
 
 class TaggerFinder(Finder):
-    name = "tagger"  # This is not the folder's name, so that the folder may move.
+    name = "tagger"  # Not the folder's name, so that the folder may move.
 
     @classmethod
     def accepts(cls, name: str) -> bool:
@@ -29,7 +29,7 @@ class TaggerFinder(Finder):
         from factsum_jax.tagger import stored
 
         self._model = stored.load(folder)
-        self.labels, self.lang = self._model.design.types, self._model.design.lang
+        self.labels, self.lang = self._model.spec.types, self._model.spec.lang
         self.version = identity(folder)
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:

@@ -24,20 +24,20 @@ from factsum_jax.tagger.inputs.spelling import SpellingFeatures
 from factsum_jax.tagger.inputs.vectors import Vectors
 from factsum_jax.tagger.labelled.text import LabelledText
 from factsum_jax.tagger.metrics import evaluate
-from factsum_jax.tagger.model import Design, Model
+from factsum_jax.tagger.model import Model, TaggerSpec
 from factsum_jax.tagger.network import WordInputs
 from factsum_jax.tagger.settings import TaggerConfig
 from factsum_jax.training.max_norm import clamp_recurrence_decay, max_norm, named
 
-_ROWS = 8  # In an update.
+_BATCH_ROWS = 8
 _FEWEST_STEPS = 50  # In an epoch. A small corpus is repeated to fill it.
-_AVERAGED = 0.999  # How much of the running average of the weights an update keeps.
+_EMA_DECAY = 0.999
 
 
 class _State(NamedTuple):
     params: nnx.State
     optimizer: optax.OptState
-    average: nnx.State  # What is kept. It does the job of a falling rate, with no end to plan for.
+    average: nnx.State  # The EMA of the weights, which is saved. It stands in for LR decay.
 
 
 class _Sequence(NamedTuple):
@@ -56,13 +56,13 @@ def fit(
     types = sorted({entity.label for sample in train for entity in sample.entities})
     sequences = [sequence for sample in train for sequence in _sequences(sample, types)]
     words = [word for sequence in sequences for word in sequence.words]
-    design = Design(config, lang, types, SpellingFeatures.learn(words), vectors)
-    graph, params = nnx.split(design.network())
+    spec = TaggerSpec(config, lang, types, SpellingFeatures.learn(words), vectors)
+    graph, params = nnx.split(spec.network())
     state = _State(params, _optimizer(config).init(params), jax.tree.map(jnp.copy, params))
     step = jax.jit(partial(_step, graph, config), donate_argnums=0)
 
-    batches = enumerate(_batches(sequences, design))
-    steps = max(len(list(packed(sequences, lambda s: len(s.words)))) // _ROWS, _FEWEST_STEPS)
+    batches = enumerate(_batches(sequences, spec))
+    steps = max(len(list(packed(sequences, lambda s: len(s.words)))) // _BATCH_ROWS, _FEWEST_STEPS)
     history, best_epoch, best = list[float](), 0, None
     with bar("Training the tagger", unit=" epochs") as progress:
         for epoch in range(1, config.max_epochs + 1):
@@ -70,7 +70,7 @@ def fit(
                 state, loss = step(state, number, *batch)
             if not np.isfinite(loss):
                 raise InputError("The tagger's loss is not finite. Lower --config.learning_rate.")
-            model = Model(design, graph, jax.tree.map(jnp.copy, state.average))
+            model = Model(spec, graph, jax.tree.map(jnp.copy, state.average))
             history.append(evaluate(model, dev)["f1"])
             if best is None or history[-1] > history[best_epoch - 1]:
                 best, best_epoch = model, epoch
@@ -98,7 +98,7 @@ def _step(
     state: _State,
     number: Array,
     words: WordInputs,
-    wanted: Array,
+    targets: Array,
     segments: Array,
 ) -> tuple[_State, Array]:
     seeds = fold(fold(jnp.uint32(config.seed), number), jnp.arange(LONGEST))
@@ -106,31 +106,31 @@ def _step(
     def loss(params: nnx.State) -> Array:
         network = nnx.merge(graph, params)
         scores = network(network.embed(words, seeds), segments, seeds)
-        return tags.loss(scores, wanted, segments) / segments.size
+        return tags.loss(scores, targets, segments) / segments.size
 
     value, grads = jax.value_and_grad(loss)(state.params)
     updates, optimizer = _optimizer(config).update(grads, state.optimizer, state.params)
     params = optax.apply_updates(state.params, updates)
-    kept = jnp.minimum(_AVERAGED, number / (number + 10))
-    average = optax.incremental_update(params, state.average, 1 - kept)
+    decay = jnp.minimum(_EMA_DECAY, number / (number + 10))
+    average = optax.incremental_update(params, state.average, 1 - decay)
     return _State(params, optimizer, average), value
 
 
 def _batches(
-    sequences: Sequence[_Sequence], design: Design
+    sequences: Sequence[_Sequence], spec: TaggerSpec
 ) -> Iterator[tuple[WordInputs, np.ndarray, np.ndarray]]:
     distinct = list(dict.fromkeys(word for sequence in sequences for word in sequence.words))
-    inputs, places = design.inputs(distinct), dict(zip(distinct, count()))
-    random = np.random.default_rng(design.config.seed)
+    inputs, word_ids = spec.inputs(distinct), dict(zip(distinct, count()))
+    random = np.random.default_rng(spec.config.seed)
     endless = (sequences[at] for _ in count() for at in random.permutation(len(sequences)))
-    for rows in chunked(packed(endless, lambda sequence: len(sequence.words)), _ROWS):
-        segments = segments_of([[len(sequence.words) for sequence in row] for row in rows], _ROWS)
-        # One row is read as a single sentence. Otherwise a state that has built up over a long
-        # text with no sentence ends is like nothing that training saw.
+    for rows in chunked(packed(endless, lambda sequence: len(sequence.words)), _BATCH_ROWS):
+        segments = segments_of([[len(s.words) for s in row] for row in rows], _BATCH_ROWS)
+        # The first row is one segment, so that training sees the recurrent states that a long
+        # text without sentence ends gives.
         segments[0] = segments[0] > 0
-        words, wanted = map(chain.from_iterable, zip(*chain.from_iterable(rows), strict=True))
-        ids = spread(map(places.__getitem__, words), segments)
-        yield WordInputs(*(x[ids] for x in inputs)), spread(wanted, segments), segments.T
+        words, targets = map(chain.from_iterable, zip(*chain.from_iterable(rows), strict=True))
+        ids = spread(map(word_ids.__getitem__, words), segments)
+        yield WordInputs(*(x[ids] for x in inputs)), spread(targets, segments), segments.T
 
 
 def _sequences(sample: LabelledText, types: Sequence[str]) -> Iterator[_Sequence]:
@@ -138,12 +138,12 @@ def _sequences(sample: LabelledText, types: Sequence[str]) -> Iterator[_Sequence
     words, cuts = list[regex.Match](), []
     for passage in passages(sample.text):
         cuts.append(len(words))
-        words += passage.words[passage.own.start : passage.own.stop]
-    starts, wanted = [word.start() for word in words], [tags.OUTSIDE] * len(words)
+        words += passage.words[passage.core.start : passage.core.stop]
+    starts, targets = [word.start() for word in words], [tags.OUTSIDE] * len(words)
     inside = set[int]()
     for entity in sample.entities:
         first, stop = bisect_left(starts, entity.start), bisect_left(starts, entity.end)
-        wanted[first:stop] = tags.tags_of(types.index(entity.label), stop - first, len(types))
+        targets[first:stop] = tags.tags_of(types.index(entity.label), stop - first, len(types))
         inside.update(range(first + 1, stop))
     start = 0
     for cut in [cut for cut in cuts[1:] if cut not in inside] + [len(words)]:
@@ -151,5 +151,5 @@ def _sequences(sample: LabelledText, types: Sequence[str]) -> Iterator[_Sequence
             end = min(cut, start + LONGEST)
             while end in inside:
                 end -= 1
-            yield _Sequence([word[0] for word in words[start:end]], wanted[start:end])
+            yield _Sequence([word[0] for word in words[start:end]], targets[start:end])
             start = end

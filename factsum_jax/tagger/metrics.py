@@ -1,4 +1,4 @@
-"""Computes precision, recall and F1 of entities, exactly and by binary overlap."""
+"""Computes precision, recall and F1 of entities, by exact match and by any overlap."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -20,11 +20,11 @@ def scores(texts: Iterable[tuple[Sequence[Entity], Sequence[Entity]]]) -> dict[s
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for labelled, predicted in texts:
         exact = set(labelled) & set(predicted)
-        for side, own, others in (
+        for side, entities, others in (
             ("labelled", labelled, predicted),
             ("predicted", predicted, labelled),
         ):
-            for entity in own:
+            for entity in entities:
                 counts[entity.label][side] += 1
                 counts[entity.label][f"{side}_exactly"] += entity in exact
                 counts[entity.label][f"{side}_in_part"] += _overlaps(entity, others)

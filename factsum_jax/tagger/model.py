@@ -1,7 +1,6 @@
-"""Holds a tagger in memory, and takes raw text to entities with it.
+"""Holds a tagger in memory, and finds the entities of raw text with it.
 
-It tags on the CPU, even beside an accelerator. So it finds the same entities in every process, and
-JAX does not claim a GPU's memory for it.
+It always runs on the CPU, so every process finds the same entities, and JAX claims no GPU memory.
 """
 
 from collections import deque
@@ -28,15 +27,15 @@ from factsum_jax.tagger.network import Network, Sizes, WordInputs
 from factsum_jax.tagger.settings import TaggerConfig
 from factsum_jax.tagger.tags import best_tags, spans_of
 
-_ROWS = (1, 8, 32)  # The sizes of batch that are compiled.
-_NEW_WORDS = 256  # Embedded at once.
+_ROWS = (1, 8, 32)  # The batch sizes that are compiled.
+_NEW_WORDS = 256  # Uncached words are embedded so many at a time.
 _CACHED_WORDS = 200_000  # Distinct words.
 
-_Job = tuple[Passage, list[Entity]]  # With the list that its text's entities go into.
+_Job = tuple[Passage, list[Entity]]  # The list collects the entities of the passage's text.
 
 
 @dataclass(frozen=True)
-class Design:
+class TaggerSpec:
     """Holds all of a tagger but its weights."""
 
     config: TaggerConfig
@@ -54,20 +53,20 @@ class Design:
 
 
 class Model:
-    def __init__(self, design: Design, graph: nnx.GraphDef, params: nnx.State) -> None:
-        self.design, self.graph = design, graph
-        self.params = jax.device_put(params, host_device())  # Its programs run where these are.
-        self._places: dict[str, int] = {}
-        self._embedded = np.zeros((_CACHED_WORDS, design.config.embedding), np.float32)
+    def __init__(self, spec: TaggerSpec, graph: nnx.GraphDef, params: nnx.State) -> None:
+        self.spec, self.graph = spec, graph
+        self.params = jax.device_put(params, host_device())  # jit runs where its arguments are.
+        self._word_ids: dict[str, int] = {}
+        self._embedded = np.zeros((_CACHED_WORDS, spec.config.embedding), np.float32)
         self._lock = Lock()
 
     def stream(self, texts: Iterable[str]) -> Iterator[list[Entity]]:
         """Yields each text's entities, in order. It holds two batches, however long a text is."""
-        unreturned: deque[list[Entity]] = deque()
+        pending: deque[list[Entity]] = deque()
 
         def jobs() -> Iterator[_Job]:
             for text in texts:
-                unreturned.append(found := list[Entity]())
+                pending.append(found := list[Entity]())
                 yield from ((passage, found) for passage in passages(text))
 
         batches = chunked(packed(jobs(), lambda job: len(job[0].words)), _ROWS[-1])
@@ -75,9 +74,9 @@ class Model:
         started: Iterator[Callable[[], list[Entity]]] = chain(map(self._start, batches), [list])
         for finish, _ in pairwise(started):
             unfinished = finish()
-            while unreturned[0] is not unfinished:
-                yield unreturned.popleft()
-        yield from unreturned
+            while pending[0] is not unfinished:
+                yield pending.popleft()
+        yield from pending
 
     def _start(self, rows: list[list[_Job]]) -> Callable[[], list[Entity]]:
         """Starts the network on a batch, and returns a function that finishes it.
@@ -88,15 +87,15 @@ class Model:
         lengths = [[len(passage.words) for passage, _ in row] for row in rows]
         segments = segments_of(lengths, next(size for size in _ROWS if size >= len(rows)))
         embedded = self._embed([word[0] for passage, _ in jobs for word in passage.words], segments)
-        tags = compiled(tag_rows)(self.graph, self.params, embedded, segments.T)
+        tags = _jit(_tag_rows)(self.graph, self.params, embedded, segments.T)
 
         def finish() -> list[Entity]:
-            types, numbers = self.design.types, segments[segments > 0] - 1
+            types, numbers = self.spec.types, segments[segments > 0] - 1
             starts = np.searchsorted(numbers, np.arange(len(jobs))).tolist()
             for kind, first, last in spans_of(np.asarray(tags).T[segments > 0], len(types)):
-                ((words, own), found), at = jobs[numbers[first]], starts[numbers[first]]
+                ((words, core), found), at = jobs[numbers[first]], starts[numbers[first]]
                 start, end = words[first - at].start(), words[last - at].end()
-                if first - at in own and not (found and start < found[-1].end):
+                if first - at in core and not (found and start < found[-1].end):
                     found.append(Entity(words[0].string[start:end], types[kind], start, end))
             return jobs[-1][1]
 
@@ -104,26 +103,26 @@ class Model:
 
     def _embed(self, words: list[str], segments: np.ndarray) -> Float[np.ndarray, "length rows e"]:
         with self._lock:
-            places = self._places
-            if len(places) + len(words) + _NEW_WORDS > _CACHED_WORDS:
-                places.clear()
-            new = [word for word in dict.fromkeys(words) if word not in places]
+            word_ids = self._word_ids
+            if len(word_ids) + len(words) + _NEW_WORDS > _CACHED_WORDS:
+                word_ids.clear()
+            new = [word for word in dict.fromkeys(words) if word not in word_ids]
             for chunk in chunked(new, _NEW_WORDS):
-                inputs = self.design.inputs(chunk)
+                inputs = self.spec.inputs(chunk)
                 padded = jax.tree.map(lambda x: np.resize(x, (_NEW_WORDS, x.shape[1])), inputs)
-                embedded = compiled(_embed)(self.graph, self.params, padded)
-                self._embedded[len(places) :][:_NEW_WORDS] = embedded
-                places.update(zip(chunk, count(len(places))))
-            return self._embedded[spread(map(places.__getitem__, words), segments)]
+                embedded = _jit(_embed)(self.graph, self.params, padded)
+                self._embedded[len(word_ids) :][:_NEW_WORDS] = embedded
+                word_ids.update(zip(chunk, count(len(word_ids))))
+            return self._embedded[spread(map(word_ids.__getitem__, words), segments)]
 
 
 @cache
-def compiled(function: Callable) -> Callable:
-    """Compiles a function whose first argument is a network's graph."""
+def _jit(function: Callable) -> Callable:
+    """Compiles a function for the CPU. Its first argument, a `GraphDef`, is static."""
     return jax.jit(function, static_argnums=0, compiler_options=cpu_options())
 
 
-def tag_rows(graph: nnx.GraphDef, params: nnx.State, embedded: Array, segments: Array) -> Array:
+def _tag_rows(graph: nnx.GraphDef, params: nnx.State, embedded: Array, segments: Array) -> Array:
     return best_tags(nnx.merge(graph, params)(embedded, segments), segments)
 
 

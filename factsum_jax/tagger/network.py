@@ -1,8 +1,7 @@
-"""The tagger's network keeps memory apart from decision:
+"""Defines the tagger's network, which has three stages.
 
-1. a feed-forward gate chooses what enters the memory;
-2. the memory is a diagonal recurrence;
-3. a recurrent top decides from the current word, and the part of the memory that it asks for.
+A feed-forward `gate` chooses what enters the `memory`, a diagonal RNN. A small recurrent `top` then
+tags each word from its embedding and the memory's output, which `recall` gates.
 """
 
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from jaxtyping import Float, Int, Int8
 
 from factsum_jax.kernels.dropout import Seeds, dropout, fold
 from factsum_jax.models.diagonal import Segments, Steps
-from factsum_jax.tagger.cells import BothWays, Linear
+from factsum_jax.tagger.cells import Bidirectional, Linear
 from factsum_jax.tagger.inputs.spelling import SHAPES
 from factsum_jax.tagger.settings import TaggerConfig
 from factsum_jax.tagger.tags import Scores, tag_count
@@ -28,7 +27,7 @@ class WordInputs(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """Holds the sizes that the data decides."""
+    """Holds the word vectors' width, and the numbers of spelling features and types."""
 
     dimensions: int
     features: int
@@ -43,13 +42,14 @@ class Network(nnx.Module):
         self.gate = Linear(width, config.gate, rngs=rngs) if config.gate else None
         inputs = [config.gate or width, *[2 * config.memory] * (config.layers - 1)]
         self.memory = nnx.List(
-            BothWays(config.cell, size, config.memory, config.activation, rngs) for size in inputs
+            Bidirectional(config.cell, size, config.memory, config.activation, rngs)
+            for size in inputs
         )
         self.recall = Linear(width, 2 * config.memory, rngs=rngs) if config.recall else None
         seen = 2 * config.memory + width
-        self.top: BothWays | nnx.Linear | None = nnx.data(None)
+        self.top: Bidirectional | nnx.Linear | None = nnx.data(None)
         if config.top and config.recurrent_top:
-            self.top = BothWays("elman", seen, config.top, "tanh", rngs)
+            self.top = Bidirectional("elman", seen, config.top, "tanh", rngs)
         elif config.top:
             self.top = Linear(seen, 2 * config.top, rngs=rngs)
         self.out = Linear(2 * (config.top or config.memory), tag_count(sizes.types), rngs=rngs)
@@ -61,18 +61,20 @@ class Network(nnx.Module):
         config, vectors = self.config, jnp.asarray(words.vectors, jnp.float32)
         features = jnp.asarray(words.features)
         vectors *= jax.lax.rsqrt(jnp.square(vectors).mean(-1, keepdims=True) + 1e-6)
-        # Half the names in new text are unseen, so training must often do without each clue.
-        vectors *= dropout(jnp.ones_like(vectors[..., :1]), _at(seeds, 0), config.word_dropout) > 0
+        # Half the names in new text are unseen, so training often drops a whole vector.
+        vectors *= (
+            dropout(jnp.ones_like(vectors[..., :1]), _seeds_at(seeds, 0), config.word_dropout) > 0
+        )
         known = 1.0 * (features > 0)
-        letters = dropout(known[..., SHAPES:], _at(seeds, 1), config.feature_dropout)
+        letters = dropout(known[..., SHAPES:], _seeds_at(seeds, 1), config.feature_dropout)
         kept = known.at[..., SHAPES:].set(letters)
         spelling = (self.features(features) * kept[..., None]).sum(-2)
         both = jnp.concatenate([vectors, spelling], -1)
-        return jax.nn.gelu(self.embedding(dropout(both, _at(seeds, 2), config.input_dropout)))
+        return jax.nn.gelu(self.embedding(dropout(both, _seeds_at(seeds, 2), config.input_dropout)))
 
     def __call__(self, embedded: Steps, segments: Segments, seeds: Seeds | None = None) -> Scores:
         def dropped(x: Steps, index: int) -> Steps:
-            return dropout(x, _at(seeds, 3 + index), self.config.dropout)
+            return dropout(x, _seeds_at(seeds, 3 + index), self.config.dropout)
 
         x = embedded if self.gate is None else jnp.tanh(self.gate(embedded))
         for index, layer in enumerate(self.memory, 2):
@@ -81,9 +83,13 @@ class Network(nnx.Module):
             x *= jax.nn.sigmoid(self.recall(embedded))
         if self.top is not None:
             x = dropped(jnp.concatenate([x, embedded], -1), 1)
-            x = self.top(x, segments) if isinstance(self.top, BothWays) else jnp.tanh(self.top(x))
+            x = (
+                self.top(x, segments)
+                if isinstance(self.top, Bidirectional)
+                else jnp.tanh(self.top(x))
+            )
         return self.out(dropped(x, 0))
 
 
-def _at(seeds: Seeds | None, index: int) -> Seeds | None:
+def _seeds_at(seeds: Seeds | None, index: int) -> Seeds | None:
     return None if seeds is None else fold(seeds, index)

@@ -29,7 +29,7 @@ class Tagger:
 
     @property
     def types(self) -> tuple[str, ...]:
-        return tuple(self._model.design.types)
+        return tuple(self._model.spec.types)
 
     def __call__(self, text: str) -> list[Entity]:
         return next(self.stream([text]))
@@ -75,7 +75,7 @@ def tag_file(
 def _texts(source: Source) -> Iterator[tuple[Id, str]]:
     """Yields a file's texts with their ids.
 
-    Plain text has one on each line, unstripped, so that offsets count from its start.
+    In plain text each line is one, unstripped, so that offsets count from its start.
     """
     with reading_errors(source):
         if is_table(source) or starts_as_json(source):

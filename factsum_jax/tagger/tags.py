@@ -1,7 +1,7 @@
-"""Defines BIOES tags, with a CRF's loss and Viterbi decoding over the valid sequences alone.
+"""Defines BIOES tags, with a CRF loss and Viterbi decoding over the valid sequences alone.
 
-Between two words either no entity is open, or one of some type is. So a step costs time in
-proportion to the number of types, and not to its square as with a table of transitions.
+Between two words, either no entity is open or one of some type is. So a step is linear in the
+number of types, where a transition matrix would be quadratic.
 """
 
 from collections.abc import Iterator
@@ -15,14 +15,14 @@ from jaxtyping import Float, Int
 
 from factsum_jax.models.diagonal import Segments, carried
 
-OUTSIDE = 0  # A type's tags follow it, each role in a block: all the SINGLEs, then all the ENDs...
+OUTSIDE = 0  # Any other tag is 1 + role * types + kind, where `kind` numbers the entity type.
 SINGLE, END, BEGIN, INSIDE = range(4)
-_NEVER = -1e9
+_INVALID = -1e9
 
 Scores = Float[Array, "length batch tags"]
 
 
-class Best(NamedTuple):
+class Paths(NamedTuple):
     """Holds the score of the paths so far, by whether they leave an entity open."""
 
     closed: Float[Array, "batch 1"]
@@ -50,26 +50,27 @@ def spans_of(tags: Int[np.ndarray, "words"], types: int) -> Iterator[tuple[int, 
 def loss(scores: Scores, tags: Int[Array, "length batch"], segments: Segments) -> Float[Array, ""]:
     """Returns the negative log-likelihood of the tags among all valid sequences, summed."""
 
-    def step(best: Best, inputs: tuple[Array, Array]) -> tuple[Best, None]:
-        closing, begin, go_on = _ways(best, *inputs)
-        return Best(jax.nn.logsumexp(closing, -1, keepdims=True), jnp.logaddexp(begin, go_on)), None
+    def step(paths: Paths, inputs: tuple[Array, Array]) -> tuple[Paths, None]:
+        closing, begin, go_on = _transitions(paths, *inputs)
+        closed = jax.nn.logsumexp(closing, -1, keepdims=True)
+        return Paths(closed, jnp.logaddexp(begin, go_on)), None
 
-    # Padding can only be outside. Centring changes no likelihood, and keeps the sums small.
-    padding = jnp.where(jnp.arange(scores.shape[-1]) == OUTSIDE, 0, _NEVER)
+    # Padding can only be outside. Subtracting the true tag's score leaves log Z as the loss.
+    padding = jnp.where(jnp.arange(scores.shape[-1]) == OUTSIDE, 0, _INVALID)
     scores = scores - jnp.take_along_axis(scores, tags[..., None], -1)
     scores = jnp.where(segments[..., None] > 0, scores, padding)
-    best, _ = jax.lax.scan(step, _start(scores), (scores, carried(segments, False)))
-    return best.closed.sum()
+    paths, _ = jax.lax.scan(step, _start(scores), (scores, carried(segments, False)))
+    return paths.closed.sum()
 
 
 def best_tags(scores: Scores, segments: Segments) -> Int[Array, "length batch"]:
     """Finds the likeliest valid tags, by Viterbi's algorithm."""
     types = scores.shape[-1] // 4
 
-    def forward(best: Best, inputs: tuple[Array, Array]) -> tuple[Best, tuple[Array, Array]]:
-        closing, begin, go_on = _ways(best, *inputs)
-        best = Best(closing.max(-1, keepdims=True), jnp.maximum(begin, go_on))
-        return best, (closing.argmax(-1), go_on > begin)
+    def forward(paths: Paths, inputs: tuple[Array, Array]) -> tuple[Paths, tuple[Array, Array]]:
+        closing, begin, go_on = _transitions(paths, *inputs)
+        paths = Paths(closing.max(-1, keepdims=True), jnp.maximum(begin, go_on))
+        return paths, (closing.argmax(-1), go_on > begin)
 
     def backward(kind: Array, choices: tuple[Array, Array]) -> tuple[Array, Array]:
         """Traces one word back. `kind` is the type that is open after this word, or -1."""
@@ -84,14 +85,14 @@ def best_tags(scores: Scores, segments: Segments) -> Int[Array, "length batch"]:
     return jnp.where(segments > 0, tags, OUTSIDE)
 
 
-def _start(scores: Scores) -> Best:
+def _start(scores: Scores) -> Paths:
     _, batch, tags = scores.shape
-    return Best(jnp.zeros((batch, 1)), jnp.full((batch, tags // 4), _NEVER, jnp.float32))
+    return Paths(jnp.zeros((batch, 1)), jnp.full((batch, tags // 4), _INVALID, jnp.float32))
 
 
-def _ways(best: Best, scores: Array, is_carried: Array) -> tuple[Array, Array, Array]:
-    """Scores a word's choices: each tag that leaves no entity open, beginning one, and going on."""
+def _transitions(paths: Paths, scores: Array, is_carried: Array) -> tuple[Array, Array, Array]:
+    """Returns the path scores for each closing tag (O, S, E), for B and for I."""
     single, end, begin, inside = jnp.split(scores[:, 1:], 4, -1)
-    opened = jnp.where(is_carried, best.opened, _NEVER)
-    closing = [best.closed + scores[:, :1], best.closed + single, opened + end]
-    return jnp.concatenate(closing, -1), best.closed + begin, opened + inside
+    opened = jnp.where(is_carried, paths.opened, _INVALID)
+    closing = [paths.closed + scores[:, :1], paths.closed + single, opened + end]
+    return jnp.concatenate(closing, -1), paths.closed + begin, opened + inside

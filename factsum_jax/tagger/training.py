@@ -26,7 +26,7 @@ from factsum_jax.tagger.metrics import evaluate
 from factsum_jax.tagger.settings import load_settings
 
 _LANGUAGE = re.compile(r"([a-z]{2,3})(?:[-_]\w+)*")
-_HELD_OUT = 10  # Without a dev file, one text in so many.
+_HELD_OUT = 10  # Without a dev file, every tenth text.
 
 
 @interruptible()
@@ -92,7 +92,7 @@ def evaluate_tagger(
     tagger = stored.load(Path(model))
     source = Source(path, Reading.of(None, encoding, None))
     samples, changes = read_labelled(source, tag_names)
-    unseen = _unseen(samples, tagger.design.types, source.name)
+    unseen = _unseen(samples, tagger.spec.types, source.name)
     return evaluate(tagger, samples) | changes | {"unseen_types": unseen}
 
 

@@ -132,7 +132,7 @@ def test_systems_may_give_different_numbers_of_choices(tmp_path):
         for n, choices in enumerate([[choice(RIGHT)], [choice(RIGHT), choice(WRONG)]])
     ]
     systems = factsum_jax.score_file(files)["systems"].values()
-    assert [(own["summaries"], own["passed"]) for own in systems] == [(1, 1), (2, 0.5)]
+    assert [(one["summaries"], one["passed"]) for one in systems] == [(1, 1), (2, 0.5)]
 
 
 def partner(path):
@@ -164,7 +164,7 @@ def test_what_other_tools_write_is_read_with_no_flags(tmp_path, path):
 
 def test_promptfoos_providers_and_prompts_are_systems():
     systems = factsum_jax.score_file(WRITTEN / "promptfoo-grid.json")["systems"]
-    stopped = {name: [k for k, n in own["stopped"].items() if n] for name, own in systems.items()}
+    stopped = {name: [k for k, n in one["stopped"].items() if n] for name, one in systems.items()}
     assert stopped == {
         f"{provider} / {prompt}": stops
         for provider, stops in (("first", ["names"]), ("second", ["failed", "cut_off"]))

@@ -141,7 +141,7 @@ def test_a_document_that_test_or_validation_has_leaves_train(tmp_path, cli, smal
     rows = [{"document": f"Ferry {n} was late.", "summary": f"Late, {n}."} for n in range(8)]
     again = {"document": "ferry 1  was late.", "summary": "Another summary."}
     files = {"train": [*rows, again], "validation": rows[1:3], "test": rows[:2]}
-    paths = {split: write_rows(tmp_path / f"{split}.jsonl", own) for split, own in files.items()}
+    paths = {split: write_rows(tmp_path / f"{split}.jsonl", its) for split, its in files.items()}
     flags = [f"--{split}={path}" for split, path in paths.items()] + [
         f"--config.model={small_model}"
     ]

@@ -197,7 +197,7 @@ def test_systems_that_retrieved_other_passages_are_each_checked_against_their_ow
         )
         for n, text in enumerate([passage, NOISE])
     ]
-    assert [own["passed"] for own in factsum_jax.score_file(files)["systems"].values()] == [1, 0]
+    assert [one["passed"] for one in factsum_jax.score_file(files)["systems"].values()] == [1, 0]
 
 
 def test_a_table_keeps_the_heading_that_every_row_has(tmp_path):
@@ -249,4 +249,4 @@ def test_a_template_is_taken_off_whatever_it_wraps(before, after, texts):
     documents = [f"{text} {number}." for number, text in enumerate(texts)]
     prompts = [[Piece(f"{before}:\n{document}\n{after}!", "prompt")] for document in documents]
     shared = SharedText.of(([Exchange(prompt)] for prompt in prompts), Source(__file__))
-    assert [shared.own(prompt)[0].text for prompt in prompts] == documents
+    assert [shared.remove(prompt)[0].text for prompt in prompts] == documents

@@ -33,10 +33,10 @@ def on_two_hosts(tmp_path):
 
     def start(*words, first="", on_second=()):
         flags = "--json", "--coordinator", f"127.0.0.1:{free_port()}", "--hosts", 2, "--host"
-        for host, own in enumerate([(), on_second]):
+        for host, extra in enumerate([(), on_second]):
             with (tmp_path / f"host{host}").open("w") as errors:
                 process = subprocess.Popen(
-                    command(*words, *own, *flags, host, first=first),
+                    command(*words, *extra, *flags, host, first=first),
                     env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"},
                     stdout=subprocess.PIPE,
                     stderr=errors,
@@ -157,7 +157,7 @@ def test_two_hosts_go_back_together_from_a_damaged_checkpoint(
 CACHE_SPY = """
 import logging, tempfile, jax._src.cache_key
 jax._src.cache_key._hash_accelerator_config = lambda *_: None
-os.environ["XDG_CACHE_HOME"] = (own := tempfile.TemporaryDirectory()).name
+os.environ["XDG_CACHE_HOME"] = (cache := tempfile.TemporaryDirectory()).name
 os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
 logging.getLogger("jax._src.compiler").setLevel(logging.DEBUG)
 """

@@ -26,9 +26,9 @@ def storage():
 
 @pytest.fixture
 def bucket(storage, tmp_path_factory):
-    own = {k: v for k, v in os.environ.items() if k != "GOOGLE_APPLICATION_CREDENTIALS"}
+    env = {k: v for k, v in os.environ.items() if k != "GOOGLE_APPLICATION_CREDENTIALS"}
     return (
-        own | storage.environment() | {"CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("no-keys"))}
+        env | storage.environment() | {"CLOUDSDK_CONFIG": str(tmp_path_factory.mktemp("no-keys"))}
     )
 
 

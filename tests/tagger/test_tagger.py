@@ -161,8 +161,8 @@ def test_it_is_a_spacy_component_that_is_saved_with_its_pipeline(folder, tmp_pat
     shutil.rmtree(copy)
     doc = spacy.load(tmp_path / "pipeline")(TEXT)
     assert [(e.text, e.label_, e.start_char, e.end_char) for e in doc.ents] == FOUND
-    own, saved = (load_recogniser(name).identity for name in (folder, tmp_path / "pipeline"))
-    assert (saved["types"], own["version"] in saved["version"]) == (own["types"], True)
+    direct, saved = (load_recogniser(name).identity for name in (folder, tmp_path / "pipeline"))
+    assert (saved["types"], direct["version"] in saved["version"]) == (direct["types"], True)
     assert len({path.stat().st_mode for path in folder.glob("[!.]*")}) == 1
 
 

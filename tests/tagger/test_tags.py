@@ -47,8 +47,8 @@ def test_the_best_tags_and_the_loss_are_those_over_all_valid_sequences(seed):
 def test_each_word_belongs_to_one_passage(pieces):
     found = list(passages(text := "".join(pieces)))
     assert all(0 < len(passage.words) <= LONGEST for passage in found)
-    own = [passage.words[at].span() for passage in found for at in passage.own]
-    assert own == [word.span() for word in WORD.finditer(text)]
+    covered = [passage.words[at].span() for passage in found for at in passage.core]
+    assert covered == [word.span() for word in WORD.finditer(text)]
 
 
 def test_sentences_end_at_stops_but_not_at_abbreviations():

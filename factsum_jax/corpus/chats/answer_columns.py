@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus import dotted
 from factsum_jax.corpus.chats.given import free_fields, is_chat
-from factsum_jax.corpus.chats.replies import CHOICES, answers_in, has_a_reason, replies_in
+from factsum_jax.corpus.chats.replies import CHOICES, answers_in, has_finish_reason, replies_in
 from factsum_jax.corpus.chats.turns import as_turn
 from factsum_jax.corpus.columns import ANSWER, PASSAGES, USUAL, Role, squashed
 from factsum_jax.corpus.formats.printed import parsed
 from factsum_jax.corpus.row import Row
 
-# A column that ends so may hold some model's answers, unless it starts as a reference's does.
+# This matches "gpt_answer", which may be a model's, and not "gold_answer".
 _LIKE_AN_ANSWER = re.compile(
     r"(?!gold|expected|ref|ground|correct|true|ideal|target|human|user|raw|judge|tool|function)"
     r".+(?:response|answer|completion)"
@@ -24,14 +24,16 @@ _RESPONSES = (
 )
 
 
-def settle_answer(row: Row, role: Role, own: Sequence[str] = (), is_optional: bool = False) -> None:
-    """Gives a role that no column has by name to a model's answer, in a column or in a chat."""
-    if row.keys(role, own) or not row.columns.is_open(role):
+def settle_answer(
+    row: Row, role: Role, preferred: Sequence[str] = (), is_optional: bool = False
+) -> None:
+    """Settles a role that is still open on the column or chat that holds a model's answer."""
+    if row.keys(role, preferred) or not row.columns.is_open(role):
         return
     if is_optional and not row.columns.is_new_layout(row.fields):
         return
     others = USUAL["hypothesis"] if role == "reference" and not is_optional else ()
-    key = _by_name(row, role, sorted(others)) or _by_form(row)
+    key = _by_name(row, role, sorted(others)) or _by_structure(row)
     if key := key or _chat_with_answers(row, is_optional):
         row.columns.settle(role, [key])
         where = f'the assistant\'s turns of "{key}"' if is_chat(row, key) else f'"{key}"'
@@ -42,7 +44,7 @@ def _by_name(row: Row, role: Role, other_names: Sequence[str]) -> str | None:
     free = {squashed(key): key for key in row.fields if _is_free(row, key)}
     texts = [n for n, key in free.items() if type(row.fields[key]) not in (int, float, bool)]
     texts = texts if not row.has_failed() else list(free)
-    # A plain "answer" or "completion" beside another is what the model should have said.
+    # Beside a "response", a plain "answer" or "completion" is the gold one, so sorts last.
     usual = sorted(
         filter(ANSWER.fullmatch, texts), key=lambda n: (n == "answer", n == "completion")
     )
@@ -59,7 +61,7 @@ def _by_name(row: Row, role: Role, other_names: Sequence[str]) -> str | None:
     return free[found[0]] if found else None
 
 
-def _by_form(row: Row) -> str | None:
+def _by_structure(row: Row) -> str | None:
     """Finds an API's response in a field, or the text of a row that is itself a response."""
     for path in _RESPONSES:
         is_free = _is_free(row, path) and row.has(path)
@@ -67,11 +69,15 @@ def _by_form(row: Row) -> str | None:
             return path
     if (turn := as_turn(row.fields)) and turn.role == "assistant":
         return turn.key
-    return "text" if {"text", "prompt"} <= row.fields.keys() and has_a_reason(row.fields) else None
+    return (
+        "text"
+        if {"text", "prompt"} <= row.fields.keys() and has_finish_reason(row.fields)
+        else None
+    )
 
 
 def _chat_with_answers(row: Row, must_end_with_one: bool) -> str | None:
-    """Finds a conversation that holds the summary. One that ends otherwise may be a request."""
+    """Finds a chat that holds an answer. One that ends on another turn may be a request."""
     scored = row.columns.paths_of("hypothesis")
     for key in free_fields(row):
         if is_chat(row, key) and not any(dotted.lies_in(path, key) for path in scored):

@@ -14,28 +14,28 @@ from factsum_jax.corpus.chats.replies import (
     Reply,
     answers_in,
     ended,
-    fetched_in,
     replies_in,
+    tool_results_in,
 )
 from factsum_jax.corpus.chats.turns import Turn, as_turns
 from factsum_jax.corpus.columns import PASSAGES, USUAL, plain, squashed
 from factsum_jax.corpus.formats.printed import parsed
 from factsum_jax.corpus.row import MAX_DOCUMENT, MAX_SUMMARY, Row, check_text
 from factsum_jax.corpus.texts import (
+    answer_text,
     as_json,
-    given_in,
     holds_several,
     is_tool_result,
-    said_in,
     text_in,
+    turn_text,
 )
 
 MAX_CONVERSATION = 50_000_000  # Characters, over the sources of all of one row's answers.
 
-# A list holds several choices if it has one of these names, or its items one of these keys.
+# A list holds several sampled answers if it has one of these names, or its items one of these keys.
 _SAMPLES = "responses", "completions", "generations"
-_OF_A_PIPELINE = {"summary_text", "generated_text"}
-_TEXTS_OF_A_RECORD = ("text", "content", "output", "response")
+_PIPELINE_KEYS = {"summary_text", "generated_text"}
+_RECORD_TEXTS = ("text", "content", "output", "response")
 
 
 def exchanges_in(row: Row, documents: Sequence[str], answers: Sequence[str]) -> list[Exchange]:
@@ -48,7 +48,7 @@ def exchanges_in(row: Row, documents: Sequence[str], answers: Sequence[str]) -> 
     given = [piece for key in documents for piece in _pieces(row, key)]
     for key in answers:
         if holds_an_answer(row, key):
-            found = fetched_in(parsed(row.value(key, "hypothesis")))
+            found = tool_results_in(parsed(row.value(key, "hypothesis")))
             given += (Piece(text, "retrieved") for text in found)
     _check_length(row, given)
     choices = zip_longest(*(replies_of(row, key) for key in answers))
@@ -62,14 +62,14 @@ def holds_an_answer(row: Row, key: str) -> bool:
 
 
 def _is_a_conversation(row: Row, key: str, documents: Sequence[str]) -> bool:
-    """Says whether all of a field's answers are the model's. A pipeline's repeats its prompt."""
+    """Says whether a field is a chat with answers, and not a pipeline's echo of its prompt."""
     is_whole = key in documents or is_chat(row, key) or plain(key) == "completion"
     turns = row.turns(key) if is_whole else []
     return bool(turns) and (key in documents or bool(answers_in(turns)))
 
 
 def _conversation(row: Row, documents: Sequence[str], chat: str) -> Iterator[Exchange]:
-    """Yields each answer with the turns before it. The model's own turns support nothing."""
+    """Yields each answer with the turns before it. The model's turns are no evidence."""
     turns = row.turns(chat)
     answers, characters = set(answers_in(turns)), 0
     last = max(answers, default=None)
@@ -86,7 +86,7 @@ def _conversation(row: Row, documents: Sequence[str], chat: str) -> Iterator[Exc
                     f"{MAX_CONVERSATION:,} characters. Split the conversation."
                 )
             (reply,) = replies_in([turn.fields], "") or [Reply("", FAILED)]
-            path, asked = f"{chat}.{at}.{turn.key}", given_in(turns[at - 1]) if at else ""
+            path, asked = f"{chat}.{at}.{turn.key}", turn_text(turns[at - 1]) if at else ""
             reply = _checked(row, chat, reply._replace(path=path, asked=asked or ""))
             yield Exchange(tuple(given), [ended(reply, row.fields) if at == last else reply])
     if not answers:
@@ -104,7 +104,7 @@ def _pieces(row: Row, key: str) -> list[Piece]:
         is_among_people = not all(turn.role for turn in turns)
         return [Piece(text_given(row, key), "document" if is_among_people else kind)]
     pieces = []
-    for turn in turns:  # The model's own turns support nothing.
+    for turn in turns:  # The model's turns are no evidence.
         pieces += _passages_of(row, key, turn)
         pieces += _of_turn(row, key, turn) if turn.role != "assistant" else ()
     return pieces
@@ -130,7 +130,7 @@ def _of_turn(row: Row, key: str, turn: Turn) -> list[Piece]:
     parts = turn.content if isinstance(turn.content, list) else []
     if turn.role != "tool" and any(map(is_tool_result, parts)):
         return [piece(part, is_tool_result(part)) for part in parts]
-    text = given_in(turn)
+    text = turn_text(turn)
     return [piece(turn.content if text is None else text, turn.role == "tool")]
 
 
@@ -147,24 +147,24 @@ def replies_of(row: Row, key: str) -> list[Reply]:
         return []
     replies, structure = replies_in(parsed(value), key), value if row.is_typed else parsed(value)
     if not replies and _may_be_a_record(structure) and not row.columns.is_named("hypothesis"):
-        part = next(name for name in _TEXTS_OF_A_RECORD if name in structure)
+        part = next(name for name in _RECORD_TEXTS if name in structure)
         raise InputError(
             f'{row.place}: "{key}" may be the answer, or a record of one. Pass --hypothesis-column '
             f"{key} to score every field of it, or --hypothesis-column {key}.{part}."
         )
-    replies = replies or _plain(row, key, value)
+    replies = replies or _bare_replies(row, key, value)
     for around in dotted.objects_along(row.fields, key):
         replies = [ended(reply, around) for reply in replies]
     return [_checked(row, key, reply) for reply in replies]
 
 
-def _plain(row: Row, key: str, value: Any) -> list[Reply]:
+def _bare_replies(row: Row, key: str, value: Any) -> list[Reply]:
     """Reads an answer that came without an API's wrapping: a text, a list or an object."""
     if holds_several(value) and None not in (texts := [text_in(each, False) for each in value]):
         keys = {name for each in value if isinstance(each, dict) for name in each}
         if key.endswith((".parts", ".content")) and keys:
-            return [Reply(said_in(value) or "", "", key)]
-        if squashed(key) in _SAMPLES or keys & _OF_A_PIPELINE:
+            return [Reply(answer_text(value) or "", "", key)]
+        if squashed(key) in _SAMPLES or keys & _PIPELINE_KEYS:
             return [Reply(text or "", "", f"{key}.{at}") for at, text in enumerate(texts)]
     if text_in(value, False) is None and isinstance(value, dict | list):
         row.notes.say(f'every field of "{key}" is scored. A dotted path names just one.')
@@ -178,7 +178,7 @@ def _plain(row: Row, key: str, value: Any) -> list[Reply]:
 
 
 def _may_be_a_record(value: Any) -> bool:
-    return isinstance(value, dict) and "model" in value and any(map(value.get, _TEXTS_OF_A_RECORD))
+    return isinstance(value, dict) and "model" in value and any(map(value.get, _RECORD_TEXTS))
 
 
 def _checked(row: Row, key: str, reply: Reply) -> Reply:

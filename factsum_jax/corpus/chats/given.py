@@ -40,47 +40,49 @@ _LONGEST_LABEL = 200  # Characters.
 _LONGEST_CITATION, _SHORT_PROMPT = 15, 25  # Words.
 
 
-def document_keys(row: Row, own: Sequence[str] = ()) -> list[str]:
+def document_keys(row: Row, preferred: Sequence[str] = ()) -> list[str]:
     """Lists the fields that make up the source, in the order in which a model would read them."""
     if row.columns.is_named("document"):
         return row.keys("document", required=True)
     fields = free_fields(row)
-    if row.columns.is_open("document") and (main := _main(row, fields, own or ["document"])):
+    if row.columns.is_open("document") and (
+        main := _main_field(row, fields, preferred or ["document"])
+    ):
         row.columns.settle("document", [main])
-    main = row.key("document", own)
-    is_document = _name(main) in USUAL["document"] - _INPUTS or _name(main) in own
+    main = row.key("document", preferred)
+    is_document = _name(main) in USUAL["document"] - _INPUTS or _name(main) in preferred
     kinds = [SYSTEM_PROMPT, PROMPT, QUESTION, PASSAGES]
     if is_document:
         kinds = [_SYSTEM_PROMPT_ITSELF, _INPUT, QUESTION, PASSAGES]
     elif is_chat(row, main):  # Any other prompt beside it repeats a turn.
         kinds = [SYSTEM_PROMPT, PASSAGES]
     kinds += [_LIST_OF_SOURCES] * (not is_document)
-    others = [key for kind in kinds for key in fields if key != main and _is(kind, key)]
+    others = [key for kind in kinds for key in fields if key != main and _matches(kind, key)]
     others = [key for key in others if _adds_to(row, key, is_document)]
-    keys = [key for key in others if _is(SYSTEM_PROMPT, key)] + [main]
+    keys = [key for key in others if _matches(SYSTEM_PROMPT, key)] + [main]
     keys += [key for key in others if key not in keys]
-    # deepeval's `context` is the ideal one, and the model saw only what was retrieved.
+    # deepeval's `context` is the gold context. The model saw only `retrieval_context`.
     if len(keys) > 1 and _has_retrieval_context(row, keys):
         keys = [key for key in keys if _name(key) != "context"]
-    has_a_prompt = any(_is(PROMPT, key) or _is(CHAT, key) for key in fields)
-    if len(keys) > 1 or has_a_prompt or _name(main) not in ("document", *own):
-        said = " and ".join(f'"{key}"' for key in keys)
-        row.notes.say(f"the source is read from {said}. --document-column names another.")
+    has_a_prompt = any(_matches(PROMPT, key) or _matches(CHAT, key) for key in fields)
+    if len(keys) > 1 or has_a_prompt or _name(main) not in ("document", *preferred):
+        listed = " and ".join(f'"{key}"' for key in keys)
+        row.notes.say(f"the source is read from {listed}. --document-column names another.")
     return keys
 
 
 def has_source(row: Row) -> bool:
-    """Says whether a row has the source, in a file that may leave that to another."""
+    """Says whether a row holds the source, which may instead be in another file."""
     if row.columns.is_open("document"):
-        return _main(row, free_fields(row), ["document"]) is not None
+        return _main_field(row, free_fields(row), ["document"]) is not None
     return bool(row.keys("document"))
 
 
 def kind_of(row: Row, key: str) -> Kind:
     """Says what a field of the source holds, by its name."""
-    if _is(PASSAGES, key):
+    if _matches(PASSAGES, key):
         return "retrieved"
-    if _is(SYSTEM_PROMPT, key):
+    if _matches(SYSTEM_PROMPT, key):
         return "system"
     return "prompt" if is_prompt(row, key) else "document"
 
@@ -88,14 +90,14 @@ def kind_of(row: Row, key: str) -> Kind:
 def text_given(row: Row, key: str) -> str:
     """Returns a field's text. Retrieved passages may come in any structure."""
     value = row.value(key, "document")
-    if _is(PASSAGES, key) and text_in(value, True) is None:
+    if _matches(PASSAGES, key) and text_in(value, True) is None:
         value = every_text_in(value)
     return row.text_of(value, key, MAX_DOCUMENT, "document")
 
 
 def is_prompt(row: Row, key: str) -> bool:
     """Says whether a field may hold instructions beside the text to work from."""
-    if row.source.reading.shared_text == "instructions" and not _is(PASSAGES, key):
+    if row.source.reading.shared_text == "instructions" and not _matches(PASSAGES, key):
         return True
     steps = map(squashed, re.split(r"[.\[]", key))
     kinds = PROMPT, SYSTEM_PROMPT, QUESTION, CHAT
@@ -103,7 +105,7 @@ def is_prompt(row: Row, key: str) -> bool:
 
 
 def is_chat(row: Row, key: str) -> bool:
-    return (_is(CHAT, key) or _is(PROMPT, key)) and bool(row.turns(key))
+    return (_matches(CHAT, key) or _matches(PROMPT, key)) and bool(row.turns(key))
 
 
 def free_fields(row: Row) -> list[str]:
@@ -113,48 +115,50 @@ def free_fields(row: Row) -> list[str]:
         if (root := path.partition(".")[0]) in row.fields and row.has(path):
             request = parsed(dotted.get(row.fields, path))
             inner = [f"{path}.{key}" for key in request] if isinstance(request, dict) else []
-            if any(_is(CHAT, key) or _is(PROMPT, key) for key in inner):
+            if any(_matches(CHAT, key) or _matches(PROMPT, key) for key in inner):
                 keys = [key for key in keys if key != root] + inner
     taken = {plain(p) for r in ("hypothesis", "id", "reference") for p in row.columns.paths_of(r)}
     return [key for key in keys if plain(key) not in taken or is_chat(row, key)]
 
 
-def _main(row: Row, fields: list[str], own: Sequence[str]) -> str | None:
+def _main_field(row: Row, fields: list[str], preferred: Sequence[str]) -> str | None:
     chats = [key for key in fields if is_chat(row, key)]
-    passages = [key for key in fields if _is(PASSAGES, key) and _holds_passages(row, key)]
-    prompts = [key for key in fields if _is(PROMPT, key) and key not in chats]
+    passages = [key for key in fields if _matches(PASSAGES, key) and _holds_passages(row, key)]
+    prompts = [key for key in fields if _matches(PROMPT, key) and key not in chats]
     prompts.sort(key=lambda key: _is_label(row, key))
-    named = [key for key in fields if plain(key) in (*USUAL["document"], *own) and key not in chats]
+    named = [
+        key for key in fields if plain(key) in (*USUAL["document"], *preferred) and key not in chats
+    ]
     documents = [key for key in named if plain(key) not in _INPUTS]
     has_passages = any(not _is_label(row, key) for key in passages)
     if len([*chats, *passages, *prompts, *documents]) > 1:
         vague = {*map(plain, documents)} if has_passages else _VAGUE if chats else _LABELS
         documents = [key for key in documents if _is_a_text(row, key, prompts, plain(key) in vague)]
-    if found := [key for name in own for key in documents if plain(key) == name]:
+    if found := [key for name in preferred for key in documents if plain(key) == name]:
         return found[0]
 
     inputs = [key for key in prompts if plain(key) in _INPUTS and not _is_label(row, key)]
     inputs = [key for key in inputs if not asks(_text(row, key) or "")]
     are_retrieved = all(isinstance(row.value(key, "document"), list) for key in documents)
-    if inputs and documents and are_retrieved and _is(_LIST_OF_SOURCES, documents[0]):
+    if inputs and documents and are_retrieved and _matches(_LIST_OF_SOURCES, documents[0]):
         return inputs[0]
     rivals = [*documents, *inputs[: bool(documents or chats)]]
     if len(rivals) == 1 and plain(rivals[0]) in _VAGUE:
         rivals += chats or [key for key in passages if not _is_label(row, key)]
     if len(rivals) > 1:
-        raise _either(row, *rivals[:2])
-    questions = [key for key in fields if _is(QUESTION, key)]
+        raise _ambiguous(row, *rivals[:2])
+    questions = [key for key in fields if _matches(QUESTION, key)]
     asked = [key for key in prompts if not _is_label(row, key)]
     if passages and not (rivals or chats):
         return [*asked, *questions, *passages][0]
     main = next(iter([*rivals, *chats, *asked, *named, *prompts]), None)
-    if main is None or main in prompts or (plain(main) in _LABELS and _is_unstopped(row, main)):
+    if main is None or main in prompts or (plain(main) in _LABELS and _lacks_end_mark(row, main)):
         for key in [main] if main else questions[:1]:
             _check_has_no_rival(row, key, fields)
     return main
 
 
-def _is_unstopped(row: Row, key: str) -> bool:
+def _lacks_end_mark(row: Row, key: str) -> bool:
     return (_text(row, key) or "").rstrip()[-1:].isalnum()
 
 
@@ -176,17 +180,17 @@ def _is_a_text(row: Row, key: str, prompts: Sequence[str], may_be_a_label: bool)
 
 
 def _check_has_no_rival(row: Row, prompt: str, fields: list[str]) -> None:
-    """Refuses to take a short prompt for the source, if a column of unknown purpose says more."""
+    """Refuses a short prompt as the source if an unknown column holds a much longer text."""
     words = len((_text(row, prompt) or "").split())
     if words > _SHORT_PROMPT:
         return
     for key in fields:
-        is_known = row.columns.is_known(key.rpartition(".")[2]) or _is(ANSWER, key)
+        is_known = row.columns.is_known(key.rpartition(".")[2]) or _matches(ANSWER, key)
         if not is_known and len((_text(row, key) or "").split()) > max(2 * words, 8):
-            raise _either(row, prompt, key)
+            raise _ambiguous(row, prompt, key)
 
 
-def _either(row: Row, first: str, second: str) -> InputError:
+def _ambiguous(row: Row, first: str, second: str) -> InputError:
     return InputError(
         f'{row.place}: "{first}" and "{second}" could each be the document. Name one with '
         "--document-column, or repeat that flag if the model was given both."
@@ -197,8 +201,8 @@ def _adds_to(row: Row, key: str, is_beside_a_document: bool) -> bool:
     """Says whether a field beside the main one holds text that the model was given."""
     text = _text(row, key)
     if text is None:
-        return _is(PASSAGES, key) and not is_beside_a_document and _holds_passages(row, key)
-    if _is(QUESTION, key) or (_is(PASSAGES, key) and not is_beside_a_document):
+        return _matches(PASSAGES, key) and not is_beside_a_document and _holds_passages(row, key)
+    if _matches(QUESTION, key) or (_matches(PASSAGES, key) and not is_beside_a_document):
         return bool(text)
     if is_beside_a_document and _name(key) in _INPUTS:
         return bool(text) and asks(text)
@@ -232,5 +236,5 @@ def _name(key: str) -> str:
     return plain(key.rpartition(".")[2])
 
 
-def _is(kind: re.Pattern[str], key: str) -> bool:
+def _matches(kind: re.Pattern[str], key: str) -> bool:
     return kind.fullmatch(squashed(key.rpartition(".")[2])) is not None

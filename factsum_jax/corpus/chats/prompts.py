@@ -1,4 +1,4 @@
-"""Holds what a model was given, in pieces, and tells a mere request from a text to work from."""
+"""Holds what a model was given, in pieces, with heuristics on the text of prompts and answers."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -51,7 +51,7 @@ def segments(text: str) -> Iterator[str]:
 
 
 def is_request(text: str) -> bool:
-    """Says whether a text only asks for something, and so gives nothing to work from."""
+    """Says whether a text only asks, as "Summarise this." does, and so holds no source."""
     if len(text) > _LONGEST_REQUEST:
         return False
     return all(map(_REQUEST.fullmatch, filter(None, map(str.strip, segments(text)))))
@@ -63,7 +63,7 @@ def asks(text: str) -> bool:
 
 
 def content_words(answer: str) -> set[str]:
-    """Returns an answer's long words, names and numbers, which needs no list of stop words."""
+    """Returns an answer's long words, names and numbers, in lower case."""
     return set(map(str.lower, _CONTENT.findall(answer)))
 
 

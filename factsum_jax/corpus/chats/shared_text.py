@@ -1,8 +1,8 @@
-"""Finds the instructions and worked examples that a file's prompts share, and cuts them out.
+"""Finds the instructions and few-shot examples that a file's prompts share, and cuts them out.
 
-The segments that occur in just the same rows are a block. A block in every row is instructions,
-unless the answers show it to be their source. A file may hold several templates, so a block in only
-some rows is instructions too, if it is worded as such and the answers draw on the rest.
+A *block* is the segments (lines and sentences) that occur in exactly the same rows. A block in
+every row is instructions, unless the answers draw on it. A file may hold several templates, so a
+block in only some rows counts too, if it reads as instructions and the answers draw on the rest.
 """
 
 import re
@@ -24,9 +24,9 @@ from factsum_jax.corpus.chats.prompts import (
 )
 from factsum_jax.corpus.source import Source
 
-SAMPLE = 100  # At least so many rows, spread over the file, show what its prompts share.
-_MOST_CHARACTERS = 20_000_000  # Of long prompts, fewer are taken.
-_SMALLEST_SHARE, _NEARLY_ALL = 0.1, 0.9  # Of the different prompts, for a block.
+SAMPLE = 100  # The fewest rows to sample, spread over the file.
+_MOST_CHARACTERS = 20_000_000  # In the sample.
+_SMALLEST_SHARE, _NEARLY_ALL = 0.1, 0.9  # The share of distinct prompts that hold a block.
 _SHORTEST_RUN = 3  # Words. Less may be a speaker's name.
 _DATA = re.compile(r'[|\t]|"\s*:')  # A table's header, or a key of JSON.
 _INSTRUCTS = re.compile(
@@ -35,7 +35,7 @@ _INSTRUCTS = re.compile(
     re.I | re.M,
 )
 
-Exchanges = Sequence[Exchange]  # One row's. The last was given all that the others were.
+Exchanges = Sequence[Exchange]  # One row's. The last one's `given` includes the others'.
 
 
 class SharedText(NamedTuple):
@@ -45,31 +45,31 @@ class SharedText(NamedTuple):
 
     @classmethod
     def of(cls, rows: Iterable[Exchanges], source: Source) -> "SharedText":
-        """Learns it from a file's rows, says what it found, and refuses what is unclear."""
-        sample, said = _sample(rows), source.reading.shared_text
+        """Finds the shared text of a file's rows and logs it. Refuses an ambiguous case."""
+        sample, option = _sample(rows), source.reading.shared_text
         found = Counter[str]()
-        for block, holders in _blocks(sample) if said != "source" else ():
+        for block, holders in _blocks(sample) if option != "source" else ():
             evidence = _Evidence.of(cls(block), holders)
             if evidence.start and _is_instructions(evidence, len(holders), len(sample), source):
                 found |= block
         shared = cls(found)
-        if not said:
+        if not option:
             _check_has_a_source(shared, sample, source)
         return shared
 
-    def own(self, given: Sequence[Piece]) -> list[Piece]:
+    def remove(self, given: Sequence[Piece]) -> list[Piece]:
         """Returns each piece without the shared text."""
-        return self.parted(given)[0]
+        return self.split(given)[0]
 
     def cut_from(self, row: Exchanges) -> list[Exchange]:
-        """Returns a row without the shared text, and without exchanges that are worked examples."""
-        own = self.own(row[-1].given)
+        """Returns a row without the shared text, and without few-shot exchanges."""
+        unique = self.remove(row[-1].given)
         kept = [each for each in row[:-1] if _as_segment(each) not in self.counts] + [row[-1]]
-        return [Exchange(own[: len(given)], replies) for given, replies in kept]
+        return [Exchange(unique[: len(given)], replies) for given, replies in kept]
 
-    def parted(self, given: Sequence[Piece]) -> tuple[list[Piece], list[Piece]]:
+    def split(self, given: Sequence[Piece]) -> tuple[list[Piece], list[Piece]]:
         """Returns what is left of each piece, and the runs of shared text that were cut out."""
-        left, own, shared = self.counts.copy(), list[Piece](), list[Piece]()
+        left, unique, shared = self.counts.copy(), list[Piece](), list[Piece]()
 
         def is_shared(segment: str) -> bool:
             left[segment.strip()] -= 1
@@ -77,22 +77,22 @@ class SharedText(NamedTuple):
 
         for piece in given:
             if not (piece.is_prompt and self.counts):
-                own.append(piece)
+                unique.append(piece)
                 continue
             runs = [(common, [*run]) for common, run in groupby(segments(piece.text), is_shared)]
             kept = list[str]()
             for number, (is_common, run) in enumerate(runs, 1):
                 end = len(run) if is_common else 0
                 while end and number < len(runs) and _DATA.search(run[end - 1]):
-                    end -= 1  # The row's own figures cannot be read without their headings.
+                    end -= 1  # A table's header stays, since the row's figures need it.
                 text = "".join(run[:end])
                 is_long = len(runs) == 1 or len(text.split()) >= _SHORTEST_RUN
                 if text and (is_long or _INSTRUCTS.search(text)):
                     shared.append(Piece(text, piece.kind))
                     del run[:end]
                 kept += run
-            own.append(Piece("".join(kept).strip(), piece.kind))
-        return own, shared
+            unique.append(Piece("".join(kept).strip(), piece.kind))
+        return unique, shared
 
 
 NOTHING_SHARED = SharedText(Counter())
@@ -104,65 +104,62 @@ def may_share(row: Exchanges) -> bool:
 
 
 class _Evidence(NamedTuple):
-    """Holds what the rows with a block show about it. Each share is of those rows."""
+    """Holds the evidence on a block. Each float is a share of the rows that have it."""
 
-    start: str
-    is_worded_as_instructions: bool
-    is_given: bool  # It is not, if it only has exchanges and the source lies elsewhere.
+    start: str  # Its first characters, for messages.
+    instructs: bool  # It reads as instructions.
+    is_given: bool  # It is part of a prompt, and not just earlier exchanges.
     has_answers: bool
-    only_requests: float  # The rest of the prompt only asks.
-    questions: float  # It is short, and holds a question.
-    use_it: float  # The answer has a word that only the block has.
-    rest_on_it: float  # It has more such words than words of the rest.
-    rest_on_the_rest: float
+    rest_requests: float  # The rest of the prompt passes `is_request`.
+    rest_asks: float  # The rest passes `asks`.
+    uses_block: float  # The answer has a word that only the block has.
+    mostly_block: float  # It has more such words than words from the rest.
+    mostly_rest: float
 
     @classmethod
     def of(cls, block: SharedText, rows: Sequence[Exchanges]) -> "_Evidence":
         votes, cut = [], list[Piece]()
         for given, replies in (row[-1] for row in rows):
-            own, shared = block.parted(given)
-            cut, texts = cut or shared, [piece.text for piece in own]
+            others, shared = block.split(given)
+            cut, texts = cut or shared, [piece.text for piece in others]
             words = content_words(joined(reply.text for reply in replies if reply))
             rest = words & all_words(joined(texts))
-            its = len(words & all_words(joined(piece.text for piece in shared)) - rest)
+            in_block = len(words & all_words(joined(piece.text for piece in shared)) - rest)
             asking = all(map(is_request, texts)), all(map(asks, texts))
-            votes.append(
-                (bool(words), *asking, its > 0, its > max(len(rest), 1), 0 < len(rest) >= its)
-            )
+            drawing = in_block > 0, in_block > max(len(rest), 1), 0 < len(rest) >= in_block
+            votes.append((bool(words), *asking, *drawing))
         answered, *shares = (sum(column) / len(votes) for column in zip(*votes, strict=True))
-        # A worked example has the labels, such as "Text:", that the row's own text then has.
+        # A few-shot example repeats a label such as "Text:".
         has_examples = any(
             _is_an_exchange(segment) or (count > 1 and segment.endswith(":"))
             for segment, count in block.counts.items()
         )
-        is_worded = has_examples or any(
+        instructs = has_examples or any(
             piece.kind == "system" or _INSTRUCTS.search(piece.text) for piece in cut
         )
         text = joined(piece.text for piece in cut) or joined(filter(_is_an_exchange, block.counts))
         start = " ".join(text[:200].replace("\0", " ").split())[:50]
-        return cls(start, is_worded, bool(cut), answered > 0, *shares)
+        return cls(start, instructs, bool(cut), answered > 0, *shares)
 
 
-def _is_instructions(found: _Evidence, rows: int, every: int, source: Source) -> bool:
-    is_everywhere = rows >= _NEARLY_ALL * every
+def _is_instructions(found: _Evidence, rows: int, total: int, source: Source) -> bool:
+    is_everywhere = rows >= _NEARLY_ALL * total
     what = f'{"every prompt has" if is_everywhere else "many prompts have"} "{found.start}"'
     if not is_everywhere:
-        is_cut = found.is_worded_as_instructions and found.rest_on_the_rest > 0.5
-        is_cut = is_cut and found.rest_on_it < 0.25
+        is_cut = found.instructs and found.mostly_rest > 0.5
+        is_cut = is_cut and found.mostly_block < 0.25
     elif source.reading.shared_text or not found.is_given:
         is_cut = True
-    elif found.only_requests > 0.5:
-        is_cut = found.has_answers and found.use_it < 0.25
-    elif found.rest_on_it > 0.5 and found.is_worded_as_instructions and found.questions <= 0.5:
+    elif found.rest_requests > 0.5:
+        is_cut = found.has_answers and found.uses_block < 0.25
+    elif found.mostly_block > 0.5 and found.instructs and found.rest_asks <= 0.5:
         raise InputError(
             f"{source}: {what}, and the answers draw on that text more than on the rest. If it is "
             "their source, pass --shared-text source. If it is instructions or worked examples, "
             "which support nothing, pass --shared-text instructions."
         )
     else:  # Reports may all open with one line, which their summaries then repeat.
-        is_cut = found.rest_on_it <= 0.5 and (
-            found.is_worded_as_instructions or found.use_it <= 0.5
-        )
+        is_cut = found.mostly_block <= 0.5 and (found.instructs or found.uses_block <= 0.5)
     if is_cut:
         source.notes.say(
             f"{what}. That text is taken for instructions, and left out of the source. "
@@ -177,7 +174,7 @@ def _is_instructions(found: _Evidence, rows: int, every: int, source: Source) ->
 
 
 def _sample(rows: Iterable[Exchanges]) -> list[Exchanges]:
-    """Keeps different rows from all over a file, in bounded memory. Equal rows show nothing."""
+    """Samples distinct rows evenly from a file of unknown length, in bounded memory."""
     kept, stride = dict[tuple[Piece, ...], Exchanges](), 1
     for at, row in enumerate(rows):
         if at % stride == 0:
@@ -194,9 +191,9 @@ def _blocks(sample: Sequence[Exchanges]) -> list[tuple[Counter[str], list[Exchan
     holders = defaultdict[str, dict[int, int]](dict)  # How often each row has each segment.
     for at, row in enumerate(sample):
         texts = (piece.text for piece in row[-1].given if piece.is_prompt)
-        own = Counter(filter(None, (each.strip() for text in texts for each in segments(text))))
-        own.update(filter(None, map(_as_segment, row[:-1])))
-        for segment, count in own.items():
+        found = Counter(filter(None, (each.strip() for text in texts for each in segments(text))))
+        found.update(filter(None, map(_as_segment, row[:-1])))
+        for segment, count in found.items():
             holders[segment][at] = count
     blocks = defaultdict[tuple[int, ...], Counter[str]](Counter)
     for segment, counts in holders.items():
@@ -206,7 +203,7 @@ def _blocks(sample: Sequence[Exchanges]) -> list[tuple[Counter[str], list[Exchan
 
 
 def _as_segment(exchange: Exchange) -> str:
-    """Spells a conversation's earlier exchange so that it can be counted among a row's segments."""
+    """Encodes a chat's earlier exchange as a string, to be counted like a segment."""
     return "".join(f"\0{r.asked}\0{r.text}" for r in exchange.replies if r and r.asked)
 
 
@@ -215,10 +212,10 @@ def _is_an_exchange(segment: str) -> bool:
 
 
 def _check_has_a_source(shared: SharedText, sample: Sequence[Exchanges], source: Source) -> None:
-    """Refuses answers to mere requests, unless a column was named, or is called, the document."""
-    own = [piece for row in sample for piece in shared.own(row[-1].given) if piece.text]
+    """Refuses a file whose prompts only ask, unless the user named the document column."""
+    unique = [piece for row in sample for piece in shared.remove(row[-1].given) if piece.text]
     has_answers = any(reply and reply.text for row in sample for reply in row[-1].replies)
-    only_asks = own and all(piece.is_prompt and is_request(piece.text) for piece in own)
+    only_asks = unique and all(piece.is_prompt and is_request(piece.text) for piece in unique)
     if only_asks and has_answers and "document" not in source.reading.columns:
         raise InputError(
             f"{source}: its rows have a question or a request, and no text to work from. Add the "

@@ -22,7 +22,7 @@ _CALLS = ("tool_calls", "function_call", "functionCall", "toolUse")
 class Turn(NamedTuple):
     speaker: str
     fields: dict[str, Any]
-    key: str  # This field holds what was said.
+    key: str  # The field that holds the content.
 
     @property
     def role(self) -> str | None:
@@ -77,7 +77,7 @@ def as_turns(value: Any) -> list[Turn]:
     return turns if len(turns) == len(value) else []
 
 
-def said_by(role: str, turns: list[Turn]) -> list[Turn]:
-    """Picks a role's turns. Of the assistant's, that is only its last answer."""
-    own = [turn for turn in turns if turn.role == role]
-    return own[-1:] if role == "assistant" else own
+def turns_of(role: str, turns: list[Turn]) -> list[Turn]:
+    """Lists a role's turns. For the assistant, it lists only the last."""
+    found = [turn for turn in turns if turn.role == role]
+    return found[-1:] if role == "assistant" else found

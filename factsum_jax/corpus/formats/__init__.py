@@ -1,1 +1,1 @@
-"""Private. Each kind of file has a reader here, which yields each row's place and its fields."""
+"""Private. Each file format has a reader here, which yields each row's number and fields."""

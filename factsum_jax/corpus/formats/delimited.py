@@ -6,15 +6,15 @@ from itertools import dropwhile
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.columns import Columns
-from factsum_jax.corpus.formats.grid import Cells, Likeness, header_likeness, records
+from factsum_jax.corpus.formats.grid import Cells, HeaderScore, header_score, records
 from factsum_jax.corpus.source import MAX_LINE, Records, Source
 
 _SEPARATORS = ",;\t|"
 
 
-def best_header(source: Source, columns: Columns) -> tuple[Likeness, str]:
+def best_header(source: Source, columns: Columns) -> tuple[HeaderScore, str]:
     """Finds the separator that gives the most header-like row, and returns that score with it."""
-    tries = [(header_likeness(_grid(source, s, strict=False), columns), s) for s in _SEPARATORS]
+    tries = [(header_score(_grid(source, s, strict=False), columns), s) for s in _SEPARATORS]
     return max(tries, key=lambda found: found[0])
 
 

@@ -20,7 +20,7 @@ _GRADED = re.compile(
     re.S,
 )
 _FILE_OF_A_PROMPT = re.compile(r"\S+\.\w{1,5}(?=:)")
-_LONGEST_NAME = 30  # Characters of a prompt that stand for it.
+_LONGEST_NAME = 30  # Characters of a prompt in a system's name.
 
 
 def rows_of_a_run(whole: Fields) -> list[Any] | None:
@@ -35,7 +35,7 @@ def rows_of_a_run(whole: Fields) -> list[Any] | None:
 
 
 def as_plain_rows(records: Records, source: Source, columns: Columns) -> Records:
-    """Passes on any other records as they are, and so too if the user has named their parts."""
+    """Flattens an evaluation tool's records, unless the user has named columns in them."""
     if (first := next(records, None)) is None:
         return
     fields, records = first[1], chain([first], records)
@@ -129,7 +129,7 @@ def _is_kept(variable: str, given: Sequence[str]) -> bool:
 def _given_variables(results: Sequence[Fields], tests: Sequence[Fields]) -> list[str]:
     """Lists the variables that a model was given: passages, and others that vary in the prompts.
 
-    If those only ask, or say less than one that never varies, the whole prompt is read.
+    If those only ask, or a constant variable is longer, it returns ["prompt"].
     """
     used = dict.fromkeys(
         name

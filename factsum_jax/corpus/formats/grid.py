@@ -13,36 +13,33 @@ Cells = Sequence[str]
 _HEAD = 20  # Rows that are searched for the header, blank ones apart.
 
 
-class Likeness(NamedTuple):
-    """Scores how much a row looks like a header.
-
-    A title has one cell, and data has no known names.
-    """
+class HeaderScore(NamedTuple):
+    """Ranks rows as headers. A title has one cell, and data has no known names."""
 
     known_names: int = 0
     filled_cells: int = 0
 
 
-def header_likeness(grid: Iterable[Cells], columns: Columns) -> Likeness:
-    head = islice(_filled(grid), _HEAD)
-    return max((_likeness(cells, columns) for _, cells in head), default=Likeness())
+def header_score(grid: Iterable[Cells], columns: Columns) -> HeaderScore:
+    head = islice(_non_blank(grid), _HEAD)
+    return max((_score(cells, columns) for _, cells in head), default=HeaderScore())
 
 
 def records(grid: Iterable[Cells], columns: Columns, name: str, ragged: bool = False) -> Records:
     """Yields the rows under a grid's header, as fields.
 
-    With `ragged`, a row may have any length, because its cells cannot have shifted.
+    With `ragged`, as in a spreadsheet, a row may have any length.
     """
-    rows = _filled(grid, quoted_blanks=not ragged)
+    rows = _non_blank(grid, quoted_blanks=not ragged)
     head = list(islice(rows, _HEAD))
     if all(cells == [""] for _, cells in head):
         return
-    at = max(range(len(head)), key=lambda index: _likeness(head[index][1], columns))
+    at = max(range(len(head)), key=lambda index: _score(head[index][1], columns))
     header = head[at][1]
     keys = _keys(header)
     named = max(index for index, cell in enumerate(header) if cell.strip()) + 1
     for number, cells in chain(head[at + 1 :], rows):
-        if cells == header:  # Files that were joined end to end.
+        if cells == header:  # Concatenated files repeat their header.
             continue
         if cells == [""] and len(header) > 1:
             continue
@@ -57,7 +54,7 @@ def records(grid: Iterable[Cells], columns: Columns, name: str, ragged: bool = F
         yield number, {k: cell for k, cell in zip(keys, cells, strict=False) if k.strip() or cell}
 
 
-def _filled(grid: Iterable[Cells], quoted_blanks: bool = False) -> Iterator[tuple[int, Cells]]:
+def _non_blank(grid: Iterable[Cells], quoted_blanks: bool = False) -> Iterator[tuple[int, Cells]]:
     """Yields the rows that are not blank, with their numbers.
 
     A line of just "" is how a CSV file of one column holds an empty text.
@@ -67,9 +64,9 @@ def _filled(grid: Iterable[Cells], quoted_blanks: bool = False) -> Iterator[tupl
             yield number, cells
 
 
-def _likeness(cells: Cells, columns: Columns) -> Likeness:
+def _score(cells: Cells, columns: Columns) -> HeaderScore:
     known = {plain(cell) for cell in cells if len(cell) < 200 and columns.is_known(cell)}
-    return Likeness(len(known), sum(bool(cell.strip()) for cell in cells))
+    return HeaderScore(len(known), sum(bool(cell.strip()) for cell in cells))
 
 
 def _keys(header: Cells) -> list[str]:

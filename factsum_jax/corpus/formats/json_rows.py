@@ -18,7 +18,7 @@ _STREAMED = 'Save it as JSON Lines: in pandas, to_json(orient="records", lines=T
 
 
 def read_objects(source: Source, columns: Columns) -> Records:
-    """Reads an object from each line. Only a file that is one object in all is held whole."""
+    """Streams JSON Lines. A file that is a single object is loaded whole."""
     if (only := _only_object(source)) is None:
         return _read_lines(source)
     rows = rows_of_a_run(only) or rows_in(only, columns, may_list_columns=source.suffix == ".json")
@@ -42,7 +42,7 @@ def _read_lines(source: Source) -> Records:
         if not line.strip():
             continue
         try:
-            value = json.loads(line.rstrip("\n"), strict=False)  # Allows a typed tab in a string.
+            value = json.loads(line.rstrip("\n"), strict=False)  # Allows a raw tab in a string.
         except json.JSONDecodeError as error:
             raise _invalid(source, number, f"{error.msg}: column {error.colno}") from error
         except RecursionError as error:

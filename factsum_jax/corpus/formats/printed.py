@@ -18,7 +18,7 @@ DEEPEST = 100
 
 
 def parsed(value: Any) -> Any:
-    """Returns the list or object that a text spells, or else the value as it was given."""
+    """Parses a text such as "['a', 'b']" into a list or dict. Returns any other value as it is."""
     if not isinstance(value, str) or (text := value.strip())[:1] + text[-1:] not in ("[]", "{}"):
         return value
     for read in _from_json, _from_python:
@@ -29,7 +29,7 @@ def parsed(value: Any) -> Any:
 
 
 def looks_printed(text: str) -> bool:
-    """Says whether a text opens as a printed list of strings, or a printed object, does."""
+    """Says whether a text starts like a printed list or dict, as with [' or {"."""
     return _OPENING.match(text) is not None
 
 
@@ -51,7 +51,7 @@ def _from_python(text: str) -> Any:
     if not _WELL_QUOTED.fullmatch(text):
         raise ValueError("A quotation mark is not closed.")
     tree = _CallsAsObjects().visit(ast.parse(_TOKEN.sub(_as_python, text), mode="eval"))
-    # The way through JSON makes tuples into lists, and refuses sets, bytes and NumPy's "...".
+    # A round trip through JSON makes tuples lists, and refuses sets, bytes and NumPy's "...".
     return json.loads(json.dumps(ast.literal_eval(tree)))
 
 
@@ -68,7 +68,7 @@ class _CallsAsObjects(ast.NodeTransformer):
 
 
 def _as_python(token: re.Match[str]) -> str:
-    """Rewrites NumPy's way of printing, which names its arrays and has no commas."""
+    """Rewrites NumPy's repr, such as `array(['a' 'b'], dtype=object)`, as a Python literal."""
     if not token["value"]:
         return "(" if token["call"] else ""
     return ("None" if token["value"] == "nan" else token["value"]) + "," * bool(token["gap"])

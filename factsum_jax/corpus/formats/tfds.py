@@ -33,7 +33,7 @@ def read(source: Source) -> Records:
         raise InputError(f"{TFDS}{name} has no split {split!r}. Choose from: {known}.") from error
     if builder.info.file_format == tfds.core.FileFormat.ARRAY_RECORD:
         examples = iter(builder.as_data_source(split))
-    else:  # TFDS's own readers of these need TensorFlow, or take no notice of a slice.
+    else:  # TFDS's own readers of these need TensorFlow, or ignore a slice.
         examples = (example for part in parts for example in _examples(builder, part))
     yield from enumerate(map(_plain, examples), 1)
 
@@ -86,7 +86,7 @@ def _build(builder: Any, name: str) -> None:
         raise InputError(
             f"To build {name}, TFDS needs a package: {first_line(error)}. Install it."
         ) from error
-    except Exception as error:  # Each set's builder is a program of its own.
+    except Exception as error:  # A set's builder may raise anything.
         cure = by_hand if steps else "Check the network, and run the command again."
         raise InputError(f"TFDS could not build {name}: {first_line(error)}. {cure}") from error
 

@@ -15,12 +15,12 @@ from openpyxl.utils.escape import unescape
 
 from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.corpus.columns import Columns
-from factsum_jax.corpus.formats.grid import Cells, header_likeness, records
+from factsum_jax.corpus.formats.grid import Cells, header_score, records
 from factsum_jax.corpus.source import MAX_LINE, Records, Source
 
 _UNREAD_PARTS = re.compile(r"xl/(?:media|embeddings|model|pivotCache|calcChain|drawings|comments)")
-_ROW_END = re.compile(rb"</(?:\w+:)?(?:row|si)>")  # `si` is a text that cells share.
-_quiet = Lock()  # The filters of warnings belong to the whole process.
+_ROW_END = re.compile(rb"</(?:\w+:)?(?:row|si)>")  # `si` is a shared string.
+_quiet = Lock()  # `catch_warnings` is not thread-safe.
 
 
 def read(source: Source, columns: Columns) -> Records:
@@ -45,7 +45,7 @@ def _load(file: Any, source: Source) -> Any:
 
 
 def _check_rows(part: IO[bytes], source: Source) -> None:
-    """Refuses a part that goes on too long without ending a row. The parser would hold it all."""
+    """Refuses an XML part with an overlong row, which the parser would hold in memory."""
     unended = 0
     for block in iter(partial(part.read, 1 << 20), b""):
         unended = 0 if _ROW_END.search(block) else unended + len(block)
@@ -61,7 +61,7 @@ def _sheet(sheets: list[Any], source: Source, columns: Columns) -> Any:
         found = [sheet for sheet in sheets if sheet.title.casefold() == wanted.casefold()]
         problem = f"has no sheet {wanted!r}"
     else:
-        known = [header_likeness(_grid(sheet), columns).known_names for sheet in sheets]
+        known = [header_score(_grid(sheet), columns).known_names for sheet in sheets]
         least = min(max(known), 2)  # One known name may be only the title of a sheet of notes.
         found = [sheet for sheet, names in zip(sheets, known, strict=True) if names >= least]
         problem = "has several sheets that could hold the rows"

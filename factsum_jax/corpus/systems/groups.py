@@ -28,7 +28,7 @@ _FORMS = (
 
 class Grouping(NamedTuple):
     column: str
-    labels: dict[str, str]  # Each value's group. Groups first appear in the order to show them.
+    labels: dict[str, str]  # Each value's group, in display order.
     times: dict[str, float]  # If the groups are dates, each one's time in `unit`s.
     unit: str | None = None
 
@@ -62,14 +62,14 @@ class Grouping(NamedTuple):
 
 
 def as_label(value: object) -> str:
-    """Spells a cell's value alike, whichever format it came from."""
+    """Formats a cell's value the same way for every format: 3.0 and "3" both give "3"."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return NO_GROUP if is_absent(value) else " ".join(str(value).split()) or NO_GROUP
 
 
 def _periods(days: dict[str, date]) -> dict[str, str]:
-    """Keeps a few dates as they are written, and puts times, or many days, into periods."""
+    """Maps dates to labels: themselves if they are few, or else days, weeks, months or years."""
     days = dict(sorted(days.items(), key=lambda item: item[1]))
     has_times = any(":" in value or (value.isdigit() and len(value) > 8) for value in days)
     if len(days) <= _MOST_PERIODS and not has_times:
@@ -82,7 +82,7 @@ def _periods(days: dict[str, date]) -> dict[str, str]:
 
 
 def _days(column: str, values: Collection[str]) -> dict[str, date]:
-    """Reads the values as dates, if all of them are, and in only one order."""
+    """Parses the values as dates. Returns {} unless all parse, and unambiguously."""
     readers: list[Callable[[str], date]] = [_iso_day, *map(_reader_of, _FORMS)]
     if _ABOUT_TIME.search(column):
         readers.append(_numbered_day)

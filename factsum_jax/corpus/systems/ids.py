@@ -8,13 +8,13 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.chats.prompts import all_words, content_words, joined
 from factsum_jax.corpus.systems.outputs import Part, ScoredFile
 
-_ROWS, _CHARACTERS = 30, 20_000  # So much is read to see whether rows belong together.
+_ROWS, _CHARACTERS = 30, 20_000  # How much is compared to see whether rows match.
 
-_Choices = dict[str | None, Set[str]]  # The ids in each column. None is the one that was read.
+_Choices = dict[str | None, Set[str]]  # The ids in each column. None is the id column.
 
 
 def match_ids(tables: Sequence[ScoredFile]) -> None:
-    """Gives a file the ids of another column, if only those are the other files' ids."""
+    """Switches files to another id column, if that is the one whose ids the files share."""
     reading = tables[0].source.reading
     if any(t.lacks_named_id for t in tables) and not any(t.has_named_id for t in tables):
         raise InputError(f'No file has a "{reading.columns["id"][0]}" field. Check --id-column.')
@@ -28,15 +28,15 @@ def match_ids(tables: Sequence[ScoredFile]) -> None:
         return
     base, *others = sorted(tables, key=lambda table: not table.has_ids)
     choices = [_choices(table) for table in others]
-    for own, ids in _choices(base).items():
+    for base_column, ids in _choices(base).items():
         found = [[name for name in each if _agree(name, ids, each[name])] for each in choices]
         if any(found):
             chosen = [
                 (table, names[0]) for table, names in zip(others, found, strict=True) if names
             ]
             for table, column in chosen:
-                _check_is_no_counter((base, own), (table, column))
-            for table, column in [(base, own), *chosen]:
+                _check_is_no_counter((base, base_column), (table, column))
+            for table, column in [(base, base_column), *chosen]:
                 if column is not None:
                     table.take_ids_from(column)
                     what = "pandas' index" if column == table.index_column else f'"{column}"'
@@ -47,25 +47,25 @@ def match_ids(tables: Sequence[ScoredFile]) -> None:
 def align_by_index(table: ScoredFile, base: ScoredFile) -> bool:
     """Joins a file without ids to another by pandas' index, and says whether it did.
 
-    A file with no index of its own is numbered from 0. That may be because it was made afresh in
-    the other's order, which shows if the texts have more words in common that way.
+    A file with no index is numbered from 0, and may simply be in the other's order. So the index
+    is not used if the rows share more words by order.
     """
-    own, other = _index(table), _index(base)
+    index, other = _index(table), _index(base)
     are_frames = None not in (table.index_column, base.index_column)
-    is_inside = {*own} <= {*other} or {*other} <= {*own}
-    if own == other or not (table.index or base.index or are_frames):
+    is_inside = {*index} <= {*other} or {*other} <= {*index}
+    if index == other or not (table.index or base.index or are_frames):
         return False
     keys = dict(zip(other, base.offsets, strict=True))
-    by_index = [(key, keys[at]) for key, at in zip(table.offsets, own, strict=True) if at in keys]
+    by_index = [(key, keys[at]) for key, at in zip(table.offsets, index, strict=True) if at in keys]
     if not by_index or not (is_inside or (table.index and base.index)):
         return False
-    if len(own) == len(other):
+    if len(index) == len(other):
         by_order = zip(table.offsets, base.offsets, strict=True)
-        lead = _words(table, base, by_index) - _words(table, base, by_order)
+        gain = _shared_words(table, base, by_index) - _shared_words(table, base, by_order)
         answers = table if table.systems else base
-        if lead < 0 or (lead == 0 and not (answers.index or are_frames)):
+        if gain < 0 or (gain == 0 and not (answers.index or are_frames)):
             return False
-    renamed = (keys.get(at, f"index {at}") for at in own)
+    renamed = (keys.get(at, f"index {at}") for at in index)
     table.offsets = dict(zip(renamed, table.offsets.values(), strict=True))
     table.source.notes.say(f"its rows are joined to those of {base.source} by pandas' index.")
     return True
@@ -79,10 +79,10 @@ def check_order(table: ScoredFile, base: ScoredFile) -> None:
     keys = list(islice(base.offsets, _ROWS))
     documents = [all_words(_text(sources.get(key))) for key in keys]
     misplaced = 0
-    for key, own in zip(keys, documents, strict=True):
+    for key, document_words in zip(keys, documents, strict=True):
         words = content_words(_text(answers.get(key)))
         best = max(len(words & document) for document in documents)
-        misplaced += best > 2 and best > 3 * len(words & own)
+        misplaced += best > 2 and best > 3 * len(words & document_words)
     if misplaced > len(keys) / 2:
         raise InputError(
             f"{answers.source} and {sources.source} share no ids, and most summaries match another "
@@ -95,10 +95,10 @@ def _index(table: ScoredFile) -> list[str]:
     return table.index or list(map(str, range(len(table.offsets))))
 
 
-def _words(table: ScoredFile, base: ScoredFile, pairs: Iterable[tuple[str, str]]) -> int:
+def _shared_words(table: ScoredFile, base: ScoredFile, pairs: Iterable[tuple[str, str]]) -> int:
     """Counts the words that the first few pairs of rows have in common."""
-    rows = ((table.get(own), base.get(other)) for own, other in islice(pairs, _ROWS))
-    return sum(len(content_words(_text(own)) & all_words(_text(other))) for own, other in rows)
+    rows = ((table.get(key), base.get(other)) for key, other in islice(pairs, _ROWS))
+    return sum(len(content_words(_text(key)) & all_words(_text(other))) for key, other in rows)
 
 
 def _text(part: Part) -> str:

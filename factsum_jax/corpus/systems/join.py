@@ -23,7 +23,7 @@ _Parts = dict[ScoredFile, Part]
 
 @dataclass(frozen=True)
 class Joined:
-    """Yields an entry for each answer to each id that the files share. It can do so again."""
+    """Yields an entry for each answer to each id that the files share. It is re-iterable."""
 
     tables: list[ScoredFile]
     keys: list[str]
@@ -56,9 +56,11 @@ class Joined:
         first = next(table for table in parts if table.has_sources)
         identity = identity_of(*(piece.text for piece in exchanges[first][0].given))
         for at in range(max(map(len, exchanges.values()))):
-            # A request serves every answer to it, and a system may have fewer than another.
-            given = {table: own[min(at, len(own) - 1)].given for table, own in exchanges.items()}
-            answering = [t for t, own in exchanges.items() if t.systems and at < len(own)]
+            # A file with fewer exchanges than another repeats its last input.
+            given = {
+                table: listed[min(at, len(listed) - 1)].given for table, listed in exchanges.items()
+            }
+            answering = [t for t, listed in exchanges.items() if t.systems and at < len(listed)]
             for document, tables in _sources(parts, given, answering).items():
                 replies = list[Reply | None]()
                 for table in self.tables:
@@ -73,7 +75,7 @@ class Joined:
 def _sources(
     parts: _Parts, given: Mapping[ScoredFile, Sequence[Piece]], answering: Sequence[ScoredFile]
 ) -> dict[str, list[ScoredFile]]:
-    """Lists the systems' files by their source. Only what each retrieved may differ."""
+    """Groups the systems' files by source text. Only their retrieved passages may differ."""
     holders = [table for table in given if table.has_sources]
     compared = [table for table in holders if table in answering or not table.systems]
     if len(compared) > 1:
@@ -91,9 +93,9 @@ def _by_group(tables: Sequence[ScoredFile], key: str) -> Iterator[tuple[str | No
     leading = [t for t in tables if t.groups and t.systems] or [t for t in tables if t.groups]
     for group in dict.fromkeys(g for table in leading for g in found[table]) or [None]:
         parts = {}
-        for table, own in found.items():
-            if group in own or (table not in leading and len(own) == 1):
-                parts[table] = own.get(group) or next(iter(own.values()))
+        for table, rows in found.items():
+            if group in rows or (table not in leading and len(rows) == 1):
+                parts[table] = rows.get(group) or next(iter(rows.values()))
             elif table not in leading:
                 raise InputError(
                     f'{table.source} has no row with the id {key!r} in "{group}". Add it.'
@@ -171,7 +173,7 @@ def join(
 
 
 def _settle_shared_text(tables: Sequence[ScoredFile], keys: Sequence[str]) -> None:
-    """Shows each file's prompts their answers, which may be in other files."""
+    """Finds each file's shared prompt text, using answers that may be in other files."""
 
     def rows(table: ScoredFile) -> Iterator[list[Exchange]]:
         for key in keys[:: max(len(keys) // SAMPLE, 1) | 1]:  # Odd, since prompts may alternate.

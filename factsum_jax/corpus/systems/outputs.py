@@ -34,9 +34,9 @@ class Part(NamedTuple):
 
     id: Id
     place: str
-    exchanges: list[Exchange]  # At least one, which is given nothing if the file has no source.
+    exchanges: list[Exchange]  # At least one. Its `given` is empty if the file has no source.
     references: list[str]
-    group: str | None = None  # This is its value in the column of `--by`, if the file has that.
+    group: str | None = None  # Its value in the column of `--by`, if the file has that.
 
 
 class ScoredFile:
@@ -53,14 +53,14 @@ class ScoredFile:
         self.other_ids: dict[str, list[Id]] = {}  # Columns that might join it to another file.
         self.index: list[str] = []  # A data frame's index, unless that just numbers the rows.
         self.groups: dict[str, None] = {}  # The values in the column `by`.
-        self._by_group: dict[int, dict[str, int]] = {}  # From an id's first offset to all of them.
+        self._by_group: dict[int, dict[str, int]] = {}  # First offset -> each group's offset.
         self.systems: list[str] = []  # The columns that hold hypotheses.
-        self.shared = NOTHING_SHARED  # Joining the files settles it, since it takes the answers.
+        self.shared = NOTHING_SHARED  # `join` sets this, since it needs the answers.
         self.has_ids = self.has_references = self.has_reference_lists = False
         self.has_named_id = self.lacks_named_id = self.is_batch = False
         self.has_sources = self.has_prompts = self.has_retrieved = False
         self.has_several = False  # Whether some id has several answers from one system.
-        self.id_column: str | None = None  # This is one of `other_ids`, if it is joined by that.
+        self.id_column: str | None = None  # One of `other_ids`, if it is joined by that.
         self.last_filled = 0  # The number of the last row that holds anything.
         self.index_column: str | None = None
         self._spool = tempfile.TemporaryFile(prefix="factsum-")  # noqa: SIM115
@@ -130,7 +130,7 @@ class ScoredFile:
                 del self.other_ids[name]
 
     def _settle_id(self, row: Row) -> None:
-        """Chooses among the id columns that the user named, since each file may have its own."""
+        """Picks, of the id columns that the user named, the one that this file has."""
         self.is_batch = any(keys <= row.fields.keys() for keys in _OF_A_BATCH)
         if row.columns.is_named("id"):
             present = list(filter(row.has, row.columns.paths_of("id")))

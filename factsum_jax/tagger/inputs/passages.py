@@ -1,7 +1,7 @@
-"""Cuts a text into passages of words: its sentences, or overlapping windows of a long one.
+"""Cuts a text into passages (sentences, or overlapping windows of a long one), and packs them.
 
-Labelled text is cut in the same way, whatever tokens it came in, so that training sees what
-tagging will.
+Labelled text is cut in the same way, whatever tokens it came in, so that training matches
+inference. Packed rows have one length, so that few shapes are compiled.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,7 +26,7 @@ WORD = regex.compile(
     |[^\s\p{{Cf}}]""",
     regex.V1 | regex.X,
 )
-# A missed end does little harm. One after "Calif." or "проф." would, so short words do not count.
+# A false end, as after "Calif." or "проф.", is worse than a missed one, so short words end none.
 _END = regex.compile(
     r"""[\r\n。！？]
     |[.!?…](?<=(?:\p{L}{6}|\b[a-z]{3,5}|\d{4}|[)"»”]).)["»”')]?(?=\s+["«“(]?\p{Lu})""",
@@ -37,7 +37,7 @@ Item = TypeVar("Item")
 
 class Passage(NamedTuple):
     words: list[regex.Match]
-    own: range  # An entity that starts at any other word is left to the window beside it.
+    core: range  # An entity that starts outside these words is left to the neighbouring window.
 
 
 def sentence_ends(text: str) -> Iterator[int]:
@@ -74,16 +74,18 @@ def packed(items: Iterable[Item], length: Callable[[Item], int]) -> Iterator[lis
 
 def segments_of(lengths: Sequence[Sequence[int]], rows: int) -> Int[np.ndarray, "rows length"]:
     """Returns a batch's segment ids: passages count from 1 over all rows, and padding is 0."""
-    filled = np.zeros(rows, int)
-    filled[: len(lengths)] = list(map(sum, lengths))
+    without_nulls = np.zeros(rows, int)
+    without_nulls[: len(lengths)] = list(map(sum, lengths))
     flat = list(chain.from_iterable(lengths))
     segments = np.zeros((rows, LONGEST), np.int32)
-    segments[np.arange(LONGEST) < filled[:, None]] = np.repeat(np.arange(1, len(flat) + 1), flat)
+    segments[np.arange(LONGEST) < without_nulls[:, None]] = np.repeat(
+        np.arange(1, len(flat) + 1), flat
+    )
     return segments
 
 
 def spread(values: Iterable[int], segments: np.ndarray) -> Int[np.ndarray, "length rows"]:
-    """Puts a value for each word at that word's place, transposed as the network reads it."""
+    """Scatters one value a word into the batch's layout, transposed to be time-major."""
     placed = np.zeros(segments.shape, np.int32)
     placed[segments > 0] = list(values)
     return placed.T

@@ -1,4 +1,4 @@
-"""Turns a word's letters into features, so that a name which training never saw is still known."""
+"""Turns a word into features of its shape, prefixes and suffixes, to handle unseen names."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,28 +8,28 @@ import numpy as np
 from jaxtyping import Int
 
 SLOTS = 10
-SHAPES = 2  # The first slots. Any word has a shape that training saw, so they are never dropped.
-_RAREST = 2  # A feature that was seen less often would only memorise its one label.
+SHAPES = 2  # The first slots hold shapes, such as "Aa9". These are always known, so get no dropout.
+_MIN_COUNT = 2  # A feature with a lower count would only memorise its one label.
 
 
-class _Kinds(dict[int, str]):
+class _Shapes(dict[int, str]):
     def __missing__(self, code: int) -> str:
         letter = chr(code)
-        kind = "9" if letter.isdigit() else letter
+        symbol = "9" if letter.isdigit() else letter
         if letter.isalpha():  # The script is a clue too.
-            kind = ("Aa" if code < 0x250 else "Яя")[not letter.isupper()]
-        self[code] = kind
-        return kind
+            symbol = ("Aa" if code < 0x250 else "Яя")[not letter.isupper()]
+        self[code] = symbol
+        return symbol
 
 
-_KINDS = _Kinds()
+_TO_SHAPE = _Shapes()
 
 
 def features(word: str) -> list[str]:
-    kinds, lower = word.translate(_KINDS), word.lower()
+    shape, lower = word.translate(_TO_SHAPE), word.lower()
     return [
-        "k" + "".join(kind for kind, _ in groupby(kinds)),
-        "K" + kinds[:5],
+        "k" + "".join(symbol for symbol, _ in groupby(shape)),
+        "K" + shape[:5],
         "w" + lower,
         "1" + word[:1],
         "p" + lower[:3],
@@ -51,7 +51,7 @@ class SpellingFeatures:
         counts = Counter[str]()
         for word, count in Counter(words).items():
             counts.update(dict.fromkeys(features(word), count))
-        return cls(sorted(feature for feature, count in counts.items() if count >= _RAREST))
+        return cls(sorted(feature for feature, count in counts.items() if count >= _MIN_COUNT))
 
     def __call__(self, words: Sequence[str]) -> Int[np.ndarray, "words slots"]:
         """Returns the ids of each word's features, with 0 for one that is not known."""

@@ -54,14 +54,14 @@ def _from_spacy(name: str) -> Vectors:
 def _from_navec(path: Path) -> Vectors:
     try:
         navec = Navec.load(path)
-    except Exception as error:  # It lets those of tarfile, gzip, json and NumPy through.
+    except Exception as error:  # navec lets tarfile's, gzip's, json's and NumPy's through.
         raise InputError(f"Cannot load {path} as navec: {first_line(error)}. {_CURE}") from error
     hashes = list(map(get_string_id, navec.vocab.words))
     return Vectors.of(hashes, range(len(hashes)), navec.pq.unpack())
 
 
 def _from_text(source: Source) -> Vectors:
-    """Reads a word and its numbers from each line, perhaps under a line with the counts of both."""
+    """Reads a word and its numbers from each line, after an optional "COUNT SIZE" header."""
     if source.suffix in (".bin", ".model", ".kv", ".pkl", ".npy", ".zip"):
         raise InputError(f"{source}: {source.suffix} files are not read. {_CURE}")
     hashes, values, size, promised = [], array("f"), 0, 0
@@ -91,8 +91,8 @@ def _from_text(source: Source) -> Vectors:
 
 
 def fetched_navec() -> Path:
-    if carried := offline.downloaded("navec"):
-        return carried
+    if copy := offline.downloaded("navec"):
+        return copy
     path = platformdirs.user_cache_path("factsum") / "vectors" / Path(_NAVEC).name
     with awaited(path.parent), scratch(path.parent) as work:
         if not path.is_file():

@@ -1,4 +1,4 @@
-"""Keeps pretrained word vectors as directions in 8 bits, looked up by a hash of the word."""
+"""Keeps pretrained word vectors as int8 directions, looked up by a hash of the word."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ _CHUNK = 16_384
 
 
 class Vectors(NamedTuple):
-    hashes: UInt64[np.ndarray, "words"]  # Sorted. They are spaCy's, whose tables have no words.
+    hashes: UInt64[np.ndarray, "words"]  # Sorted. spaCy's tables hold only these hashes.
     rows: Int[np.ndarray, "words"]
     table: Int8[np.ndarray, "rows dimensions"]  # The last row is zero, for unknown words.
 
@@ -22,7 +22,7 @@ class Vectors(NamedTuple):
         """Normalises and quantises a table. Where a word is listed twice, the first counts."""
         ordered, first = np.unique(np.array(hashes, np.uint64), return_index=True)
         chunks = [slice(at, min(at + _CHUNK, len(table))) for at in range(0, len(table), _CHUNK)]
-        # What all words have in common says nothing about any, and slows learning.
+        # The mean vector tells no words apart, and slows learning.
         centre = sum(_unit(table[chunk]).sum(0) for chunk in chunks) / max(len(table), 2)
         packed = np.zeros((len(table) + 1, table.shape[1]), np.int8)
         for chunk in chunks:
@@ -37,9 +37,9 @@ class Vectors(NamedTuple):
         return cls(np.zeros(1, np.uint64), np.zeros(1, np.int32), np.zeros((1, 1), np.int8))
 
     def find(self, words: Sequence[str]) -> Int[np.ndarray, "words"]:
-        """Returns each word's row, in the letter case nearest to its own, or -1 if it has none."""
+        """Returns each word's row, trying other letter cases if need be, or -1 if it has none."""
         found, missing = np.full(len(words), -1, np.int32), np.arange(len(words))
-        for spell in _unshouted, str, str.lower, str.capitalize, _without_yo:
+        for spell in _without_all_caps, str, str.lower, str.capitalize, _without_yo:
             wanted = np.array([get_string_id(spell(words[i])) for i in missing.tolist()], np.uint64)
             places = np.searchsorted(self.hashes, wanted).clip(max=len(self.hashes) - 1)
             is_there = self.hashes[places] == wanted
@@ -48,11 +48,8 @@ class Vectors(NamedTuple):
         return found
 
 
-def _unshouted(word: str) -> str:
-    """Lowers all but the first letter of a long word in capitals.
-
-    Headlines and datelines are in capitals, and "BRUSSELS" has the poorer vector.
-    """
+def _without_all_caps(word: str) -> str:
+    """Turns a headline's "BRUSSELS" into "Brussels", which has the better vector."""
     return word.capitalize() if len(word) > 3 and word.isupper() else word
 
 

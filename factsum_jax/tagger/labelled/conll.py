@@ -1,4 +1,7 @@
-"""Reads CoNLL: a token and its tag on each line, and an empty line after each sentence."""
+"""Reads CoNLL: a token and its tag on each line, and an empty line after each sentence.
+
+The separator, the header and the order of the columns are detected.
+"""
 
 import csv
 import re
@@ -18,14 +21,14 @@ _COMMENT = re.compile(r"#(?:\s|begin |end )")
 _TOKEN_COLUMNS = {"token", "tokens", "word", "words", "form", "text"}
 _TAG_COLUMNS = {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "entity"}
 _SENTENCE_COLUMN = re.compile(r"sent(?:ence)?[ _]?(?:#|id|idx|no|number)?")
-_PHRASE = re.compile(r"[BI]-[NVP][PC]")  # CoNLL-2003 has a column of these too.
-LOOKED_AT = 1000  # Lines.
+_PHRASE = re.compile(r"[BI]-[NVP][PC]")  # CoNLL-2003's chunk tags, such as B-NP.
+SNIFFED_LINES = 1000
 
 
 class _Layout(NamedTuple):
     separator: str
-    header: int  # Its row, or 0.
-    width: int | None  # Of every row, where no header says which cell is which.
+    header: int  # Its line number, or 0 for none.
+    width: int | None  # The cells that each row must have, if there is no header.
     token: int
     tag: int
     sentence: int | None  # A column that changes where a sentence begins.
@@ -66,7 +69,7 @@ def _sentences(source: Source, layout: _Layout) -> Iterator[list[TaggedToken]]:
 
 
 def _layout_of(source: Source) -> _Layout:
-    start = list(islice(source.pieces(), LOOKED_AT))
+    start = list(islice(source.pieces(), SNIFFED_LINES))
     separator = max(["\t", " ", ",", ";"], key=lambda s: sum(_has_tag(_cells(x, s)) for x in start))
     rows = [_cells(line, separator) for line in start]
     for number, row in enumerate(rows[:20], 1):
@@ -92,7 +95,7 @@ def _cells(line: str, separator: str) -> list[str]:
         found = next(csv.reader([line[:10_000]], delimiter=separator), [])
     elif separator == "\t" and "\t" in line.strip():
         found = line.removesuffix("\n").split("\t")
-        # As a spreadsheet saves a quotation mark, or a program every cell.
+        # Undoes CSV quoting, which spreadsheets and some programs apply.
         found = [re.sub(r'^"(.+)"$', lambda m: m[1].replace('""', '"'), cell) for cell in found]
     else:
         found = re.split(r"[ \t]+", line.strip(" \t\n"))

@@ -6,7 +6,7 @@ from itertools import islice
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.source import Source
-from factsum_jax.tagger.labelled.conll import LOOKED_AT, mostly
+from factsum_jax.tagger.labelled.conll import SNIFFED_LINES, mostly
 from factsum_jax.tagger.labelled.tagged import TAG, TaggedToken, samples_of
 from factsum_jax.tagger.labelled.text import LabelledText
 
@@ -15,8 +15,8 @@ _FEATURE = re.compile(r"(?:^|\|)(?:name|ner|ne)=([^|]+(?:\|[BI]-[^|=]+(?![^|]))*
 
 
 def is_conllu(source: Source) -> bool:
-    """Says whether a file has those columns, and none of plain tags, which would make it CoNLL."""
-    rows = [_cells(line) for line in islice(source.pieces(), LOOKED_AT) if line[0].isdecimal()]
+    """Says whether a file has ten numbered columns, and none of bare tags as CoNLL has."""
+    rows = [_cells(line) for line in islice(source.pieces(), SNIFFED_LINES) if line[0].isdecimal()]
     if not rows or len(rows[0]) != _COLUMNS or not rows[0][0].startswith("1"):
         return False
     columns = zip(*(row for row in rows if len(row) == _COLUMNS), strict=True)
@@ -34,7 +34,7 @@ def read(source: Source) -> Iterator[LabelledText]:
                 f"{source}, row {row}: it has {len(cells)} cell(s), and CoNLL-U has {_COLUMNS}, "
                 "with tabs between. Correct the row."
             )
-        elif cells[0].isdecimal():  # "1-2" joins words that follow it, and "1.1" is not written.
+        elif cells[0].isdecimal():  # Skips multiword tokens ("1-2") and empty nodes ("1.1").
             feature = _FEATURE.search(cells[-1])
             sentences[-1].append(TaggedToken(row, cells[1], feature[1] if feature else "O"))
             is_tagged |= bool(feature)

@@ -1,4 +1,4 @@
-"""Reads a labelled file in any of the formats, and fits its spans to the tagger's words."""
+"""Reads a labelled file in any format, and aligns its spans with the tagger's words."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -36,15 +36,15 @@ def read_labelled(
     """Returns a file's labelled texts, and counts of what was changed to fit the tagger's words."""
     counts = Counter(dict.fromkeys(_NOTES, 0))
     with reading_errors(source):
-        fitted = [_fitted(sample, counts) for sample in _samples(source, tag_names, counts)]
+        aligned = [_aligned(sample, counts) for sample in _samples(source, tag_names, counts)]
     for key, note in _NOTES.items():
         if counts[key]:
             log.warning(f"{source}: {counts[key]:,} {note}.")
-    if not fitted:
+    if not aligned:
         raise InputError(
             f"{source} is empty: it has no labelled rows. Check that it is the right file."
         )
-    return fitted, dict(counts)
+    return aligned, dict(counts)
 
 
 def _samples(source: Source, tag_names: TagNames, counts: Counter[str]) -> Iterator[LabelledText]:
@@ -63,7 +63,7 @@ def _prints_lists(source: Source) -> bool:
     """Says whether a file is a table with lists in its cells, and not CoNLL with commas."""
     if source.suffix == ".xlsx":
         return True
-    start = islice(source.pieces(), conll.LOOKED_AT)
+    start = islice(source.pieces(), conll.SNIFFED_LINES)
     return source.suffix in (".csv", ".tsv") and any(map(_PRINTED_LIST.search, start))
 
 
@@ -85,7 +85,7 @@ def _read_docs(source: Source, counts: Counter[str]) -> Iterator[LabelledText]:
         yield LabelledText(doc.text, entities, f"{source}, row {number}", tokens)
 
 
-def _fitted(sample: LabelledText, counts: Counter[str]) -> LabelledText:
+def _aligned(sample: LabelledText, counts: Counter[str]) -> LabelledText:
     given = sorted(set(sample.entities), key=lambda e: (e.start, e.end, e.label))
     counts["spans_repeated"] += len(sample.entities) - len(given)
     for first, second in pairwise(given):

@@ -37,7 +37,7 @@ class Mark(NamedTuple):
         return (self.quoted or "").strip() in (found.strip(), found.replace("\n", "\\n").strip())
 
     def fits(self, text: str) -> bool:
-        """Says whether it holds the text that it quotes or, failing that, whole words."""
+        """Says whether the span holds its quoted text or, without one, whole words."""
         if self.quoted is not None:
             return self.quotes(text)
         if not 0 <= self.start < self.end <= len(text):
@@ -97,7 +97,7 @@ def _spans(fields: Mapping[str, Any], place: str) -> list[Any] | None:
     if "content" in fields and "annotation" in fields:
         return _of_dataturks(fields["annotation"], place)
     known = [key for key in _SPANS if key in fields]
-    # A list of strings labels the whole text. Label Studio names a field after the user's control.
+    # A list of strings classifies the whole text. In Label Studio the field may have any name.
     keys = [k for k in known if isinstance(fields[k], list) and not _are(str, fields[k])]
     keys += [k for k in fields if not known and _holds_spans(fields[k])]
     if len(keys) > 1:
@@ -176,8 +176,8 @@ def _entity(mark: Mark, text: str, place: str) -> Entity:
 
 def _offset(value: Any) -> int | None:
     is_whole = type(value) is int or (isinstance(value, float) and value.is_integer())
-    is_typed = isinstance(value, str) and value.strip().isdecimal() and len(value) < 12
-    return int(value) if is_whole or is_typed else None
+    is_digits = isinstance(value, str) and value.strip().isdecimal() and len(value) < 12
+    return int(value) if is_whole or is_digits else None
 
 
 def _plain(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -190,7 +190,10 @@ def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
 
 
 def _in_characters(rows: Sequence[Marked], notes: Notes) -> Sequence[Marked]:
-    """Returns the rows with their offsets in characters, by the reading that more spans fit."""
+    """Converts offsets from UTF-16 units, as browsers count, if more spans then fit the text.
+
+    The two counts differ only after an emoji or a rare script, which takes two units.
+    """
     converted = list(map(_from_utf16, rows))
     gains = [
         new.fits(row.text) - old.fits(row.text)

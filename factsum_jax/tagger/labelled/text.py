@@ -11,4 +11,4 @@ class LabelledText(NamedTuple):
     text: str
     entities: Sequence[Entity]
     place: str  # The file and row, for messages.
-    tokens: Sequence[Span] = ()  # If the file has its own.
+    tokens: Sequence[Span] = ()  # If the file is tokenised.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.corpus.columns import spelling
+from factsum_jax.corpus.columns import find_field
 from factsum_jax.corpus.reader import is_columnar
 from factsum_jax.corpus.row import MAX_SUMMARY, Row, check_text
 from factsum_jax.corpus.source import Source
@@ -12,7 +12,7 @@ from factsum_jax.tagger.labelled.spans import fields_of
 from factsum_jax.tagger.labelled.tagged import TaggedToken, samples_of
 from factsum_jax.tagger.labelled.text import LabelledText
 
-TagNames = str | Sequence[str] | None  # One string has commas between them.
+TagNames = str | Sequence[str] | None  # As a list, or as "O,B-PER,I-PER".
 
 _TOKENS = ("tokens", "words")
 _TAGS = ("ner_tags", "ner_labels", "ner", "tags", "labels", "label")
@@ -21,7 +21,7 @@ _TAGS = ("ner_tags", "ner_labels", "ner", "tags", "labels", "label")
 def holds_tags(rows: Sequence[Row]) -> bool:
     first = fields_of(rows[0])
     tokens, tags = (first.get(_key(first, names)) for names in (_TOKENS, _TAGS))
-    return all(isinstance(each, list) and _are_plain(each) for each in (tokens, tags))
+    return all(isinstance(each, list) and _is_flat(each) for each in (tokens, tags))
 
 
 def read(source: Source, rows: Sequence[Row], tag_names: TagNames) -> Iterator[LabelledText]:
@@ -31,7 +31,7 @@ def read(source: Source, rows: Sequence[Row], tag_names: TagNames) -> Iterator[L
     if tag_names is None and is_columnar(source):
         from factsum_jax.corpus.formats import columnar  # Slow to import.
 
-        tag_names = columnar.class_names(source, spelling(keys[1], rows[0].fields) or "")
+        tag_names = columnar.class_names(source, find_field(keys[1], rows[0].fields) or "")
     sentences = []
     for row in rows:
         tokens, tags = map(fields_of(row).get, keys)
@@ -50,7 +50,7 @@ def _key(fields: dict[str, Any], names: Sequence[str]) -> str:
     return next((name for name in names if isinstance(fields.get(name), list)), "")
 
 
-def _are_plain(items: list[Any]) -> bool:
+def _is_flat(items: list[Any]) -> bool:
     return not any(isinstance(item, list | dict) for item in items)
 
 
