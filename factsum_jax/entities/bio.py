@@ -12,7 +12,7 @@ UNLABELLED = -1  # Special tokens and padding, which carry no loss.
 
 
 def mentions(fragments: Iterable[str], source: str) -> Iterator[Span]:
-    """Yields whole-word occurrences in order. One in lower case needs a lower-case fragment."""
+    """Yields whole-word occurrences in order. A lower-case one needs a lower-case fragment."""
 
     def of(fragment: str) -> Iterator[Span]:
         for start, end in searchable(source).whole_words(fragment):
@@ -23,10 +23,7 @@ def mentions(fragments: Iterable[str], source: str) -> Iterator[Span]:
 
 
 def bio_labels(spans: Iterable[Span], tokens: Sequence[Span]) -> list[int]:
-    """Returns a label for each token.
-
-    Of overlapping mentions the longest wins, then the leftmost.
-    """
+    """Labels each token. Of overlapping mentions the longest wins, then the leftmost."""
     starts, ends = [start for start, _ in tokens], [end for _, end in tokens]
     labels = [OUTSIDE] * len(tokens)
     for start, end in sorted(set(spans), key=lambda span: (span[0] - span[1], span[0])):
@@ -45,10 +42,7 @@ def cut_labels(labels: Sequence[int], length: int) -> list[int]:
 
 
 def tagged_spans(labels: Iterable[int]) -> set[Span]:
-    """Returns the token spans that labels mark.
-
-    An I that continues nothing opens one, as in conlleval.
-    """
+    """Returns the labelled token spans. A stray I opens one, as in conlleval."""
     spans: list[Span] = []
     for position, label in enumerate(labels):
         if label == INSIDE and spans and spans[-1][1] == position:

@@ -46,7 +46,7 @@ def is_derived(word: str) -> bool:
 
 
 def is_listed(word: str) -> bool:
-    """Says whether the dictionary has just this spelling, as it has "WHO" and not "NOT"."""
+    """Says whether the dictionary has this exact stem: "WHO", but not "NOT" or "denies"."""
     return bool(_dictionary().dic.homonyms(word))
 
 
@@ -61,13 +61,8 @@ def is_a_common_acronym(word: str) -> bool:
     return word[:2].isupper() and any("S" in entry.flags for entry in entries)
 
 
-def is_base_form(word: str) -> bool:
-    """Says whether an ordinary word is uninflected: "target" is, and "denies" is not."""
-    return is_listed(word.lower())
-
-
 def is_spelled(word: str) -> bool:
-    """Says whether the dictionary has just this word, or one that it is an inflection of."""
+    """Says whether the dictionary has this word in this case, as a stem or inflected."""
     return any(_dictionary().good_forms(word, capitalization=False, compound_forms=False))
 
 

@@ -10,7 +10,7 @@ from factsum_jax.entities.names.spans import names_of
 from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.recognisers.finder import Entity, offsets
 from factsum_jax.entities.recognisers.recogniser import Findings, Recogniser, merged
-from factsum_jax.entities.types import MISSED, NAMES, OTHERS, is_own, stock_label
+from factsum_jax.entities.types import MISSED, NAMES, OTHERS, is_custom, stock_label
 
 _NEVER_NAMES = ("MONEY", "PERCENT", "QUANTITY", "TIME")
 _WORDS_OF_A_LINE = re.compile(r"[^\W_](?:[^\t\r\n\u2028\u2029]*[^\W_])?")
@@ -20,10 +20,10 @@ class Listing(NamedTuple):
     """Holds one summary's entities, in order."""
 
     summary: str
-    reading: PlainText  # The offsets of `corrected` and `figures` count in this.
-    recognised: list[Entity]  # These are of the chosen types, just as the recognisers gave them.
-    corrected: list[Stated]  # These are of the chosen types too. A name has no `needs`.
-    figures: list[Stated]  # These are all the figures, whichever types are chosen.
+    reading: PlainText  # The offsets of `corrected` and `figures` refer to this.
+    recognised: list[Entity]  # The chosen types, just as the recognisers gave them.
+    corrected: list[Stated]  # The chosen types, as `strict` lists them.
+    figures: list[Stated]  # All the figures, whichever types are chosen.
 
 
 def list_entities(
@@ -31,19 +31,19 @@ def list_entities(
 ) -> tuple[list[Stated], list[Stated]]:
     """Lists a summary's entities of the chosen types, and all its figures.
 
-    A team's own finders are trusted. A stock one only says where a name ends, and of what type.
+    Custom finders are trusted. A stock one only says where a name ends, and of what type.
     """
     wanted, figures = recogniser.stock_types, stated_figures(text, recogniser.lang)
-    stock, own = (
-        [part for e in es for part in _by_line(e, text)] for es in (found.stock, found.own)
+    stock, custom = (
+        [part for e in es for part in _by_line(e, text)] for es in (found.stock, found.custom)
     )
-    # A pipeline of the user's may have types of its own too.
-    own += [e for e in stock if e.label in wanted and is_own(stock_label(e.label))]
+    # A spaCy pipeline may have custom types too.
+    custom += [e for e in stock if e.label in wanted and is_custom(stock_label(e.label))]
     names = [e for e in stock if stock_label(e.label) in NAMES or e.label in wanted & {*OTHERS}]
     if recogniser.corrects_names:
         in_names = offsets(names)
         sure = [entity for entity, _ in figures if not _may_be_in_a_name(entity, in_names, text)]
-        names = names_of(text, source, names, (entity[2:] for entity in sure + own))
+        names = names_of(text, source, names, (entity[2:] for entity in sure + custom))
     else:
         in_amounts = offsets(entity for entity, _ in figures if entity.label in _NEVER_NAMES)
         names = [name for name in names if not in_amounts.issuperset(range(name.start, name.end))]
@@ -54,8 +54,9 @@ def list_entities(
     chosen = [name for name in names if name.label in wanted]
     chosen += [entity for entity in needs if entity.label in recogniser.figure_types]
     skipped = {offset for span in ignored for offset in range(*span)}
+    chosen = merged([custom, chosen])
     return (
-        [Stated(e, needs.get(e, ())) for e in merged([own, chosen]) if not _is_ignored(e, skipped)],
+        [Stated(e, needs.get(e, ())) for e in chosen if not _is_ignored(e, skipped)],
         [Stated(e, need) for e, need in needs.items() if not _is_ignored(e, skipped)],
     )
 

@@ -13,7 +13,7 @@ from factsum_jax.entities.support import EVIDENCE, Match
 def paper(entity: str, text: str, label: str | None = None) -> Match:
     """Finds the longest runs of the entity's words that the text has as substrings, in any case.
 
-    It is lenient by design ("Iran" matches "Tirana"), so that figures compare with published ones.
+    It is lenient by design ("Iran" matches "Tirana"), so that scores compare with published ones.
     """
     source = searchable(text)
     runs = _longest_runs(entity.split(), source)
@@ -24,10 +24,10 @@ def paper(entity: str, text: str, label: str | None = None) -> Match:
 
 
 def _longest_runs(words: Sequence[str], source: Searchable) -> Iterator[str]:
-    """Finds them in one pass: a run occurs only if its parts do, so the size need never fall."""
+    """Yields the longest runs of words that the source has, in one pass with a growing size."""
     joined = " ".join(words)
     lower, offsets = caseless(joined), [0, *accumulate(len(word) + 1 for word in words)]
-    holds = lru_cache(64)(source.holds) if len(words) > 8 else source.holds  # A loop repeats.
+    holds = lru_cache(64)(source.holds) if len(words) > 8 else source.holds  # For looping text.
     lacking = [0, *accumulate(not source.holds_word(word) for word in lower.split())]
 
     def occurs(first: int, size: int) -> bool:

@@ -9,6 +9,6 @@ def is_stop_word(word: str) -> bool:
 
 @cache
 def stop_words() -> set[str]:
-    from spacy.lang.en.stop_words import STOP_WORDS  # Late, as in `load_recogniser`.
+    from spacy.lang.en.stop_words import STOP_WORDS  # spaCy is slow to import.
 
     return STOP_WORDS

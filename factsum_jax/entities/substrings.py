@@ -10,7 +10,7 @@ _LONG = 50_000  # Characters.
 
 
 def caseless(text: str) -> str:
-    """Lowers a text's case and keeps every offset. A letter with two lower-case forms gets one."""
+    """Lowers a text's case and keeps every offset. Variants such as final sigma are unified."""
     lower = text.replace("İ", "i").lower()
     return lower.replace("ı", "i").replace("ς", "σ").replace("ſ", "s").replace("µ", "μ")
 
@@ -20,7 +20,7 @@ class Searchable:
 
     def __init__(self, text: str) -> None:
         self._text, self._caseless = text, caseless(text)
-        # What has no white space lies inside one word, and a long text has far fewer distinct ones.
+        # A single word is found faster among a long text's distinct words.
         is_long = len(text) > _LONG
         self._words = " ".join(set(self._caseless.split())) if is_long else self._caseless
         self._whole_words: dict[str, list[Span]] = {}
@@ -52,10 +52,7 @@ class Searchable:
         return self._whole_words[fragment]
 
     def _in_word(self, offset: int) -> bool:
-        """Says whether the character at this offset is part of a word.
-
-        Letters, digits and combining accents are parts of words. An emoji's selector is not.
-        """
+        """Says whether a character is a letter, a digit or an accent, and no emoji's selector."""
         if not 0 <= offset < len(self._text) or self._text[offset] in "\ufe0e\ufe0f\u20e3":
             return False
         return unicodedata.category(self._text[offset])[0] in "LNM"

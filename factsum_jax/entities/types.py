@@ -8,7 +8,7 @@ NAMES = ("PERSON", "FAC", "GPE", "ORG", "NORP", "LOC", "EVENT")
 DATES = ("DATE", "TIME")
 NUMBERS = ("CARDINAL", "ORDINAL", "MONEY", "PERCENT", "QUANTITY")
 FIGURES = (*DATES, *NUMBERS)
-MISSED = "MISC"  # This is the type of a name that `strict` finds by its capitals alone.
+MISSED = "MISC"  # The type of a name that `strict` finds by its capitals alone.
 OTHERS = ("PRODUCT", "WORK_OF_ART", "LAW", "LANGUAGE", MISSED)
 _GROUPS = {"NAMES": NAMES, "DATES": DATES, "NUMBERS": NUMBERS}
 _SAME = {"PER": "PERSON", "PERS": "PERSON", "ORGANIZATION": "ORG", "ORGANISATION": "ORG"}
@@ -18,12 +18,12 @@ Types = str | Sequence[str]  # Such as "names,dates,PRODUCT".
 
 
 def stock_label(label: str) -> str:
-    """Returns spaCy's name for a type that labelled sets call something else."""
+    """Returns spaCy's name for a label: PERSON for "PER"."""
     return _SAME.get(label.upper(), label.upper())
 
 
-def is_own(label: str | None) -> bool:
-    """Says whether a label is a team's own type, which need not be a proper name."""
+def is_custom(label: str | None) -> bool:
+    """Says whether a label is a custom type, such as DRUG, which need not be a proper name."""
     return bool(label) and label not in (*NAMES, *DATES, *NUMBERS, *OTHERS)
 
 
@@ -44,8 +44,8 @@ def named_labels(types: Types, known: Sequence[str]) -> list[str]:
 
 def _words(types: Types, labels: Sequence[str]) -> list[str]:
     """Splits `types` at commas, and at spaces too, except inside one of the labels."""
-    own = {label.upper() for label in labels}
-    parts = ([part] if part.upper() in own else part.split() for part in listed(types))
+    known = {label.upper() for label in labels}
+    parts = ([part] if part.upper() in known else part.split() for part in listed(types))
     return [word for part in parts for word in part]
 
 
@@ -54,9 +54,9 @@ def select(types: Types, labels: Sequence[str], recogniser: str) -> list[str]:
 
     Asking for one that is never found would filter nothing.
     """
-    own, chosen = {label.upper() for label in labels}, []
+    known, chosen = {label.upper() for label in labels}, []
     for word in _words(types, labels):
-        group = [word] if word.upper() in own else _GROUPS.get(word.upper(), [word])
+        group = [word] if word.upper() in known else _GROUPS.get(word.upper(), [word])
         found = [label for m in group for label in labels if stock_label(label) == stock_label(m)]
         if not found:
             raise InputError(

@@ -15,16 +15,16 @@ from factsum_jax.entities import dictionary
 
 # Each table lists a million spellings, the commonest first. These bytes hold about 100,000.
 _COUNTS, _CLUSTERS = ("en_lexeme_prob", 3_000_000), ("en_lexeme_cluster", 1_700_000)
-# These are natural logarithms of a spelling's share of all words.
+# Natural logs of word frequencies. A familiar acronym is about 2 in a million words.
 _UNSEEN, _RARE, _FAMILIAR = -17.0, -15.5, -13.35
 
 
 class _Branch(Enum):
-    """Names the branch of the clusters' tree that a capitalised spelling is in."""
+    """Names the branch of the Brown cluster tree that a capitalised spelling is in."""
 
-    NAMES = auto()  # It stands where "Sony", "Texas" and "Paul" do.
-    OPENERS = auto()  # It stands where "However" and "Police" do.
-    TITLES = auto()  # It stands where the words of a title do.
+    NAMES = auto()  # Used like "Sony", "Texas" and "Paul".
+    OPENERS = auto()  # Used like "However" and "Police".
+    TITLES = auto()  # Used like the words of a title.
     OTHER = auto()
 
 
@@ -35,14 +35,14 @@ _BRANCHES = {  # Each is a path from the root. The first that fits counts.
 }
 
 
-# These are shares of a word's uses that have a capital. Most words have under 0.1.
+# Thresholds on a word's share of capitalised uses. Most words have under 0.1.
 _ALWAYS, _MOSTLY_WITHOUT_CASE, _MOSTLY = 0.8, 0.6, 0.5
 _OFTEN = {_Branch.NAMES: 0.05, _Branch.TITLES: 0.2, _Branch.OTHER: 0.15}
 _OFTEN_IN_A_TITLE, _OFTEN_IF_PROPER, _SOMETIMES = 0.4, 0.12, 0.1
 
 
 class _Usage(NamedTuple):
-    capitalised: float  # This is the share of its uses that have a capital, at openings too.
+    capitalised: float  # The share of its uses, sentence openings included.
     branch: _Branch
     is_rare: bool  # Whether it is too seldom in lower case for that share to mean much.
 
@@ -72,7 +72,7 @@ def is_a_word(word: str) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def needs_no_capital(word: str) -> bool:
-    """Says whether a word may be in a name without one, as "paris", "b12" and "北" may."""
+    """Says whether an uncapitalised word may be in a name, as "paris", "b12" and "北" may."""
     if not word.isalpha():
         return word.isalnum() and (word.isdigit() or not word.isnumeric())
     if not word.islower():
@@ -111,7 +111,7 @@ def is_a_rare_noun(word: str) -> bool:
 
 
 def may_be_a_singular_noun(word: str) -> bool:
-    is_plain = dictionary.is_base_form(word) and not word.endswith(("ment", "ship", "tion"))
+    is_plain = dictionary.is_listed(word.lower()) and not word.endswith(("ment", "ship", "tion"))
     return is_plain and _usage(word).branch is not _Branch.OPENERS
 
 
@@ -121,7 +121,7 @@ def is_familiar(acronym: str) -> bool:
 
 
 def cluster_of(word: str) -> str:
-    """Names the group of words that are used as this one is, if it is common enough to have one."""
+    """Returns a word's Brown cluster, or "" if it is too rare to have one."""
     return _path(word)[:9] if _table(*_CLUSTERS).get(word) else ""
 
 

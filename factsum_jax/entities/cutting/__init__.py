@@ -1,1 +1,1 @@
-"""Cuts sentences out of a summary and keeps its form whole, be that prose, Markdown or JSON."""
+"""Drops sentences from a summary, and leaves it well-formed prose, Markdown or JSON."""

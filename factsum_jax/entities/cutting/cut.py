@@ -12,7 +12,7 @@ from factsum_jax.entities.reading.edits import Edit
 def cut(text: str, sentences: Sequence[Span], dropped: Set[int]) -> tuple[list[Edit], set[int]]:
     """Returns the edits that drop these sentences, and all the sentences that go with them.
 
-    To the text around it, a piece of JSON is one sentence, which goes if nothing is left in it.
+    In the prose around it, a JSON value counts as one sentence, which goes if it is left empty.
     """
     cutter, done = JsonCutter(text, sentences, dropped), 0
     parts: list[tuple[Span, range, list[Edit] | None]] = []  # The edits are None if a part goes.
@@ -23,17 +23,17 @@ def cut(text: str, sentences: Sequence[Span], dropped: Set[int]) -> tuple[list[E
 
     before = (end for _, end in reasoning_blocks(text) if end <= sentences[0][0])
     for value in values_in(text, max(before, default=0)):
-        if not (own := cutter.within(value.start, value.end)):
+        if not (covered := cutter.within(value.start, value.end)):
             continue
-        add_prose(own.start)
-        start, end = sentences[own[0]][0], sentences[own[-1]][1]
+        add_prose(covered.start)
+        start, end = sentences[covered[0]][0], sentences[covered[-1]][1]
         span, edits = (min(start, value.start), max(end, value.end)), cutter.edits(value)
-        if own.start < done:  # The piece before it reaches into the same sentence.
+        if covered.start < done:  # It shares a sentence with the previous value.
             (start, _), earlier, others = parts.pop()
-            span, own = (start, span[1]), range(earlier.start, own.stop)
+            span, covered = (start, span[1]), range(earlier.start, covered.stop)
             edits = None if edits is None or others is None else edits + others
-        parts.append((span, own, edits))
-        done = own.stop
+        parts.append((span, covered, edits))
+        done = covered.stop
     add_prose(len(sentences))
 
     lost = {at for at, (_, _, edits) in enumerate(parts) if edits is None}

@@ -22,7 +22,7 @@ _LEADING = re.compile(r"\s*\n|[ \t]*")
 class Value(NamedTuple):
     start: int
     end: int
-    key: Span | None = None  # This is there if it is an object's member.
+    key: Span | None = None  # Set for an object's member.
     members: list["Value"] | None = None  # A string or a number has None.
 
     @property
@@ -31,7 +31,7 @@ class Value(NamedTuple):
 
 
 def values_in(text: str, start: int = 0) -> Iterator[Value]:
-    """Yields each object or array in a text. One that is broken takes the rest, as one value."""
+    """Yields each object or array in a text. A malformed one runs to the end of the text."""
     while opening := OPENING.search(text, start):
         yield (value := _parsed(text, opening.start()) or Value(opening.start(), len(text)))
         start = value.end
@@ -58,7 +58,7 @@ def _parsed(text: str, at: int) -> Value | None:
 
 
 def string_of(text: str, value: Value) -> PlainText | None:
-    """Reads a string's characters. Its offsets map to those after its opening quote."""
+    """Unescapes a string. Offsets map back to the text after its opening quote."""
     is_a_string = text[value.start] in "\"'"
     return PlainText(text[value.start + 1 : value.end - 1]).edited(escapes) if is_a_string else None
 
@@ -80,7 +80,7 @@ class JsonCutter:
         self.gone = set(dropped)
 
     def within(self, start: int, end: int) -> range:
-        """Lists the sentences that reach into a span."""
+        """Lists the sentences that overlap a span."""
         return range(bisect_left(self._ends, start + 1), bisect_left(self._starts, end))
 
     def edits(self, value: Value, is_an_item: bool = False) -> list[Edit] | None:
@@ -94,28 +94,28 @@ class JsonCutter:
         if value.key and not self._dropped.isdisjoint(self.within(*value.key)):
             return None
         members = value.members or []
-        own = {member.start: self.edits(member, member.key is None) for member in members}
-        lost = sum(edits is None for edits in own.values())
-        # One of several records says something else without a field, such as whom it is about.
+        by_start = {member.start: self.edits(member, member.key is None) for member in members}
+        lost = sum(edits is None for edits in by_start.values())
+        # An array's record goes whole, as it would mislead without a field such as its "name".
         if lost == len(members) or (lost and is_an_item and members[0].key):
             return None
-        inner = [edit for edits in own.values() for edit in edits or ()]
-        return inner + without_members(members, lambda member: own[member.start] is None)
+        inner = [edit for edits in by_start.values() for edit in edits or ()]
+        return inner + without_members(members, lambda member: by_start[member.start] is None)
 
     def _of_a_scalar(self, value: Value) -> list[Edit] | None:
         if self._dropped.isdisjoint(self.within(value.opening, value.end)):
             return []
         if (string := string_of(self._text, value)) is None:
             return None
-        own = {
+        spans = {
             at: span
             for at in self.within(value.start, value.end)
             if (span := _inside(string, self._sentences[at], value.start + 1))
         }
-        places = list(own)
+        places = list(spans)
         dropped = {place for place, at in enumerate(places) if at in self._dropped}
-        edits, gone = prose_edits(string.text, list(own.values()), dropped)
-        if len(gone) in (0, len(own)):
+        edits, gone = prose_edits(string.text, list(spans.values()), dropped)
+        if len(gone) in (0, len(spans)):
             return None
         self.gone.update(places[place] for place in gone)
         offset, raw = value.start + 1, ((*string.span(a, b), new) for a, b, new in edits)

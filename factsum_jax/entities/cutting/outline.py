@@ -8,7 +8,7 @@ from typing import NamedTuple
 from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.reading.chat import is_farewell
 
-# This is what opens a block and is no part of its first sentence.
+# A block's indent and marker, such as "## ", "- " or "2. ".
 PREFIX = re.compile(
     r"(?P<indent>[ \t]*)(?:> ?)*(?:(?P<hashes>#{1,6}) +)?"
     r"(?=(?P<opening>(?:\*\*)?(?P<step>Step )?|\()(?P<number>\d{1,3})"
@@ -20,13 +20,13 @@ _BOLD = re.compile(r"(\*\*|__)(?:(?!\1).)+\1:?|(?:<\w+>)*<h[1-6]>.*")
 _COLON = re.compile(r":(?:[*_]|</\w+>)*\Z")
 _UNSTOPPED = re.compile(r"[\w)][*_]*\Z")
 _TABLE_RULE = re.compile(r"\n[ |:]*-[-| :]*\Z")
-_A_SUMMARYS_TITLE = re.compile(r"(?i)(?:\w+ ){0,2}summary of [^:.!?]+")
+_SUMMARY_OF = re.compile(r"(?i)(?:\w+ ){0,2}summary of [^:.!?]+")
 _ABOUT_THE_TEXT = re.compile(
     r"(?i)\b(?:summary|overview|passage|article|text|points|facts|details|takeaways|highlights"
     r"|stories|topics|themes)\b"
 )
-# A block holds those after it that have a higher rank. Markdown's headings have ranks 1 to 6.
-_TITLE, _LEAD_IN, _PARAGRAPH, _HEADER, _ITEM = range(7, 12)
+# A block's section is the blocks after it with a higher rank. Markdown's headings rank 1 to 6.
+_TITLE, _INTRO, _PARAGRAPH, _HEADER, _ITEM = range(7, 12)
 
 
 class TextBlock(NamedTuple):
@@ -35,7 +35,7 @@ class TextBlock(NamedTuple):
     sentences: range
     prefix: re.Match[str]
     rank: int
-    introduces: bool  # Whether its last sentence says nothing without the blocks that it holds.
+    introduces: bool  # Whether it ends by announcing its section, as "Drugs stopped:" does.
 
 
 class Outline:
@@ -47,12 +47,12 @@ class Outline:
             if (prefix := PREFIX.match(text, start, end))
             and (at == 0 or prefix["marker"] or text[start - 1] == "\n")
         }
-        own = [range(*pair) for pair in pairwise([*prefixes, len(sentences)])]
-        blocks = [self._block(each, prefixes[each.start]) for each in own]
-        self.blocks = [self._before(*pair) for pair in pairwise(blocks)] + blocks[-1:]
+        bounds = pairwise([*prefixes, len(sentences)])
+        blocks = [self._block(range(first, stop), prefixes[first]) for first, stop in bounds]
+        self.blocks = [self._reranked(*pair) for pair in pairwise(blocks)] + blocks[-1:]
 
     def with_dependants(self, dropped: Set[int]) -> set[int]:
-        """Adds what stood under a dropped heading or item, and what has nothing left under it."""
+        """Adds the sections of dropped headings and items, and any heading that is left bare."""
         gone = set(dropped)
         for at, block in enumerate(self.blocks):
             if block.rank >= _HEADER:
@@ -75,7 +75,7 @@ class Outline:
         return gone
 
     def _only_opens_the_text(self, first: TextBlock) -> bool:
-        """Says whether what follows means the same without it. "Drugs stopped:" is needed."""
+        """Says whether the rest can do without the first block, as without "Key points:"."""
         ranks = [block.rank for block in self.blocks[1:]]
         if first.rank >= _HEADER or not ranks:
             return False
@@ -89,7 +89,7 @@ class Outline:
 
     def _block(self, sentences: range, prefix: re.Match[str]) -> TextBlock:
         first, last = self._texts[sentences[0]][len(prefix[0]) :], self._texts[sentences[-1]]
-        titles = (_BOLD,) if sentences.start else (_BOLD, _A_SUMMARYS_TITLE)
+        titles = (_BOLD,) if sentences.start else (_BOLD, _SUMMARY_OF)
         is_a_title = len(sentences) == 1 and any(title.fullmatch(first) for title in titles)
         introduces = is_a_title or _COLON.search(last) is not None
         if prefix["hashes"]:
@@ -100,11 +100,11 @@ class Outline:
             return TextBlock(
                 sentences, prefix, _ITEM + len(prefix["indent"].expandtabs()), introduces
             )
-        rank = _TITLE if is_a_title else _LEAD_IN if introduces else _PARAGRAPH
+        rank = _TITLE if is_a_title else _INTRO if introduces else _PARAGRAPH
         return TextBlock(sentences, prefix, rank, introduces)
 
-    def _before(self, block: TextBlock, following: TextBlock) -> TextBlock:
-        """Has a line that opens a list or a table hold only that."""
+    def _reranked(self, block: TextBlock, following: TextBlock) -> TextBlock:
+        """Ranks a line before a list or a table so that its section is only that."""
         if following.rank < _HEADER or block.rank < _TITLE:
             return block
         is_a_label = _UNSTOPPED.search(self._texts[block.sentences[-1]]) is not None

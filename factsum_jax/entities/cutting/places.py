@@ -1,4 +1,4 @@
-"""Finds where the sentences of a summary's reading stand in the summary as it was given."""
+"""Maps sentences from a summary's plain text (its `reading`) back to the original."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -35,9 +35,9 @@ def placed_sentences(
     splitter_starts: Sequence[int],
     reasoning: Sequence[Span] = (),
 ) -> list[Span]:
-    """Returns each sentence's span in `text`, with its marks and any list marker before it.
+    """Returns each sentence's span in `text`, with its markup and any list marker.
 
-    The entities and the splitter's starts count in `reading`, and `reasoning` in `text`.
+    `entities` and `splitter_starts` have offsets in `reading`, and `reasoning` in `text`.
     """
     whole = [Entity(found[0], "", *found.span()) for found in _WHOLE.finditer(reading.text)]
     spans = sentence_spans(reading.text, rule, [*entities, *whole], splitter_starts)
@@ -68,7 +68,7 @@ def _words(text: str, reading: PlainText, span: Span) -> Span:
     part = reading.text[slice(*span)]
     first, last = span[1] - len(part.lstrip()), span[0] + len(part.rstrip()) - 1
     before, end = reading.span(last, last + 1)
-    is_added = reading.text[last] == "." and "." not in text[before:end]  # It ends a block.
+    is_added = reading.text[last] == "." and "." not in text[before:end]  # `reading` added it.
     return reading.span(first, first + 1)[0], before if is_added else end
 
 

@@ -1,4 +1,4 @@
-"""Cuts sentences out of plain text, Markdown or HTML, and leaves no mark without its text."""
+"""Cuts sentences out of plain text, Markdown or HTML, and leaves no stray markup."""
 
 import re
 from collections.abc import Iterator, Sequence, Set
@@ -33,7 +33,7 @@ def prose_edits(
 
 
 def removal(text: str, start: int, end: int) -> Edit:
-    """Removes a span with the lesser gap beside it. A mark whose partner stays is kept too."""
+    """Removes a span and the smaller gap beside it. It keeps a "**" or tag whose partner stays."""
     closers, openers = _unpaired(text, start, end)
     first, found = start, _SPACE_AFTER.match(text, end)
     while first and text[first - 1].isspace():
@@ -45,7 +45,7 @@ def removal(text: str, start: int, end: int) -> Edit:
 
 
 def _unpaired(text: str, start: int, end: int) -> tuple[str, str]:
-    """Returns a span's marks that close what opened before it, and those that stay open."""
+    """Returns a span's unmatched closing markup, and its unmatched opening markup."""
     line = text.rfind("\n", 0, start) + 1
     is_in_bold = text.count("**", line, start) % 2
     closers, opened = "", list[re.Match[str]]()

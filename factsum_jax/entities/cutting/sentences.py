@@ -15,7 +15,10 @@ _STOP = re.compile(r"""[.!?…](?:['"”’)\]]| ''| [”’)])*\s+(?=([\W_]{0,4
 def sentence_spans(
     summary: str, rule: SentenceRule, entities: Sequence[Entity], splitter_starts: Sequence[int]
 ) -> list[Span]:
-    """Returns spans that cover the summary, each with the white space that follows it."""
+    """Returns spans that cover the summary, each with the white space that follows it.
+
+    "split" cuts at a line end, a free-standing " .", or the splitter's boundary outside an entity.
+    """
     starts = set()
     if rule != "whole":
         starts |= {end.end() for end in _LINE_END.finditer(summary)}

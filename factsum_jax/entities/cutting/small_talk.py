@@ -1,4 +1,4 @@
-"""Leaves of a chat model's answer the summary itself, in its own layout, to be trained on."""
+"""Strips a chat model's answer down to its summary, for training, and keeps the layout."""
 
 import re
 from textwrap import dedent
@@ -55,10 +55,7 @@ def _body(text: str) -> str:
 
 
 def _unwrapped(text: str) -> str:
-    """Takes off a fence or a tag around all of a text, and the reasoning fields of JSON.
-
-    JSON whose one field is the summary gives its text.
-    """
+    """Removes an outer code fence or tag, and JSON's reasoning. {"summary": "A"} becomes "A"."""
     if wrapped := chat.WRAPPED.fullmatch(text := text.strip()):
         text = (wrapped["fenced"] or wrapped["tagged"] or "").strip()
     value = next(values_in(text), None)

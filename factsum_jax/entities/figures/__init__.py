@@ -1,1 +1,1 @@
-"""Private. Figures are read and matched here: amounts, ordinals, scores, dates and times."""
+"""Reads and matches figures: amounts, ordinals, scores, dates and times."""

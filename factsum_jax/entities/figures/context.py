@@ -1,4 +1,4 @@
-"""Lists all that a source's figures say, by themselves and by the words beside them."""
+"""Lists the facts that a source's figures give, alone and with the words beside them."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -18,7 +18,7 @@ _BEFORE_AN_HOUR = word_set("at by until till before after around about from betw
 
 def facts_of(text: Text, figures: list[Figure]) -> Iterator[Placed]:
     firsts, stops = {f.first for f in figures}, {f.stop for f in figures}
-    for (kind, value), first, stop in _as_they_stand(text, figures):
+    for (kind, value), first, stop in _plain_facts(text, figures):
         if kind in (BARE, COUNT):  # "120 over 80" has an order.
             if text.words[stop] == "over" and stop + 1 in firsts:
                 kind = ABOVE
@@ -27,7 +27,7 @@ def facts_of(text: Text, figures: list[Figure]) -> Iterator[Placed]:
         yield (kind, value), first, stop
 
 
-def _as_they_stand(text: Text, figures: list[Figure]) -> Iterator[Placed]:
+def _plain_facts(text: Text, figures: list[Figure]) -> Iterator[Placed]:
     for figure in figures:
         yield from ((fact, figure.first, figure.stop) for fact in figure.meaning.facts())
     amounts = [f.meaning for f in figures if isinstance(f.meaning, Amount)]

@@ -30,7 +30,7 @@ SHORT_SCALES |= {"trn": 10**12, "cr": 10**7, "crores": 10**7, "lakhs": 10**5, "l
 SCALE_LETTERS = {"k": 10**3, "m": 10**6, "mm": 10**6, "b": 10**9, "t": 10**12}
 VAGUE = {f"{word}s": n for word, n in SCALES.items()} | {"tens": 10}
 FIRSTS = word_set("debut maiden inaugural initial")
-# A source's word that gives a number without being one.
+# In a source, these imply a number.
 IMPLIED = dict.fromkeys(word_set("both pair couple duo twin twins double doubled brace"), 2)
 IMPLIED |= dict.fromkeys(word_set("trio triple tripled treble trebled triplets thrice"), 3)
 IMPLIED |= {"quartet": 4, "quadrupled": 4, "single": 1, "once": 1, "nil": 0}
@@ -58,7 +58,7 @@ _DOWN = word_set(
     contracted contraction reduced reduction cut slid slipped dipped dip plunged tumbled sank
     plummeted slumped dived collapsed crashed slashed eased ↓ ▼"""
 )
-# The first come before a figure, and the second after it, as in "a 5% rise".
+# MOVES come before a figure ("rose 5%"), and CHANGES after it ("a 5% rise").
 MOVES = dict.fromkeys(_UP, "up") | dict.fromkeys(_DOWN, "down")
 MOVES |= dict.fromkeys(["profit", "surplus"], "profit") | dict.fromkeys(["loss", "deficit"], "loss")
 CHANGES = {
@@ -83,12 +83,12 @@ PERIODS = {
     )
     for word in row.split()
 }
-# A count of one of these may be a count of anything else too.
+# These nouns are too general to conflict with another: "5 items" supports "5 books".
 ANY_KIND = word_set(
     """persons individuals kids girls boys ones times cases things items units others subjects
     participants"""
 )
-# Words of one row are about the same thing, though they share no stem.
+# The words of a row share a topic, though not a stem.
 MEASURED = {
     word: row.split()[0]
     for row in (

@@ -11,14 +11,12 @@ from typing import NamedTuple, Protocol
 Value = Decimal | int
 Fact = tuple[str, Value]  # A kind, and a value.
 
-# These are the kinds of a number with no unit: one that stands alone, as in "she is 34", and one
-# that counts something, as in "34 sites".
-BARE, COUNT = "bare", "count"
-AS_WRITTEN = "any unit"  # This is the kind of an amount's number, taken without its unit.
-ANY_SUM = "any currency"  # This is the kind of a cell with a scale, in a table that names none.
-ABOVE, BELOW = "above", "below"  # These are the kinds of the two numbers of "120/80".
-# Only claims have this kind. A speaker often leaves a unit unsaid, so a bare number supports such
-# a claim, but only where the words around both are about the same thing.
+# A kind is a unit's dimension, a part of a date, or one of these.
+BARE, COUNT = "bare", "count"  # "She is 34", and "34 sites".
+AS_WRITTEN = "any unit"  # The 50 of "50 mg".
+ANY_SUM = "any currency"  # A scaled cell, in a table that names no currency.
+ABOVE, BELOW = "above", "below"  # The two numbers of "120/80".
+# A claim that a bare number on the same topic supports: "How much ramipril?" "Ten."
 UNIT_UNSAID = "unit unsaid"
 
 
@@ -26,17 +24,16 @@ class Claim(NamedTuple):
     kind: str
     low: Value
     high: Value
-    # If there is a topic, a fact must share one of its stems. `Surroundings` gives both of these.
-    topic: frozenset[str] | None = None
-    opposites: frozenset[str] = frozenset()  # A fact of one of these directions is no support.
+    topic: frozenset[str] | None = None  # Stems, one of which a fact's clause must share.
+    opposites: frozenset[str] = frozenset()  # Contradicting directions: "up by" for "fell 5%".
 
 
-Need = Sequence[Claim]  # These are readings of one part of a figure, and any one is enough.
+Need = Sequence[Claim]  # Alternative claims for one part of a figure. Any one is enough.
 
 
 class Meaning(Protocol):
     def facts(self) -> Iterable[Fact]:
-        """Lists what a source that has the figure supports."""
+        """Lists the facts that it gives in a source."""
 
     def needs(self) -> Sequence[Need]:
         """Lists the parts that must all be supported."""
@@ -57,12 +54,12 @@ class Exact(NamedTuple):
 
 class Figure(NamedTuple):
     label: str  # As spaCy would name it, such as MONEY or DATE.
-    first: int  # These count tokens.
+    first: int  # Token indices, with `stop` exclusive.
     stop: int
     meaning: Meaning
-    is_stated: bool = True  # A word such as "both" supports a figure, and needs no support itself.
+    is_stated: bool = True  # False for "both", which gives support but needs none.
 
 
-def itself(label: str, first: int, stop: int, *facts: Fact) -> Figure:
+def exact(label: str, first: int, stop: int, *facts: Fact) -> Figure:
     """Makes a figure that is supported by any of the facts that it gives."""
     return Figure(label, first, stop, Exact(facts, [facts]))

@@ -32,9 +32,9 @@ class Language:
     short_months: dict[str, int]
     weekdays: dict[str, int]
     short_weekdays: dict[str, int]
-    symbols: Phrases[Unit]  # These are the currencies that may come before a number.
+    symbols: Phrases[Unit]  # Currencies that may precede a number.
     units: Phrases[Unit]
-    base_form: Callable[[str], str] | None  # It undoes inflection, where the tables need that.
+    base_form: Callable[[str], str] | None  # A lemmatiser, for Russian.
 
     @cached_property
     def month_names(self) -> frozenset[str]:
@@ -47,7 +47,7 @@ class Language:
 
 @cache
 def language(code: str) -> Language:
-    """Returns the words of a language, by its two letters. One that CLDR lacks gets English's."""
+    """Returns the words of a language, by its code, or English's if CLDR lacks it."""
     locale = Locale.parse(code if localedata.exists(code) else "en")
     is_english = locale.language == "en"
     codes = {code: _currency(code) for code in _currencies_in_use()}
@@ -93,7 +93,7 @@ def _currencies_in_use() -> list[str]:
 
 
 def _currency(code: str) -> Unit:
-    """Returns a currency as one variety of what English calls it: CAD is a dollar."""
+    """Returns a currency's unit: CAD has the dimension "dollar" and the variety "CAD"."""
     return Unit("MONEY", Locale("en").currencies[code].split()[-1].lower(), variety=code)
 
 

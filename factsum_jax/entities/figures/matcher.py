@@ -27,11 +27,11 @@ from factsum_jax.entities.figures.surroundings import Surroundings
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.text_cache import per_text
 
-_MOST_PLACES = 100  # For one claim. A table of numbers could have any number that round to it.
+_MOST_PLACES = 100  # Facts tried per claim, since a large table may match it endlessly.
 
 
 class Stated(NamedTuple):
-    """Holds an entity of a summary. A figure comes with what a source must give to support it."""
+    """Holds a summary's entity and, for a figure, what a source must give to support it."""
 
     entity: Entity
     needs: Sequence[Need]
@@ -51,17 +51,16 @@ def stated_figures(summary: str, lang: str, with_idioms: bool = False) -> list[S
 
 def _needs(figure: Figure, around: Surroundings) -> list[Need]:
     opposites = around.opposites(figure)
+    counts_things = figure.label == "CARDINAL" and around.counts_things(figure.stop)
 
-    counts_a_kind = figure.label == "CARDINAL" and around.counts_a_kind(figure.stop)
-
-    def placed(claim: Claim) -> Claim:
-        is_bound = claim.kind == UNIT_UNSAID or (
-            claim.kind == COUNT and counts_a_kind and claim.high < 1000
+    def in_context(claim: Claim) -> Claim:
+        needs_topic = claim.kind == UNIT_UNSAID or (
+            claim.kind == COUNT and counts_things and claim.high < 1000
         )
-        stems = around.topic(figure.first, figure.stop) if is_bound else None
+        stems = around.topic(figure.first, figure.stop) if needs_topic else None
         return Claim(*claim[:3], stems, opposites)
 
-    return [list(map(placed, need)) for need in figure.meaning.needs()]
+    return [list(map(in_context, need)) for need in figure.meaning.needs()]
 
 
 def evidence(needs: Sequence[Need], source: str, lang: str) -> list[Span]:
@@ -102,8 +101,8 @@ class Facts:
         return bool(opposed - {"over", "under"} if claim.low < value < claim.high else opposed)
 
     def _fits(self, claim: Claim, first: int, stop: int) -> bool:
-        """Says whether a number may be of the claim's thing, as 342 families are not 342 jobs."""
-        if claim.topic is None or (claim.kind == COUNT and not self._around.counts_a_kind(stop)):
+        """Says whether a fact fits the claim's topic: 342 families are not 342 jobs."""
+        if claim.topic is None or (claim.kind == COUNT and not self._around.counts_things(stop)):
             return True
         return not claim.topic.isdisjoint(self._around.topic(first, stop))
 

@@ -1,4 +1,4 @@
-"""Tells apart the numbers that state nothing: codes, idioms and word counts."""
+"""Finds the numbers that are not figures: codes, idioms and word counts."""
 
 from factsum_jax.entities.figures import english
 from factsum_jax.entities.figures.figure import Figure
@@ -31,7 +31,7 @@ def is_idiom(text: Text, figure: Figure) -> bool:
     """Says whether a number word is a pronoun or a turn of speech, as in "one day" or "the two"."""
     words, at = text.words, figure.first
     word, before, after = words[at], words[at - 1], words[figure.stop]
-    if not text.language.is_english:  # Its word for one is its indefinite article.
+    if not text.language.is_english:  # "One" is also its indefinite article.
         return at in text.foreign and text.foreign[at].value == 1 and figure.stop == at + 1
     if words[at : figure.stop] in (["one"], ["one", "day"], ["one", "night"], ["zero"]):
         return True

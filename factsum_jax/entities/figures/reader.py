@@ -5,15 +5,7 @@ from functools import cache
 from itertools import compress, count
 
 from factsum_jax.entities.figures import english
-from factsum_jax.entities.figures.figure import (
-    AS_WRITTEN,
-    BARE,
-    COUNT,
-    Exact,
-    Fact,
-    Figure,
-    itself,
-)
+from factsum_jax.entities.figures.figure import AS_WRITTEN, BARE, COUNT, Exact, Fact, Figure, exact
 from factsum_jax.entities.figures.language import language
 from factsum_jax.entities.figures.non_figures import is_idiom, is_in_a_code, is_word_count
 from factsum_jax.entities.figures.readers import dates, pairs, times
@@ -78,9 +70,9 @@ def _from_number(text: Text, at: int) -> Figure | None:
 
 
 def _digits(text: Text, at: int) -> Figure:
-    """Reads digits that are no one number: a list such as "7,5,3", or a version such as "1.2.3"."""
+    """Reads a list of digits such as "7,5,3", or a version such as "1.2.3"."""
     if "." in (word := text.words[at]):
-        return itself("CARDINAL", at, at + 1, (word, 0))
+        return exact("CARDINAL", at, at + 1, (word, 0))
     values = [int(part) for part in re.findall(r"\d+", word)]
     asks = [[(kind, n) for kind in (BARE, COUNT, AS_WRITTEN)] for n in values]
     return Figure("CARDINAL", at, at + 1, Exact([(BARE, n) for n in values], asks))

@@ -5,7 +5,7 @@ from typing import Literal
 
 Hedge = Literal["about", "over", "under"] | None
 
-# However few digits a number has, it may be no further from the truth than this share of itself.
+# The largest relative error for each hedge, however few digits a number has.
 _FURTHEST = {None: Decimal("0.1"), "about": Decimal("0.15")}
 _FURTHEST |= {"over": Decimal("0.5"), "under": Decimal("0.25")}
 _JUST_UNDER = Decimal("0.999999")
@@ -14,7 +14,8 @@ _JUST_UNDER = Decimal("0.999999")
 def interval(value: Decimal, last_place: Decimal, hedge: Hedge) -> tuple[Decimal, Decimal]:
     """Returns the least and the greatest value that round to this one.
 
-    `last_place` is the worth of the last digit that is written: 0.1 billion in "1.3 billion".
+    `last_place` is the place value of the last written digit: 0.1 billion in "1.3 billion".
+    "Over" and "under" reach one rounding step, to one side.
     """
     step = max(last_place, _round_to(value, hedge))
     furthest = value * _FURTHEST[hedge]
@@ -26,7 +27,7 @@ def interval(value: Decimal, last_place: Decimal, hedge: Hedge) -> tuple[Decimal
 
 
 def _round_to(value: Decimal, hedge: Hedge) -> Decimal:
-    """Returns what a writer may have rounded to, going by a whole number's final zeros.
+    """Returns the rounding step that a whole number's trailing zeros imply.
 
     "About 300" may be to the nearest 100, and "about 250" to the nearest 50. With no hedge, only a
     number such as 1,300 counts as rounded: "300 people" means 300.

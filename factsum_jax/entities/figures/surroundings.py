@@ -1,4 +1,4 @@
-"""Reads the words around a figure: what it is said of, and which way it moves."""
+"""Reads the words around a figure: its topic, and its direction, such as "up by"."""
 
 from collections import Counter
 from functools import cached_property
@@ -40,7 +40,7 @@ class Surroundings:
         while end < stop + _REACH and words[end] not in _ENDS_A_CLAUSE and end not in self._firsts:
             end += 1
         stems = self._stems(start, end)
-        if self.counts_a_kind(stop):  # "Shops" and "stores" have one cluster.
+        if self.counts_things(stop):  # "Shops" and "stores" have one cluster.
             stems |= {cluster_of(words[stop])} - {""}
         if "?" in (earlier := words[max(first - _REACH, 0) : first]):
             mark = first - 1 - earlier[::-1].index("?")
@@ -50,8 +50,8 @@ class Surroundings:
             stems |= self._stems(self._back(start - 1, _ENDS_A_CLAUSE), start)
         return frozenset(stems | {english.MEASURED["age"]} if self._is_an_age(first) else stems)
 
-    def counts_a_kind(self, stop: int) -> bool:
-        """Says whether a plural follows a number, and is such as "jobs", not such as "people"."""
+    def counts_things(self, stop: int) -> bool:
+        """Says whether a specific plural follows a number: "jobs", but not "people"."""
         noun = self._text.words[stop]
         is_plural = noun.endswith("s") and self._text.written(stop).islower()
         return is_plural and noun not in stop_words() and noun not in english.ANY_KIND
@@ -85,7 +85,7 @@ class Surroundings:
     def _move(self, first: int, stop: int) -> str:
         """Says which way a figure moves, and whether it is the change, the start or the end.
 
-        That is such as "up by" for "rose 12%" and "a 12% rise", and "down to" for "fell to 12%".
+        It gives "up by" for "rose 12%" and "a 12% rise", and "down to" for "fell to 12%".
         """
         words = self._text.words
         if way := english.CHANGES.get(words[stop]):
@@ -107,7 +107,7 @@ class Surroundings:
         return ""
 
     def _is_an_age(self, at: int) -> bool:
-        """Says whether a number is such as that of "Ann, 34, won" or "she is only 34"."""
+        """Says whether a number is an age, as in "Ann, 34, won" or "she is only 34"."""
         words = self._text.words
         at -= words[at - 1] in ("only", "just", "now", "both", "about", "nearly", "almost")
         if words[at - 1] in (",", "("):
@@ -139,7 +139,7 @@ class Surroundings:
 
     @cached_property
     def _no_topic(self) -> set[str]:
-        """Lists the words for numbers, and the labels that recur, which say only who speaks."""
+        """Lists the words that give no topic: numbers, and speakers' labels ("Doctor:")."""
         words = self._text.words
         labels = Counter(words[at - 1] for at, word in enumerate(words) if word == ":")
         return {label for label, count in labels.items() if count > 1} | english.CARDINALS.keys()

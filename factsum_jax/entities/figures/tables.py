@@ -27,12 +27,13 @@ _IS_A_ROW = re.compile(r"\t|\d[)%]?[ \r]*$|: *\S{0,20}\d[)%]?\.$", re.M)
 _LINE = re.compile(r"^.*\S.*", re.M)
 _IS_A_YEAR = re.compile(r"199\d|20[0-4]\d")  # Above the first amount, one heads a column.
 _IS_AN_AMOUNT = re.compile(rf"\W{{0,8}}+(?!000|(?:{_IS_A_YEAR.pattern})\W*$)\d[\d.,]*+\W*+")
+# A row such as "Earnings per share" does not take the table's scale.
 _IS_NOT_SCALED = re.compile(r"(?i)\bper[ -](?:\w+ )?(?:share|unit)|\bEPS\b|\bratio\b")
 _FOOTNOTE = re.compile(r"\([a-z]\)")  # In accounts, "(c)" is not Celsius.
 
 
 def with_measures(text: Text, figures: list[Figure]) -> list[Figure]:
-    """Reads each amount again, with what is stated of it elsewhere."""
+    """Applies captions and heads, such as "(in millions)", to the amounts below."""
     has_rows = bool(figures) and _IS_A_ROW.search(text.text) is not None
     if not has_rows and SCALE_WORDS.isdisjoint(text.words):
         return figures
@@ -70,7 +71,7 @@ def _tables(text: str) -> Iterator[list[Row]]:
 
 
 def _in_prose(figure: Figure, caption: Caption | None) -> Figure:
-    """Gives an amount a second reading, since its writer may or may not mean the caption."""
+    """Reads an amount in prose both with and without an earlier caption's scale."""
     amount = figure.meaning
     if caption and isinstance(amount, Amount) and figure.label in ("MONEY", "CARDINAL"):
         other = amount.other or caption.measure.of(amount)
@@ -117,11 +118,13 @@ class _Table:
         )
         if is_in_the_body and column and number and number.stop == figure.stop:
             amount = self._measured(read_amount(self._text, number), head, row, column)
-            return figure._replace(meaning=Parts([figure.meaning], [amount]))  # As "2019" may be.
+            return figure._replace(
+                meaning=Parts([figure.meaning], [amount])
+            )  # "2019" may be either.
         return figure
 
     def _take_heads(self, cells: list[str]) -> None:
-        """Takes in a row that has no amounts. It heads the columns, or a section."""
+        """Reads a row with no amounts as column heads, or as a section's title."""
         if len(cells) == 1 or any(map(_IS_AN_AMOUNT.fullmatch, cells[1:])):
             return
         filled = [cell for cell in cells if cell.strip()]
@@ -134,15 +137,15 @@ class _Table:
                 self._columns[column] = measure
 
     def _measured(self, amount: Amount, head: str, row: int, column: int) -> Amount:
-        """Goes by the next cell if that is just a unit, then the row's head, and the column's."""
+        """Takes a unit and a scale from the next cell, the row, the column or else the caption."""
         is_scaled = self._caption.scale or self._columns.get(column, Measure()).scale
         head = _FOOTNOTE.sub("", head) if is_scaled else head
         beside = "".join(self._cells[row][column + 1 : column + 2]).strip()
-        own = [measure_of(words, self._lang) for words in (beside * (" " not in beside), head)]
-        own += [self._columns.get(column, Measure())] * (column > 0)
-        units = amount.units or next((measure.units for measure in own if measure.units), ())
-        scale = next((measure.scale for measure in own if measure.scale), 0)
-        if column and self._text.words[amount.number.first - 1] == "(":  # As a cost is written.
+        measures = [measure_of(words, self._lang) for words in (beside * (" " not in beside), head)]
+        measures += [self._columns.get(column, Measure())] * (column > 0)
+        units = amount.units or next((measure.units for measure in measures if measure.units), ())
+        scale = next((measure.scale for measure in measures if measure.scale), 0)
+        if column and self._text.words[amount.number.first - 1] == "(":  # "(5)" may be negative.
             amount = amount._replace(sign="either")
         if units and units[0].label != "MONEY":
             return amount if amount.units else Measure(scale, units).of(amount)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 class Unit(NamedTuple):
     label: str
-    dimension: str  # Units of one dimension convert to each other. Each currency is its own.
+    dimension: str  # Units of one dimension convert to each other. A currency is a dimension.
     size: Decimal = Decimal(1)
-    variety: str = ""  # Such as which dollar. A unit that gives none may be any.
+    variety: str = ""  # Such as "CAD" for a dollar. An empty one matches any.
 
 
 def _sized(label: str, dimension: str, table: str) -> Iterator[tuple[str, Unit]]:

@@ -1,4 +1,4 @@
-"""Lists an English summary's names for `strict`: every capitalised word, unless a reason frees it.
+"""Lists an English summary's names for `strict`: every capitalised word that no rule clears.
 
-`layout` says why a word has its capital, `reasons` which words go, and `spans` joins the rest.
+`layout` says why a word has its capital, `reasons` clears words, and `spans` joins the rest.
 """

@@ -1,6 +1,6 @@
 """Says why each word of a summary has its capital: as a name, to open a sentence, or in a heading.
 
-A heading is known by its letter case and not by its marks, so it is found in plain text too.
+A heading is known by its letter case and not by markup, so it is found in plain text too.
 """
 
 import re
@@ -20,17 +20,17 @@ _SMALL_WORDS = frozenset({"vs", "v", "amid", "despite", "near", "like", "de", "a
 
 class Capital(Enum):
     NONE = auto()
-    OWN = auto()  # Nothing but the word itself accounts for it.
+    NAME = auto()  # Its position does not explain it.
     OPENING = auto()
     HEADING = auto()
-    UNKNOWN = auto()  # Its writer keeps to one case, so that tells nothing.
+    UNKNOWN = auto()  # The whole text is in one case.
 
 
 class Layout:
     def __init__(self, words: WordIndex) -> None:
         self.words = words
         self.capitals = [
-            Capital.OWN if word != word.lower() else Capital.NONE for word in words.written
+            Capital.NAME if word != word.lower() else Capital.NONE for word in words.written
         ]
         self.breaks = {
             at for at in range(1, len(words)) if words.gap(at) != " " and self._breaks_before(at)
@@ -39,10 +39,10 @@ class Layout:
             self.capitals = [Capital.UNKNOWN] * len(words)
         for first, stop in self._segments():
             self._mark(first, stop)
-        if self._shuns_capitals():
+        if self._is_lower_case():
             self.capitals = [Capital.UNKNOWN if c is Capital.NONE else c for c in self.capitals]
 
-    def _shuns_capitals(self) -> bool:
+    def _is_lower_case(self) -> bool:
         """Says whether the text is in lower case, but for "I", acronyms and a stray name."""
         words = self.words.written
         titled = sum(word.istitle() and len(word) > 1 and word[:2] != "I'" for word in words)
@@ -64,7 +64,7 @@ class Layout:
 
     def _mark(self, first: int, stop: int) -> None:
         places = range(first, stop)
-        capitalised = [at for at in places if self.capitals[at] is Capital.OWN]
+        capitalised = [at for at in places if self.capitals[at] is Capital.NAME]
         opener = next((at for at in places if not self.words.written[at].isdigit()), first)
         is_heading = capitalised[:1] == [opener] and self._is_heading(first, stop)
         for at in capitalised:
@@ -91,6 +91,6 @@ class Layout:
 
 
 def _is_small(word: str) -> bool:
-    """Says whether title case leaves a word in lower case. Any verb would have a capital."""
+    """Says whether title case leaves a word in lower case. It capitalises verbs."""
     is_verb = word in ("is", "are", "was", "were", "has", "have", "had", "will", "did", "made")
     return word in _SMALL_WORDS or (is_stop_word(word) and len(word) <= 7 and not is_verb)

@@ -1,4 +1,4 @@
-"""Decides which words belong to names. A capitalised word does, unless a reason here frees it."""
+"""Clears the capitalised words that are not names, such as an opening "However"."""
 
 import re
 
@@ -17,67 +17,67 @@ _EVERYDAY = word_set(
     """ok tl tldr faq fyi tbd asap todo eta yoy qoq ytd spring summer autumn winter internet passage
     document source"""
 )
-# These are names in the data, but head a column or a section far more often.
+# `usage` takes these for names, but they far more often head a column or a section.
 _HEADS = lexicon.QUALIFIERS | word_set("price gross bottom minor cons misc battle death peace")
 _HEADS |= word_set("medium false recap headcount root best cheers")
-_AFTER_A_MERE_WORD = DETERMINERS | word_set("of to for from out up on at he she it they we you")
+_NOT_AFTER_A_NAME = DETERMINERS | word_set("of to for from out up on at he she it they we you")
 _BEFORE_A_NAME = TITLES | word_set("by with from at")
-_DEEDS = word_set(
+_ACTIONS = word_set(
     "said says told announced bought acquired hired sued won agreed denied confirmed reported"
 )
 _NO_NAME = re.compile(r"I(?:['’]\w+)?|\w+n['’]t|e\.g|i\.e|[ap]\.m", re.I)
-_IS_NO_ONE = re.compile(r"[A-Z&]|Office|Passage|Document|Source|\d+")
+_GENERIC = re.compile(r"[A-Z&]|Office|Passage|Document|Source|\d+")
 _words_of = per_text(lambda source: frozenset(re.findall(r"\w+", source)))
 
 
 class Reasons:
-    """Weighs the words of one summary, beside its source."""
+    """Tests a summary's words against its layout and its source."""
 
     def __init__(self, layout: Layout, source: str) -> None:
         self._words, self._capitals, self._breaks = layout.words, layout.capitals, layout.breaks
         self._source = source
 
-    def frees(self, at: int, follows_a_name: bool) -> bool:
-        """Says whether there is a reason to think that a word is in no name."""
+    def clears(self, at: int, follows_a_name: bool) -> bool:
+        """Says whether a word is in no name, as an opening "Shell" if the source has "shell"."""
         word, capital = self._words.written[at], self._capitals[at]
         if _NO_NAME.fullmatch(word):
             return not (follows_a_name and self._words.keys[at - 1] in ("war", "part"))
-        if not self._is_forced(at):
+        if not self._is_positional(at):
             return False
         if is_stop_word(word):
             return not (capital is not Capital.UNKNOWN and self._is_a_given_name(at))
-        if follows_a_name and self._goes_on(at):
+        if follows_a_name and self._extends_a_name(at):
             return False
         is_cased = capital is not Capital.UNKNOWN
-        if not usage.is_a_word(word):  # A source in lower case has its own terms.
-            return not is_cased and self._is_a_word_of_the_source(word)
+        if not usage.is_a_word(word):  # In one-case text, it may be the source's jargon.
+            return not is_cased and self._is_lower_in_source(word)
         opens = at == 0 or at in self._breaks
         is_mostly = usage.is_mostly_a_name(word, opens or is_cased)
-        if places.is_known((word.lower(),)) or (is_mostly and self._after(at) in _DEEDS):
+        if places.is_known((word.lower(),)) or (is_mostly and self._after(at) in _ACTIONS):
             return False
         may_be = is_mostly or self._opens_a_name(at) or self._stands_as_a_name(at, opens)
-        return not may_be or self._is_a_word_of_the_source(word)
+        return not may_be or self._is_lower_in_source(word)
 
-    def names_nobody(self, run: Run) -> bool:
-        """Says whether words are only an office, a kind of body or an everyday abbreviation."""
+    def is_generic(self, run: Run) -> bool:
+        """Says whether a run is generic, as "CEO", "the Council" and "TV" are."""
         words, (first, stop) = self._words, run
         rest = [at for at in range(*run) if words.keys[at] not in lexicon.WHO_SOMEONE_IS]
         if stop - first > 1 or not rest:  # As in "Mayor's Office", "Q&A" and "Passage 2".
-            rest = [at for at in rest if not _IS_NO_ONE.fullmatch(words.written[at])]
+            rest = [at for at in rest if not _GENERIC.fullmatch(words.written[at])]
             return all(_is_a_stop_word(words.written[at]) for at in rest)
-        word, key, is_forced = words.written[first], words.keys[first], self._is_forced(first)
+        word, key, positional = words.written[first], words.keys[first], self._is_positional(first)
         if len(word) == 1 and word.upper() != word.lower():  # "Vitamin D" counts, not "X-ray".
-            return is_forced or words.gap(first) != " " or words.gap(stop)[:1] not in " \n\t.,;:)"
+            return positional or words.gap(first) != " " or words.gap(stop)[:1] not in " \n\t.,;:)"
         if words.gap(first) == ", " and places.is_state_code(word):  # As in "Salem, OR".
             return self._capitals[first - 1] is Capital.NONE
         if key in lexicon.KINDS or key in LEGAL_FORMS:  # As in "the Council".
-            return is_forced or words.keys[first - 1] in DETERMINERS
+            return positional or words.keys[first - 1] in DETERMINERS
         is_common = is_a_common_acronym(word.upper() if word.islower() else word) or (
             word[:-1].isupper() and word[-1] == "s"
         )  # "MPs."
-        is_an_object = not is_forced and words.keys[first - 1] in _BEFORE_A_NAME and word.istitle()
+        is_an_object = not positional and words.keys[first - 1] in _BEFORE_A_NAME and word.istitle()
         is_small = _is_a_stop_word(word) and not (is_an_object and self._after(first)[:1].islower())
-        return is_common or key in _EVERYDAY or is_small or (is_forced and key in _HEADS)
+        return is_common or key in _EVERYDAY or is_small or (positional and key in _HEADS)
 
     def is_in_the_source(self, run: Run) -> bool:
         """Says whether the source has these words just as they are written."""
@@ -85,18 +85,18 @@ class Reasons:
             return bool(read(self._source).runs(self._words.keys[slice(*run)]))
         return self._words.text[slice(*self._words.span(run))] in self._source
 
-    def _is_forced(self, at: int) -> bool:
-        """Says whether any word would have this case here. None would have that of "eBay"."""
+    def _is_positional(self, at: int) -> bool:
+        """Says whether position explains a word's case. It never explains "eBay"."""
         word, capital = self._words.written[at], self._capitals[at]
-        if capital in (Capital.NONE, Capital.OWN) or not word.isalpha():
+        if capital in (Capital.NONE, Capital.NAME) or not word.isalpha():
             return False
-        if capital is Capital.UNKNOWN or word.istitle():  # The "A" of "Vitamin A" is its own.
+        if capital is Capital.UNKNOWN or word.istitle():  # Except in "Vitamin A".
             return len(word) > 1 or not self._words.continues(at) or bool(self._after(at))
         beside = self._words.written[max(at - 1, 0) : at + 2]
         is_a_label = sum(map(str.isupper, beside)) > 1 or self._words.gap(at + 1).startswith(":")
         return word.isupper() and is_a_label and is_ordinary(word) and not is_listed(word)
 
-    def _is_a_word_of_the_source(self, word: str) -> bool:
+    def _is_lower_in_source(self, word: str) -> bool:
         known = _words_of(self._source)
         forms = (word.lower() + ending for ending in ("", "s", "d", "ed", "ing"))
         return not known.isdisjoint(forms) and word.capitalize() not in known
@@ -109,7 +109,7 @@ class Reasons:
         is_a_surname = after.istitle() and is_proper(after)
         return is_given_name(self._words.keys[at]) and (is_a_verb or is_a_surname)
 
-    def _goes_on(self, at: int) -> bool:
+    def _extends_a_name(self, at: int) -> bool:
         """Says whether a word is a surname, a firm's legal form or the rest of a place's name."""
         before, key = self._words.keys[at - 1 : at + 1]
         is_a_surname = is_proper(key) and (is_given_name(before) or before in TITLES)
@@ -124,13 +124,13 @@ class Reasons:
             return True
         is_quoted = key in lexicon.QUALIFIERS and self.is_in_the_source((at, at + 2))
         is_a_person = key in TITLES or is_given_name(key)
-        return self._capitals[at + 1] is Capital.OWN and (is_a_person or is_quoted)
+        return self._capitals[at + 1] is Capital.NAME and (is_a_person or is_quoted)
 
     def _stands_as_a_name(self, at: int, opens: bool) -> bool:
-        """Says whether a word that can be a name has a name's place, unlike that of "Note that"."""
+        """Says whether a word is used as a name: "Target said", but not "Note that"."""
         words, after, capital = self._words, self._after(at), self._capitals[at]
         word, gaps = words.written[at], (words.gap(at), words.gap(at + 1))
-        acts = after.lower() in _DEEDS and usage.may_be_a_singular_noun(word)
+        acts = after.lower() in _ACTIONS and usage.may_be_a_singular_noun(word)
         if capital is Capital.UNKNOWN:
             is_placed = acts if opens else words.keys[at - 1] in _BEFORE_A_NAME and is_proper(word)
             return usage.is_a_rare_noun(word) or (is_placed and usage.is_often_a_name(word, True))
@@ -139,7 +139,7 @@ class Reasons:
         if acts or is_a_value or gaps[1].startswith(("'s", "’s")):
             return acts or usage.is_sometimes_a_name(word) or usage.is_often_a_name(word, False)
         is_often = usage.is_often_a_name(word, in_a_title=is_last or capital is Capital.HEADING)
-        return is_often and after not in _AFTER_A_MERE_WORD and ("-" not in gaps or is_proper(word))
+        return is_often and after not in _NOT_AFTER_A_NAME and ("-" not in gaps or is_proper(word))
 
     def _after(self, at: int) -> str:
         return self._words.written[at + 1] if self._words.continues(at + 1) else ""

@@ -15,7 +15,7 @@ from factsum_jax.entities.strict.words import Run, read
 from factsum_jax.entities.types import MISSED
 from factsum_jax.entities.usage import needs_no_capital
 
-_LINKS = word_set("of the and for on upon in") | PARTICLES  # These may be inside a body's name.
+_LINKS = word_set("of the and for on upon in") | PARTICLES  # As in "Bank of Kelby".
 _SURE_TITLES = TITLES - word_set("general major prime")  # The others are adjectives too.
 _BEFORE_A_GROUP = word_set("the all many some most several other both")
 
@@ -23,7 +23,7 @@ _BEFORE_A_GROUP = word_set("the all many some most several other both")
 def names_of(
     text: str, source: str, recognised: Sequence[Entity], taken: Iterable[Span]
 ) -> list[Entity]:
-    """Lists an English summary's names in order. None is in a span that is `taken`."""
+    """Lists an English summary's names in order. None overlaps a `taken` span."""
     return _Names(text, source, recognised, taken).listed()
 
 
@@ -35,8 +35,9 @@ class _Names:
         self._layout = Layout(self._words)
         self._reasons = Reasons(self._layout, source)
         self._starts, self._ends = self._words.starts_and_ends()
+        # The recogniser's entity, if any, that covers each word.
         self._owners = {at: one for one in recognised for at in range(*self._run(one[2:]))}
-        # A figure leaves a word that it only begins, such as "5G".
+        # "5G" stays free, though a figure begins it.
         self._taken = {
             at
             for start, end in taken
@@ -46,7 +47,7 @@ class _Names:
 
     def listed(self) -> list[Entity]:
         runs = map(self._without_roles, self._runs())
-        return [self._entity(run) for run in runs if not self._reasons.names_nobody(run)]
+        return [self._entity(run) for run in runs if not self._reasons.is_generic(run)]
 
     def _runs(self) -> list[Run]:
         words, runs = self._words, list[Run]()
@@ -55,17 +56,17 @@ class _Names:
             if (capital is Capital.NONE and not needs_no_capital(word)) or at in self._taken:
                 continue
             is_next = bool(runs) and runs[-1][1] == at
-            if word.isdigit():  # No figure has it, as in "Channel 4" and "COVID-19".
+            if word.isdigit():  # Not a figure, as in "Channel 4" and "COVID-19".
                 if at and (at in self._owners or words.gap(at) == "-"):
                     runs.append((runs.pop()[0] if is_next else at - (words.gap(at) == "-"), at + 1))
-            elif not self._reasons.frees(at, is_next and words.continues(at)):
+            elif not self._reasons.clears(at, is_next and words.continues(at)):
                 has_particle = at - 1 in self._owners and words.written[at - 1] in PARTICLES
                 is_joined = bool(runs) and self._joins(runs[-1], at)
                 runs.append((runs.pop()[0] if is_joined else at - has_particle, at + 1))
         return runs
 
     def _without_roles(self, run: Run) -> Run:
-        """Leaves "Arizona" of "Arizona Governor". A person or a body keeps a title."""
+        """Trims "Arizona Governor" to "Arizona". A person or an organisation keeps a title."""
         first, stop = run
         owner = self._owners.get(first)
         while owner is None and first + 1 < stop and self._is_a_role(first):
@@ -85,7 +86,7 @@ class _Names:
         return bisect_right(self._ends, span[0]), bisect_left(self._starts, span[1])
 
     def _joins(self, name: Run, at: int) -> bool:
-        """Says whether the word `at` goes on with the name before it, over any words between."""
+        """Says whether the word `at` extends the previous name, across any words between."""
         words, (start, end) = self._words, name
         if at - end > 2:
             return False
@@ -140,14 +141,14 @@ class _Names:
         return Entity(words.text[start:end], label, start, end)
 
     def _label(self, run: Run, given: str) -> str:
-        """Changes a type that the words show to be wrong, since each has its own rules."""
+        """Corrects a type, since matching depends on it: "Dr Lee" is a PERSON."""
         words, first = self._words, run[0]
-        own = words.keys[first : run[1]]
-        if own[0] in _SURE_TITLES:
-            return given if all(map(is_ordinary, own)) or own[-1] in lexicon.KINDS else "PERSON"
+        keys = words.keys[first : run[1]]
+        if keys[0] in _SURE_TITLES:
+            return given if all(map(is_ordinary, keys)) or keys[-1] in lexicon.KINDS else "PERSON"
         has_article = first and words.gap(first) == " " and words.keys[first - 1] in _BEFORE_A_GROUP
         if given == "PERSON" and has_article:
-            return "NORP" if own[-1].endswith("s") else "ORG"
+            return "NORP" if keys[-1].endswith("s") else "ORG"
         return given
 
 

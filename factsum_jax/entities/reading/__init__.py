@@ -1,4 +1,4 @@
-"""Reads a source or a summary as a person would see it, and keeps the offsets of what was given.
+"""Turns a source or a summary into plain text, its *reading*, with offsets back to the original.
 
-Each step deletes or replaces marks that it knows. Whatever no step knows stays in the text.
+Each step removes or replaces only markup that it knows, so no word is lost.
 """

@@ -40,17 +40,17 @@ _SUMMARY = r"(?-x:summar(?:y|ies|i[sz]ed|i[sz]ation)|tl;? ?dr|overview|synopsis|
 _SUMMARY += r"|(?:key|main|bullet) (?:points|takeaways|facts|details|highlights))"
 _ASSENT = r"(?-x:sure(?: thing)?|certainly|of course|okay|ok|absolutely|alright|got it)[!,.:]"
 _TITLE = rf"\b(?-i:{TITLES}|v|[A-Z])\."
-# With "Dr. Lee", "U.S.", "Inc.'s" and "10:30".
+# No sentence ends at "Dr.", "U.S.", "Inc.'s" or "10:30".
 _IN_SENTENCE = rf"(?>{_TITLE}|[^:.\n]|\.(?=[\w'’,:]|[ ](?-i:[a-z(]))|(?<=\.\w)\.|:(?=\d))"
 _DASH = r"(?:[ ]?—|[ ][–-]{1,2}[ ])"
-# A lead-in goes on to its colon. After a dash comes the summary.
+# A lead-in ends at its colon, a dash or a full stop.
 _REST = rf"""(?:(?:\ of\ th(?:e|is)\ (?-i:[a-z]+))?{_DASH}|{_IN_SENTENCE}{{0,160}}+:
     |{_IN_SENTENCE}{{0,160}}?{_DASH}|{_IN_SENTENCE}{{0,160}}+(?:\.|$))"""
 _PLEASANTRY = r"""(?:I(?:['’](?:d|m|ll)|\ am|\ would|\ can|\ will)\ [^.!\n]{0,30}
     (?:help|summari[sz])|thank(?:s|\ you)\ for\ |happy\ to\ help)[^.!\n]{0,80}[.!]"""
 _BASED_ON = r"(?-x:based (?:\w+ly |only )?on the )"
 _SOURCE = "(?:passage|article|text|document|transcript|information|context)"
-_PREAMBLE = re.compile(
+_LEAD_IN = re.compile(
     rf"""(?:{_ASSENT}\s*)?
     (?:{_PLEASANTRY}\s*){{0,2}}
     (?:(?:{_BASED_ON}|according\ to\ the\ )[^,:\n]{{1,40}},\ )?
@@ -68,7 +68,7 @@ _LABEL = re.compile(
     rf"{_SUMMARY}(?: of (?:the|this) \w+)?(?: ?\([^)\n]{{0,40}}\))?[ \t]*(?::\s*|\.?$\s*)",
     re.I | re.M,
 )
-# An offer is of more text. "Let me know if you get a fever" is advice, and part of the summary.
+# A farewell offers more text. "Let me know if you get a fever" is part of the summary.
 _OF_MORE = r"""(?=[^\n.!?]{0,200}\b(?:any(?:thing)?\ (?:else|more|further|other)|questions?|details?
     |(?:need|want|like)\ (?:any(?:thing)?|more|further|additional|another|something|it|this|me\ to)
     |summar\w+|clarif\w+|expand\w*|elaborat\w+|shorter|longer|version|breakdown|format)\b)"""
@@ -91,10 +91,10 @@ _LONGEST_FAREWELL = 300  # Characters.
 
 
 class Answer(NamedTuple):
-    """Holds an answer as it is read, with a line for each block and a stop at the end of each."""
+    """Holds an answer's plain text, with each block on one line that ends in a full stop."""
 
     reading: PlainText
-    reasoning: list[Span]  # These were set aside. They count in the text as it was given.
+    reasoning: list[Span]  # What was set aside, as offsets in the original.
 
     @property
     def paragraph(self) -> str:
@@ -103,15 +103,15 @@ class Answer(NamedTuple):
 
     @property
     def body(self) -> str:
-        """Returns its lines with no preamble, label or farewell, which would lower its ROUGE."""
+        """Returns its lines with no lead-in, label or farewell, which would lower its ROUGE."""
         lines = self.reading.text[slice(*self.body_span)].replace("\t", "\n").split("\n")
         return "\n".join(line for line in lines if not _LABEL.fullmatch(line))
 
     @property
     def body_span(self) -> Span:
-        """Returns the part of the reading that lies between any preamble and any farewell."""
+        """Returns the part of the reading that lies between any lead-in and any farewell."""
         text, start = self.reading.text.replace("\t", "\n"), 0
-        while found := _PREAMBLE.match(text, start) or _LABEL.match(text, start):
+        while found := _LEAD_IN.match(text, start) or _LABEL.match(text, start):
             start = found.end()
         end = len(text)
         while found := _FAREWELL.search(text, max(end - _LONGEST_FAREWELL, start), end):
@@ -124,7 +124,7 @@ def read_answer(text: str) -> Answer:
     if not reasoning and _JSON.match(text.lstrip()):
         reasoning = [found.span("text") for found in _REASONING_FIELD.finditer(text)]
     shown = PlainText(text).edited(lambda _: ((*span, BREAK) for span in reasoning))
-    return Answer(shown.edited(*STEPS, _as_sentences), reasoning)
+    return Answer(shown.edited(*STEPS, _stopped_blocks), reasoning)
 
 
 def looks_like_chat(text: str) -> bool:
@@ -132,7 +132,7 @@ def looks_like_chat(text: str) -> bool:
     tags = (_OPENING, _CLOSING, html.TAG, markers.MARKER) * any(mark in text for mark in "<[_")
     return (
         any(pattern.search(text) for pattern in (*tags, _MARKUP))
-        or any(pattern.match(text) for pattern in (_PREAMBLE, _LABEL, _JSON))
+        or any(pattern.match(text) for pattern in (_LEAD_IN, _LABEL, _JSON))
         or _FAREWELL.search(text, max(len(text) - _LONGEST_FAREWELL, 0)) is not None
     )
 
@@ -158,7 +158,7 @@ def is_unfinished_reasoning(text: str) -> bool:
 
 
 def reasoning_blocks(text: str) -> Iterator[Span]:
-    """Yields the blocks that are closed. A chat template may have opened the first `<think>`."""
+    """Yields closed `<think>` blocks and the like. The prompt may have opened the first."""
     start = 0
     for closing in _CLOSING.finditer(text):
         if opening := _OPENING.search(text, start, closing.start()):
@@ -168,8 +168,8 @@ def reasoning_blocks(text: str) -> Iterator[Span]:
         start = closing.end()
 
 
-def _as_sentences(text: str) -> Iterator[Edit]:
-    """Tidies the white space, and ends each block with a stop, lest its name run into the next."""
+def _stopped_blocks(text: str) -> Iterator[Edit]:
+    """Tidies white space, and ends each block with a full stop, so that no name spans two."""
     done, has_blocks = len(text.rstrip()), False
     for gap in _WHITE_SPACE.finditer(text, 0, done):
         start, end = gap.span()

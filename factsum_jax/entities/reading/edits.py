@@ -7,24 +7,24 @@ from typing import NamedTuple
 
 from factsum_jax.corpus.spans import Span
 
-Edit = tuple[int, int, str]  # A start, an end, and what takes the place of the text between.
+Edit = tuple[int, int, str]  # A start, an end, and the replacement.
 Step = Callable[[str], Iterable[Edit]]  # Its edits are in order, and do not overlap.
 
-BREAK = "\n\n"  # This stands between two blocks, such as paragraphs or a list's items.
+BREAK = "\n\n"  # Separates blocks, such as paragraphs or a list's items.
 
 
 class _Replacement(NamedTuple):
-    start: int  # These two count in the text after the edit.
+    start: int  # Offsets in the edited text.
     end: int
     old_start: int
     old_end: int
 
 
 class PlainText(NamedTuple):
-    """Holds a text as it is read. A tab stands between a table's cells."""
+    """Holds an edited text and its edits. A tab separates a table's cells."""
 
     text: str
-    steps: tuple[list[_Replacement], ...] = ()  # It is empty if the text is just as it was given.
+    steps: tuple[list[_Replacement], ...] = ()  # Empty if nothing was edited.
 
     def edited(self, *steps: Step) -> "PlainText":
         reading = self
@@ -34,7 +34,7 @@ class PlainText(NamedTuple):
         return reading
 
     def span(self, start: int, end: int) -> Span:
-        """Returns where a span of this text stands in the text that was given."""
+        """Maps a span of this text back to the original."""
         for replacements in reversed(self.steps):
             start, end = _origin(replacements, start)[0], _origin(replacements, end - 1)[1]
         return start, end

@@ -27,7 +27,7 @@ _LINE_BREAK = re.compile(r"<br ?/?>")
 
 
 def breaks_in_cells(text: str) -> Iterable[Edit]:
-    """Keeps a table's row on one line, though a cell has several."""
+    """Keeps a table's row on one line, by turning a cell's `<br>` into "; "."""
     rows = _ROW.finditer(text) if "<br" in text else ()
     return (edit for row in rows for edit in replacing(_LINE_BREAK, "; ", text, *row.span()))
 

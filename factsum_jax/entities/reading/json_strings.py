@@ -17,7 +17,7 @@ _UNICODE = r"u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}"
 _ESCAPE = re.compile(rf"""\\(?:{_UNICODE}|["'\\/nrt])""")
 # Outside a string, "\nu" is LaTeX and "C:\temp" is a path.
 _STRAY_ESCAPE = re.compile(rf"\\(?:{_UNICODE}|[nrt](?![a-z]))")
-_CAMEL_CASE, _CAPITAL = re.compile(r"[a-z]{2,}(?:[A-Z][a-z]+)+"), re.compile("[A-Z]")  # A key's.
+_CAMEL_CASE, _CAPITAL = re.compile(r"[a-z]{2,}(?:[A-Z][a-z]+)+"), re.compile("[A-Z]")  # In keys.
 
 
 def json_strings(text: str) -> Iterator[Edit]:
@@ -48,7 +48,7 @@ def json_strings(text: str) -> Iterator[Edit]:
 
 
 def escapes(text: str, *within: int) -> Iterator[Edit]:
-    """Reads the escapes of a string's inside."""
+    """Decodes the escapes inside a string."""
     return replacing(_ESCAPE, _unescaped, text, *within)
 
 

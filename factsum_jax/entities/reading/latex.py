@@ -44,7 +44,7 @@ def _in_place_of(part: re.Match[str]) -> str:
 
 @lru_cache(maxsize=1 << 10)
 def _symbol(command: str) -> str:
-    """Returns the symbol of a command, nothing for one that sets a font, and any other's name."""
+    """Returns the symbol of a command, "" for a font command, or an unknown one's name."""
     if command in _SILENT:
         return ""
     if (known := _converter().latex_context.get_macro_spec(command)) is None:

@@ -24,7 +24,7 @@ def wrapped_lines(text: str) -> Iterator[Edit]:
         following = text[end : stop if (stop := text.find("\n", end)) > 0 else None]
         if not _is_wrapped(line, following):
             continue
-        if line[-1] == "-" and line[-2:-1].isalnum():  # The hyphen may be the word's own.
+        if line[-1] == "-" and line[-2:-1].isalnum():  # The hyphen may be part of the word.
             yield start - _is_one_word(line, following), end, ""
         else:
             yield start, end, " "
@@ -41,7 +41,7 @@ def _is_wrapped(line: str, following: str) -> bool:
         return False
     if following[0].islower():
         return True
-    # A word that would have fitted on the line was put on the next one for a reason.
+    # If the next word would have fitted on this line, the break is deliberate.
     is_full = len(line) + len(following.split()[0]) >= _FULL * len(following)
     is_prose = 2 * sum(word.islower() for word in line.split()) > len(line.split())
     goes_on = ". " in line or ". " in following or _FINISHED.search(following[-8:]) is not None

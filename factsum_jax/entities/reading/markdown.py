@@ -1,6 +1,6 @@
-"""Takes out Markdown's marks, which are what lies between the texts that its parser finds.
+"""Removes Markdown's markup: whatever lies between the text nodes that pulldown-cmark finds.
 
-A parser also drops words, such as what it takes for a link's definition. Those are kept.
+Words that the parser would drop, such as a supposed link definition, are kept.
 """
 
 import re
@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 
 from factsum_jax.entities.reading.edits import BREAK, Edit, replacing
 
-# A whole answer is often put in a fence, so what is inside one is Markdown too.
+# A whole answer is often in a code fence, so a fence's content is read as Markdown.
 _FENCE_OR_BULLET = re.compile(
     r"^(?:[ \t]*+(?:```|~~~)[a-z]{0,12}[ \t]*\r?$|([ \t]*+)(?:[•‣▪◦●][ \t]*|–[ \t]+))", re.M
 )
 _MAY_OPEN_A_BLOCK = re.compile(r"\n[ \t]*+(?:[-+>=]|\d{1,9}[.)][ \t])")
-# Parsers take these for marks: "M*A*S*H", "3*4*5" and ">5 mg". No tag or table's rule is HTML.
+# Hidden from the parser, which would see markup in "M*A*S*H", ">5 mg", a "<" or a tab.
 _NOT_A_MARK = re.compile(r"(?<=[^\W_])\*(?=[^\W_])|>(?==?\d)|<|\t(?!\s{0,8}+(?:[-*+]|\d+\.) )")
 _ADDRESS = r"\]\([^\s]*|\]\[[^\]\n]*\]|\[[^\]\n]{1,200}\]:[ \t]*\S*://\S*"
 _IN_A_GAP = re.compile(rf"{_ADDRESS}|([^\W_](?:[^\n\]]*[^\W_])?[.):]? ?)")
@@ -33,7 +33,7 @@ def markdown(text: str) -> Iterator[Edit]:
         return
     import pyromark  # A bare accelerator image lacks it.
 
-    # The parser counts in bytes, so each character is given to it as one.
+    # The parser's offsets are in bytes, so it gets one byte per character.
     plain = _NOT_A_MARK.sub("?", text).encode("ascii", "replace").decode()
     done, is_new_block = 0, False
     for event, place in pyromark.events_with_range(plain):
@@ -54,7 +54,7 @@ def unpaired_emphasis(text: str) -> Iterable[Edit]:
 
 
 def _gap(text: str, start: int, end: int, is_new_block: bool) -> Iterator[Edit]:
-    """Makes the marks between two texts a break, a line end or nothing, and keeps any words."""
+    """Replaces the markup between two text nodes with white space, and keeps any words."""
     for found in _IN_A_GAP.finditer(text, start, end):
         if found[1]:
             yield start, found.start(), _separator(text[start : found.start()], is_new_block) or " "

@@ -1,4 +1,4 @@
-"""Takes out what points at other text, and states nothing: citations, footnotes, list numbers."""
+"""Removes citations, footnote marks and list numbers, which would be taken for figures."""
 
 import re
 import unicodedata
@@ -36,7 +36,7 @@ _IS_A_STEP = re.compile(
     r"(?i)(?:\A|\n|[.!?] )[ \t]*(?:key )?(?:step|point|item|part|note|option|section|question|topic"
     r"|takeaway|finding|bullet|reason|tip|fact|sentence)[ _#]?\Z"
 )
-# "II." and a keycap never state a number.
+# "II." and a keycap emoji never state a number.
 _OTHER_MARKER = re.compile(
     r"^[ \t]*[IVX]{1,4}\. (?=[A-Z][a-z]+\b(?! [a-z]))|\d\ufe0f?\u20e3 ?", re.M
 )
@@ -68,7 +68,7 @@ def _is_data(found: re.Match[str]) -> bool:
 
 
 def superscripts(text: str) -> Iterator[Edit]:
-    """Writes a power as "10^9", and leaves a unit's square. Any other marks a footnote."""
+    """Writes "10⁹" as "10^9", keeps "km²", and drops any other superscript as a footnote."""
     for found in () if text.isascii() else _SUPERSCRIPT.finditer(text):
         start, end = found.span()
         if _is_before(_BASE, text, start):

@@ -1,4 +1,4 @@
-"""Gives the one reading of a text, for a source and a summary alike."""
+"""Runs all the steps that turn a source or a summary into plain text."""
 
 from factsum_jax.distributed.process_pool import CHUNK
 from factsum_jax.entities.reading import html, latex, markdown, marks, rows
@@ -31,10 +31,5 @@ STEPS = (
     marks.other_list_markers,
 )
 
-
-def _read(text: str) -> PlainText:
-    return PlainText(text).edited(*STEPS)
-
-
-# A chunk of rows is listed before it is judged, and a summary is also a text to search.
-read_text = per_text(_read, short=4 * CHUNK)
+# A chunk's texts are read to list entities and again to match them, so the cache holds them all.
+read_text = per_text(lambda text: PlainText(text).edited(*STEPS), short=4 * CHUNK)

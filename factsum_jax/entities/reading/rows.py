@@ -31,7 +31,7 @@ def pipe_rows(text: str) -> Iterator[Edit]:
 
 
 def delimited_rows(text: str) -> Iterator[Edit]:
-    """Finds two or more lines on end that have as many fields as each other."""
+    """Finds consecutive lines with equally many comma- or semicolon-separated fields."""
     if "\n" in text and _MAY_HAVE_ROWS.search(text):
         for rows in _alike(map(_delimiters, _LINE.finditer(text))):
             if not all(_THOUSANDS.match(text, at) for at, _ in rows[0]):
@@ -39,7 +39,7 @@ def delimited_rows(text: str) -> Iterator[Edit]:
 
 
 def aligned_rows(text: str) -> Iterator[Edit]:
-    """Finds two or more lines on end that runs of spaces cut into as many columns."""
+    """Finds consecutive lines with equally many space-aligned columns."""
     lines = _LINE.finditer(text) if "  " in text and "\n" in text else ()
     gaps = ([gap.span() for gap in _SPACES.finditer(text, *line.span())] for line in lines)
     return ((*span, "\t") for rows in _alike(gaps) for row in rows for span in row)
@@ -51,6 +51,6 @@ def _alike(lines: Iterable[list[Span]]) -> Iterator[list[list[Span]]]:
 
 
 def _delimiters(line: re.Match[str]) -> list[Span]:
-    """Lists a line's semicolons, or else of its commas, outside any quotes."""
+    """Lists a line's semicolons, or else its commas, outside any quotes."""
     found = _DELIMITER[";" if re.search(r";\S", line[0]) else ","].finditer(line[0])
     return [(line.start() + one.start(), line.start() + one.end()) for one in found if one[1]]

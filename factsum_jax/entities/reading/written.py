@@ -1,4 +1,4 @@
-"""Reads a summary for judging, as `check`, `score` and the filter all do."""
+"""Prepares a summary for checking, for `check`, `score` and the filter alike."""
 
 from typing import NamedTuple
 
@@ -8,12 +8,12 @@ from factsum_jax.entities.reading.reader import read_text
 
 
 class Written(NamedTuple):
-    """Holds a summary in each form that judging it needs."""
+    """Holds a summary in each form that checking needs."""
 
-    scored: str  # Verdicts' offsets count in this.
+    scored: str  # Verdicts' offsets refer to this.
     reading: PlainText  # `strict` works on this.
-    body: str  # This has no small talk, and ROUGE is taken of it.
-    answer: chat.Answer | None = None  # This is there if a chat model's habits were cleaned away.
+    body: str  # For ROUGE: without a lead-in or a farewell.
+    answer: chat.Answer | None = None  # Set if it was cleaned as a chat model's answer.
     looks_like_chat: bool = False
     is_unfinished: bool = False  # Whether it is all reasoning, which a length limit cut off.
 
@@ -29,5 +29,5 @@ class Written(NamedTuple):
 
     @property
     def origin(self) -> PlainText:
-        """Maps the offsets of `scored` to those of the summary as it was given."""
+        """Maps the offsets of `scored` back to the original summary."""
         return self.answer.reading if self.answer else PlainText(self.scored)

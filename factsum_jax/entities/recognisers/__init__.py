@@ -1,1 +1,1 @@
-"""Private. Recognisers find the entities of a text, with spaCy, rules or a user's function."""
+"""Finds the entities of a text, with spaCy, rules or a user's function."""

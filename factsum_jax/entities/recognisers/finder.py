@@ -34,9 +34,9 @@ class Finder:
     name: str
     version: str  # Stored data records both, so this must change whenever the results may.
     labels: Sequence[str] | None  # None means that they are not known beforehand.
-    lang: str | None = None  # This is the language that it reads, if it is made for one.
-    is_stock = False  # A team's own finder wins over one that is.
-    needs: Sequence[str] = ()  # These are the spaCy pipelines that it loads, besides itself.
+    lang: str | None = None  # The language that it is made for, if any.
+    is_stock = False  # True for spaCy's pipelines, whose entities yield to a custom finder's.
+    needs: Sequence[str] = ()  # Other spaCy pipelines that it loads.
 
     @classmethod
     def accepts(cls, name: str) -> bool:
@@ -63,7 +63,7 @@ class Finder:
         raise NotImplementedError
 
     def first_pass(self, texts: Sequence[str]) -> list[list[Entity]]:
-        """Returns the entities before any slow last step, which `strict`'s corrections replace."""
+        """Returns the entities without the slow `second_pass`, which `strict` does not need."""
         return self.entities(texts)
 
     def second_pass(self, texts: Sequence[str], found: list[list[Entity]]) -> list[list[Entity]]:
@@ -97,7 +97,7 @@ def batches(texts: Iterable[str]) -> Iterator[list[str]]:
 def without_long_symbol_runs(text: str) -> str:
     """Blanks all but the first of a long run of symbols, keeping every offset.
 
-    Degenerate output can end in thousands of "!", and the tokenizer's time is their square.
+    Degenerate output can end in thousands of "!", and spaCy's tokenizer is quadratic in them.
     """
     return _MANY_SYMBOLS.sub(lambda run: run[0][0].ljust(len(run[0])), text)
 

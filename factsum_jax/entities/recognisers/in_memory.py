@@ -19,7 +19,7 @@ def finder_in_memory(given: Callable[[Any], Any]) -> Finder:
         return FunctionFinder(given, getattr(given, "__name__", type(given).__name__))
     if entity_labels(given):
         return SpacyFinder(given, is_borrowed=True)
-    # A component of the user's own may set entities without saying so.
+    # A custom component may set entities without declaring it.
     name = f"{given.meta['lang']}_{given.meta['name']}"
     return FunctionFinder(lambda texts: [doc.ents for doc in given.pipe(texts)], name)
 
@@ -42,7 +42,7 @@ class FunctionFinder(Finder):
                 f"{self.name} gave {len(by_text)} results for {len(texts)} texts. {_SHAPE}"
             )
         return [
-            sorted((self._entity(span, text) for span in self._as_list(spans)), key=_place)
+            sorted((self._entity(one, text) for one in self._as_list(spans)), key=lambda e: e[2:])
             for text, spans in zip(texts, by_text, strict=True)
         ]
 
@@ -76,7 +76,3 @@ def _parts(span: Any) -> tuple[Any, Any, Any]:
         return span.start_char, span.end_char, getattr(span, "label_", None)
     is_triple = isinstance(span, tuple | list) and len(span) == 3
     return (span[0], span[1], span[2]) if is_triple else (None, None, None)
-
-
-def _place(entity: Entity) -> tuple[int, int]:
-    return entity.start, entity.end

@@ -11,9 +11,9 @@ class Word(NamedTuple):
     text: str
     start: int
     end: int
-    relation: str  # This is the parser's label for its link to its head, such as "compound".
+    relation: str  # The dependency label, such as "compound".
     head: int  # The root is its own head.
-    tag: str = ""  # This is its part of speech, such as "NNS", if the pipeline has a tagger.
+    tag: str = ""  # The part of speech, such as "NNS", if the pipeline has a tagger.
 
 
 class Parse:
@@ -33,7 +33,7 @@ class Parse:
     def root_of(self, span: Span) -> int | None:
         """Returns the word that all the span's others depend on, or None if it is not a phrase.
 
-        Of words that all modify what follows them, it is the last.
+        For a run of modifiers, such as "Kelby Bay" in "a Kelby Bay farm", it is the last.
         """
         inside = [at for at, w in enumerate(self.words) if w.start < span[1] and span[0] < w.end]
         roots = [at for at in inside if self.words[at].head not in inside or self.is_root(at)]

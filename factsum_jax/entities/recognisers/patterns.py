@@ -9,13 +9,7 @@ from spacy.schemas import validate_token_pattern
 
 from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.corpus.row import Row
-from factsum_jax.entities.recognisers.finder import (
-    SPACY,
-    Entity,
-    Finder,
-    batches,
-    from_spacy,
-)
+from factsum_jax.entities.recognisers.finder import SPACY, Entity, Finder, batches, from_spacy
 from factsum_jax.entities.recognisers.spacy_models import load_pipeline
 
 _FROM_A_MODEL = {"POS", "TAG", "LEMMA", "MORPH", "DEP", "IS_SENT_START", "SENT_START"}

@@ -1,4 +1,4 @@
-"""Names the spaCy pipelines that are fetched. conda-forge has few but the medium size of most."""
+"""Names a spaCy pipeline for each language. For most, conda-forge has only the medium size."""
 
 import re
 
@@ -9,5 +9,5 @@ MULTILINGUAL = "xx_ent_wiki_sm"
 
 
 def is_fetchable(name: str) -> bool:
-    """Says whether a name has the form of one of spaCy's own pipelines."""
+    """Says whether a name has the form of one of spaCy's stock pipelines."""
     return re.fullmatch(r"[a-z]{2}_(?:core|ent)_(?:web|news|wiki)_(?:sm|md|lg)", name) is not None

@@ -15,8 +15,7 @@ from factsum_jax.settings.registry import FINDERS
 from factsum_jax.storage import offline
 from factsum_jax.storage.paths import AnyPath
 
-# This is a name or a path. From Python, it may also be a spaCy pipeline or a function from texts to
-# their spans.
+# A name or a path, or from Python a spaCy pipeline or a function from texts to their spans.
 OneRecogniser = AnyPath | Callable[[Any], Any]
 Recognisers = OneRecogniser | Sequence[OneRecogniser]
 
@@ -24,9 +23,9 @@ Recognisers = OneRecogniser | Sequence[OneRecogniser]
 class Findings(NamedTuple):
     """Holds what the finders found in one text."""
 
-    own: list[Entity]  # These are from a team's own finders, and of the chosen types.
-    stock: list[Entity]  # These are from spaCy's pipelines, and of every type.
-    chosen: list[Entity]  # These are from all of them, and of the chosen types.
+    custom: list[Entity]  # From custom finders, of the chosen types.
+    stock: list[Entity]  # From spaCy's pipelines, of every type.
+    chosen: list[Entity]  # From both, of the chosen types.
 
 
 class Recogniser:
@@ -49,9 +48,9 @@ class Recogniser:
         stock = [pair for pair in zip(finders, self._wanted, strict=True) if pair[0].is_stock]
         self.stock_types = {label for _, wanted in stock for label in wanted or ()}
         self.figure_types = {*map(stock_label, chosen or ())} & {*FIGURES}
-        self.lang = self._lead.lang or "en"  # Figures are read in this one.
+        self.lang = self._lead.lang or "en"  # The language of figures.
         languages = {finder.lang for finder in finders if finder.lang}
-        self.languages = set() if "xx" in languages else languages  # It is empty for any language.
+        self.languages = set() if "xx" in languages else languages  # Empty means any.
         known = {label for finder, _ in stock for label in finder.labels or ()}
         names = {label for label in known if stock_label(label) in NAMES}
         self.corrects_names = bool(names) and self.lang == "en"
@@ -69,17 +68,18 @@ class Recogniser:
         return [found.chosen for found in self.findings(texts)]
 
     def findings(self, texts: Sequence[str], only_to_correct: bool = False) -> list[Findings]:
-        """With `only_to_correct`, it is quicker, and `chosen` is not quite the finders' own."""
-        own, stock, chosen = (list[list[list[Entity]]]() for _ in range(3))  # Each is by finder.
+        """Runs the finders. `only_to_correct` skips the second pass, so `chosen` may be inexact."""
+        custom, stock, chosen = (list[list[list[Entity]]]() for _ in range(3))  # One item a finder.
         for finder, wanted in zip(self._finders, self._wanted, strict=True):
             found = first = finder.first_pass(texts)
             if not (only_to_correct and self.corrects_names):
                 found = finder.second_pass(texts, first)
             kept = _of_types(found, wanted, is_listed=finder.labels is not None)
-            (chosen if finder.is_stock else own).append(kept)
+            (chosen if finder.is_stock else custom).append(kept)
             stock += [first if self.corrects_names else found] * finder.is_stock
+        parts = custom, stock, custom + chosen
         return [
-            Findings(*(merged([each[at] for each in part]) for part in (own, stock, own + chosen)))
+            Findings(*(merged([each[at] for each in part]) for part in parts))
             for at in range(len(texts))
         ]
 
@@ -93,7 +93,7 @@ class Recogniser:
 def _of_types(
     found: list[list[Entity]], wanted: Sequence[str] | None, is_listed: bool
 ) -> list[list[Entity]]:
-    """Keeps the wanted types. Labels that a finder did not list go by their stock names."""
+    """Keeps the wanted types. Undeclared labels are compared by spaCy's names for them."""
     if wanted is None:
         return found
     spelling = str if is_listed else stock_label

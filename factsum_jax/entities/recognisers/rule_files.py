@@ -33,16 +33,12 @@ class RuleFinder(Finder):
 
     @classmethod
     def load(cls, name: str) -> Finder:
-        return read_rules(Path(name))
-
-
-def read_rules(path: Path) -> Finder:
-    # Naming the columns is what tells a header from a title above it.
-    source = Source(path, Reading({"document": _TERM, "id": _TYPE[:-1]}))
-    with utf8_only(source), reading_errors(source):
-        finder = _finder(source, path.name, sha256(path)[:12])
-    log.info(f"{source} has the types {', '.join(finder.labels or ())}.")
-    return finder
+        # The reader needs the columns' names to tell a header from a title above it.
+        source = Source(path := Path(name), Reading({"document": _TERM, "id": _TYPE[:-1]}))
+        with utf8_only(source), reading_errors(source):
+            finder = _finder(source, path.name, sha256(path)[:12])
+        log.info(f"{source} has the types {', '.join(finder.labels or ())}.")
+        return finder
 
 
 def _finder(source: Source, name: str, version: str) -> Finder:

@@ -1,6 +1,6 @@
-"""Runs spaCy's stock recogniser with the same weights and the same choices, in far fewer steps.
+"""Decodes spaCy's transition-based NER in NumPy, with the same weights and the same results.
 
-spaCy's own loop asks about each move at each token, which takes longer than its network does.
+spaCy's loop checks every move at every token, which takes longer than its network does.
 """
 
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def is_stock(nlp: Language, pipes: Sequence[str]) -> bool:
 
 
 class Decoder:
-    """Chooses a move for each token: to Begin an entity, be In it, its Last, its Unit, or Out.
+    """Chooses each token's BILUO move greedily.
 
     Outside an entity the move depends on the token alone, so all of those are chosen at once.
     """
@@ -47,7 +47,7 @@ class Decoder:
         self._labels, self._out = labels.tolist(), names.index("O")
         self._goes_on = np.isin(kinds, ["B", "I"])
         self._may_open = (kinds == "O") | (np.isin(kinds, ["B", "U"]) & (labels != ""))
-        # For each move that begins an entity, these are the two that may follow: In, and Last.
+        # The I and L moves that may follow each B move.
         self._inside = {
             move: [names.index(f"{kind}{name[1:]}") for kind in "IL"]
             for move, name in enumerate(names)
@@ -57,7 +57,7 @@ class Decoder:
     def __call__(self, docs: Sequence[Doc]) -> list[list[Span]]:
         if not any(map(len, docs)):
             return [[] for _ in docs]
-        # What a token adds as the current one, as an open entity's first, and as the one before.
+        # A token's pre-activations as the current token, an entity's first, and the previous one.
         # Row 0 stands for no token, so tokens count from 1.
         adds, bias = self._lower.predict(self._encode(docs)), self._lower.get_param("b")
         lasts = np.cumsum([len(doc) for doc in docs])

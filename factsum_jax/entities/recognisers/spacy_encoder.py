@@ -46,7 +46,7 @@ class Encoder:
     def __call__(self, docs: Sequence[Doc]) -> Float[np.ndarray, "tokens features"]:
         features = np.concatenate([doc.to_array(self._columns) for doc in docs])
         words = np.concatenate([doc.to_array("ORTH") for doc in docs])
-        # A tokenizer's exception can give one spelling another norm, so both tell words apart.
+        # Each distinct (ORTH, NORM) is embedded once. One spelling can have several norms.
         _, firsts, which = np.unique(words ^ (features[:, 0] * np.uint64(3)), True, True)
         embedded = self._mix(self._hash_embeddings.predict(features[firsts]))
 

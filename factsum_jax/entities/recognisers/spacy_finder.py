@@ -17,20 +17,14 @@ from thinc.api import NumpyOps
 from threadpoolctl import ThreadpoolController
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.entities.recognisers.finder import (
-    SPACY,
-    Entity,
-    Finder,
-    batches,
-    from_spacy,
-)
+from factsum_jax.entities.recognisers.finder import SPACY, Entity, Finder, batches, from_spacy
 from factsum_jax.entities.recognisers.parse import Parse, Word
 from factsum_jax.entities.recognisers.pipeline_names import is_fetchable
 from factsum_jax.entities.recognisers.spacy_decoder import Decoder, is_stock
 from factsum_jax.entities.recognisers.spacy_models import load_pipeline
 from factsum_jax.entities.types import NAMES, stock_label
 
-_VOCABULARY = 100_000  # Strings that a process keeps, beyond the pipeline's own.
+_VOCABULARY = 100_000  # The most strings that a pipeline's vocabulary may gain.
 _READ = attrs.LOWER, attrs.NORM, attrs.PREFIX, attrs.SUFFIX, attrs.SHAPE, attrs.IS_SPACE
 _MAY_END_SENTENCE = re.compile(r"[.!?…\n]\S*\s|\n|[a-z][.!?]")
 _thread_pools = cache(ThreadpoolController)  # Finding the libraries takes milliseconds.
@@ -58,7 +52,7 @@ class SpacyFinder(Finder):
 
     @classmethod
     def load(cls, name: str) -> "SpacyFinder":
-        # In spaCy's own pipelines, neither the recogniser nor the parser reads what these set.
+        # In spaCy's stock pipelines, neither the recogniser nor the parser reads what these set.
         unused = ["morphologizer", "attribute_ruler", "lemmatizer"] * is_fetchable(name)
         unused += ["tagger"] * (bool(unused) and not name.startswith("en_"))  # The repair reads it.
         if not entity_labels(nlp := load_pipeline(name, exclude=unused)):
@@ -78,17 +72,14 @@ class SpacyFinder(Finder):
             yield from folder.glob("*/*")  # Each component has a folder.
 
     def __init__(self, nlp: Language, is_borrowed: bool = False) -> None:
-        """Wraps a pipeline.
-
-        A borrowed one is the caller's own, so it is run whole and not changed.
-        """
+        """Wraps a pipeline. A borrowed one is the caller's, so it is run whole and unchanged."""
         self._nlp, self.labels, finders = nlp, entity_labels(nlp), _entity_pipes(nlp)
         self.name, self.version = f"{nlp.meta['lang']}_{nlp.meta['name']}", nlp.meta["version"]
         self.lang = nlp.lang
         taggers: list[Any] = [
             nlp.get_pipe(p) for p in finders if nlp.get_pipe_meta(p).factory == "factsum_tagger"
         ]
-        self._own = [label for tagger in taggers for label in tagger.labels]
+        self._custom = [label for tagger in taggers for label in tagger.labels]
         self.version = "+".join([self.version, *(tagger.identity for tagger in taggers)])
         # A trained recogniser needs only the encoder that it listens to. Rules may read any tag.
         is_trained = not is_borrowed and all(nlp.get_pipe_meta(p).factory == "ner" for p in finders)
@@ -107,7 +98,7 @@ class SpacyFinder(Finder):
     @property
     def usual(self) -> Sequence[str]:
         names = [label for name in NAMES for label in self.labels if stock_label(label) == name]
-        return list(dict.fromkeys(names + self._own)) or self.labels
+        return list(dict.fromkeys(names + self._custom)) or self.labels
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
         return self.second_pass(texts, self.first_pass(texts))
@@ -117,9 +108,9 @@ class SpacyFinder(Finder):
             return list(map(from_spacy, texts, self._quick_spans(texts)))
 
     def second_pass(self, texts: Sequence[str], found: list[list[Entity]]) -> list[list[Entity]]:
-        """Runs the parser where it may keep an entity from crossing a sentence's end.
+        """Reruns the whole pipeline on texts in which an entity may cross a sentence's end.
 
-        That is all that it changes, as in "He joined Acme Inc. Police said so."
+        The parser changes entities only there, as in "He joined Acme Inc. Police said so."
         """
         doubtful = [
             at
@@ -162,7 +153,7 @@ class SpacyFinder(Finder):
 
     @contextmanager
     def _bounded(self) -> Iterator[None]:
-        """Keeps to one thread, on one core, and to a vocabulary that stops growing."""
+        """Takes the spaCy lock, limits BLAS to one thread, and caps the vocabulary."""
         with SPACY, _thread_pools().limit(limits=1):
             is_full = len(self._nlp.vocab.strings) > self._most_strings
             with self._nlp.memory_zone() if is_full else nullcontext():

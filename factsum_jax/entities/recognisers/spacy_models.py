@@ -35,9 +35,9 @@ def load_pipeline(name: str, **options: Any) -> Language:
         return spacy.load(place, **options)
     except MemoryError:
         raise
-    except Exception as error:  # Each of its files has a parser with errors of its own.
+    except Exception as error:  # Each of its files' parsers raises other errors.
         cure = "Name an installed pipeline, or the folder of one."
-        if isinstance(error, ImportError):  # Some languages have a tokenizer of their own.
+        if isinstance(error, ImportError):  # Some languages need another tokenizer.
             cure = "Install the package that it needs."
         elif place == _cached(name):
             cure = f"Its copy in the cache is damaged. Delete {place}, and it is fetched again."
@@ -61,7 +61,7 @@ def locate(name: str) -> str | Path:
         )
     if not (folder := _cached(name)).is_dir():
         try:
-            # In a thread of its own, because a notebook's already runs an event loop.
+            # In a new thread, because a notebook's already runs an event loop.
             with awaited(folder.parent), ThreadPoolExecutor(1) as thread:
                 thread.submit(asyncio.run, _fetch(name, folder)).result()
         except _NotListedError as error:

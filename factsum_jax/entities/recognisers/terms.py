@@ -23,7 +23,7 @@ class TermFinder(Finder):
 
     def __init__(self, name: str, version: str, terms: Iterable[Term]) -> None:
         self.name, self.version, labels = name, version, dict[str, None]()
-        self._tree: dict[str | None, Any] = {}  # By word. Under None are the terms that end there.
+        self._tree: dict[str | None, Any] = {}  # A trie of words. None lists a node's terms.
         self._forms: dict[str, dict[str, None]] = {}  # The terms' words, by each lemma.
         for term in terms:
             words, node = WordIndex(term.text), self._tree
@@ -71,7 +71,7 @@ class TermFinder(Finder):
 
 
 def _mention(term: Term, words: WordIndex, text: WordIndex, first: int) -> Entity | None:
-    """Returns the term as an entity, if the words with its keys from `first` on really are it."""
+    """Returns the term at word `first`, if the punctuation and the case there agree with it."""
     if not all(
         text.continues(first + at) or not words.continues(at) for at in range(1, len(words))
     ):

@@ -30,11 +30,11 @@ _RESULTS = word_set("won win winning lost losing drew beat beaten beating defeat
 _PENALTY = re.compile(r"\b(?:(?:jailed|imprisoned|sidelined) (for )|fined ())\Z")
 _DIED_AGED = re.compile(r"\b(?:died|passed away)(,? (?:aged|at the age of) \d+)\Z")
 _ROAD = re.compile(r".*\b(?:[AM]\d+|Road|Street|Lane|Avenue)")
-_LASTS = re.compile(r"\b(?:will|to) (?:be )?(?:clos|shut|open|suspend)")  # It would seem for good.
+_LASTS = re.compile(r"\b(?:will|to) (?:be )?(?:clos|shut|open|suspend)")  # Undated, it seems final.
 # A firm that has closed in one country has not closed.
 _HOLDS_OF_A_BRANCH = re.compile(r"(?:clos|shut|fold|collaps|launch|(?:re)?open|shr[aiu]nk)\w*")
 # These words say nothing, or something else, without the phrase that follows them.
-_NEED_THEIR_PHRASE = re.compile(
+_NEED_A_PHRASE = re.compile(
     r"""is|are|was|were|be|been|being|had|based|lived?|living|located|situated|stay\w*|remain\w*|put
     |placed?|keep\w*|kept|set|lies|part|involved|interest\w*|invest\w*|look\w*|aim\w*|born|grew
     |grown|raised|t[ao]k\w+|took|arriv\w+|appear\w*|start\w*|beg[aiu]n\w*|dating|scheduled|due
@@ -99,14 +99,14 @@ def adverbial(mention: Mention) -> Edit | None:
     if not (is_in_a_phrase or word.relation == "npadvmod"):
         return None
     top = word.head if is_in_a_phrase or head.text == "ago" else at
-    described, own = parse.words[top].head, parse.phrase(top)
-    # What follows a name, such as "in Kent" after "at Dover", can do without it.
+    described, phrase = parse.words[top].head, parse.phrase(top)
+    # A later phrase can stay: "in Kent" after "at Dover".
     last = max(at, mention.root, *(c for c in parse.children(at, "appos") if c == at + 2), top)
-    last = own[-1] if at != mention.root else last
-    span = parse.words[own[0]].start, max(parse.words[last].end, mention.verdict.entity.end)
-    inside = (parse.words[each] for each in own if parse.words[each].start < span[1])
+    last = phrase[-1] if at != mention.root else last
+    span = parse.words[phrase[0]].start, max(parse.words[last].end, mention.verdict.entity.end)
+    inside = (parse.words[each] for each in phrase if parse.words[each].start < span[1])
     has_a_clause = any(word.tag[:2] in ("VB", "CC", "PO") for word in inside)
-    is_qualified = is_in_a_phrase and own[0] != top  # As in "once in Leeds".
+    is_qualified = is_in_a_phrase and phrase[0] != top  # As in "once in Leeds".
     if (
         has_a_clause
         or is_qualified
@@ -119,7 +119,7 @@ def adverbial(mention: Mention) -> Edit | None:
 
 
 def _place_around(mention: Mention) -> int:
-    """Returns the head of the place that a name is part of, or else the name's own head."""
+    """Returns the head of the place that a name is part of, or else the name's head."""
     words, at = mention.parse.words, mention.root
     if mention.label in FIGURES:
         return at
@@ -131,7 +131,7 @@ def _place_around(mention: Mention) -> int:
 
 
 def _ends_at(mention: Mention, end: int) -> bool:
-    """Says whether nothing after a phrase may belong to it, whatever the parser says."""
+    """Says whether a phrase surely ends at `end`, even if the parse is wrong."""
     rest = mention.sentence[end:]
     if _SCORE.fullmatch(mention.verdict.entity.text) and rest.startswith(" to "):
         return True
@@ -142,11 +142,12 @@ def _ends_at(mention: Mention, end: int) -> bool:
 
 
 def _is_incidental(mention: Mention, top: int) -> bool:
+    """Says whether the phrase that `top` heads is only a detail, as in "hurt on Friday"."""
     parse, label = mention.parse, mention.label
     word = parse.words[described := parse.words[top].head]
     opener = parse.words[top].text.lower() if top != mention.root else ""
     before = parse.words[first - 1] if (first := parse.phrase(top)[0]) else word
-    if any(_NEED_THEIR_PHRASE.fullmatch(each.text.lower()) for each in (word, before)):
+    if any(_NEED_A_PHRASE.fullmatch(each.text.lower()) for each in (word, before)):
         return False
     if (
         mention.comes_twice(word)
@@ -180,14 +181,14 @@ def _is_incidental(mention: Mention, top: int) -> bool:
 
 
 def _is_a_surface(mention: Mention) -> bool:
-    """Says whether a name is of a road, or a part of such a place as "the Kent coast"."""
+    """Says whether "on" gives a place, as in "on the M4" and "on the Kent coast"."""
     if (place := _place_around(mention)) == mention.root:
         return _ROAD.fullmatch(mention.verdict.entity.text) is not None
     return mention.parse.words[place].text in _AREAS
 
 
 def _only_locates(mention: Mention, top: int) -> bool:
-    """Says whether a place limits no claim: "Sales rose in Peru" is not "Sales rose"."""
+    """Says whether a place can go. It cannot from "Sales rose in Peru"."""
     parse, described = mention.parse, mention.parse.words[top].head
     if STATISTIC.search(mention.sentence):
         return False
@@ -206,7 +207,7 @@ def _only_locates(mention: Mention, top: int) -> bool:
 
 
 def _is_located(mention: Mention, noun: int) -> bool:
-    """Says whether a noun is some one thing, or is itself a place, as in "at her home in Leeds"."""
+    """Says whether a noun is one particular thing or a place, as in "at her home in Leeds"."""
     parse, word = mention.parse, mention.parse.words[noun]
     kind, above = kind_of(parse, noun), parse.words[word.head]
     is_a_place = word.relation == "pobj" and above.text in {*_WHERE, "on", "into"}

@@ -1,4 +1,4 @@
-"""Takes the number out of an amount: "Two men" is "Men", and "gave £500" "gave money"."""
+"""Takes the number out of an amount: "two men" becomes "men", and "£500" "money"."""
 
 import re
 
@@ -32,7 +32,7 @@ _PRICED = re.compile(
 
 
 def count(mention: Mention) -> Edit | None:
-    """Removes the number of those who take part in an event, or who are known already."""
+    """Makes "two men were hurt" "men were hurt", and "the two men" "the men"."""
     parse, entity, at = mention.parse, mention.verdict.entity, mention.word.head
     (start, end), top = mention.phrase, at
     if _MANY.fullmatch(entity.text) and mention.sentence.startswith(" of ", entity.end):
@@ -49,15 +49,15 @@ def count(mention: Mention) -> Edit | None:
     before = [parse.words[each] for each in parse.phrase(top) if parse.words[each].end <= start]
     if before:  # "The two men" are "the men", but "the two oldest men" are not "the oldest men".
         is_known = before[-1].text.lower() == "the" or before[-1].tag in ("POS", "PRP$")
-        own = (parse.words[each] for each in parse.phrase(at) if each < at)
-        is_safe = is_known and not has_operator(mention.sentence, own)
+        modifiers = (parse.words[each] for each in parse.phrase(at) if each < at)
+        is_safe = is_known and not has_operator(mention.sentence, modifiers)
     else:
         is_safe = _means_some(mention, top, at) and mention.may_lose((start, end), top)
     return mention.removal((start, end)) if is_safe else None
 
 
 def _needs_its_number(mention: Mention, at: int) -> bool:
-    """Says whether a noun is a measure, or another number leans on it, as in "and five fled"."""
+    """Says whether a noun is a measure, or a later number needs it, as in "and five fled"."""
     parse, noun = mention.parse, mention.parse.words[at]
     if noun.tag not in ("NNS", "NNPS") or is_stop_word(noun.text) or mention.comes_twice(noun):
         return True
@@ -70,7 +70,7 @@ def _needs_its_number(mention: Mention, at: int) -> bool:
 
 
 def _means_some(mention: Mention, top: int, at: int) -> bool:
-    """Says whether a bare plural here will not read as all, as it would in "MPs voted no"."""
+    """Says whether a bare plural here would mean "some". In "MPs voted no" it means all."""
     parse, word = mention.parse, mention.parse.words[top]
     head = parse.words[word.head]
     if word.relation == "pobj":

@@ -1,4 +1,4 @@
-"""Says less of someone who is both named and described, or takes out an aside."""
+"""Removes an aside, or one half of a role and a name such as "Leeds striker Ann Lee"."""
 
 import re
 from itertools import takewhile
@@ -43,7 +43,7 @@ def aside(mention: Mention) -> Edit | None:
 
 
 def after_a_role(mention: Mention) -> Edit | None:
-    """Leaves a person's role to stand for them: "Leeds striker Ann Lee" is "the Leeds striker"."""
+    """Makes "Leeds striker Ann Lee" "the Leeds striker"."""
     parse, entity, earlier = mention.parse, mention.verdict.entity, mention.earlier
     earlier = earlier[:-1] if earlier and earlier[-1].text in ("Sir", "Dame") else earlier
     if (
@@ -94,7 +94,7 @@ def after_a_role(mention: Mention) -> Edit | None:
 
 
 def in_a_title(mention: Mention) -> Edit | None:
-    """Says less of someone who is named: "Leeds striker Ann Lee" is "Striker Ann Lee"."""
+    """Makes "Leeds striker Ann Lee" "Striker Ann Lee"."""
     entity, words = mention.verdict.entity, mention.parse.words
     later = [word for word in words if word.start >= entity.end]
     title = list(
@@ -108,12 +108,12 @@ def in_a_title(mention: Mention) -> Edit | None:
         or title[-1].text in NO_TITLES
     ):
         return None
-    is_anybodys = mention.label == "NORP" or (
+    is_generic = mention.label == "NORP" or (
         mention.label in FIGURES and MEASURED.fullmatch(entity.text)
     )
     if mention.earlier:  # After another name, "chairman Ann Lee" would seem to be its chairman.
-        opens = bool(is_anybodys) and mention.earlier[-1].tag in ("IN", ",", "VBZ", "VBD", "VBN")
+        opens = bool(is_generic) and mention.earlier[-1].tag in ("IN", ",", "VBZ", "VBD", "VBN")
     else:
         is_a_verb = any(words[word.head] == word for word in title)
-        opens = not is_a_verb and (bool(is_anybodys) or mention.label not in FIGURES)
+        opens = not is_a_verb and (bool(is_generic) or mention.label not in FIGURES)
     return mention.removal(entity[2:]) if opens else None

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from factsum_jax.entities.support import Verdict
 
-# While a sentence is mended, these stand where text was taken out, and before any new text.
+# Private-use characters that mark a deletion, and the start of new text, while editing.
 MARKS = _GAP, _NEW = "\ue000", "\ue001"
 _MENDS = (
     (f"{_GAP}(?:[ ,]*{_GAP})+", _GAP),
@@ -29,11 +29,11 @@ class Edit(NamedTuple):
     end: int
     new: str
     kind: Literal["shortened", "generalised", "removed"]
-    verdict: Verdict  # This is on the unsupported entity that the edit is for.
+    verdict: Verdict  # On the entity that the edit is for.
 
 
 def sparing_the_stop(sentence: str, edit: Edit) -> Edit | None:
-    """Keeps the stop of a final "U.S.". Gives None if a new sentence may or may not follow it."""
+    """Keeps the full stop of a final "U.S.". Returns None if unsure that it is final."""
     rest = sentence[edit.end :]
     if sentence[edit.end - 1] != "." or edit.new.endswith("."):
         return edit
@@ -52,7 +52,7 @@ def compatible(edits: Iterable[Edit]) -> list[Edit]:
 
 
 def applied(sentence: str, edits: Sequence[Edit]) -> str:
-    """Makes compatible edits, and keeps the first capital, the spaces and "a" or "an" right."""
+    """Applies disjoint edits, and mends the first capital, the spaces and "a" or "an"."""
     has_capitals = not sentence.islower()
     for start, end, new, *_ in reversed(edits):
         sentence = sentence[:start] + (_NEW + new if new else _GAP) + sentence[end:]

@@ -23,7 +23,7 @@ class Mention:
     sentence: str
     parse: Parse
     verdict: Verdict
-    root: int  # This is the entity's word that its others depend on.
+    root: int  # The index of the entity's head word.
     source: WordIndex
 
     @property
@@ -64,18 +64,18 @@ class Mention:
         return any(word.tag.startswith("NNP") for word in self.earlier)
 
     def may_lose(self, span: Span, described: int, until: int | None = None) -> bool:
-        """Says whether the sentence entails itself without a span that describes a word."""
+        """Says whether the sentence entails itself without `span`, which modifies `described`."""
         return is_upward(self.sentence, self.parse, described, span, until or len(self.sentence))
 
     def comes_twice(self, word: Word) -> bool:
-        """Says whether the sentence has this word again, so that the entity tells the two apart."""
+        """Says whether the sentence repeats a word, so the entity may tell the two apart."""
         stem = word.text.lower().removesuffix("s")
         return sum(other.text.lower().removesuffix("s") == stem for other in self.parse.words) > 1
 
     def is_known_as_the(self, noun: str) -> bool:
         """Says whether the source speaks of this noun, so that "the" noun will mean the same thing.
 
-        An office or a body would pass to any other name that comes before it in the sentence.
+        After another name, "the government" or "the coach" would seem to be that name's.
         """
         key = key_of(noun)
         if re.search(rf"\b(?:former|old|future) (?:\S+ ){{0,3}}{re.escape(noun)}\b", self.sentence):

@@ -3,9 +3,7 @@
 import re
 
 from factsum_jax.entities.dictionary import is_ordinary
-from factsum_jax.entities.repair.adverbials import (
-    is_on_the_calendar,
-)
+from factsum_jax.entities.repair.adverbials import is_on_the_calendar
 from factsum_jax.entities.repair.edit import Edit
 from factsum_jax.entities.repair.mention import Mention
 from factsum_jax.entities.repair.monotonicity import has_operator, kind_of
@@ -22,7 +20,7 @@ BODIES = word_set("club side firm company giant maker carmaker retailer charity 
 # Before a name, these cannot do without a modifier: "Kent man Lee" is not "Man Lee".
 NO_TITLES = BODIES | word_set("man woman boy girl native international target outfit team number")
 _ROUGHLY_A = re.compile(r"\b(?:about|around|nearly|almost|roughly|approximately|than) an? \Z")
-# After a name, these are often no such thing: a Komodo dragon, a Trojan horse, a Venetian blind.
+# With a name, these make fixed terms: a Komodo dragon, a Trojan horse, a Venetian blind.
 _MAKE_A_TERM = word_set(
     """dragon devil shepherd terrier retriever pig horse lion tiger wolf bull cocktail roulette kiss
     blind window horn toast delight measles fly trap wall salute standoff wave chair nut egg"""
@@ -37,7 +35,7 @@ _BARE_KINDS = (
 
 
 def modifier(mention: Mention) -> Edit | None:
-    """Removes what describes one thing: "a Kent farm" is "a farm", and "a 2-0 win" "a win"."""
+    """Makes "a Kent farm" "a farm", and "a 2-0 win" "a win"."""
     parse, entity, following = mention.parse, mention.verdict.entity, mention.following
     if mention.word.relation not in _MODIFIERS or not following:
         return None
@@ -47,7 +45,7 @@ def modifier(mention: Mention) -> Edit | None:
     word, (start, end) = parse.words[noun], mention.phrase
     if word.start < following.start or end > entity.end or mention.comes_twice(word):
         return None
-    if not (_is_a_word_of_its_own(mention) and _may_be_less_described(mention, noun)):
+    if not (_is_separable(mention) and _may_lose_modifier(mention, noun)):
         return None
     terms = re.search(r"\bon an? $", mention.sentence[:start])
     if terms and word == following and word.text in ("deal", "contract"):
@@ -57,7 +55,7 @@ def modifier(mention: Mention) -> Edit | None:
     return mention.removal((start, end), article[1] if article else "")
 
 
-def _is_a_word_of_its_own(mention: Mention) -> bool:
+def _is_separable(mention: Mention) -> bool:
     """Says whether a modifier is no part of a longer name, an amount, or "Lee designed"."""
     entity, following = mention.verdict.entity, mention.following
     before = mention.earlier[-1:]
@@ -87,17 +85,18 @@ def _is_a_word_of_its_own(mention: Mention) -> bool:
     return is_a_noun and following.text not in _AMOUNTS
 
 
-def _may_be_less_described(mention: Mention, noun: int) -> bool:
+def _may_lose_modifier(mention: Mention, noun: int) -> bool:
+    """Says whether the sentence stays true, and about the same thing, without the modifier."""
     parse, word = mention.parse, mention.parse.words[noun]
     within = (parse.words[at] for at in parse.phrase(noun) if at < noun)
     if has_operator(mention.sentence, within):
         return False
     kind = kind_of(parse, noun)
     if kind == "name":  # The name says who is meant.
-        is_anybodys = mention.label == "NORP" or mention.label in FIGURES
+        is_generic = mention.label == "NORP" or mention.label in FIGURES
         has_a_title = not any(each.text in NO_TITLES for each in parse.words[mention.root : noun])
         return (
-            is_anybodys
+            is_generic
             and has_a_title
             and not parse.children(noun, "det")
             and key_of(word.text) not in KINDS
@@ -129,7 +128,7 @@ def owner(mention: Mention) -> Edit | None:
 
 
 def by_its_kind(mention: Mention) -> Edit | None:
-    """Calls a body by what it is, as the source does: "Kelby Crown Court" is "the court"."""
+    """Makes "Kelby Crown Court" "the court", if the source calls it so."""
     entity, kind = mention.verdict.entity, mention.word.text.lower()
     is_a_kind = key_of(kind) in _BARE_KINDS and kind != entity.text.lower()
     if not is_a_kind or mention.label == "PERSON" or mention.comes_twice(mention.word):

@@ -14,7 +14,6 @@ from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.recognisers.parse import Parse, Word
 from factsum_jax.entities.strict.lexicon import word_set
 
-# These negate, quantify, compare or set a condition.
 _OPERATORS = word_set(
     """no not n't n’t never none nor neither nobody nothing without few fewer less hardly barely
     scarcely rarely seldom only just sole all any anyone anything every everyone everybody each
@@ -42,12 +41,12 @@ _PREPOSITIONS = word_set(
 )
 _CLAUSES = word_set("relcl acl advcl ccomp parataxis")
 _TRANSPARENT = word_set("nsubj nsubjpass dobj pobj agent pcomp relcl acl conj poss compound appos")
-# In the plural and with no article, these mean some of their kind, and not all.
+# As bare plurals, these mean "some" and not "all".
 _AGENTS = word_set(
     """police detectives officers prosecutors officials authorities scientists researchers engineers
     archaeologists astronomers experts investigators campaigners firefighters rescuers troops"""
 )
-# What is true of a figure for one place need not be true of the whole.
+# What is true of a statistic for one place need not be true of the whole.
 STATISTIC = re.compile(
     r"(?i)\b(?:ris(?:e|es|en|ing)|rose|fall(?:s|en|ing)|fell|(?:in|de)creas\w+|drop\w*|gr[oe]w\w*"
     r"|doubl\w+|halv\w+|rates?|numbers?|prices?|levels?|average|total|majority|shortage|cuts?"
@@ -58,6 +57,7 @@ Kind = Literal["indefinite", "name", "definite", "general"]
 
 
 def is_an_operator(sentence: str, word: Word) -> bool:
+    """Says whether a word negates, quantifies, compares or sets a condition."""
     text = word.text.lower()
     if word.tag == "NNP" and word.start:
         return False
@@ -90,24 +90,23 @@ def kind_of(parse: Parse, noun: int) -> Kind:
 def is_an_event(parse: Parse, verb: int) -> bool:
     """Says whether a clause tells of something that happens, and not of a rule or a state."""
     word = parse.words[verb]
-    helpers = [parse.words[at] for at in parse.children(verb, "aux", "auxpass")]
-    if any(helper.tag == "MD" and helper.text not in ("will", "could") for helper in helpers):
+    auxiliaries = [parse.words[at] for at in parse.children(verb, "aux", "auxpass")]
+    if any(aux.tag == "MD" and aux.text not in ("will", "could") for aux in auxiliaries):
         return False
-    if word.tag == "VBN" and [helper.tag for helper in helpers] in (["VBZ"], ["VBP"]):
+    if word.tag == "VBN" and [aux.tag for aux in auxiliaries] in (["VBZ"], ["VBP"]):
         is_hearsay = word.text in ("understood", "believed", "thought", "expected", "feared")
-        return (
-            is_hearsay or helpers[0].relation == "aux"
-        )  # "Has fined" is an event, and "is fined" a rule.
+        # "Has fined" is an event, and "is fined" a rule.
+        return is_hearsay or auxiliaries[0].relation == "aux"
     if word.tag in ("VBZ", "VBP"):
         is_to = word.text in ("is", "are") and parse.words[verb + 1 :][:1]
         return bool(is_to and is_to[0].tag == "TO") or bool(_REPORTING.fullmatch(word.text))
-    return word.tag in ("VBD", "VBN", "VBG") or (word.tag == "VB" and bool(helpers))
+    return word.tag in ("VBD", "VBN", "VBG") or (word.tag == "VB" and bool(auxiliaries))
 
 
 def is_upward(sentence: str, parse: Parse, at: int, gone: Span, until: int) -> bool:
-    """Says whether a sentence entails itself with less said about word `at`, without span `gone`.
+    """Says whether a sentence stays true without the span `gone`, which modifies word `at`.
 
-    No operator may stand before offset `until` in the word's own clause, or in one that holds it.
+    No operator may stand before offset `until` in the word's clause, or in an enclosing one.
     """
     path = _path(parse, at)
     if path is None:
@@ -145,7 +144,7 @@ def _path(parse: Parse, at: int) -> list[int] | None:
         if _is_background(parse, at) and (is_past(parse, at) or _is_about_a_case(parse, above)):
             return path
         is_a_rule = head.tag[:2] == "VB" and not is_an_event(parse, above)
-        if not _passes_on(parse, at) or (is_a_rule and not _is_had_by_a_name(parse, at)):
+        if not _is_a_safe_link(parse, at) or (is_a_rule and not _is_a_names_object(parse, at)):
             return None
         is_restricted = head.tag[:2] == "NN" and word.relation not in ("conj", "appos")
         is_general = kind_of(parse, above) == "general" and not is_a_setting(parse, above)
@@ -155,7 +154,7 @@ def _path(parse: Parse, at: int) -> list[int] | None:
     return path if parse.words[at].tag.startswith("VB") else None
 
 
-def _is_had_by_a_name(parse: Parse, at: int) -> bool:
+def _is_a_names_object(parse: Parse, at: int) -> bool:
     """Says whether a word is the object in such a clause as "Lee faces a ban"."""
     word = parse.words[at]
     subjects = (parse.words[each] for each in parse.children(word.head, "nsubj"))
@@ -174,22 +173,15 @@ def is_a_setting(parse: Parse, noun: int) -> bool:
     word = parse.words[noun]
     preposition = parse.words[word.head]
     is_of_a_verb = word.relation == "pobj" and parse.words[preposition.head].tag[:2] == "VB"
-    fitting = (
-        "in",
-        "at",
-        "into",
-        "near",
-        "during",
-        "after",
-        *["to", "with", "on"] * (word.tag == "NN"),
-    )
+    fitting = ["in", "at", "into", "near", "during", "after"]
+    fitting += ["to", "with", "on"] * (word.tag == "NN")
     return is_of_a_verb and preposition.text in fitting
 
 
 def _is_about_a_case(parse: Parse, verb: int) -> bool:
     """Says whether a clause is about particular people or things, and states no rule."""
-    subject, helpers = subject_of(parse, verb), parse.children(verb, "aux")
-    if subject is None or any(parse.words[at].tag == "MD" for at in helpers):
+    subject, auxiliaries = subject_of(parse, verb), parse.children(verb, "aux")
+    if subject is None or any(parse.words[at].tag == "MD" for at in auxiliaries):
         return False
     is_a_thing = parse.words[subject].tag != "PRP" and kind_of(parse, subject) == "definite"
     is_particular = kind_of(parse, subject) != "general" and not is_a_thing
@@ -203,7 +195,7 @@ def subject_of(parse: Parse, at: int) -> int | None:
     return next(iter(subjects), None)
 
 
-def _passes_on(parse: Parse, at: int) -> bool:
+def _is_a_safe_link(parse: Parse, at: int) -> bool:
     word, head = parse.words[at], parse.words[parse.words[at].head]
     if word.relation == "prep":
         return word.text.lower() in _PREPOSITIONS

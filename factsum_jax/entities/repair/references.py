@@ -18,16 +18,15 @@ from factsum_jax.entities.support import Verdict
 _LONGEST_SENTENCE = 1000  # Characters. Anything longer is no prose, and is left as it is.
 # A list's marker and an item's label in bold are no part of the sentence that is parsed.
 _OPENING = re.compile(rf"\s*{PREFIX.pattern}(?:\*\*[^*\n]+(?::\*\*|\*\*:)\s*)?")
-_QUOTATION = re.compile(
-    r"""(?<!\w)(?:"[^"]*"?|“[^”]*”?|‘.*?’(?!\w)|'\w.*?'(?!\w))"""
-)  # It is never edited.
+# A quotation is never edited.
+_QUOTATION = re.compile(r"""(?<!\w)(?:"[^"]*"?|“[^”]*”?|‘.*?’(?!\w)|'\w.*?'(?!\w))""")
 _NOT_A_STATEMENT = re.compile(r"""[?*_`<>|\\[\]{}]|["']:""")  # A question, or text with markup.
 
 
 class Change(NamedTuple):
-    """Holds one repaired sentence. The edits' offsets count in that sentence."""
+    """Holds one repaired sentence. The edits' offsets are relative to it."""
 
-    start: int  # This is where the sentence starts in the summary.
+    start: int  # The sentence's offset in the summary.
     before: str
     after: str
     edits: list[Edit]
@@ -39,7 +38,7 @@ class Repair(NamedTuple):
 
 
 class _Faulty(NamedTuple):
-    """Holds a sentence that has unsupported entities, whose offsets count in the sentence."""
+    """Holds a sentence and its unsupported entities, with offsets relative to it."""
 
     start: int
     text: str
@@ -49,7 +48,7 @@ class _Faulty(NamedTuple):
 def repair_references(
     references: Sequence[Reference], sources: Sequence[str], recogniser: Recogniser
 ) -> list[Repair]:
-    """Edits out each unsupported entity that a rule can. Any others stay as they are."""
+    """Edits out each unsupported entity that a rule can, except in text that cannot be judged."""
     faulty = [list(_faulty_sentences(reference)) for reference in references]
     texts = [sentence.text for sentences in faulty for sentence in sentences]
     parses = iter(recogniser.parses(texts) if recogniser.lang == "en" else [Parse([])] * len(texts))
@@ -72,9 +71,9 @@ def _faulty_sentences(reference: Reference) -> Iterator[_Faulty]:
         start = opening.end() if opening else start
         text = reference.text[start:end].rstrip()
         moved = (verdict.moved(-start) for verdict in verdicts)
-        own = [v for v in moved if v.entity.start >= 0 and v.entity.end <= len(text)]
-        if own and len(text) <= _LONGEST_SENTENCE and not any(mark in text for mark in MARKS):
-            yield _Faulty(start, text, own)
+        inside = [v for v in moved if v.entity.start >= 0 and v.entity.end <= len(text)]
+        if inside and len(text) <= _LONGEST_SENTENCE and not any(mark in text for mark in MARKS):
+            yield _Faulty(start, text, inside)
 
 
 def _change(sentence: _Faulty, parse: Parse, source: str) -> Change:

@@ -9,12 +9,7 @@ import re
 
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.recognisers.parse import Parse
-from factsum_jax.entities.repair.adverbials import (
-    adverbial,
-    age_at_death,
-    interval,
-    penalty,
-)
+from factsum_jax.entities.repair.adverbials import adverbial, age_at_death, interval, penalty
 from factsum_jax.entities.repair.amounts import count, length_of_time, price, sum_of_money
 from factsum_jax.entities.repair.appositions import after_a_role, aside, in_a_title
 from factsum_jax.entities.repair.edit import Edit
@@ -61,7 +56,7 @@ def without(sentence: str, parse: Parse, verdict: Verdict, source: str) -> Edit 
 
 
 def _whole_word(sentence: str, entity: Entity) -> Entity:
-    """Takes in the rest of "seven-time", "Leeds-based", "east Kent" and "US$5m"."""
+    """Extends an entity to all of "seven-time", "Leeds-based", "east Kent" and "US$5m"."""
     start, end = entity[2:]
     rest = r"(?:-[a-z]+){1,2}(?= )" if entity.label in FIGURES else r"-(?:based|born|winning)(?= )"
     if found := re.match(rest, sentence[end:]):

@@ -28,7 +28,7 @@ _LONGEST_NAME = 8  # Words.
 _KNIGHTED = re.compile(r"\b(?:Sir|Dame) $")  # These titles never go with a surname alone.
 _WORD_BEFORE = re.compile(r"\w ([A-Z]\w*) \Z")
 _THE_TITLE = re.compile(r"\b[Tt]he ((?:[A-Z][\w'’]* ){0,3}(?:\w+ )?(\w+) (?:of [A-Z]\w+ )?)$")
-# After one of these a name is mentioned as a name, so no other form of it says the same.
+# In "was named as John Smith", a shorter name would not say the same.
 NAMING = re.compile(
     r"\b(?:nam(?:e|ed|ing)|called|identified|known)\b(?: \w+){0,3} [A-Z][\w '’-]*\Z"
 )
@@ -45,7 +45,7 @@ _LOCATIVE = word_set("in near across")
 
 
 def shortened(sentence: str, verdict: Verdict, source: str) -> Edit | None:
-    """Returns the edit that keeps the most of the name, if the source calls its bearer by a part.
+    """Shortens a name to its longest part that the source uses for the same person or club.
 
     If the source has only Mary Smith, "John Smith" is someone else, and is left.
     """
@@ -60,7 +60,7 @@ def shortened(sentence: str, verdict: Verdict, source: str) -> Edit | None:
     if NAMING.search(sentence, 0, entity.end) or not _is_one_whole_name(sentence, entity, name):
         return None
     for part in _parts(name, first, is_person):
-        if not _names_it(words, name, part, is_person):
+        if not _is_used_alone(words, name, part, is_person):
             continue
         if _is_shared(sentence.replace(entity.text, ";"), name, part):
             return None
@@ -88,7 +88,7 @@ def _is_one_whole_name(sentence: str, entity: Entity, name: WordIndex) -> bool:
 
 
 def _looks_like_a_person(name: WordIndex) -> bool:
-    """Says whether a name that was given another type opens with a first name, or has no word."""
+    """Says whether a name that was given another type has a first name, or is two unknown words."""
     is_foreign = len(name) == 2 and not any(
         is_ordinary(key) or places.is_known((key,)) for key in name.keys
     )
@@ -144,8 +144,8 @@ def _may_be_another(sentence: str, source: WordIndex, name: WordIndex, part: Run
     return bool(other.search(sentence) or len(runs) < 2) and not same.search(sentence)
 
 
-def _names_it(source: WordIndex, name: WordIndex, part: Run, is_person: bool) -> bool:
-    """Says whether the source uses this part as a name in its own right."""
+def _is_used_alone(source: WordIndex, name: WordIndex, part: Run, is_person: bool) -> bool:
+    """Says whether the source uses this part as a whole name."""
     keys, is_surname = name.keys[slice(*part)], is_person and part[1] == len(name)
     opens_badly = is_stop_word(keys[0]) and keys[0] not in PARTICLES
     if (

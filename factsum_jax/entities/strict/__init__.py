@@ -1,1 +1,1 @@
-"""Private. The `strict` matcher lives here: `rules.py` tries the rules that the others hold."""
+"""Holds the `strict` matcher. Start at `words.py` for the terms, and `rules.py` for the order."""

@@ -27,7 +27,7 @@ def initials(words: WordIndex, run: Run, is_a_place: bool = False) -> set[str]:
     keys = words.keys[run[0] : run[1]]
     if len(keys) < 2 or keys[0] in CONNECTORS or keys[-1] in CONNECTORS:
         return set()
-    if keys[-1] in NUMERALS:  # It is given whole, as in "WWII" and "F1".
+    if keys[-1] in NUMERALS:  # A numeral stays whole, as in "WWII" and "F1".
         letters = "".join(key[0] for key in keys[:-1])
         return {
             letters + form
@@ -36,9 +36,9 @@ def initials(words: WordIndex, run: Run, is_a_place: bool = False) -> set[str]:
         }
     skips = CONNECTORS, CONNECTORS - {"of"}, frozenset({"the"})
     found = {"".join(key[0] for key in keys if key not in skipped) for skipped in skips}
-    if keys[0] in ("us", "uk", "un", "eu"):  # It gives both its letters.
+    if keys[0] in ("us", "uk", "un", "eu"):  # As in "USAF".
         found |= {keys[0] + acronym[1:] for acronym in found}
-    # Any two words have two initials, so those count only for a place, or what is plainly a body.
+    # Any two words have two initials, so those count only for a place or an organisation.
     is_body = is_a_place or any(key in KINDS or key[:-1] in KINDS for key in keys)
     return {acronym for acronym in found if len(acronym) > 2 or is_body}
 
@@ -46,7 +46,7 @@ def initials(words: WordIndex, run: Run, is_a_place: bool = False) -> set[str]:
 def is_acronym(written: str) -> bool:
     """Says whether a word is written as an acronym may be.
 
-    Some papers give a capital only to the first letter of one that is said as a word.
+    Some newspapers write "Nasa" for NASA.
     """
     if sum(map(str.isupper, written)) + written[-1].isdigit() >= 2 or "." in written:
         return True
@@ -79,9 +79,9 @@ def in_plain_words(acronym: str, text: WordIndex) -> list[Run]:
 
 
 def shortened(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """Finds where the text has this name's acronym, unless it gives those letters to another name.
+    """Finds this name's acronym, unless the text expands it to another name.
 
-    A short acronym could stand for many names, so to expand a rare one is to add to the text.
+    One of under five letters must be familiar, since a reader could not expand a rare one.
     """
     return [
         (at, at + 1)

@@ -1,4 +1,4 @@
-"""Matches an entity by the aliases that a team's glossary gives it."""
+"""Matches an entity by the aliases that a glossary gives it."""
 
 from factsum_jax.entities.glossary import Glossary
 from factsum_jax.entities.strict.rules import strict

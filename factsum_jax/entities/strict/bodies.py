@@ -64,11 +64,7 @@ def in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> l
 
 
 def with_owner(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
-    """Finds a name apart from the one before it that says whose it is.
-
-    That is a country, as in "US Congress", an owner, as in "Lee's Acme", or any name before a
-    long one, as in "Kelby Blue Devils".
-    """
+    """Finds a name and its owner apart: "US Congress", "Lee's Acme" or "Kelby Blue Devils"."""
     start, end = run
     for cut in range(start + 1, min(end, start + 3)):
         owner, rest = tuple(name.keys[start:cut]), name.keys[cut:end]
@@ -115,7 +111,7 @@ def with_shared_end(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
 
 
 def without_kind(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """Finds a short name: "Leeds won" for "Leeds United", "the Aire", or a town less its "Las"."""
+    """Finds a short name: "Leeds" for "Leeds United", "the Aire" for "River Aire", or "Vegas"."""
     keys = name.keys[run[0] : run[1]]
     if len(keys) > 1 and WATERS & {keys[0], keys[-1]}:
         rest = keys[1:] if keys[0] in WATERS else keys[:-1]
@@ -141,5 +137,5 @@ def _is_whole(text: WordIndex, end: int) -> bool:
 
 
 def _always_alone(runs: list[Run], text: WordIndex) -> list[Run]:
-    """Returns the runs, or none of them if the text ever goes on from one to another name."""
+    """Returns the runs, or none of them if any is the start of a longer name."""
     return runs if alone(runs, text) == runs else []

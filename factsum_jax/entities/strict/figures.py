@@ -1,4 +1,4 @@
-"""Matches a date or a number that comes as mere text, from a caller or a team's own recogniser."""
+"""Matches a figure that comes as a plain string, from a caller or a custom recogniser."""
 
 from bisect import bisect_left
 

@@ -14,7 +14,7 @@ TITLES = word_set(
     detective det inspector insp superintendent supt constable pc officer bishop archbishop
     cardinal rabbi imam sheikh"""
 )
-# These say what someone does. Unlike a title, one is no part of how they are addressed.
+# Jobs that are not forms of address.
 ROLES = word_set(
     """executive financial operating director chair chairwoman spokesman spokeswoman spokesperson
     deputy assistant acting attorney commissioner ambassador leader speaker premier foreign nurse
@@ -34,7 +34,7 @@ DETERMINERS = word_set("the a an my your his her its our their this that no some
 LEGAL_FORMS = word_set(
     "limited plc incorporated corporation company llc llp gmbh ag sa nv group holdings fc afc rfc"
 )
-# What a name says that its bearer is. A writer may give this word apart from the rest.
+# Generic nouns in names, which a text may use apart: "the airport" for "Leeds Airport".
 KINDS = word_set(
     """agency airport army assembly association authority bank board bridge cathedral centre
     championship church city club college commission committee council county court department

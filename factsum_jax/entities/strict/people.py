@@ -1,4 +1,4 @@
-"""Matches people's names. A summary may give less of one than the text does, and never more."""
+"""Matches people's names. "John Smith" supports "Smith", but not the reverse."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -82,7 +82,7 @@ def _other_names(given: str) -> set[str]:
 
 
 def in_parts(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """Finds the given name and the surname apart, if neither is ever part of another's name."""
+    """Finds the given name and the surname apart, if neither is ever in someone else's name."""
     for cut in range(run[0] + 1, min(run[1], run[0] + _MIDDLE_NAMES + 1)):
         given, surname = name.keys[run[0] : cut], name.keys[cut : run[1]]
         if any(len(part[0]) == 1 or is_stop_word(part[0]) for part in (given, surname)):
@@ -97,7 +97,7 @@ def _starting(given: str, text: WordIndex) -> list[Run]:
 
 
 def _apart(keys: list[str], text: WordIndex, is_surname: bool) -> list[Run]:
-    """Lists where a part of a name stands alone, unless the text ever gives it another part."""
+    """Lists where a part of a name stands alone, unless the text ever joins it to another."""
 
     def find() -> list[Run]:
         runs = [run for run in text.runs(keys) if text.is_capitalised(run[1] - 1)]

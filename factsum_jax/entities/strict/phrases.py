@@ -1,4 +1,4 @@
-"""Finds a name whose words stand together in the text, each in any of the forms that it takes."""
+"""Finds a name whose words are adjacent in the text, in any form: "Hongkong" for "Hong Kong"."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
@@ -17,14 +17,14 @@ def phrase(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> lis
 
 
 def _join(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
-    """Cuts the name into pieces in every way, and joins the places where they follow each other."""
+    """Matches every split of the name into pieces, by dynamic programming over its prefixes."""
     first, last = run
 
     def piece(start: int, end: int) -> list[Run]:
         what = _piece, name.written[start], *name.keys[start:end], start > 0, label
         return text.cached(what, lambda: sorted(_piece(name, (start, end), text, label)))
 
-    # For each number of the name's words: where in the text they can end, and where they began.
+    # For each prefix of the name, the end of each match in the text, mapped to its start.
     reached: dict[int, dict[int, int]] = {end: {} for end in range(first, last + 1)}
     for start in range(first, last):
         before = reached[start]
@@ -38,14 +38,14 @@ def _join(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list
                 found = near(found, _rarest(name, run, piece), acronyms.LONGEST * (last - first))
             for at, after in found:
                 if start == first or (at in before and _follows(text, at, name, start)):
-                    # The longest wins, so that evidence does not hang on the order of a set.
+                    # The longest wins, so that evidence does not depend on a set's order.
                     began = before.get(at, at)
                     reached[end][after] = min(began, reached[end].get(after, began))
     return sorted((at, after) for after, at in reached[last].items())
 
 
 def _rarest(name: WordIndex, run: Run, piece: Callable[[int, int], list[Run]]) -> list[Run]:
-    """Lists the places of the name's rarest word, in any piece. Every mention holds one of them."""
+    """Lists the matches of the name's rarest word, to narrow the search for its others."""
     first, last = run
     by_word = (
         [
@@ -66,10 +66,8 @@ def _follows(text: WordIndex, at: int, name: WordIndex, start: int) -> bool:
     """
     if text.continues(at) or text.gap(at) == name.gap(start):
         return True
-    if text.gap(at) in (" (", ") ") and text.gap(at + (1 if "(" in text.gap(at) else -1)) in (
-        " (",
-        ") ",
-    ):
+    brackets = " (", ") "
+    if text.gap(at) in brackets and text.gap(at + (1 if "(" in text.gap(at) else -1)) in brackets:
         return True  # As in "Ann (Marsh) Lee".
     if len(name.keys[start]) == 2 and name.written[start].isupper() and text.gap(at) == ", ":
         return True  # A town and its state.
@@ -77,6 +75,7 @@ def _follows(text: WordIndex, at: int, name: WordIndex, start: int) -> bool:
 
 
 def _piece(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Iterator[Run]:
+    """Finds some of a name's words in any form: joined, split, plural, an acronym or an alias."""
     keys = tuple(name.keys[run[0] : run[1]])
     joined = "".join(keys)
     yield from text.runs([joined])
@@ -91,9 +90,9 @@ def _piece(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Ite
     if label == "PERSON":
         return
     if len(keys) == 1:
-        for form in _other_number(joined):
+        for form in _singular_or_plural(joined):
             yield from text.runs([form])
-        if joined in ("saint", "street") and run[0]:  # "St" has the key of the first.
+        if joined in ("saint", "street") and run[0]:  # "St" may be either.
             yield from text.runs(["saint"]) + text.runs(["street"])
         yield from _clipped(name, run[0], text)
         if acronyms.is_acronym(name.written[run[0]]) and not places.is_country(keys):
@@ -128,7 +127,7 @@ def _split(key: str, text: WordIndex) -> Iterator[Run]:
 def _clipped(name: WordIndex, at: int, text: WordIndex) -> Iterator[Run]:
     """Finds a word by its first letters, or the other way round: "Dems" and "Democrats".
 
-    Alone, only a plural is taken so. Elsewhere the name's other words must be there too.
+    A one-word name matches so only if it is plural.
     """
     key = name.keys[at]
     ending = "s" * key.endswith("s")
@@ -146,7 +145,7 @@ def _is_a_clip(key: str) -> bool:
     return key.isalpha() and not is_ordinary(key) and not is_proper(key) and not is_stop_word(key)
 
 
-def _other_number(key: str) -> list[str]:
+def _singular_or_plural(key: str) -> list[str]:
     forms = [f"{key}s", key.removesuffix("s")]
     for one, many in ("y", "ies"), ("man", "men"), ("ch", "ches"), ("sh", "shes"), ("x", "xes"):
         if key.endswith(one) or key.endswith(many):

@@ -1,4 +1,4 @@
-"""Matches a place by its other names and its adjective. Countries' come from `countryinfo`."""
+"""Matches a place by its other names and its adjective: "Sudanese" for "Sudan"."""
 
 import re
 from collections import defaultdict
@@ -45,7 +45,7 @@ def other_names(keys: Keys) -> dict[str, list[Keys]]:
         if name == keys or len(name) == 1
         for word in _derived(name[-1])
     }
-    # Where the data knows, it decides: Niger's adjective is not Nigerian, and Scott is no Scot.
+    # `countryinfo` overrules the endings: Niger's adjective is not Nigerian, and Scott is no Scot.
     names = known | {name for name in derived if not known or not _is_another(name)}
     found = defaultdict(list)
     for name in (names | {(*name[:-1], f"{name[-1]}s") for name in names}) - {keys}:
@@ -111,7 +111,7 @@ def _state_names() -> list[Keys]:
 
 
 def is_named(text: WordIndex, run: Run) -> bool:
-    """Says whether another name for a place stands for it here, as "Latin American" does not."""
+    """Says whether a place's alias means it here. "Latin American" does not mean "America"."""
     start, end = run
     if text.continues(start) and text.keys[start - 1] in QUALIFIERS:
         return text.written[start - 1].islower() and text.has_capitals
@@ -123,12 +123,12 @@ def is_in_another_place(text: WordIndex, run: Run) -> bool:
     start, end = run
     if text.continues(start) and text.written[start - 1] == "New":
         return True
-    own = _countries().get(tuple(text.keys[start:end]))
-    return own is not None and any(
+    aliases = _countries().get(tuple(text.keys[start:end]))
+    return aliases is not None and any(
         text.continues(joint)
         and text.is_capitalised(first)
         and is_country(keys)
-        and keys not in own
+        and keys not in aliases
         for first, joint, last in ((start - 1, start, end), (start, end, end + 1))
         for keys in [tuple(text.keys[first:last])]
     )
@@ -169,7 +169,7 @@ def _countries() -> dict[Keys, set[Keys]]:
 def _names(country: dict[str, Any], adjectives: set[Keys]) -> set[Keys]:
     others = [name for name in country.get("altSpellings", []) if "," not in name]
     names = {_keys(name) for name in others if not name.isupper()}
-    names -= {(), _keys(country.get("nativeName") or "")}  # Iceland's own is "Island".
+    names -= {(), _keys(country.get("nativeName") or "")}  # Iceland's is "Island".
     names.add(_keys(country["name"]))
     # Of the codes, only initials are used in prose.
     initials = {"".join(key[0] for key in name if key not in CONNECTORS) for name in names}

@@ -10,13 +10,14 @@ from factsum_jax.entities.strict.lexicon import CONNECTORS, DETERMINERS
 from factsum_jax.entities.strict.phrases import phrase
 from factsum_jax.entities.strict.words import Run, WordIndex, close_together, read, read_name
 from factsum_jax.entities.support import Match
-from factsum_jax.entities.types import FIGURES, MISSED, is_own, stock_label
+from factsum_jax.entities.types import FIGURES, MISSED, is_custom, stock_label
 
 _LONGEST_NAME = 32  # Words.
 _IN_A_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]\d")  # "2.5 mg" does not hold "5 mg".
 
 
 def strict(entity: str, text: str, label: str | None = None) -> Match:
+    """Tries the rules for the entity's type in turn, and returns the first that finds mentions."""
     is_missed = label == MISSED  # It may be of any type.
     label = None if is_missed else label and stock_label(label)
     if len(name := read_name(entity)) > _LONGEST_NAME:
@@ -41,7 +42,7 @@ def strict(entity: str, text: str, label: str | None = None) -> Match:
 
 
 def _word_for_word(name: WordIndex, text: str) -> Match:
-    """Judges a span too long to be a name, such as a model's loop, which the rules are slow on."""
+    """Matches a span too long for the rules, such as a model's loop, only word for word."""
     words = read(text)
     haystack = words.cached(_word_for_word, lambda: "\0".join(["", *words.keys, ""]))
     if (offset := haystack.find("\0".join(["", *name.keys, ""]))) < 0:
@@ -51,9 +52,9 @@ def _word_for_word(name: WordIndex, text: str) -> Match:
 
 
 def _together(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Iterator[list[Run]]:
-    """Yields what each rule finds, the surest first. With no type, a name may be of any."""
+    """Yields what each rule finds, the surest first. With no type, all the rules apply."""
     yield phrase(name, run, text, label)
-    if _is_a_figure(name, label):
+    if _is_numbered(name, label):
         return
     if label in ("PERSON", None):
         bare = people.without_titles(name, run)
@@ -76,7 +77,7 @@ def _together(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
 def _in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
     """Finds a name whose parts stand apart in the text, as a last resort.
 
-    A town's name does not come apart, and one of no type may be a town's.
+    A town's name must stay together, and so must an untyped one, which may be a town's.
     """
     if label == "PERSON":
         return people.in_parts(name, people.without_titles(name, run), text)
@@ -84,15 +85,15 @@ def _in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
         at = name.written.index("and", run[0] + 1)
         sides = (phrase(name, side, text, label) for side in ((run[0], at), (at + 1, run[1])))
         return close_together(*([r for r in side if text.is_capitalised(r[0])] for side in sides))
-    if label in ("GPE", None) or _is_a_figure(name, label):
+    if label in ("GPE", None) or _is_numbered(name, label):
         return []
     bare = bodies.without_legal_form(name, run)
     return bodies.in_parts(name, bare, text, label) or bodies.with_owner(name, bare, text, label)
 
 
-def _is_a_figure(name: WordIndex, label: str | None) -> bool:
-    """Says whether a name is such as a dose or a model's number, whose words must stay in order."""
-    return is_own(label) and any(map(str.isdigit, name.text))
+def _is_numbered(name: WordIndex, label: str | None) -> bool:
+    """Says whether a custom entity has digits, as a dose does, so its words must stay in order."""
+    return is_custom(label) and any(map(str.isdigit, name.text))
 
 
 def _is_a_mention(
@@ -101,10 +102,10 @@ def _is_a_mention(
     if label in ("GPE", "NORP", None) and places.is_in_another_place(text, found):
         return False
     wanted = name.written[run[0]]
-    if is_own(label):
+    if is_custom(label):
         if any(_IN_A_NUMBER.match(text.text, at) for at in text.span(found)):
             return False
-        if not wanted.isupper() and not is_stop_word(wanted):  # Its capital may begin a sentence.
+        if not wanted.isupper() and not is_stop_word(wanted):  # "aspirin" supports "Aspirin".
             return True
     return found[1] - found[0] > 1 or _case_agrees(text, found[0], wanted, label)
 
@@ -125,7 +126,7 @@ def _case_agrees(text: WordIndex, at: int, wanted: str, label: str | None) -> bo
         return key.isascii() and not (text.gap(at) == "." and len(key) == 2)  # As in "co.uk".
     if not is_proper(key):  # The summary's capital is all that makes a name of it.
         return not wanted.isupper() or len(wanted) > 4
-    if places.is_known((key,)):  # "turkey" is not "Turkey", unless the writer shuns capitals.
+    if places.is_known((key,)):  # "turkey" is not "Turkey", except in "to turkey".
         return before in ("in", "to", "from")
     return before not in ("a", "an") and not (label == "PERSON" and before in DETERMINERS)
 

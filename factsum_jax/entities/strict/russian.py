@@ -17,7 +17,7 @@ def lemmas(word: str) -> tuple[str, ...]:
     if not _RUSSIAN.fullmatch(word):
         return ()
     parses = _analyser().parse(word)
-    if word.isupper() and len(word) <= 4:  # An acronym does not bend.
+    if word.isupper() and len(word) <= 4:  # An acronym does not inflect.
         parses = []
     # "Иванов" is a surname, though it could be the plural of "Иван".
     singular = [p for p in parses if not (p.tag.number == "plur" and _PROPER & p.tag.grammemes)]
@@ -31,20 +31,20 @@ def lemma(word: str) -> str:
 
 
 def in_forms_of(name: WordIndex, text: WordIndex) -> WordIndex:
-    """Returns the text, with each form of one of the name's words under that word's key."""
-    own = {
+    """Returns the text's index, with inflections of the name's words given the name's keys."""
+    by_form = {
         key_of(form): key
         for word, key in zip(name.written, name.keys, strict=True)
         for form in lemmas(word)
     }
-    if not own:
+    if not by_form:
         return text
     # Only a few words change within their first two letters, as "Лев" does to "Льва".
-    starts = {key[:2] for key in own} | {key[0] + "ь" for key in own}
+    starts = {key[:2] for key in by_form} | {key[0] + "ь" for key in by_form}
     by_start = text.cached(in_forms_of, lambda: _by_start(text))
     changes = {}
     for word in (word for start in starts for word in by_start.get(start, ())):
-        forms = (own[form] for form in map(key_of, lemmas(word)) if form in own)
+        forms = (by_form[form] for form in map(key_of, lemmas(word)) if form in by_form)
         if key_of(word) not in name and (key := next(forms, None)):
             changes[word] = key
     return text.with_keys(changes) if changes else text

@@ -1,6 +1,6 @@
 """Finds a name that a text spells just as the summary does, without indexing the text.
 
-Most names are found so. What this accepts the rules accept too, and they may find more mentions.
+This is a fast path: the full rules accept whatever it does, and may find more mentions.
 """
 
 import re

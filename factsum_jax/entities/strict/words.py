@@ -1,4 +1,8 @@
-"""Indexes a text's words by keys that leave out case, accents, dots and the possessive."""
+"""Indexes a text's words, for the rules that list and match names.
+
+A word's *key* drops case, accents, dots and any possessive: "Zoë's" has "zoe". A *place* (`at`) is
+a word's index, a *run* is a range of words, and a *span* is a range of characters.
+"""
 
 import unicodedata
 from bisect import bisect_left
@@ -16,10 +20,10 @@ from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import ABBREVIATIONS, AFTER_A_PERSON, AMERICAN, TITLES
 from factsum_jax.entities.text_cache import per_text
 
-Run = tuple[int, int]  # Of words: the first, and the one after the last.
+Run = tuple[int, int]  # The end is exclusive.
 Found = TypeVar("Found")
 
-MANY = 32  # Places of one word, past which it pays to search from a rarer word of the name.
+MANY = 32  # If a word occurs more often, it pays to search from a rarer word of the name.
 _CLOSE = 200  # Words.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}\xad]--[{UNSPACED}\ufe0e\ufe0f\u20e3]]"
@@ -49,7 +53,7 @@ def key_of(word: str) -> str:
 class WordIndex:
     def __init__(self, text: str) -> None:
         self.text = text
-        # Unless told not to, `regex` lets go of the interpreter's lock at every word.
+        # Unless told not to, `regex` releases the GIL at every word.
         pieces: list[str] = _WORD.split(text, concurrent=False)
         self._gaps, self.written = pieces[::2], pieces[1::2]
         self._pieces = pieces
@@ -65,7 +69,7 @@ class WordIndex:
         return list(accumulate(map(len, self._pieces)))
 
     def cached(self, what: Hashable, work: Callable[[], Found]) -> Found:
-        """Does the work once for each `what`. Many names may share a word that the text repeats."""
+        """Memoises `work` under the key `what`, for the life of this index."""
         if what not in self._cache:
             self._cache[what] = work()
         return self._cache[what]
@@ -99,7 +103,7 @@ class WordIndex:
         return self._places[key]
 
     def _search(self, key: str) -> list[int]:
-        """Scans for a word. Most texts are asked for only a few, and any other is indexed whole."""
+        """Scans for a word, or builds a full index once many have been looked up."""
         if len(self._places) > MANY:
             return self.cached("places", self._index)[key]
         found, keys = [-1], self._first_keys
@@ -146,7 +150,7 @@ class WordIndex:
         return self._gaps[at]
 
     def continues(self, at: int) -> bool:
-        """Says whether nothing ends a name before word `at`, as a comma or a full stop would."""
+        """Says whether a name could continue into word `at`, with no comma or full stop before."""
         if not 0 < at < len(self.keys):
             return False
         if (gap := self._gaps[at]) == " ":
@@ -176,9 +180,9 @@ class WordIndex:
 
 
 def near(runs: Sequence[Run], others: Sequence[Run], reach: int) -> Sequence[Run]:
-    """Narrows `runs` down, keeping all that start within `reach` words of one of the `others`.
+    """Keeps at least the `runs` that start within `reach` words of one of the `others`.
 
-    Both are in order. The time goes by the shorter list, so a word that fills a text costs nothing.
+    Both are sorted. It only prunes, so that a search's time depends on the shorter list.
     """
     if len(runs) <= len(others):
         return runs
@@ -191,7 +195,7 @@ def near(runs: Sequence[Run], others: Sequence[Run], reach: int) -> Sequence[Run
 
 
 def close_together(first: list[Run], second: list[Run]) -> list[Run]:
-    """Returns both lists, if the parts of a name that they hold come within a few paragraphs."""
+    """Returns both lists if a run of each lies within `_CLOSE` words, and else nothing."""
     fewer, more = sorted((first, second), key=len)
     is_close = any(
         bisect_left(more, (at - _CLOSE,)) < bisect_left(more, (at + _CLOSE + 1,)) for at, _ in fewer

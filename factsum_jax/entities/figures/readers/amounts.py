@@ -34,11 +34,11 @@ class Amount(NamedTuple):
     first: int
     stop: int
     units: Sequence[Unit] = ()  # There are several where the unit is ambiguous.
-    counts: bool = False  # Whether a noun follows that is no unit.
+    counts: bool = False  # Whether it counts a noun, as in "34 sites".
     sign: Literal["plus", "minus", "either"] = "plus"
     hedge: Hedge = None
-    other: "Amount | None" = None  # This is a second reading, as "5m" has.
-    in_a_cell: Decimal | None = None  # This is the number as written, if a table's head changed it.
+    other: "Amount | None" = None  # A second reading: "5m" may be metres.
+    in_a_cell: Decimal | None = None  # The number as written, if a table's head changed it.
 
     def figure(self) -> Figure:
         label = self.units[0].label if self.units else "CARDINAL"
@@ -50,7 +50,7 @@ class Amount(NamedTuple):
             if not self.units:
                 yield COUNT if self.counts else BARE, value
                 yield from [(ANY_SUM, value)] * (self.in_a_cell is not None)
-            elif self._unit_may_go:
+            elif self._unit_is_optional:
                 yield AS_WRITTEN, value
             for unit in self.units:
                 yield unit.dimension, value * unit.size
@@ -81,7 +81,7 @@ class Amount(NamedTuple):
         for sign in self._signs:
             for kind, size in kinds:
                 yield _between(kind, sign * low * size, sign * high * size)
-            if self.units and (self._unit_may_go or self.units[-1].label == "PERCENT"):
+            if self.units and (self._unit_is_optional or self.units[-1].label == "PERCENT"):
                 bounds = (low, high) if self.number.scale > 1 else (value, value)
                 # A sum such as 1.66 or 4.2 million is seldom there by chance.
                 kind = BARE if self.units[-1].label == "MONEY" else UNIT_UNSAID
@@ -94,8 +94,8 @@ class Amount(NamedTuple):
         return {"plus": (1,), "minus": (-1,), "either": (1, -1)}[self.sign]
 
     @property
-    def _unit_may_go(self) -> bool:
-        """Says whether the number alone may stand for it. Any 15 is not 15%, nor $15."""
+    def _unit_is_optional(self) -> bool:
+        """Says whether the bare number may stand for the amount. 15 is not 15%, nor $15."""
         return self.units[-1].label not in ("PERCENT", "MONEY") or not self.number.is_whole
 
 
@@ -104,7 +104,7 @@ def _between(kind: str, one: Decimal, other: Decimal) -> Claim:
 
 
 def read_amount(text: Text, number: Numeral) -> Amount:
-    """Reads what stands around a number."""
+    """Reads a number's sign, unit and hedge."""
     words = text.words
     in_brackets = words[number.first - 1] == "(" and words[number.stop] == ")"
     inner_sign = in_brackets or words[number.first - 1] in DASHES  # As in "$(0.12)" and "$-5".

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from factsum_jax.entities.dictionary import is_ordinary
 from factsum_jax.entities.figures import english
-from factsum_jax.entities.figures.figure import AS_WRITTEN, BARE, COUNT, Exact, Fact, Figure, itself
+from factsum_jax.entities.figures.figure import AS_WRITTEN, BARE, COUNT, Exact, Fact, Figure, exact
 from factsum_jax.entities.figures.readers.numerals import Numeral, Text
 from factsum_jax.entities.figures.readers.pairs import Parts
 from factsum_jax.entities.figures.tokens import DASHES
@@ -34,7 +34,7 @@ def short_year(value: int) -> Exact:
 
 
 def _date(month: int, day: int | None, in_year: int | None) -> Exact:
-    """Returns a date's meaning. A source may give the year apart, if it gives the date no other."""
+    """Returns a date's meaning. "May 5" and a "2014" elsewhere support "5 May 2014"."""
     gives: list[Fact] = [("month", month)]
     asks: list[Sequence[Fact]] = [[("month", month)]]
     if day:
@@ -161,7 +161,7 @@ def read_period(text: Text, at: int) -> Figure | None:
     is_in_a_word = text.is_attached(at + 2) and words[at + 2].isalpha() and words[at + 2] != "fy"
     if int(words[digit]) > _PERIODS[name] or is_in_a_word or (name == "half" and letter > digit):
         return None
-    period = itself("DATE", at, at + 2, (name, int(words[digit])))
+    period = exact("DATE", at, at + 2, (name, int(words[digit])))
     last = text.past_hyphen(at + 2)
     ends_a_phrase = len(words[last]) == 2 and words[last + 1] in (".", ",", "\n", "")  # "Q1 21."
     if (value := text.whole_number(last)) is not None and (text.is_attached(last) or ends_a_phrase):
@@ -192,7 +192,7 @@ def read_weekday(text: Text, at: int) -> Figure | None:
         is_a_feast = (
             before.istitle() and is_ordinary(before) and text.written(at - 2) in _BEFORE_DATES
         )
-        return itself("DATE", at, at + 1, ("weekday", day))._replace(is_stated=not is_a_feast)
+        return exact("DATE", at, at + 1, ("weekday", day))._replace(is_stated=not is_a_feast)
     gives = [("weekday", names.short_weekdays[word])]
     if not _is_a_date_alone(text, at, names.weekdays) and not text.written(at).istitle():
         return None
@@ -218,7 +218,7 @@ def _month(text: Text, at: int) -> tuple[int, int] | None:
 
 
 def _is_a_date_alone(text: Text, at: int, full_names: dict[str, int]) -> bool:
-    """Says whether a month's or a day's name is one here, and not a verb or a person's name."""
+    """Says whether a word such as "May" or "Sat" is a date here, and not a verb or a name."""
     word, before = text.words[at], text.words[at - 1 - text.is_hyphen(at - 1)]
     if word not in _ALSO_WORDS:
         return word in full_names or text.language.is_english

@@ -1,4 +1,4 @@
-"""Reads the English figures that start with a word which is no number, as "twice" and "noon" do."""
+"""Reads English figures that do not start with a number, such as "twice" and "noon"."""
 
 from decimal import Decimal
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from factsum_jax.entities.figures.figure import (
     Fact,
     Figure,
     Need,
-    itself,
+    exact,
 )
 from factsum_jax.entities.figures.readers import dates, times
 from factsum_jax.entities.figures.readers.amounts import Amount
@@ -43,7 +43,7 @@ def read_lone_word(text: Text, at: int) -> Figure | None:
         asks = [(BARE, value), (COUNT, value), ("ordinal", value)]
         return Figure("CARDINAL", at + 1, at + 2, Exact(asks, [asks])) if is_numeral else None
     if word in english.FIRSTS:
-        return itself("ORDINAL", at, at + 1, ("ordinal", 1))._replace(is_stated=False)
+        return exact("ORDINAL", at, at + 1, ("ordinal", 1))._replace(is_stated=False)
     if word == "twice":
         return Figure("CARDINAL", at, at + 1, Exact([(COUNT, 2)], [[(COUNT, 2), (BARE, 2)]]))
     if word in english.IMPLIED:
@@ -59,7 +59,7 @@ def read_lone_word(text: Text, at: int) -> Figure | None:
 
 
 class _Vague(NamedTuple):
-    """Holds the meaning of "thousands", which is any number of them up to the next scale."""
+    """Holds the meaning of "thousands", which is 1,000 to 999,999."""
 
     least: int
     most: int

@@ -1,4 +1,4 @@
-"""Reads a scale, a currency or a unit that is stated apart from its numbers: "(in millions)"."""
+"""Reads a *measure*: a scale or a unit stated apart from its numbers, as "(in millions)" is."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ class Measure(NamedTuple):
     units: Sequence[Unit] = ()
 
     def of(self, amount: Amount) -> Amount:
-        """Applies it. Under a currency, a number with no sign of its own may still be a count."""
+        """Applies the measure. Under a currency, a number with no symbol may still be a count."""
         number, units = amount.number, amount.units or self.units
         if self.scale > 1 == number.scale:
             number = number.scaled(self.scale, number.stop)

@@ -8,7 +8,7 @@ from factsum_jax.entities.figures import english
 from factsum_jax.entities.figures.language import Language
 from factsum_jax.entities.figures.tokens import DASHES, Phrases, TokenisedText
 
-_IN_WORDS = ("de", "es", "fr", "it", "nl", "pt")  # These are the others that text2num reads.
+_IN_WORDS = ("de", "es", "fr", "it", "nl", "pt")  # text2num's other languages.
 _GROUPED = {
     mark: re.compile(
         rf"(?:\d+|\d{{1,3}}(?:[{group}\s'’]\d{{2,3}})*[{group}\s'’]\d{{3}})(?:\{mark}\d+)?"
@@ -32,7 +32,7 @@ _TIMES = ("×", "x", "*", "·", "⋅")
 
 class Numeral(NamedTuple):
     value: Decimal  # It includes the scale.
-    last_place: Decimal  # This is the worth of the last digit that is written.
+    last_place: Decimal  # The place value of the last written digit.
     first: int
     stop: int
     scale: int = 1
@@ -90,7 +90,7 @@ class Text(TokenisedText):
             if self.words[at - 1] == "." and self.is_attached(at) and self._dot_is_decimal(at - 1):
                 return Numeral(Decimal(f".{word}"), _ONE.scaleb(-len(word)), at - 1, at + 1)
             return Numeral(Decimal(word), _ONE, at, at + 1)
-        # The other mark is a decimal one where it cannot group digits, as in "2,5".
+        # The language's decimal mark is tried first. "2,5" is 2.5 in English too.
         for mark in sorted(".,", key=lambda mark: mark != self.language.decimal_mark):
             if _GROUPED[mark].fullmatch(word):
                 whole, _, decimals = word.partition(mark)
@@ -177,7 +177,7 @@ class Text(TokenisedText):
 
 
 def _fits(value: int, before: int) -> bool:
-    """Says whether a value fills the zeros that the last part ends in, as five does twenty's."""
+    """Says whether a value can follow the part before it, as five can follow twenty."""
     return before >= 20 and value > 0 and before % 10 ** len(str(value)) == 0
 
 

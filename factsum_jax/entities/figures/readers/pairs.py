@@ -87,7 +87,7 @@ def _amount_at(text: Text, at: int) -> Amount | None:
 
 
 def _range(left: Amount, right: Amount, link: str) -> Figure | None:
-    """Gives the first end the unit and the scale that only the second has, as in "5-10 mg"."""
+    """Reads a range. In "5-10 mg", the 5 takes the unit and the scale of the 10."""
     low, high = left.number, right.number
     takes_scale = low.scale == 1 < high.scale and low.value * high.scale <= high.value
     takes_unit = bool(right.units) and not left.units and (low.value <= high.value or takes_scale)

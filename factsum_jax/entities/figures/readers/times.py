@@ -5,7 +5,7 @@ from factsum_jax.entities.figures.readers.numerals import Numeral, Text
 from factsum_jax.entities.figures.readers.pairs import Parts
 from factsum_jax.entities.figures.tokens import DASHES, Phrases
 
-HOUR = "hour"  # This is the kind of the 7 of "at 7".
+HOUR = "hour"  # The kind of fact that "at 7" gives.
 NAMED_HOURS = {"noon": 12, "midday": 12, "midnight": 0}
 _HALVES = Phrases(
     (phrase, half)
@@ -73,7 +73,7 @@ def _in_half(hour: int, minute: int, half: str) -> Exact:
 
 
 def clock(hour: int, minute: int, is_sure: bool) -> Exact:
-    """Returns a time's meaning. `is_sure` says that its half of the day is known."""
+    """Returns a time's meaning. `is_sure` says that am or pm is known."""
     minutes = (60 * hour + minute) % 1440
     on_dial: Fact = ("time on a dial", minutes % 720)
     unsure: Fact = ("time in either half", minutes % 720)
