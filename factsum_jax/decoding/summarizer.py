@@ -12,7 +12,6 @@ from factsum_jax.decoding.pipeline import Pipeline, Request, Summary
 from factsum_jax.decoding.search.settings import takes_generation_flags
 from factsum_jax.entities.doubts import Doubts, warnings
 from factsum_jax.entities.recognisers.recogniser import Recognisers
-from factsum_jax.scoring.check import for_python
 from factsum_jax.storage.paths import AnyPath
 
 # These are names, in a list or between commas. None leaves the choice to the model.
@@ -94,8 +93,7 @@ def _warnings(summaries: Sequence[Summary]) -> Iterator[str]:
     doubts = Doubts()
     for summary in summaries:
         doubts.add(summary.doubt)
-    lines = warnings(doubts.described(), lambda count: f"{count:,} of the guarded summaries")
-    yield from map(for_python, lines)
+    yield from warnings(doubts.described(), "{:,} of the guarded summaries".format, in_python=True)
 
 
 def _paired(documents: Iterable[str], lists: Iterable[Any] | None) -> Iterator[tuple[str, Any]]:

@@ -15,7 +15,7 @@ from factsum_jax.entities.glossary import glossary_path, load_glossary
 from factsum_jax.entities.listing import Listing, list_entities
 from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.reading.reader import read_text
-from factsum_jax.entities.recognisers.finder import Entity, offsets
+from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.recognisers.recogniser import (
     Recognisers,
     load_recogniser,
@@ -37,15 +37,6 @@ _BARE_GENITIVE = ("da", "de", "nb", "nl", "sv")  # These write "Kölns" for "Kö
 def rules_of(matcher: str) -> int:
     """Returns the version of a matcher's rules. Only those of `strict` ever change."""
     return RULES if matcher == STRICT else 1
-
-
-def with_figures(verdicts: Sequence[Verdict], figures: Sequence[Verdict]) -> list[Verdict]:
-    """Adds to the verdicts those on figures that no entity covers, and puts them in order."""
-    if not figures:
-        return list(verdicts)
-    taken = offsets(entity for entity, _ in verdicts)
-    added = [v for v in figures if taken.isdisjoint(range(v.entity.start, v.entity.end))]
-    return sorted([*verdicts, *added], key=lambda verdict: verdict.entity.start)
 
 
 class EntityChecker:

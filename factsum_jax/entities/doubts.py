@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 from babel import Locale
 from babel.lists import format_list
 
-from factsum_jax.entities.checker import EntityChecker
 from factsum_jax.entities.dictionary import is_ordinary
 from factsum_jax.entities.reading.reader import read_text
-from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.pipeline_names import BY_LANGUAGE, MULTILINGUAL
 from factsum_jax.entities.recognisers.recogniser import Recogniser
 from factsum_jax.entities.stop_words import is_stop_word
@@ -47,27 +45,6 @@ _CONTRACTIONS = word_set("cant dont doesnt didnt isnt wont couldnt")
 class Doubt(NamedTuple):
     cause: str
     sample: str = ""  # This is some of a text that is in another language.
-
-
-def why_unchecked(
-    written: Written,
-    document: str,
-    checker: EntityChecker,
-    names_something: bool,
-    counts_figures: bool,
-) -> tuple[str, Doubt | None]:
-    """Says why a summary cannot pass, whatever its verdicts: "cut_off", "empty" or "not_judged".
-
-    It is "" if none of them applies. The last comes with its doubt.
-    """
-    if written.is_unfinished or not written.body.strip():
-        return "cut_off" if written.is_unfinished else "empty", None
-    text = written.reading.text
-    doubt = doubt_about(text, document, checker.recogniser)
-    if not (doubt or names_something) and is_unrelated(written.body, document):
-        has_other_names = not counts_figures and checker.finds_any_name(text, document)
-        doubt = None if has_other_names else Doubt(UNRELATED)
-    return "not_judged" if doubt else "", doubt
 
 
 def doubt_about(summary: str, document: str, recogniser: Recogniser) -> Doubt | None:
@@ -194,32 +171,40 @@ def warnings_about(doubts: Mapping[str, Any], name: str) -> list[str]:
     return lines
 
 
-def warnings(doubts: Mapping[str, Any], subject: Callable[[int], str]) -> list[str]:
-    """Words what `Doubts` describes, with the cure. `subject` names so many summaries."""
+def warnings(
+    doubts: Mapping[str, Any], subject: Callable[[int], str], in_python: bool = False
+) -> list[str]:
+    """Writes a warning for each cause in `Doubts.described()`, with what to do about it.
+
+    `subject` turns a count into words, such as "3 of the summaries". With `in_python`, the advice
+    names a keyword argument and not a flag.
+    """
+    ner, ner_as = ("ner=", "ner={!r}") if in_python else ("--ner", "--ner {}")
     lines = []
     if count := doubts["other_language"]:
         codes = doubts["languages"]
         names = format_list([Locale("en").languages.get(code, code) for code in codes], locale="en")
         cause = f"the language seems to be {names}, which" if codes else "the language is one that"
-        cure = f"{BY_LANGUAGE.get(doubts['language'], MULTILINGUAL)}, or a tagger for that language"
+        pipeline = BY_LANGUAGE.get(doubts["language"], MULTILINGUAL)
+        otherwise = "a tagger for that language"
         if len(codes) > 1:
             cause = f"their languages seem to be {names}, which"
-            cure = f"{MULTILINGUAL}, or score each language apart with its own recogniser"
+            pipeline, otherwise = MULTILINGUAL, "score each language apart with its own recogniser"
         lines.append(
-            f"{subject(count)} cannot be judged: {cause} the recogniser does not read. Pass --ner "
-            f"{cure}."
+            f"{subject(count)} cannot be judged: {cause} the recogniser does not read. "
+            f"Pass {ner_as.format(pipeline)}, or {otherwise}."
         )
     if count := doubts[UNRELATED]:
         lines.append(
             f"{subject(count)} cannot be judged: there is no name or figure, and almost no word "
             "of the source. It may be an error message, a refusal, or about another document. "
-            "If it does name things, pass --ner a recogniser that knows them."
+            f"If it does name things, pass {ner} a recogniser that knows them."
         )
     for cause in filter(doubts.get, (LOWER_CASE, UPPER_CASE)):
         case = cause.replace("_", " ")
         lines.append(
             f"{subject(doubts[cause])} cannot be judged for names: the text is all in {case}, "
             "where the recogniser misses most of them. Use the text with its capitals as they were "
-            f"written, or pass --ner with a list of terms or a tagger that was trained on {case}."
+            f"written, or pass {ner} with a list of terms or a tagger that was trained on {case}."
         )
     return lines

@@ -12,16 +12,17 @@ from typing import NamedTuple
 
 from factsum_jax.corpus.recipe import SentenceRule
 from factsum_jax.corpus.spans import Span
-from factsum_jax.entities.checker import STRICT, EntityChecker, with_figures
+from factsum_jax.entities.checker import STRICT, EntityChecker
 from factsum_jax.entities.cutting.cut import cut
 from factsum_jax.entities.cutting.places import placed_sentences
 from factsum_jax.entities.cutting.sentences import sentence_spans
-from factsum_jax.entities.doubts import Doubt, doubt_about, why_unchecked
+from factsum_jax.entities.doubts import Doubt, doubt_about
 from factsum_jax.entities.reading.edits import Edit, PlainText
 from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.support import Verdict, count_supported
 from factsum_jax.entities.types import stock_label
+from factsum_jax.entities.verdict import summary_verdict
 
 _PASSES = 8  # A summary that still fails after so many is dropped whole.
 _HE_OR_SHE = re.compile(r"\b(?:[Hh]e|[Ss]he|His|Her)\b")
@@ -109,16 +110,14 @@ def _as_checked(
     for text, source, written, listing, cuts in zip(
         summaries, sources, forms, listings, starts, strict=True
     ):
-        verdicts = checker.verdicts(listing, source, every_mention=True)
-        names_something = bool(verdicts or listing.figures)
-        unchecked, doubt = why_unchecked(written, source, checker, names_something, counts_figures)
-        if counts_figures:
-            verdicts = with_figures(verdicts, checker.figure_verdicts(listing, source))
+        verdict = summary_verdict(
+            checker, written, listing, source, counts_figures, every_mention=True
+        )
         entities = [entity for entity, _ in listing.corrected + listing.figures]
         reading, reasoning = written.answer or (written.reading, [])
         sentences = placed_sentences(text, reading, rule, entities, cuts, reasoning)
-        verdicts = in_original(verdicts, written.origin, text)
-        references.append(Reference(text, sentences, verdicts, doubt, unchecked))
+        verdicts = in_original(verdict.entities, written.origin, text)
+        references.append(Reference(text, sentences, verdicts, verdict.doubt, verdict.unchecked))
     return references
 
 

@@ -1,6 +1,5 @@
 """`check` and `repair`: one summary's names and figures against its document, for a service."""
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.entities.repair.supported import supported_text
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import Types
-from factsum_jax.scoring.verdict import outcome_of
+from factsum_jax.entities.verdict import check_summaries
 from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.paths import AnyPath
 
@@ -71,18 +70,16 @@ def check(
     document = check_text(document, MAX_DOCUMENT, "document")
     summary = check_text(summary, MAX_SUMMARY, "summary")
     checker, written = EntityChecker(ner, types, glossary), Written.of(summary)
-    (listing,) = checker.listings([written.scored], [document], [written.reading])
-    outcome = outcome_of(written, listing, document, checker, counts_figures=types is None)
-    entities = [_checked(each, written.origin, summary, document) for each in outcome.verdicts]
+    (verdict,) = check_summaries(checker, [written], [document], counts_figures=types is None)
+    entities = [_checked(each, written.origin, summary, document) for each in verdict.entities]
     unsupported = [entity for entity in entities if not entity.supported]
 
     doubts = Doubts()
-    doubts.add(outcome.doubt)
-    notes = warnings(doubts.described(), lambda _: "The summary")
-    notes = list(map(for_python, notes))
-    notes += [_WITHOUT_AN_ANSWER[stop] for stop in outcome.stops if stop in _WITHOUT_AN_ANSWER]
+    doubts.add(verdict.doubt)
+    notes = warnings(doubts.described(), lambda _: "The summary", in_python=True)
+    notes += [_WITHOUT_AN_ANSWER[stop] for stop in verdict.stops if stop in _WITHOUT_AN_ANSWER]
     set_aside = written.answer.reasoning if written.answer else []
-    return Check(not outcome.stops, entities, unsupported, notes, set_aside)
+    return Check(not verdict.stops, entities, unsupported, notes, set_aside)
 
 
 @delaying_forks()
@@ -109,15 +106,6 @@ def repair(
     return supported_text(
         summary, document, EntityChecker(ner, types, glossary), figures=types is None
     )
-
-
-def for_python(warning: str) -> str:
-    """Rewords a warning's `--ner` as the keyword that a Python caller would pass."""
-    return re.sub(r"--ner( \w+_\w+)?", _as_argument, warning)
-
-
-def _as_argument(flag: re.Match[str]) -> str:
-    return f"ner={flag[1].strip()!r}" if flag[1] else "ner="
 
 
 def _checked(verdict: Verdict, reading: PlainText, summary: str, document: str) -> CheckedEntity:

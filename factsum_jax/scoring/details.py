@@ -70,7 +70,7 @@ def details(
         for verdict in verdicts.in_hypothesis:
             yield row(verdict, matcher, "reference", "hypothesis", verdicts.recalled)
     listed = set(judged.outcome.chosen)
-    for verdict in judged.outcome.verdicts:
+    for verdict in judged.outcome.entities:
         if verdict not in listed:
             yield row(verdict, "figures", "hypothesis", "source")
 
@@ -79,7 +79,7 @@ def verdict_row(
     entry: Entry, system: str, judged: ScoredSummary, given: str, origin: PlainText
 ) -> dict[str, Any]:
     """Returns one summary's line of `--verdicts`."""
-    outcome, verdicts = judged.outcome, judged.outcome.verdicts
+    outcome, verdicts = judged.outcome, judged.outcome.entities
     figures = sum(entity.label in FIGURES for entity, _ in verdicts)
     spans = (origin.span(e.start, e.end) for e, match in verdicts if not match.supported)
     values = (

@@ -13,11 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factsum_jax.entities.checker import with_figures
 from factsum_jax.entities.support import Verdict, count_supported
+from factsum_jax.entities.verdict import SummaryVerdict
 from factsum_jax.scoring.rouge import Rouge
 from factsum_jax.scoring.row_scorer import MatcherVerdicts, ScoredSummary
-from factsum_jax.scoring.verdict import SummaryVerdict
 
 Statistic = tuple[str, ...]  # Its place in the result, such as ("paper", "mean", "f1").
 Terms = dict[Statistic, tuple[float, float]]  # One row's part and whole, for each statistic.
@@ -53,7 +52,7 @@ def count(verdicts: MatcherVerdicts) -> Counts:
 
 
 def count_verdict(judged: ScoredSummary) -> VerdictCounts:
-    outcome, every = judged.outcome, with_figures(judged.outcome.chosen, judged.outcome.figures)
+    outcome, every = judged.outcome, judged.outcome.names_and_figures
     counted = _counted(outcome, outcome.chosen)
     return VerdictCounts(
         summaries=1,
@@ -73,7 +72,7 @@ def _counted(outcome: SummaryVerdict, names: Sequence[Verdict]) -> list[Verdict]
 
     What is found in a text that cannot be judged is mostly noise, so that gives none.
     """
-    return [] if outcome.doubt else outcome.beside_figures(names)
+    return [] if outcome.doubt else outcome.counted(names)
 
 
 def terms(

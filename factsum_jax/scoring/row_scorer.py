@@ -16,8 +16,8 @@ from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.entities.support import EVIDENCE, Match, Verdict, count_supported
 from factsum_jax.entities.types import Types
+from factsum_jax.entities.verdict import SummaryVerdict, summary_verdict
 from factsum_jax.scoring.rouge import Rouge, in_lines, is_unsplit, rouge
-from factsum_jax.scoring.verdict import SummaryVerdict, outcome_of
 from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.storage.paths import AnyPath
 
@@ -97,7 +97,7 @@ class RowScorer:
             document, scored = example.document, written.scored
             own = listings[scored, document, written.reading.text]
             others = [listings[one, document, ""] for one in example.references]
-            outcome = outcome_of(written, own, document, checker, self.types is None)
+            outcome = summary_verdict(checker, written, own, document, self.types is None)
             outcome = outcome._replace(
                 chosen=_shortened(outcome.chosen), figures=_shortened(outcome.figures)
             )

@@ -39,7 +39,7 @@ class Worst:
         self._order, self.flagged = count(), Flagged()
 
     def consider(self, entry: Entry, system: str, judged: ScoredSummary) -> None:
-        verdicts = [] if judged.outcome.doubt else judged.outcome.verdicts
+        verdicts = [] if judged.outcome.doubt else judged.outcome.entities
         heap = self._heaps[system]
         self.flagged.add(verdicts)
         unsupported = len(verdicts) - count_supported(verdicts)
@@ -56,7 +56,7 @@ class Worst:
 
 
 def shown(example: ScoringExample, system: str, judged: ScoredSummary) -> dict[str, Any]:
-    verdicts, outcome = judged.outcome.verdicts, judged.outcome
+    verdicts, outcome = judged.outcome.entities, judged.outcome
     result = card(example.id, system, judged.hypothesis, verdicts, example.document)
     # `paper` has a list of its own, and passes whatever it does not flag.
     lenient = judged.verdicts["paper"].in_source

@@ -1,0 +1,88 @@
+"""Joins the verdicts on a summary's names and figures into one verdict on the summary.
+
+`check`, `score`, the filter and the guard all take it from here, and so they agree.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from factsum_jax.entities.checker import EntityChecker
+from factsum_jax.entities.doubts import UNRELATED, Doubt, doubt_about, is_unrelated
+from factsum_jax.entities.listing import Listing
+from factsum_jax.entities.reading.written import Written
+from factsum_jax.entities.recognisers.finder import offsets
+from factsum_jax.entities.support import Verdict
+from factsum_jax.entities.types import FIGURES
+
+
+class SummaryVerdict(NamedTuple):
+    """Holds all that decides whether a summary passes. Offsets count in `Written.scored`."""
+
+    chosen: list[Verdict]  # These are on the entities of the chosen types, by `strict`.
+    figures: list[Verdict]  # These are on all the figures, whichever types are chosen.
+    counts_figures: bool  # If not, a figure counts only if it is of a chosen type.
+    doubt: Doubt | None
+    unchecked: str = ""  # "empty", "failed", "cut_off" or "not_judged", if it was not checked.
+
+    @property
+    def entities(self) -> list[Verdict]:
+        """Lists the verdicts that count, in the order of the text."""
+        return self.counted(self.chosen)
+
+    @property
+    def names_and_figures(self) -> list[Verdict]:
+        """Lists the verdicts on the chosen types and on every figure, counted or not."""
+        return self._replace(counts_figures=True).entities
+
+    def counted(self, names: Sequence[Verdict]) -> list[Verdict]:
+        """Adds to one matcher's verdicts the figures that count, unless a name overlaps them."""
+        if not (self.counts_figures and self.figures):
+            return list(names)
+        taken = offsets(entity for entity, _ in names)
+        added = [v for v in self.figures if taken.isdisjoint(range(v.entity.start, v.entity.end))]
+        return sorted([*names, *added], key=lambda verdict: verdict.entity.start)
+
+    @property
+    def stops(self) -> list[str]:
+        """Lists the reasons why the summary does not pass. It passes if there are none."""
+        if self.unchecked:
+            return [self.unchecked]
+        are_figures = {e.label in FIGURES for e, match in self.entities if not match.supported}
+        return ["names"] * (False in are_figures) + ["figures"] * (True in are_figures)
+
+
+def check_summaries(
+    checker: EntityChecker,
+    summaries: Sequence[Written],
+    documents: Sequence[str],
+    counts_figures: bool,
+) -> list[SummaryVerdict]:
+    """Checks each summary against its document. The recogniser reads them all as one batch."""
+    texts, readings = [s.scored for s in summaries], [s.reading for s in summaries]
+    rows = zip(summaries, checker.listings(texts, documents, readings), documents, strict=True)
+    return [summary_verdict(checker, *row, counts_figures) for row in rows]
+
+
+def summary_verdict(
+    checker: EntityChecker,
+    summary: Written,
+    listing: Listing,
+    document: str,
+    counts_figures: bool,
+    every_mention: bool = False,
+) -> SummaryVerdict:
+    """Checks a summary whose entities are already listed.
+
+    With `every_mention`, the evidence for a name is every place where the document has it.
+    """
+    chosen = checker.verdicts(listing, document, every_mention=every_mention)
+    figures = checker.figure_verdicts(listing, document)
+    if summary.is_unfinished or not summary.body.strip():
+        unchecked = "cut_off" if summary.is_unfinished else "empty"
+        return SummaryVerdict(chosen, figures, counts_figures, None, unchecked)
+    text = summary.reading.text
+    doubt = doubt_about(text, document, checker.recogniser)
+    if not (doubt or chosen or figures) and is_unrelated(summary.body, document):
+        has_other_names = not counts_figures and checker.finds_any_name(text, document)
+        doubt = None if has_other_names else Doubt(UNRELATED)
+    return SummaryVerdict(chosen, figures, counts_figures, doubt, "not_judged" if doubt else "")
