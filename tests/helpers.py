@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import tokenizers
 
-from factsum_jax.models.encoder_decoder import abstract_model
+from factsum_jax.models.build import abstract_model
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = {

@@ -16,9 +16,9 @@ PROGRAM = """
 import json, pathlib
 import factsum_jax
 from factsum_jax.cli.main import main
-from factsum_jax.decoding.engine.continuous_batching import Task, decode
+from factsum_jax.decoding.engine.scheduler import Task, decode
 from factsum_jax.decoding.pipeline import Pipeline
-from factsum_jax.models.encoder_decoder import abstract_model
+from factsum_jax.models.build import abstract_model
 from flax import nnx
 from tests.helpers import SAMPLE, write_t5
 

@@ -49,6 +49,6 @@ def test_no_folder_of_the_package_holds_more_than_a_screen_of_files():
 
 def test_every_entry_of_the_registry_can_be_imported():
     tables = [table for table in vars(registry).values() if isinstance(table, registry.Registry)]
-    assert len(tables) == 6
+    assert len(tables) == 7
     assert all(callable(entry) for table in tables for entry in table.values())
     assert {*registry.LOSS_TERMS, *registry.TARGET_FORMATS} <= SETTINGS.keys()

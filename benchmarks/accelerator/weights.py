@@ -10,7 +10,7 @@ from flax import nnx
 from safetensors.numpy import save_file
 
 from benchmarks.harness import serve
-from factsum_jax.models.encoder_decoder import abstract_model
+from factsum_jax.models.build import abstract_model
 from factsum_jax.pretrained.config_json import from_transformers
 from factsum_jax.pretrained.weights import transformers_tensors
 from factsum_jax.storage.files import staged_folder

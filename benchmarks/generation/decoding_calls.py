@@ -14,10 +14,8 @@ import jax
 
 from benchmarks.harness import parser, report
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.decoding.engine import loop_engine
-from factsum_jax.decoding.engine.base import Engine
-from factsum_jax.decoding.engine.choose import engine_for
-from factsum_jax.decoding.engine.continuous_batching import Task, decode
+from factsum_jax.decoding.engine.engines import TOKENS_A_CALL, Engine, engine_for
+from factsum_jax.decoding.engine.scheduler import Task, decode
 from factsum_jax.decoding.search.settings import SearchSettings
 from factsum_jax.kernels import device
 from factsum_jax.kernels.backend import Backend
@@ -40,8 +38,8 @@ def counts(engine: Engine, search: SearchSettings, sources: Sequence[Sequence[in
         return real_get(arrays)
 
     def step(*arguments: Any) -> Any:
-        *_, one_token, _ = arguments
-        seen["tokens"] += 1 if one_token else loop_engine.TOKENS_A_CALL
+        *_, steering, _ = arguments
+        seen["tokens"] += TOKENS_A_CALL if steering.allowed is None else 1
         return real_step(*arguments)
 
     compiler_options()  # On a CPU, the first call compiles to try them out.

@@ -11,7 +11,7 @@ def measure(model: str, documents: list[str], precision: str, cache: str) -> dic
     """Times a new process's first pass, with whatever it has to trace, load or compile."""
     import jax
 
-    from factsum_jax.decoding.engine.continuous_batching import Task, decode
+    from factsum_jax.decoding.engine.scheduler import Task, decode
     from factsum_jax.decoding.pipeline import Pipeline
 
     os.makedirs(cache, exist_ok=True)

@@ -13,10 +13,10 @@ import jax
 from benchmarks.harness import parser, report
 from benchmarks.timing.turns import Contender, in_turns
 from factsum_jax.corpus.reader import read_rows
+from factsum_jax.decoding.engine.engines import LayerEngine, LoopEngine
 from factsum_jax.decoding.search import beam_search
 from factsum_jax.kernels import compiler, device, matmul, reductions, startup
 from factsum_jax.kernels.backend import Backend
-from factsum_jax.kernels.cpu import attention as cpu_attention
 from factsum_jax.kernels.cpu import backends as cpu_backends
 from factsum_jax.kernels.cpu import blocks as cpu_blocks
 from factsum_jax.kernels.cpu.backends import CpuBackend, CpuDecodingBackend
@@ -28,11 +28,6 @@ _SIXTH = {"vocab": 50265 // 6, "encoder_layers": 1, "decoder_layers": 1}
 def _without_option(word: str) -> list[tuple[Any, str, Any]]:
     kept = {name: value for name, value in compiler._CPU_OPTIONS.items() if word not in name}
     return [(compiler, "_CPU_OPTIONS", kept)]
-
-
-def _without_tuning(name: str) -> list[tuple[Any, str, Any]]:
-    changes: dict[str, Any] = {name: False}
-    return [(device, "CPU_TUNING", device.CPU_TUNING._replace(**changes))]
 
 
 def _plain_methods(cls: type, *names: str) -> list[tuple[Any, str, Any]]:
@@ -50,7 +45,7 @@ _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
     ),
     "the kernel library for matmuls alone": ("training", _without_option("ynn")),
     "keeping freed memory": ("training", [(startup, "keep_freed_memory", lambda: None)]),
-    "short examples share a block": ("short", [(cpu_blocks, "_groups", lambda _, own: own)]),
+    "short examples share a block": ("short", [(cpu_blocks, "_groups", lambda _, alone: alone)]),
     "transposed weights": (
         "decoding_step",
         _plain_methods(CpuDecodingBackend, "prepare_weight", "matmul", "unembed"),
@@ -62,16 +57,11 @@ _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
     "streaming through the KV cache": ("decoding_step", [(cpu_backends, "_STREAMED_BEAMS", ())]),
     "one head at a time": ("encoding", _plain_methods(CpuDecodingBackend, "attention")),
     "512-bit vectors": ("encoding", _without_option("vector_width")),
-    "shrinking the batch": ("job", _without_tuning("shrinks_the_batch")),
-    "encoding ahead": ("long_job", _without_tuning("encodes_ahead")),
+    "shrinking the batch": ("job", [(LayerEngine, "fewer_rows", LoopEngine.fewer_rows)]),
+    "prefilling ahead": ("long_job", [(LayerEngine, "rows_ahead", LoopEngine.rows_ahead)]),
 }
 if device.training_precision("auto", "cpu") == "bfloat16":  # Other CPUs train in f32.
     _OPTIMISATIONS |= {
-        "rounding in integers": (
-            "training",
-            [(module, "cast", jax.numpy.astype) for module in (matmul, cpu_attention)],
-        ),
-        "bf16 blocks as integers": ("training", [(cpu_attention, "_as_bits", matmul.cast)]),
         "unfused transposes": ("training", [(matmul, "_unfused_transpose", lambda x: x.mT)]),
     }
 
@@ -96,7 +86,7 @@ def main() -> None:
         "decoding_step": (30, {"workload": "decoding_step"}),
         "encoding": (40, {"workload": "encoding"}),
         "job": (4, job | {"documents": documents[:10]}),
-        # Only the articles after the first batch, which holds 8, can be encoded ahead.
+        # Only the articles after the first batch, which holds 8, can be prefilled ahead.
         "long_job": (4, job | {"documents": documents}),
     }
     for workload, (rounds, options) in workloads.items():

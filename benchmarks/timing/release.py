@@ -23,8 +23,8 @@ def main() -> None:
             "flags": {"beams": 4, "max_length": 30},
         },
     }
-    for name, own in workloads.items():
-        options = {"workload": name, "model": given.model, **own}
+    for name, inputs in workloads.items():
+        options = {"workload": name, "model": given.model, **inputs}
         contenders = {"theirs": Contender(options, given.checkout), "ours": Contender(options)}
         result[name] = in_turns(contenders, given.rounds)["ours"]
     del result["training"]["same_output"]  # A training turn has no output.

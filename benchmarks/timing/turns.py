@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.harness import ROOT
 
 _WORKLOADS = Path(__file__).with_name("workloads.py")
-# `-c` puts the working folder on the path, so that a contender imports its own checkout's package.
+# `-c` puts the working folder on the path, so that a contender imports its times checkout's package.
 _WORKER = (
     f"import runpy; runpy.run_path({str(Path(__file__).with_name('workloads.py'))!r})['serve']()"
 )
@@ -39,9 +39,9 @@ def in_turns(contenders: Mapping[str, Contender], rounds: int) -> dict[str, dict
                 seconds[name].append(_ask(workers[name], number))
     first = next(iter(contenders))
     return {
-        name: {"seconds": float(np.median(own)), "same_output": outputs[name] == outputs[first]}
-        | _median_ratio(np.array(own) / seconds[first])
-        for name, own in seconds.items()
+        name: {"seconds": float(np.median(times)), "same_output": outputs[name] == outputs[first]}
+        | _median_ratio(np.array(times) / seconds[first])
+        for name, times in seconds.items()
     }
 
 

@@ -8,7 +8,6 @@ import json
 import pkgutil
 import sys
 import time
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 from unittest.mock import patch
@@ -49,24 +48,23 @@ def generation(model: str, documents: list[str], flags: dict[str, Any]) -> Turn:
 
 def decoding_step(model: str) -> Turn:
     """Takes two steps of 8 articles of 640 tokens, with 4 beams each."""
-    from factsum_jax.decoding.engine.continuous_batching import Batcher, Task
+    from factsum_jax.decoding.engine.scheduler import Rows, Task
     from factsum_jax.decoding.pipeline import Pipeline
 
     pipeline = Pipeline(model, beams=4, min_length=140, max_length=140)
-    batcher = Batcher(pipeline.engine, pipeline.search, 8)
-    waiting = deque(Task(source.tolist()) for source in _sources(8))
-    while waiting:
-        batcher.admit(waiting)
+    rows = Rows(pipeline.engine, pipeline.search, 8)
+    for row, source in enumerate(_sources(8)):
+        rows.admit({row: Task(source.tolist())})
 
     def turn(_: int) -> None:
-        batcher.step()
-        batcher.step()
+        rows.step()
+        rows.step()
 
     return turn
 
 
 def encoding(model: str) -> Turn:
-    """Encodes one article of 640 tokens."""
+    """Prefills one article of 640 tokens."""
     import jax
 
     from factsum_jax.decoding.pipeline import Pipeline
@@ -76,7 +74,7 @@ def encoding(model: str) -> Turn:
     source = Tokens._make(jax.device_put((ids, np.ones_like(ids), np.indices(ids.shape)[1], None)))
 
     def turn(_: int) -> None:
-        engine.encode(source).block_until_ready()
+        jax.block_until_ready(list(engine.begin_prefill(source)))
 
     return turn
 

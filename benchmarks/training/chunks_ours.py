@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from benchmarks.harness import serve
-from factsum_jax.decoding.engine.continuous_batching import Task, decode
+from factsum_jax.decoding.engine.scheduler import Task, decode
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.kernels.startup import tune_process

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.recipe import load_recipe
-from factsum_jax.decoding.engine.choose import engine_for
-from factsum_jax.decoding.engine.continuous_batching import Task, decode
+from factsum_jax.decoding.engine.engines import engine_for
+from factsum_jax.decoding.engine.scheduler import Task, decode
 from factsum_jax.decoding.guard.review import GUARD_VERSION, Guard, GuardedTask
 from factsum_jax.decoding.loading import OpenedModel, open_model
 from factsum_jax.decoding.search.settings import resolve_search
@@ -150,7 +150,8 @@ class Pipeline:
         # One copy feeds the decoder, which reads ahead. The other keeps each `is_cut`.
         ahead, in_order = tee((*self._task(request), request.document) for request in requests)
         tasks = (task for task, *_ in ahead)
-        done = decode(self.engine, search, tasks, self.batch_size, self.chunking)
+        review = self._guard.review if self._guard else None
+        done = decode(self.engine, search, tasks, self.batch_size, self.chunking, review)
         for task, (_, is_cut, document) in zip(done, in_order, strict=True):
             yield self._summary(task, is_cut, document)
 
@@ -159,7 +160,7 @@ class Pipeline:
     ) -> Iterator[Summary]:
         """Has each host write its share of the summaries, and yields them all on every host."""
         results = hosts.round_robin(
-            lambda own: map(asdict, self.summarise(own, has_lists)), requests
+            lambda share: map(asdict, self.summarise(share, has_lists)), requests
         )
         return (Summary(**fields) for fields in results)
 

@@ -55,7 +55,7 @@ class RowCache(NamedTuple):
         return -3, -3
 
 
-CrossCache = KVCache | RowCache
+SourceCache = KVCache | RowCache
 
 
 class SegmentMask(NamedTuple):

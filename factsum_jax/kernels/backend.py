@@ -26,12 +26,12 @@ from factsum_jax.kernels.attention import (
     AttentionKernel,
     Bias,
     BiasByDistance,
-    CrossCache,
     Heads,
     KeyValues,
     KVCache,
     Mask,
     SegmentMask,
+    SourceCache,
     bias_matrix,
     plain_attention,
 )
@@ -138,7 +138,7 @@ class Backend:
         """Converts keys and values to the form that `attention` reads in decoding."""
         return KVCache(kv.keys.mT.astype(self.dtype), kv.values.astype(self.dtype))
 
-    def prepare_cross_cache(self, kv: KeyValues) -> CrossCache:
+    def prepare_source_cache(self, kv: KeyValues) -> SourceCache:
         """Does that for an article's keys and values, which are written only once."""
         return self.prepare_cache(kv)
 

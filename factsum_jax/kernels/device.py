@@ -28,9 +28,6 @@ class Tuning(NamedTuple):
     queues_steps: bool  # On a CPU, each step in the queue takes scratch memory of its own.
     decoding_precision: str
     decodes_in_a_loop: bool  # An accelerator outruns the Python that would call it layer by layer.
-    batches_the_encoder: bool  # One article keeps a CPU busy, and needs no padding to another's.
-    encodes_ahead: bool  # A decoding step's small operations keep only one of a CPU's cores busy.
-    shrinks_the_batch: bool  # An accelerator would lose more in compiling than it saved.
 
 
 CPU_TUNING = Tuning(
@@ -41,9 +38,6 @@ CPU_TUNING = Tuning(
     queues_steps=False,
     decoding_precision="float32",
     decodes_in_a_loop=False,
-    batches_the_encoder=False,
-    encodes_ahead=True,
-    shrinks_the_batch=True,
 )
 ACCELERATOR_TUNING = Tuning(
     microbatch_tokens=8192,
@@ -53,9 +47,6 @@ ACCELERATOR_TUNING = Tuning(
     queues_steps=True,
     decoding_precision="bfloat16",
     decodes_in_a_loop=True,
-    batches_the_encoder=True,
-    encodes_ahead=False,
-    shrinks_the_batch=False,
 )
 
 

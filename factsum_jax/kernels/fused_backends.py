@@ -90,7 +90,7 @@ class RowCacheBackend(FusedBackend):
 
     reads_padding = False
 
-    def prepare_cross_cache(self, kv: KeyValues) -> RowCache:
+    def prepare_source_cache(self, kv: KeyValues) -> RowCache:
         return RowCache(*(x.swapaxes(1, 2).astype(self.dtype) for x in kv))
 
     def attention(

@@ -12,26 +12,13 @@ from jax.typing import DTypeLike
 from factsum_jax.kernels.recompute import kept
 
 
-def cast(x: Array, dtype: DTypeLike) -> Array:
-    """Returns `x.astype(dtype)`. A CPU rounds to bf16 by integer arithmetic, to the same bits."""
-    if x.dtype != jnp.float32 or dtype != jnp.bfloat16:
-        return x.astype(dtype)
-
-    def in_integers() -> Array:
-        bits = jax.lax.bitcast_convert_type(x, jnp.uint32)
-        to_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
-        return jax.lax.bitcast_convert_type(to_even.astype(jnp.uint16), dtype)
-
-    return jax.lax.platform_dependent(cpu=in_integers, default=lambda: x.astype(dtype))
-
-
 def cast_einsum(
     equation: str, left: Array, right: Array, dtype: DTypeLike, result: DTypeLike = jnp.float32
 ) -> Array:
     """Casts both operands to `dtype`, and takes their einsum. Only finished sums are rounded."""
     # Accelerators would otherwise round f32 operands to fewer bits.
     precision = "highest" if dtype == jnp.float32 else None
-    operands = cast(left, dtype), cast(right, dtype)
+    operands = left.astype(dtype), right.astype(dtype)
     return jnp.einsum(equation, *operands, precision=precision, preferred_element_type=result)
 
 
@@ -61,7 +48,7 @@ def _matmul(equation: str, dtypes: _Dtypes, left: Array, right: Array) -> Array:
 def _forward(
     equation: str, dtypes: _Dtypes, left: Array, right: Array
 ) -> tuple[Array, tuple[Array, Array]]:
-    left, right = cast(left, dtypes.operands), kept(cast(right, dtypes.operands))
+    left, right = left.astype(dtypes.operands), kept(right.astype(dtypes.operands))
     return cast_einsum(equation, left, right, dtypes.operands, dtypes.result), (left, right)
 
 
@@ -69,7 +56,7 @@ def _backward(
     equation: str, dtypes: _Dtypes, operands: tuple[Array, Array], cotangent: Array
 ) -> tuple[Array, Array]:
     (left, right), dtype = operands, dtypes.operands
-    cotangent = cast(cotangent, dtype)
+    cotangent = cotangent.astype(dtype)
     axes = left_axes, right_axes, out_axes = equation.replace("->", ",").split(",")
     to_left = f"{out_axes},{right_axes}->{left_axes}"
     d_right = jax.lax.platform_dependent(

@@ -15,8 +15,6 @@ from factsum_jax.settings.schema import LoraConfig
 if TYPE_CHECKING:
     from flax import nnx
 
-    from factsum_jax.models.encoder_decoder import EncoderDecoder
-
 Tensors = dict[str, np.ndarray]  # These are by their names in transformers.
 
 
@@ -29,6 +27,14 @@ class StackSizes(NamedTuple):
     mlp: int
     gated: bool = False
     pre_norm: bool = False  # If so, no norm rounds the residual stream, which stays in f32.
+
+
+class CacheShape(NamedTuple):
+    """Gives the sizes of one token's keys, or values, in the KV cache."""
+
+    layers: int
+    heads: int
+    head_dim: int
 
 
 class Lora(NamedTuple):
@@ -67,8 +73,13 @@ class Architecture:
 
     @property
     def stacks(self) -> tuple[StackSizes, StackSizes]:
-        """Returns the sizes of the encoder and of the decoder."""
+        """Returns the sizes of the layers that read the source, and of those that write."""
         raise NotImplementedError
+
+    @property
+    def cache_shape(self) -> CacheShape:
+        decoder = self.stacks[-1]
+        return CacheShape(decoder.layers, decoder.heads, decoder.inner // decoder.heads)
 
     @property
     def attention_needs(self) -> AttentionNeeds:
@@ -95,8 +106,8 @@ class Architecture:
         """Says whether the embedding table is also the output layer."""
         return True
 
-    def build(self, rngs: "nnx.Rngs") -> "EncoderDecoder":
-        """Builds the family's network with random weights."""
+    def build(self, rngs: "nnx.Rngs") -> "nnx.Module":
+        """Builds the family's `Model` with random weights."""
         raise NotImplementedError
 
     @classmethod

@@ -35,10 +35,14 @@ class Attention(nnx.Module):
 
     def __call__(self, x: States, context: "Context", mode: Mode) -> States:
         """Attends from each position of `x` to the keys that the context lets it see."""
+        return self.attend(x, context, mode)[0]
+
+    def attend(self, x: States, context: "Context", mode: Mode) -> tuple[States, Any]:
+        """Also returns the keys and values attended to. In decoding, that is the updated cache."""
         queries, kv = context.project(self, x, mode)
         drop = AttentionDropout(mode.seeds, mode.attention_dropout, mode.static_seed)
         heads = mode.backend.attention(queries, kv, context.mask, drop, context.bias)
-        return self.out(heads.swapaxes(1, 2).reshape(*x.shape[:2], -1), mode)
+        return self.out(heads.swapaxes(1, 2).reshape(*x.shape[:2], -1), mode), kv
 
     def project_all(self, x: States, mode: Mode) -> tuple[Heads, KeyValues]:
         """Projects hidden states to this layer's queries, keys and values."""
@@ -70,7 +74,7 @@ class Attention(nnx.Module):
         return self.query.weights._replace(scale=self.scale)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Context:
     """Tells attention where its keys and values come from, and which of them a query sees.
 
@@ -93,7 +97,7 @@ class SelfContext(Context):
         return layer.project_all(x, mode)
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CrossContext(Context):
     """Cross-attention takes its keys and values from the encoder's output."""
 

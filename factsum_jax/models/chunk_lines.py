@@ -4,9 +4,10 @@ A row is folded into lines of one chunk's size, and the encoder takes each line 
 attention is linear in the sources' length, whatever the kernel. Short chunks share a line.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -43,6 +44,13 @@ def lay_out(chunking: Chunking, rows: Sequence[Sequence[Ids]], count: int, width
         if in_order := [own[at] for at in range(len(chunks))]:
             kept[row, : sum(map(len, in_order))] = np.concatenate(in_order)
     return Chunks(Tokens._make([ids, segments, positions, None]), kept)
+
+
+def encode_chunks(encode: Callable[[Tokens], Array], chunks: Chunks) -> Array:
+    """Encodes all the lines as one batch, and returns a hidden state for each source token."""
+    batch, count, size = chunks.lines.ids.shape
+    encoded = encode(jax.tree.map(lambda x: x.reshape(-1, size), chunks.lines))
+    return stitched(encoded.reshape(batch, count * size, -1), chunks.kept)
 
 
 def stitched(

@@ -18,12 +18,12 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
 
-from factsum_jax.kernels.attention import CrossCache, Heads, KVCache
+from factsum_jax.kernels.attention import Bias, Heads, KVCache, SegmentMask, SourceCache
 from factsum_jax.models.attention import Attention, Context
 from factsum_jax.models.layers import States
 from factsum_jax.models.mode import Mode
 
-Cache = TypeVar("Cache", bound=CrossCache)
+Cache = TypeVar("Cache", bound=SourceCache)
 
 
 class Slots(NamedTuple):
@@ -38,6 +38,10 @@ class Slots(NamedTuple):
     def empty(cls, batch: int, beams: int, count: int) -> "Slots":
         numbers = (jnp.zeros(shape, jnp.int32) for shape in ((batch, count), (batch, beams), batch))
         return cls(jnp.zeros((batch, beams, count), bool), *numbers)
+
+    @property
+    def per_row(self) -> int:
+        return self.paths.shape[-1]
 
     def with_count(self, count: int) -> "Slots":
         """Returns a copy that has `count` slots in each row."""
@@ -59,18 +63,15 @@ class Slots(NamedTuple):
         paths = jnp.take_along_axis(self.paths, parents[..., None], axis=1)
         # This picks slots that lie on no path. `Engine.step` keeps enough of them free.
         _, free = jax.lax.top_k((~paths.any(1)).astype(jnp.float32), parents.shape[1])
-        own = free[..., None] == jnp.arange(paths.shape[-1])
+        is_newest = free[..., None] == jnp.arange(paths.shape[-1])
         position = paths[:, 0].sum(-1)  # All of a row's paths are equally long.
-        positions = jnp.where(own.any(1), position[:, None], self.slot_positions)
-        return Slots(paths | own, positions, free, position)
+        positions = jnp.where(is_newest.any(1), position[:, None], self.slot_positions)
+        return Slots(paths | is_newest, positions, free, position)
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CachedSelfContext(Context):
-    """In decoding, self-attention looks at each beam's newest token and at its cached past.
-
-    Attending writes the new keys and values, so afterwards `cache` is the updated cache.
-    """
+    """In decoding, self-attention adds each beam's newest token to the cache, and reads that."""
 
     cache: KVCache
     newest_slot: Int[Array, "batch beams"]
@@ -85,18 +86,40 @@ class CachedSelfContext(Context):
 
         queries, kv = layer.project_all(x, mode)
         new = mode.backend.prepare_cache(kv)
-        self.cache = jax.vmap(write_row)(self.cache, self.newest_slot, new)
-        return queries, self.cache
+        return queries, jax.vmap(write_row)(self.cache, self.newest_slot, new)
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CachedCrossContext(Context):
     """In decoding, cross-attention reads the article's keys and values, projected only once."""
 
-    cache: CrossCache
+    cache: SourceCache
 
-    def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, CrossCache]:
+    def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, SourceCache]:
         return layer.project_queries(x, mode), self.cache
+
+
+class DecodingStep(NamedTuple):
+    """Holds what every layer needs to know of one decoding step, besides its caches."""
+
+    slots: Slots
+    source_lengths: Int[Array, "batch"]
+    bias: Bias  # This is self-attention's position bias, for each slot.
+
+    def self_context(self, cache: KVCache) -> CachedSelfContext:
+        slots = self.slots
+        return CachedSelfContext(slots.paths, self.bias, cache=cache, newest_slot=slots.newest_slot)
+
+    def source_mask(self, source: SourceCache) -> SegmentMask:
+        """Lets every beam see all of its article, and none of the padding after it."""
+        is_article = jnp.arange(length_of(source)) < self.source_lengths[:, None]
+        every_beam = jnp.ones_like(self.slots.newest_slot)
+        return SegmentMask(every_beam, is_article.astype(jnp.int32), most_examples=1)
+
+
+def length_of(cache: SourceCache) -> int:
+    """Counts the positions that a cache has room for."""
+    return jax.tree.leaves(cache.keys)[0].shape[cache.position_axes[0]]
 
 
 def resized(cache: Cache, length: int) -> Cache:
@@ -104,10 +127,10 @@ def resized(cache: Cache, length: int) -> Cache:
 
 
 def map_cache(function: Callable[..., Array], *caches: Cache) -> Cache:
-    """Calls `function(axis, *arrays)` on like arrays, with their positions' axis from the end."""
+    """Maps `function(axis, *arrays)` over caches, where `axis` (negative) holds the positions."""
     like: Any = caches[0]
     parts = zip(like.position_axes, *caches, strict=True)
-    return like._make(jax.tree.map(partial(function, axis), *own) for axis, *own in parts)
+    return like._make(jax.tree.map(partial(function, axis), *arrays) for axis, *arrays in parts)
 
 
 def along(axis: int, index: Array | slice) -> tuple:

@@ -6,7 +6,7 @@ A starts random and B at zero, so training starts from the frozen model. The BIO
 too, and so are the embeddings of a target format's new tokens, which no adapter could make up for.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,15 +15,12 @@ from flax import nnx
 from factsum_jax.models.architecture import Lora
 from factsum_jax.models.layers import Adapter, Dense, Embedding, NewRows, has_row_per_token
 
-if TYPE_CHECKING:
-    from factsum_jax.models.encoder_decoder import EncoderDecoder
-
 _ADDED = nnx.Any(nnx.PathContains("adapter"), nnx.PathContains("new_rows"))
 _TRAINED = nnx.Any(_ADDED, nnx.PathContains("bio_head"))
 
 
-def add_adapters(model: "EncoderDecoder", lora: Lora, rngs: nnx.Rngs) -> None:
-    """Gives an adapter to each dense layer in the two stacks, whatever the family."""
+def add_adapters(model: nnx.Module, lora: Lora, rngs: nnx.Rngs) -> None:
+    """Gives an adapter to each dense layer in the stacks, whatever the family."""
     for path, module in list(nnx.iter_modules(model)):
         if isinstance(module, Dense) and "layers" in path:
             module.adapter = Adapter(module.kernel, lora.rank, lora.alpha / lora.rank, rngs)

@@ -11,7 +11,7 @@ from flax import nnx, serialization, traverse_util
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.models.architecture import Architecture, Tensors
-from factsum_jax.models.encoder_decoder import abstract_model, random_params
+from factsum_jax.models.build import abstract_model, random_params
 from factsum_jax.models.layers import has_row_per_token
 from factsum_jax.models.losses.bio_head import BioHead
 

@@ -11,7 +11,7 @@ from flax import nnx
 
 from factsum_jax.distributed.mesh import data_mesh, replicated
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.models.encoder_decoder import abstract_model, random_params
+from factsum_jax.models.build import abstract_model, random_params
 from factsum_jax.models.lora import split_trained, start_from
 from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.pretrained.tokenizer import load_tokenizer

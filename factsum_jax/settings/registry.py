@@ -64,6 +64,12 @@ DECODING_RULES = Registry(
     forced="decoding.search.rules:force_first_and_last",
 )
 
+# Each picks the next tokens: it maps the settings, a `SearchState` and the next token's
+# log-probabilities to a new state. `SearchSettings.strategy` names one.
+STRATEGIES = Registry(
+    beam_search="decoding.search.beam_search:beam_search",
+)
+
 # Each is a `Finder`. What `--ner` names is loaded by the first one that accepts it.
 FINDERS = Registry(
     tagger="tagger.finder:TaggerFinder",

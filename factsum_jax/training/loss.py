@@ -18,12 +18,12 @@ from factsum_jax.models.losses.terms import ForwardPass, cross_entropy
 from factsum_jax.settings.registry import LOSS_TERMS
 from factsum_jax.settings.schema import Config
 
-LossSums = dict[str, Float[Array, ""]]  # These are by the names that the log gives them.
+LossSums = dict[str, Float[Array, ""]]  # These are by their keys in the log.
 LossWeights = Mapping[str, Array | float]  # These are by their settings' keys, such as "alpha".
 
 
-def loss_names() -> list[str]:
-    return ["token_loss", *(term.__name__ for term in LOSS_TERMS.values())]
+def loss_log_keys() -> list[str]:
+    return ["token_loss", *(term.log_key for term in LOSS_TERMS.values())]
 
 
 def loss_weights(config: Config) -> LossWeights:
@@ -34,10 +34,10 @@ def loss_sums(forward: ForwardPass, smoothing: float) -> LossSums:
     """Sums each term over the batch. Unlike means, the sums of microbatches add up."""
     batch, vocab = forward.batch, forward.model.config.vocab
     token_losses = cross_entropy(forward.logits, batch.labels, vocab, smoothing)
-    terms = {term.__name__: term(forward) for term in LOSS_TERMS.values()}
+    terms = {term.log_key: term(forward) for term in LOSS_TERMS.values()}
     return {"token_loss": (batch.weights * token_losses).sum(where=batch.weights > 0), **terms}
 
 
 def total_loss(sums: LossSums, weights: LossWeights, target_tokens: Array | int) -> Array:
-    weighed = (weights[key] * sums[term.__name__] for key, term in LOSS_TERMS.items())
+    weighed = (weights[key] * sums[term.log_key] for key, term in LOSS_TERMS.items())
     return sum(weighed, sums["token_loss"]) / target_tokens

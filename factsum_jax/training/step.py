@@ -14,12 +14,11 @@ from jaxtyping import Float, Int, UInt32
 
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.models.batch import Batch, BioTags
-from factsum_jax.models.encoder_decoder import forward_pass
 from factsum_jax.models.losses.bio_head import predicted_tags
-from factsum_jax.models.losses.terms import cross_entropy
+from factsum_jax.models.losses.terms import cross_entropy, forward_pass
 from factsum_jax.models.mode import Mode
 from factsum_jax.settings.schema import OptimizerConfig
-from factsum_jax.training.loss import LossSums, LossWeights, loss_names, loss_sums, total_loss
+from factsum_jax.training.loss import LossSums, LossWeights, loss_log_keys, loss_sums, total_loss
 from factsum_jax.training.optimizer import optimizer
 
 
@@ -91,26 +90,28 @@ def accumulate_gradients(
 ) -> tuple[nnx.State, LossSums]:
     """Returns the whole batch's gradient for `params`, added up over its microbatches."""
 
-    def own_share(backend: Backend, shared: tuple, own: StepInput) -> tuple[nnx.State, LossSums]:
+    def local_gradient(
+        backend: Backend, shared: tuple, local: StepInput
+    ) -> tuple[nnx.State, LossSums]:
         params, frozen, loss_weights, target_tokens = shared
 
         def loss(params: nnx.State, micro: StepInput) -> tuple[Array, LossSums]:
-            own_mode = replace(mode, backend=backend, seeds=micro.seeds)
+            local_mode = replace(mode, backend=backend, seeds=micro.seeds)
             weights = nnx.merge_state(frozen, params) if frozen else params
-            sums = loss_sums(forward_pass(graph, weights, micro.batch, own_mode), smoothing)
+            sums = loss_sums(forward_pass(graph, weights, micro.batch, local_mode), smoothing)
             return total_loss(sums, loss_weights, target_tokens), sums
 
         gradient = partial(jax.grad(loss, has_aux=True), params)
-        if len(own.seeds) == 1:  # This spares a zeroed copy of the gradient, and a pass over it.
-            return gradient(jax.tree.map(lambda x: x[0], own))
-        zeros = jax.tree.map(jnp.zeros_like, params), dict.fromkeys(loss_names(), jnp.zeros(()))
+        if len(local.seeds) == 1:  # This spares a zeroed copy of the gradient, and a pass over it.
+            return gradient(jax.tree.map(lambda x: x[0], local))
+        zeros = jax.tree.map(jnp.zeros_like, params), dict.fromkeys(loss_log_keys(), jnp.zeros(()))
         total, _ = jax.lax.scan(
-            lambda sums, x: (optax.tree.add(sums, gradient(x)), None), zeros, own
+            lambda sums, x: (optax.tree.add(sums, gradient(x)), None), zeros, local
         )
         return total
 
     shared = params, frozen, loss_weights, inputs.target_tokens()
-    return mode.backend.sum_over_replicas(own_share, shared, inputs)
+    return mode.backend.sum_over_replicas(local_gradient, shared, inputs)
 
 
 def validation_step(

@@ -20,7 +20,7 @@ from factsum_jax.kernels.compiler import compiler_options
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.batch import Batch, StaticInt
-from factsum_jax.models.encoder_decoder import abstract_model, random_params
+from factsum_jax.models.build import abstract_model, random_params
 from factsum_jax.models.lora import split_trained
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.sled import Chunking

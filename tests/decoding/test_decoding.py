@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from factsum_jax import InputError
 from factsum_jax.decoding.loading import open_model
-from factsum_jax.decoding.search import beam_search
 from factsum_jax.decoding.search.rules import UNWRITTEN, Steering, apply_rules
 from factsum_jax.decoding.search.settings import SearchSettings, resolve_search
+from factsum_jax.decoding.search.state import advance, begin
 from factsum_jax.models.families.bart import BartConfig
 from factsum_jax.models.special_tokens import Markers, SpecialIds
 from factsum_jax.records.jaens import Jaens, JaensInWords
@@ -41,12 +41,10 @@ def search_table(table, search, given=()):
     forced[0, search.start_length :][: len(given)] = given
 
     def step(state):
-        logits = jnp.asarray(table, jnp.float32)[
-            state.written - 1, beam_search.newest_tokens(state)
-        ]
-        return beam_search.advance(search, state, logits, Steering(forced, True, np.ones(1, bool)))
+        logits = jnp.asarray(table, jnp.float32)[state.written - 1, state.newest_tokens]
+        return advance(search, state, logits, Steering(forced, True, np.ones(1, bool)))
 
-    start = partial(beam_search.begin, search, np.array([True]))
+    start = partial(begin, search, np.array([True]))
     end = jax.jit(lambda: jax.lax.while_loop(lambda state: state.searching[0], step, start()))()
     tokens = np.array(end.finished.tokens)[0, 0]
     return tokens[tokens != UNWRITTEN].tolist()
@@ -244,3 +242,18 @@ def test_one_limit_moves_the_other_clear_of_it_and_says_so(caplog, flag, limits)
 def test_an_opening_token_that_is_no_longer_forced_is_no_longer_barred():
     search = resolve_search(JAENS, BartConfig(), DecodingConfig(forced_first=-1))
     assert (search.forced_first, search.barred) == (None, ())
+
+
+def second_best(search, state, log_probs):
+    """Picks for one beam, and ends at the end token or the length limit."""
+    token, at = jax.lax.top_k(log_probs, 2)[1][..., 1:], state.written[:, None, None]
+    tokens = jnp.where(jnp.arange(search.max_tokens) == at, token, state.live.tokens)
+    live, written = state.live._replace(tokens=tokens), state.written + 1
+    searching = (token[:, 0, 0] != search.eos) & (written < search.max_length)
+    return state._replace(written=written, live=live, finished=live, searching=searching)
+
+
+def test_another_strategy_can_pick_the_tokens_and_gets_the_rules_for_free(monkeypatch):
+    monkeypatch.setattr("factsum_jax.decoding.search.state.STRATEGIES", {"second": second_best})
+    search = SearchSettings(beams=1, min_length=3, start=START, eos=EOS, strategy="second")
+    assert search_table(preferring([A, EOS, B]), search) == [START, B, B, EOS]

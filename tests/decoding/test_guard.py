@@ -33,6 +33,17 @@ def guard(request):
     return Guard(EntityChecker("en_core_web_sm"), model.tokenizer, search)
 
 
+def checked(guard, text):
+    task = GuardedTask([1], guard=guard, document=SOURCE, read=Draft)
+    return guard.check([(task, Draft(text))])[0]
+
+
+def review(*tasks):
+    """Does what the scheduler does when these tasks' searches end."""
+    for task, constraint in zip(tasks, tasks[0].guard.review(tasks), strict=True):
+        task.constraint, task.done = constraint, constraint is None
+
+
 def free_search(guard, source):
     """Gives the constraint of a search that keeps nothing, and has no start tokens."""
     return replace(guard.continuation([], "", source), start_length=0)
@@ -132,7 +143,7 @@ def test_however_the_model_chooses_a_name_is_a_word_of_the_source(guard, seed):
     ],
 )
 def test_unsupported_names_are_found(guard, text, names):
-    assert guard.check(Draft(text), SOURCE).names == names
+    assert checked(guard, text).names == names
 
 
 @pytest.mark.parametrize(
@@ -146,7 +157,7 @@ def test_unsupported_names_are_found(guard, text, names):
 def test_the_guard_judges_as_check_does(guard, text):
     flagged = [(e.text, e.start, e.end) for e in factsum_jax.check(SOURCE, text).unsupported]
     assert flagged
-    assert [(e.text, e.start, e.end) for e in guard.check(Draft(text), SOURCE).faults] == flagged
+    assert [(e.text, e.start, e.end) for e in checked(guard, text).faults] == flagged
 
 
 @pytest.mark.parametrize(
@@ -160,7 +171,7 @@ def test_the_guard_judges_as_check_does(guard, text):
 def test_a_models_own_list_loses_what_the_source_lacks(guard, given, was_cut, listed, blocked):
     task = GuardedTask([1], given, guard=guard, document=SOURCE, read=lambda draft: draft)
     task.candidates = [Draft("It rained.", ["Paris", "Rome"], list_was_cut=was_cut)]
-    task.review()
+    review(task)
     assert (task.best.entities, task.blocked, task.done) == (listed, blocked, True)
 
 
@@ -177,7 +188,7 @@ def finished(guard, *searches, document=SOURCE, read=Draft):
     for candidates in searches:
         assert not task.done
         task.candidates = candidates
-        task.review()
+        review(task)
     assert task.done
     return task
 
@@ -185,6 +196,35 @@ def finished(guard, *searches, document=SOURCE, read=Draft):
 def reviewed(guard, *searches):
     task = finished(guard, *searches)
     return task.best.text, task.blocked, task.unresolved
+
+
+def test_rows_are_checked_in_batches_and_each_ends_as_it_would_alone(guard, monkeypatch):
+    beams = [
+        ["He left Paris.", "He left."],
+        ["A singer was hurt in London.", "He left."],
+        ["John Jagger has left Paris.", "He left."],
+        ["John Jagger has left Paris."],
+        [],
+    ]
+
+    def tasks():
+        return [
+            GuardedTask([1], candidates=b, guard=guard, document=SOURCE, read=Draft) for b in beams
+        ]
+
+    alone, together, sizes, listings = tasks(), tasks(), [], guard.checker.listings
+    for task in alone:
+        review(task)
+    monkeypatch.setattr(
+        guard.checker,
+        "listings",
+        lambda texts, *more: sizes.append(len(texts)) or listings(texts, *more),
+    )
+    review(*together)
+    assert sizes == [4, 1, 1]  # The first beams, the one repair, and the one second beam.
+    ends = [[(t.best.text, t.blocked, t.done) for t in each] for each in (alone, together)]
+    assert ends[0] == ends[1]
+    assert [task.done for task in together] == [True, True, True, False, True]
 
 
 def test_a_clean_summary_is_left_alone(guard):
@@ -342,7 +382,7 @@ def next_search(guard, first, searches=1):
     )
     task.candidates = [first]
     for _ in range(searches):
-        task.review()
+        review(task)
     start = [guard.search.start, *guard.tokenizer.opening]
     for at, token in enumerate(preamble):
         assert np.flatnonzero(task.constraint([*start, *preamble[:at]])).tolist() == [token]

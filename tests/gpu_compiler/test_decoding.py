@@ -11,16 +11,17 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from factsum_jax.decoding.engine import loop_engine, stages
-from factsum_jax.decoding.engine.choose import prepared_model
-from factsum_jax.decoding.engine.programs import compiled_for_each
+from factsum_jax.decoding.engine import engines
+from factsum_jax.decoding.engine.batch import PackedSteering
+from factsum_jax.decoding.engine.engines import prepared_model
 from factsum_jax.decoding.search.settings import SearchSettings
 from factsum_jax.distributed.mesh import by_row, data_mesh, replicated
 from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.planning.gpu_compiler import absent_gpus
 from factsum_jax.kernels.planning.program_costs import bytes_moved, collectives, kernels_of
-from factsum_jax.models.batch import Tokens
-from factsum_jax.models.encoder_decoder import abstract_model
+from factsum_jax.models.batch import StaticInt, Tokens
+from factsum_jax.models.build import abstract_model
+from factsum_jax.models.encoder_decoder import encoder_layer
 from factsum_jax.pretrained.model import architecture_of
 
 
@@ -29,10 +30,10 @@ def placed(tree, sharding):
 
 
 @pytest.fixture
-def engine_on(monkeypatch):
+def engine_on():
     """Makes a real model's engine, with one layer in each stack and only shapes for weights."""
 
-    def shapes_only(_, function, *constants):
+    def shapes_only(function, *constants):
         return partial(jax.eval_shape, partial(function, *constants))
 
     @contextmanager
@@ -46,9 +47,10 @@ def engine_on(monkeypatch):
                 abstract_model(architecture)[1],
             )
             model = nnx.merge(graph, placed(params, replicated(mesh)))
-            yield loop_engine.LoopEngine(model, backend, mesh, 1024)
+            engine = engines.LoopEngine(model, backend, mesh, 1024)
+            engine.run.weightless = shapes_only
+            yield engine
 
-    monkeypatch.setattr("factsum_jax.decoding.engine.base.compiled", shapes_only)
     return made
 
 
@@ -62,13 +64,13 @@ def admit_and_step(engine, beams):
         32 * engine.mesh.size,
     )
     batch, source = engine.empty(search, rows), Tokens(*np.zeros((3, rows // 4, 512), np.int32))
-    caches = batch.cross_caches, batch.source_segments
-    admit = compiled(engine, engine.program(loop_engine.admit), caches, source, source.ids[:, 0])
-    engine.fit(batch, 512)
+    program = engine.run.program(engines.prefill, engine.model, donate=True)
+    admit = compiled(engine, program, batch.sources, source, source.ids[:, 0])
+    batch = batch._replace(source_in_use=StaticInt(512) if engine.backend.reads_padding else None)
     allowed = jnp.zeros((rows, beams, engine.vocab // 8), jnp.uint8)
     preambles = np.zeros((rows, search.max_tokens), np.int32)
-    steering = stages.PackedSteering(preambles, allowed, np.ones(rows, bool))
-    program = engine.program(loop_engine.write_tokens, search, 10)
+    steering = PackedSteering(preambles, allowed, np.ones(rows, bool))
+    program = engine.run.program(engines.write_tokens, engine.model, search, 10, donate=True)
     return admit, compiled(engine, program, batch, np.zeros(rows, bool), steering)
 
 
@@ -109,8 +111,7 @@ def test_many_beams_do_not_sort_the_vocabulary(engine_on):
 
 def test_an_encoder_layer_writes_no_scores_to_memory(engine_on):
     with engine_on("facebook/bart-large") as engine:
-        layers = engine.model.encoder.layers
-        (layer,) = compiled_for_each(engine.mesh, engine.mode, layers, stages.encoder_layer)
+        layer = engine.run.program(encoder_layer, engine.model.encoder.layers[0])
         x, segments = jnp.zeros((8, 1024, 1024), jnp.bfloat16), np.ones((8, 1024), np.int32)
         moved = bytes_moved(kernels_of(compiled(engine, layer, x, segments, None).as_text()))
     print(f"The layer moves {moved / 1e9:.3f} GB.")

@@ -8,10 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from factsum_jax.decoding.engine import loop_engine
-from factsum_jax.decoding.engine.choose import prepared_model
-from factsum_jax.decoding.engine.continuous_batching import Task, decode
-from factsum_jax.decoding.engine.loop_engine import LoopEngine
+from factsum_jax.decoding.engine.engines import LoopEngine, prepared_model
+from factsum_jax.decoding.engine.scheduler import Task, decode
 from factsum_jax.decoding.search.settings import SearchSettings
 from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.kernels import choose, device
@@ -233,7 +231,7 @@ def test_fused_decoding_with_joined_projections_writes_the_plain_tokens(
     monkeypatch, model, chunking
 ):
     monkeypatch.setattr(device, "CPU_TUNING", device.ACCELERATOR_TUNING)
-    monkeypatch.setattr(loop_engine, "_USUAL_SOURCE", 64)  # So the cross caches have to grow.
+    monkeypatch.setattr(LoopEngine, "USUAL_SOURCE", 64)  # So the cross caches have to grow.
     mesh, random = data_mesh(jax.devices()[:2]), np.random.RandomState(0)
     search = SearchSettings(3, 2, 9, start=2, eos=1)
     sources = [random.randint(4, 600, length).tolist() for length in (5, 33, 9, 20, 100, 70)]

@@ -10,14 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import factsum_jax
-from factsum_jax.decoding.engine.choose import prepared_model
-from factsum_jax.decoding.engine.continuous_batching import Task, decode
-from factsum_jax.decoding.engine.loop_engine import LoopEngine
+from factsum_jax.decoding.engine.engines import LoopEngine, prepared_model
+from factsum_jax.decoding.engine.scheduler import Task, decode
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.kernels.backend import Backend
+from factsum_jax.models.build import abstract_model
 from factsum_jax.models.chunk_lines import lay_out, room_for
-from factsum_jax.models.encoder_decoder import abstract_model
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.sled import Chunking
 from factsum_jax.pretrained.model import find_model

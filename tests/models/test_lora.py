@@ -17,7 +17,7 @@ from factsum_jax.kernels.attention import plain_attention
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.fused_backends import JoinedBackend
 from factsum_jax.models.architecture import Lora
-from factsum_jax.models.encoder_decoder import abstract_model
+from factsum_jax.models.build import abstract_model
 from factsum_jax.models.lora import merged, split_trained
 from factsum_jax.models.mode import Mode
 from factsum_jax.pretrained.model import find_model

@@ -1,5 +1,4 @@
 import json
-import math
 from dataclasses import replace
 
 import jax
@@ -8,14 +7,12 @@ import numpy as np
 import pytest
 import tokenizers
 from flax import nnx, serialization, traverse_util
-from hypothesis import example, given
-from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from factsum_jax import InputError
 from factsum_jax.kernels.device import Devices, standing_in
 from factsum_jax.kernels.dropout import dropout
-from factsum_jax.kernels.matmul import cast, matmul
+from factsum_jax.kernels.matmul import matmul
 from factsum_jax.kernels.reductions import log_softmax, top_k
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.pretrained.weights import initial_params, start_new_tokens
@@ -116,14 +113,6 @@ def test_all_three_matmuls_have_bf16_operands_and_f32_results():
     ]
     assert len(dots) == 3
     assert all(line.count("xbf16>") == 2 and line.endswith("xf32>") for line in dots)
-
-
-@given(st.lists(st.floats(width=32, allow_subnormal=False), min_size=8, max_size=8))
-@example([1 + 2**-8, 1 + 3 * 2**-8, 3.4e38, -0.0, float("nan"), -float("nan"), float("inf"), 1])
-def test_rounding_in_integers_equals_a_cast(values):
-    x = np.array([math.copysign(math.nan, v) if math.isnan(v) else v for v in values], np.float32)
-    rounded = cast(jnp.asarray(x), jnp.bfloat16).astype(jnp.float32)
-    np.testing.assert_array_equal(rounded, x.astype(jnp.bfloat16).astype(np.float32))
 
 
 @pytest.mark.parametrize("columns", [12, 130, 640])

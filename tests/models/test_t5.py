@@ -9,7 +9,8 @@ import pytest
 import factsum_jax
 from factsum_jax.entities.bio import UNLABELLED, tagged_spans
 from factsum_jax.kernels.cpu.backends import CpuBackend
-from factsum_jax.models.encoder_decoder import abstract_model, forward_pass
+from factsum_jax.models.build import abstract_model
+from factsum_jax.models.losses.terms import forward_pass
 from factsum_jax.models.mode import Mode
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.pretrained.tokenizer import load_tokenizer

@@ -7,7 +7,7 @@ import torch
 from flax import nnx
 from transformers.modeling_outputs import BaseModelOutput
 
-from factsum_jax.decoding.engine.continuous_batching import Task, decode
+from factsum_jax.decoding.engine.scheduler import Task, decode
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.kernels.cpu.backends import CpuBackend
 from factsum_jax.models.mode import Mode

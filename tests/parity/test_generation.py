@@ -10,7 +10,7 @@ import torch
 import transformers
 
 import factsum_jax
-from factsum_jax.decoding.engine.continuous_batching import Task, decode
+from factsum_jax.decoding.engine.scheduler import Task, decode
 from factsum_jax.decoding.generation_config import TRANSFORMERS_NAMES
 from factsum_jax.decoding.pipeline import Pipeline
 from tests.helpers import SAMPLE, random_examples, read_rows, write_family, write_t5

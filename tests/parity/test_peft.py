@@ -16,7 +16,7 @@ import factsum_jax
 from factsum_jax.decoding.loading import open_model
 from factsum_jax.kernels.cpu.backends import CpuBackend
 from factsum_jax.models.architecture import Lora
-from factsum_jax.models.encoder_decoder import abstract_model
+from factsum_jax.models.build import abstract_model
 from factsum_jax.models.lora import split_trained
 from factsum_jax.models.mode import Mode
 from factsum_jax.pretrained.model import find_model

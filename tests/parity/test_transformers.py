@@ -14,9 +14,10 @@ from transformers.models.mt5.modeling_mt5 import MT5LayerNorm
 from transformers.models.t5.modeling_t5 import T5Attention, T5LayerNorm
 
 from factsum_jax.kernels.cpu.backends import CpuBackend
-from factsum_jax.models.encoder_decoder import abstract_model, forward_pass
+from factsum_jax.models.build import abstract_model
 from factsum_jax.models.families.t5 import bucket_of
 from factsum_jax.models.layers import CONSTANTS
+from factsum_jax.models.losses.terms import forward_pass
 from factsum_jax.models.mode import Mode
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.pretrained.weights import initial_params

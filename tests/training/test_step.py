@@ -11,7 +11,8 @@ from flax import nnx
 from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.cpu.backends import CpuBackend
-from factsum_jax.models.encoder_decoder import abstract_model, forward_pass
+from factsum_jax.models.build import abstract_model
+from factsum_jax.models.losses.terms import forward_pass
 from factsum_jax.models.mode import Mode
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.pretrained.weights import initial_params

@@ -1,55 +1,172 @@
-"""A `DecodingBatch` holds the device arrays of the articles being decoded, one article a row."""
+"""A `DecodingBatch` holds the device arrays of the articles being decoded, one article a row.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+The functions here are the steps of decoding. Each takes the old state and returns the new one. The
+KV caches are too large to hold twice, so those that are passed in must not be used again.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Int
+from jaxtyping import Bool, Int, UInt8
 
-from factsum_jax.decoding.search.beam_search import SearchState
-from factsum_jax.kernels.attention import CrossCache, KVCache
-from factsum_jax.models.kv_cache import Slots, pad_or_cut, resized
+from factsum_jax.decoding.search.rules import Scores, Steering
+from factsum_jax.decoding.search.settings import SearchSettings
+from factsum_jax.decoding.search.state import SearchState, advance, begin
+from factsum_jax.kernels.attention import KeyValues, KVCache, SourceCache
+from factsum_jax.kernels.backend import Backend
+from factsum_jax.models.architecture import CacheShape
+from factsum_jax.models.batch import StaticInt
+from factsum_jax.models.kv_cache import DecodingStep, Slots, along, length_of, map_cache, resized
+from factsum_jax.models.layers import States
+from factsum_jax.models.mode import Mode
+from factsum_jax.models.model import Model, Runner
 
 
-@jax.tree_util.register_dataclass
-@dataclass
-class DecodingBatch:
-    """Holds the search state and KV caches of all rows.
+class Sources(NamedTuple):
+    """Holds the articles' KV cache, which prefill writes once for all of an article's beams."""
 
-    It is changed in place, a layer at a time, so that the large arrays are never held twice.
-    """
+    caches: list[SourceCache]  # Each decoder layer has one.
+    lengths: Int[Array, "batch"]
 
-    state: SearchState
+    @property
+    def room(self) -> int:
+        """Returns the length of the longest article that fits."""
+        return length_of(self.caches[0])
+
+    def with_room(self, room: int) -> "Sources":
+        if room == self.room:
+            return self
+        return self._replace(caches=_replace_each(self.caches, partial(resized, length=room)))
+
+
+class Written(NamedTuple):
+    """Holds the KV cache of the tokens that the beams have written."""
+
+    caches: list[KVCache]  # Each decoder layer has one.
     slots: Slots
-    self_caches: list[KVCache]  # Each decoder layer has its keys and values of the beams' tokens.
-    cross_caches: list[CrossCache]  # Each also has its keys and values of the articles.
-    source_segments: Int[Array, "batch source"]  # This is 1 on an article, and 0 on padding.
-    # Where the caches are longer than they need be, cross-attention reads only so many positions.
-    source_in_use: int = field(default=0, metadata={"static": True})
 
-    def resize_cross_caches(self, length: int) -> None:
-        if length != self.source_segments.shape[1]:
-            self.source_segments = pad_or_cut(self.source_segments, 1, length)
-            _change_each(self.cross_caches, lambda cache: resized(cache, length))
+    def with_slots(self, count: int) -> "Written":
+        caches = _replace_each(self.caches, partial(resized, length=count))
+        return Written(caches, self.slots.with_count(count))
 
-    def resize_self_caches(self, slots: int) -> None:
-        self.slots = self.slots.with_count(slots)
-        _change_each(self.self_caches, lambda cache: resized(cache, slots))
 
-    def keep(self, rows: Int[np.ndarray, "kept"]) -> None:
-        """Drops all the other rows."""
-        small = self.state, self.slots, self.source_segments
-        self.state, self.slots, self.source_segments = _take(small, rows)
-        for caches in self.self_caches, self.cross_caches:
-            _change_each(caches, lambda cache: _take(cache, rows))
+class DecodingBatch(NamedTuple):
+    state: SearchState
+    written: Written
+    sources: Sources
+    source_in_use: StaticInt | None = None  # If set, attention reads only so much of `sources`.
+
+    def keep(self, rows: Int[np.ndarray, "kept"]) -> "DecodingBatch":
+        """Returns a smaller batch, of these rows alone."""
+        take = partial(_take, rows=rows)
+        written = Written(_replace_each(self.written.caches, take), take(self.written.slots))
+        sources = Sources(_replace_each(self.sources.caches, take), take(self.sources.lengths))
+        return self._replace(state=take(self.state), written=written, sources=sources)
+
+
+class PackedSteering(NamedTuple):
+    """Holds a `Steering` as the host sends it, with one bit for each token that is allowed."""
+
+    preamble: Int[Any, "batch length"]
+    allowed: UInt8[Any, "batch beams bytes"]
+    has_minimum: Bool[Any, "batch"]
+
+
+def idle_batch(
+    search: SearchSettings,
+    shape: CacheShape,
+    backend: Backend,
+    slots: int,
+    source_room: int,
+    all_false: Bool[Array, "batch"],
+) -> DecodingBatch:
+    """Makes rows that have no article yet, with room for so many slots and source tokens."""
+    rows = len(all_false)
+
+    def caches(prepare: Callable[[KeyValues], Any], length: int) -> list[Any]:
+        heads: Any = jax.ShapeDtypeStruct((rows, shape.heads, length, shape.head_dim), np.float32)
+        cache = jax.eval_shape(prepare, KeyValues(heads, heads))
+        return [jax.tree.map(jnp.zeros_like, cache)] * shape.layers
+
+    written = Written(caches(backend.prepare_cache, slots), Slots.empty(rows, search.beams, slots))
+    sources = Sources(caches(backend.prepare_source_cache, source_room), jnp.zeros(rows, jnp.int32))
+    return DecodingBatch(begin(search, all_false), written, sources)
+
+
+def write_sources(
+    run: Runner, old: Sources, prefilled: Iterable[SourceCache], lengths: Any, rows: Any
+) -> Sources:
+    """Writes newly prefilled articles into `rows`. An entry with a row out of range is skipped."""
+    write = run.weightless(_write_cache, donate=True)
+    caches = [write(cache, new, rows) for cache, new in zip(old.caches, prefilled, strict=True)]
+    return Sources(caches, run.weightless(_write_lengths)(old.lengths, lengths, rows))
+
+
+def write_token(
+    model: Model, run: Runner, search: SearchSettings, batch: DecodingBatch, given: PackedSteering
+) -> DecodingBatch:
+    """Takes one decoding step: runs the model, and lets the search add a token to every beam."""
+    written, logits = next_logits(model, run, batch)
+    state, slots = run.weightless(_choose, search)(batch.state, written.slots, logits, given)
+    return batch._replace(state=state, written=written._replace(slots=slots))
+
+
+def next_logits(model: Model, run: Runner, batch: DecodingBatch) -> tuple[Written, Scores]:
+    """Runs the decoder on each beam's newest token, which also adds that to the KV cache."""
+    state, written, sources, _ = batch
+    x, step = run(_decoder_input, model, state, written.slots, sources.lengths)
+    caches = []
+    for layer, old, source in zip(
+        model.decoder.layers, written.caches, sources.caches, strict=True
+    ):
+        x, cache = run(model.decode_layer, layer, old, source, x, step, donate=True)
+        caches.append(cache)
+    return Written(caches, step.slots), run(type(model).logits, model, x)
+
+
+def _decoder_input(
+    model: Model, state: SearchState, slots: Slots, source_lengths: Array, mode: Mode
+) -> tuple[States, DecodingStep]:
+    """Gives each beam a slot for its newest token, and embeds that token at its position."""
+    slots = slots.advance(state.parents)
+    position = slots.query_position[:, None]
+    x = model.decoder.before_layers(model.embed(state.newest_tokens), position, mode)
+    bias = model.decoder.position_bias(slots.slot_positions - position)
+    return x, DecodingStep(slots, source_lengths, None if bias is None else bias[:, :, None])
+
+
+def _choose(
+    search: SearchSettings, state: SearchState, slots: Slots, logits: Scores, given: PackedSteering
+) -> tuple[SearchState, Slots]:
+    """Advances the search, and frees the slots of the rows in which it has ended."""
+    allowed = jnp.unpackbits(given.allowed, -1).astype(bool)
+    state = advance(search, state, logits, Steering(given.preamble, allowed, given.has_minimum))
+    return state, slots.keep_only(state.searching)
+
+
+def _write_cache(old: SourceCache, new: SourceCache, rows: Array) -> SourceCache:
+    def write(axis: int, old: Array, new: Array) -> Array:
+        return old.at[rows, *along(axis, slice(new.shape[axis]))].set(new, mode="drop")
+
+    return map_cache(write, old, new)
+
+
+def _write_lengths(old: Array, new: Array, rows: Array) -> Array:
+    return old.at[rows].set(new, mode="drop")
 
 
 _take = jax.jit(lambda arrays, rows: jax.tree.map(lambda x: x[rows], arrays))
 
 
-def _change_each(caches: list[Any], change: Callable[[Any], Any]) -> None:
-    for index, cache in enumerate(caches):
-        caches[index] = jax.block_until_ready(change(cache))
+def _replace_each(caches: list[Any], change: Callable[[Any], Any]) -> list[Any]:
+    """Changes each layer's cache to a new shape, and frees the old one before the next is made."""
+    changed = []
+    for cache in caches:
+        changed.append(jax.block_until_ready(change(cache)))
+        jax.tree.map(lambda array: array.delete(), cache)
+    return changed

@@ -1,72 +1,96 @@
 """Compiles decoding's stages for a mesh. Each device has its own rows, and exchanges nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, lru_cache, partial
+from operator import itemgetter
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
+from factsum_jax.distributed.mesh import shard_rows
 from factsum_jax.kernels.compiler import compiler_options
+from factsum_jax.models.batch import Chunks, Tokens
+from factsum_jax.models.chunk_lines import stitched
+from factsum_jax.models.layers import States
 from factsum_jax.models.mode import Mode
+from factsum_jax.models.model import Runner
 
-Program = Callable[..., Any]
 _BY_ROW = PartitionSpec("data")
 
 
+class CompilingRunner(Runner):
+    """Compiles each stage as a program. The weights are an argument, so layers share one."""
+
+    def __init__(self, mode: Mode, mesh: Mesh) -> None:
+        super().__init__(mode)
+        self.mesh, self.program = mesh, cache(partial(_bound_to_weights, mesh, mode))
+
+    def __call__(self, stage: Callable, module: Any, *arrays: Any, donate: bool = False) -> Any:
+        return self.program(stage, module, donate=donate)(*arrays)
+
+    def weightless(self, stage: Callable, *constants: Any, donate: bool = False) -> Callable:
+        return _weightless(self.mesh, stage, constants, donate)
+
+    def over_chunks(self, encode: Callable[[Tokens], States], chunks: Chunks) -> States:
+        """Encodes the lines of chunks one after another, so that one shape serves every length."""
+        lines = jax.device_get(chunks.lines)
+        in_use = np.flatnonzero(lines.segments.any((0, 2)))
+        each = (jax.tree.map(itemgetter(np.s_[:, at]), lines) for at in in_use)
+        encoded = [encode(shard_rows(line, self.mesh)) for line in each]
+        encoded += encoded[:1] * (lines.ids.shape[1] - len(encoded))  # No token is read from these.
+        return self.weightless(_stitched)(encoded, chunks.kept)
+
+
+def _stitched(lines: list[States], kept: Array) -> States:
+    return stitched(jnp.concatenate(lines, axis=1), kept)
+
+
 @cache
-def compiled(mesh: Mesh, function: Program, *constants: Any) -> Program:
-    """Compiles a function that has no weights, with its first arguments fixed."""
-    return _jit(mesh, function, partial(function, *constants), _BY_ROW, ())
+def _weightless(mesh: Mesh, stage: Callable, constants: tuple, donate: bool) -> Callable:
+    return _jit(mesh, stage, partial(stage, *constants), _BY_ROW, (0,) if donate else ())
 
 
-def compiled_for_each(
-    mesh: Mesh,
-    mode: Mode,
-    modules: Sequence[Any],
-    function: Program,
-    *constants: Any,
-    donate: bool = False,
-) -> list[partial]:
-    """Returns `lambda *arrays: function(*constants, module, *arrays, mode)` for each module.
-
-    The modules have the same shapes, so they share one compiled program, which takes the weights as
-    an argument. With `donate`, the first array's buffer is reused for the result.
-    """
-    graph, structure = nnx.graphdef(modules[0]), jax.tree.structure(nnx.state(modules[0]))
-    shared = _with_weights(mesh, mode, graph, structure, function, constants, donate)
-    return [partial(shared, jax.tree.leaves(nnx.state(module))) for module in modules]
+def _bound_to_weights(
+    mesh: Mesh, mode: Mode, stage: Callable, module: Any, *constants: Any, donate: bool = False
+) -> partial:
+    """Returns `lambda *arrays: stage(*constants, module, *arrays, mode)`, compiled."""
+    graph, state = nnx.split(module)
+    weights, structure = jax.tree.flatten(state)
+    return partial(_with_weights(mesh, mode, graph, structure, stage, constants, donate), weights)
 
 
-@lru_cache(maxsize=16)  # This holds one engine's, which the next engine may be able to reuse.
+@lru_cache(maxsize=16)  # This holds one engine's programs, which the next engine may reuse.
 def _with_weights(
     mesh: Mesh,
     mode: Mode,
     graph: nnx.GraphDef,
     structure: Any,
-    function: Program,
+    stage: Callable,
     constants: tuple,
     donate: bool,
-) -> Program:
+) -> Callable:
     def local(weights: list[Array], *arrays: Any) -> Any:
         module = nnx.merge(graph, jax.tree.unflatten(structure, weights))
-        return function(*constants, module, *arrays, mode)
+        return stage(*constants, module, *arrays, mode)
 
-    return _jit(mesh, function, local, PartitionSpec(), (1,) if donate else ())
+    return _jit(mesh, stage, local, PartitionSpec(), (1,) if donate else ())
 
 
 def _jit(
-    mesh: Mesh, named_after: Program, local: Program, first: PartitionSpec, donated: tuple[int, ...]
-) -> Program:
-    """Splits the first argument as `first` says, and the others by row."""
+    mesh: Mesh, stage: Callable, local: Callable, first: PartitionSpec, donated: tuple[int, ...]
+) -> Callable:
+    """Runs `local` on each device. Its first argument is split as `first` says, the rest by row."""
 
     def whole(*arguments: Any) -> Any:
         specs = first, *(_BY_ROW for _ in arguments[1:])
         each = jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=_BY_ROW, check_vma=False)
         return each(*arguments)
 
-    whole.__name__ = named_after.__name__
+    whole.__name__ = stage.__name__  # Profiles show this.
     options = compiler_options(matmuls_apart=True)
     return jax.jit(whole, donate_argnums=donated, compiler_options=options)

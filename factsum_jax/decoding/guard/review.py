@@ -7,49 +7,53 @@ leave the sentence out, and a summary with nothing left has failed.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 from typing import NamedTuple
 
 import regex
 
 from factsum_jax.corpus.sentence_ends import ends_a_sentence, sentences_of
-from factsum_jax.decoding.engine.continuous_batching import Task
+from factsum_jax.decoding.engine.scheduler import Task
 from factsum_jax.decoding.guard.continuation import Continuation
 from factsum_jax.decoding.guard.evasions import as_barred, is_garbled, respells
 from factsum_jax.decoding.guard.name_constraint import NameConstraint, starts_sentence
 from factsum_jax.decoding.guard.number_constraint import NumberConstraint
 from factsum_jax.decoding.guard.token_letters import WORD, TokenLetters
 from factsum_jax.decoding.search.settings import SearchSettings
-from factsum_jax.entities.checker import EntityChecker, with_figures
+from factsum_jax.entities.checker import EntityChecker
 from factsum_jax.entities.cutting.sentences import sentence_spans
 from factsum_jax.entities.doubts import OTHER_LANGUAGE
 from factsum_jax.entities.filtering import Reference, filter_reference, in_original
+from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.repair.references import repair_references
 from factsum_jax.entities.repair.supported import supported_text
 from factsum_jax.entities.support import Verdict
+from factsum_jax.entities.verdict import SummaryVerdict, check_summaries
 from factsum_jax.pretrained.stand_ins import StandIns
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.records.target_format import Draft
-from factsum_jax.scoring.verdict import Written, outcome_of
 
 # Unfinished outputs and sweeps record this. It goes up whenever the guard would write other text.
 GUARD_VERSION = 3
 _SEARCHES = 4  # This is the most for one article, counting the first, unconstrained one.
 _KEEPING = 2  # After so many, the start of the faulty sentence is given up.
 _LONGEST = 100_000  # Tokens. No summary is cut at this.
+_DIGIT = regex.compile(r"\d")
 # These mean nothing without the name that follows: the start of its word, a title, an article.
-_LEADS_IN = regex.compile(r"(?r)(?:\b(?:Mrs?|Ms|Dr|Sir|Dame|[Aa]n?|[Tt]he)\.? )*\S*\Z")
+_BEFORE_A_NAME = regex.compile(r"(?r)(?:\b(?:Mrs?|Ms|Dr|Sir|Dame|[Aa]n?|[Tt]he)\.? )*\S*\Z")
 
 
-class Checked(NamedTuple):
+class CheckedDraft(NamedTuple):
     """Holds a draft with the verdicts that count. Their offsets are in the draft's text."""
 
     draft: Draft
     verdicts: list[Verdict]
     doubt: str | None = None  # This is one of `doubts.CAUSES`, if the text cannot be judged.
+    tolerated: Set[str] = frozenset()  # These figures are outside the chosen types, and are let be.
 
     @property
     def faults(self) -> list[Entity]:
@@ -58,6 +62,9 @@ class Checked(NamedTuple):
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(entity.text for entity in self.faults))
+
+
+_NONE_YET = CheckedDraft(Draft(), [])
 
 
 @dataclass(frozen=True)
@@ -80,35 +87,57 @@ class Guard:
         constraints = NameConstraint(text, letters), NumberConstraint(f"{kept} {text}", letters)
         return Continuation(self.search.start_length, preamble, tokens, *constraints, letters)
 
-    def check(self, draft: Draft, source: str, figures: bool = True) -> Checked:
-        """Judges a draft as `check` does. With `figures`, all of those count beside the types.
+    def review(self, tasks: Sequence["GuardedTask"]) -> list[Continuation | None]:
+        """Has each task keep its best candidate. For one with faults left, it gives a constraint.
 
-        A text with no answer in it comes back empty. In a language that the recogniser does not
-        read, any word may be taken for a name, so only the figures in digits are judged.
+        The tasks' first candidates are checked as one batch, and then the second ones of those
+        that still have faults, and so on.
         """
-        checker, written = self.checker, Written.of(draft.text)
-        (listing,) = checker.listings([written.scored], [source], [written.reading])
-        outcome = outcome_of(written, listing, source, checker, self.all_figures)
-        doubt = outcome.doubt.cause if outcome.doubt else None
-        if outcome.unchecked and not doubt:
-            return Checked(draft._replace(text=""), [])
-        found = with_figures(outcome.chosen, outcome.figures * figures)
-        if doubt == OTHER_LANGUAGE:
-            found = [
-                v for v in found if v in outcome.figures and regex.search(r"\d", v.entity.text)
-            ]
-        return Checked(draft, in_original(found, written.origin, draft.text), doubt)
+        for drafts in zip_longest(*(task.drafts() for task in tasks)):
+            pairs = zip(tasks, drafts, strict=True)
+            rows = [(task, draft) for task, draft in pairs if draft and task.wants_candidates]
+            checked = self.check(rows)
+            for (task, draft), each in zip(rows, checked, strict=True):
+                task.note(draft, each)
+            pending = [task for task, _ in rows]
+            for task, repaired in zip(pending, self._repaired(pending, checked), strict=True):
+                task.consider(repaired)
+        return [task.end_search() for task in tasks]
 
-    def reference(self, checked: Checked) -> Reference:
+    def check(self, rows: Sequence[tuple["GuardedTask", Draft]]) -> list[CheckedDraft]:
+        """Checks each draft against its task's document, as `factsum_jax.check` would."""
+        texts, documents = [Written.of(d.text) for _, d in rows], [t.document for t, _ in rows]
+        verdicts = check_summaries(self.checker, texts, documents, self.all_figures) if rows else []
+        return [
+            task.counted(draft, text, verdict)
+            for (task, draft), text, verdict in zip(rows, texts, verdicts, strict=True)
+        ]
+
+    def _repaired(
+        self, tasks: Sequence["GuardedTask"], drafts: Sequence[CheckedDraft]
+    ) -> list[CheckedDraft]:
+        """Edits the faults out of each draft, and keeps an edit if it leaves fewer of them."""
+        faulty = [at for at, checked in enumerate(drafts) if checked.faults]
+        references = [self.reference(drafts[at]) for at in faulty]
+        documents = [tasks[at].document for at in faulty]
+        repairs = repair_references(references, documents, self.checker.recogniser)
+        edited = {
+            at: (tasks[at], drafts[at].draft._replace(text=repair.text))
+            for at, repair in zip(faulty, repairs, strict=True)
+            if repair.text != drafts[at].draft.text
+        }
+        better = {
+            at: checked
+            for at, checked in zip(edited, self.check([*edited.values()]), strict=True)
+            if len(checked.faults) < len(drafts[at].faults)
+        }
+        return [better.get(at, checked) for at, checked in enumerate(drafts)]
+
+    def reference(self, checked: CheckedDraft) -> Reference:
         """Cuts a draft into sentences, for the repair and the filter."""
         text, entities = checked.draft.text, [entity for entity, _ in checked.verdicts]
         starts = self.checker.recogniser.sentence_starts([text])[0]
         return Reference(text, sentence_spans(text, "split", entities, starts), checked.verdicts)
-
-    def repaired(self, checked: Checked, source: str) -> str:
-        recogniser = self.checker.recogniser
-        (repair,) = repair_references([self.reference(checked)], [source], recogniser)
-        return repair.text
 
 
 @dataclass(kw_only=True)
@@ -121,11 +150,10 @@ class GuardedTask(Task):
     blocked: list[str] = field(default_factory=list)
     unresolved: list[str] = field(default_factory=list)  # These left nothing of the summary.
     sentences_left_out: int = 0
-    _first: Checked = Checked(Draft(), [])  # This is what the model would have written.
-    _best: Checked = Checked(Draft(), [])
-    _tolerated: set[str] = field(default_factory=set)  # The types leave these figures out.
+    _first: CheckedDraft = _NONE_YET  # This is what the model would have written.
+    _best: CheckedDraft = _NONE_YET
     _is_anew: bool = False  # Whether this search starts a sentence anew, with any supported name.
-    _failed: list[Checked] = field(default_factory=list)
+    _failed: list[CheckedDraft] = field(default_factory=list)
 
     @property
     def best(self) -> Draft:
@@ -136,46 +164,67 @@ class GuardedTask(Task):
     def doubt(self) -> str | None:
         return self._best.doubt
 
-    def review(self) -> None:
-        """Keeps the candidate with the fewest faults. If any remain, it asks for another search."""
+    @property
+    def wants_candidates(self) -> bool:
+        return self._best is _NONE_YET or bool(self._best.faults)
+
+    def drafts(self) -> list[Draft]:
+        """Reads the candidates of the search that has just ended, best first, and empty last."""
+        return sorted(map(self.read, self.candidates), key=lambda draft: not draft.text)
+
+    def counted(self, draft: Draft, text: Written, verdict: SummaryVerdict) -> CheckedDraft:
+        """Keeps the verdicts that count against a draft, and the listed names that are supported.
+
+        A figure outside the chosen types counts only if a later search brought it in. A text with
+        no answer in it becomes empty. In a language that the recogniser does not read, any word may
+        be taken for a name, so only the figures in digits count.
+        """
+        if not self.preamble:  # A list that the user gave stays as it is.
+            listed = [e for e in draft.entities if self.guard.checker.supports(e, self.document)]
+            draft = draft._replace(entities=listed)
+        doubt, found = verdict.doubt.cause if verdict.doubt else None, verdict.names_and_figures
+        if verdict.unchecked and not doubt:
+            draft, found = draft._replace(text=""), []
+        elif doubt == OTHER_LANGUAGE:
+            found = [v for v in found if v in verdict.figures and _DIGIT.search(v.entity.text)]
+        placed = in_original(found, text.origin, draft.text)
+        tolerated = self._first.tolerated
+        if self._first is _NONE_YET:
+            pairs, counted = zip(placed, found, strict=True), verdict.entities
+            tolerated = {v.entity.text for v, each in pairs if each not in counted}
+        kept = [v for v in placed if v.entity.text not in tolerated]
+        return CheckedDraft(draft, kept, doubt, tolerated)
+
+    def note(self, draft: Draft, checked: CheckedDraft) -> None:
+        """Remembers the first candidate, and any later one with faults, to steer clear of."""
+        if self._first is _NONE_YET:
+            whole_items = draft.entities[:-1] if draft.list_was_cut else draft.entities
+            unlisted = [item for item in whole_items if item not in checked.draft.entities]
+            self._first, self.blocked = checked, list(dict.fromkeys(unlisted + checked.names))
+        if checked.faults:
+            self._failed.append(checked)
+
+    def consider(self, repaired: CheckedDraft) -> None:
+        """Takes the first candidate, or a later one that has fewer faults and does no new harm.
+
+        A later one must not be empty, nor be a text that cannot be judged.
+        """
+        if self._best is _NONE_YET:
+            self._best = repaired
+        is_better = len(repaired.names) < len(self._best.names)
+        is_allowed = self._is_anew or not _names_more(repaired, self._first.draft.text)
+        is_judged = repaired.draft.text and repaired.doubt in (None, self._first.doubt)
+        if is_better and is_allowed and is_judged and not self._evades(repaired):
+            self._best = repaired
+
+    def end_search(self) -> Continuation | None:
+        """Returns the next search's constraint, or None once the summary has no fault."""
         self.searches += 1
-        drafts = sorted(map(self.read, self.candidates), key=lambda draft: not draft.text)
-        if self.searches == 1 and drafts:
-            self._begin(drafts.pop(0))
-        for draft in drafts:
-            if self._best.faults:
-                self._consider(self._checked(draft))
         if self._best.faults and self.searches == _SEARCHES:
             self._leave_out_faults()
-        self.done = not self._best.faults
-        self.constraint = None if self.done else self._next_constraint()
+        return self._next_constraint() if self._best.faults else None
 
-    def _begin(self, draft: Draft) -> None:
-        guard, document = self.guard, self.document
-        if not guard.all_figures:
-            asked, every = (guard.check(draft, document, each).verdicts for each in (False, True))
-            self._tolerated = {v.entity.text for v in every if v not in asked}
-        checked = self._checked(draft)
-        whole_items = draft.entities[:-1] if draft.list_was_cut else draft.entities
-        unlisted = [item for item in whole_items if item not in checked.draft.entities]
-        self._first, self.blocked = checked, list(dict.fromkeys(unlisted + checked.names))
-        self._best, self._failed = self._repaired(checked), [checked]
-
-    def _consider(self, candidate: Checked) -> None:
-        """Takes a candidate if it has fewer faults than the best, and does no new harm.
-
-        Saying nothing is no cure, and nor is saying what cannot be judged.
-        """
-        if candidate.faults:
-            self._failed.append(candidate)
-        candidate = self._repaired(candidate)
-        is_better = len(candidate.names) < len(self._best.names)
-        is_allowed = self._is_anew or not _names_more(candidate, self._first.draft.text)
-        is_judged = candidate.draft.text and candidate.doubt in (None, self._first.doubt)
-        if is_better and is_allowed and is_judged and not self._evades(candidate):
-            self._best = candidate
-
-    def _evades(self, candidate: Checked) -> bool:
+    def _evades(self, candidate: CheckedDraft) -> bool:
         """Says whether a text shows that its model was kept from what it wanted to write."""
         text, lang = candidate.draft.text, self.guard.checker.recogniser.lang
         rejected = {as_barred(f.draft.text, fault) for f in self._failed for fault in f.faults}
@@ -184,24 +233,10 @@ class GuardedTask(Task):
             text, {*rejected, *self.blocked}, self.document, accounted
         )
 
-    def _checked(self, draft: Draft) -> Checked:
-        """Judges a draft, and drops from the model's own list what the document lacks."""
-        if not self.preamble:
-            listed = [e for e in draft.entities if self.guard.checker.supports(e, self.document)]
-            draft = draft._replace(entities=listed)
-        checked = self.guard.check(draft, self.document)
-        counted = [v for v in checked.verdicts if v.entity.text not in self._tolerated]
-        return checked._replace(verdicts=counted)
-
-    def _with_text(self, checked: Checked, text: str) -> Checked:
-        draft = checked.draft
-        return checked if text == draft.text else self._checked(draft._replace(text=text))
-
-    def _repaired(self, checked: Checked) -> Checked:
-        if not checked.faults:
+    def _with_text(self, checked: CheckedDraft, text: str) -> CheckedDraft:
+        if text == checked.draft.text:
             return checked
-        repaired = self._with_text(checked, self.guard.repaired(checked, self.document))
-        return repaired if len(repaired.faults) < len(checked.faults) else checked
+        return self.guard.check([(self, checked.draft._replace(text=text))])[0]
 
     def _leave_out_faults(self) -> None:
         """Keeps the sound sentences of the best summary or, if those say more, of the first."""
@@ -215,7 +250,7 @@ class GuardedTask(Task):
             left = left._replace(draft=left.draft._replace(hit_length_limit=False))
         self._best = left
 
-    def _supported(self, checked: Checked) -> Checked:
+    def _supported(self, checked: CheckedDraft) -> CheckedDraft:
         guard = self.guard
         if not checked.doubt:
             text = supported_text(
@@ -234,7 +269,7 @@ class GuardedTask(Task):
         """
         draft, faults = self.best, self._best.faults
         before = draft.text[: faults[0].start]
-        end = _LEADS_IN.search(before).start()
+        end = _BEFORE_A_NAME.search(before).start()
         while self.searches >= _KEEPING and not starts_sentence(before[:end]):
             end -= 1
         self._is_anew = starts_sentence(before[:end])
@@ -245,7 +280,7 @@ class GuardedTask(Task):
         return constraint
 
 
-def _blanked(checked: Checked) -> str:
+def _blanked(checked: CheckedDraft) -> str:
     """Returns a draft's text with a semicolon in the place of each fault."""
     text = checked.draft.text
     for entity in reversed(checked.faults):
@@ -253,7 +288,7 @@ def _blanked(checked: Checked) -> str:
     return text
 
 
-def _names_more(candidate: Checked, text: str) -> bool:
+def _names_more(candidate: CheckedDraft, text: str) -> bool:
     """Says whether a candidate has any word of a name or a figure more often than `text` has."""
     named = " ".join(entity.text for entity, _ in candidate.verdicts)
     added = Counter(WORD.findall(named.lower())) - Counter(WORD.findall(text.lower()))

@@ -1,77 +1,24 @@
-"""Implements beam search, with the same results as transformers. One beam is greedy search.
-
-It knows nothing of the model: it gives each beam's newest token and parent, and takes logits. Each
-row keeps its own place, so one can start while the others are half way.
-"""
-
-from typing import NamedTuple
+"""Implements beam search, with the same results as transformers. One beam is greedy search."""
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool
 
-from factsum_jax.decoding.search.rules import (
-    UNWRITTEN,
-    PerRow,
-    Scores,
-    Sequences,
-    Steering,
-    apply_rules,
-    summary_length,
-)
+from factsum_jax.decoding.search.rules import Scores, summary_length
 from factsum_jax.decoding.search.settings import SearchSettings
-from factsum_jax.kernels.reductions import log_softmax, top_k
-
-PerBeam = Int[Array, "batch beams"]
-
-
-class Beams(NamedTuple):
-    """Holds each row's sequences, best first. A score of -inf marks an empty place."""
-
-    tokens: Sequences  # Followed by `UNWRITTEN`.
-    scores: Float[Array, "batch beams"]
+from factsum_jax.decoding.search.state import Beams, PerBeam, SearchState
+from factsum_jax.kernels.reductions import top_k
 
 
-class SearchState(NamedTuple):
-    written: PerRow  # This counts each row's tokens so far, with the start token.
-    live: Beams  # Scored by log-probability.
-    parents: PerBeam  # The beam of the step before that each continues.
-    finished: Beams  # Scored with the length penalty.
-    searching: Bool[Array, "batch"]
-
-
-def begin(search: SearchSettings, wanted: Bool[Array, "batch"]) -> SearchState:
-    shape = len(wanted), search.beams
-    tokens = (
-        jnp.full((*shape, search.max_tokens), UNWRITTEN, jnp.int32).at[..., 0].set(search.start)
-    )
-    empty = Beams(tokens, jnp.full(shape, -jnp.inf, jnp.float32))
-    first = Beams(tokens, empty.scores.at[:, 0].set(0))
-    return SearchState(
-        jnp.ones(shape[0], jnp.int32), first, jnp.zeros(shape, jnp.int32), empty, wanted
-    )
-
-
-def restart(search: SearchSettings, state: SearchState, rows: Bool[Array, "batch"]) -> SearchState:
-    return _where(rows, begin(search, rows), state)
-
-
-def newest_tokens(state: SearchState) -> PerBeam:
-    return jnp.take_along_axis(state.live.tokens, state.written[:, None, None] - 1, -1)[..., 0]
-
-
-def advance(
-    search: SearchSettings, state: SearchState, logits: Scores, steering: Steering
-) -> SearchState:
-    """Writes one more token in each row that is still searching."""
+def beam_search(search: SearchSettings, state: SearchState, log_probs: Scores) -> SearchState:
+    """Extends the live beams by their likeliest next tokens, and sets aside those that end."""
     written, live, beams = state.written, state.live, search.beams
     at = written[:, None, None]
-    log_probs = apply_rules(search, steering, log_softmax(logits), live.tokens, written)
     # Twice the beams, so that enough go on even if every beam's best is to end.
     totals = (live.scores[..., None] + log_probs).reshape(len(written), -1)
     scores, best = top_k(totals, 2 * beams)
-    parents, token = jnp.divmod(best, logits.shape[-1])
+    parents, token = jnp.divmod(best, log_probs.shape[-1])
     tokens = jnp.where(
         jnp.arange(search.max_tokens) == at, token[..., None], _pick(live.tokens, parents)
     )
@@ -87,8 +34,7 @@ def advance(
     finished, _ = _best(jax.tree.map(_join, state.finished, ended), beams)
     live, chosen = _best(Beams(tokens, jnp.where(ends, -jnp.inf, scores)), beams)
     searching = _may_improve(search, live, _pick(length, chosen), finished)
-    advanced = SearchState(written + 1, live, _pick(parents, chosen), finished, searching)
-    return _where(state.searching, advanced, state)
+    return SearchState(written + 1, live, _pick(parents, chosen), finished, searching)
 
 
 def _penalised(search: SearchSettings, scores: Array, length: Array | int) -> Array:
@@ -122,7 +68,3 @@ def _pick(x: Array, beams: PerBeam) -> Array:
 
 def _join(first: Array, second: Array) -> Array:
     return jnp.concatenate([first, second], axis=1)
-
-
-def _where(rows: Bool[Array, "batch"], new: SearchState, old: SearchState) -> SearchState:
-    return jax.tree.map(lambda a, b: jax.vmap(jnp.where)(rows, a, b), new, old)

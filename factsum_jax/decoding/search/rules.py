@@ -125,13 +125,13 @@ def follow_target_format(context: RuleContext, scores: Scores) -> Scores:
 
 
 def _follow(rule: TokenRule, scores: Scores) -> Scores:
-    ids, own = jnp.arange(scores.shape[-1]), scores[..., rule.token, None]
+    ids, score = jnp.arange(scores.shape[-1]), scores[..., rule.token, None]
     if rule.force:
         return force_token(scores, rule.token, rule.when) + jnp.where(
-            rule.when & rule.costs, own, 0
+            rule.when & rule.costs, score, 0
         )
     if rule.into is not None:
-        both = jnp.logaddexp(own, scores[..., rule.into, None])
+        both = jnp.logaddexp(score, scores[..., rule.into, None])
         scores = jnp.where(rule.when & (ids == rule.into), both, scores)
     return bar_token(scores, rule.token, rule.when)
 

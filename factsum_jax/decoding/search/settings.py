@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -20,9 +20,9 @@ SEARCH_SETTINGS = settings_of(SearchConfig)
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings(SearchConfig[Resolved]):
-    """Holds beam search's resolved settings. A setting that is not given takes its fallback.
+    """Holds a search's resolved settings. A setting that is not given takes its fallback.
 
-    Here a forced token of None means that none is forced. A search is compiled into the program.
+    Here a forced token of None means that none is forced. All of these are compiled in.
     """
 
     start: int  # This is the id that the decoder reads first.
@@ -30,6 +30,7 @@ class SearchSettings(SearchConfig[Resolved]):
     target_format: TargetFormat = TargetFormat()
     barred: tuple[int, ...] = ()  # These tokens are written only where they are forced.
     given_room: int = 0  # A list that the user gives may be this long, whatever the budget.
+    strategy: str = field(default="beam_search", repr=False)  # This is a key of `STRATEGIES`.
 
     def __post_init__(self) -> None:
         for name, setting in SEARCH_SETTINGS.items():

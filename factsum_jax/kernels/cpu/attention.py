@@ -24,7 +24,7 @@ from factsum_jax.kernels.attention import (
 )
 from factsum_jax.kernels.cpu.blocks import Block, over_blocks
 from factsum_jax.kernels.dropout import Seeds, keep_scale
-from factsum_jax.kernels.matmul import cast, cast_einsum
+from factsum_jax.kernels.matmul import cast_einsum
 from factsum_jax.kernels.reductions import row_max, row_sum
 
 FEW_QUERIES = 128  # A row with no more than this is better off with plain attention.
@@ -54,11 +54,6 @@ def blockwise_attention(
     return _attend(_BlockOptions(dtype, drop.rate, longest), layout, bias, queries, *kv)
 
 
-def _as_bits(x: Array, dtype: DTypeLike) -> Array:
-    """Casts `x`, and hides bf16 as integers. XLA would upcast it and cast each block back."""
-    return x if dtype == jnp.float32 else cast(x, dtype).view(jnp.uint16)
-
-
 def _masked(scores: _Scores, block: Block, bias: _Band) -> _Scores:
     if bias is not None:
         scores += jax.lax.dynamic_slice(bias, _in_band(block, bias), scores.shape)
@@ -86,12 +81,12 @@ def _forward(
     options: _BlockOptions, layout: tuple, bias: _Band, *heads: Heads
 ) -> tuple[Heads, tuple]:
     (dtype, rate, longest), (query_segments, key_segments, seeds) = options, layout
-    queries, keys, values = (_as_bits(x, dtype) for x in heads)
+    queries, keys, values = (x.astype(dtype) for x in heads)
     dot = partial(cast_einsum, dtype=dtype)
 
     def visit(block: Block, sums: tuple) -> tuple:
-        query = block.queries.of(queries).view(dtype)
-        key, value = (block.keys.of(x).view(dtype) for x in (keys, values))
+        query = block.queries.of(queries)
+        key, value = (block.keys.of(x) for x in (keys, values))
         scores = _masked(dot("hqd,hkd->hqk", query, key), block, bias)
         peak = row_max(scores)
         weights = jnp.exp(scores - peak)
@@ -112,12 +107,12 @@ def _backward(
     layout, bias, queries, keys, values, output, logsumexps = saved
     (dtype, rate, longest), (query_segments, key_segments, seeds) = options, layout
     dot = partial(cast_einsum, dtype=dtype)
-    expected, d_output = (d_output * output).sum(-1, keepdims=True), _as_bits(d_output, dtype)
+    expected, d_output = (d_output * output).sum(-1, keepdims=True), d_output.astype(dtype)
 
     def visit(block: Block, sums: tuple) -> tuple:
         d_bias, d_queries, d_keys, d_values = sums
-        query, d_out = (block.queries.of(x).view(dtype) for x in (queries, d_output))
-        key, value = (block.keys.of(x).view(dtype) for x in (keys, values))
+        query, d_out = (block.queries.of(x) for x in (queries, d_output))
+        key, value = (block.keys.of(x) for x in (keys, values))
         scores = _masked(dot("hqd,hkd->hqk", query, key), block, bias)
         # Other blocks' queries get weights of 0.
         logsumexp = jnp.where(block.own, block.queries.of(logsumexps), -MASKED)

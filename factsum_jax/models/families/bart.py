@@ -14,9 +14,10 @@ from jaxtyping import Float, Int
 from factsum_jax.kernels.dropout import dropout
 from factsum_jax.models.architecture import Architecture, StackSizes, Tensors, dotted_name
 from factsum_jax.models.attention import Attention, Context
-from factsum_jax.models.encoder_decoder import EncoderDecoder, Stack
+from factsum_jax.models.encoder_decoder import EncoderDecoder
 from factsum_jax.models.layers import Embedding, FeedForward, LayerNorm, States, residual
 from factsum_jax.models.mode import Mode
+from factsum_jax.models.model import Stack
 from factsum_jax.models.special_tokens import SpecialTokens
 
 POSITION_OFFSET = 2  # Published tables keep fairseq's two unused rows in front.
@@ -154,9 +155,9 @@ class BartEncoderLayer(nnx.Module):
         self.mlp = FeedForward(config.width, config.encoder_mlp, config.activation, rngs)
         self.mlp_norm = LayerNorm(config.width)
 
-    def __call__(self, x: States, own: Context, mode: Mode) -> States:
+    def __call__(self, x: States, context: Context, mode: Mode) -> States:
         modes = mode.split(4)
-        x = _add_and_norm(self.attention_norm, x, self.attention(x, own, modes[0]), modes[1])
+        x = _add_and_norm(self.attention_norm, x, self.attention(x, context, modes[0]), modes[1])
         return _add_and_norm(self.mlp_norm, x, self.mlp(x, modes[2]), modes[3])
 
 
@@ -169,12 +170,15 @@ class BartDecoderLayer(nnx.Module):
         self.mlp = FeedForward(config.width, config.decoder_mlp, config.activation, rngs)
         self.mlp_norm = LayerNorm(config.width)
 
-    def __call__(self, x: States, own: Context, cross: Context, mode: Mode) -> States:
+    def __call__(
+        self, x: States, self_context: Context, cross_context: Context, mode: Mode
+    ) -> tuple[States, Any]:
         first, others = mode.split(2)
         modes = others.split(5)
-        x = _add_and_norm(self.attention_norm, x, self.attention(x, own, first), modes[0])
-        x = _add_and_norm(self.cross_norm, x, self.cross(x, cross, modes[1]), modes[2])
-        return _add_and_norm(self.mlp_norm, x, self.mlp(x, modes[3]), modes[4])
+        attended, cache = self.attention.attend(x, self_context, first)
+        x = _add_and_norm(self.attention_norm, x, attended, modes[0])
+        x = _add_and_norm(self.cross_norm, x, self.cross(x, cross_context, modes[1]), modes[2])
+        return _add_and_norm(self.mlp_norm, x, self.mlp(x, modes[3]), modes[4]), cache
 
 
 class BartStack(Stack):

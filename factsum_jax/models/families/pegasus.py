@@ -14,10 +14,10 @@ from jaxtyping import Float, Int
 from factsum_jax.kernels.dropout import dropout
 from factsum_jax.models.architecture import StackSizes, Tensors, dotted_name
 from factsum_jax.models.attention import Context
-from factsum_jax.models.encoder_decoder import Stack
 from factsum_jax.models.families import bart
 from factsum_jax.models.layers import LayerNorm, States, residual
 from factsum_jax.models.mode import Mode
+from factsum_jax.models.model import Stack
 from factsum_jax.models.special_tokens import SpecialTokens
 
 _PAD = 0
@@ -75,18 +75,21 @@ def sinusoids(count: int, width: int) -> Float[np.ndarray, "positions embed"]:
 
 
 class PegasusEncoderLayer(bart.BartEncoderLayer):
-    def __call__(self, x: States, own: Context, mode: Mode) -> States:
+    def __call__(self, x: States, context: Context, mode: Mode) -> States:
         modes = mode.split(4)
-        x = residual(x, self.attention(self.attention_norm(x, mode), own, modes[0]), modes[1])
+        x = residual(x, self.attention(self.attention_norm(x, mode), context, modes[0]), modes[1])
         return residual(x, self.mlp(self.mlp_norm(x, mode), modes[2]), modes[3])
 
 
 class PegasusDecoderLayer(bart.BartDecoderLayer):
-    def __call__(self, x: States, own: Context, cross: Context, mode: Mode) -> States:
-        modes = mode.split(6)
-        x = residual(x, self.attention(self.attention_norm(x, mode), own, modes[0]), modes[1])
-        x = residual(x, self.cross(self.cross_norm(x, mode), cross, modes[2]), modes[3])
-        return residual(x, self.mlp(self.mlp_norm(x, mode), modes[4]), modes[5])
+    def __call__(
+        self, x: States, self_context: Context, cross_context: Context, mode: Mode
+    ) -> tuple[States, Any]:
+        first, *modes = mode.split(6)
+        attended, cache = self.attention.attend(self.attention_norm(x, mode), self_context, first)
+        x = residual(x, attended, modes[0])
+        x = residual(x, self.cross(self.cross_norm(x, mode), cross_context, modes[1]), modes[2])
+        return residual(x, self.mlp(self.mlp_norm(x, mode), modes[3]), modes[4]), cache
 
 
 class PegasusStack(Stack):

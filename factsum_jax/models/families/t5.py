@@ -17,9 +17,10 @@ from jaxtyping import Float, Int
 from factsum_jax.kernels.dropout import dropout
 from factsum_jax.models.architecture import Architecture, StackSizes, dotted_name
 from factsum_jax.models.attention import Attention, Context
-from factsum_jax.models.encoder_decoder import EncoderDecoder, Stack
+from factsum_jax.models.encoder_decoder import EncoderDecoder
 from factsum_jax.models.layers import Embedding, FeedForward, RmsNorm, States, residual
 from factsum_jax.models.mode import Mode
+from factsum_jax.models.model import Stack
 from factsum_jax.models.special_tokens import SpecialTokens
 
 # These are transformers' names for the parts of our parameters' paths.
@@ -167,9 +168,9 @@ class _T5Layer(nnx.Module):
 
 
 class T5EncoderLayer(_T5Layer):
-    def __call__(self, x: States, own: Context, mode: Mode) -> States:
+    def __call__(self, x: States, context: Context, mode: Mode) -> States:
         modes = mode.split(4)
-        x = residual(x, self.attention(self.attention_norm(x, mode), own, modes[0]), modes[1])
+        x = residual(x, self.attention(self.attention_norm(x, mode), context, modes[0]), modes[1])
         return residual(x, self.mlp(self.mlp_norm(x, mode), modes[2]), modes[3])
 
 
@@ -179,12 +180,15 @@ class T5DecoderLayer(_T5Layer):
         self.cross_norm = RmsNorm(config.width, config.epsilon)
         self.cross = _attention(config, rngs)
 
-    def __call__(self, x: States, own: Context, cross: Context, mode: Mode) -> States:
+    def __call__(
+        self, x: States, self_context: Context, cross_context: Context, mode: Mode
+    ) -> tuple[States, Any]:
         first, others = mode.split(2)
         modes = others.split(5)
-        x = residual(x, self.attention(self.attention_norm(x, mode), own, first), modes[0])
-        x = residual(x, self.cross(self.cross_norm(x, mode), cross, modes[1]), modes[2])
-        return residual(x, self.mlp(self.mlp_norm(x, mode), modes[3]), modes[4])
+        attended, cache = self.attention.attend(self.attention_norm(x, mode), self_context, first)
+        x = residual(x, attended, modes[0])
+        x = residual(x, self.cross(self.cross_norm(x, mode), cross_context, modes[1]), modes[2])
+        return residual(x, self.mlp(self.mlp_norm(x, mode), modes[3]), modes[4]), cache
 
 
 class T5Stack(Stack):

@@ -1,6 +1,6 @@
 """The BIO head of Nan et al. 2021 tags the source's mentions of entities that the summary names.
 
-It is an auxiliary task on the encoder's last hidden states, and has no part in decoding. Its labels
+It is an auxiliary task on the source's last hidden states, and has no part in decoding. Its labels
 are made when a corpus is prepared, by `entities/bio.py`.
 """
 
@@ -14,7 +14,7 @@ from factsum_jax.models import diagonal
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.batch import BioTags
 from factsum_jax.models.layers import Dense, States
-from factsum_jax.models.losses.terms import ForwardPass, cross_entropy
+from factsum_jax.models.losses.terms import ForwardPass, cross_entropy, loss_term
 from factsum_jax.models.mode import Mode
 
 _PRIOR = (0.98, 0.01, 0.01)  # These are roughly the shares of O, B and I in news.
@@ -33,9 +33,9 @@ class BioHead(nnx.Module):
         self.decay = diagonal.initial_decay(config.width) if config.diagonal_head else None
 
     def __call__(
-        self, encoded: States, segments: Int[Array, "batch source"], mode: Mode
+        self, states: States, segments: Int[Array, "batch source"], mode: Mode
     ) -> Float[Array, "batch source 3"]:
-        x = self.hidden(encoded, mode).astype(jnp.float32)
+        x = self.hidden(states, mode).astype(jnp.float32)
         if self.decay is None:
             return self.out(jnp.tanh(x), mode)
         # Scaled like this, a unit with a long memory starts no larger than the others.
@@ -46,12 +46,13 @@ class BioHead(nnx.Module):
         return self.out(jnp.concatenate([forwards, backwards], -1).swapaxes(0, 1), mode)
 
 
+@loss_term("bio_loss")
 def bio_loss(forward: ForwardPass) -> Float[Array, ""]:
     """Sums the head's cross-entropy over the labelled source tokens. `alpha` is its weight."""
     if forward.model.bio_head is None:
         return jnp.zeros(())
     batch = forward.batch
-    logits = forward.model.bio_head(forward.encoded, batch.source.segments, forward.mode)
+    logits = forward.model.bio_head(forward.source_states, batch.source.segments, forward.mode)
     return cross_entropy(logits, batch.bio_tags, 3).sum(where=batch.bio_tags != UNLABELLED)
 
 
@@ -60,5 +61,5 @@ def predicted_tags(forward: ForwardPass) -> BioTags:
     batch = forward.batch
     if forward.model.bio_head is None:
         return jnp.full_like(batch.bio_tags, UNLABELLED)
-    logits = forward.model.bio_head(forward.encoded, batch.source.segments, forward.mode)
+    logits = forward.model.bio_head(forward.source_states, batch.source.segments, forward.mode)
     return jnp.where(batch.bio_tags == UNLABELLED, UNLABELLED, logits.argmax(-1))

@@ -3,28 +3,52 @@
 `training/loss.py` weighs the terms and adds them up.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from flax import nnx
 from jax import Array
 from jaxtyping import Float, Int
 
 from factsum_jax.models.batch import Batch
 from factsum_jax.models.mode import Mode
-
-if TYPE_CHECKING:
-    from factsum_jax.models.encoder_decoder import EncoderDecoder
+from factsum_jax.models.model import Model
 
 
 class ForwardPass(NamedTuple):
-    """Holds what a model made of a batch."""
+    """Holds a model's outputs for a batch."""
 
-    model: "EncoderDecoder"
+    model: Model
     batch: Batch
     mode: Mode
     logits: Float[Array, "batch target vocab"]
-    encoded: Float[Array, "batch source embed"]  # These are the encoder's last hidden states.
+    source_states: Float[Array, "batch source embed"]  # These are the last hidden states.
+
+
+def forward_pass(graph: nnx.GraphDef, params: nnx.State, batch: Batch, mode: Mode) -> ForwardPass:
+    """Runs a model on a batch. Under FSDP, each layer's weights are gathered only in its turn."""
+    mode = replace(mode, most_examples=batch.most_examples)
+    in_layers, others = nnx.split_state(params, nnx.PathContains("layers"), ...)
+    model = nnx.merge(graph, in_layers, mode.backend.gather_weights(others))
+    return ForwardPass(model, batch, mode, *model(batch.source, batch.target, mode))
+
+
+@dataclass(frozen=True)
+class LossTerm:
+    log_key: str
+    function: Callable[[ForwardPass], Array]
+
+    def __call__(self, forward: ForwardPass) -> Float[Array, ""]:
+        return self.function(forward)
+
+
+def loss_term(log_key: str) -> Callable[[Callable[[ForwardPass], Array]], LossTerm]:
+    """Declares a function as a loss term, which a run's log shows under this key."""
+    return partial(LossTerm, log_key)
 
 
 def cross_entropy(

@@ -10,9 +10,10 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from factsum_jax.models.batch import Batch
-from factsum_jax.models.losses.terms import ForwardPass
+from factsum_jax.models.losses.terms import ForwardPass, loss_term
 
 
+@loss_term("unlikelihood_loss")
 def unlikelihood_loss(forward: ForwardPass) -> Float[Array, ""]:
     """Sums the loss over the target tokens. `unlikelihood` is its weight."""
     batch = forward.batch
@@ -29,11 +30,11 @@ def negative_candidates(batch: Batch, vocab: int) -> Bool[Array, "batch target v
     assert batch.name_tokens is not None
     source, segments = batch.source, batch.target.segments
 
-    def in_own_source(ids: Array, of_source: Array, of_target: Array) -> Array:
+    def in_same_example(ids: Array, of_source: Array, of_target: Array) -> Array:
         by_example = jnp.zeros((len(of_target) + 1, vocab), bool).at[of_source, ids].set(True)
         return by_example[of_target]
 
-    is_copied = jax.vmap(in_own_source)(source.ids, source.segments, segments)
+    is_copied = jax.vmap(in_same_example)(source.ids, source.segments, segments)
     is_learnt = (jnp.arange(vocab) == batch.labels[..., None]) & (batch.weights[..., None] > 0)
     begins_a_name = jnp.unpackbits(batch.name_tokens, -1, vocab).astype(bool)
     return begins_a_name[:, None] & ~is_copied & ~is_learnt

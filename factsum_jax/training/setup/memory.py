@@ -14,7 +14,7 @@ from flax import nnx
 
 from factsum_jax.kernels.cpu.attention import FEW_QUERIES
 from factsum_jax.models.architecture import Architecture, StackSizes
-from factsum_jax.models.encoder_decoder import abstract_model
+from factsum_jax.models.build import abstract_model
 from factsum_jax.models.flops import layer_weights
 from factsum_jax.models.lora import split_trained
 from factsum_jax.training.setup.layout import StepLayout

@@ -12,18 +12,17 @@ from flax import nnx
 import factsum_jax
 from benchmarks.generation.decoding_calls import counts
 from factsum_jax.decoding import pipeline
-from factsum_jax.decoding.engine import layer_engine, loop_engine
-from factsum_jax.decoding.engine.batch import DecodingBatch
-from factsum_jax.decoding.engine.choose import engine_for, prepared_model
-from factsum_jax.decoding.engine.continuous_batching import Task, decode
-from factsum_jax.decoding.engine.layer_engine import LayerEngine
-from factsum_jax.decoding.engine.loop_engine import LoopEngine
+from factsum_jax.decoding.engine import engines
+from factsum_jax.decoding.engine.batch import Written, next_logits
+from factsum_jax.decoding.engine.engines import LayerEngine, LoopEngine, engine_for, prepared_model
+from factsum_jax.decoding.engine.scheduler import Task, decode
 from factsum_jax.decoding.loading import open_model
+from factsum_jax.decoding.search.state import Beams
 from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.kernels import device
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.cpu.backends import CpuDecodingBackend, Int8Backend
-from factsum_jax.models.encoder_decoder import abstract_model
+from factsum_jax.models.build import abstract_model
 from factsum_jax.models.mode import Mode
 from factsum_jax.records.batches import collate
 from factsum_jax.records.packing import Shape
@@ -38,6 +37,21 @@ def engine_of(model, devices=1, backend=Backend(), longest_source=None):  # noqa
     if longest_source:
         return LoopEngine(prepared, backend, mesh, longest_source)
     return LayerEngine(prepared, backend, mesh)
+
+
+def with_article(engine, search, source):
+    rows = engine.empty(search, 1)
+    return engine.admit(
+        rows, source, engine.begin_prefill(source), np.array([0]), source.ids.shape[1]
+    )
+
+
+def logits_after(engine, rows, tokens, parents):
+    """Steps as if the search had given each beam this token and this parent."""
+    live = Beams(np.array([tokens])[..., None], rows.state.live.scores)
+    state = rows.state._replace(live=live, parents=np.array([parents]))
+    written, logits = next_logits(engine.model, engine.run, rows._replace(state=state))
+    return rows._replace(written=written), logits
 
 
 @pytest.fixture
@@ -56,15 +70,13 @@ def t5(small_t5):
 def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixture, backend):
     model = open_model(str(request.getfixturevalue(fixture)))
     engine, example = engine_of(model, backend=backend), random_examples([(140, 2)], 600)[0]
-    rows = engine.empty(replace(model.defaults, beams=3), 1)
-    rows.resize_self_caches(24)  # These are too few, unless they are reused.
-    rows.resize_cross_caches(192)
     source = collate([[example]], Shape(1, 160, 8), 2).source
-    engine.admit(rows, source, np.array([0]))
+    rows = with_article(engine, replace(model.defaults, beams=3), source)
+    rows = rows._replace(written=rows.written.with_slots(24))  # Too few, unless they are reused.
     random, paths, tokens, parents = np.random.RandomState(0), [[]] * 3, [2] * 3, [0] * 3
     for _ in range(12):
         paths = [[*paths[parent], token] for parent, token in zip(parents, tokens, strict=True)]
-        logits = engine.next_logits(rows, np.array([tokens]), np.array([parents]))
+        rows, logits = logits_after(engine, rows, tokens, parents)
         tokens, parents = random.randint(4, 600, 3), random.randint(0, 3, 3)
     batch = collate([[example._replace(labels=[*p[1:], 0])] for p in paths], Shape(3, 140, 12), 2)
     whole = nnx.merge(abstract_model(model.architecture)[0], model.read_params())
@@ -89,7 +101,7 @@ def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
     t5, as_on_an_accelerator, monkeypatch, devices, batch_size, longest_source
 ):
     model, engine = t5
-    monkeypatch.setattr(layer_engine, "_SOURCE_UNIT", 128)  # The caches grow, and shrink again.
+    monkeypatch.setattr(LayerEngine, "SOURCE_UNIT", 128)  # The caches grow, and shrink again.
     sizes = [9, 140, 30, 5, 60, 150, 20, 44, 12, 7, 50]
     sources = [[], *(e.source for e in random_examples([(n, 2) for n in sizes], 600)), []]
     # A common word stands in for the end, so that rows finish at different times.
@@ -102,9 +114,7 @@ def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
     assert len({len(row[0]) for row in alone[1:-1]}) > 2
     if longest_source:
         as_on_an_accelerator()
-        monkeypatch.setattr(
-            loop_engine, "_USUAL_SOURCE", 128 * devices
-        )  # One device's caches grow.
+        monkeypatch.setattr(LoopEngine, "USUAL_SOURCE", 128 * devices)  # One device's caches grow.
     engine = engine_of(model, devices, longest_source=longest_source)
     assert candidates(engine, search, sources, batch_size) == alone
 
@@ -113,16 +123,14 @@ def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
 def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch, as_on_an_accelerator):
     model, engine = t5
     search = replace(model.defaults, beams=2, min_length=200, max_length=200, no_repeat_ngram=2)
-    sources, sizes, fit = [[5, 9, 300, 1]], [], DecodingBatch.resize_self_caches
-    monkeypatch.setattr(
-        DecodingBatch, "resize_self_caches", lambda rows, n: (sizes.append(n), fit(rows, n))
-    )
+    sources, sizes, fit = [[5, 9, 300, 1]], [], Written.with_slots
+    monkeypatch.setattr(Written, "with_slots", lambda old, n: sizes.append(n) or fit(old, n))
     grown = candidates(engine, search, sources, 1)
     assert sizes
-    monkeypatch.setattr(layer_engine, "OWN_TOKENS", 200)
+    monkeypatch.setattr(engines, "UNSHARED_TOKENS", 200)
     assert candidates(engine, search, sources, 1) == grown
     as_on_an_accelerator()
-    monkeypatch.setattr(loop_engine, "_USUAL_LENGTH", 1)  # That leaves 64 slots for 200 tokens.
+    monkeypatch.setattr(LoopEngine, "USUAL_LENGTH", 1)  # That leaves 64 slots for 200 tokens.
     assert candidates(engine_of(model, longest_source=8), search, sources, 1) == grown
 
 
@@ -224,10 +232,8 @@ def test_logits_in_fewer_bits_are_near_those_of_f32(t5, backend, bound):
     source = collate([random_examples([(20, 2)], 600)], Shape(1, 32, 8), 0).source
 
     def logits(engine):
-        rows = engine.empty(model.defaults, 1)
-        rows.resize_cross_caches(32)
-        engine.admit(rows, source, np.array([0]))
-        return engine.next_logits(rows, *np.zeros((2, 1, 1), int))[..., :600]
+        rows = with_article(engine, model.defaults, source)
+        return logits_after(engine, rows, [0], [0])[1][..., :600]
 
     error = np.abs(logits(engine_of(model, backend=backend)) - logits(exact))
     assert 0 < error.max() < bound
