@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -45,6 +46,19 @@ def test_no_folder_of_the_package_holds_more_than_a_screen_of_files():
     files = (path for path in PACKAGE.rglob("*.*") if path.suffix != ".pyc")
     counts = Counter(path.parent for path in files if path.name != "__init__.py")
     assert [folder for folder, count in counts.items() if count > 15] == []
+
+
+def test_no_imports_run_in_a_circle_not_even_late_ones_or_those_for_types():
+    imports = {
+        f"factsum_jax.{name.removesuffix('.py').replace('/', '.')}": {
+            module
+            for node in ast.walk(ast.parse(text))
+            if isinstance(node, ast.ImportFrom)
+            for module in (node.module, *(f"{node.module}.{each.name}" for each in node.names))
+        }
+        for name, text in SOURCES.items()
+    }
+    assert set(TopologicalSorter(imports).static_order()) > imports.keys()  # A circle raises.
 
 
 def test_every_entry_of_the_registry_can_be_imported():

@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.harness import ROOT
 
 _WORKLOADS = Path(__file__).with_name("workloads.py")
-# `-c` puts the working folder on the path, so that a contender imports its times checkout's package.
+# `-c` puts the working folder on the path, so that a contender imports its checkout's package.
 _WORKER = (
     f"import runpy; runpy.run_path({str(Path(__file__).with_name('workloads.py'))!r})['serve']()"
 )

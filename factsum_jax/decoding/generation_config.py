@@ -50,7 +50,7 @@ _NOT_IMPLEMENTED = {
 
 
 def pretrained_defaults(model: PretrainedModel) -> tuple[SearchSettings, dict[str, Any]]:
-    """Returns the search that a model's own files ask for, and those settings that we lack."""
+    """Returns the search that a model's files ask for, and their settings that we lack."""
     settings, eos = model.generation_settings(), model.tokenizer.eos
     unused = {
         k: settings[k] for k, idle in _NOT_IMPLEMENTED.items() if settings.get(k, idle) != idle
@@ -63,12 +63,12 @@ def pretrained_defaults(model: PretrainedModel) -> tuple[SearchSettings, dict[st
     for name, value in unused.items():
         log.warning(f"{model.name} sets {name}={value!r}, which is not implemented.")
 
-    own = {ours: settings[name] for ours, name in TRANSFORMERS_NAMES.items() if name in settings}
+    given = {ours: settings[name] for ours, name in TRANSFORMERS_NAMES.items() if name in settings}
     try:
         for limit in "min", "max":
             if f"{limit}_new_tokens" in settings:  # These leave out the start token.
-                own[f"{limit}_length"] = settings[f"{limit}_new_tokens"] + 1
-        checked = updated(Config(), {"decoding": own}).decoding
+                given[f"{limit}_length"] = settings[f"{limit}_new_tokens"] + 1
+        checked = updated(Config(), {"decoding": given}).decoding
     except (InputError, TypeError) as error:
         raise InputError(f"In {model.name}'s generation settings: {error}") from error
     search = SearchSettings(

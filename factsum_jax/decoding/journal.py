@@ -1,4 +1,4 @@
-"""A journal keeps a generation job's finished rows beside its output, until that is whole."""
+"""A journal holds a generation job's finished rows in a `.partial` file, so that it can resume."""
 
 import glob
 import hashlib
@@ -23,7 +23,7 @@ _KEY, _VERSION = "_progress", 1
 
 class Journal:
     def __init__(self, file: IO[bytes], inputs: Iterable[dict[str, Any]]) -> None:
-        """Keeps the file's rows for as long as each has the fields of the input in its place."""
+        """Keeps the file's rows up to the first that does not match its row of `inputs`."""
         self._file, self.rows, end = file, 0, 0
         for (row, _), given in zip(self._entries(), inputs, strict=False):
             if row | given != row:
@@ -40,15 +40,12 @@ class Journal:
         self.rows += 1
 
     def finish(self, out: Path, rows: int) -> dict[str, int]:
-        """Writes the rows to `out`, unless there are not so many. Returns the counts of those rows.
-
-        The count `n` is of all that were written.
-        """
+        """Copies the journal to `out`, if it has all `rows`. Returns the counts, with `n` of rows."""
         counts = Counter[str]()
         with row_writer(out) as write:
-            for row, own in self._entries():
+            for row, row_counts in self._entries():
                 write(row)
-                counts.update(["n", *own])
+                counts.update(["n", *row_counts])
             if counts["n"] != rows:
                 raise InputError(
                     f"The unfinished {out} has {counts['n']:,} sound rows of {rows:,}: something "

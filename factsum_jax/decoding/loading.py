@@ -36,10 +36,10 @@ class OpenedModel:
     defaults: SearchSettings  # The config's decoding settings, and then flags, go on top.
     config: Config  # Only its data and decoding settings count here.
     read_params: Callable[[], nnx.State]
-    identity: Callable[[], list[str]]  # Of the weights, wherever they are moved or fetched to.
+    identity: Callable[[], list[str]]  # This identifies the weights, even if they are moved.
     not_implemented: dict[str, Any] = field(default_factory=dict)
     forces_min_length: bool = True  # Whether a user asked for it. If not, short sources have none.
-    recogniser: str | None = None  # This is the version of those that judged a run's training data.
+    recogniser: str | None = None  # This is the version that a run's data was prepared with.
 
 
 def recipe_of(model: AnyPath) -> Recipe:
@@ -48,7 +48,7 @@ def recipe_of(model: AnyPath) -> Recipe:
 
 
 def model_files(model: AnyPath) -> Iterator[Path]:
-    """Lists the user's files that decoding with `model` reads, its guard's among them."""
+    """Lists the user's files that decoding with `model` reads, the guard's included."""
     run = RunFolder(as_path(model))
     if run.exists():
         yield from run.files()

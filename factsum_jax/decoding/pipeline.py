@@ -31,7 +31,7 @@ from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import GENERATION_FLAGS, Config
 from factsum_jax.storage.paths import AnyPath
 
-# A minimum length that nobody asked for holds only for a source that is so many times as long.
+# A model's default minimum length applies only to a source that is so many times as long.
 _SOURCE_PER_MINIMUM = 2
 
 
@@ -84,12 +84,12 @@ class Pipeline:
         self.recipe = load_recipe(config.data.recipe)
         self._prefix, self._reads_digits = config.data.prefix or "", config.data.digits
         self._cut = config.data.max_source_length or architecture.usual_source
-        if asked.data.chunk and not asked.data.max_source_length:  # Chunks are for reading on.
+        if asked.data.chunk and not asked.data.max_source_length:  # --chunk alone lifts the cut.
             self._cut = max(self._cut, LONGEST_CUT)
         check_prefix(tokenizer, self._cut, self._prefix)
         cut = replace(config.data, max_source_length=self._cut)
         self.chunking = chunking_for(cut, architecture, tokenizer.prefix_length(self._prefix))
-        # An object in memory may have changed in a way that nothing shows.
+        # A recogniser object has no version to compare, so its job cannot be resumed.
         self.may_resume = ner is None or not is_in_memory(ner)
         self._guard = None
         if config.decoding.guard:
@@ -147,7 +147,7 @@ class Pipeline:
         """Yields the summaries in order. `has_lists` makes room for entity lists of the user's."""
         given_room = self.target_format.given_room(self._spare) if has_lists else 0
         search = replace(self.search, given_room=given_room)
-        # One copy feeds the decoder, which reads ahead. The other keeps each `is_cut`.
+        # `decode` reads one copy ahead. The other pairs each result with its document.
         ahead, in_order = tee((*self._task(request), request.document) for request in requests)
         tasks = (task for task, *_ in ahead)
         review = self._guard.review if self._guard else None

@@ -56,7 +56,7 @@ def snapshot_of(source: Source, articles: Iterable[Article]) -> Iterator[Snapsho
 
 
 def _state(source: Source) -> dict[Path, tuple[int, int, int]]:
-    """Returns what changes whenever one of a source's local files is written or replaced."""
+    """Returns each local file's inode, size and modification time, to notice a change by."""
     state = {}
     with suppress(OSError, InputError):  # What has gone is missing from the state.
         for path in files_of(source):

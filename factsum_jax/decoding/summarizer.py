@@ -30,7 +30,7 @@ class Summarizer:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Returns the decoding settings that were settled on."""
+        """Returns the decoding settings in effect."""
         return self._pipeline.settings
 
     @overload
@@ -75,7 +75,7 @@ class Summarizer:
 
 
 def _warnings(summaries: Sequence[Summary]) -> Iterator[str]:
-    """Says what a caller who gets only the texts would not see."""
+    """Warns of failed, cut and unjudged summaries, which their bare texts do not show."""
     if failed := sum(summary.failed for summary in summaries):
         names = ", ".join(name for summary in summaries for name in summary.unresolved)
         cause = f" The guard could not write around: {names}." if names else ""

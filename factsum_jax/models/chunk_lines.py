@@ -32,16 +32,16 @@ def lay_out(chunking: Chunking, rows: Sequence[Sequence[Ids]], count: int, width
     kept: Any = np.zeros((count, width), np.int32)
     for row, sources in enumerate(rows):
         chunks = [chunk for source in sources for chunk in chunking.split(source)]
-        shares, own, taken = [_share(chunking, len(chunk.ids)) for chunk in chunks], {}, 0.0
+        shares, places, taken = [_share(chunking, len(chunk.ids)) for chunk in chunks], {}, 0.0
         for at in np.argsort(np.negative(shares), kind="stable"):
             line, chunk = int(taken), chunks[at]
             start, length = np.count_nonzero(segments[row, line]), len(chunk.ids)
             place = row, line, slice(start, start + length)
             ids[place], positions[place] = chunk.ids, np.arange(length)
             segments[place] = segments[row, line].max() + 1
-            own[at] = line * chunking.size + start + np.array(chunk.own)
+            places[at] = line * chunking.size + start + np.array(chunk.kept)
             taken += shares[at]
-        if in_order := [own[at] for at in range(len(chunks))]:
+        if in_order := [places[at] for at in range(len(chunks))]:
             kept[row, : sum(map(len, in_order))] = np.concatenate(in_order)
     return Chunks(Tokens._make([ids, segments, positions, None]), kept)
 
@@ -61,7 +61,7 @@ def stitched(
 
 
 def _share(chunking: Chunking, length: Any) -> Any:
-    """Rounds a chunk's share of a line up to 1, 1/2, 1/4 and so on.
+    """Returns the fraction of a line that a chunk takes, rounded up to 1, 1/2, 1/4 and so on.
 
     Such shares fill lines with no gaps when the largest go first. So whatever fits a row by
     `room_for` fits its lines too.

@@ -22,7 +22,7 @@ _MOST_KEPT = 0.999
 
 
 def carried(segments: Segments, reverse: bool) -> Carried:
-    """Says which steps go on from the one before, and do not start a packed sequence."""
+    """Marks the steps that inherit the state: all but the first of each packed sequence."""
     same = segments[1:] == segments[:-1]
     return jnp.pad(same, ((0, 1) if reverse else (1, 0), (0, 0)))[..., None]
 

@@ -21,11 +21,13 @@ def layer_weights(architecture: Architecture) -> float:
 def weight_flops(architecture: Architecture, source: float, target: float) -> float:
     """Counts the FLOPs of all matmuls with weights, for so many positions."""
     head = source * architecture.bio_head * architecture.width * (architecture.width + 3)
-    own = _in_layers(architecture, source, target, operator.mul)
-    own += target * architecture.padded_vocab * architecture.width
+    body = _in_layers(architecture, source, target, operator.mul)
+    body += target * architecture.padded_vocab * architecture.width
     if (lora := architecture.lora) is None:
-        return 6 * (own + head)
-    return 4 * own + 6 * (head + lora.rank * _in_layers(architecture, source, target, operator.add))
+        return 6 * (body + head)
+    return 4 * body + 6 * (
+        head + lora.rank * _in_layers(architecture, source, target, operator.add)
+    )
 
 
 def attention_flops(architecture: Architecture, source: Any, target: Any, chunk: int = 0) -> Any:

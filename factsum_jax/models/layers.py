@@ -22,7 +22,7 @@ States = Float[Array, "batch length embed"]
 
 
 def _gelu(x: Array) -> Array:
-    """Computes GELU as its paper defines it. `jax.nn.gelu` keeps another array for its gradient."""
+    """Computes GELU as its paper defines it. `jax.nn.gelu` needs more memory for its gradient."""
     return 0.5 * x * (1 + jax.lax.erf(x * 2**-0.5))
 
 
@@ -48,7 +48,7 @@ class Adapter(nnx.Module):
 
 
 class NewRows(nnx.Module):
-    """Holds rows that stand in for those of a frozen embedding table, and can be trained."""
+    """Holds trainable embeddings for a few ids, which override those of a frozen table."""
 
     def __init__(self, table: nnx.Param, ids: tuple[int, ...]) -> None:
         self.rows = nnx.Param(table[...][jnp.array(ids)], logical_axes=("new_tokens", "embed"))
@@ -92,8 +92,8 @@ class Embedding(nnx.Module):
         embedded = rows_of(self.table.get_value(), ids)
         for first, rows in self.new_rows or ():
             is_new = (first <= ids) & (ids < first + len(rows))
-            own = jnp.take(rows, ids - first, 0, mode="clip")
-            embedded = jnp.where(is_new[..., None], own, embedded)
+            new = jnp.take(rows, ids - first, 0, mode="clip")
+            embedded = jnp.where(is_new[..., None], new, embedded)
         return embedded
 
     def logits(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
@@ -102,8 +102,8 @@ class Embedding(nnx.Module):
         for first, rows in self.new_rows or ():
             tokens, end = jnp.arange(logits.shape[-1]), first + len(rows)
             margins = [(0, 0)] * (x.ndim - 1) + [(first, len(tokens) - end)]
-            own = jnp.pad(mode.backend.unembed(x, rows), margins)
-            logits = jnp.where((first <= tokens) & (tokens < end), own, logits)
+            new = jnp.pad(mode.backend.unembed(x, rows), margins)
+            logits = jnp.where((first <= tokens) & (tokens < end), new, logits)
         return logits
 
 

@@ -1,4 +1,4 @@
-"""A mode says how one pass through a network is run, as opposed to what the network is."""
+"""A `Mode` is passed to every layer. It holds the backend, and one pass's dropout and seeds."""
 
 from dataclasses import dataclass, replace
 

@@ -19,7 +19,7 @@ Ids = Sequence[int] | np.ndarray
 
 class Chunk(NamedTuple):
     ids: np.ndarray
-    own: range  # The decoder attends to these positions of it.
+    kept: range  # The decoder attends to these positions of it.
 
 
 @dataclass(frozen=True)

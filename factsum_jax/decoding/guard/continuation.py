@@ -12,8 +12,8 @@ from factsum_jax.decoding.guard.token_letters import WORD, Mask, TokenLetters
 class Continuation:
     """Says which tokens may come next, given all of a beam's so far.
 
-    In the middle of a sentence, the first free word cannot be a name or a number. It stands where
-    an unsupported one stood, and no name is safer there than another.
+    It forces the preamble and the kept tokens, and then applies both constraints. In mid-sentence,
+    the next word may not be a name or a number: the model would just guess another in its place.
     """
 
     start_length: int  # So many tokens come before the preamble.

@@ -1,6 +1,6 @@
-"""Notices how a model gets round a bar: it spells the name another way, makes words up, or loops.
+"""Notices when a model dodges the guard: it misspells a banned name, makes words up, or loops.
 
-A recogniser does not take "the universitys of californias" for a name, so it gets no verdict.
+A recogniser would miss that, since it does not take "the universitys of californias" for a name.
 """
 
 from collections import Counter
@@ -25,43 +25,44 @@ def stem(word: str) -> str:
 
 
 def as_barred(text: str, fault: Entity) -> str:
-    """Returns the words of a fault to look out for.
+    """Returns the text of an unsupported entity, for `respells` to look for.
 
-    A name such as the "One" of "Formula One" is in any text, so it comes with the word before it.
+    If that is a stop word, as the "One" of "Formula One" is, the word before it is included.
     """
     before = WORD.findall(text[: fault.start])[-1:] if is_stop_word(fault.text) else []
     return " ".join([*before, fault.text])
 
 
 def respells(text: str, names: Iterable[str], document: str, accounted: Iterable[str]) -> bool:
-    """Says whether a text has one of the rejected `names`, or a telling word of one, in disguise.
+    """Says whether a text has a rejected name, or a rare word of one, in another spelling.
 
-    Words that stand so in the document, or in one of the `accounted` texts, are no disguise.
+    "Lon don" and "londons" both respell "London". Words that the document or an `accounted` text
+    spells in the same way do not count.
     """
     words, source, barred, longest = WordIndex(text), read(document), set[str](), 0
-    telling = set[str]()
+    distinctive = set[str]()
     for name in map(read_name, names):
         keys = name.keys[name.keys[:1] == ["the"] :]
-        own = {
+        rare = {
             key
             for word, key in zip(name.written, name.keys, strict=True)
             if not (word.islower() or key in source or is_ordinary(word) or is_stop_word(word))
         }
-        barred |= {*_glued(keys), *map(stem, own)}
-        telling |= {key for key in own if len(key) >= _DISTINCTIVE and key.isalpha()}
+        barred |= {*_glued(keys), *map(stem, rare)}
+        distinctive |= {key for key in rare if len(key) >= _DISTINCTIVE and key.isalpha()}
         longest = max(longest, len(keys))
     sound = [source, *map(WordIndex, accounted)]
     for keys in _runs(words.keys, longest + _MOST_PIECES - 1):
         is_barred = not barred.isdisjoint(_glued(keys)) and not "".join(keys).isdecimal()
         if len(keys) == 1:
-            is_barred = not is_stop_word(keys[0]) and (is_barred or _holds(keys[0], telling))
+            is_barred = not is_stop_word(keys[0]) and (is_barred or _holds(keys[0], distinctive))
         if is_barred and not any(each.runs(keys) for each in sound):
             return True
     return False
 
 
 def is_garbled(text: str, first: str, document: str, lang: str) -> bool:
-    """Says whether a text repeats a word or makes one up, which the model's `first` did not."""
+    """Says whether a text repeats or invents a word that the `first` summary did not."""
     words, before = (Counter(WORD.findall(each)) for each in (text, first))
     added = [word for word in words - before if word.islower() and word not in ("a", "s")]
     stems = Counter(stem(word) for word in words.elements() if word.islower())
@@ -78,10 +79,10 @@ def _runs(keys: list[str], longest: int) -> Iterator[list[str]]:
 
 
 def _glued(keys: Sequence[str]) -> tuple[str, str]:
-    """Joins words without spaces: as one word that may be plural, and as words that each may be."""
+    """Joins words without spaces, twice: less the last one's plural ending, and less each one's."""
     return stem("".join(keys)), "".join(map(stem, keys))
 
 
-def _holds(key: str, telling: Iterable[str]) -> bool:
-    is_near = any(regex.search(f"(?:{word}){{e<=1}}", key) for word in telling)
+def _holds(key: str, distinctive: Iterable[str]) -> bool:
+    is_near = any(regex.search(f"(?:{word}){{e<=1}}", key) for word in distinctive)
     return is_near and not is_ordinary(key)

@@ -26,10 +26,7 @@ def capitalised(word: str) -> str:
 
 class TokenLetters:
     def __init__(self, pieces: Sequence[bytes], special: Iterable[int]) -> None:
-        """Indexes each token's bytes.
-
-        Of those that spell nothing, only `special` may be written.
-        """
+        """Takes each token's bytes. A token that has none may be written only if it is `special`."""
         self._pieces = pieces
         # Tokens by their letters: those that go on with a word, and those that start one.
         self._inner: dict[bytes, list[int]] = defaultdict(list)
@@ -51,7 +48,7 @@ class TokenLetters:
                 (self._opening if before else self._inner)[_bytes(letters)].append(token)
             if before == " ":
                 rank[letters] = token
-        # These two end a word. <unk> is in neither: a model would use it as a capital.
+        # A token of either kind ends a word. <unk> is barred: models write it for a banned capital.
         self.lower_case: Mask = has_letters & ~self.goes_on & ~self.capital
         self.no_letters: Mask = ~has_letters & ~self.goes_on & np.array([bool(p) for p in pieces])
         self.no_letters[list(special)] = True

@@ -22,7 +22,7 @@ UNWRITTEN = -1  # This fills a sequence's positions that have no token yet.
 
 
 class Steering(NamedTuple):
-    """Holds what the host tells one step about single rows and beams."""
+    """Holds the constraints that differ from row to row, which the host sends with each step."""
 
     preamble: Int[Array, "batch length"]  # This is a user's preamble, and `UNWRITTEN` elsewhere.
     allowed: Bool[Array, "batch beams vocab"]  # The guard's constraint lets these come next.
@@ -30,14 +30,14 @@ class Steering(NamedTuple):
 
 
 class RuleContext(NamedTuple):
-    """Holds all that a rule may go by. Its arrays broadcast against the scores."""
+    """Holds a rule's inputs. Its arrays broadcast against the scores."""
 
     search: SearchSettings
     steering: Steering
     tokens: Sequences
     position: Int[Array, "batch 1 1"]  # The next token goes here.
     summary_start: Int[Array, "batch beams 1"]
-    length: Int[Array, "batch beams 1"]  # This is what the length limits see so far.
+    length: Int[Array, "batch beams 1"]  # This counts the tokens so far, less the preamble.
 
 
 def apply_rules(

@@ -106,9 +106,9 @@ def given_settings(layer: SearchConfig) -> dict[str, Any]:
 def _with_room(
     search: SearchSettings, given: list[dict[str, Any]], positions: int
 ) -> SearchSettings:
-    """Settles a clash of the two length limits in favour of the one that was given last.
+    """Resolves a minimum length over the maximum, by keeping the limit that was given last.
 
-    The other moves well clear of it, since equal limits would cut every summary off.
+    The other is not just set equal to it, since that would cut every summary off.
     """
     clash = f"The minimum length, {search.min_length}, is over the maximum, {search.max_length}"
     last = next((layer for layer in given[::-1] if layer.keys() & {"min_length", "max_length"}), {})

@@ -28,7 +28,7 @@ class BioHead(nnx.Module):
         self.out = Dense(config.width, 3, ("mlp", "tags"), rngs)
         for layer in self.hidden, self.out:
             layer.kernel[...] = nnx.initializers.lecun_normal()(rngs.params(), layer.kernel.shape)
-        # From even odds, the first updates would bend the whole encoder just to say "outside".
+        # Starting at the prior spares the encoder large early gradients that only teach "mostly O".
         self.out.bias = nnx.Param(jnp.log(jnp.array(_PRIOR)), logical_axes=("tags",))
         self.decay = diagonal.initial_decay(config.width) if config.diagonal_head else None
 

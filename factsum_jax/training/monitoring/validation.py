@@ -57,17 +57,17 @@ class Validator:
         self._shape = Shape(shape.rows, source, target)
         self._plans = plan_window(examples.lengths, chosen, self._shape, [0])
         self._examples, self._name, self._mesh = examples, sample.name, mesh
-        self._own, self._step = own_rows(mesh, shape.rows), trainer.validation_step
+        self._local_rows, self._step = own_rows(mesh, shape.rows), trainer.validation_step
         self._start = trainer.architecture.decoder_start
         most_examples = max(len(row) for plan in self._plans for row in plan)
         self._with_room = partial(trainer.with_room, most_examples=most_examples)
 
     def __call__(self, params: nnx.State, with_tags: bool) -> ValidationScores:
         loss, tokens, right, spans = 0.0, 0, 0, 0
-        own_shape = self._shape._replace(rows=len(self._own))
+        local_shape = self._shape._replace(rows=len(self._local_rows))
         for plan in self._plans:
-            rows, chunking = self._examples.read(plan, self._own), self._examples.chunking
-            batch = self._with_room(collate(rows, own_shape, self._start, chunking=chunking))
+            rows, chunking = self._examples.read(plan, self._local_rows), self._examples.chunking
+            batch = self._with_room(collate(rows, local_shape, self._start, chunking=chunking))
             results = self._step(params, shard_own_rows(batch, self._mesh, self._shape.rows))
             summed, counted, *tags = jax.device_get(results)
             loss, tokens = loss + float(summed), tokens + int(counted)

@@ -1,6 +1,6 @@
 """Estimates the memory that a training step needs on one device.
 
-The state's is exact. For the rest, the terms are the arrays that are alive at the peak of XLA's
+That of the weights and the optimiser is exact. For the rest, the terms are the arrays that are alive at the peak of XLA's
 schedule, and the counts of each were fitted to its figures. `benchmarks.plan` checks them, and
 should be run whenever the step changes.
 """
@@ -69,7 +69,7 @@ def step_memory(architecture: Architecture, layout: StepLayout) -> dict[str, int
 
 
 class _Counts(NamedTuple):
-    """Says how much a backend and its compiler keep. The first seven are bytes for each number."""
+    """Holds fitted constants. The first seven are the bytes kept for each activation of a kind."""
 
     residual: float  # These are kept around a sublayer.
     head: float  # These are kept for a query and its output, or for a key and its value.
