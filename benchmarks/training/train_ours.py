@@ -21,7 +21,8 @@ from factsum_jax.records.packing import Cursor, plans, widened
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
 from factsum_jax.training.monitoring.speed import Speedometer
-from factsum_jax.training.setup.automatic import filling_devices, resolve
+from factsum_jax.training.setup.automatic import resolve
+from factsum_jax.training.setup.fit import fill_devices
 from factsum_jax.training.step import TrainState
 from factsum_jax.training.trainer import Trainer
 
@@ -55,7 +56,7 @@ def warmed_up(
     architecture = architecture.with_lora(config.lora)
     if batch.get("microbatch_tokens") is None:
         is_plain = training_backend(config, architecture.attention_needs, mesh).holds_all_scores
-        config = filling_devices(config, architecture, sizes, device, is_plain)
+        config = fill_devices(config, architecture, sizes, device, is_plain)
     trainer = Trainer(config, architecture, mesh)
     state = trainer.start(initial_params(architecture, [], 0, architecture.vocab))
 

@@ -30,8 +30,8 @@ from factsum_jax.records.packing import Cursor
 from factsum_jax.settings.presets import load_config
 from factsum_jax.storage.paths import as_path
 from factsum_jax.training.feed import feed
+from factsum_jax.training.setup.automatic import choose_from_data
 from factsum_jax.training.setup.layout import training_mesh
-from factsum_jax.training.setup.resolve import set_up, with_data_settings
 from factsum_jax.training.trainer import Trainer
 
 _READ_SECONDS, _STEP_SECONDS = 0.05, 0.04
@@ -51,12 +51,12 @@ def waits(rows: int, host_count: int, steps: int, compiling: float) -> dict[str,
     start_jax()
     model, prepared = find_model("tiny"), open_prepared(as_path("gs://team/data"))
     batch = {"tokens": 1024 * rows, "microbatch_tokens": 1024 * rows, "source_row": 1024}
-    asked = with_data_settings(load_config("paper", {"batch": batch}), prepared, model.architecture)
-    config, architecture, examples, _ = set_up(
+    asked = prepared.applied(load_config("paper", {"batch": batch}), model.architecture)
+    config, architecture, examples, _ = choose_from_data(
         asked, prepared, model.architecture, model.tokenizer.special, Devices("gpu")
     )
     trainer = Trainer(config, architecture, training_mesh(config.mesh, architecture, jax.devices()))
-    trainer.own_rows = trainer.own_rows[: rows // host_count]
+    trainer.local_rows = trainer.local_rows[: rows // host_count]
 
     def to_one_device(_: Any, own: Any, __: Any) -> jax.Array:
         return jax.device_put(own)

@@ -29,21 +29,16 @@ from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config, ResolvedConfig
 from factsum_jax.storage.files import check_not_inputs
 from factsum_jax.storage.paths import AnyPath, as_path
-from factsum_jax.training.setup.automatic import filling_devices, resolve
+from factsum_jax.training.setup.automatic import choose_from_data, resolve
+from factsum_jax.training.setup.checks import check_settings
+from factsum_jax.training.setup.fit import fill_devices, rematerialise_if_needed
 from factsum_jax.training.setup.layout import (
     USUAL_UTILISATION,
     StepLayout,
     attention_in_words,
     shape_of,
 )
-from factsum_jax.training.setup.long_rows import with_room
 from factsum_jax.training.setup.memory import parameters, step_memory, trained_parameters
-from factsum_jax.training.setup.resolve import (
-    check_settings,
-    check_tokenizer,
-    set_up,
-    with_data_settings,
-)
 
 _TARGET_SHARE = 1 / 8  # Of a source's length. News corpora's run from about 1/16 up to this.
 
@@ -93,21 +88,20 @@ def plan(
         prepared = open_prepared(as_path(data))
         lender, used = map(tokenizer_of, (asked.model, prepared.manifest["tokenizer"]["name"]))
         if lender != used or Path(lender).is_dir():  # Otherwise the network is not needed.
-            check_tokenizer(prepared, find_model(lender).tokenizer, asked.model)
-        asked = with_data_settings(asked, prepared, architecture)
-        settings, architecture, examples, _ = set_up(
+            prepared.check_tokenizer(find_model(lender).tokenizer, asked.model)
+        asked = prepared.applied(asked, architecture)
+        settings, architecture, examples, _ = choose_from_data(
             asked, prepared, architecture, special, devices, _chunking(asked, architecture, special)
         )
         steps, lengths = settings.steps, examples.lengths
     choice = intended_backend(settings, architecture.attention_needs, devices)
     size, limit, rate = limits(name, settings.precision)
     if settings.data.chunk and settings.data.chunk < lengths[:, 0].max():
-        settings = with_room(settings, architecture, devices, int(size if is_cpu else limit))
+        room = int(size if is_cpu else limit)
+        settings = rematerialise_if_needed(settings, architecture, devices, room)
     if asked.batch.microbatch_tokens is None and not is_cpu:
         devices = devices._replace(memory=int(limit))
-        settings = filling_devices(
-            settings, architecture, lengths, devices, choice.holds_all_scores
-        )
+        settings = fill_devices(settings, architecture, lengths, devices, choice.holds_all_scores)
     layout = StepLayout.of(settings, architecture, devices, choice.holds_all_scores)
     shape = shape_of(settings.batch)
     memory = step_memory(architecture, layout)

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.models.architecture import Architecture, from_stored, stored_shape, to_stored
 from factsum_jax.pretrained.model import PretrainedModel
+from factsum_jax.records.manifest import rules_in
 from factsum_jax.runs.best import Figures, best_step, stored_figures
 from factsum_jax.runs.logbook import read_log
 from factsum_jax.runs.stages import STAGES
@@ -23,7 +25,7 @@ FORMAT, VERSION = "factsum run", 1
 COMMIT = "commit_success.txt"  # Orbax writes it last, in a bucket, where no folder can be renamed.
 _INPUTS = {"training_rows": str, "source_cut": int, "tokenizer": str, "recogniser": dict}
 _SHAPE = {"architecture": dict, "inputs": _INPUTS | {"data": dict, "model": str}, "requested": dict}
-
+_CURE = "Choose another folder, or delete that one."
 _WRITTEN = (
     "config.json",
     "tokenizer.json",
@@ -130,31 +132,40 @@ class RunFolder:
     def architecture(self) -> Architecture:
         return from_stored(self.description()["architecture"])
 
-    def check(self, config: Config, inputs: dict[str, Any], commit: str | None) -> None:
-        """Refuses a folder that holds anything but this run, or a start that saved nothing.
+    def check(
+        self, config: Config, inputs: dict[str, Any], commit: str | None, rules: int | None = None
+    ) -> None:
+        """Refuses a folder that holds other files, or the results of a different run.
 
-        `commit` is the hub's, of the model that the config names.
+        `commit` is the model's on the hub. Another version of the matcher's `rules` only warns.
         """
-        cure = "Choose another folder, or delete that one."
         if not self.exists():
             if taken := [name for name in _WRITTEN if (self.path / name).exists()]:
-                raise InputError(f"{self.path} is not a run, but holds {taken[0]}. {cure}")
+                raise InputError(f"{self.path} is not a run, but holds {taken[0]}. {_CURE}")
             return
         saved = self.description()
         if not (stored := self.settings()):
             return
         resolved = flatten(self.config())
         asked = {key: v for key, v in defining_settings(config).items() if v != stored.values[key]}
-        if commit and commit == saved.get("commit"):  # One model, with or without a revision.
+        if commit and commit == saved.get("commit"):  # NAME and NAME@COMMIT are one model.
             inputs = inputs | {"model": saved["inputs"]["model"]}
         then, now = (
             each | {"data": EARLIER_DATA | each["data"]} for each in (saved["inputs"], inputs)
         )
-        changes = differences(resolved, asked) + differences(then, now)
-        if config.steps is not None and config.steps < self.last_step():
-            changes.append(f"it is at step {self.last_step()}, and steps is {config.steps} here")
+        self.check_steps(config.steps, *differences(resolved, asked), *differences(then, now))
+        if rules is not None and rules != rules_in(saved["inputs"]) and self.last_step():
+            log.warning(
+                f"{self.path} began on data that another version of the matcher's rules prepared. "
+                "It goes on, but not quite as it would have: some pairs and labels differ."
+            )
+
+    def check_steps(self, steps: int | None, *changes: str) -> None:
+        """Refuses a stored run that is already past `steps`, or that differs by `changes`."""
+        if steps is not None and steps < (last := self.last_step()):
+            changes += (f"it is at step {last}, and steps is {steps} here",)
         if changes:
-            raise InputError(f"{self.path} holds a different run: {'; '.join(changes)}. {cure}")
+            raise InputError(f"{self.path} holds a different run: {'; '.join(changes)}. {_CURE}")
 
     def settings(self) -> StoredSettings | None:
         """Returns the settings that the run goes on with, if it has got anywhere.

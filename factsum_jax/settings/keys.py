@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 from factsum_jax.console.errors import InputError
 from factsum_jax.settings.declaration import Setting, settings_of
 
-AnyConfig = TypeVar("AnyConfig")  # A frozen dataclass, which may have others in it.
+AnyConfig = TypeVar("AnyConfig")  # A frozen dataclass, whose fields are settings or groups.
 
 _WORDS = {"none": None, "null": None, "auto": None, "true": True, "false": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
@@ -35,7 +35,10 @@ def updated(config: AnyConfig, values: Mapping[str, Any]) -> AnyConfig:
     for key, value in flatten(values).items():
         if key not in known:
             raise InputError(f"There is no config key {key!r}. {_suggestion(key, list(known))}")
-        config = _set(config, key.split("."), _checked(known[key], key, value))
+        change = {known[key].name: _checked(known[key], key, value)}
+        if group := known[key].group:
+            change = {group: replace(getattr(config, group), **change)}
+        config = replace(cast(Any, config), **change)
     return config
 
 
@@ -54,11 +57,6 @@ def _suggestion(key: str, known: list[str]) -> str:
     if close := difflib.get_close_matches(key.lower().split(".")[-1], by_last_part, 1):
         return f"Did you mean {by_last_part[close[0]]!r}?"
     return f"The keys are: {', '.join(known)}."
-
-
-def _set(group: Any, path: list[str], value: Any) -> Any:
-    name, *rest = path
-    return replace(group, **{name: _set(getattr(group, name), rest, value) if rest else value})
 
 
 def _checked(setting: Setting, key: str, given: Any) -> Any:

@@ -1,5 +1,6 @@
 """Loads a config: a preset by name, a user's file, or a mapping, with overrides on top."""
 
+import json
 import runpy
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -10,6 +11,7 @@ from typing import Any, TypeAlias
 from ml_collections import ConfigDict
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.schema import SETTINGS, Config
 from factsum_jax.settings.stored import StoredSettings
@@ -87,14 +89,17 @@ def load_config(
 ) -> Config:
     """Applies a config and its overrides to the defaults, or to those of a `preset`.
 
-    Each of `stored` supplies the defaults that it has on record, and later ones win.
+    Each of `stored` then supplies the settings that were not given. Later ones win.
     """
-    layers = given_settings(source), flatten(overrides or {})
-    asked = config = with_settings(Config(), given_settings(preset), *layers)
-    for each in filter(None, stored):
-        config = each.applied(config, {*layers[0], *layers[1]})
-    if last := next(filter(None, reversed(stored)), None):
-        last.announce(asked, config)
+    given, overrides = given_settings(source), flatten(overrides or {})
+    config = with_settings(Config(), given_settings(preset), given, overrides)
+    asked, folders = flatten(config), [each for each in stored if each]
+    for folder in folders:
+        config = folder.applied(config, {*given, *overrides})
+    kept = {key: v for key, v in flatten(config).items() if asked[key] not in (None, v)}
+    if folders and kept:
+        listed = ", ".join(f"{key}={json.dumps(value)}" for key, value in kept.items())
+        log.info(f"Keeping the settings that {folders[-1].place} has on record: {listed}.")
     return config
 
 

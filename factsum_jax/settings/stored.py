@@ -4,13 +4,11 @@ A run, a prepared folder or a sweep keeps the settings that it has on record, un
 gives others. So a default can change between releases, and no stored work notices.
 """
 
-import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from factsum_jax.console.progress import log
 from factsum_jax.settings.keys import flatten, updated
 from factsum_jax.settings.schema import EARLIER_DATA, SETTINGS, Config
 
@@ -46,10 +44,3 @@ class StoredSettings:
             if key not in given or (key in self.asked and now[key] == first[key])
         }
         return updated(config, kept)
-
-    def announce(self, config: Config, applied: Config) -> None:
-        """Says which stored settings took the place of a value, and not just of "auto"."""
-        before, after = flatten(config), flatten(applied)
-        changed = [key for key in before if before[key] not in (None, after[key])]
-        if listed := ", ".join(f"{key}={json.dumps(after[key])}" for key in changed):
-            log.info(f"Keeping the settings that {self.place} has on record: {listed}.")

@@ -38,7 +38,7 @@ def feed(
     def load(step: int, plan: BatchPlan, cursor: Cursor) -> FedBatch:
         lengths = examples.tokens[list(chain.from_iterable(plan))]
         longest_target = int(row_totals(plan, lengths[:, 1]).max())
-        own = examples.read(plan, trainer.own_rows)
+        own = examples.read(plan, trainer.local_rows)
         inputs = trainer.inputs(
             own, step, longest_target, examples.name_tokens, examples.chunking, max(map(len, plan))
         )

@@ -1,6 +1,7 @@
 """Finds the tokens that could begin a name or a figure, for the unlikelihood loss."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import UInt8
@@ -8,9 +9,22 @@ from text_to_num import text2num
 
 from factsum_jax.entities.types import FIGURES, stock_label
 from factsum_jax.pretrained.tokenizer import Tokenizer
-from factsum_jax.records.batches import TrainingExample
+from factsum_jax.records.batches import TrainingExample, TrainingSplit
+from factsum_jax.records.manifest import Prepared
+from factsum_jax.records.packing import fixed_sample
+from factsum_jax.settings.schema import DataConfig
 
-_LEAST_COPIED = 0.1  # Of the names that are learnt. Even clinical notes copy a third.
+_SAMPLED = 200  # This many examples show how the sources write their names.
+_LEAST_COPIED = 0.1  # A share of the references' name tokens. Even clinical notes copy a third.
+
+
+def with_name_tokens(
+    split: TrainingSplit, prepared: Prepared, data: DataConfig, tokenizer: Tokenizer, vocab: int
+) -> TrainingSplit:
+    types = [*prepared.manifest["recogniser"]["types"], *(FIGURES if data.counts_figures else ())]
+    (sample,) = split.read([fixed_sample(len(split), _SAMPLED).tolist()])
+    tokens = name_tokens(tokenizer, types, prepared.stop_words(), vocab, sample)
+    return replace(split, name_tokens=tokens)
 
 
 def name_tokens(
@@ -25,8 +39,8 @@ def name_tokens(
     Stop words are left out. If the entity `types` have figures, tokens with digits are in. So are
     English words for numbers, or a model would only learn to spell its invented figures out.
 
-    Names are left out if the `sample` shows that sources have them in another case, for then a
-    supported name would be pushed against too.
+    Names are left out if the `sample` shows that sources write them with other tokens, such as in
+    lower case, because the loss would then penalise supported names too.
     """
     has_figures = any(stock_label(label) in FIGURES for label in types)
     names, figures = np.zeros((2, vocab), bool)
@@ -39,12 +53,12 @@ def name_tokens(
 
 
 def _are_copied(names: np.ndarray, sample: Sequence[TrainingExample]) -> bool:
-    """Says whether enough of the names that are learnt have their very tokens in their sources."""
+    """Says whether enough of the unmasked name tokens in the references occur in their sources."""
     copied = list[bool]()
     for example in sample:
         labels = np.array(example.labels[example.summary_start : -1], int)
-        learnt = labels if example.weights is None else labels[example.weights > 0]
-        copied.extend(np.isin(learnt[names[learnt]], example.source))
+        unmasked = labels if example.weights is None else labels[example.weights > 0]
+        copied.extend(np.isin(unmasked[names[unmasked]], example.source))
     return sum(copied) >= _LEAST_COPIED * len(copied)
 
 

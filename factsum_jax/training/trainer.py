@@ -65,7 +65,7 @@ class Trainer:
         self.layout = layout = StepLayout.of(config, architecture, devices, choice.holds_all_scores)
         self.attention_description = attention_in_words(choice, layout, architecture)
         self.attention_kernel = choice.kernel and choice.kernel.name
-        self.own_rows = own_rows(mesh, layout.microbatches, layout.microbatch_rows)
+        self.local_rows = own_rows(mesh, layout.microbatches, layout.microbatch_rows)
         self._queues_steps = devices.tuning.queues_steps
 
         self._backend, rates = choice.backend, config.regularization
@@ -150,12 +150,12 @@ class Trainer:
             raise ValueError(f"a source is longer than {cut} tokens")
         targets = (sum(len(example.labels) for example in row) for row in rows)
         shape = widened(
-            self.shape._replace(rows=len(self.own_rows)), max([longest_target, *targets])
+            self.shape._replace(rows=len(self.local_rows)), max([longest_target, *targets])
         )
         batch = collate(rows, shape, self.architecture.decoder_start, name_tokens, chunking)
         inputs = StepInput(
             self.with_room(batch, max([most_examples, *map(len, rows)])),
-            dropout_seeds(self.config.seed, step, layout.all_rows)[self.own_rows],
+            dropout_seeds(self.config.seed, step, layout.all_rows)[self.local_rows],
         )
         return shard_own_rows(inputs, self.mesh, layout.microbatches, layout.microbatch_rows)
 

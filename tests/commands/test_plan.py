@@ -105,7 +105,7 @@ def test_a_run_fills_the_memory_that_its_device_reports(
     prepared, small_config, tmp_path, monkeypatch
 ):
     def microbatch(steps, memory):
-        monkeypatch.setattr("factsum_jax.training.train.device_memory", lambda: memory)
+        monkeypatch.setattr("factsum_jax.training.setup.fit.device_memory", lambda: memory)
         changes = {"steps": steps, "batch.tokens": 1024}
         factsum_jax.train(small_config, overrides=changes, data=prepared, workdir=tmp_path)
         return json.loads((tmp_path / "config.json").read_text())["batch"]["microbatch_tokens"]

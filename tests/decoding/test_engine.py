@@ -26,7 +26,7 @@ from factsum_jax.models.build import abstract_model
 from factsum_jax.models.mode import Mode
 from factsum_jax.records.batches import collate
 from factsum_jax.records.packing import Shape
-from factsum_jax.training.monitoring import summary_metrics
+from factsum_jax.training.monitoring import summaries
 from tests.helpers import random_examples
 
 
@@ -136,7 +136,7 @@ def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch, as_on
 
 @pytest.mark.slow
 def test_validation_frees_its_copy_of_the_weights(prepared, small_config, tmp_path, monkeypatch):
-    copies, alive, real_score = [], [], summary_metrics.score
+    copies, alive, real_score = [], [], summaries.score
 
     def noting(*arguments):
         engine = engine_for(*arguments)
@@ -148,7 +148,7 @@ def test_validation_frees_its_copy_of_the_weights(prepared, small_config, tmp_pa
         return real_score(*arguments, **named)
 
     monkeypatch.setattr(pipeline, "engine_for", noting)
-    monkeypatch.setattr(summary_metrics, "score", score)
+    monkeypatch.setattr(summaries, "score", score)
     changes = {"steps": 1, "evaluation.best": "rouge1"}
     factsum_jax.train(small_config, overrides=changes, data=prepared, workdir=tmp_path)
     assert alive == [False]

@@ -26,7 +26,6 @@ from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import Shape
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.presets import load_config
-from factsum_jax.training.setup.resolve import with_data_settings
 from tests.helpers import (
     SAMPLE,
     outcome,
@@ -142,7 +141,7 @@ def test_a_model_with_a_lower_limit_than_the_folders_cut(tmp_path, small_config,
     write_random_weights(model, json.loads((model / "config.json").read_text()))
     config, whole = small_config | {"model": model, "steps": 1}, {"data.max_source_length": 128}
     folder, architecture = open_prepared(prepared), find_model(str(model)).architecture
-    data = with_data_settings(load_config(config, whole), folder, architecture).data
+    data = folder.applied(load_config(config, whole), architecture).data
     assert (data.max_source_length, data.chunk) == (128, 100)
     for overrides in {}, whole:
         factsum_jax.train(config, data=prepared, workdir=tmp_path / "run", overrides=overrides)

@@ -10,8 +10,7 @@ from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.preparing.prepare import check_corpus
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.presets import load_config
-from factsum_jax.training import train
-from factsum_jax.training.setup import long_rows
+from factsum_jax.training.setup import fit
 from tests.helpers import SAMPLE, write_rows
 
 
@@ -80,18 +79,18 @@ def test_a_run_reads_as_much_as_the_memory_holds(corpus, small_config, tmp_path,
     model = find_model(config["model"])
 
     def fitting(memory):
-        monkeypatch.setattr(long_rows, "memory_here", lambda: memory)
-        return long_rows.chunks_that_fit(load_config(config), model.architecture, 128, 40)
+        monkeypatch.setattr(fit, "memory_here", lambda: memory)
+        return fit.chunks_that_fit(load_config(config), model.architecture, 128, 40)
 
     memory = next(2**power for power in range(20, 40) if fitting(2**power) > 2)
     assert (count := fitting(memory)) < 40
-    monkeypatch.setattr(train, "memory_here", lambda: memory)
+    monkeypatch.setattr(fit, "memory_here", lambda: memory)
     files = {"train": corpus([900, 901]), "validation": SAMPLE["validation"]}
     factsum_jax.run(**files, test=SAMPLE["test"], out=tmp_path / "run", config=config)
     data = RunFolder(tmp_path / "run").config().data
     assert model.chunking(data).count(data.max_source_length) == count
 
-    monkeypatch.setattr(train, "memory_here", lambda: 2**16)
+    monkeypatch.setattr(fit, "memory_here", lambda: 2**16)
     with pytest.raises(InputError, match=r"needs about .* Prepare with a lower"):
         factsum_jax.train(config, data=tmp_path / "run" / "data", workdir=tmp_path / "other")
 

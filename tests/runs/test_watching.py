@@ -10,8 +10,8 @@ from tensorboardX.proto.event_pb2 import Event
 import factsum_jax
 from factsum_jax.runs.trackers import Trackers
 from factsum_jax.settings.presets import load_config
-from factsum_jax.training.monitoring import samples
-from factsum_jax.training.monitoring.summaries import Writer
+from factsum_jax.training.monitoring import summaries
+from factsum_jax.training.monitoring.summaries import SummaryMonitor
 from tests.helpers import SAMPLE, outcome, read_rows
 
 
@@ -60,10 +60,10 @@ def test_watching_changes_nothing_and_shows_what_generate_would_write(train, unw
 
 def test_samples_list_unsupported_names_and_stay_text(train, tmp_path, monkeypatch, caplog):
     summary = "Rain fell in Brazil.\n\n# <img src=x> [a](b)"
-    monkeypatch.setattr(Writer, "write", lambda *_, **__: [summary])
-    checks = iter([samples.check])  # The recogniser is there for the first validation alone.
+    monkeypatch.setattr(SummaryMonitor, "write", lambda *_, **__: [summary])
+    checks = iter([summaries.check])  # The recogniser is there for the first validation alone.
     monkeypatch.setattr(
-        samples, "check", lambda *given, **named: next(checks, None)(*given, **named)
+        summaries, "check", lambda *given, **named: next(checks, None)(*given, **named)
     )
     train(tmp_path, evaluation={"samples": 1})
     first, last = texts_in(tmp_path).values()
@@ -80,7 +80,7 @@ def test_watchers_that_fail_warn_once_and_stop_nothing(
         raise ConnectionError("it is down")
 
     calls = []
-    monkeypatch.setattr(Writer, "write", fail)
+    monkeypatch.setattr(SummaryMonitor, "write", fail)
     monkeypatch.setattr("wandb.init", fail)
     train(tmp_path, fail, wandb="project", evaluation={"samples": 1})
     assert outcome(tmp_path) == unwatched

@@ -30,9 +30,9 @@ def examples(prepared):
     )
 
 
-def host(own_rows=(0, 1, 2), inputs=lambda *given: given):
+def host(local_rows=(0, 1, 2), inputs=lambda *given: given):
     config = SimpleNamespace(seed=3)
-    return SimpleNamespace(shape=SHAPE, config=config, own_rows=own_rows, inputs=inputs)
+    return SimpleNamespace(shape=SHAPE, config=config, local_rows=local_rows, inputs=inputs)
 
 
 def test_a_host_gets_its_own_rows_and_the_whole_batchs_sizes(examples):

@@ -17,6 +17,7 @@ import factsum_jax
 from factsum_jax import InputError
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.folder import RunFolder
+from factsum_jax.training.monitoring.summaries import SummaryMonitor
 from factsum_jax.training.trainer import Trainer
 from tests.helpers import SAMPLE, outcome, read_rows
 
@@ -185,10 +186,8 @@ def test_a_run_stops_if_that_goes_on(train, tmp_path, monkeypatch):
 
 
 def test_the_best_checkpoint_is_kept_and_used(train, tmp_path, monkeypatch):
-    figures = iter([0.2, 0.9, None, 0.1, 0.3, 0.5])
-    monkeypatch.setattr(
-        "factsum_jax.training.train.score_summaries", lambda *_: {"entity_f1": next(figures)}
-    )
+    scores = iter([0.2, 0.9, None, 0.1, 0.3, 0.5])
+    monkeypatch.setattr(SummaryMonitor, "metrics", lambda *_: {"entity_f1": next(scores)})
     evaluation = {"every": 1, "best": "entity_f1"}
     assert train(tmp_path / "run", evaluation=evaluation, keep_checkpoints=3)["best_step"] == 2
     assert RunFolder(tmp_path / "run").steps() == [2, 4, 5, 6]
@@ -198,10 +197,8 @@ def test_the_best_checkpoint_is_kept_and_used(train, tmp_path, monkeypatch):
 
 @pytest.fixture
 def best_is_2(train, tmp_path, monkeypatch):
-    figures = iter([0.2, 0.9, 0.1, 0.1, 0.3, 0.5, 0.4, 0.4])
-    monkeypatch.setattr(
-        "factsum_jax.training.train.score_summaries", lambda *_: {"entity_f1": next(figures)}
-    )
+    scores = iter([0.2, 0.9, 0.1, 0.1, 0.3, 0.5, 0.4, 0.4])
+    monkeypatch.setattr(SummaryMonitor, "metrics", lambda *_: {"entity_f1": next(scores)})
     train(tmp_path / "run", evaluation={"every": 1, "best": "entity_f1"})
     return RunFolder(tmp_path / "run")
 

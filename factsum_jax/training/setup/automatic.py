@@ -1,4 +1,4 @@
-"""Chooses each setting that the config leaves as None, from the data and the devices."""
+"""Opens a run's data, and chooses from it each setting that the config leaves as None."""
 
 import math
 from dataclasses import replace
@@ -7,21 +7,82 @@ import numpy as np
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
+from factsum_jax.decoding.search.settings import resolve_search, run_defaults
 from factsum_jax.kernels.device import Devices, training_precision
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.records.packing import Lengths, batches_per_epoch, target_row_for, widened
-from factsum_jax.records.target_format import TargetFormat
+from factsum_jax.models.sled import Chunking
+from factsum_jax.models.special_tokens import SpecialIds
+from factsum_jax.records.batches import TrainingSplit
+from factsum_jax.records.manifest import Prepared
+from factsum_jax.records.packing import Lengths, batches_per_epoch, target_row_for
+from factsum_jax.records.preparing.tally import emptied
+from factsum_jax.records.target_format import TargetFormat, format_of
+from factsum_jax.records.token_weights import mark_weights
 from factsum_jax.settings.declaration import Resolved
 from factsum_jax.settings.keys import updated, with_defaults
 from factsum_jax.settings.schema import BatchConfig, Config, OptimizerConfig, ResolvedConfig
-from factsum_jax.training.setup.layout import StepLayout, shape_of
-from factsum_jax.training.setup.memory import step_memory
+from factsum_jax.training.setup.layout import shape_of
 
-_SAFE_SHARE = 0.85  # Of the usable memory. The rest allows for the error of its estimate.
-_SAFE_SHARE_WITH_A_BIAS = 0.8  # The estimate leaves out cuDNN's memory for a position bias.
 _LORA_RATE = 1e-3
 _FULL_UNLIKELIHOOD = 8.0
-_OFTEN_UNSUPPORTED = 0.1  # From this share of the references' entities on, the weight is full.
+_OFTEN_UNSUPPORTED = 0.1  # With this share of entities unsupported, the weight is full.
+
+
+def choose_from_data(
+    config: Config,
+    prepared: Prepared,
+    architecture: Architecture,
+    special: SpecialIds,
+    devices: Devices,
+    chunking: Chunking | None = None,
+) -> tuple[ResolvedConfig, Architecture, TrainingSplit, TrainingSplit]:
+    """Returns the resolved config, the architecture to train, and the train and validation splits.
+
+    `config` is a result of `Prepared.applied`.
+    """
+    prepared.check_serves(config)
+    training, validation = (
+        open_split(prepared, split, config, architecture, special, chunking)
+        for split in ("train", "validation")
+    )
+    target_format = training.target_format
+    config = choose_unlikelihood(config, prepared.manifest["splits"]["train"]["precision_source"])
+    config = choose_decoding(config, training.target_lengths, architecture, target_format)
+    vocab = max([architecture.vocab, *(token + 1 for token in target_format.new_rows)])
+    architecture = replace(architecture.with_head(config.bio_head), vocab=vocab)
+    architecture = architecture.with_lora(config.lora, target_format.new_rows)
+    # This refuses bad decoding limits now, and not when training is over.
+    resolve_search(run_defaults(architecture, target_format), architecture, config.decoding)
+    return resolve(config, training.lengths, devices), architecture, training, validation
+
+
+def open_split(
+    prepared: Prepared,
+    split: str,
+    config: Config,
+    architecture: Architecture,
+    special: SpecialIds,
+    chunking: Chunking | None = None,
+) -> TrainingSplit:
+    """Opens a split as the run reads it. Refuses one that is empty, or has too long a target."""
+    key, filtered = "filter", config.filter
+    if split != "train":
+        key, filtered = "evaluation.filter", config.evaluation.filter
+    positions = architecture.max_positions
+    cut = config.data.max_source_length or positions
+    examples = TrainingSplit(
+        prepared.split(split), filtered, cut, format_of(config, special), asked_chunking=chunking
+    )
+    if split == "train":  # Validation is on the references as they are, so that runs compare.
+        examples = replace(examples, repaired=config.repair, mark_weights=mark_weights(config))
+    if not len(examples):
+        raise emptied(f"the {split} split of {prepared.folder}", f", or pass --config.{key}=False")
+    if (longest := examples.tokens[:, 1].max()) > positions:
+        raise InputError(
+            f"A {split} target has {longest} tokens, but {config.model} writes at most "
+            f"{positions}. Prepare the data again with a lower data.max_summary_length."
+        )
+    return examples
 
 
 def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) -> ResolvedConfig:
@@ -30,16 +91,16 @@ def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) ->
     batch = choose_batch(config.batch, lengths, devices, config.data.chunk)
     shape = shape_of(batch)
     steps = config.steps or math.ceil(config.epochs * batches_per_epoch(lengths, shape))
-    if config.steps is None:  # Past the decay's end, nothing would be learnt.
+    if config.steps is None:  # The learning rate is 0 after `decay_steps`.
         steps = min(steps, config.optimizer.decay_steps or steps)
     chosen: dict[str, float] = {
-        "unlikelihood": _FULL_UNLIKELIHOOD,  # Prepared data has set this already.
+        "unlikelihood": _FULL_UNLIKELIHOOD,  # Only if there is no data.
         "steps": steps,
         "optimizer.warmup_steps": min(steps // 10, 500),
         "optimizer.decay_steps": steps,
         "log_every": devices.tuning.log_every,
         "checkpoint_every": devices.tuning.checkpoint_every,
-        "data.max_source_length": shape.source,  # Prepared data has set this already.
+        "data.max_source_length": shape.source,  # Only if there is no data.
         # These keep validation to about a tenth of the time.
         "evaluation.every": min(max(math.ceil(steps / 4), 25), 1000),
         "evaluation.examples": validation_examples(steps * shape.rows * shape.source),
@@ -48,14 +109,16 @@ def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) ->
         rate = config.optimizer.learning_rate
         chosen["lora.learning_rate"] = _LORA_RATE if rate == OptimizerConfig.learning_rate else rate
     precision = training_precision(config.precision, devices.platform)
-    config = updated(replace(config, batch=batch), {"precision": precision})
+    best = None if config.evaluation.best == "last" else config.evaluation.best
+    config = replace(config, batch=batch)
+    config = updated(config, {"precision": precision, "evaluation.best": best})
     return ResolvedConfig.of(with_defaults(config, chosen))
 
 
 def choose_unlikelihood(config: Config, precision_source: float | None) -> Config:
-    """Weighs that loss by how much invention the training references would teach.
+    """Scales the unlikelihood weight by the share of the references' entities that are unsupported.
 
-    Where they teach hardly any, the full weight only makes a model write less and copy more.
+    If nearly all are supported, the full weight only makes a model write less and copy more.
     """
     unsupported = 0 if precision_source is None else 1 - precision_source
     weight = round(_FULL_UNLIKELIHOOD * min(unsupported / _OFTEN_UNSUPPORTED, 1))
@@ -67,7 +130,7 @@ def choose_batch(
 ) -> BatchConfig[Resolved]:
     """Sizes a batch and its packed rows. Refuses sizes that the longest source does not fit.
 
-    For sources in chunks it raises those sizes instead, as a user cannot know what the chunks take.
+    With chunks it raises such sizes instead, since a user cannot tell how much room chunks need.
     """
     longest_source, tuning, unit = int(lengths[:, 0].max()), devices.tuning, 128
     if chunk and longest_source > chunk:
@@ -103,38 +166,8 @@ def choose_batch(
     )
 
 
-def filling_devices(
-    config: ResolvedConfig,
-    architecture: Architecture,
-    lengths: Lengths,
-    devices: Devices,
-    holds_all_scores: bool,
-    most_tokens: int | None = None,
-) -> ResolvedConfig:
-    """Chooses the fewest microbatches that fit in the devices' memory, if that is known."""
-    if devices.memory is None:
-        return config
-    if devices.platform != "gpu":  # The estimate has not been checked against a TPU's compiler.
-        most_tokens = min(
-            most_tokens or config.batch.microbatch_tokens, config.batch.microbatch_tokens
-        )
-    shape = widened(shape_of(config.batch), int(lengths[:, 1].max()))
-    layout = StepLayout.of(config, architecture, devices, holds_all_scores)
-    own_rows = math.ceil(shape.rows / (layout.data * layout.fsdp))
-    most_rows = max(most_tokens // shape.source, 1) if most_tokens else own_rows
-    share = _SAFE_SHARE_WITH_A_BIAS if architecture.has_position_bias else _SAFE_SHARE
-    for count in range(math.ceil(own_rows / most_rows), own_rows + 1):
-        rows = math.ceil(own_rows / count)
-        tried = layout._replace(
-            microbatches=count, rows_per_device=rows, target_length=shape.target
-        )
-        if sum(step_memory(architecture, tried).values()) <= share * devices.memory:
-            break
-    return replace(config, batch=replace(config.batch, microbatch_tokens=rows * shape.source))
-
-
 def validation_examples(source_tokens: float) -> int:
-    """Sizes the validation sample of a run that trains on so many tokens in all."""
+    """Sizes the validation sample of a run that trains on `source_tokens` in all."""
     return min(max(int(source_tokens) // 8192, 16), 2000)
 
 
@@ -156,6 +189,6 @@ def choose_decoding(
         "decoding.no_repeat_ngram": 3,
         "decoding.entity_budget": budget,
     }
-    if not given.min_length:  # Unlikely stumps would fill the finished beams, and end the search.
+    if not given.min_length:  # Otherwise short, improbable hypotheses would end the search.
         chosen["decoding.early_stopping"] = False
     return with_defaults(config, chosen)
