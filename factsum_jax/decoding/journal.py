@@ -40,7 +40,7 @@ class Journal:
         self.rows += 1
 
     def finish(self, out: Path, rows: int) -> dict[str, int]:
-        """Copies the journal to `out`, if it has all `rows`. Returns the counts, with `n` of rows."""
+        """Copies the journal to `out`, if it has all `rows`. Returns the job's counts."""
         counts = Counter[str]()
         with row_writer(out) as write:
             for row, row_counts in self._entries():

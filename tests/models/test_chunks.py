@@ -47,7 +47,7 @@ def chunkings(draw):
 
 def test_each_chunk_has_the_prefix_and_the_end_and_answers_for_its_middle():
     chunks = Chunking(size=9, overlap=2, prefix=2).split([-1, -2, *range(13), -3])
-    assert [(chunk.ids.tolist(), chunk.ids[chunk.own].tolist()) for chunk in chunks] == [
+    assert [(chunk.ids.tolist(), chunk.ids[chunk.kept].tolist()) for chunk in chunks] == [
         ([-1, -2, 0, 1, 2, 3, 4, 5, -3], [-1, -2, 0, 1, 2, 3, 4]),
         ([-1, -2, 4, 5, 6, 7, 8, 9, -3], [5, 6, 7, 8]),
         ([-1, -2, 8, 9, 10, 11, 12, -3], [9, 10, 11, 12, -3]),

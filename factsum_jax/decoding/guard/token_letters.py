@@ -26,7 +26,7 @@ def capitalised(word: str) -> str:
 
 class TokenLetters:
     def __init__(self, pieces: Sequence[bytes], special: Iterable[int]) -> None:
-        """Takes each token's bytes. A token that has none may be written only if it is `special`."""
+        """Takes each token's bytes. One that has none may be written only if it is `special`."""
         self._pieces = pieces
         # Tokens by their letters: those that go on with a word, and those that start one.
         self._inner: dict[bytes, list[int]] = defaultdict(list)

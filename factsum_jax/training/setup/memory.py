@@ -1,7 +1,7 @@
 """Estimates the memory that a training step needs on one device.
 
-That of the weights and the optimiser is exact. For the rest, the terms are the arrays that are alive at the peak of XLA's
-schedule, and the counts of each were fitted to its figures. `benchmarks.plan` checks them, and
+The weights' and the optimiser's is exact. The other terms are the arrays that are alive at the peak
+of XLA's schedule, with constants fitted to XLA's own count. `benchmarks.plan` checks them, and
 should be run whenever the step changes.
 """
 
