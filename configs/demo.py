@@ -1,4 +1,4 @@
-"""A few minutes of bart-base: what `factsum run` and `factsum sweep` take with no data."""
+"""A few minutes of bart-base: the default of `factsum run` and `factsum sweep` with no data."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""The default method, by its name: the best that we have measured against invention."""
+"""The default method as a named preset: the best that we have measured against invention."""
 
 from ml_collections import ConfigDict
 

@@ -66,14 +66,14 @@ def export(model: AnyPath, *, out: AnyPath, adapter: bool = False) -> dict[str, 
         run.tokenizer.save(
             staging / "tokenizer.json", with_separator=bool(target_format.new_tokens)
         )
-        weights.chmod((staging / "tokenizer.json").stat().st_mode)  # The library makes it private.
+        weights.chmod((staging / "tokenizer.json").stat().st_mode)  # safetensors makes it private.
         result: dict[str, Any] = {"step": step, "sha256": sha256(weights)}
         text = target_format.card_text(search)
         card = render_card(run, text, folder.description(), adapter, **result)
         (staging / _card_name(out, card)).write_bytes(card)
-        ours = descriptions.pop(EXPORTED) | {"card_sha256": digest(card)}
-        ours |= _carry_glossary(folder, out, staging)
-        for name, content in *descriptions.items(), (EXPORTED, ours):
+        exported = descriptions.pop(EXPORTED) | {"card_sha256": digest(card)}
+        exported |= _carry_glossary(folder, out, staging)
+        for name, content in *descriptions.items(), (EXPORTED, exported):
             write_json(staging / name, content)
     return result
 
@@ -92,7 +92,7 @@ def _adapter(folder: RunFolder, step: int) -> tuple[Tensors, dict[str, Any]]:
 def _check_glossary_is_unedited(folder: RunFolder, out: Path) -> None:
     if not (kept := out / KEPT_GLOSSARY).is_file() or (terms := kept_terms(folder)) is None:
         return
-    if sha256(kept) not in (_noted(out, "glossary_sha256"), digest(terms)):
+    if sha256(kept) not in (_recorded_hash(out, "glossary_sha256"), digest(terms)):
         raise InputError(
             f"{kept} has been edited, and the run's glossary would replace it. Move it away, or "
             "choose another folder."
@@ -102,7 +102,7 @@ def _check_glossary_is_unedited(folder: RunFolder, out: Path) -> None:
 def _carry_glossary(folder: RunFolder, out: Path, staging: Path) -> dict[str, str]:
     """Stages the terms of a run's glossary, and returns what `factsum.json` notes of them."""
     kept = out / KEPT_GLOSSARY
-    if kept.is_file() and sha256(kept) == _noted(out, "glossary_sha256"):
+    if kept.is_file() and sha256(kept) == _recorded_hash(out, "glossary_sha256"):
         kept.unlink()  # It is an earlier export's, and may be of another run.
     if (terms := kept_terms(folder)) is None:
         if name := folder.config().data.glossary:
@@ -116,14 +116,14 @@ def _carry_glossary(folder: RunFolder, out: Path, staging: Path) -> dict[str, st
     return {"glossary_sha256": digest(terms)}
 
 
-def _noted(out: Path, key: str) -> str | None:
+def _recorded_hash(out: Path, key: str) -> str | None:
     """Returns a hash that an earlier export into this folder recorded."""
     return read_json(out / EXPORTED).get(key) if (out / EXPORTED).is_file() else None
 
 
 def _card_name(out: Path, card: bytes) -> str:
-    """Chooses the first name that holds no edited card, and removes factsum's own earlier card."""
-    written = _noted(out, "card_sha256")
+    """Chooses the first name that holds no edited card, and removes unedited earlier cards."""
+    written = _recorded_hash(out, "card_sha256")
     names = chain([CARD, "README.new.md"], (f"README.new-{number}.md" for number in count(2)))
     name = next(name for name in names if not is_edited(out / name, written, card))
     for earlier in out.glob("README.new*.md"):

@@ -37,7 +37,7 @@ def fetch(
         raise InputError(f"{root} holds something else. Choose a new or empty folder.")
     ner, model = settings.data.ner, find_model(settings.model)
     glossary = settings.data.glossary
-    checker = EntityChecker(ner, settings.data.types, glossary)  # A fault is easier to mend here.
+    checker = EntityChecker(ner, settings.data.types, glossary)  # Fail now, with a network.
     needs = [*checker.recogniser.needs, *([glossary] if glossary else [])]
     wanted = {model.origin: model.files()}
     vectors = (STOCK[code] for code in languages)
@@ -50,7 +50,7 @@ def fetch(
             index = read_index(root)
         write_json(root / INDEX, index)
         if model.origin != model.name and model.origin in index["downloaded"]:
-            del wanted[model.origin]  # A borrowed tokenizer would replace its lender's weights.
+            del wanted[model.origin]  # A random model's files would drop the fetched weights.
         for name, paths in wanted.items():
             log.info(f"Copying {name}.")
             kind = "own" if Path(name).exists() else "downloaded"

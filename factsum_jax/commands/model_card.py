@@ -1,4 +1,4 @@
-"""Writes an export's model card, which becomes the user's own once they edit it."""
+"""Writes an export's model card, and tells whether the user has edited it."""
 
 import hashlib
 import inspect
@@ -73,7 +73,7 @@ def digest(card: bytes) -> str:
 def is_edited(path: Path, written: str | None, new: bytes) -> bool:
     """Says whether the card differs from the one whose `digest` the export recorded.
 
-    An export that recorded none counts as edited, unless its card is the `new` one for some step.
+    With no digest on record, it is edited if it differs from `new` beyond the step and hashes.
     """
     if not path.is_file():
         return False

@@ -58,7 +58,7 @@ def plan(
     """Estimates a run's memory and time on `count` devices, which need not be here.
 
     Memory is in bytes, and time in seconds. With `compile`, the real step is compiled for GPUs, and
-    its figures are added under "compiled". `hlo` implies that, and names a file for the program.
+    its costs are added under "compiled". `hlo` implies that, and names a file for the program.
     """
     stored = None if data is None else settings_at(as_path(data))
     name, asked = usual_name(accelerator), load_config(config, overrides, stored)
@@ -86,9 +86,9 @@ def plan(
         steps = asked.steps or asked.optimizer.decay_steps
     else:
         prepared = open_prepared(as_path(data))
-        lender, used = map(tokenizer_of, (asked.model, prepared.manifest["tokenizer"]["name"]))
-        if lender != used or Path(lender).is_dir():  # Otherwise the network is not needed.
-            prepared.check_tokenizer(find_model(lender).tokenizer, asked.model)
+        published, used = map(tokenizer_of, (asked.model, prepared.manifest["tokenizer"]["name"]))
+        if published != used or Path(published).is_dir():  # Otherwise the network is not needed.
+            prepared.check_tokenizer(find_model(published).tokenizer, asked.model)
         asked = prepared.applied(asked, architecture)
         settings, architecture, examples, _ = choose_from_data(
             asked, prepared, architecture, special, devices, _chunking(asked, architecture, special)
@@ -112,7 +112,7 @@ def plan(
 
         compiled["compiled"] = compiled_step(settings, architecture, name, count, hlo_path)
         needed = compiled["compiled"]["memory_per_device"]
-    # Other settings are judged by the formula, so the limit is scaled by the formula's error here.
+    # `_least_change` uses the estimate, so its limit is corrected by the compiler's result.
     fits, formula_limit = needed <= limit, limit * sum(memory.values()) / needed
 
     device = "this machine's, with its rate measured" if is_cpu else "its maker's figures"
@@ -174,7 +174,7 @@ def _inputs(source: ConfigSource, config: Config, data: AnyPath | None) -> Itera
 
 
 def _chunking(config: Config, architecture: Architecture, special: SpecialIds) -> Chunking | None:
-    """Needs the model's files only to count the tokens of a prefix."""
+    """Returns the chunking. It fetches the model's files only if a prefix must be tokenised."""
     if config.data.chunk and config.data.prefix:
         return find_model(config.model).chunking(config.data)
     return chunking_for(config.data, architecture, len(special.opening))
@@ -192,7 +192,7 @@ def _least_change(
     config: ResolvedConfig, architecture: Architecture, layout: StepLayout, limit: float
 ) -> dict[str, Any] | None:
     now = flatten(config) | {"mesh.rematerialise": layout.rematerialise}
-    for changes in _economies(layout):
+    for changes in _memory_savers(layout):
         with suppress(InputError):  # Not every mesh divides the model.
             tried = updated(config, changes)
             devices = Devices(layout.platform, layout.devices)
@@ -202,7 +202,7 @@ def _least_change(
     return None
 
 
-def _economies(layout: StepLayout) -> Iterator[dict[str, Any]]:
+def _memory_savers(layout: StepLayout) -> Iterator[dict[str, Any]]:
     """Yields settings that need less and less memory, with those that cost the least time first."""
     splits = range(layout.fsdp, layout.data * layout.fsdp + 1)
     meshes: list[dict[str, Any]] = [{}, {"mesh.rematerialise": True}]

@@ -23,7 +23,7 @@ from factsum_jax.training.trainer import Trainer
 def compiled_step(
     config: ResolvedConfig, architecture: Architecture, gpu: str, count: int, hlo: Path | None
 ) -> dict[str, Any]:
-    """Returns the figures for one of `count` GPUs, and writes the optimised program to `hlo`."""
+    """Returns the costs for one of `count` GPUs, and writes the optimised program to `hlo`."""
     with absent_gpus(gpu, count) as devices, text_writer(hlo) if hlo else nullcontext() as file:
         log.info(f"Compiling the step for {count:,} x {gpu}, which may take some minutes.")
         mesh = training_mesh(config.mesh, architecture, devices)

@@ -81,7 +81,7 @@ def run(
     data = training_identity(job.outline, job.annotator.settings.max_source_length)
     folder.check(settings, data | {"model": model.identity()}, model.commit)
     if not folder.last_step():
-        model.weight_files()  # If they cannot be had, say so now.
+        model.weight_files()  # Missing weights should fail before preparing.
 
     with locked(folder.path):
         prepared = job.prepare(folder.path / "data", may_replace=folder.exists())
@@ -100,7 +100,7 @@ def run(
         )
 
         def score() -> dict[str, Any]:
-            # By their order, because a test file may repeat an id.
+            # Rows are matched by order, because a test file may repeat an id.
             options = {key: getattr(settings.data, key) for key in ("ner", "types", "glossary")}
             result = score_file(outputs, columns={"id": ""}, **options)
             write_json(scores, result := result | {"test_filtered": settings.evaluation.filter})

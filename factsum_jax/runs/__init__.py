@@ -1,1 +1,1 @@
-"""Private. A run's stored files are handled here. Training writes them, and decoding reads them."""
+"""Private. A run's stored files, which training writes and decoding reads."""

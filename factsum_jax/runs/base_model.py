@@ -10,9 +10,9 @@ from factsum_jax.storage import offline
 
 
 def base_model(folder: RunFolder) -> PretrainedModel:
-    """Returns the very model, or says that it is missing or has changed.
+    """Returns the base model with the same weights as in training, or raises an InputError.
 
-    A folder is looked for where it was, and then by the path that the config gives, from here.
+    A folder is looked for at its recorded path, and then at the path that the config gives.
     """
     saved, faults = folder.description(), []
     identity, commit, name = saved["inputs"]["model"], saved.get("commit"), folder.config().model

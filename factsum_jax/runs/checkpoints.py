@@ -1,7 +1,7 @@
 """Saves and restores Orbax checkpoints: the weights, the optimiser's state and the data cursor.
 
-A folder with a step's number for its name is whole: it gets that name last, and loses it first.
-In a bucket, its `COMMIT` file does that job.
+A checkpoint's folder is named after its step only while it is complete: it is renamed after
+writing, and again before deleting. In a bucket, its `COMMIT` file marks that instead.
 """
 
 import errno
@@ -27,20 +27,20 @@ from factsum_jax.console.errors import InputError, first_line, lack_of_room
 from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts
 from factsum_jax.records.packing import Cursor
-from factsum_jax.runs import best
-from factsum_jax.runs.best import Figures
-from factsum_jax.runs.folder import COMMIT, RunFolder
+from factsum_jax.runs.folder import COMMIT, VALIDATION, RunFolder
+from factsum_jax.runs.logbook import Line
+from factsum_jax.storage.files import write_json
 from factsum_jax.storage.paths import absolute, is_remote, remove_tree
 
-State = TypeVar("State", bound=NamedTuple)  # Each field is a tree of arrays, and an item.
+State = TypeVar("State", bound=NamedTuple)  # Each field is a pytree, saved as one item.
 Item = TypeVar("Item")
 
 _UNFINISHED = ".orbax-checkpoint-tmp"
 _starting = Lock()  # Orbax numbers a save by a counter that the whole process shares.
-_PAUSES = (0.5, 2.0)  # Seconds before each further try of a read.
+_PAUSES = (0.5, 2.0)  # Seconds before each retry of a read.
 # A file that is missing, cut short or garbled. Orbax's KeyError is an item that is missing.
 _DAMAGE = (FileNotFoundError, NotADirectoryError, KeyError, json.JSONDecodeError, UnicodeError)
-# TensorStore has one kind of exception, whose text has a status and any error of the system's.
+# TensorStore raises only ValueError, with a status code and any errno in its message.
 _DAMAGE_TO_TENSORS = re.compile(
     r"^(?:NOT_FOUND|DATA_LOSS|OUT_OF_RANGE|FAILED_PRECONDITION)|Error decoding"
 )
@@ -48,7 +48,7 @@ _OS_ERROR = re.compile(r"OS error (\d+)|os_error_code='(\d+)")
 
 
 class _DamagedError(InputError):
-    """A checkpoint's files are wrong, as opposed to out of reach for now."""
+    """A checkpoint's files are corrupt, and not just unreachable for now."""
 
 
 class _ChecksumError(ValueError):
@@ -62,14 +62,14 @@ class Saver:
         self._folder = folder
         self._writer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler())
 
-    def save(self, step: int, state: NamedTuple, cursor: Cursor, figures: Figures) -> None:
-        """Returns when the state has been copied from the devices. `figures` are validation's."""
+    def save(self, step: int, state: NamedTuple, cursor: Cursor, metrics: Line) -> None:
+        """Returns when the state has been copied from the devices. `metrics` are validation's."""
         arrays = {item: _named(tree) for item, tree in state._asdict().items()}
         sums = {item: _checksums(named) for item, named in arrays.items()}
         items = ocp.args.Composite(
             **{item: ocp.args.StandardSave(named) for item, named in arrays.items()},
             cursor=ocp.args.JsonSave(cursor._asdict()),
-            **{best.ITEM: ocp.args.JsonSave(figures)},
+            **{VALIDATION: ocp.args.JsonSave(metrics)},
             checksums=ocp.args.JsonSave(sums | {"cursor": _cursor_checksum(cursor)}),
         )
         with self._writing():
@@ -100,24 +100,24 @@ class Saver:
             full = lack_of_room(error)
             raise InputError(
                 f"Cannot write a checkpoint in {self._folder.checkpoints}: "
-                f"{full or _worded(error)}. The earlier ones are whole. "
+                f"{full or _reason(error)}. The earlier ones are whole. "
                 f"{'Make room' if full else 'Mend that'}, and run the same command to go on."
             ) from error
 
 
 def tidy(folder: RunFolder) -> None:
-    """Removes the saves that a killed job left unfinished, and stores figures from the log."""
+    """Removes a killed job's unfinished saves, and restores lost metrics from the log."""
     whole = set(map(str, folder.steps()))
     for path in list(folder.checkpoints.glob("*")):
         if _UNFINISHED in path.name or (path.name.isdecimal() and path.name not in whole):
             remove_tree(path)
-    for step, figures in folder.figures().items():
-        if figures is not None and best.stored_figures(folder.checkpoint(step)) is None:
-            best.store_figures(folder.checkpoint(step), figures)
+    for step, metrics in folder.metrics().items():
+        if metrics is not None and folder.stored_metrics(step) is None:
+            write_json(folder.metrics_file(step), metrics)
 
 
 def resume(folder: RunFolder, like: State) -> tuple[State, Cursor]:
-    """Restores the newest checkpoint that is sound. Newer ones are set aside under other names.
+    """Restores the newest checkpoint that is sound. Damaged ones are renamed, and kept.
 
     `like` has each array's shape and sharding, whatever the mesh that wrote it.
     """
@@ -151,7 +151,7 @@ def _set_aside(damaged: dict[Path, InputError], sound: Path) -> None:
         names = (path.with_suffix(f".damaged-{number}") for number in count(1))
         aside = path.rename(next(name for name in names if not name.exists()))
         log.warning(
-            f"The checkpoint {path} is damaged: {_worded(fault)}. It is "
+            f"The checkpoint {path} is damaged: {_reason(fault)}. It is "
             f"kept as {aside.name}, and the run goes back to step {sound.name}."
         )
 
@@ -210,10 +210,7 @@ def _checksums(arrays: dict[str, Array]) -> dict[str, int]:
 
 @jax.jit
 def _sum_of_words(x: Array) -> Array:
-    """Adds up an array's bits as 32-bit integers.
-
-    It wraps around, so it is exact, and the same on any mesh.
-    """
+    """Sums an array's bits as uint32. The sum wraps around, so it is the same on any mesh."""
     return x.view(jnp.uint32).sum(dtype=jnp.uint32)
 
 
@@ -224,7 +221,7 @@ def _cursor_checksum(cursor: Cursor) -> int:
 def _read(path: Path, read: Callable[[], Item]) -> Item:
     """Tries a read several times, and calls the checkpoint damaged only if every try says so.
 
-    One try is not enough, because libraries take a file for missing when asking after it fails.
+    One try is not enough, because libraries report a file as missing if its `stat` fails.
     """
     faults: list[Exception] = []
     for pause in 0, *_PAUSES:
@@ -240,13 +237,13 @@ def _read(path: Path, read: Callable[[], Item]) -> Item:
             file.stat()
     except OSError as error:
         faults.append(error)
-    if passing := [fault for fault in faults if not _is_damage(fault)]:
+    if transient := [fault for fault in faults if not _is_damage(fault)]:
         raise InputError(
-            f"Cannot read the checkpoint {path}: {_worded(passing[-1])}. It may well be sound, "
+            f"Cannot read the checkpoint {path}: {_reason(transient[-1])}. It may well be sound, "
             "so it stays. Run the command again, or move it away to go back to the one before."
-        ) from passing[-1]
+        ) from transient[-1]
     raise _DamagedError(
-        f"Cannot read the checkpoint {path}: {_worded(faults[-1])}. "
+        f"Cannot read the checkpoint {path}: {_reason(faults[-1])}. "
         "Copy it again, or move it away to go back to the one before."
     ) from faults[-1]
 
@@ -262,6 +259,6 @@ def _root_cause(error: BaseException) -> BaseException:
     return _root_cause(error.__cause__) if error.__cause__ else error
 
 
-def _worded(error: BaseException) -> str:
+def _reason(error: BaseException) -> str:
     """Quotes the root cause, without the long description of the store that TensorStore adds."""
     return re.split(r" \[[a-z_ ]+='", first_line(_root_cause(error)))[0]

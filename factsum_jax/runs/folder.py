@@ -11,8 +11,7 @@ from factsum_jax.console.progress import log
 from factsum_jax.models.architecture import Architecture, from_stored, stored_shape, to_stored
 from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.records.manifest import rules_in
-from factsum_jax.runs.best import Figures, best_step, stored_figures
-from factsum_jax.runs.logbook import read_log
+from factsum_jax.runs.logbook import Line, read_log
 from factsum_jax.runs.stages import STAGES
 from factsum_jax.settings.keys import differences, flatten, updated
 from factsum_jax.settings.schema import EARLIER, EARLIER_DATA, SETTINGS, Config, ResolvedConfig
@@ -22,7 +21,8 @@ from factsum_jax.storage.json_files import check_shape, read_json, read_versione
 from factsum_jax.storage.paths import is_remote
 
 FORMAT, VERSION = "factsum run", 1
-COMMIT = "commit_success.txt"  # Orbax writes it last, in a bucket, where no folder can be renamed.
+COMMIT = "commit_success.txt"  # Orbax writes it last in a bucket, where no folder can be renamed.
+VALIDATION = "validation"  # A checkpoint's item of metrics. It is empty if none were measured.
 _INPUTS = {"training_rows": str, "source_cut": int, "tokenizer": str, "recogniser": dict}
 _SHAPE = {"architecture": dict, "inputs": _INPUTS | {"data": dict, "model": str}, "requested": dict}
 _CURE = "Choose another folder, or delete that one."
@@ -58,7 +58,7 @@ class RunFolder:
 
     @property
     def stages(self) -> Path:
-        """Says what `factsum run` has made from the chosen checkpoint."""
+        """Returns the file that lists what `factsum run` has generated and scored."""
         return self.path / STAGES
 
     @property
@@ -84,33 +84,54 @@ class RunFolder:
     def last_step(self) -> int:
         return max(self.steps(), default=0)
 
-    def figures(self) -> dict[int, Figures | None]:
-        """Gives each checkpoint's validation figures. The log stands in for any that lack them."""
-        found = {step: stored_figures(self.checkpoint(step)) for step in self.steps()}
+    def metrics_file(self, step: int) -> Path:
+        return self.checkpoint(step) / VALIDATION / "metadata"
+
+    def stored_metrics(self, step: int) -> Line | None:
+        try:
+            return read_json(self.metrics_file(step))
+        except InputError:
+            return None
+
+    def metrics(self) -> dict[int, Line | None]:
+        """Returns each checkpoint's validation metrics, or else its line of the log, or None."""
+        found = {step: self.stored_metrics(step) for step in self.steps()}
         if None in found.values():
             logged = {line["step"]: line for line in read_log(self.path, self.last_step())}
-            return {step: logged.get(step) if own is None else own for step, own in found.items()}
+            return {step: logged.get(step) if m is None else m for step, m in found.items()}
         return found
 
     def chosen_step(self) -> int:
-        """Returns the run's best step if the config names a metric, or else its last."""
-        if (metric := self.config().evaluation.best) is None:
+        """Returns the best step by `evaluation.best`, or else the last. A tie goes to the later.
+
+        Only steps that were validated on the same rows as the latest one compete.
+        """
+        if (name := self.config().evaluation.best) is None:
             return self.last_step()
-        return best_step(self.figures(), metric) or self.last_step()
+        measured = [(step, m) for step, m in self.metrics().items() if m and name in m]
+        ranked = [
+            (-m[name] if name == "validation_loss" else m[name], step)
+            for step, m in measured
+            if m[name] is not None
+            and m.get("validation_set") == measured[-1][1].get("validation_set")
+        ]
+        return max(ranked)[1] if ranked else self.last_step()
 
     def unranked_steps(self) -> list[int]:
-        """Lists the checkpoints that could be the best, but whose figures are lost."""
-        figures = self.figures() if self.config().evaluation.best else {}
-        return [step for step in figures if figures[step] is None]
+        """Lists the checkpoints that could be the best, but whose metrics are lost."""
+        metrics = self.metrics() if self.config().evaluation.best else {}
+        return [step for step in metrics if metrics[step] is None]
 
     def steps_to_keep(self) -> set[int]:
+        # Orbax's CheckpointManager with BestN would lose checkpoints: it does not read the metrics
+        # that stored runs have, and it would compare those of different validation samples.
         newest = self.steps()[-self.config().keep_checkpoints :]
         return {*newest, self.chosen_step(), *self.unranked_steps()}
 
     def files(self) -> Iterator[Path]:
-        """Lists those that make up the run, as opposed to any that were made from it."""
-        own = "run.json", "config.json", "tokenizer.json", "metrics.jsonl"
-        yield from (self.path / name for name in own)
+        """Lists the files that make up the run, without its outputs and scores."""
+        names = "run.json", "config.json", "tokenizer.json", "metrics.jsonl"
+        yield from (self.path / name for name in names)
         yield from () if is_remote(self.path) else self.checkpoints.rglob("*")
         yield from self.base.glob("*") if self.base else ()
 
@@ -168,10 +189,10 @@ class RunFolder:
             raise InputError(f"{self.path} holds a different run: {'; '.join(changes)}. {_CURE}")
 
     def settings(self) -> StoredSettings | None:
-        """Returns the settings that the run goes on with, if it has got anywhere.
+        """Returns the settings that the run resumes with, or None if it has no results yet.
 
-        Those that are free to change are left out, unless they are kept. What follows from the
-        number of steps stays automatic, so that the run can be extended.
+        Free settings are left out unless they are sticky. Automatic ones that follow from the
+        number of steps stay None, so that the run can be extended.
         """
         if not (self.exists() and self._holds_results()):
             return None
@@ -197,7 +218,7 @@ class RunFolder:
         if self.last_step():
             first = self.description()
             start = {key: first.get(key) for key in start}
-            # Decoding goes by this, to tell the user's minimum from an automatic one.
+            # Decoding reads this to tell the user's minimum from an automatic one.
             if (least := requested.decoding.min_length) != self.config().decoding.min_length:
                 start["requested"] = first["requested"] | {"decoding.min_length": least}
         description = {

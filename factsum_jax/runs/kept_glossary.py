@@ -12,7 +12,7 @@ from factsum_jax.storage.files import staged
 
 
 def keep_glossary(prepared: Path, run: RunFolder) -> None:
-    """Copies the terms that a prepared folder was judged by, if it has them, into its run."""
+    """Copies a prepared folder's glossary, if it has one, into the run."""
     if (prepared / KEPT_GLOSSARY).exists():
         with staged(run.path / KEPT_GLOSSARY) as path:
             path.write_bytes((prepared / KEPT_GLOSSARY).read_bytes())
@@ -21,9 +21,9 @@ def keep_glossary(prepared: Path, run: RunFolder) -> None:
 
 
 def config_with_glossary(run: RunFolder) -> Config:
-    """Returns a run's config, which names the run's copy of any glossary.
+    """Returns a run's config, with `data.glossary` pointing at the run's copy.
 
-    An older run has no copy. Its path serves while the very file is there.
+    An older run has no copy, and uses the original path if that file is unchanged.
     """
     config, kept = run.config(), run.path / KEPT_GLOSSARY
     if config.data.glossary is None or (not kept.exists() and _is_unchanged(run)):

@@ -17,7 +17,7 @@ from factsum_jax.console.progress import log
 from factsum_jax.storage.files import row_writer
 from factsum_jax.storage.paths import is_remote, upload
 
-Line = dict[str, Any]  # These are a step's figures, by their names.
+Line = dict[str, Any]  # A step's metrics by name.
 _LOG = "metrics.jsonl"
 _UPLOAD_SECONDS = 60
 
@@ -28,7 +28,7 @@ def read_log(folder: Path, up_to: int) -> list[Line]:
 
 
 def by_step(line: Line) -> dict[int, dict[str, float]]:
-    """Sorts a line's numbers by their step. Those from before any update belong to step 0."""
+    """Groups a line's metrics by step. The `initial_` ones go to step 0, without that prefix."""
     found: dict[int, dict[str, float]] = {}
     for name, value in line.items():
         if name != "step" and isinstance(value, int | float):
@@ -54,10 +54,7 @@ def _lines(folder: Path) -> Iterator[Line | None]:
 
 
 class Logbook:
-    """Writes a run's log.
-
-    A bucket's files cannot grow, so for a bucket it is written on this machine and copied there.
-    """
+    """Writes a run's log. A bucket has no append, so there it writes locally and uploads."""
 
     def __init__(self, folder: Path, resumed_from: int) -> None:
         """Forgets the steps after `resumed_from`, which are about to be taken again."""
@@ -74,7 +71,7 @@ class Logbook:
         self._file = self._open.enter_context((self._local / _LOG).open("ab"))
         self.board_folder = (self._local / "tensorboard").absolute()
         self.board_folder.mkdir(exist_ok=True)
-        # SummaryWriter writes from a thread, which a full disk ends, and then waits for it.
+        # SummaryWriter would hang on a full disk, waiting for its dead writer thread.
         board = EventsWriter(str(self.board_folder / "events"), f".{resumed_from}")
         self._board, self._published = self._open.enter_context(closing(board)), time.monotonic()
         # TensorBoard drops its earlier events from this step on.
@@ -83,8 +80,8 @@ class Logbook:
     def write(self, line: Line) -> None:
         self._file.write(json.dumps(line).encode() + b"\n")
         self._file.flush()
-        for step, figures in by_step(line).items():
-            for name, value in figures.items():
+        for step, metrics in by_step(line).items():
+            for name, value in metrics.items():
                 self._add_event(step, summary=scalar(name, value))
         self._board.flush()
         if is_remote(self._folder) and time.monotonic() > self._published + _UPLOAD_SECONDS:
@@ -100,15 +97,12 @@ class Logbook:
         self._board.write_event(Event(wall_time=time.time(), step=step, **content))
 
     def publish(self) -> None:
-        """Comes before each checkpoint, so that none is ever ahead of the log."""
+        """Uploads the log to a bucket. Call it before saving, so no checkpoint is ahead of it."""
         if is_remote(self._folder):
             upload(self._local / _LOG, self._folder / _LOG)
 
     def _publish_all(self) -> None:
-        """Copies the logs to the bucket.
-
-        They are only for onlookers, so a failure stops nothing.
-        """
+        """Uploads the log and the events. They are only for monitoring, so a failure only warns."""
         self._published = time.monotonic()
         try:
             for path in filter(Path.is_file, self._local.rglob("*")):

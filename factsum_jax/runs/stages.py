@@ -1,4 +1,4 @@
-"""Skips a stage whose output is already there and up to date. `run` and `sweep` both go by this."""
+"""Skips a stage of `run` or `sweep` whose output is up to date."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,11 +17,10 @@ _Result = dict[str, Any]
 def run_once(
     stage: str, output: Path, work: Callable[[], _Result], inputs: dict[str, Any] | None = None
 ) -> _Result:
-    """Calls `work`, which writes the file `output`, unless that is as the same inputs left it.
+    """Calls `work` to write `output`, unless it did so for the same inputs and the file is intact.
 
-    The inputs, the file's hash and the result are noted beside the file, and a skipped stage gives
-    the noted result. Leave `inputs` out where the file's path already holds a hash of them, as in
-    a sweep. Then nothing is noted, and it is enough that the file exists.
+    `stages.json` records the inputs, the file's hash and the result, which a skipped stage returns.
+    Without `inputs` it is enough that the file exists, as in a sweep, whose paths hash the inputs.
     """
     if (result := _earlier_result(stage, output, inputs)) is not None:
         log.info(f"Skipping {stage}: {output} is up to date.")

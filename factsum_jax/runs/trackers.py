@@ -19,13 +19,13 @@ from factsum_jax.storage.paths import is_remote
 
 OnLog = Callable[[Line], object]
 _WANDB_RUN = "wandb.json"
-_PATIENCE = 60  # W&B gets so many seconds to log in, to start, and to upload its last lines.
+_TIMEOUT = 60  # Seconds for W&B to log in, to start, and to upload its last lines.
 
 
 def check_installed(config: Config) -> None:
     if config.wandb:
         try:
-            from wandb import init  # noqa: F401  A folder of its logs would pass for the package.
+            from wandb import init  # noqa: F401  A bare import would find a wandb/ log folder.
         except ImportError as error:
             raise InputError(
                 f"wandb is set, but its client cannot be imported ({first_line(error)}). "
@@ -51,8 +51,8 @@ class Trackers:
                 self._on_log(dict(line))
         if self._wandb:
             with self._tolerated("Weights & Biases"):
-                for step, figures in by_step(line).items():
-                    self._wandb.log({"step": step} | figures)
+                for step, metrics in by_step(line).items():
+                    self._wandb.log({"step": step} | metrics)
 
     def __enter__(self) -> Self:
         return self
@@ -64,7 +64,7 @@ class Trackers:
 
     @contextmanager
     def _tolerated(self, name: str) -> Iterator[None]:
-        """Turns a tracker's first failure into a warning, and passes over its later ones."""
+        """Turns a tracker's first failure into a warning, and ignores later ones."""
         try:
             yield
         except Exception as error:  # It is someone else's code, and may raise anything.
@@ -82,7 +82,7 @@ def _start_wandb(config: Config, folder: Path, is_resumed: bool) -> Any:
     if not (is_resumed and (folder / _WANDB_RUN).is_file()):
         write_json(folder / _WANDB_RUN, {"id": secrets.token_hex(8)})
     entity, _, project = str(config.wandb).rpartition("/")
-    waits = dict.fromkeys(("login_timeout", "init_timeout", "finish_timeout"), _PATIENCE)
+    waits = dict.fromkeys(("login_timeout", "init_timeout", "finish_timeout"), _TIMEOUT)
     run = wandb.init(
         entity=entity or None,
         project=project,
@@ -96,6 +96,6 @@ def _start_wandb(config: Config, folder: Path, is_resumed: bool) -> Any:
         reinit="create_new",  # The caller may have a run of its own.
         settings=wandb.Settings(console="off", quiet=True, **waits),  # type: ignore[arg-type]
     )
-    # W&B drops a line whose own step is behind its last, as those after a resume may be.
+    # W&B drops a line whose built-in step goes backwards, as it may after resuming.
     run.define_metric("*", step_metric="step")
     return run

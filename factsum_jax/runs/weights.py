@@ -32,7 +32,7 @@ def first_weights(model: PretrainedModel, architecture: Architecture, config: Co
         target_format, characters = format_of(config, special), special.new_characters
         if format_of(updated(Config(), model.exported()), special) != target_format:
             start_new_tokens(params, vocab, target_format.new_tokens, target_format.new_tokens_like)
-        elif characters:  # They take the id of the separator that the model has learnt.
+        elif characters:  # They push the trained separator to a higher id, so copy its row.
             for token in target_format.new_tokens:
                 start_new_tokens(params, token, [token], token - len(characters))
         start_characters(params, vocab, {c: model.tokenizer.relatives(c) for c in characters})
@@ -47,8 +47,8 @@ def weights_at(folder: RunFolder, step: int) -> tuple[Architecture, nnx.State]:
     config, architecture = folder.config(), folder.architecture()
     frozen: nnx.State = nnx.State({})
     if config.lora.rank:
-        own = load_tokenizer(folder.path, architecture.special_tokens)
-        base = replace(base_model(folder), characters=own.characters)
+        tokenizer = load_tokenizer(folder.path, architecture.special_tokens)
+        base = replace(base_model(folder), characters=tokenizer.characters)
         new_tokens = format_of(config, base.tokenizer.special).new_rows
         architecture = architecture.with_lora(config.lora, new_tokens)
         frozen = split_trained(first_weights(base, architecture, config), architecture.lora)[1]
@@ -60,5 +60,5 @@ def weights_at(folder: RunFolder, step: int) -> tuple[Architecture, nnx.State]:
 
 @partial(jax.jit, static_argnums=0)
 def _trained_params(architecture: Architecture, key: jax.Array) -> nnx.State:
-    """Draws the new weights. Compiled, it spends nothing on the others."""
+    """Initialises the trained weights. Under jit, the frozen ones are never computed."""
     return split_trained(random_params(architecture, key), architecture.lora)[0]

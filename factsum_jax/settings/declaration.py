@@ -1,7 +1,6 @@
-"""A setting is a dataclass field that carries everything that the rest of factsum knows about it.
+"""A setting is a dataclass field, with a `Declaration` as its metadata.
 
-The checks on a value, the command line's flags, the table in docs/config.md, and the rules for
-resuming a run and for reusing a compiled step all come from these declarations.
+Validation, flags, docs/config.md, and the rules for resuming and for recompiling all come from it.
 """
 
 import math
@@ -32,11 +31,11 @@ class Declaration:
     # Whether the compiled train step depends on the value. If so, two arms of a sweep that differ
     # in it never share one.
     in_train_step: bool = True
-    # A "fixed" setting cannot change when a run resumes, and a "free" one can. For one that goes
-    # "by content", the weights or the data that it stands for are compared instead.
+    # When a run resumes, a "fixed" setting cannot change, and a "free" one can. "by content"
+    # compares the weights or the data that it produced, and not the value.
     on_resume: Literal["fixed", "free", "by content"] = "fixed"
     sticky: bool = False  # Whether a resumed run keeps its earlier value, if none is given.
-    earlier: Any = None  # Its value in what was stored before it existed, if not the default.
+    earlier: Any = None  # Its value in folders that predate it, if not the default.
 
     # These are for the settings of beam search.
     transformers: str = ""  # Its name in transformers' GenerationConfig.

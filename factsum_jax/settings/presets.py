@@ -22,11 +22,11 @@ ConfigSource: TypeAlias = AnyPath | ConfigDict | Mapping[str, Any] | None
 
 _SWEEP = "sweep"
 _DEFAULTS = flatten(Config())
-# These are the treatments of an unsupported entity that are ours, each at the value that is off.
+# Our treatments of unsupported entities, each turned off.
 UNTREATED = {"repair": False, "mask": False, "unlikelihood": 0.0, "entity_weight": 1.0}
-# This is plain fine-tuning, on the references as they are.
+# Plain fine-tuning, on the references as they are.
 PLAIN = UNTREATED | {"filter": False, "alpha": 0.0, "jaens": False}
-# These are the settings in which the method of Nan et al. 2021 differs from the default.
+# The settings in which the method of Nan et al. 2021 differs from the default.
 PAPER = UNTREATED | {
     "filter": True,
     "alpha": 0.15,
@@ -39,7 +39,7 @@ PAPER = UNTREATED | {
     "data.cut_at_sentence": False,
     "regularization.attention_dropout": 0.1,
 }
-# These are the same settings at their defaults. docs/results.md says how they were chosen.
+# The same settings at their defaults. docs/results.md says how they were chosen.
 FAITHFUL = {key: SETTINGS[key].default for key in PAPER}
 
 
@@ -65,10 +65,10 @@ class _Assigned(ConfigDict):
 
     def keys_set(self) -> set[str]:
         """Lists the dotted keys that were assigned to, alone or with their whole group."""
-        own = {key: self[key] for key in self.__dict__.get("_assigned", ())}
+        assigned = {key: self[key] for key in self.__dict__.get("_assigned", ())}
         groups = {name: group for name, group in self.items() if isinstance(group, _Assigned)}
         inner = {f"{name}.{key}" for name, group in groups.items() for key in group.keys_set()}
-        return inner | flatten(ConfigDict(own).to_dict()).keys()
+        return inner | flatten(ConfigDict(assigned).to_dict()).keys()
 
 
 def default_config(preset: str | None = None) -> ConfigDict:
@@ -109,9 +109,10 @@ def given_settings(source: ConfigSource) -> dict[str, Any]:
 
 
 def with_settings(config: Config, *layers: Mapping[str, Any]) -> Config:
-    """Applies a user's settings in order. Under LoRA, a learning rate that they name is LoRA's.
+    """Applies layers of settings in order.
 
-    That holds even for the default rate, which later could not be told from none.
+    Under LoRA, a given `optimizer.learning_rate` becomes `lora.learning_rate`. That happens here,
+    because later a given 3e-5 could not be told from the default.
     """
     names_the_rate = False
     for layer in map(flatten, layers):
@@ -129,14 +130,14 @@ def config_files(source: ConfigSource) -> list[Path]:
 
 
 def declared_sweep(source: ConfigSource) -> Any:
-    """Returns the arms that stand beside the config, as they were written, or None."""
+    """Returns the config's `get_sweep()` or its key `sweep`, unparsed, or None."""
     return _values(source).get(_SWEEP)
 
 
 def _values(source: ConfigSource) -> Mapping[str, Any]:
     if isinstance(source, _Assigned):
-        own, assigned = flatten(source.to_dict()), source.keys_set()
-        return {key: v for key, v in own.items() if key in assigned or v != _DEFAULTS[key]}
+        values, assigned = flatten(source.to_dict()), source.keys_set()
+        return {key: v for key, v in values.items() if key in assigned or v != _DEFAULTS[key]}
     if isinstance(source, ConfigDict):
         return source.to_dict()
     if source is None or isinstance(source, Mapping):

@@ -1,7 +1,6 @@
-"""What is stored supplies the defaults of a command that goes on with it.
+"""A run, a prepared folder or a sweep supplies its stored settings as a command's defaults.
 
-A run, a prepared folder or a sweep keeps the settings that it has on record, unless the command
-gives others. So a default can change between releases, and no stored work notices.
+So a default can change between releases without affecting stored work.
 """
 
 from collections.abc import Collection, Mapping
@@ -19,22 +18,22 @@ class StoredSettings:
 
     place: Path
     values: Mapping[str, Any]
-    # This is what its first command asked for, where that is known.
+    # What the command that made the folder asked for, if that is known.
     asked: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of_later(cls, place: Path, data: Mapping[str, Any]) -> "StoredSettings":
-        """Gives the data settings that came after a folder was stored with those in `data`.
+        """Returns the `earlier` value of each data setting that a folder's `data` predates.
 
-        A command that asks for today's default of one of those means the folder as it is.
+        It applies even if a command asks for today's default.
         """
         later = {f"data.{name}": value for name, value in EARLIER_DATA.items() if name not in data}
         return cls(place, later, {key: SETTINGS[key].default for key in later})
 
     def applied(self, config: Config, given: Collection[str]) -> Config:
-        """Takes each stored value, unless its key is `given` with another value than at first.
+        """Returns `config` with the stored values, except for the keys that the user has changed.
 
-        To give "auto" is to leave the choice to the folder.
+        A key is changed if it is `given`, and is neither "auto" nor what was first `asked`.
         """
         now, first = flatten(config), flatten(updated(config, self.asked))
         given = {key for key in given if now[key] is not None or not SETTINGS[key].auto}

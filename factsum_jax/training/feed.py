@@ -19,15 +19,15 @@ from factsum_jax.training.trainer import Trainer
 Item = TypeVar("Item")
 
 _PLANS_AHEAD = 64  # A whole window is packed at once, while this many steps run.
-_BATCHES_AHEAD = 8  # These are read side by side, so that their waits for a bucket overlap.
-_FEW_GROUPS = 4  # A window of so few is not worth starting a process for.
+_BATCHES_AHEAD = 8  # These are read concurrently, to hide a bucket's latency.
+_FEW_GROUPS = 4  # A window of at most this many is not worth starting a process for.
 
 
 class FedBatch(NamedTuple):
     step: int
-    inputs: StepInput  # These are on the devices.
-    lengths: Lengths  # These are of all hosts' examples.
-    cursor: Cursor  # This points at the batch after this one.
+    inputs: StepInput  # Already on the devices.
+    lengths: Lengths  # Of all hosts' examples.
+    cursor: Cursor  # Points at the next batch.
 
 
 def feed(
@@ -38,9 +38,9 @@ def feed(
     def load(step: int, plan: BatchPlan, cursor: Cursor) -> FedBatch:
         lengths = examples.tokens[list(chain.from_iterable(plan))]
         longest_target = int(row_totals(plan, lengths[:, 1]).max())
-        own = examples.read(plan, trainer.local_rows)
+        rows = examples.read(plan, trainer.local_rows)
         inputs = trainer.inputs(
-            own, step, longest_target, examples.name_tokens, examples.chunking, max(map(len, plan))
+            rows, step, longest_target, examples.name_tokens, examples.chunking, max(map(len, plan))
         )
         return FedBatch(step, inputs, lengths, cursor)
 
@@ -51,24 +51,26 @@ def feed(
         ThreadPool(1) as planner,
         ThreadPool(_BATCHES_AHEAD) as pool,
     ):
-        packer = partial(_pack_apart, submit)
+        packer = partial(_pack_in_worker, submit)
         upcoming = plans(examples.lengths, trainer.shape, trainer.config.seed, cursor, packer)
-        planned = _ahead((planner.apply_async(next, [upcoming]) for _ in steps), _PLANS_AHEAD)
+        planned = _prefetch((planner.apply_async(next, [upcoming]) for _ in steps), _PLANS_AHEAD)
         each = zip(steps, planned, strict=True)
         loads = (pool.apply_async(load, (step, *planning.get())) for step, planning in each)
-        for loading in _ahead(loads, _BATCHES_AHEAD):
+        for loading in _prefetch(loads, _BATCHES_AHEAD):
             yield loading.get()
 
 
-def _pack_apart(submit: Submit, groups: Sequence[Lengths], *row_lengths: int) -> list[BatchPlan]:
-    """Packs a large window in another process, since here it would take turns with the readers."""
+def _pack_in_worker(
+    submit: Submit, groups: Sequence[Lengths], *row_lengths: int
+) -> list[BatchPlan]:
+    """Packs a large window in another process, so that it does not hold the readers' GIL."""
     if len(groups) <= _FEW_GROUPS:
         return pack_each(groups, *row_lengths)
     return submit(pack_each, groups, *row_lengths).result()
 
 
-def _ahead(items: Iterator[Item], count: int) -> Iterator[Item]:
-    """Yields the items in order, while it stays `count` items ahead in taking them."""
+def _prefetch(items: Iterator[Item], count: int) -> Iterator[Item]:
+    """Yields the items in order, and prefetches `count` of them."""
     taken = deque(islice(items, count))
     for item in items:
         taken.append(item)

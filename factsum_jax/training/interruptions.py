@@ -1,4 +1,4 @@
-"""Handles what can stop a run early: a request to terminate, divergence, and a lack of memory."""
+"""Handles what can stop a run early: SIGTERM, divergence, and running out of memory."""
 
 import math
 import signal
@@ -44,7 +44,7 @@ def termination() -> Iterator[Callable[[], bool]]:
 
 
 class Divergence:
-    """Follows the updates that the step skips, a step late, so that the device never waits."""
+    """Counts updates skipped for NaN or infinity, one step late so that the device never waits."""
 
     def __init__(self) -> None:
         self._unread: deque[tuple[int, Array]] = deque()

@@ -17,7 +17,7 @@ from factsum_jax.models.diagonal import stable
 def max_norm(radius: float, mask: Any = None) -> optax.GradientTransformation:
     """Acts on the arrays that `mask` picks, as in `optax.masked`, or else on every matrix.
 
-    An array's last axis counts its units, as in a Flax kernel.
+    An array's last axis indexes its output units, as in a Flax kernel.
     """
     if not radius > 0:
         raise ValueError(f"The radius must be above 0, and is {radius}.")

@@ -19,14 +19,12 @@ def learning_rate(step: int, peak: float, warmup_steps: int, decay_steps: int) -
 
 
 def optimizer(
-    config: OptimizerConfig,
-    rate: Array | float,
-    gradient_norm: Array | float,
+    config: OptimizerConfig, rate: Array | float, gradient_norm: Array | float
 ) -> optax.GradientTransformation:
     """Builds the optimiser for one update. Its state does not depend on the last two arguments.
 
-    The rate comes from outside, so that a new schedule needs no new compilation. So does the
-    gradient's norm, which the step has already computed for its log.
+    The rate is traced, so a new schedule needs no recompilation. The gradient's norm is passed in
+    because the step has already computed it for the log.
     """
     part = "bio_head" if config.max_norm_layers == "head" else config.max_norm_layers
     bounded = named("kernel", lambda layer: part == "all" or layer[0] == part)

@@ -82,7 +82,7 @@ class Trainer:
             activation_dropout=rates.activation_dropout,
             static_seed=0 if choice.own_dropout else None,
         )
-        # Under LoRA the BIO head is no newer than the rest of what is trained.
+        # The adapters are as new as the BIO head, so under LoRA both have the same rate.
         adam = replace(config.optimizer, head_rate_factor=1) if frozen else config.optimizer
         self._step = jax.jit(
             partial(train_step, self.graph, training_mode, rates.label_smoothing, adam),
@@ -140,7 +140,7 @@ class Trainer:
         chunking: Chunking | None = None,
         most_examples: int = 0,
     ) -> StepInput:
-        """Collates this host's own packed rows, splits them into microbatches, and shards them.
+        """Collates this host's packed rows, splits them into microbatches, and shards them.
 
         A row's `longest_target` and `most_examples` have to come from the whole batch's plan.
         Otherwise hosts would compile different programs.
@@ -160,7 +160,7 @@ class Trainer:
         return shard_own_rows(inputs, self.mesh, layout.microbatches, layout.microbatch_rows)
 
     def with_room(self, batch: Batch, most_examples: int) -> Batch:
-        """Notes in a batch how many examples a row may hold, if attention needs to know."""
+        """Sets the batch's static bound on examples per row, if the attention kernel needs one."""
         room = self._backend.room_for_examples(most_examples)
         return batch._replace(most_examples=None if room is None else StaticInt(room))
 
@@ -204,7 +204,7 @@ class Trainer:
 
 
 def _kernels_in(precision: str, frozen: nnx.State) -> nnx.State:
-    """Rounds frozen kernels once, as each matmul would. That halves their memory in bf16."""
+    """Casts frozen kernels once, as each matmul would. That halves their memory in bf16."""
     is_kernel = jax.tree_util.DictKey("kernel")
     return jax.tree.map_with_path(
         lambda path, x: x.astype(precision) if is_kernel in path else x, frozen
@@ -212,7 +212,7 @@ def _kernels_in(precision: str, frozen: nnx.State) -> nnx.State:
 
 
 class TrainerCache:
-    """Makes a trainer for each run of a series, with the last one's programs if they will do."""
+    """Makes a trainer for each run of a sweep, reusing the last compiled step if it is the same."""
 
     def __init__(self) -> None:
         self._last: tuple[Any, Trainer] | None = None

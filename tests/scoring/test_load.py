@@ -259,7 +259,7 @@ def test_checkpoints_are_saved_from_threads(tmp_path, monkeypatch):
             for step in range(1, 6):
                 together.wait()
                 saver.save(step, state, Cursor(), {"by": name})
-        return folder.figures()
+        return folder.metrics()
 
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(save, "abcd"))

@@ -1,1 +1,1 @@
-"""Private. A run is measured here as it goes: its validation scores, and its speed."""
+"""Private. A run's validation, speed, profile and logging live here."""

@@ -1,16 +1,12 @@
 """Traces a few steps with JAX's profiler."""
 
-from typing import TYPE_CHECKING
-
 import jax
 
 from factsum_jax.console.progress import log
+from factsum_jax.runs.logbook import Logbook
 from factsum_jax.training.step import TrainState
 
-if TYPE_CHECKING:
-    from factsum_jax.runs.logbook import Logbook
-
-_UNTRACED, _TRACED = 2, 3  # Steps. The first ones compile, and touch their memory.
+_UNTRACED, _TRACED = 2, 3  # Steps. The first two compile and warm up.
 
 
 def trace_options() -> jax.profiler.ProfileOptions:
@@ -22,7 +18,7 @@ def trace_options() -> jax.profiler.ProfileOptions:
 class Profiler:
     """Writes beside the logbook's events. With no logbook, it does nothing."""
 
-    def __init__(self, logbook: "Logbook | None", done: int, steps: int) -> None:
+    def __init__(self, logbook: Logbook | None, done: int, steps: int) -> None:
         self._logbook, self._is_on = logbook, False
         self._first = max(min(done + _UNTRACED, steps - _TRACED), done) + 1
         self._last = min(self._first + _TRACED - 1, steps)

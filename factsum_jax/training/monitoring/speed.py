@@ -11,7 +11,7 @@ from factsum_jax.training.trainer import Trainer
 
 
 class Speedometer:
-    """Counts only what the model needs for real tokens: no padding, overlap or second pass."""
+    """Counts tokens and model FLOPs, without padding, chunk overlap or rematerialisation."""
 
     def __init__(self, trainer: Trainer) -> None:
         self._model, self._chunk = trainer.architecture, trainer.layout.chunk

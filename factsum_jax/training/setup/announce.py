@@ -67,7 +67,7 @@ def announce(trainer: Trainer, examples: TrainingSplit, done: int) -> None:
 
 
 def _idle_settings(config: Config) -> dict[str, str]:
-    """Finds the settings that were given in vain, each with the reason."""
+    """Returns the settings that were given but have no effect, each with the reason."""
     idle = {} if config.data.chunk else {"data.chunk_overlap": "without data.chunk"}
     if not config.lora.rank:
         idle |= dict.fromkeys(["lora.alpha", "lora.learning_rate"], "without lora.rank")

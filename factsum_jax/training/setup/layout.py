@@ -18,7 +18,7 @@ from factsum_jax.records.packing import Shape
 from factsum_jax.settings.declaration import Resolved
 from factsum_jax.settings.schema import BatchConfig, MeshConfig, ResolvedConfig
 
-USUAL_UTILISATION = 0.4  # This is a rough share of the devices' peak rate that a run reaches.
+USUAL_UTILISATION = 0.4  # A typical share of the devices' peak FLOP/s.
 
 
 def training_mesh(
@@ -67,13 +67,13 @@ class StepLayout(NamedTuple):
     rematerialise: bool
     scan_layers: bool
     microbatches: int
-    rows_per_device: int  # This is in one microbatch.
+    rows_per_device: int  # In one microbatch.
     source_length: int
     target_length: int
-    operand_bytes: int  # This is the size of one number in a matmul's operands.
+    operand_bytes: int  # The itemsize of a matmul's operands.
     holds_all_scores: bool  # Whether attention builds the full matrix of scores.
     platform: str
-    chunk: int = 0  # If the encoder reads chunks, this is their size.
+    chunk: int = 0  # The size of the encoder's chunks, if any.
     has_unlikelihood: bool = False
 
     @classmethod
@@ -126,7 +126,7 @@ class StepLayout(NamedTuple):
 
 
 def attention_in_words(choice: Choice, layout: StepLayout, architecture: Architecture) -> str:
-    """Completes "Attention is ...". For the plain form, it adds the cost and what avoids it."""
+    """Completes "Attention is ...". For unfused attention, adds its cost and how to avoid it."""
     if not choice.holds_all_scores:
         return choice.attention
     heads = architecture.stacks[0].heads // layout.tensor
