@@ -1,4 +1,4 @@
-"""Makes the table in docs/config.md from the settings' declarations.
+"""Makes the tables of keys in docs/config.md from the settings' declarations.
 
 python -m tests.config_table
 """
@@ -10,7 +10,8 @@ from factsum_jax.settings.schema import SETTINGS
 from tests.helpers import ROOT
 
 PAGE = ROOT / "docs" / "config.md"
-HEADER = "| key | default | meaning | on resuming |\n|---|---|---|---|\n"
+HEADER = "| key | default | meaning |\n|---|---|---|\n"
+TABLES = "by content", "fixed", "free"  # In the page's order.
 
 
 def shown(value):
@@ -20,22 +21,22 @@ def shown(value):
 
 
 def row(key, setting):
-    default = f"auto: {setting.auto}" if setting.auto else shown(setting.default)
+    name = f"[`{key}`]({setting.see})" if setting.see else f"`{key}`"
+    default = f"*{setting.auto}*" if setting.auto else shown(setting.default)
     meaning = setting.help
     if get_origin(setting.type) is Literal:
         choices = [shown(choice) for choice in get_args(setting.type) if choice is not None]
-        meaning += f". One of {', '.join(choices)}"
-    if setting.see:
-        meaning += f" ([more]({setting.see}))"
-    return f"| `{key}` | {default} | {meaning} | {setting.on_resume}{', kept' * setting.sticky} |\n"
+        meaning += f" ({', '.join(choices)})"
+    return f"| {name}{'†' * setting.sticky} | {default} | {meaning} |\n"
 
 
 def with_table(page):
-    """Returns the page's text with its table made anew. Keys outside any group come first."""
+    """Returns the page's text with its tables made anew. Keys outside any group come first."""
     ordered = sorted(SETTINGS.items(), key=lambda item: bool(item[1].group))
-    table = HEADER + "".join(row(*item) for item in ordered)
-    before, after = re.split(r"(?m)^\| key \| default .*\n(?:\|.*\n)+", page)
-    return before + table + after
+    text, *rest = re.split(r"(?m)^\| key \| default .*\n(?:\|.*\n)+", page)
+    for rule, after in zip(TABLES, rest, strict=True):
+        text += HEADER + "".join(row(key, s) for key, s in ordered if s.on_resume == rule) + after
+    return text
 
 
 if __name__ == "__main__":

@@ -20,56 +20,56 @@ _not_in_train_step = partial(setting, on_resume="free", in_train_step=False)
 class DataConfig(Generic[Auto]):
     """These settings act when a corpus is prepared or filtered."""
 
-    recipe: str | None = _by_content(None, "a corpus's cleaning", see="methods.md#recipes")
+    recipe: str | None = _by_content(None, "a corpus's cleaning rules", see="methods.md#recipes")
     ner: str | tuple[str, ...] = _by_content(
         "en_core_web_sm",
-        "one or several recognisers",
+        "one or more entity recognisers",
         takes_list=True,
         see="tagger.md#use-your-own-types",
     )
     types: str | tuple[str, ...] | None = _by_content(
-        None, "the entity types that count", auto="the recognisers' own", takes_list=True
+        None, "the entity types that count", auto="the recognisers' defaults", takes_list=True
     )
     figures: bool = _by_content(
         True,
-        "under `strict`, count every figure besides the names, unless `data.types` chooses",
+        "under `strict`, also count every figure, unless `data.types` is set",
         in_train_step=False,
         earlier=False,
     )
     clean: bool | None = _by_content(
         None,
-        "take a chat model's reasoning, lead-in and closing offer out of each reference",
-        auto="on, except in `factsum filter`, which changes no summary that passes",
+        "strip a chat model's reasoning, lead-in and closing offer from references",
+        auto="on, except in `factsum filter`",
         see="corpora.md#chat-models-answers-as-references",
         in_train_step=False,
         earlier=False,
     )
     glossary: str | None = _by_content(
         None,
-        "a file of aliases and of terms to ignore, for the `strict` matcher",
+        "a file of aliases and ignored terms, for `strict`",
         see="scoring.md#a-glossary",
         in_train_step=False,
     )
     matcher: str = _by_content(
         "strict",
-        "the matcher behind the filter, the token weights, the BIO labels and JAENS lists",
+        "the matcher for filtering, token weights, BIO labels and JAENS",
         see="methods.md#entities",
         in_train_step=False,
     )
     prefix: str | None = _by_content(
-        None, "text put before each document; empty for none", auto="the model's own", verbatim=True
+        None, "text before each document; empty for none", auto="the model's", verbatim=True
     )
     max_source_length: int | Auto = _by_content(
         None,
-        "where documents are cut, in tokens, the prefix among them; past the model's limit, they "
-        "are read in chunks",
-        auto="what `data.coverage` asks for, up to 16,000",
+        "where documents are cut, in tokens, prefix included; past the model's limit they are "
+        "chunked",
+        auto="by `data.coverage`, up to 16,000",
         low=8,
     )
     coverage: float = _by_content(
         0.95,
-        "the share of training documents that the automatic cut fits; at 0 it is 1,024, or the "
-        "model's usual limit if that is lower",
+        "the share of training documents that the automatic cut fits; 0 cuts at the model's usual "
+        "limit, 1,024 at most",
         high=1,
         see="methods.md#long-documents",
         in_train_step=False,
@@ -77,69 +77,62 @@ class DataConfig(Generic[Auto]):
     )
     chunk: int | None = setting(
         None,
-        "the encoder reads a longer document in overlapping chunks of so many tokens",
-        auto="the model's usual limit, if the cut is automatic and past that, or past its limit",
+        "the tokens per overlapping chunk of a long document",
+        auto="the model's usual limit, if an automatic cut passes that, or any cut its hard limit",
         low=8,
         see="methods.md#long-documents",
     )
     chunk_overlap: int | None = setting(
-        None, "the tokens that neighbouring chunks share", auto="an eighth of a chunk"
+        None, "the tokens that neighbouring chunks share", auto="`data.chunk` / 8"
     )
     digits: bool | None = _by_content(
         None,
-        "the model reads in digits the numbers that a document spells out",
-        auto="on if the references write them so",
+        "read spelled-out numbers as digits",
+        auto="on if the references use digits",
         see="methods.md#numbers-in-digits",
         in_train_step=False,
         earlier=False,
     )
     max_summary_length: int | None = _by_content(
         None,
-        "the most tokens of a reference that are trained on",
-        auto="the model's limit, or 256 with `data.cut_at_sentence` off",
+        "where references are cut, in tokens",
+        auto="the model's limit; 256 without `data.cut_at_sentence`",
         low=1,
     )
     cut_at_sentence: bool = _by_content(
-        True,
-        "cut a longer reference at a sentence's end, and not just at that token",
-        in_train_step=False,
-        earlier=False,
+        True, "cut references at a sentence's end", in_train_step=False, earlier=False
     )
     add_characters: bool = _by_content(
         True,
-        "give the vocabulary the corpus's characters that it lacks, line ends among them",
+        "add the corpus's missing characters and line ends to the vocabulary",
         see="formats.md#added-characters",
         in_train_step=False,
         earlier=False,
     )
     drop_overlap: bool = _by_content(
         True,
-        "leave out of train the rows whose document is in the validation or test file too",
+        "drop training documents that are also in validation or test",
         in_train_step=False,
         earlier=False,
     )
     filter_within_cut: bool | None = _by_content(
-        None,
-        "count as support only the part of the source that the model sees",
-        auto="on, except in `factsum filter`, which has no model",
+        None, "only text before the cut counts as support", auto="on, except in `factsum filter`"
     )
     gap_sentences: float | None = _by_content(
         None,
-        "the share of a document's sentences that become its target, for pre-training",
+        "the share of sentences that become a pre-training target",
         low=1e-6,
         high=1,
         see="corpora.md#pre-training",
     )
     holdout_fraction: float = _by_content(
         0.05,
-        "the share of train's distinct documents that fill each missing split; 5,000 at most",
+        "the share of distinct training documents for each missing split; 5,000 at most",
         low=1e-6,
         high=0.5,
     )
     holdout_seed: int = _by_content(
-        0,
-        "the seed of that choice; it is apart from `seed`, so that all seeds share their splits",
-        high=2**31,
+        0, "the seed of those splits, so that every `seed` shares them", high=2**31
     )
 
     def summary_limit(self, model_limit: int) -> int:
@@ -148,7 +141,7 @@ class DataConfig(Generic[Auto]):
 
     @property
     def counts_figures(self) -> bool:
-        """Says whether all figures count besides the entities of the recognisers' own types."""
+        """Says whether all figures count besides the entities of the recognisers' types."""
         return self.figures and self.types is None and self.matcher == "strict"
 
 
@@ -156,57 +149,47 @@ class DataConfig(Generic[Auto]):
 class OptimizerConfig(Generic[Auto]):
     learning_rate: float = setting(3e-5, "the peak learning rate", in_train_step=False)
     head_rate_factor: float = setting(
-        10.0,
-        "multiplies the rate of the BIO head's new weights, so that short runs train it; the "
-        "paper's presets use 1",
+        10.0, "multiplies the BIO head's learning rate, for short runs; the paper's presets use 1"
     )
     warmup_steps: int | Auto = setting(
         None,
-        "steps over which the rate rises linearly to its peak",
-        auto="a tenth of the steps, 500 at most",
+        "steps of linear warm-up",
+        auto="`steps` / 10, up to 500",
         in_train_step=False,
         sticky=True,
     )
     decay_steps: int | Auto = setting(
         None,
-        "the rate falls linearly to 0 just after this step",
+        "the rate decays linearly to 0 just after this step",
         auto="`steps`",
         low=1,
         in_train_step=False,
     )
-    b1: float = setting(0.9, "Adam's decay of the first moment", high=1)
-    b2: float = setting(0.999, "Adam's decay of the second moment", high=1)
+    b1: float = setting(0.9, "Adam's first-moment decay", high=1)
+    b2: float = setting(0.999, "Adam's second-moment decay", high=1)
     eps: float = setting(1e-8, "Adam's epsilon", low=1e-30)
-    weight_decay: float = setting(0.01, "decoupled weight decay, as in AdamW")
-    clip_norm: float = setting(0.1, "the gradient is clipped to this global norm", low=1e-30)
+    weight_decay: float = setting(0.01, "AdamW's weight decay")
+    clip_norm: float = setting(0.1, "clips the gradient's global norm", low=1e-30)
     max_norm: float | None = setting(
-        None,
-        "after each update, a unit's incoming weights are scaled back to at most this length",
-        low=1e-30,
+        None, "bounds the norm of each unit's incoming weights", low=1e-30
     )
     max_norm_layers: Literal["head", "encoder", "decoder", "all"] = setting(
-        "head", "the layers that `max_norm` acts on"
+        "head", "where `max_norm` acts"
     )
 
 
 @dataclass(frozen=True)
 class LoraConfig:
     rank: int = setting(
-        0,
-        "freeze the model, and train LoRA adapters of this rank; 0 trains all of the weights",
-        high=4097,
-        see="methods.md#lora",
+        0, "the rank of LoRA's adapters; 0 trains all weights", high=4097, see="methods.md#lora"
     )
     alpha: float | None = setting(
-        None,
-        "an adapter's output is multiplied by this over the rank",
-        auto="twice the rank",
-        low=1e-6,
+        None, "adapters are scaled by this over the rank", auto="twice the rank", low=1e-6
     )
     learning_rate: float | None = setting(
         None,
-        "the peak learning rate of all that a LoRA run trains, the BIO head among it",
-        auto="0.001, or `optimizer.learning_rate` if you or a preset set that",
+        "the peak rate under LoRA, BIO head included",
+        auto="0.001, or a given `optimizer.learning_rate`",
         in_train_step=False,
         sticky=True,
     )
@@ -214,43 +197,42 @@ class LoraConfig:
 
 @dataclass(frozen=True)
 class RegularizationConfig:
-    label_smoothing: float = setting(0.1, "label smoothing of the token loss", high=1)
-    dropout: float = setting(0.1, "dropout of embeddings, and of each sublayer's output", high=1)
+    label_smoothing: float = setting(0.1, "label smoothing", high=1)
+    dropout: float = setting(0.1, "dropout of embeddings and sublayer outputs", high=1)
     attention_dropout: float = setting(
         0.0, "dropout of attention weights, which most fused kernels lack", high=1
     )
-    activation_dropout: float = setting(0.0, "dropout inside the feed-forward layers", high=1)
+    activation_dropout: float = setting(0.0, "dropout inside feed-forward layers", high=1)
 
 
 @dataclass(frozen=True)
 class BatchConfig(Generic[Auto]):
     tokens: int | Auto = setting(
         None,
-        "source positions in an update, rounded down to whole rows",
-        auto="2,048 on a CPU, else 8,192 a device",
+        "source positions per update, rounded down to whole rows",
+        auto="2,048 on CPU, else 8,192 per device",
         low=8,
         sticky=True,
     )
     source_row: int | Auto = setting(
         None,
-        "positions in a packed row of sources",
-        auto="about 2,048 on a CPU, else 1,024",
+        "source positions per packed row",
+        auto="about 2,048 on CPU, else 1,024",
         low=8,
         sticky=True,
     )
     target_row: int | Auto = setting(
         None,
-        "positions in a packed row of targets; a batch with a longer target runs at twice the "
-        "length, or four times, which compiles once more",
-        auto="what packs the data most cheaply",
+        "target positions per packed row; a longer target recompiles at two or four times that",
+        auto="the cheapest packing",
         low=4,
         sticky=True,
     )
     microbatch_tokens: int | Auto = _free(
         None,
-        "source positions on one device at a time, with gradient accumulation beyond it. It is "
-        "at least one row, so if memory runs out, lower this and then `batch.source_row`",
-        auto="2,048 on a CPU, up to 8,192 on a TPU, and on a GPU as many as fit",
+        "source positions per device per gradient accumulation step, at least one row; to save "
+        "memory, lower this, then `batch.source_row`",
+        auto="2,048 on CPU, up to 8,192 on TPU, what fits on GPU",
         low=8,
     )
 
@@ -262,21 +244,17 @@ class MeshConfig:
     data: int | None = _free(
         None,
         "devices for data parallelism",
-        auto="the devices that the other two leave",
+        auto="all that FSDP and tensor parallelism leave",
         low=1,
         see="scaling.md#the-mesh",
     )
-    fsdp: int = _free(1, "devices that the weights are sharded among, by FSDP", low=1)
+    fsdp: int = _free(1, "devices for FSDP", low=1)
     tensor: int = _free(1, "devices for tensor parallelism", low=1)
     rematerialise: bool | None = _free(
-        None,
-        "run each layer again for its gradient, to save memory (gradient checkpointing)",
-        auto="on with `mesh.fsdp`, or if a row of long documents would not fit without it",
+        None, "gradient checkpointing", auto="on with `mesh.fsdp`, or if a long row needs it"
     )
     scan_layers: bool | None = _free(
-        None,
-        "compile one layer, and scan it over the stack",
-        auto="on with `mesh.fsdp` or `mesh.rematerialise`",
+        None, "compile one layer and scan it", auto="on with `mesh.fsdp` or `mesh.rematerialise`"
     )
 
     # FSDP needs rematerialisation and a scan, or it holds all layers' gathered weights at once.
@@ -296,21 +274,20 @@ class MeshConfig:
 class EvaluationConfig(Generic[Auto]):
     every: int | Auto = _not_in_train_step(
         None,
-        "steps between validations; one also runs before the first step and after the last",
-        auto="a quarter of the steps, from 25 to 1,000",
+        "steps between validations; one also runs at the start and at the end",
+        auto="`steps` / 4, from 25 to 1,000",
         low=1,
     )
     examples: int | Auto = _not_in_train_step(
         None,
-        "the size of a fixed sample of the validation split",
-        auto="16 to 2,000, by the run's size",
+        "the size of the fixed validation sample",
+        auto="16 to 2,000, by run size",
         low=1,
         sticky=True,
     )
     samples: int = _not_in_train_step(
         0,
-        "how many summaries each validation writes to TensorBoard, with their unsupported names, "
-        "their references and the start of their documents",
+        "how many summaries each validation shows in TensorBoard",
         high=101,
         see="scaling.md#watching-a-run",
     )
@@ -326,7 +303,7 @@ class EvaluationConfig(Generic[Auto]):
         None,
     ] = _not_in_train_step(
         None,
-        "the metric that chooses the best checkpoint",
+        "the metric that picks the best checkpoint",
         auto="`last`",
         see="scaling.md#the-best-checkpoint",
         sticky=True,
@@ -351,7 +328,7 @@ class SearchConfig(Generic[Auto]):
     )
     min_length: int | Auto = _not_in_train_step(
         None,
-        "the shortest summary, in tokens, with the start token and other special ones",
+        "the shortest summary, in tokens, special ones included",
         auto="none",
         sticky=True,
         transformers="min_length",
@@ -359,8 +336,8 @@ class SearchConfig(Generic[Auto]):
     )
     max_length: int | Auto = _not_in_train_step(
         None,
-        "the longest summary, in tokens, with the start token and other special ones",
-        auto="1.2 times the training summaries' 99th percentile",
+        "the longest summary, in tokens, special ones included",
+        auto="1.2 times the references' 99th percentile",
         low=4,
         transformers="max_length",
         fallback=128,
@@ -376,28 +353,28 @@ class SearchConfig(Generic[Auto]):
     )
     no_repeat_ngram: int | Auto = _not_in_train_step(
         None,
-        "the size of n-gram that may not repeat; 0 turns blocking off",
+        "blocks repeated n-grams of this size; 0 is off",
         auto="3",
         transformers="no_repeat_ngram_size",
         fallback=0,
     )
     early_stopping: Literal[True, False, "never", None] = _not_in_train_step(
         None,
-        "true stops as soon as there are as many finished summaries as beams, as in transformers",
-        auto="false, or true with a `decoding.min_length`",
+        "as in transformers: true stops once `beams` summaries are finished",
+        auto="true only with `decoding.min_length`",
         transformers="early_stopping",
         fallback=False,
     )
     forced_first: int | None = _not_in_train_step(
         None,
-        "the id of the first token, or -1 to force none",
-        auto="`<s>`, if the model has one",
+        "the first token's id; -1 forces none",
+        auto="`<s>`, if any",
         low=-1,
         transformers="forced_bos_token_id",
     )
     forced_last: int | None = _not_in_train_step(
         None,
-        "the id of the token that ends a summary at its limit, or -1 to force none",
+        "the token id forced at the length limit; -1 forces none",
         auto="`</s>`",
         low=-1,
         transformers="forced_eos_token_id",
@@ -418,7 +395,7 @@ class DecodingConfig(SearchConfig):
     batch_size: int | None = _not_in_train_step(
         None,
         "articles decoded at once",
-        auto="on a CPU 32 / beams, from 4 to 16; else 32 a device, and up to 128 as a GPU's memory "
+        auto="on CPU 32 / beams, from 4 to 16; else 32 per device, or up to 128 if GPU memory "
         "allows; fewer past 4,096 source tokens",
         low=1,
     )
@@ -439,32 +416,29 @@ class Config(Generic[Auto]):
         "a hub name with any `@REVISION`, a folder, or random weights: `tiny`, `scratch-small`, "
         "`scratch-base`, `scratch-large` or `scratch-3b`",
     )
-    alpha: float = setting(
-        0.0, "the BIO loss's weight; 0 is the same as no head", in_train_step=False
-    )
+    alpha: float = setting(0.0, "the BIO loss's weight; 0 turns it off", in_train_step=False)
     bio_head: Literal["dense", "diagonal"] = setting(
         "dense",
         "the BIO head's hidden layer: the paper's, or the tagger's recurrence",
         see="tagger.md#the-network",
     )
-    filter: bool = setting(False, "train on the filtered references", in_train_step=False)
+    filter: bool = setting(False, "train on filtered references", in_train_step=False)
     repair: bool = setting(
         False,
-        "train on repaired references: an unsupported name is shortened, or its phrase taken out, "
-        "before any filtering",
+        "shorten or remove the references' unsupported names, before any filtering",
         in_train_step=False,
         see="methods.md#repair",
     )
     mask: bool = setting(
         True,
-        "take no loss on the tokens of the unsupported entities that are left, with `filter` off",
+        "take no loss on the tokens of unsupported entities, which remain with `filter` off",
         earlier=False,
         in_train_step=False,
         see="methods.md#token-weights",
     )
     entity_weight: float = setting(
         2.5,
-        "multiplies the loss on the tokens of supported entities",
+        "multiplies the loss on supported entities' tokens",
         earlier=1.0,
         low=1e-6,
         in_train_step=False,
@@ -472,8 +446,8 @@ class Config(Generic[Auto]):
     )
     unlikelihood: float | Auto = setting(
         None,
-        "the weight of the loss that pushes against names and figures which the source lacks",
-        auto="8, or down to 1 if under a tenth of the references' entities are unsupported",
+        "the weight of the loss against names and figures that the source lacks",
+        auto="8; down to 1 if under 10% of reference entities are unsupported",
         sticky=True,
         earlier=0.0,
         in_train_step=False,
@@ -482,48 +456,42 @@ class Config(Generic[Auto]):
     jaens: bool = setting(False, "write the entities before the summary")
     jaens_form: Literal["words", "paper", None] = setting(
         None,
-        "`words` marks the list and the summary with plain words; `paper` has only a separator",
-        auto="`words`, unless the prepared folder is of version 1",
+        "what marks the list: plain words, or the paper's separator",
+        auto="`words`; `paper` on version 1 data",
         see="methods.md#jaens",
         sticky=True,
         earlier="paper",
     )
     seed: int = setting(
-        0, "the seed of new weights, the shuffle and dropout", high=2**31, in_train_step=False
+        0, "seeds new weights, shuffling and dropout", high=2**31, in_train_step=False
     )
-    steps: int | Auto = _not_in_train_step(
-        None, "the number of updates", auto="`epochs` of the data", low=1
-    )
+    steps: int | Auto = _not_in_train_step(None, "the number of updates", auto="by `epochs`", low=1)
     epochs: float = _not_in_train_step(
-        4.0, "used only if `steps` is not set, and ended early by `optimizer.decay_steps`", low=1e-6
+        4.0, "used if `steps` is not set; capped by `optimizer.decay_steps`", low=1e-6
     )
     precision: Literal["auto", "bfloat16", "float32", "int8"] = _free(
         "auto",
-        "`bfloat16` is mixed precision: matmuls take bf16 operands, an accelerator keeps its "
-        "activations in bf16, and weights and sums stay in f32. `auto` takes it, except on a CPU "
-        "with no bf16 instructions, where `float32` is faster. `int8` is only for generating on "
-        "a CPU",
+        "`bfloat16` is for matmuls and an accelerator's activations, with f32 weights and sums. "
+        "`auto` takes it unless a CPU lacks bf16. `int8` only generates, on CPU",
     )
     log_every: int | Auto = _not_in_train_step(
-        None, "steps between lines of the log", auto="1 on a CPU, else 10", low=1
+        None, "steps between log lines", auto="1 on CPU, else 10", low=1
     )
     checkpoint_every: int | Auto = _not_in_train_step(
-        None, "steps between checkpoints", auto="100 on a CPU, else 1,000", low=1
+        None, "steps between checkpoints", auto="100 on CPU, else 1,000", low=1
     )
     keep_checkpoints: int = _not_in_train_step(
         2,
-        "how many of the newest checkpoints are kept, besides the best",
+        "how many recent checkpoints to keep, besides the best",
         low=1,
         see="scaling.md#the-best-checkpoint",
     )
     profile: bool = _not_in_train_step(
-        False,
-        "trace three steps after the first two of this start, on host 0, into the run's "
-        "`tensorboard/` folder",
+        False, "trace steps 3 to 5 of this start into `tensorboard/`, on host 0"
     )
     wandb: str | None = _not_in_train_step(
         None,
-        "send the log and the config to this Weights & Biases `PROJECT` or `ENTITY/PROJECT`",
+        "log to this Weights & Biases `PROJECT` or `ENTITY/PROJECT`",
         see="scaling.md#watching-a-run",
     )
     data: DataConfig[Auto] = DataConfig()
@@ -536,14 +504,12 @@ class Config(Generic[Auto]):
     decoding: DecodingConfig = DecodingConfig()
     attention: Literal["auto", "plain", "cudnn", "whole_row_cudnn", "pallas"] = _free(
         "auto",
-        "`auto` takes the fastest attention kernel that computes what the other settings ask for. "
-        "A GPU's kernel that is named here is tried first",
+        "the attention kernel to try first; `auto` takes the fastest that suits the settings",
         see="performance.md#attention",
     )
     deterministic: bool = _free(
         False,
-        "on a GPU, train with XLA's `xla_gpu_deterministic_ops`, so that a run repeats bit for "
-        "bit; it may be slower",
+        "bit-for-bit GPU training by `xla_gpu_deterministic_ops`; may be slower",
         see="scaling.md#stopping-and-resuming",
     )
 
@@ -551,7 +517,7 @@ class Config(Generic[Auto]):
 SETTINGS = settings_of(Config)
 # A prepared folder notes these data settings, but its records do not depend on them.
 CHUNKING = ("chunk", "chunk_overlap")
-# These settings can also be given when generating, by the last part of their keys.
+# `generate` takes these settings as flags, named by the last part of their keys.
 GENERATION_FLAGS = {
     SETTINGS[key].name: key
     for key in (
@@ -560,7 +526,7 @@ GENERATION_FLAGS = {
         *(f"data.{name}" for name in CHUNKING),
     )
 }
-# Whatever was stored before these settings existed has these values for them.
+# A folder that predates one of these settings has this value for it.
 EARLIER = {key: each.earlier for key, each in SETTINGS.items() if each.earlier is not None}
 EARLIER_DATA = {SETTINGS[key].name: v for key, v in EARLIER.items() if key.startswith("data.")}
 
