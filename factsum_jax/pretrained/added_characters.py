@@ -1,7 +1,7 @@
 """Gives a SentencePiece vocabulary the characters that it would lose, by editing `tokenizer.json`.
 
 A character is lost if it has no piece, as "ñ" often has none, or if the normaliser changes it, as
-it makes "10²" into "102" and a line end into a space. So each gets a piece, and hides behind a
+it makes "10²" into "102" and a line end into a space. So each gets a piece, and is swapped for a
 placeholder while the published normaliser runs. All other text keeps its published tokens.
 
 A word that follows added white space still gets its "▁", so that it has the tokens that the model
@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 Parts = dict[str, Any]  # The content of a `tokenizer.json`.
 
-# Steps that never match stand around the published normaliser. The two before it list the added
-# characters and the rare ones, and the one after it lists those that hide.
+# `tokenizer.json` has no place for metadata, so we keep ours in `Replace` steps that never match.
+# Two before the published normaliser hold `Characters`, and one after it those with placeholders.
 _BORDER = {"Regex": r"\A(?!)"}
 _PLACEHOLDERS = 0x40000  # Unicode assigns nothing in the ten planes that start here.
 
@@ -33,7 +33,7 @@ def added_characters(parts: Parts) -> Characters:
 def with_characters(
     parts: Parts, characters: Characters, is_changed: Callable[[str], bool]
 ) -> Parts:
-    """Returns a tokenizer that keeps these too. New pieces get the next free ids, in order.
+    """Returns `parts` with these characters added. New pieces get the next free ids, in order.
 
     `is_changed` says whether the tokenizer's normaliser changes a character.
     """

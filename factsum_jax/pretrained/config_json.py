@@ -11,7 +11,7 @@ from factsum_jax.settings.registry import FAMILIES
 
 def from_transformers(config: dict[str, Any], name: str) -> Architecture:
     """Reads the config.json of the model `name`. Refuses one that we would compute wrongly."""
-    from factsum_jax.models.layers import ACTIVATIONS  # Late, as the families are: it needs JAX.
+    from factsum_jax.models.layers import ACTIVATIONS  # Imported late, because it needs JAX.
 
     if (kind := config.get("model_type", "")) not in FAMILIES:
         raise InputError(_refusal(config, name))

@@ -34,7 +34,7 @@ def snapshot(name: str, patterns: list[str], commit: str | None = None) -> Path:
 def conversion(name: str, commit: str) -> str | None:
     """Finds the commit at which the hub has converted a commit's pickled weights to safetensors.
 
-    Conversions wait in pull requests. The answer is kept, for when there is no network.
+    A bot puts conversions in pull requests. The answer is cached, for use with no network.
     """
     import platformdirs  # A bare accelerator image lacks it.
 
@@ -69,15 +69,15 @@ def _find_conversion(repo: str, commit: str) -> str | None:
 
 @cache
 def _download(repo: str, revision: str | None, *patterns: str) -> Path:
-    class Passing(Bar):
-        """Closes itself when the download ends. The hub leaves its own bars open."""
+    class ClosingBar(Bar):
+        """Closes itself when the download ends, since the hub leaves its progress bars open."""
 
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **options | {"leave": False})
             bars.callback(self.close)
 
     with ExitStack() as bars:
-        options: dict[str, Any] = {"allow_patterns": list(patterns), "tqdm_class": Passing}
+        options: dict[str, Any] = {"allow_patterns": list(patterns), "tqdm_class": ClosingBar}
         return Path(huggingface_hub.snapshot_download(repo, revision=revision, **options))
 
 

@@ -45,8 +45,8 @@ class PretrainedModel:
 
     @property
     def tokenizer(self) -> Tokenizer:
-        own = load_tokenizer(self.folder, self.architecture.special_tokens)
-        return own.with_characters(self.characters)
+        published = load_tokenizer(self.folder, self.architecture.special_tokens)
+        return published.with_characters(self.characters)
 
     @property
     def origin(self) -> str:
@@ -59,10 +59,7 @@ class PretrainedModel:
 
     @property
     def commit(self) -> str | None:
-        """Returns the hub's commit that its name stands for.
-
-        A folder or a random model has none.
-        """
+        """Returns the hub commit that its files are from. A folder or a random model has none."""
         if self.is_random or self.is_folder:
             return None
         return offline.commit_of(self.name) if offline.folder() else self.folder.name
@@ -75,18 +72,18 @@ class PretrainedModel:
         return [self.folder / name for name in _SMALL_FILES if (self.folder / name).is_file()]
 
     def identity(self) -> str:
-        """Returns a hub model's name, or a hash of a folder, which may move or change."""
+        """Returns a hub model's name, or for a folder, a hash of its config and weights."""
         if not self.is_folder:
             return self.name
         content = " ".join(map(sha256, [self.folder / "config.json", *self.weight_files()]))
         return f"a folder with the hash {hashlib.sha256(content.encode()).hexdigest()[:16]}"
 
     def resolve_data(self, data: DataConfig) -> DataConfig[Resolved]:
-        """Fills in the model's own prefix and lengths, where the settings give none."""
+        """Fills the unset data settings with this model's defaults, such as prefix and lengths."""
         cut = data.max_source_length or default_cut(self.architecture)
         prefix = self.prefix() if data.prefix is None else data.prefix
         check_prefix(self.tokenizer, cut, prefix)
-        # "" stays only where it overrides something, so that equal preparations compare equal.
+        # Keep "" only if it overrides a prefix, so that equal preparations compare equal.
         kept = prefix if prefix or self.prefix() else None
         within_cut = data.filter_within_cut is not False
         data = replace(data, max_source_length=cut, prefix=kept, filter_within_cut=within_cut)
@@ -98,27 +95,24 @@ class PretrainedModel:
 
     @property
     def summary_room(self) -> int:
-        """Counts the tokens that it can write besides the special ones and a list's markers."""
+        """Returns the most tokens that it can write, less special tokens and JAENS's markers."""
         special = self.tokenizer.special
         markers = *special.markers.before_list, special.separator, *special.markers.before_summary
         others = *special.opening, *markers, special.eos
         return max(self.architecture.max_positions - len(others), 1)
 
     def chunking(self, data: DataConfig) -> Chunking | None:
-        """Returns how it reads long documents under these settings, whose prefix is resolved."""
+        """Returns how long documents are chunked, if at all. `data.prefix` must be resolved."""
         prefix = self.tokenizer.prefix_length(data.prefix or "")
         return chunking_for(data, self.architecture, prefix)
 
     def prefix(self) -> str:
-        """Returns the text that tells the model its task. One of white space counts as none."""
+        """Returns its task prefix, such as "summarize: ", or "" if that is missing or blank."""
         prefix = self.generation_settings().get("prefix", "")
         return prefix if isinstance(prefix, str) and prefix.strip() else ""
 
     def generation_settings(self) -> dict[str, Any]:
-        """Merges `config.json`, its summarisation task and `generation_config.json`.
-
-        Later ones win.
-        """
+        """Merges `config.json`, its summarisation task and then `generation_config.json`."""
         config = self.settings("config.json")
         task = (config.get("task_specific_params") or {}).get("summarization") or {}
         sources = config, task, self.settings("generation_config.json")
@@ -155,12 +149,12 @@ class PretrainedModel:
         """Says whether the weights have both an embedding table and an output layer."""
         names = set[str]()
         for file in self.weight_files():
-            with suppress(safetensors.SafetensorError), safetensors.safe_open(file, "numpy") as own:
-                names.update(own.keys())
+            with suppress(safetensors.SafetensorError), safetensors.safe_open(file, "numpy") as f:
+                names.update(f.keys())
         return names >= {"shared.weight", "lm_head.weight"}
 
     def _fetch_weights(self) -> list[Path]:
-        """Takes them from the commit that the other files came from, or from its conversion."""
+        """Fetches the weights at the same commit as the other files, or else its conversion."""
 
         def at(commit: str) -> list[Path]:
             return _weights_in(lambda pattern: hub.snapshot(self.name, [pattern], commit))
@@ -193,11 +187,10 @@ def find_model(name: str) -> PretrainedModel:
                 "--adapter, or a folder that PEFT's merge_and_unload was saved to."
             )
         raise InputError(f"{name} has no config.json. Name a model's folder, or its hub name.")
-    model = PretrainedModel(
-        name, folder, from_transformers(read_json(folder / "config.json"), name)
-    )
+    config = read_json(folder / "config.json")
+    model = PretrainedModel(name, folder, from_transformers(config, name))
     if model.architecture.may_be_untied and model.architecture.tied and model.has_output_layer():
-        untied = read_json(folder / "config.json") | {"tie_word_embeddings": False}
+        untied = config | {"tie_word_embeddings": False}
         model = replace(model, architecture=from_transformers(untied, name))
     # Some checkpoints lack only the last token, a mask, which text never encodes to.
     if model.tokenizer.separator - 1 > model.architecture.vocab:

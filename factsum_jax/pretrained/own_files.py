@@ -1,6 +1,6 @@
-"""An export names a user's glossary and recognisers as files in its own folder.
+"""Rewrites the paths of a custom glossary and recognisers, to be relative to an export's folder.
 
-A path from where it was made would tell of that machine, and elsewhere it may be a stranger's file.
+An absolute path would leak details of the exporting machine, and may name another file elsewhere.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,7 @@ def in_folder(data: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def own_recognisers(ner: str | tuple[str, ...]) -> list[str]:
-    """Lists the names that an export gives to those recognisers that are files or folders."""
+    """Lists the file names, inside an export, of the recognisers that are files or folders."""
     return [Path(name).absolute().name for name in _listed(ner) if _is_a_path(name)]
 
 
@@ -40,10 +40,10 @@ def _moved(data: dict[str, Any], place: Callable[[Path], str]) -> dict[str, Any]
 
 
 def _is_a_path(name: str) -> bool:
-    """Tells a file or a folder from a package, and from a name that a kind of finder knows."""
+    """Says whether a recogniser's name is a path, and not a package or a built-in recogniser."""
     if is_fetchable(name) or (name.isidentifier() and any(metadata.distributions(name=name))):
         return False
-    *kinds, _ = FINDERS.values()  # The last takes any name.
+    *kinds, _ = FINDERS.values()  # The last accepts any name.
     return Path(name).exists() or not any(kind.accepts(name) for kind in kinds)
 
 

@@ -33,14 +33,14 @@ def adapter_tensors(architecture: Architecture, params: nnx.State) -> Tensors:
 def adapter_config(
     architecture: Architecture, tensors: Tensors, base: PretrainedModel
 ) -> dict[str, Any]:
-    """Describes the adapter whose weights are `tensors`, and names its model if the hub has that.
+    """Returns the `adapter_config.json` for these tensors. It names only a base model on the hub.
 
-    A folder's path would tell of this machine, and elsewhere it may hold another model.
+    A local path would leak details of this machine, and may hold another model elsewhere.
     """
     assert architecture.lora is not None
     place = None if base.is_folder else repository(base.name)
     modules = {name.split(".")[-3] for name in tensors if ".lora_" in name}
-    # As it adds rows, transformers 5 ties an untied output layer, unless PEFT keeps a copy of that.
+    # Adding tokens in transformers 5 ties an untied output layer, unless PEFT saves a copy of it.
     is_kept_apart = not architecture.tied and architecture.vocab > base.architecture.vocab
     return ({"modules_to_save": ["lm_head"]} if is_kept_apart else {}) | {
         "peft_type": "LORA",

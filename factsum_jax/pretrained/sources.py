@@ -1,4 +1,4 @@
-"""Settles how a model reads a document: where it is cut, and whether it is read in chunks."""
+"""Decides where a source is truncated (the cut), and whether it is read in chunks."""
 
 from dataclasses import replace
 

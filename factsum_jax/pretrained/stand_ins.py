@@ -1,60 +1,31 @@
 """Carries the characters that a vocabulary lacks through a model, and back into its summary.
 
 The model reads a stand-in for each, such as "Munoz" for "Muñoz" and "less than 5" for "<5". Where
-its summary copies one, the document's own spelling is put back. A stand-in says what its character
-does, so a figure keeps its value even where the model rewords it.
+its summary copies one, the document's spelling is put back. A stand-in keeps its character's
+meaning, so a figure keeps its value even where the model rewords it.
 """
 
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from factsum_jax.pretrained.tokenizer import Tokenizer
+from factsum_jax.pretrained.ascii_forms import ascii_form, joiner_for
+from factsum_jax.pretrained.tokenizer import Tokenizer
 
-# A transliteration would leave these as they are, or change a value: "μg" is not "mg".
-_OWN = {"<": " less than ", "~": " about ", "^": "**", "{": "(", "}": ")", "\\": "/", "`": "'"}
-_OWN |= {"μ": "u", "−": "-", "⁻": "-", "×": "x", "‰": " per mille ", "⁄": "/"}
-# The normaliser writes these forms as plain digits, which would join the figure before them.
-_JOINERS = {"<fraction>": " ", "<super>": "**", "<sub>": "_", "<circle>": " "}
 _CONTEXT = 3  # So many words on each side tell which of a document's words a summary copies.
 _WORD = re.compile(r"[^\W_]+")
 
 
-def changes_a_figure(character: str) -> bool:
-    """Says whether normalising a character may change a value, as from "10²" to "102"."""
-    return _form(character) in _JOINERS
-
-
-def _form(character: str) -> str:
-    return unicodedata.decomposition(character).partition(" ")[0]
-
-
-@cache
-def stand_in(character: str) -> str:
-    """Spells a character in ASCII. A sign becomes its name, between spaces."""
-    from anyascii import anyascii  # A bare accelerator image lacks it.
-
-    if character in _OWN:
-        return _OWN[character]
-    if unicodedata.category(character) in ("Sc", "Sm") and not changes_a_figure(character):
-        name = unicodedata.name(character, "").lower().removesuffix(" sign")
-        return f" {name.replace('-', ' ')} "
-    return "".join(_OWN.get(c, c) for c in anyascii(character))
-
-
 class StandIns:
-    def __init__(self, tokenizer: "Tokenizer") -> None:
+    def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer, self._is_needed = tokenizer, not tokenizer.is_byte_level
-        # A short run may have learnt little of these, and write their stand-ins all the same.
+        # After a short run, a model may still write an added character's stand-in.
         self._added = {c for c in tokenizer.characters.added if not c.isspace()}
 
     def _is_lost(self, character: str) -> bool:
-        """Says whether it needs a stand-in, which a model copies better than a rare new token."""
+        """Says whether a character needs a stand-in, which is easier to copy than a rare token."""
         return character in self._tokenizer.characters.rare or self._tokenizer.loses(character)
 
     def spelled(self, text: str) -> str:
@@ -64,15 +35,15 @@ class StandIns:
 
         def replaced(run: re.Match[str]) -> str:
             before, after = text[run.start() - 1 : run.start()], text[run.end() : run.end() + 1]
-            own = _JOINERS.get(_form(run[0][0]), "") * before.isdecimal() + _spelled(run[0])
-            own = own.lstrip() if before in " ([" else own
-            return own.rstrip() if after in " )].,;:" else own
+            stand_in = joiner_for(run[0][0]) * before.isdecimal() + _spelled(run[0])
+            stand_in = stand_in.lstrip() if before in " ([" else stand_in
+            return stand_in.rstrip() if after in " )].,;:" else stand_in
 
         lost = re.escape("".join(filter(self._is_lost, set(text))))
         return re.sub(f"[{lost}]+", replaced, text)
 
     def restored(self, summary: str, document: str) -> str:
-        """Gives the words of a summary the characters that they have in the document."""
+        """Puts the document's spelling back into a summary, so that "Munoz" is "Muñoz" again."""
         if not self._is_needed:
             return summary
         document = _composed(document)
@@ -94,16 +65,16 @@ def _composed(text: str) -> str:
 
 
 def _spelled(characters: str) -> str:
-    return "".join(map(stand_in, characters))
+    return "".join(map(ascii_form, characters))
 
 
 def _words_with(foreign: set[str], document: str) -> dict[str, list[re.Match[str]]]:
     """Finds the words and figures that hold a foreign character, or follow one, as in "< 0.01"."""
-    own = re.escape("".join(foreign))
+    escaped = re.escape("".join(foreign))
     signs = re.escape("".join(c for c in foreign if not c.isalnum()))
     spaced = rf"[{signs}] ?[-$£€]?(?=\d)|" if signs else ""
     words = defaultdict(list)
-    for found in re.finditer(rf"(?:{spaced}[^\W_]|[{own}]|(?<=\d)[.,](?=\d))+", document):
+    for found in re.finditer(rf"(?:{spaced}[^\W_]|[{escaped}]|(?<=\d)[.,](?=\d))+", document):
         if not foreign.isdisjoint(found[0]):
             words[found[0]].append(found)
     return words
@@ -119,10 +90,10 @@ def _copies(word: str, foreign: set[str], summary: str) -> Iterator[tuple[int, i
         if character not in foreign:
             pattern += re.escape(character) + "?" * (character == " ")
             continue
-        own = stand_in(character)
-        forms = dict.fromkeys([character, own.strip(), *own.split()])
+        stand_in = ascii_form(character)
+        forms = dict.fromkeys([character, stand_in.strip(), *stand_in.split()])
         gap = " ?" * (not character.isalpha())
-        joiner = _JOINERS.get(_form(character), "").strip()
+        joiner = joiner_for(character).strip()
         before = (f"(?:{re.escape(joiner)})?" if joiner else gap) * (at > 0)
         after = gap * (at + 1 < len(word))
         pattern += f"(?:{before}(?:{'|'.join(map(re.escape, forms))}){after})"
@@ -138,7 +109,7 @@ def _whole(pattern: str) -> re.Pattern[str]:
 
 
 def _meant(summary: str, start: int, end: int, places: list[re.Match[str]]) -> str | None:
-    """Chooses among the document's words by their neighbours. None leaves the summary as it is."""
+    """Returns the document's word that `summary[start:end]` copies, by its context, or None."""
     written, around = summary[start:end], _neighbours(summary, start, end)
 
     def shared(place: re.Match[str]) -> int:
@@ -147,12 +118,12 @@ def _meant(summary: str, start: int, end: int, places: list[re.Match[str]]) -> s
 
     best = max(places, key=lambda place: (shared(place), place[0] == written))
     word = best[0]
-    # The document may have the very thing that was written: "5 mg" as well as "<5 mg".
+    # The document may also have the word just as it was written: "5 mg" as well as "<5 mg".
     for plain in _whole(re.escape(written)).finditer(best.string):
         is_apart = not any(p.start() < plain.end() and plain.start() < p.end() for p in places)
         if is_apart and shared(plain) >= shared(best):
             return None
-    # With no neighbour to vouch for it, "5" need not be "<5", nor "a" an alpha.
+    # With no neighbour in common, "5" need not mean "<5", nor "a" an alpha.
     is_whole = _WORD.findall(_spelled(word).lower()) == _WORD.findall(_spelled(written).lower())
     is_distinct = sum(map(str.isalnum, written)) > 1 and not written.isdecimal()
     if not (shared(best) or (is_whole and is_distinct) or (len(written) > 3 and written.isalpha())):

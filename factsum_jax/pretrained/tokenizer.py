@@ -1,4 +1,4 @@
-"""Loads a byte-level BPE or SentencePiece tokenizer, set so that text is never a special token."""
+"""Loads a byte-level BPE or SentencePiece tokenizer that reads "</s>" in a text as plain text."""
 
 import hashlib
 import json
@@ -21,14 +21,14 @@ from factsum_jax.pretrained.added_characters import (
     space_after,
     with_characters,
 )
-from factsum_jax.pretrained.stand_ins import changes_a_figure, stand_in
+from factsum_jax.pretrained.ascii_forms import ascii_form, joiner_for
 from factsum_jax.storage.paths import is_remote
 
 _LONGEST_TOKEN = 128  # Characters.
 _BYTE = "<0x[0-9A-F]{2}>"  # With byte fallback, such pieces spell whatever has no piece of its own.
 TOKENIZER_FILES = ("tokenizer.json", "spiece.model", "vocab.json", "merges.txt")
-# A line end comes where these words do. If it began as a space it would turn up inside sentences,
-# and if it began as the end token it would cut summaries short.
+# A new line-end token's embedding starts from these words, which open sentences. From a space's, it
+# would turn up inside sentences, and from the end token's, it would cut summaries short.
 _OPENERS = " The In He It A"
 
 
@@ -40,12 +40,14 @@ class Encoded(NamedTuple):
 
 
 class Tokenizer:
-    def __init__(self, described: str, tokens: SpecialTokens, new_from: int | None = None) -> None:
+    def __init__(
+        self, tokenizer_json: str, tokens: SpecialTokens, new_from: int | None = None
+    ) -> None:
         """Takes the text of a `tokenizer.json`, and the special tokens of the model's family.
 
         The ids from `new_from` on are of pieces that the model has no embeddings for yet.
         """
-        parts = json.loads(described)
+        parts = json.loads(tokenizer_json)
         if parts["model"]["type"] != tokens.algorithm:
             raise ValueError("it is another family's tokenizer")
         plain = [SEPARATOR]
@@ -61,9 +63,8 @@ class Tokenizer:
         self._extended: dict[Characters, Tokenizer] = {}
         self._backend = backend = tokenizers.Tokenizer.from_str(json.dumps(parts))
         vocab = backend.get_vocab()
-        specials = sorted(
-            filter(re.compile(tokens.pattern).fullmatch, vocab), key=vocab.__getitem__
-        )
+        is_special = re.compile(tokens.pattern).fullmatch
+        specials = sorted(filter(is_special, vocab), key=vocab.__getitem__)
         backend.add_special_tokens(specials)
         backend.encode_special_tokens = True  # That is, encode their spelling as plain text.
         backend.no_truncation()
@@ -71,7 +72,7 @@ class Tokenizer:
         if self.is_byte_level:
             backend.post_processor = processors.ByteLevel(add_prefix_space=False, trim_offsets=True)
         else:
-            # Its special tokens are ordinary pieces too, so their spellings have to be broken up.
+            # In SentencePiece, special tokens are pieces too. Split their spelling after "<".
             rests = "|".join(re.escape(token.partition("<")[2]) for token in specials)
             rests += f"|{_BYTE[1:]}" * self._has_bytes
             opening = pre_tokenizers.Split(tokenizers.Regex(f"<(?={rests})"), "isolated")
@@ -90,9 +91,7 @@ class Tokenizer:
 
     def _words(self) -> list[pre_tokenizers.PreTokenizer]:
         split: pre_tokenizers.PreTokenizer = pre_tokenizers.WhitespaceSplit()
-        if (
-            self.characters.added
-        ):  # Its normaliser has dropped the white space that it does not keep.
+        if self.characters.added:  # Added white space, such as a line end, must not be split on.
             split = pre_tokenizers.Split(tokenizers.Regex(" (?! )"), "removed")
         return [split, pre_tokenizers.Metaspace()]
 
@@ -108,7 +107,7 @@ class Tokenizer:
         if character not in self._lost:
             self._lost[character] = not self.is_byte_level and (
                 self._unknown in self.encode(character, 99).ids
-                or (changes_a_figure(character) and not self._keeps(character))
+                or (bool(joiner_for(character)) and not self._keeps(character))
             )
         return self._lost[character]
 
@@ -117,7 +116,7 @@ class Tokenizer:
         return self.decode(self.encode(text, 99).ids) == text
 
     def lacking(self, read: Collection[str], written: Collection[str]) -> str:
-        """Lists the characters that it needs, to read those in `read` and write those in `written`.
+        """Returns the characters that must be added, to read all of `read` and write `written`.
 
         A space in `written` stands for runs of spaces.
         """
@@ -148,9 +147,9 @@ class Tokenizer:
         return Tokenizer(described, self.special_tokens, new_from=self.separator)
 
     def relatives(self, token: int) -> list[int]:
-        """Lists the older tokens that are the most like the new one of a character."""
+        """Returns the existing tokens that a new character's embedding is initialised from."""
         character = self._backend.id_to_token(token) or ""
-        text = " " if character.isspace() else stand_in(character).rstrip()
+        text = " " if character.isspace() else ascii_form(character).rstrip()
         text = _OPENERS if character == "\n" else text
         found = (piece.id for piece in self._backend.model.tokenize(text.replace(" ", "▁")))
         return [at for at in found if at not in self._new_ids] or [self._unknown]
@@ -160,11 +159,9 @@ class Tokenizer:
         """Returns what `tokenizer_config.json` needs for transformers to give our ids."""
         tokens = self.special_tokens
         if not (self.characters.added or self._has_bytes):
-            return {
-                "tokenizer_class": tokens.transformers_class,
-                **dict(tokens.transformers_options),
-            }
-        # A family's own class takes only the pieces from `tokenizer.json`. This one takes it all.
+            options = dict(tokens.transformers_options)
+            return {"tokenizer_class": tokens.transformers_class, **options}
+        # A family's class reads only the pieces of `tokenizer.json`. This one reads all of it.
         return {
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_input_names": ["input_ids", "attention_mask"],
@@ -175,15 +172,13 @@ class Tokenizer:
 
     @cached_property
     def identity(self) -> str:
-        """Returns a hash that tokenizers share if they give the same ids, whatever their files."""
+        """Returns a hash that is equal for tokenizers that give the same ids."""
         parts = json.loads(self._backend.to_str())
         prefix_space = (parts["pre_tokenizer"] or {}).get("add_prefix_space")
         rules = [parts["model"].get("merges"), parts["normalizer"], prefix_space]
         # Models that share a SentencePiece vocabulary publish its normaliser in several forms.
-        described = json.dumps(
-            [self._backend.get_vocab(), rules if self.is_byte_level else [*self.characters.added]],
-            sort_keys=True,
-        )
+        rules = rules if self.is_byte_level else [*self.characters.added]
+        described = json.dumps([self._backend.get_vocab(), rules], sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()[:32]
 
     @property
@@ -197,14 +192,13 @@ class Tokenizer:
         return SpecialIds(self.bos, self.eos, self.separator, markers, self._new_ids)
 
     def encode(self, text: str, limit: int) -> Encoded:
-        """Returns the first `limit` tokens. Text that cannot be among them is not even read."""
+        """Returns the first `limit` tokens, without tokenising the whole of a long text."""
         size = (limit + 1) * _LONGEST_TOKEN
         while True:  # SentencePiece drops white space, so a long stretch may hold few tokens.
             encoding = self._backend.encode(text[:size], add_special_tokens=False)
             if len(encoding) > limit or size >= len(text):
-                return Encoded(
-                    encoding.ids[:limit], encoding.offsets[:limit], len(encoding) > limit
-                )
+                is_cut = len(encoding) > limit
+                return Encoded(encoding.ids[:limit], encoding.offsets[:limit], is_cut)
             size *= 4
 
     def encode_source(
@@ -236,10 +230,7 @@ class Tokenizer:
         return (text.replace(self.line_end, "\n") if self.line_end else text).strip()
 
     def pieces(self) -> list[bytes]:
-        """Lists each token's text in UTF-8, its leading space included.
-
-        A special token has none.
-        """
+        """Lists each token's text in UTF-8, with any leading space. A special token's is empty."""
         # Byte-level tokens write the printable bytes as themselves, and the others from 256 on.
         printable = [ord(c) for c in pre_tokenizers.ByteLevel.alphabet() if ord(c) < 256]
         byte_of = dict(enumerate((b for b in range(256) if b not in printable), 256))
@@ -316,7 +307,7 @@ def load_tokenizer(folder: Path, tokens: SpecialTokens) -> Tokenizer:
     """Loads the tokenizer in a folder, or reuses it if its files have not changed."""
     files = [folder / name for name in TOKENIZER_FILES]
     try:
-        if is_remote(folder):  # Only our own folders are, and they keep one tokenizer for good.
+        if is_remote(folder):  # Only factsum writes those, and never changes their tokenizer.
             return _load(folder, tokens, ())
         modified = tuple(file.stat().st_mtime_ns for file in files if file.exists())
         return _load(folder.absolute(), tokens, modified)

@@ -59,10 +59,10 @@ def start_new_tokens(params: nnx.State, known: int, new: Sequence[int], like: in
 
 
 def start_characters(params: nnx.State, known: int, relatives: Mapping[int, list[int]]) -> None:
-    """Starts each new character's embeddings near those of its relatives, in place.
+    """Initialises each new character's embeddings near those of its relatives, in place.
 
-    A copy would take half of its relative's probability, and a mean could never be the likeliest
-    token. So a new row is as long as the old ones, and points partly in a direction of its own.
+    A copy would take half of its relative's probability, and the mean embedding could never be the
+    argmax. So noise is mixed in, to give a new row a new direction and the old rows' usual norm.
     """
     random = np.random.RandomState(0)
     for _, param in nnx.to_flat_state(params) if relatives else ():
@@ -70,8 +70,8 @@ def start_characters(params: nnx.State, known: int, relatives: Mapping[int, list
             table = np.array(param.get_value())
             mean, spread = table[:known].mean(0), table[:known].std(0)
             for token, like in relatives.items():
-                own = np.sqrt(1 - _LIKENESS**2) * spread * random.standard_normal(mean.shape)
-                table[token] = mean + _LIKENESS * (table[like].mean(0) - mean) + own
+                noise = np.sqrt(1 - _LIKENESS**2) * spread * random.standard_normal(mean.shape)
+                table[token] = mean + _LIKENESS * (table[like].mean(0) - mean) + noise
             param.set_value(table)
 
 
