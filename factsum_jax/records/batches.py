@@ -1,4 +1,4 @@
-"""Turns records into the arrays of a batch, under one treatment of the references."""
+"""Turns records into the arrays of a batch, under a run's settings for its references."""
 
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from factsum_jax.models.batch import Batch, Tokens
 from factsum_jax.models.chunk_lines import lay_out, room_for
 from factsum_jax.models.sled import Chunking
 from factsum_jax.records.packing import BatchPlan, Lengths, Shape, row_totals
-from factsum_jax.records.record import Target, Variant, indices_with, variant_for
+from factsum_jax.records.record import VARIANTS, Target, Variant
 from factsum_jax.records.target_format import TargetFormat
 from factsum_jax.records.tf_example import parse_for_training
 from factsum_jax.records.token_weights import EQUAL, MarkWeights
@@ -26,8 +26,8 @@ class TrainingExample(NamedTuple):
     source: Sequence[int] | np.ndarray
     bio_tags: Sequence[int] | np.ndarray
     labels: Sequence[int]
-    summary_start: int  # Of the labels, those from here on are the summary's and `</s>`.
-    weights: np.ndarray | None = None  # These are the summary's tokens', if they are not all 1.
+    summary_start: int  # The index in `labels` at which the preamble ends.
+    weights: np.ndarray | None = None  # A loss weight for each summary token. None means all 1.
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,18 @@ class TrainingSplit:
 
     @property
     def variant(self) -> Variant:
-        return variant_for(self.filtered, self.repaired)
+        return VARIANTS[2 * self.repaired + self.filtered]
 
     @cached_property
     def record_indices(self) -> np.ndarray:
         """Lists the records that this run uses."""
-        return indices_with(self.records.index, self.variant)
+        if not self.filtered:
+            return np.arange(len(self.records.index))
+        return np.flatnonzero(self.records.index["repaired_kept" if self.repaired else "kept"])
 
     @cached_property
     def target_lengths(self) -> np.ndarray:
-        """Returns the lengths of each `summary` and list of `entities`."""
+        """Returns the token counts of each `summary` and list of `entities`, from the index."""
         return self.records.index[self.variant][self.record_indices]
 
     @cached_property
@@ -66,7 +68,7 @@ class TrainingSplit:
 
     @cached_property
     def chunking(self) -> Chunking | None:
-        """Returns None if every source fits one chunk. Batches are then as they are without any."""
+        """Returns `asked_chunking`, or None if every source fits one chunk."""
         asked = self.asked_chunking
         return asked if asked and self.tokens[:, 0].max() > asked.size else None
 
@@ -102,7 +104,7 @@ class TrainingSplit:
 
 
 def in_positions(tokens: Lengths, chunking: Chunking | None) -> Lengths:
-    """Adds to each source's length what its chunks repeat, and what they leave empty."""
+    """Converts token counts to positions in a row, adding the chunks' overlap and padding."""
     if chunking is None:
         return tokens
     return np.stack([room_for(chunking, tokens[:, 0]), tokens[:, 1]], axis=1).astype(np.int32)
@@ -117,33 +119,27 @@ def collate(
 ) -> Batch:
     """Lays packed rows out as arrays of the full shape. Rows beyond those given are all padding."""
     examples = list(chain.from_iterable(rows))
-    source = _Places(rows, [len(e.source) for e in examples], shape.rows, shape.source)
-    target = _Places(rows, [len(e.labels) for e in examples], shape.rows, shape.target)
+    source = _RowLayout(rows, [len(e.source) for e in examples], shape.rows, shape.source)
+    target = _RowLayout(rows, [len(e.labels) for e in examples], shape.rows, shape.target)
     labels = target.fill(np.fromiter(chain.from_iterable(e.labels for e in examples), np.int32))
     summary_start = target.spread([e.summary_start for e in examples])
     shifted = np.where(target.positions > 0, np.roll(labels, 1, 1), decoder_start * target.is_real)
     in_summary = target.is_real & (target.positions >= summary_start)
     weights: Any = target.is_real.astype(np.float32)
-    if own := [np.append(e.weights, 1) for e in examples if e.weights is not None]:  # And `</s>`.
-        weights[in_summary] = np.concatenate(own)
-    in_each_row: Any = None if name_tokens is None else np.tile(name_tokens, (shape.rows, 1))
+    if given := [np.append(e.weights, 1) for e in examples if e.weights is not None]:  # 1 for </s>.
+        weights[in_summary] = np.concatenate(given)
+    names: Any = None if name_tokens is None else np.tile(name_tokens, (shape.rows, 1))
     sources = source.tokens(source.fill(_joined([e.source for e in examples])))
     if chunking:
         by_row = [[example.source for example in row] for row in rows]
         sources = sources._replace(chunks=lay_out(chunking, by_row, shape.rows, shape.source))
-    return Batch(
-        sources,
-        source.fill(_joined([e.bio_tags for e in examples]), UNLABELLED),
-        target.tokens(shifted.astype(np.int32)),
-        labels,
-        in_summary,
-        weights,
-        in_each_row,
-    )
+    tags = source.fill(_joined([e.bio_tags for e in examples]), UNLABELLED)
+    targets = target.tokens(shifted.astype(np.int32))
+    return Batch(sources, tags, targets, labels, in_summary, weights, names)
 
 
-class _Places:
-    """Says where the examples of packed rows lie, on the source's side or on the target's."""
+class _RowLayout:
+    """Scatters values, given by token or by example, into packed rows of sources or of targets."""
 
     def __init__(self, rows: Sequence[Sized], lengths: list[int], count: int, width: int) -> None:
         self._lengths = np.array(lengths, int)

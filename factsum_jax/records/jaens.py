@@ -4,7 +4,7 @@
 
 That is `JaensInWords`. `Jaens` is the paper's form, which has only commas and the separator.
 Every record stores both lists, so JAENS can be turned on when training starts. In decoding, the
-list has a token budget of its own, after which the separator is forced.
+list has a separate token budget, after which the separator is forced.
 """
 
 from collections.abc import Iterable, Sequence
@@ -41,8 +41,7 @@ _CAVEAT = (
 def entity_list(names: Iterable[Sequence[str]]) -> list[str]:
     """Lists the first fragment of each entity that the source supports, in order, without repeats.
 
-    It takes a fragment and not the whole entity, or the list would teach the model to invent the
-    rest.
+    If the source has only "Smith", listing "John Smith" would teach the model to invent "John".
     """
     items: dict[str, str] = {}
     for fragments in filter(None, names):
@@ -166,14 +165,15 @@ class JaensInWords(Jaens):
         return listed[len(head) :], None if rest is None else rest[len(tail) :]
 
     def read_list(self, text: str) -> list[str]:
-        return list(dict.fromkeys(super().read_list(text)))  # The budget may cut one to a repeat.
+        return list(dict.fromkeys(super().read_list(text)))  # A name cut short may repeat another.
 
     def ranked_length(self, summary_length: AnyArray, whole_length: AnyArray) -> AnyArray:
-        """Counts the list too, whose probability is in the score.
+        """Counts the list too, because the beam's score includes its log-probability.
 
-        Otherwise a summary that loops ranks highest, as it spreads the list's cost the thinnest.
+        Otherwise a repetitive summary ranks highest, as it spreads that cost over the most tokens.
         """
-        unmarked = whole_length - self._marker_count  # It is too low until they are all written.
+        # This is max(unmarked, summary_length), as `unmarked` is too low until the markers are in.
+        unmarked = whole_length - self._marker_count
         return unmarked + (summary_length - unmarked) * (unmarked < summary_length)
 
     def decoding_rules(self, place: Place, settings: SearchConfig[Resolved]) -> list[TokenRule]:
@@ -181,27 +181,23 @@ class JaensInWords(Jaens):
         listing = place._replace(
             chosen=place.chosen - len(head), to_summary=place.to_summary - len(tail)
         )
-        separator, budget, in_list = (
-            self.special.separator,
-            settings.entity_budget,
-            listing.in_preamble,
-        )
+        separator, budget = self.special.separator, settings.entity_budget
+        in_list = listing.in_preamble
         is_full = in_list & (listing.chosen >= budget)
         is_a_repeat = in_list & ~is_full & _repeats_an_item(listing, joiner, budget)
-        # The separator began as a copy of a word, and shares its probability with that for long.
+        # The separator starts as a copy of a word's embedding, so it gets that word's probability.
         rules = [TokenRule(like[0], in_list, into=separator)] if len(like) == 1 else []
         rules += [
             TokenRule(self.special.eos, in_list),
             TokenRule(joiner, ~in_list | is_a_repeat),
             TokenRule(separator, ~in_list | is_a_repeat),
-            # If that came free, a list that runs on to its budget would rank high.
+            # If forcing it cost nothing, a list that runs to its budget would rank high.
             TokenRule(separator, is_full, force=True, costs=True),
         ]
         rules += (TokenRule(t, place.chosen == at, force=True) for at, t in enumerate(head))
         left = place.to_summary
-        return rules + [
-            TokenRule(t, left == len(tail) - at, force=True) for at, t in enumerate(tail)
-        ]
+        rules += (TokenRule(t, left == len(tail) - at, force=True) for at, t in enumerate(tail))
+        return rules
 
     def card_text(self, settings: SearchConfig) -> CardText:
         text, (head, joiner, _, tail) = super().card_text(settings), MARKERS

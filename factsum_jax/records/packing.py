@@ -18,15 +18,15 @@ Lengths = Int[np.ndarray, "examples 2"]  # Source and target tokens.
 BatchPlan = list[list[int]]  # The examples in each row of a batch.
 Packer = Callable[[Sequence[Lengths], int, int], list[BatchPlan]]  # It computes `pack_each`.
 
-_PACKED_TOGETHER = 2048  # Examples that a row chooses among.
-_GROUPS_IN_STEP = 40  # So many are packed at once. More would outgrow a core's cache.
+_PACKED_TOGETHER = 2048  # `pack` works on groups of so many examples.
+_GROUPS_IN_STEP = 40  # So many groups are packed at once. More would outgrow a CPU cache.
 _TURNS_TO_A_SWEEP = 128  # After so many turns, the placed examples are dropped from the arrays.
 # This is the weight, in `pack`'s cost, of leaving equal room on both sides of a row.
 _BALANCE = 1.3  # It fills over 95% of source rows on XSum's and CNN/DailyMail's training lengths.
 _TARGET_COST = 2  # A target position, with its logits, costs so many source positions.
 _WIDE_BATCHES = 0.05  # The share of batches that may hold a target longer than a row.
 _WORTH_COMPILING = 0.95  # Such batches are allowed only if they bring the cost under this share.
-_WINDOW_BATCHES = 32  # At least: only a window's last rows are short, so this bounds the waste.
+_WINDOW_BATCHES = 32  # The fewest in a window. Only its last rows are short, so waste is bounded.
 
 
 class Shape(NamedTuple):
@@ -46,15 +46,15 @@ class Cursor(NamedTuple):
 def pack(lengths: Lengths, source_row: int, target_row: int) -> BatchPlan:
     """Packs examples into rows, each example once, and returns the examples' numbers by row.
 
-    Long sources go first, since they are the hardest to place. After a row's first example, the
-    choice also favours leaving the same share of room on both sides, so that they fill together.
+    Long sources go first, since they are the hardest to place. Later choices for a row also
+    favour leaving equal shares of its source and target free, so that the two fill together.
     A target that is longer than a row has one to itself, and its batch must be `widened`.
     """
     return pack_each([lengths], source_row, target_row)[0]
 
 
 def pack_each(groups: Sequence[Lengths], source_row: int, target_row: int) -> list[BatchPlan]:
-    """Applies `pack` to each group. Each turn of the loop places one example in every group."""
+    """Applies `pack` to each group, vectorised: each turn places one example in every group."""
     if any((group[:, 0] > source_row).any() for group in groups):
         raise ValueError("a source is longer than a row")
     each, count = np.arange(len(groups)), max(map(len, groups))
@@ -101,8 +101,8 @@ def plan_window(
     for first in range(0, len(groups), _GROUPS_IN_STEP):
         some = groups[first : first + _GROUPS_IN_STEP]
         packed = packer([lengths[group] for group in some], shape.source, shape.target)
-        for group, own in zip(map(np.ndarray.tolist, some), packed, strict=True):
-            rows += ([group[at] for at in row] for row in own)
+        for group, group_rows in zip(map(np.ndarray.tolist, some), packed, strict=True):
+            rows += ([group[at] for at in row] for row in group_rows)
     # RandomState's stream is frozen, so a run resumes exactly under any later NumPy.
     rows = [rows[i] for i in np.random.RandomState(seed).permutation(len(rows))]
     count = math.ceil(len(rows) / shape.rows)
@@ -125,10 +125,7 @@ def plans(
 
 
 def batches_per_epoch(lengths: Lengths, shape: Shape) -> int:
-    """Estimates an epoch's batches from one window.
-
-    It does not depend on the seed, so that seeds get equal steps.
-    """
+    """Estimates an epoch's batches from one window, with a fixed seed, so all seeds agree."""
     windows = _windows(lengths, shape, 0, 0)
     return len(plan_window(lengths, windows[0], shape, [0, 0, 0])) * len(windows)
 
@@ -160,7 +157,7 @@ def fixed_sample(total: int, count: int) -> np.ndarray:
 def widened(shape: Shape, longest_target: int) -> Shape:
     """Doubles the length of a batch's target rows until `longest_target` fits.
 
-    That is rare, and doubling keeps the compiled shapes few.
+    That is rare, and doubling limits recompilation.
     """
     while shape.target < longest_target:
         shape = shape._replace(target=2 * shape.target)

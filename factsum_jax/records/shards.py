@@ -24,10 +24,7 @@ _NOTES = {"bytes": int, "counts": dict, "dropped": list}
 
 
 class Shard(NamedTuple):
-    """Names a shard.
-
-    Each is written by itself, in any order, with notes that `join_shards` reads.
-    """
+    """Names a shard. Shards are written in any order, each with notes for `join_shards`."""
 
     split: str
     number: int

@@ -25,7 +25,7 @@ AnyArray = Any  # Beam search passes JAX's arrays, and this file has no need to 
 
 
 class Draft(NamedTuple):
-    """Holds one finished beam, as text."""
+    """Holds one finished beam, decoded to text."""
 
     text: str = ""
     entities: Sequence[str] = ()  # These are the names that the preamble lists.
@@ -41,16 +41,16 @@ class TokenRule(NamedTuple):
     when: AnyArray
     force: bool = False
     costs: bool = False  # Whether a forced token still adds its log-probability to the beam's.
-    into: int | None = None  # This token gets a barred one's probability.
+    into: int | None = None  # This token gets the barred token's probability.
 
 
 class Place(NamedTuple):
-    """Says where each beam's next token goes."""
+    """Describes each beam's progress, for `decoding_rules`."""
 
     tokens: AnyArray
     position: AnyArray
-    chosen: AnyArray  # This counts the tokens so far, less the forced ones that start them all.
-    to_summary: AnyArray  # The summary starts so many tokens on. See `summary_start`.
+    chosen: AnyArray  # The tokens generated so far, without the forced start tokens.
+    to_summary: AnyArray  # The tokens left until `summary_start`.
 
     @property
     def in_preamble(self) -> AnyArray:
@@ -82,10 +82,9 @@ class TargetFormat:
         return 0
 
     def preamble_room(self, budget: int) -> int:
-        """Returns the most tokens that a decoded preamble can have, under `entity_budget`.
+        """Returns the most tokens, with any separator, of a preamble decoded under `entity_budget`.
 
-        It includes any separator, and must be above 0 even for a budget of 0: `has_preamble` goes
-        by that.
+        It must be above 0 even for a budget of 0, because `has_preamble` tests that.
         """
         return 0
 
@@ -104,7 +103,7 @@ class TargetFormat:
         return [], tokens
 
     def decoding_rules(self, place: Place, settings: SearchConfig[Resolved]) -> list[TokenRule]:
-        """Gives the rules for the next token."""
+        """Returns the rules that bar or force the next token."""
         return []
 
     # It may override these too.
@@ -116,7 +115,10 @@ class TargetFormat:
 
     @property
     def new_tokens_like(self) -> int:
-        """Returns the id whose embedding the new tokens start from. The mean is never learnt."""
+        """Returns the id whose embedding the new tokens are initialised from.
+
+        A model does not learn to write a token that starts from the mean embedding.
+        """
         return self.special.eos
 
     def ranked_length(self, summary_length: AnyArray, whole_length: AnyArray) -> AnyArray:
@@ -137,7 +139,7 @@ class TargetFormat:
         return []
 
     def given_room(self, spare: int) -> int:
-        """Returns the most tokens of a user's own list, if the model has `spare` free positions."""
+        """Returns the most tokens of a user's list, if the model has `spare` free positions."""
         return 0
 
     def encode_given(
@@ -158,7 +160,7 @@ class TargetFormat:
 
     @property
     def new_rows(self) -> tuple[int, ...]:
-        """Lists the ids that a run adds: its corpus's characters, and then the format's."""
+        """Lists the ids that a run adds: its corpus's characters, and then `new_tokens`."""
         return *self.special.new_characters, *self.new_tokens
 
     @property

@@ -61,7 +61,7 @@ def serialise(record: Record) -> bytes:
         numbers["repaired_kept"] = [int(record.repaired[1] is not None)]
     for prefix, target in zip(_PREFIXES.values(), targets, strict=False):
         *lists, texts[f"{prefix}reference"] = target or Target([], [], [])
-        numbers |= {prefix + name: own for name, own in zip(_TARGET_LISTS, lists, strict=True)}
+        numbers |= {prefix + name: ids for name, ids in zip(_TARGET_LISTS, lists, strict=True)}
     if record.gaps and record.id is not None:
         numbers["gaps"] = record.gaps
     example = _example_class()()
@@ -98,13 +98,13 @@ def parse(data: bytes) -> Record:
 def parse_for_training(records: Sequence[bytes], variant: Variant) -> list[list[np.ndarray]]:
     """Reads each record's source, and the lists of numbers in one variant's `Target`.
 
-    It makes int32 arrays, and no Python object for each token, and so keeps up with an accelerator.
+    It makes int32 arrays and no Python ints, so that it can keep up with an accelerator.
     """
     strings, prefix = list[bytes](), _PREFIXES[variant]
     for example in map(_example_class(_UNDECODED).FromString, records):
         features = example.features.feature
-        own = prefix if "repaired_kept" in features else prefix.removeprefix("repaired_")
-        names = "source", *(own + name for name in _TARGET_LISTS)
+        stored = prefix if "repaired_kept" in features else prefix.removeprefix("repaired_")
+        names = "source", *(stored + name for name in _TARGET_LISTS)
         strings += (features[name].int64_list.value for name in names)
     arrays, count = _decode_varints(strings), 1 + len(_TARGET_LISTS)
     return [arrays[start : start + count] for start in range(0, len(arrays), count)]

@@ -1,7 +1,7 @@
 """Weighs each token of a reference in the loss, by the verdict on the entity that it spells.
 
-Preparing stores a mark for each token. Training turns marks into weights: `mask` gives 0 to what
-the source lacks, and `entity_weight` is that of a supported entity.
+Preparing marks each token as ordinary, supported or unsupported. In training, `mask` gives the
+unsupported ones weight 0, and the supported ones get `entity_weight`.
 """
 
 import re
@@ -29,7 +29,8 @@ def mark_weights(config: Config) -> MarkWeights:
 def token_marks(verdicts: Iterable["Verdict"], tokens: Sequence[Span]) -> list[int]:
     """Returns a mark for each token.
 
-    Of an unsupported name only the missing words are marked, if they stand together.
+    Of an unsupported name, only the missing words are marked if they are adjacent: the "John" of
+    "John Smith", if the source has only "Smith".
     """
     starts, ends = [start for start, _ in tokens], [end for _, end in tokens]
     marks = [ORDINARY] * len(tokens)

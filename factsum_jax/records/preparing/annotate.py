@@ -1,4 +1,4 @@
-"""Turns pairs into records: tokenises a judged reference, and labels its source."""
+"""Turns pairs into records: tokenises a checked reference, and gives its source BIO labels."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ from factsum_jax.storage.paths import AnyPath, as_path
 
 @dataclass(frozen=True)
 class Annotator:
-    """Makes records. It is small enough to send to a worker, which loads the models for itself."""
+    """Makes records. It pickles small, as each worker loads the tokenizer and recogniser itself."""
 
     settings: DataConfig[Resolved]
     tokenizer_folder: AnyPath
@@ -43,8 +43,8 @@ class Annotator:
 
     @property
     def tokenizer(self) -> Tokenizer:
-        own = load_tokenizer(as_path(self.tokenizer_folder), self.special_tokens)
-        return own.with_characters(self.characters)
+        published = load_tokenizer(as_path(self.tokenizer_folder), self.special_tokens)
+        return published.with_characters(self.characters)
 
     @property
     def _room(self) -> int:
@@ -55,39 +55,39 @@ class Annotator:
         """Returns the pair to train on. For pre-training, that is made from the document."""
         if not (share := self.settings.gap_sentences):
             return pair
-        seen = _end(self._source(pair), pair.document)
+        seen = _visible_end(self._source(pair), pair.document)
         return with_gaps(pair, share, self.tokenizer, seen, self._room)
 
     def references(self, pairs: Sequence[Pair], repair: bool = True) -> list[CheckedReference]:
         sources = [pair.document for pair in pairs]
         if self.settings.filter_within_cut:
-            sources = [pair.document[: _end(self._source(pair), pair.document)] for pair in pairs]
+            sources = [p.document[: _visible_end(self._source(p), p.document)] for p in pairs]
         return judge_references(self.settings, pairs, sources, repair)
 
-    def record(self, pair: Pair, judged: CheckedReference) -> tuple[Record, Tally]:
-        source, filtered = self._source(pair), judged.filtered
-        whole, kept, losses = self._targets(pair.document, source, judged.original, filtered)
+    def record(self, pair: Pair, checked: CheckedReference) -> tuple[Record, Tally]:
+        source, filtered = self._source(pair), checked.filtered
+        whole, kept, lost = self._targets(pair.document, source, checked.original, filtered)
         record = Record(source.ids, whole, kept, pair.id, pair.document, pair.gaps)
-        if judged.changes:
-            left = judged.repaired_filtered
-            whole, kept, _ = self._targets(pair.document, source, judged.repaired, left)
+        if checked.changes:
+            left = checked.repaired_filtered
+            whole, kept, _ = self._targets(pair.document, source, checked.repaired, left)
             record = record._replace(repaired=(whole, kept))
-        tally = Tally.of(pair.id, judged.original, filtered)
-        tally.counts.update(losses, sources_cut=int(source.cut))
+        tally = Tally.of(pair.id, checked.original, filtered)
+        tally.counts.update(lost, sources_cut=int(source.cut))
         tally.counts.update(
-            sentences_repaired=len(judged.changes), pairs_kept_if_repaired=int(kept is not None)
+            sentences_repaired=len(checked.changes), pairs_kept_if_repaired=int(kept is not None)
         )
         return record, tally
 
     def _targets(
         self, document: str, source: Encoded, reference: Reference, filtered: Filtered
     ) -> tuple[Target, Target | None, Counter[str]]:
-        """Builds a reference's target, and its filtered one. Counts what the first leaves out."""
-        whole, losses = self._target(document, source, reference.text, reference.verdicts)
+        """Returns a reference's target, its filtered target, and counts of what the cuts lose."""
+        whole, lost = self._target(document, source, reference.text, reference.verdicts)
         kept = whole if filtered.kept else None
         if filtered.kept and filtered.dropped:
             kept, _ = self._target(document, source, filtered.text, filtered.verdicts)
-        return whole, kept, losses
+        return whole, kept, lost
 
     def _source(self, pair: Pair) -> Encoded:
         cut, prefix = self.settings.max_source_length, self.settings.prefix or ""
@@ -100,11 +100,9 @@ class Annotator:
     def _target(
         self, document: str, source: Encoded, text: str, verdicts: Sequence[Verdict]
     ) -> tuple[Target, Counter[str]]:
-        """Builds the target for one variant of a reference, and counts what it leaves out."""
-        losses, tokenizer = (
-            Counter(entities_lost_to_cut=0, entities_without_mention=0),
-            self.tokenizer,
-        )
+        """Returns the target for one variant of a reference, and counts of what the cuts lose."""
+        lost = Counter(entities_lost_to_cut=0, entities_without_mention=0)
+        tokenizer = self.tokenizer
         summary, indent = tokenizer.encode(text.strip(), self._room), len(text) - len(text.lstrip())
         was_cut, list_room = summary.cut, MAX_LIST
         if self.settings.cut_at_sentence:
@@ -113,29 +111,24 @@ class Annotator:
                 summary = tokenizer.encode(kept, self._room)
                 verdicts = [v for v in verdicts if v.entity.end <= indent + len(kept)]
             list_room = min(max(self.model_room - len(summary.ids), 0), MAX_LIST)
-        end, seen = _end(source, document), []
+        end, seen = _visible_end(source, document), []
         supported = {v.entity[:2]: v for v in verdicts if v.match.supported}  # By name and type.
         for name, repeats in Counter(v.entity[:2] for v in verdicts if v.match.supported).items():
             found = next(supported[name].mentions(document), None)
             before_cut = takewhile(lambda span: span[0] < end, supported[name].mentions(document))
             seen += (inside := [span for span in before_cut if span[1] <= end])
             if not inside:
-                losses["entities_lost_to_cut" if found else "entities_without_mention"] += repeats
+                lost["entities_lost_to_cut" if found else "entities_without_mention"] += repeats
         tags = [*[UNLABELLED] * source.prefix_length, *bio_labels(seen, source.spans), UNLABELLED]
 
         names = [verdict.names for verdict in verdicts]
         entities, list_was_cut = Jaens.encode_list(names, tokenizer, list_room)
         in_words, _ = JaensInWords.encode_list(names, tokenizer, list_room)
-        losses.update(lists_cut=int(list_was_cut), summaries_cut=int(was_cut))
+        lost.update(lists_cut=int(list_was_cut), summaries_cut=int(was_cut))
         marks = token_marks((verdict.moved(-indent) for verdict in verdicts), summary.spans)
-        return Target(summary.ids, entities, tags, marks, in_words, text), losses
+        return Target(summary.ids, entities, tags, marks, in_words, text), lost
 
 
-def characters(item: tuple[object, Pair]) -> int:
-    """Counts the characters of the pair in a `(place, pair)` item."""
-    return len(item[1].document) + len(item[1].summary)
-
-
-def _end(source: Encoded, document: str) -> int:
+def _visible_end(source: Encoded, document: str) -> int:
     """Returns the offset at which the part of the document that the model sees ends."""
     return max((end for _, end in source.spans), default=0) if source.cut else len(document)

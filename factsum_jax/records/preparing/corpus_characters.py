@@ -1,4 +1,4 @@
-"""Notes the characters of a corpus as it is read, to give the vocabulary those that it lacks."""
+"""Collects the characters of a corpus, so that those which the vocabulary lacks can be added."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ from factsum_jax.pretrained.added_characters import Characters
 from factsum_jax.pretrained.tokenizer import Tokenizer
 
 _RUN_OF_SPACES = re.compile(r" \s|\s ")
-# A model learns to write a character that so many training targets have, or this share of a few.
+# A character is rare unless so many training targets have it, or this share of a small corpus.
 _ENOUGH, _ENOUGH_SHARE = 20, 0.1
 _NOTED = 20 * _ENOUGH  # So many of a character's rows are noted, since some will be held out.
 
@@ -21,7 +21,7 @@ class CorpusCharacters:
         """In pre-training, a target is some sentences of its document, on a line each."""
         self._targets_are_sources, self._count = targets_are_sources, 0
         self._read, self._written = set[str](), set[str]()
-        self._rows = defaultdict[str, list[int]](list)  # These are of the training files.
+        self._rows = defaultdict[str, list[int]](list)  # The training rows whose target has each.
 
     def note(self, split: str, pair: Pair) -> None:
         target = f"{pair.document}\n." if self._targets_are_sources else pair.summary
@@ -36,7 +36,7 @@ class CorpusCharacters:
             self._count += 1
 
     def lacking_in(self, tokenizer: Tokenizer, is_trained_on: np.ndarray) -> Characters:
-        """Lists what the tokenizer needs. `is_trained_on` is for each row of the training files."""
+        """Returns the characters to add. `is_trained_on` is False for the held-out rows."""
         added = tokenizer.lacking(self._read, self._written)
         enough = min(_ENOUGH, _ENOUGH_SHARE * is_trained_on.sum())
         rare = (
@@ -48,5 +48,5 @@ class CorpusCharacters:
 
 
 def _characters(text: str) -> set[str]:
-    """Lists a text's characters, and those that a normaliser makes of a letter and its marks."""
+    """Returns a text's characters, and those of its NFC form, where accents are composed."""
     return {*text} if text.isascii() else {*text, *unicodedata.normalize("NFC", text)}

@@ -12,7 +12,7 @@ from factsum_jax.pretrained.model import PretrainedModel
 from factsum_jax.settings.schema import DataConfig
 
 LONGEST_CUT = 16_000
-# Given a chunk's size and a number of them, this says how many of those the memory has room for.
+# Given a chunk's size and a wanted count, this returns how many of them fit in memory.
 ChunksThatFit = Callable[[int, int], int]
 
 
@@ -30,7 +30,7 @@ def with_covering_cut(
         [len(encode(p.document, LONGEST_CUT + 1, usual.prefix or "").ids) for p in rows.sample]
     )
     share = data.coverage
-    if len(lengths) < rows.count("train"):  # Two standard errors allow for the sample's luck.
+    if len(lengths) < rows.count("train"):  # Add two standard errors for sampling noise.
         share = min(share + 2 * math.sqrt(share * (1 - share) / len(lengths)), 1)
     needed = min(int(np.quantile(lengths, share, method="inverted_cdf")), LONGEST_CUT)
     if needed <= usual.max_source_length:

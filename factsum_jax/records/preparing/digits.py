@@ -1,8 +1,8 @@
-"""Shows a model in digits the numbers that a document spells out, if its references use digits.
+"""Rewrites a source's number words as digits, for corpora whose references use digits.
 
 A transcript says "seventy six" where the note says "76". A model converts that badly, and the
-unlikelihood loss would push it to copy a half, as in "a seventy-year-old". It copies digits well.
-Only the model's input changes: everything is still judged by the document as it was given.
+unlikelihood loss would push it to copy half, as in "a seventy-year-old". It copies digits well.
+Only the model's input changes: summaries are still checked against the original document.
 """
 
 import re
@@ -25,12 +25,12 @@ _LATER += f"|{_CARDINAL}|{_ORDINAL}"
 # So does the unit in "thirty one-milligram tablets", which may be two numbers.
 _OF_A_UNIT = rf"\s+(?:{_CARDINAL})-(?!(?:{_LATER}|year-old)\b)\w+"
 _SCALES = "hundred", "thousand", "illion"
-_NO_TAIL = "".join(f"(?<!{word} )(?<!{word} and )" for word in _SCALES)  # Of "a hundred".
+_NO_TAIL = "".join(f"(?<!{word} )(?<!{word} and )" for word in _SCALES)  # Not mid-number.
 _RUN = rf"{_NO_TAIL}\b(?:{_CARDINAL})(?:{_OF_A_UNIT}|(?:-|\s+)(?:{_LATER}))*\b"
 # This finds a run of English words for numbers. A capital inside a sentence would be a name's.
 NUMBER_WORDS = rf"(?!(?<=\w )[A-Z])(?i:{_RUN})"
 _DIGITS = re.compile(r"\d+")
-_ENOUGH = 0.05  # Of the pairs. News corpora have a tenth of this.
+_ENOUGH = 0.05  # The share of pairs for `needs_digits`. News corpora have a tenth of this.
 
 
 def as_digits(found: re.Match[str]) -> str:

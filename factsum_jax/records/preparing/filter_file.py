@@ -27,7 +27,7 @@ from factsum_jax.entities.doubts import warnings_about
 from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.preparing.annotate import Annotator
-from factsum_jax.records.preparing.audit import Loss, auditing, kept_changes
+from factsum_jax.records.preparing.audit import Audit, Removal, kept_changes
 from factsum_jax.records.preparing.references import checker_for, judge_references, recipe_for
 from factsum_jax.records.preparing.tally import Tally, check_judged, emptied
 from factsum_jax.settings.presets import ConfigSource, config_files, load_config
@@ -74,11 +74,12 @@ def filter_file(
     load_matcher(data.matcher)
     source = Source(path, Reading.of(columns, encoding, sheet, reference_list, shared_text))
     check_not_inputs(outputs, [*files_of(source), *inputs])
-    total = sum(1 for _ in _usable(source, recipe, skipped))  # Finds a broken row first.
+    total = sum(1 for _ in _usable(source, recipe, skipped))  # A bad row fails early.
     if not total:
         raise InputError(f"{source}: every row was skipped ({dict(skipped)}). Check the recipe.")
     with row_writer(as_path(out)) as write, ExitStack() as files:
-        audit = files.enter_context(auditing(data.matcher, details, report, repair))
+        table, page = (as_path(file) if file else None for file in (details, report))
+        audit = Audit(files, data.matcher, table, page, repair)
         recogniser, chatty = checker_for(data).identity, 0
         work = partial(_filtered, data, annotator, repair, len(outputs) > 1)
         in_order, ahead = tee(_usable(source, recipe, Counter()))
@@ -88,8 +89,8 @@ def filter_file(
             for outcome in outcomes:
                 tally.add(outcome.tally)
                 chatty += outcome.has_small_talk
-                if outcome.loss:
-                    audit.add(outcome.loss)
+                if outcome.removal:
+                    audit.add(outcome.removal)
             if all(outcome.summary for outcome in outcomes):
                 write(_rewritten(row, recipe, pairs, [outcome.summary for outcome in outcomes]))
         result = {**tally.describe(), "skipped": dict(skipped), "recogniser": recogniser}
@@ -123,7 +124,7 @@ def _usable(
         for given, path in pairs_in(row, recipe):
             pair, reason = clean_pair(given, recipe)
             answers.append((pair._replace(prompt=""), path))
-            if reason is not None:  # Its answer would be written out unread.
+            if reason is not None:  # Skip the whole row, or this answer would go out unchecked.
                 skipped[reason] += 1
                 break
         else:
@@ -137,7 +138,7 @@ def _characters(answers: _Answers) -> int:
 class _Filtered(NamedTuple):
     summary: str  # This is empty if the pair is dropped.
     tally: Tally
-    loss: Loss | None
+    removal: Removal | None
     has_small_talk: bool
 
 
@@ -150,7 +151,7 @@ def _filtered(
 ) -> list[list[_Filtered]]:
     """Filters some rows. An annotator is needed only to filter within the model's cut.
 
-    A conversation cannot do without one of its answers, so its pairs are kept or dropped together.
+    A conversation needs all of its answers, so a row's pairs are kept or dropped together.
     """
     pairs = [pair for answers in chunk for pair, _ in answers]
     if annotator:
@@ -159,10 +160,10 @@ def _filtered(
         references = iter(judge_references(data, pairs, [p.document for p in pairs], repair))
     results = []
     for answers in chunk:
-        judged = list(islice(references, len(answers)))
-        each = [reference.repaired_filtered for reference in judged]
+        checked = list(islice(references, len(answers)))
+        each = [reference.repaired_filtered for reference in checked]
         is_kept, outcomes = all(filtered.kept for filtered in each), []
-        for (pair, _), reference, filtered in zip(answers, judged, each, strict=True):
+        for (pair, _), reference, filtered in zip(answers, checked, each, strict=True):
             tally = Tally.of(pair.id, reference.original, filtered)
             changes = kept_changes(reference.changes, filtered.dropped) if is_kept else []
             if not is_kept:
@@ -170,11 +171,11 @@ def _filtered(
             if repair:
                 edits = sum(len(change.edits) for change in changes)
                 tally.counts.update(sentences_repaired=len(changes), edits=edits)
-            loss = Loss(pair.id, pair.document, filtered.dropped, is_kept, changes)
+            removal = Removal(pair.id, pair.document, filtered.dropped, is_kept, changes)
             is_shown = is_audited and (filtered.dropped or changes)
             text = filtered.text * is_kept
             is_chatty = data.clean is None and without_small_talk(text) != text
-            outcomes.append(_Filtered(text, tally, loss if is_shown else None, is_chatty))
+            outcomes.append(_Filtered(text, tally, removal if is_shown else None, is_chatty))
         results.append(outcomes)
     return results
 
@@ -191,11 +192,11 @@ def _rewritten(row: Row, recipe: Recipe, answers: _Answers, summaries: list[str]
     if is_plain and row.document(key, MAX_DOCUMENT) != last.document:
         fields = dotted.replaced(fields, key, last.document)
     for (_, path), summary in zip(answers, summaries, strict=True):
-        fields = dotted.replaced(fields, path, _saying(row.value(path, "reference"), summary))
+        fields = dotted.replaced(fields, path, _with_summary(row.value(path, "reference"), summary))
     return fields
 
 
-def _saying(content: Any, summary: str) -> Any:
+def _with_summary(content: Any, summary: str) -> Any:
     """Returns a field's value with this summary, in the form that it had."""
     text = text_in(content, False)
     if isinstance(content, dict) and summary == text:

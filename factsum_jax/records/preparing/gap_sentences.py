@@ -14,10 +14,11 @@ from factsum_jax.scoring.rouge import words
 
 
 def centrality(sentences: Sequence[str]) -> list[float]:
+    """Returns each sentence's ROUGE-1 F1 against all the others."""
     each = [Counter(words(sentence)) for sentence in sentences]
     whole = Counter(word for counts in each for word in counts.elements())
     shared = (sum(min(n, whole[word] - n) for word, n in counts.items()) for counts in each)
-    length = max(whole.total(), 1)  # Of any sentence and the rest.
+    length = max(whole.total(), 1)  # F1's denominator is the same for every sentence.
     return [2 * overlap / length for overlap in shared]
 
 

@@ -1,4 +1,4 @@
-"""`factsum prepare`: from a corpus to TFRecords, once for every later setting."""
+"""`factsum prepare`: turns a corpus into TFRecords that serve every training setting."""
 
 import math
 from collections import Counter
@@ -56,7 +56,7 @@ from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path, remove_tree
 from factsum_jax.storage.scratch import PARTIAL
 
-_JOB = "job.json"  # Says what the unfinished shards beside it are of.
+_JOB = "job.json"  # This describes the job that wrote the unfinished shards beside it.
 # The cut is worth a warning if it shortens this share of sources, or hides this share of entities.
 _MANY_SOURCES, _MANY_ENTITIES = 0.25, 0.1
 
@@ -76,15 +76,12 @@ def prepare(
     shared_text: str | None = None,
     beam: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    """Prepares a corpus in the folder `out`, or goes on with it. Returns its manifest.
+    """Prepares a corpus in the folder `out`, or resumes an unfinished one. Returns its manifest.
 
     With `beam`, a list of Beam's flags that may be empty, the long work is done there.
     """
-    reading, folder = (
-        Reading.of(columns, encoding, sheet, reference_list, shared_text),
-        as_path(out),
-    )
-    runner = None if beam is None else BeamRunner(beam)
+    reading = Reading.of(columns, encoding, sheet, reference_list, shared_text)
+    folder, runner = as_path(out), None if beam is None else BeamRunner(beam)
     settings = load_config(config, overrides, settings_at(folder, to_prepare=True))
     job = check_corpus(train, validation, test, reading, settings)
     return job.result(replace(job, beam=runner).prepare(folder))
@@ -92,7 +89,7 @@ def prepare(
 
 @dataclass(frozen=True)
 class Preparation:
-    """Holds a corpus that has been checked, and all that is known before the long work."""
+    """Holds a validated corpus and its resolved settings, ready to be written as shards."""
 
     rows: Survey
     annotator: Annotator
@@ -102,7 +99,7 @@ class Preparation:
 
     @property
     def rules(self) -> int:
-        """Returns the version of the matcher's rules. Older ones do not outdate a folder."""
+        """Returns the version of the matcher's rules. A folder with older ones is still used."""
         return rules_of(self.annotator.settings.matcher)
 
     def changes(self, manifest: dict[str, Any]) -> list[str]:
@@ -152,7 +149,7 @@ class Preparation:
         elif not is_vacant(out) and not (work / _JOB).exists():
             raise InputError(f"{out} holds something else. Choose a new or empty folder.")
         with locked(out), writing(out):
-            self._claim(work)
+            self._start_or_resume(work)
             if not (work / MANIFEST).exists():  # If it is, a job was killed while it moved files.
                 self._write_shards(work)
                 manifest = self._manifest(work)
@@ -176,7 +173,7 @@ class Preparation:
         return prepared
 
     def _characters_kept(self, earlier: Prepared) -> Characters:
-        """Keeps a folder's vocabulary if only its other splits change, so that its run goes on."""
+        """Keeps a folder's vocabulary if its training split is the same, so its run can resume."""
         before, now = (training_identity(each, None) for each in (earlier.manifest, self.outline))
         return self.annotator.characters if differences(before, now) else earlier.characters
 
@@ -184,8 +181,8 @@ class Preparation:
     def _shard_rows(self) -> dict[str, int]:
         return {split: part_size(self.rows.count(split)) for split in SPLITS}
 
-    def _claim(self, work: Path) -> None:
-        """Keeps what an earlier start of this very job finished."""
+    def _start_or_resume(self, work: Path) -> None:
+        """Clears `work`, unless it holds the unfinished shards of the same job."""
         if (work / _JOB).exists():
             earlier = read_json(work / _JOB, {"shard_rows": dict})
             is_same = earlier["shard_rows"] == self._shard_rows and rules_in(earlier) == self.rules
@@ -196,9 +193,8 @@ class Preparation:
                 "Starting anew."
             )
         remove_tree(work)
-        write_json(
-            work / _JOB, self.outline | {"shard_rows": self._shard_rows, "rules": self.rules}
-        )
+        job = self.outline | {"shard_rows": self._shard_rows, "rules": self.rules}
+        write_json(work / _JOB, job)
 
     def _write_shards(self, work: Path) -> None:
         finished, sizes = finished_shards(work), self._shard_rows
@@ -246,7 +242,7 @@ class Preparation:
 
 
 def _warn_of_the_cut(manifest: dict[str, Any], usual: int) -> None:
-    """Names the cure for a cut that loses much. The model was trained to read `usual` tokens."""
+    """Warns if truncation loses much, and says how to read more. `usual` is the model's length."""
     counts, settings = manifest["splits"]["train"], manifest["settings"]
     sources = counts["sources_cut"] / counts["pairs"]
     entities = counts["entities_lost_to_cut"] / max(counts["entities_supported"], 1)
@@ -271,15 +267,15 @@ def check_corpus(
     config: Config,
     chunks_that_fit: ChunksThatFit | None = None,
 ) -> Preparation:
-    """Checks every row, and settles the data settings."""
+    """Validates every row, and resolves the data settings that depend on the model or corpus."""
     paths = {"train": [train] if isinstance(train, str | PathLike) else list(train)}
     if not paths["train"]:
         raise InputError("The list of training files is empty. Name at least one.")
     paths |= {s: [p] for s, p in (("validation", validation), ("test", test)) if p is not None}
-    own = _own_splits(str(paths["train"][0]))
-    if "train" in own:
-        paths["train"][0] = own["train"]
-    paths = {s: paths.get(s) or [own[s]] for s in SPLITS if s in paths or s in own}
+    bundled = _bundled_splits(str(paths["train"][0]))
+    if "train" in bundled:
+        paths["train"][0] = bundled["train"]
+    paths = {s: paths.get(s) or [bundled[s]] for s in SPLITS if s in paths or s in bundled}
     files = {split: [Source(path, reading) for path in paths[split]] for split in paths}
     load_matcher(config.data.matcher)
     if config.data.glossary and config.data.matcher != STRICT:
@@ -310,7 +306,7 @@ def check_corpus(
     return Preparation(rows, annotator, outline, config)
 
 
-def _own_splits(name: str) -> Mapping[str, AnyPath]:
+def _bundled_splits(name: str) -> Mapping[str, AnyPath]:
     """Finds the splits that a TFDS set or a saved dataset comes with."""
     if name.startswith(TFDS):
         from factsum_jax.corpus.formats import tfds  # Slow to import.

@@ -1,4 +1,4 @@
-"""Judges and repairs the references of a corpus, for `prepare` and `filter` alike."""
+"""Checks, filters and repairs the references of a corpus, for both `prepare` and `filter`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -31,7 +31,7 @@ class CheckedReference(NamedTuple):
 
 
 class WithoutSmallTalk(Recipe):
-    """Cleans by another recipe, after taking what is no summary out of a chat model's answer."""
+    """Wraps a recipe, to strip a chat model's reasoning, lead-in and closing offer first."""
 
     drops_unfinished = True
 
@@ -52,9 +52,9 @@ class WithoutSmallTalk(Recipe):
 def judge_references(
     settings: DataConfig, pairs: Sequence[Pair], sources: Sequence[str], repair: bool = True
 ) -> list[CheckedReference]:
-    """Finds each summary's sentences and entities, and judges those by its text in `sources`.
+    """Checks each summary against its text in `sources`, and filters it, with and without repair.
 
-    A repaired summary is judged afresh, so an edit that did not work hides nothing.
+    A repaired summary is checked again, so a failed edit is still caught.
     """
     checker, rule = checker_for(settings), recipe_for(settings).sentences
     read = partial(
@@ -71,17 +71,17 @@ def judge_references(
         return list(map(filter_reference, references))
 
     originals = read([pair.summary for pair in pairs], sources)
-    judged = [
+    checked = [
         CheckedReference(reference, left, reference, left, [])
         for reference, left in zip(originals, filtered(originals, sources), strict=True)
     ]
     repairs = repair_references(originals, sources, checker.recogniser) if repair else []
     changed = [at for at, each in enumerate(repairs) if each.changes]
-    own = [sources[at] for at in changed]
-    again = read([repairs[at].text for at in changed], own)
-    for at, reference, left in zip(changed, again, filtered(again, own), strict=True):
-        judged[at] = CheckedReference(*judged[at][:2], reference, left, repairs[at].changes)
-    return judged
+    their_sources = [sources[at] for at in changed]
+    again = read([repairs[at].text for at in changed], their_sources)
+    for at, reference, left in zip(changed, again, filtered(again, their_sources), strict=True):
+        checked[at] = CheckedReference(*checked[at][:2], reference, left, repairs[at].changes)
+    return checked
 
 
 def checker_for(settings: DataConfig) -> EntityChecker:

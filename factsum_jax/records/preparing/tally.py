@@ -16,7 +16,7 @@ from factsum_jax.settings.presets import PLAIN, UNTREATED
 from factsum_jax.settings.schema import Config
 
 _EXAMPLES = 3
-_SAMPLES = 20  # So many texts in another language are kept, to name it by.
+_SAMPLES = 20  # So many non-English texts are kept, to identify their language.
 
 
 @dataclass
@@ -62,9 +62,9 @@ class Tally:
 
 
 def check_judged(counts: Mapping[str, Any], name: str, drops: bool, cure: str = "") -> None:
-    """Refuses to treat references that mostly cannot be judged. `counts` is a described tally.
+    """Raises if most references cannot be checked. `counts` comes from `Tally.describe`.
 
-    Those that name nothing stand in the way only of a treatment that `drops` them.
+    References that are unrelated to their document count only if the treatment `drops` them.
     """
     doubts = dict(counts.get("cannot_judge", {}))
     if not drops:
@@ -78,7 +78,7 @@ def check_judged(counts: Mapping[str, Any], name: str, drops: bool, cure: str = 
 
 
 def check_treatable(manifest: Mapping[str, Any], config: Config) -> None:
-    """Refuses a config that treats the training references, if `strict` cannot judge most."""
+    """Raises if the config filters or edits references, but `strict` cannot check most of them."""
     on = [key for key in ("filter", *UNTREATED) if getattr(config, key) != PLAIN[key]]
     if on and manifest["settings"]["matcher"] == STRICT:
         flags = " ".join(f"--config.{key}={PLAIN[key]}" for key in on)

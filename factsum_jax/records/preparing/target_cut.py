@@ -5,10 +5,7 @@ from factsum_jax.pretrained.tokenizer import Tokenizer
 
 
 def whole_sentences(text: str, tokenizer: Tokenizer, room: int) -> str:
-    """Returns the most sentences of a text that fit in `room` tokens.
-
-    If even the first is too long, it returns the most words.
-    """
+    """Returns the leading sentences that fit `room` tokens, or else the leading words."""
     while (encoded := tokenizer.encode(text, room)).cut:
         text = _ending_by(text, min(encoded.spans[-1][1], len(text) - 1))
     return text
@@ -24,6 +21,6 @@ def _ending_by(text: str, limit: int) -> str:
 
 
 def _leads_on(sentence: str) -> bool:
-    """Says whether it is a list's marker, a heading or a lead-in, which needs what follows it."""
+    """Says whether a sentence is a list marker, heading or lead-in, and so cannot come last."""
     is_heading = sentence.lstrip().startswith("#") or sentence.rstrip("*_").endswith(":")
     return is_heading or not any(map(str.isalpha, sentence))
