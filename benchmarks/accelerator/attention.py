@@ -34,16 +34,13 @@ def measure(records: str, rows: int, small: bool, trace: str | None) -> dict[str
     for rate, (name, (kernel, dropout)) in product((0.0, 0.1), forms.items()):
         if dropout or not rate:
             try:
-                program = _program(kernel, rate, dropout == "own", masks, heads)
+                program = _program(kernel, rate, dropout == "builtin", masks, heads)
                 seconds = min(timeit.repeat(partial(_wait, program, calls), number=1, repeat=3))
             except Exception as error:  # The others are still timed.
                 show({f"{name}, dropout {rate}": first_line(error)})
                 continue
-            figures = {
-                "ms": 1e3 * seconds / calls,
-                "needed_teraflops": needed * calls / seconds / 1e12,
-            }
-            show({f"{name}, dropout {rate}": figures})
+            ms, teraflops = 1e3 * seconds / calls, needed * calls / seconds / 1e12
+            show({f"{name}, dropout {rate}": {"ms": ms, "needed_teraflops": teraflops}})
             programs.append(program)
     with traced(trace):
         for program in programs if trace else ():
@@ -52,17 +49,17 @@ def measure(records: str, rows: int, small: bool, trace: str | None) -> dict[str
 
 
 def _program(
-    kernel: Callable, rate: float, own_dropout: bool, masks: list[SegmentMask], heads: int
+    kernel: Callable, rate: float, builtin_dropout: bool, masks: list[SegmentMask], heads: int
 ) -> Callable[[], Any]:
-    """Its inputs and results are laid out as a projection's are."""
+    """Returns a jitted forward and backward pass over `masks`, in a QKV projection's layout."""
 
     def layer(segments: list, seeds: Array, inputs: list) -> list:
         results = []
-        for mask, own, (d_output, *rows) in zip(masks, segments, inputs, strict=True):
+        for mask, ids, (d_output, *rows) in zip(masks, segments, inputs, strict=True):
 
-            def attend(*rows: Array, mask: SegmentMask = mask, own: tuple = own) -> Array:
+            def attend(*rows: Array, mask: SegmentMask = mask, ids: tuple = ids) -> Array:
                 queries, *kv = (x.swapaxes(1, 2) for x in rows)
-                mask = mask._replace(queries=own[0], keys=own[1])
+                mask = mask._replace(queries=ids[0], keys=ids[1])
                 drop = AttentionDropout(seeds, rate, static_seed=0)
                 return kernel(queries, KeyValues(*kv), mask, jnp.bfloat16, drop).swapaxes(1, 2)
 
@@ -76,7 +73,8 @@ def _program(
 
     random, seeds = np.random.default_rng(0), np.arange(len(masks[0].queries), dtype=np.uint32)
     inputs = [[normal(x) for x in (m.queries, m.queries, m.keys, m.keys)] for m in masks]
-    program = jax.jit(layer, compiler_options=compiler_options(False, own_dropout and rate > 0))
+    options = compiler_options(cudnn_dropout=builtin_dropout and rate > 0)
+    program = jax.jit(layer, compiler_options=options)
     return partial(program, *jax.device_put(([mask[:2] for mask in masks], seeds, inputs)))
 
 

@@ -1,4 +1,4 @@
-"""Holds each of this device's fused kernels to the plain form."""
+"""Compares each of this device's fused kernels with plain attention."""
 
 import logging
 from pathlib import Path
@@ -20,7 +20,7 @@ from factsum_jax.kernels.trial import MOST_ERROR, Trial, errors, fault_of
 
 
 def measure(records: str, has_bias: bool, small: bool, trace: str | None) -> dict[str, Any]:
-    """Starts with the two kernels that the main job needs."""
+    """Checks the first training kernel and the decoding kernel, and then the rest."""
     logging.basicConfig()
     log.setLevel(logging.DEBUG)  # A trial then logs a failure's traceback.
     start_jax()
@@ -42,7 +42,7 @@ def _is_sound(
 ) -> bool:
     backend = kernel.backend(jnp.dtype("bfloat16"), kernel=kernel.function)
     if trial.for_training and kernel.dropout:
-        trial = trial._replace(rate=0.1, own_dropout=kernel.dropout == "own")
+        trial = trial._replace(rate=0.1, builtin_dropout=kernel.dropout == "builtin")
     fault = fault_of(backend, trial)
     show({f"{name}, in a run's trial": fault or "passes"})
     if fault or not trial.for_training:

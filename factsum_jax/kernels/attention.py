@@ -1,4 +1,4 @@
-"""Defines attention in its plain form, which every faster kernel must equal, and their types."""
+"""Defines plain attention, which every faster kernel must match, and the types they share."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -16,12 +16,12 @@ from factsum_jax.kernels.reductions import row_max, row_sum
 MASKED = -1e30  # This is finite, so that a query which sees no key gives no NaN.
 
 Heads = Float[Array, "batch heads length head_dim"]
-Segments = Int[Array, "batch length"]  # A row's examples count 1, 2, ..., and padding is 0.
+Segments = Int[Array, "batch length"]  # Numbers a packed row's examples from 1. 0 is padding.
 Visible = Bool[Array, "batch queries keys"]
 Bias = Float[Array, "... heads queries keys"] | None  # This is added to the scores.
-# Gives each head's bias for a key that lies so many positions after its query, or None for no bias.
+# Maps relative positions (key minus query) to each head's bias, or to None if the model has none.
 BiasByDistance = Callable[[Int[Array, "... n"]], Float[Array, "... heads n"] | None]
-# A fused kernel takes that as a line: the bias at each distance in a row, with 0 in the middle.
+# Fused kernels take that as a table, for the distances from 1 - length to length - 1.
 BiasLine = Float[Array, "heads distances"] | None
 
 
@@ -31,9 +31,9 @@ class KeyValues(NamedTuple):
 
 
 class KVCache(NamedTuple):
-    """Keeps keys and values for decoding. The keys are transposed, as their matmul reads them.
+    """Holds keys and values for decoding. The keys are transposed, as their matmul reads them.
 
-    A backend may keep either as a tree of arrays, all of which have their positions on that axis.
+    Either may be a pytree, such as int8 values and their scales, with a length axis in each leaf.
     """
 
     keys: PyTree[Shaped[Array, "batch heads _ length"]]
@@ -45,7 +45,7 @@ class KVCache(NamedTuple):
 
 
 class RowCache(NamedTuple):
-    """Keeps an article's keys and values for decoding, as a fused kernel reads them."""
+    """Holds a source's keys and values for decoding, in the layout that a fused kernel reads."""
 
     keys: Float[Array, "batch length heads head_dim"]
     values: Float[Array, "batch length heads head_dim"]
@@ -56,6 +56,7 @@ class RowCache(NamedTuple):
 
 
 SourceCache = KVCache | RowCache
+AnyKV = KeyValues | KVCache
 
 
 class SegmentMask(NamedTuple):
@@ -64,7 +65,7 @@ class SegmentMask(NamedTuple):
     queries: Segments
     keys: Segments
     causal: bool = False  # Whether it also hides the keys that come after the query.
-    most_examples: int | None = None  # If this is known, no row holds more.
+    most_examples: int | None = None  # An upper bound on the examples in a row, if one is known.
 
     def visible(self) -> Visible:
         same_example = self.queries[:, :, None] == self.keys[:, None, :]
@@ -88,7 +89,7 @@ NO_DROPOUT = AttentionDropout()
 
 
 class AttentionKernel(Protocol):
-    """Computes what `plain_attention` does, except on padding. Its bias has its own layout."""
+    """Matches `plain_attention` except on padding. Each kernel has its layout for the bias."""
 
     def __hash__(self) -> int: ...
 
@@ -105,13 +106,13 @@ class AttentionKernel(Protocol):
 
 def plain_attention(
     queries: Heads,
-    kv: KeyValues | KVCache,
+    kv: AnyKV,
     mask: Mask,
     dtype: DTypeLike,
     drop: AttentionDropout = NO_DROPOUT,
     bias: Bias = None,
 ) -> Heads:
-    """Computes softmax(Q K^T + bias) V, with every score in memory. The queries come scaled."""
+    """Computes softmax(Q K^T + bias) V with all scores in memory. Q must be scaled already."""
     keys = "bhdk" if isinstance(kv, KVCache) else "bhkd"
     scores = matmul(f"bhqd,{keys}->bhqk", queries, kv.keys, dtype)
     weights = softmax_numerators(scores, mask, bias)
@@ -133,8 +134,8 @@ def bias_matrix(by_distance: BiasByDistance, queries: int, keys: range) -> Bias:
     """Returns the relative position bias for the first `queries` positions and these keys."""
     if (line := by_distance(jnp.arange(keys.start + 1 - queries, keys.stop + 1))) is None:
         return None
-    # Repeated, and cut into rows that are one shorter, the line moves on by one in each row.
-    # A gather would do too, but its gradient is millions of additions to the same few cells.
+    # This builds a Toeplitz matrix: tiled and reshaped to rows one shorter, the line shifts by one
+    # in each row. A gather's gradient would be a scatter-add of millions into the same few cells.
     repeated = jnp.tile(line, queries)[..., queries - 1 : -1]
     return repeated.reshape(len(line), queries, -1)[..., : len(keys)]
 

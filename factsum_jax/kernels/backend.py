@@ -22,6 +22,7 @@ from factsum_jax.distributed.mesh import by_row
 from factsum_jax.distributed.sharding import WHILE_IN_USE, shardings
 from factsum_jax.kernels.attention import (
     NO_DROPOUT,
+    AnyKV,
     AttentionDropout,
     AttentionKernel,
     Bias,
@@ -47,7 +48,7 @@ class DenseWeights(NamedTuple):
     kernel: Any  # For decoding, this is in the form that `prepare_weight` gives.
     bias: Float[Array, "outputs"] | None
     scale: float = 1.0  # This multiplies the layer's output.
-    low_rank: tuple[Array, Array] | None = None  # The product of these two is added to the kernel.
+    low_rank: tuple[Array, Array] | None = None  # LoRA's A and B. A @ B is added to the kernel.
 
 
 @dataclass(frozen=True)
@@ -55,20 +56,20 @@ class Backend:
     dtype: DTypeLike = jnp.float32  # Matmuls cast their operands to this.
     mesh: Mesh | None = None  # Without one, the compiler alone decides how arrays are sharded.
 
-    reads_padding: ClassVar[bool] = True  # Whether decoding reads the cross cache past an article.
-    matmuls_apart: ClassVar[bool] = False  # Whether XLA is to join no matmuls of the train step.
+    reads_padding: ClassVar[bool] = True  # Whether decoding reads the cross KV cache's padding.
+    matmuls_apart: ClassVar[bool] = False  # Whether to turn off XLA's merging of matmuls.
 
     @property
     def activation_dtype(self) -> DTypeLike:
-        """Gives the dtype of what lies in memory between matmuls. All arithmetic is in f32."""
+        """Returns the dtype that activations are stored in. Elementwise arithmetic is in f32."""
         return self.dtype
 
     def store(self, x: Array) -> Array:
-        """Rounds an activation to the dtype that it is stored in, and keeps it for the gradient."""
+        """Casts an activation to `activation_dtype`, and saves it for the backward pass."""
         return kept(x.astype(self.activation_dtype))
 
     def rematerialise_selectively(self, layer: Function, in_scan: bool) -> Function:
-        """Has a layer compute again, for its gradient, whatever it did not `store`."""
+        """Wraps a layer so that the backward pass recomputes whatever it did not `store`."""
         return recomputing(layer, in_scan)
 
     def matmul(
@@ -105,12 +106,7 @@ class Backend:
         return matmul("ble,ve->blv", x, table, self.dtype)
 
     def attention(
-        self,
-        queries: Heads,
-        kv: KeyValues | KVCache,
-        mask: Mask,
-        drop: AttentionDropout,
-        bias: Bias,
+        self, queries: Heads, kv: AnyKV, mask: Mask, drop: AttentionDropout, bias: Bias
     ) -> Heads:
         """Computes multi-head attention. A bias for whole rows comes from `position_bias`."""
         return plain_attention(queries, kv, mask, self.dtype, drop, bias)
@@ -118,15 +114,15 @@ class Backend:
     def position_bias(self, by_distance: BiasByDistance, mask: SegmentMask) -> Bias:
         """Lays out a relative position bias for self-attention, in the form that `attention` reads.
 
-        An example is in one piece, so its distances are the same wherever in a packed row it lies.
+        One bias serves a whole packed row, because each example is contiguous.
         """
         length = mask.queries.shape[1]
         return bias_matrix(by_distance, length, range(length))
 
     def room_for_examples(self, count: int) -> int | None:
-        """Rounds up the count of examples in a batch's fullest row, if attention needs to know it.
+        """Returns `SegmentMask.most_examples` for a batch whose fullest row has `count` examples.
 
-        Each result is compiled for, so there are few.
+        It is None if attention has no use for it, or else rounded up, to limit recompilation.
         """
         return None
 
@@ -139,11 +135,11 @@ class Backend:
         return KVCache(kv.keys.mT.astype(self.dtype), kv.values.astype(self.dtype))
 
     def prepare_source_cache(self, kv: KeyValues) -> SourceCache:
-        """Does that for an article's keys and values, which are written only once."""
+        """Converts a source's keys and values, which are written only once, in the same way."""
         return self.prepare_cache(kv)
 
     def gather_weights(self, weights: nnx.State) -> nnx.State:
-        """Gathers FSDP's shards of these weights. The compiler might gather the batch instead."""
+        """All-gathers FSDP-sharded weights. Left alone, XLA might gather the batch instead."""
         if self.mesh is None or self.mesh.shape.get("fsdp", 1) == 1:
             return weights
 
@@ -152,9 +148,8 @@ class Backend:
                 return _gather_kernel(weight, whole, self.dtype)
             return jax.lax.with_sharding_constraint(weight, whole)
 
-        return jax.tree.map_with_path(
-            gathered, weights, shardings(weights, self.mesh, WHILE_IN_USE)
-        )
+        targets = shardings(weights, self.mesh, WHILE_IN_USE)
+        return jax.tree.map_with_path(gathered, weights, targets)
 
     def shard_activations(self, x: Array) -> Array:
         """Keeps each row of the batch on the devices that it started on."""
@@ -163,10 +158,10 @@ class Backend:
     def sum_over_replicas(
         self, function: Callable[["Backend", Any, Any], State], shared: Any, microbatches: Any
     ) -> State:
-        """Adds up `function(backend, shared, own rows)` along the data axis, in one reduction.
+        """Runs `function(backend, shared, local_rows)` on each replica, and sums by one all-reduce.
 
-        Left to itself, the compiler reduces some gradients once for each use and each microbatch.
-        It is still left to do so where the weights are sharded, and no device has a whole replica.
+        Left alone, XLA all-reduces some gradients once for each use and each microbatch. With
+        sharded weights no device has a whole replica, so there XLA still decides.
         """
         if self.mesh is None or not 1 < self.mesh.size == self.mesh.shape["data"]:
             return function(self, shared, microbatches)
@@ -184,13 +179,13 @@ class Backend:
         return optax.tree.norm(grads)
 
     def update_if(self, wanted: Array, update: Callable[[State], State], state: State) -> State:
-        """Returns `update(state)` if it is wanted, without a branch that the host would wait at."""
+        """Returns `update(state)` if `wanted`, else `state`. A branch would stall the host."""
         return optax.tree.where(wanted, update(state), state)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(1, 2))
 def _gather_kernel(weight: Array, whole: NamedSharding, dtype: DTypeLike) -> Array:
-    """Sends a kernel in the dtype that it is multiplied in. Its gradient stays in f32."""
+    """All-gathers a kernel in the matmul dtype, to send fewer bytes. Its gradient stays in f32."""
     return jax.lax.with_sharding_constraint(weight.astype(dtype), whole).astype(weight.dtype)
 
 
@@ -201,7 +196,7 @@ _gather_kernel.defvjp(
 
 
 def on_each_device(kernel: AttentionKernel, mesh: Mesh | None) -> AttentionKernel:
-    """Has each device run a kernel on its own rows and heads, since XLA cannot split one."""
+    """Wraps a kernel in `shard_map` over rows and heads, since XLA cannot partition it."""
     if mesh is None or mesh.size == 1:
         return kernel
     rows, tensor = by_row(mesh).spec, "tensor" if "tensor" in mesh.shape else None
@@ -216,12 +211,10 @@ def on_each_device(kernel: AttentionKernel, mesh: Mesh | None) -> AttentionKerne
         bias: Bias = None,
     ) -> Heads:
         def local(queries: Heads, kv: KeyValues, segments: tuple, seeds: Any, bias: Bias) -> Heads:
-            if tensor and seeds is not None:  # A head's dropout goes by its number among them all.
+            if tensor and seeds is not None:  # A head's dropout mask depends on its global index.
                 seeds = skip_ahead(seeds, jax.lax.axis_index(tensor) * queries.shape[1])
-            own = drop._replace(seeds=seeds)
-            return kernel(
-                queries, kv, mask._replace(queries=segments[0], keys=segments[1]), dtype, own, bias
-            )
+            local_mask = mask._replace(queries=segments[0], keys=segments[1])
+            return kernel(queries, kv, local_mask, dtype, drop._replace(seeds=seeds), bias)
 
         specs = heads, heads, rows, rows, PartitionSpec(tensor)
         each = jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=heads, check_vma=False)

@@ -23,13 +23,13 @@ class Choice(NamedTuple):
     backend: Backend
     attention: str  # This completes the sentence "Attention is ...".
     holds_all_scores: bool = True  # Whether attention's memory grows with the square of a row.
-    cure: str | None = None  # With these settings, a plain form would give way to a fused kernel.
+    cure: str | None = None  # If attention is plain, the settings that would allow a fused kernel.
     kernel: FusedKernel | None = None
-    own_dropout: bool = False  # Whether the kernel drops weights by masks of its own.
+    own_dropout: bool = False  # Whether the kernel's built-in dropout replaces ours.
 
 
 def decoding_backend(precision: str, needs: AttentionNeeds) -> Backend:
-    """Chooses for this device. A fused kernel is used only if it passes a trial there."""
+    """Returns the backend to decode with here. A fused kernel must first pass its trial."""
     if precision == "int8":
         if not on_cpu():
             raise InputError("int8 is for CPUs. Leave --precision out, or set JAX_PLATFORMS=cpu.")
@@ -46,11 +46,11 @@ def decoding_backend(precision: str, needs: AttentionNeeds) -> Backend:
 
 
 def training_backend(config: Config, needs: AttentionNeeds, mesh: Mesh) -> Choice:
-    """Chooses for this device. A fused kernel is used only if it passes a trial there."""
+    """Returns the backend to train with here. A fused kernel must first pass its trial."""
     rate, faults = config.regularization.attention_dropout, ""
     *fused, chosen = _choices(config, needs, Devices.here(), mesh)
     for choice in fused:
-        use = {"rate": rate, "own_dropout": choice.own_dropout}
+        use = {"rate": rate, "builtin_dropout": choice.own_dropout}
         fault = _fault(choice.backend, needs, deterministic=config.deterministic, **use)
         if not (fault and choice.kernel):
             return choice._replace(attention=choice.attention + faults)
@@ -62,31 +62,27 @@ def training_backend(config: Config, needs: AttentionNeeds, mesh: Mesh) -> Choic
 
 
 def intended_backend(config: Config, needs: AttentionNeeds, devices: Devices) -> Choice:
-    """Chooses for devices that need not be here, as if every kernel passed its trial."""
+    """Returns what `training_backend` would on `devices`, if every kernel passed its trial."""
     return _choices(config, needs, devices, None)[0]
 
 
 def _choices(
     config: Config, needs: AttentionNeeds, devices: Devices, mesh: Mesh | None
 ) -> list[Choice]:
-    """Lists the fused kernels that serve, and then a form that always does.
-
-    No setting is given up for a kernel's sake.
-    """
+    """Lists the fused kernels that support the config as it is, best first, and then a fallback."""
     platform = devices.platform
     dtype = jnp.dtype(training_precision(config.precision, platform))
     plain = CpuBackend(dtype, mesh, blockwise=False) if platform == "cpu" else Backend(dtype, mesh)
     if config.attention == "plain":
-        by_itself = intended_backend(replace(config, attention="auto"), needs, devices)
-        cure = None if by_itself.holds_all_scores else "attention=auto"
+        automatic = intended_backend(replace(config, attention="auto"), needs, devices)
+        cure = None if automatic.holds_all_scores else "attention=auto"
         return [Choice(plain, "plain, as the config asks", cure=cure)]
     if platform == "cpu":
         blockwise = CpuBackend(dtype, mesh, longest_source=config.data.max_source_length)
         return [Choice(blockwise, "example by example", holds_all_scores=False)]
     has_dropout = config.regularization.attention_dropout > 0
-    kernels = training_kernels(
-        devices, has_dropout, needs.has_position_bias or config.deterministic
-    )
+    holds_score_gradients = needs.has_position_bias or config.deterministic
+    kernels = training_kernels(devices, has_dropout, holds_score_gradients)
     kernels.sort(key=lambda kernel: kernel.key != config.attention)
     if not kernels:
         return [Choice(plain, f"plain, because there is no kernel for {platform}")]
@@ -97,20 +93,20 @@ def _choices(
             f"fused, by the {kernel.name} kernel",
             holds_all_scores=False,
             kernel=kernel,
-            own_dropout=has_dropout and kernel.dropout == "own",
+            own_dropout=has_dropout and kernel.dropout == "builtin",
         )
         for kernel in kernels
         if not gaps[kernel]
     ]
-    # The message is about the kernel that is nearest to serving, by settings alone if any is.
-    missing = min(gaps.values(), key=lambda own: (not all(own.values()), len(own)))
+    # Explain the kernel that lacks the least, preferring one that other settings would allow.
+    missing = min(gaps.values(), key=lambda lacks: (not all(lacks.values()), len(lacks)))
     why = f"plain, because the fused kernel lacks {' and '.join(missing)}"
     cure = " and ".join(missing.values()) if all(missing.values()) else None
     return [*fused, Choice(plain, why, cure=cure)]
 
 
 def _gaps(kernel: FusedKernel, needs: AttentionNeeds, dtype: jnp.dtype) -> dict[str, str]:
-    """Maps each thing that a kernel lacks to the setting that does without it, if there is one."""
+    """Maps each needed feature that a kernel lacks to the setting that avoids it, or to ""."""
     lacks = {
         ("a relative position bias", ""): needs.has_position_bias and not kernel.has_bias,
         ("heads of this size", ""): not all(map(kernel.takes_heads_of, needs.head_dims)),
@@ -120,11 +116,11 @@ def _gaps(kernel: FusedKernel, needs: AttentionNeeds, dtype: jnp.dtype) -> dict[
 
 
 def _dropout_gaps(kernel: FusedKernel, config: Config) -> dict[str, str]:
-    """Finds what keeps a kernel's dropout from serving, as `_gaps` does.
+    """Returns the first reason why a kernel's dropout cannot be used, in the form of `_gaps`.
 
-    cuDNN's masks go by how often a call has run. So a resumed run would get other masks, and so
-    would the gradient of a scan, which meets the layers in reverse. They are also the same on each
-    device, and so for the heads that tensor parallelism has spread out.
+    cuDNN's masks depend on how often a call has run. So a resumed run would get other masks, and so
+    would a scan's backward pass, which visits the layers in reverse. Every device also draws the
+    same masks, so under tensor parallelism different heads would share one.
     """
     if not config.regularization.attention_dropout or kernel.dropout == "ours":
         return {}
@@ -138,7 +134,7 @@ def _dropout_gaps(kernel: FusedKernel, config: Config) -> dict[str, str]:
 
 
 def _fault(backend: Backend, needs: AttentionNeeds, **use: Any) -> str | None:
-    """Runs a kernel's trial for each size of head. Devices that are not here can run none."""
+    """Returns a kernel's first fault over all head sizes. Absent devices run no trial."""
     trials = (Trial(size, needs.has_position_bias, **use) for size in needs.head_dims)
     faults = (fault_of(replace(backend, mesh=None), trial) for trial in trials)
     return None if are_absent() else next(filter(None, faults), None)

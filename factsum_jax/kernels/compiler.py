@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from factsum_jax.kernels.device import Devices, are_absent, host_device
 
 _CPU_OPTIONS: dict[str, Any] = {
-    # This keeps the kernel library to matmuls: XLA's own reductions are quicker than the library's.
+    # Use YNNPACK for matmuls only: XLA's reductions are quicker than that library's.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_cpu_prefer_vector_width": 512,
 }
@@ -30,14 +30,14 @@ def compiler_options(
     options: dict[str, Any] = {"xla_gpu_deterministic_ops": True} if deterministic else {}
     if cudnn_dropout:  # In a CUDA graph, a call would keep the mask that it was recorded with.
         options["xla_gpu_enable_command_buffer"] = "FUSION,CUBLAS,CUBLASLT"
-    if matmuls_apart:  # XLA would join those that share an input, and copy weights and results.
+    if matmuls_apart:  # XLA would merge those that share an input, at the cost of extra copies.
         options["xla_gpu_dot_merger_threshold_mb"] = 0
     return options | (_WITHOUT_A_GPU if are_absent() else {})
 
 
 @cache
 def cpu_options() -> dict[str, Any]:
-    """Returns those of a CPU's options that this release of XLA knows, since they come and go."""
+    """Returns the `_CPU_OPTIONS` that this release of XLA accepts, since its flags come and go."""
     known = {}
     for name, value in _CPU_OPTIONS.items():
         with suppress(jax.errors.JaxRuntimeError), jax.default_device(host_device()):

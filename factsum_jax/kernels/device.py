@@ -19,17 +19,18 @@ TRAINING_SHARE = 0.9
 
 
 class Tuning(NamedTuple):
-    """Holds the host's defaults that differ between a CPU and an accelerator."""
+    """Holds the defaults that depend on the kind of device. These values are an accelerator's."""
 
-    microbatch_tokens: int  # These are one device's source positions in a usual update.
-    source_row: int  # Longer rows pack better, but an accelerator may attend across a whole row.
-    log_every: int
-    checkpoint_every: int
-    queues_steps: bool  # On a CPU, each step in the queue takes scratch memory of its own.
-    decoding_precision: str
-    decodes_in_a_loop: bool  # An accelerator outruns the Python that would call it layer by layer.
+    microbatch_tokens: int = 8192  # Source positions per device in a default update.
+    source_row: int = 1024  # Longer rows pack better, but a kernel may attend across a whole row.
+    log_every: int = 10
+    checkpoint_every: int = 1000
+    queues_steps: bool = True  # Asynchronous dispatch. On a CPU, each queued step takes memory.
+    decoding_precision: str = "bfloat16"
+    decodes_in_a_loop: bool = True  # One compiled loop. Calls from Python would leave a GPU idle.
 
 
+ACCELERATOR_TUNING = Tuning()
 CPU_TUNING = Tuning(
     microbatch_tokens=2048,
     source_row=2048,
@@ -39,19 +40,10 @@ CPU_TUNING = Tuning(
     decoding_precision="float32",
     decodes_in_a_loop=False,
 )
-ACCELERATOR_TUNING = Tuning(
-    microbatch_tokens=8192,
-    source_row=1024,
-    log_every=10,
-    checkpoint_every=1000,
-    queues_steps=True,
-    decoding_precision="bfloat16",
-    decodes_in_a_loop=True,
-)
 
 
 class Devices(NamedTuple):
-    """Names the devices that a run is set up for, which need not be here."""
+    """Describes the devices that a run is set up for, which this machine need not have."""
 
     platform: str  # As JAX calls it: "cpu", "gpu" or "tpu".
     number: int = 1
@@ -60,10 +52,9 @@ class Devices(NamedTuple):
 
     @classmethod
     def here(cls) -> "Devices":
-        """Returns the devices that programs are compiled for: JAX's, unless others stand in."""
-        return _stand_ins.get() or cls(
-            jax.default_backend(), jax.device_count(), None, _capability()
-        )
+        """Returns JAX's devices, or inside `standing_in`, the ones that it was given."""
+        absent = _absent.get()
+        return absent or cls(jax.default_backend(), jax.device_count(), None, _capability())
 
     @property
     def tuning(self) -> Tuning:
@@ -71,11 +62,11 @@ class Devices(NamedTuple):
 
     @property
     def batch_tokens(self) -> int:
-        """Gives the usual source positions in an update. A CPU's devices all share its cores."""
+        """Returns the default source positions per update. CPU devices count as one."""
         return self.tuning.microbatch_tokens * (1 if self.platform == "cpu" else self.number)
 
 
-_stand_ins: ContextVar[Devices | None] = ContextVar("stand_ins", default=None)
+_absent: ContextVar[Devices | None] = ContextVar("absent", default=None)
 
 
 def _capability() -> tuple[int, ...]:
@@ -85,17 +76,17 @@ def _capability() -> tuple[int, ...]:
 
 @contextmanager
 def standing_in(devices: Devices) -> Iterator[None]:
-    """Has the block make its choices for devices that are not here."""
-    before = _stand_ins.set(devices)
+    """Makes `Devices.here()` return `devices` inside the block, to plan for other hardware."""
+    before = _absent.set(devices)
     try:
         yield
     finally:
-        _stand_ins.reset(before)
+        _absent.reset(before)
 
 
 def are_absent() -> bool:
     """Says whether programs are being compiled for devices that are not here."""
-    return _stand_ins.get() is not None
+    return _absent.get() is not None
 
 
 def device_memory() -> int | None:
@@ -129,11 +120,10 @@ def decoding_batch_size(beams: int, longest_source: int, row_bytes: int | None =
     """Returns how many articles to decode at once. A CPU is at full speed with about 32 beams.
 
     Past 4,096 source tokens there are fewer, so that the KV cache grows no further. An
-    accelerator takes up to four times as many, while the `row_bytes` of each fit a quarter of it.
+    accelerator takes up to four times as many if, at `row_bytes` each, they fit 25% of its memory.
     """
-    usual, devices = (
-        (min(max(32 // beams, 4), 16), 1) if on_cpu() else (32, jax.local_device_count())
-    )
+    usual = min(max(32 // beams, 4), 16) if on_cpu() else 32
+    devices = 1 if on_cpu() else jax.local_device_count()
     rows = max(usual * 4096 // max(longest_source, 4096), 1)
     room = (device_memory() or 0) // 4 // row_bytes if row_bytes else 0
     return devices * next((n for n in (4 * rows, 2 * rows) if n <= room), rows)
@@ -147,7 +137,7 @@ def matmul_rate(precision: str, size: int | None = None) -> float:
 @cache
 def _measured_rate(dtype: np.dtype, size: int) -> float:
     multiply = jax.jit(lambda x: cast_einsum("ij,jk->ik", x, x, dtype))
-    # A GPU runs hotter, and so slower, on numbers that vary.
+    # Constant inputs would overstate the rate: a GPU draws more power on real data, and throttles.
     x, seconds = jnp.asarray(np.random.default_rng(0).normal(size=(size, size)), dtype), []
     for _ in range(12):
         start = time.perf_counter()

@@ -1,8 +1,8 @@
 """Computes dropout with a mask that is a hash of each element's coordinates.
 
-A hash is a few integer operations that fuse with their neighbours, where `jax.random` spends more
-on the bits than attention does on its softmax. It also gives any block of a mask on demand, and
-the same mask for a row whichever device or microbatch the row is in.
+A hash is a few integer operations that XLA fuses, while `jax.random`'s bits would cost more than
+attention's softmax. It also gives any block of a mask on demand, and the same mask for a row
+whichever device or microbatch the row is in.
 """
 
 import jax.numpy as jnp

@@ -11,8 +11,7 @@ from factsum_jax.kernels.fused_backends import (
     PackedBackend,
     RowCacheBackend,
 )
-from factsum_jax.kernels.gpu.cudnn_packed import packed_attention
-from factsum_jax.kernels.gpu.cudnn_whole_rows import whole_row_attention
+from factsum_jax.kernels.gpu.cudnn import packed_attention, whole_row_attention
 from factsum_jax.kernels.gpu.pallas_attention import pallas_attention
 from factsum_jax.kernels.tpu.splash import tpu_attention
 
@@ -23,20 +22,20 @@ class FusedKernel(NamedTuple):
     name: str
     function: AttentionKernel
     backend: type[FusedBackend]
-    dropout: Literal["ours", "own", None]  # Ours drops the very weights that the plain form does.
+    dropout: Literal["ours", "builtin", None]  # "ours" has the same masks as plain attention.
     has_bias: bool
     takes_heads_of: Callable[[int], bool]
 
     @property
     def key(self) -> str:
-        """Returns the value of the setting `attention` that has this kernel tried first."""
+        """Returns the value of the `attention` setting that puts this kernel first."""
         return self.name.lower().replace(" ", "_").replace("-", "_")
 
 
-PACKED = FusedKernel("cuDNN", packed_attention, PackedBackend, "own", True, lambda n: n <= 128)
+PACKED = FusedKernel("cuDNN", packed_attention, PackedBackend, "builtin", True, lambda n: n <= 128)
 # Before Hopper, cuDNN takes 128 channels, and up to 16 of them tell the examples apart.
 WHOLE_ROWS = FusedKernel(
-    "whole-row cuDNN", whole_row_attention, JoinedBackend, "own", True, lambda n: n <= 112
+    "whole-row cuDNN", whole_row_attention, JoinedBackend, "builtin", True, lambda n: n <= 112
 )
 PALLAS = FusedKernel(
     "Pallas", pallas_attention, JoinedBackend, "ours", True, lambda n: n.bit_count() == 1
@@ -49,13 +48,13 @@ def training_kernels(
 ) -> list[FusedKernel]:
     """Lists a device's kernels, best first.
 
-    For a bias's gradient, or to be deterministic, cuDNN holds the gradients of all a row's scores.
-    With offsets it would hold them once for each example, so they then come last.
+    For a bias's gradient, or to be deterministic, cuDNN stores the gradient of a whole row's score
+    matrix. `PACKED` would store one for each example, so it then comes last.
     """
     if devices.platform != "gpu":
         return [SPLASH] if devices.platform == "tpu" else []
     by_offsets = [PACKED] if devices.capability >= _HOPPER else []
-    # Dropout's random bits cost much for each score, and Pallas skips most of the needless ones.
+    # Random bits are costly for every score, and Pallas skips most scores between examples.
     others = [PALLAS, WHOLE_ROWS] if has_dropout else [WHOLE_ROWS, PALLAS]
     return others + by_offsets if holds_score_gradients else by_offsets + others
 

@@ -1,4 +1,4 @@
-"""These are the backends for an accelerator that has a fused attention kernel."""
+"""Defines the backends for an accelerator that has a fused attention kernel."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from factsum_jax.kernels.attention import (
+    AnyKV,
     AttentionDropout,
     AttentionKernel,
     Bias,
@@ -16,7 +17,6 @@ from factsum_jax.kernels.attention import (
     BiasLine,
     Heads,
     KeyValues,
-    KVCache,
     Mask,
     RowCache,
     SegmentMask,
@@ -33,12 +33,7 @@ class FusedBackend(Backend):
     kernel: AttentionKernel
 
     def attention(
-        self,
-        queries: Heads,
-        kv: KeyValues | KVCache,
-        mask: Mask,
-        drop: AttentionDropout,
-        bias: Bias,
+        self, queries: Heads, kv: AnyKV, mask: Mask, drop: AttentionDropout, bias: Bias
     ) -> Heads:
         if isinstance(kv, KeyValues) and isinstance(mask, SegmentMask):
             return on_each_device(self.kernel, self.mesh)(queries, kv, mask, self.dtype, drop, bias)
@@ -50,10 +45,10 @@ class FusedBackend(Backend):
 
 
 class JoinedBackend(FusedBackend):
-    """Trains with a kernel whose queries, keys and values may lie side by side, or are copied."""
+    """Trains with a fused QKV projection, for kernels that accept its layout or copy it anyway."""
 
     def project_heads(self, x: Array, layers: Sequence[DenseWeights], heads: int) -> list[Heads]:
-        """Uses one matmul. Its weights are joined and scaled in the pass that casts them."""
+        """Projects by one matmul. XLA concatenates and scales the weights as it casts them."""
 
         def joined(*arrays: Array) -> Array:
             scaled = (array * layer.scale for array, layer in zip(arrays, layers, strict=True))
@@ -63,7 +58,7 @@ class JoinedBackend(FusedBackend):
 
         weights = DenseWeights(*jax.tree.map(joined, *((w.kernel, w.bias) for w in layers)))
         if pairs := [w.low_rank for w in layers if w.low_rank is not None]:
-            # Each layer's second matrix gets zeros where it would meet the other layers' first.
+            # The LoRA A matrices are concatenated, and the B matrices made block-diagonal.
             firsts, seconds = zip(*pairs, strict=True)
             apart = (jnp.kron(jnp.eye(len(pairs))[:, [at]], b) for at, b in enumerate(seconds))
             weights = weights._replace(low_rank=(jnp.concatenate(firsts, -1), joined(*apart)))
@@ -72,12 +67,12 @@ class JoinedBackend(FusedBackend):
 
 
 class PackedBackend(JoinedBackend):
-    """Trains with a kernel that finds each example by its offset, in arrays that it reads as is."""
+    """Trains with cuDNN's packed attention, which reads separate Q, K and V arrays in place."""
 
     matmuls_apart = True
 
     def project_heads(self, x: Array, layers: Sequence[DenseWeights], heads: int) -> list[Heads]:
-        """Uses a matmul for each, since one joined result would have to be copied apart."""
+        """Projects by one matmul per layer, since splitting a fused result would copy it."""
         project = super().project_heads
         return [project(x, [weights], heads)[0] for weights in layers]
 
@@ -86,7 +81,7 @@ class PackedBackend(JoinedBackend):
 
 
 class RowCacheBackend(FusedBackend):
-    """Decodes with a kernel that also serves cross-attention, and stops at each article's end."""
+    """Decodes with a fused kernel for cross-attention too, which skips each source's padding."""
 
     reads_padding = False
 

@@ -15,7 +15,7 @@ from factsum_jax.kernels.recompute import kept
 def cast_einsum(
     equation: str, left: Array, right: Array, dtype: DTypeLike, result: DTypeLike = jnp.float32
 ) -> Array:
-    """Casts both operands to `dtype`, and takes their einsum. Only finished sums are rounded."""
+    """Casts both operands to `dtype`, and returns their einsum, rounded once to `result`."""
     # Accelerators would otherwise round f32 operands to fewer bits.
     precision = "highest" if dtype == jnp.float32 else None
     operands = left.astype(dtype), right.astype(dtype)
@@ -32,10 +32,10 @@ class _Dtypes(NamedTuple):
 def matmul(
     equation: str, left: Array, right: Array, dtype: DTypeLike, result: DTypeLike = jnp.float32
 ) -> Array:
-    """Computes `cast_einsum`, and casts the operands of its two gradients' matmuls too.
+    """Computes `cast_einsum`, with a custom VJP whose two matmuls also run in `dtype`.
 
-    Automatic differentiation would multiply by an f32 cotangent as it comes, and so leave two
-    matmuls in three at full precision. It would also round the gradient of an f32 weight.
+    Autodiff would leave the cotangent in f32, and so run two matmuls in three at full precision. It
+    would also round the gradient of an f32 weight.
     """
     return _matmul(equation, _Dtypes(dtype, left.dtype, right.dtype, result), left, right)
 
@@ -81,17 +81,18 @@ def _right_gradient(
 def _right_gradient_on_cpu(
     axes: list[str], left: Array, cotangent: Array, dtype: DTypeLike
 ) -> Array:
-    """Computes `_right_gradient` as a CPU's kernels prefer: over the first operand's last axis."""
+    """Computes `_right_gradient` by contracting the first operand's last axis, as CPUs prefer."""
     left_axes, right_axes, out_axes = axes
     # In bf16, XLA would transpose slowly inside the cast's loop, or fall back to f32.
     transpose = jnp.matrix_transpose if dtype == jnp.float32 else _unfused_transpose
     operands, is_matrix = [(left, left_axes), (cotangent, out_axes)], len(right_axes) == 2
     leading = right_axes[0 if is_matrix else -1]
-    (first, own), (second, others) = operands if leading in left_axes else operands[::-1]
+    ordered = operands if leading in left_axes else operands[::-1]
+    (first, first_axes), (second, second_axes) = ordered
     if is_matrix:
         first, second = (x.reshape(-1, x.shape[-1]) for x in (first, second))
         return cast_einsum("ij,jk->ik", transpose(first), second, dtype)
-    flipped = f"{_swap_last_two(own)},{others}->{_swap_last_two(right_axes)}"
+    flipped = f"{_swap_last_two(first_axes)},{second_axes}->{_swap_last_two(right_axes)}"
     return transpose(cast_einsum(flipped, transpose(first), second, dtype))
 
 
@@ -102,12 +103,10 @@ def _unfused_transpose(x: Array) -> Array:
 def unfused(function: Callable[..., Array], *arrays: Array) -> Array:
     """Calls a function in a branch that XLA cannot see through, so that nothing fuses with it.
 
-    A CPU's compiler may drop an optimisation barrier before it fuses.
+    An optimisation barrier is not enough: on a CPU, XLA may drop it before it fuses.
     """
-    always, result = (
-        jax.lax.optimization_barrier(jnp.array(True)),
-        jax.eval_shape(function, *arrays),
-    )
+    always = jax.lax.optimization_barrier(jnp.array(True))
+    result = jax.eval_shape(function, *arrays)
     return jax.lax.cond(always, function, lambda *_: jnp.zeros_like(result), *arrays)
 
 

@@ -1,4 +1,4 @@
-"""Says what a model asks of an attention kernel. Reading a model's sizes must not import JAX."""
+"""Says what a model needs of an attention kernel, in a file that does not import JAX."""
 
 from typing import NamedTuple
 

@@ -24,8 +24,8 @@ def plain_norm(x: _Rows, scale: _Weights, bias: _Weights | None, epsilon: float)
 def bf16_norm(x: _Rows, scale: _Weights, bias: _Weights | None, epsilon: float) -> _Rows:
     """Computes `plain_norm` in f32, and rounds it to bf16.
 
-    Each direction takes one pass over the rows for their sums, and one for the result. Automatic
-    differentiation would write two f32 copies of the rows to memory, and read them back.
+    Forward and backward each read the rows twice: for their statistics, and for the result.
+    Autodiff would write two f32 copies of the rows to memory, and read them back.
     """
     return plain_norm(x.astype(jnp.float32), scale, bias, epsilon).astype(jnp.bfloat16)
 
@@ -36,7 +36,7 @@ def _forward(
     wide = x.astype(jnp.float32)
     mean = jnp.zeros(()) if bias is None else _mean(wide)
     variance = jnp.maximum(_mean(jnp.square(wide)) - jnp.square(mean), 0)
-    # Without the barrier, XLA would compute `x` from its parts once for each pass.
+    # Without the barrier, XLA would fuse the computation of `x` into both passes.
     x, mean, inverse = jax.lax.optimization_barrier((x, mean, jax.lax.rsqrt(variance + epsilon)))
     x, mean, inverse = map(kept, (x, mean, inverse))
     scaled = (x.astype(jnp.float32) - mean) * inverse * scale

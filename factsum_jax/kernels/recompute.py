@@ -18,12 +18,12 @@ _ATTENTION_KERNELS = ("pallas_call", "dot_product_attention_fwd_wrapper")
 
 
 def kept(x: Array) -> Array:
-    """Marks an array as one that `recomputing` keeps."""
+    """Tags an array, so that `recomputing` saves it for the backward pass."""
     return checkpoint_name(x, _KEPT)
 
 
 def recomputing(function: Function, in_scan: bool) -> Function:
-    """Has a function keep only its inputs, the marked arrays and fused attention's results."""
+    """Applies `jax.checkpoint`, saving only the `kept` arrays and fused attention's results."""
     return jax.checkpoint(function, policy=_is_worth_keeping, prevent_cse=not in_scan)  # type: ignore[return-value]
 
 

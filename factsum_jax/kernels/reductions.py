@@ -39,7 +39,7 @@ def top_k(x: Float[Array, "rows columns"], k: int) -> tuple[Array, Array]:
 
 
 def _in_best_columns(x: Array, k: int) -> Array | None:
-    """Stacks a row's slices, and lists the places in its `k` best columns, if it has so many."""
+    """Stacks a row's `_slices`, and returns the indices in the `k` best columns, or None."""
     slices = _slices(x)
     if (width := slices[0].shape[-1]) < k:
         return None
@@ -48,7 +48,7 @@ def _in_best_columns(x: Array, k: int) -> Array | None:
 
 
 def _in_best_stretches(x: Array, k: int) -> Array | None:
-    """Does the same for stretches of neighbours. The places are in order, so that ties are kept."""
+    """Returns the indices in the `k` best runs of neighbours, or None. Sorting keeps tie order."""
     size = math.gcd(x.shape[-1], _NEIGHBOURS)
     if x.shape[-1] // size < k:
         return None
@@ -57,7 +57,7 @@ def _in_best_stretches(x: Array, k: int) -> Array | None:
 
 
 def _slices(x: Array) -> list[Array]:
-    """Splits rows, since XLA reduces one by single elements but combines slices by vectors."""
+    """Splits rows on a CPU, where XLA vectorises an elementwise op but not a reduction."""
     columns = x.shape[-1]
     most = 16 if columns >= 256 else 8 if columns >= 128 else 1  # A vector has 16 numbers.
     return jnp.split(x, math.gcd(columns, most) if on_cpu() else 1, axis=-1)

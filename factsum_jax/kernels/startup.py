@@ -1,10 +1,10 @@
-"""Starts JAX on the devices that the user meant, or on none of them."""
+"""Starts JAX on the intended devices, and never falls back on the CPU unasked."""
 
 import logging
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pkgutil import iter_modules
@@ -32,21 +32,11 @@ _CURES = {
 def start_jax(for_training: bool = False) -> None:
     """Tunes the process and starts the devices. Call it after joining any other hosts."""
     tune_process()
-    with _share_of_a_gpu(TRAINING_SHARE) if for_training else nullcontext():
+    with ExitStack() as undo:
+        if for_training and not any(map(os.environ.get, _SHARES)):  # JAX's default share is 75%.
+            os.environ[_SHARES[0]] = str(TRAINING_SHARE)
+            undo.callback(os.environ.pop, _SHARES[0])
         start_devices()
-
-
-@contextmanager
-def _share_of_a_gpu(share: float) -> Iterator[None]:
-    """Has JAX take this share in place of its 75%, if it starts now and the user has not chosen."""
-    if any(map(os.environ.get, _SHARES)):
-        yield
-        return
-    os.environ[_SHARES[0]] = str(share)
-    try:
-        yield
-    finally:
-        del os.environ[_SHARES[0]]
 
 
 @cache
@@ -54,7 +44,7 @@ def tune_process() -> None:
     """Turns on the compilation cache and tunes memory. Call it before any thread starts."""
     use_own_cache()
     collect_less_often()
-    # Asking JAX for its devices would start its threads.
+    # Look for plugins, because asking JAX whether it is on a CPU would start its threads.
     if not any(map(find_spec, ("jax_plugins", "libtpu"))):
         keep_freed_memory()
 
@@ -82,11 +72,8 @@ def start_devices() -> None:
         raise InputError(f"JAX cannot start ({cause}). {cure}") from error
     finally:
         xla_bridge.logger.removeFilter(note_fault)
-    if (
-        platform == "cpu"
-        and not jax.config.values["jax_platforms"]
-        and (device := _expected_device())
-    ):
+    is_fallback = platform == "cpu" and not jax.config.values["jax_platforms"]
+    if is_fallback and (device := _expected_device()):
         quiet = xla_bridge._backend_errors.get(device.lower(), "see JAX's log")
         raise InputError(
             f"This machine has a {device}, and JAX's plugin for it failed to start "

@@ -1,4 +1,4 @@
-"""Tries a fused attention kernel against the plain form, on the device that is to run it."""
+"""Checks a fused attention kernel against plain attention, on the device that will run it."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -21,7 +21,7 @@ from factsum_jax.kernels.attention import (
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.compiler import compiler_options
 
-MOST_ERROR = 0.03  # This is a share of a result's norm. Rounding to bf16 gives a tenth of it.
+MOST_ERROR = 0.03  # The largest relative L2 error. Rounding to bf16 gives a tenth of it.
 _HEADS = 4
 _RESULTS = ["result", *(f"gradient for the {x}" for x in ("queries", "keys", "values", "bias"))]
 
@@ -32,25 +32,25 @@ class Trial(NamedTuple):
     head_dim: int
     has_bias: bool
     rate: float = 0.0
-    own_dropout: bool = False  # Whether the kernel drops other weights than the plain form does.
+    builtin_dropout: bool = False  # Whether the kernel's dropout masks differ from ours.
     deterministic: bool = False
     for_training: bool = True  # Generation has one example in a row, and no gradients.
 
 
 def packed_rows(length: int, *rows: list[int]) -> Any:
-    """Returns the segments of rows whose examples have these lengths."""
+    """Returns segment ids for examples of these lengths: (4, [2, 1]) gives [[1, 1, 2, 0]]."""
     each = [np.repeat([*range(1, len(row) + 1), 0], [*row, length - sum(row)]) for row in rows]
     return np.array(each, np.int32)
 
 
 @cache
 def fault_of(backend: Backend, trial: Trial) -> str | None:
-    """Tries each kind of attention that the run has. Returns the first fault, to follow "It"."""
+    """Returns the first fault in any kind of attention, as "does not run here...", or None."""
     for kind, mask, has_bias in _cases(backend, trial):
         case = trial._replace(has_bias=has_bias)
         try:
             fault = _disagreement(backend, case, mask)
-            if trial.rate and trial.own_dropout:
+            if trial.rate and trial.builtin_dropout:
                 fault = fault or _dropout_fault(backend, case, mask)
         except Exception as error:  # Kernel compilers raise all kinds, on a device that is too old.
             log.debug(f"The trial failed in {kind}.", exc_info=True)
@@ -61,12 +61,12 @@ def fault_of(backend: Backend, trial: Trial) -> str | None:
 
 
 def errors(backend: Backend, trial: Trial, mask: SegmentMask) -> dict[str, float]:
-    """Gives each result's distance from the plain form's in f32, as a share of its norm."""
+    """Returns the relative L2 error of the output and each gradient, against plain f32."""
     random, lengths = np.random.RandomState(0), [x.shape for x in (mask.queries, mask.keys)]
     shapes = [(rows, _HEADS, length, trial.head_dim) for rows, length in np.repeat(lengths, 2, 0)]
     d_output, *heads = (0.5 * random.randn(*shape).astype(np.float32) for shape in shapes)
     line = random.randn(_HEADS, 2 * lengths[0][1] - 1).astype(np.float32)
-    rate = 0.0 if trial.own_dropout else trial.rate
+    rate = 0.0 if trial.builtin_dropout else trial.rate
     found, expected = (
         _program(each, trial._replace(rate=rate), mask, lambda _: d_output)(heads, line)
         for each in (backend, Backend())
@@ -90,7 +90,7 @@ def _cases(backend: Backend, trial: Trial) -> Iterator[tuple[str, SegmentMask, b
     yield "the encoder", mask(sources, sources), trial.has_bias
     yield "the decoder", mask(targets, targets, causal=True), trial.has_bias
     yield "cross-attention", mask(targets, sources), False
-    if room := backend.room_for_examples(32):  # A kernel may take another way with these.
+    if room := backend.room_for_examples(32):  # cuDNN attends across whole rows for these.
         short = packed_rows(256, [8] * 32, [5] * 20, [])
         yield "rows of many examples", SegmentMask(short, short, most_examples=room), trial.has_bias
 
@@ -104,11 +104,11 @@ def _disagreement(backend: Backend, trial: Trial, mask: SegmentMask) -> str | No
 
 
 def _dropout_fault(backend: Backend, trial: Trial, mask: SegmentMask) -> str | None:
-    """Checks a dropout whose masks are not known, by its effects.
+    """Checks a built-in dropout, whose masks cannot be read, by its statistics.
 
-    With equal scores and values of 1, a query's result is 1 plus noise of a known size. With that
-    noise as the result's gradient, the values' gradient sums to the noise and its square, but only
-    under the same mask.
+    With equal scores and values of 1, a query's output is 1 + noise, of a known variance. With that
+    noise as the cotangent, the values' gradient sums to sum(noise + noise**2), but only if the
+    backward pass used the same mask.
     """
     (rows, length), random = mask.queries.shape, np.random.RandomState(0)
     queries = np.zeros((rows, _HEADS, length, trial.head_dim), np.float32)
@@ -135,23 +135,25 @@ def _dropout_fault(backend: Backend, trial: Trial, mask: SegmentMask) -> str | N
 def _program(
     backend: Backend, trial: Trial, mask: SegmentMask, d_output_for: Callable[[Array], Any]
 ) -> Callable[[list[np.ndarray], np.ndarray], list[np.ndarray]]:
-    """Returns a function from heads and a bias to the result, with padding at 0, and gradients."""
+    """Returns a jitted function from Q, K, V and a bias to the output and its gradients."""
 
     def both(segments: tuple[Array, Array], *inputs: Any) -> list[Array]:
-        own = mask._replace(queries=segments[0], keys=segments[1])
-        seeds = jnp.arange(len(own.queries), dtype=jnp.uint32)
+        run_mask = mask._replace(queries=segments[0], keys=segments[1])
+        seeds = jnp.arange(len(run_mask.queries), dtype=jnp.uint32)
         drop = AttentionDropout(seeds, trial.rate, static_seed=0)
 
         def attend(heads: list[Array], line: BiasLine) -> Array:
-            bias = None if line is None else backend.position_bias(partial(read_line, line), own)
-            output = backend.attention(heads[0], KeyValues(*heads[1:]), own, drop, bias)
-            return output * (own.queries > 0)[:, None, :, None]
+            bias = (
+                None if line is None else backend.position_bias(partial(read_line, line), run_mask)
+            )
+            output = backend.attention(heads[0], KeyValues(*heads[1:]), run_mask, drop, bias)
+            return output * (run_mask.queries > 0)[:, None, :, None]
 
         if not trial.for_training:
             return [attend(*inputs)]
         output, backward = jax.vjp(attend, *inputs)
         return jax.tree.leaves((output, backward(d_output_for(output))))
 
-    options = compiler_options(trial.deterministic, trial.own_dropout and trial.rate > 0)
+    options = compiler_options(trial.deterministic, trial.builtin_dropout and trial.rate > 0)
     program = partial(jax.jit(both, compiler_options=options), mask[:2])
     return lambda heads, line: jax.device_get(program(heads, line if trial.has_bias else None))

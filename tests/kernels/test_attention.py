@@ -13,7 +13,7 @@ import pytest
 from factsum_jax.kernels.attention import AttentionDropout, KeyValues, SegmentMask, plain_attention
 from factsum_jax.kernels.backend import Backend, on_each_device
 from factsum_jax.kernels.fused_backends import FusedBackend
-from factsum_jax.kernels.gpu import cudnn_whole_rows
+from factsum_jax.kernels.gpu import cudnn
 from factsum_jax.kernels.trial import packed_rows as rows
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
@@ -98,7 +98,7 @@ def test_a_kernel_has_the_plain_forms_bias_and_causal_mask(
 ):
     dtype, share = ("float32", 4e-6) if PLATFORM == "cpu" else ("bfloat16", 1e-2)
     skip_unless_it_runs(name, dtype)
-    monkeypatch.setattr(cudnn_whole_rows, "_QUERIES_AT_A_TIME", at_a_time)
+    monkeypatch.setattr(cudnn, "_QUERIES_AT_A_TIME", at_a_time)
     found, expected = (
         results(self_attention(backend, ODD_ROWS, causal, rate), ODD_ROWS, ODD_ROWS, table)
         for backend in (FusedBackend(jnp.dtype(dtype), kernel=KERNELS[name]), Backend())

@@ -35,7 +35,7 @@ def visits(queries, keys):
     """How often each query is a block's own, the keys that it sees there, and the blocks."""
 
     def visit(block, sums):
-        counts = block.own[:, 0] * jnp.stack([block.own[:, 0], block.visible.sum(1)])
+        counts = block.is_member[:, 0] * jnp.stack([block.is_member[:, 0], block.visible.sum(1)])
         return block.queries.add(sums[0], counts), sums[1] + 1
 
     return over_blocks(queries, keys, None, visit, (jnp.zeros((1, 2, queries.shape[1]), int), 0))

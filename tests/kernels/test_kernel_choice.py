@@ -17,7 +17,7 @@ from factsum_jax.kernels.attention import plain_attention
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.device import Devices
 from factsum_jax.kernels.fused_backends import FusedBackend, RowCacheBackend
-from factsum_jax.kernels.gpu import cudnn_packed
+from factsum_jax.kernels.gpu import cudnn
 from factsum_jax.kernels.planning.accelerators import devices_of
 from factsum_jax.models.families.t5 import T5Config
 from factsum_jax.models.sled import Chunking
@@ -137,7 +137,7 @@ def test_a_kernel_that_fails_its_trial_is_not_used(monkeypatch, model, name, ker
 
 @pytest.mark.skipif(PLATFORM != "cpu", reason="only the stand-in is sure to leave NaN there")
 def test_the_trial_sees_a_gradient_that_was_left_unwritten(monkeypatch):
-    monkeypatch.setattr(cudnn_packed, "_no_gradient_in_padding", lambda x, _: x)
+    monkeypatch.setattr(cudnn, "_no_gradient_in_padding", lambda x, _: x)
     choose_as_on(
         monkeypatch, "h100", dict.fromkeys(KERNELS, broken) | {"cuDNN": partial(KERNELS["cuDNN"])}
     )

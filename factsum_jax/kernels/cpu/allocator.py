@@ -1,4 +1,4 @@
-"""Tunes glibc's allocator for a process that frees and takes back gigabytes at every step."""
+"""Tunes glibc's allocator for a process that frees and reallocates gigabytes at every step."""
 
 import ctypes
 import platform
@@ -10,7 +10,7 @@ def keep_freed_memory() -> None:
     """Stops glibc from giving freed memory back to the system.
 
     Otherwise each step's scratch space is faulted in again, page by page.
-    A thread that has already been given an arena of its own passes it on, and is not helped.
+    Call it before any thread starts: a malloc arena that already exists is reused, and not tuned.
     """
     if platform.libc_ver()[0] == "glibc":
         for option, value in (_TRIM_THRESHOLD, -1), (_MMAP_MAX, 0), (_ARENA_MAX, 1):

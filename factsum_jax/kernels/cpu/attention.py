@@ -30,7 +30,7 @@ from factsum_jax.kernels.reductions import row_max, row_sum
 FEW_QUERIES = 128  # A row with no more than this is better off with plain attention.
 
 _Scores = Float[Array, "heads queries keys"]
-# The position bias for the largest block's queries, and for the keys within a window of the first.
+# The position bias near the diagonal, from which each block's bias is sliced.
 _Band = Float[Array, "heads queries twice_window"] | None
 
 
@@ -92,7 +92,7 @@ def _forward(
         weights = jnp.exp(scores - peak)
         total = row_sum(weights)
         output = dot("hqk,hkd->hqd", _dropped(weights, block, seeds, rate), value) / total
-        parts = (jnp.where(block.own, x, 0) for x in (output, peak + jnp.log(total)))
+        parts = (jnp.where(block.is_member, x, 0) for x in (output, peak + jnp.log(total)))
         return tuple(map(block.queries.add, sums, parts))
 
     zeros = jnp.zeros(queries.shape), jnp.zeros((*queries.shape[:-1], 1))
@@ -107,7 +107,8 @@ def _backward(
     layout, bias, queries, keys, values, output, logsumexps = saved
     (dtype, rate, longest), (query_segments, key_segments, seeds) = options, layout
     dot = partial(cast_einsum, dtype=dtype)
-    expected, d_output = (d_output * output).sum(-1, keepdims=True), d_output.astype(dtype)
+    delta = (d_output * output).sum(-1, keepdims=True)  # This is D in the FlashAttention paper.
+    d_output = d_output.astype(dtype)
 
     def visit(block: Block, sums: tuple) -> tuple:
         d_bias, d_queries, d_keys, d_values = sums
@@ -115,15 +116,15 @@ def _backward(
         key, value = (block.keys.of(x) for x in (keys, values))
         scores = _masked(dot("hqd,hkd->hqk", query, key), block, bias)
         # Other blocks' queries get weights of 0.
-        logsumexp = jnp.where(block.own, block.queries.of(logsumexps), -MASKED)
+        logsumexp = jnp.where(block.is_member, block.queries.of(logsumexps), -MASKED)
         weights = jnp.exp(scores - logsumexp)
         kept = _dropped(weights, block, seeds, rate)
         d_scores = kept * dot("hqd,hkd->hqk", d_out, value)
-        d_scores -= weights * block.queries.of(expected)
+        d_scores -= weights * block.queries.of(delta)
         if bias is not None:
             summed = jax.lax.dynamic_slice(d_bias, _in_band(block, bias), scores.shape) + d_scores
             d_bias = jax.lax.dynamic_update_slice(d_bias, summed, _in_band(block, bias))
-        # A matmul that sums over its first operand's rows would rule out the bf16 kernels.
+        # XLA's bf16 kernels cannot contract the first operand's leading axis, so transpose first.
         query_t, d_out_t = jax.lax.optimization_barrier((query.mT, d_out.mT))
         return (
             d_bias,

@@ -1,4 +1,4 @@
-"""These are the backends for a CPU. `benchmarks.cpu_kernels` measures what their methods gain."""
+"""Defines the CPU backends. `benchmarks.cpu_kernels` measures what each method gains."""
 
 import math
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from factsum_jax.kernels.attention import (
+    AnyKV,
     AttentionDropout,
     Bias,
     BiasByDistance,
@@ -34,11 +35,11 @@ from factsum_jax.kernels.recompute import Function
 from factsum_jax.kernels.reductions import row_sum
 
 _FEW_ROWS = 128  # Up to this many, a matmul's time goes into reading the weights.
-_STREAMED_BEAMS = range(2, 9)  # For one beam, and for more, the kernel library is quicker.
+_STREAMED_BEAMS = range(2, 9)  # For one beam, or more than 8, XLA's matmul is quicker.
 
 
 class _F32Activations(Backend):
-    """A CPU has bf16 instructions for matmuls alone, and pays for any arithmetic that is redone."""
+    """Keeps activations in f32 and recomputes none: a CPU has bf16 for matmuls only."""
 
     @property
     def activation_dtype(self) -> DTypeLike:
@@ -56,12 +57,7 @@ class CpuBackend(_F32Activations):
     longest_source: int | None = None  # If this is known, fewer sizes of block are compiled.
 
     def attention(
-        self,
-        queries: Heads,
-        kv: KeyValues | KVCache,
-        mask: Mask,
-        drop: AttentionDropout,
-        bias: Bias,
+        self, queries: Heads, kv: AnyKV, mask: Mask, drop: AttentionDropout, bias: Bias
     ) -> Heads:
         if isinstance(kv, KeyValues) and isinstance(mask, SegmentMask) and self._in_blocks(mask):
             kernel = partial(blockwise_attention, longest=self.longest_source)
@@ -69,7 +65,7 @@ class CpuBackend(_F32Activations):
         return super().attention(queries, kv, mask, drop, bias)
 
     def position_bias(self, by_distance: BiasByDistance, mask: SegmentMask) -> Bias:
-        """Gives blockwise attention only a band around the diagonal, to cut its blocks from."""
+        """Returns only a band around the diagonal if attention is blockwise."""
         if not self._in_blocks(mask):
             return super().position_bias(by_distance, mask)
         length = mask.queries.shape[1]
@@ -78,7 +74,7 @@ class CpuBackend(_F32Activations):
         return bias_matrix(by_distance, queries, range(-window, window))
 
     def global_norm(self, grads: nnx.State) -> Array:
-        """Adds the squares slice by slice. XLA would store them all, and add them one by one."""
+        """Sums the squares in slices, which vectorises. XLA would add them one by one."""
         if self.mesh and self.mesh.size > self.mesh.shape["data"]:
             return super().global_norm(grads)  # Sharded weights would have to exchange slices.
 
@@ -89,7 +85,7 @@ class CpuBackend(_F32Activations):
         return jnp.sqrt(sum(map(squares, jax.tree.leaves(grads))))
 
     def update_if(self, wanted: Array, update: Callable[[State], State], state: State) -> State:
-        """Branches, because a CPU would copy the whole state in order to select from it."""
+        """Uses `lax.cond`, because a select would copy the whole state on a CPU."""
         return jax.lax.cond(wanted, update, lambda same: same, state)
 
     def _in_blocks(self, mask: SegmentMask) -> bool:
@@ -115,24 +111,19 @@ class CpuDecodingBackend(_F32Activations):
         return self.matmul(x, table)  # A table is (outputs, inputs) already.
 
     def attention(
-        self,
-        queries: Heads,
-        kv: KeyValues | KVCache,
-        mask: Mask,
-        drop: AttentionDropout,
-        bias: Bias,
+        self, queries: Heads, kv: AnyKV, mask: Mask, drop: AttentionDropout, bias: Bias
     ) -> Heads:
-        """Takes the encoder's heads one by one, so that their scores stay in the CPU's cache."""
+        """Runs long sequences one head at a time, so that the scores stay in the CPU's cache."""
         if isinstance(kv, KVCache):
             weights = softmax_numerators(self.times_keys(queries, kv.keys), mask, bias)
             return self.times_values(weights, kv.values) / row_sum(weights)
         if queries.shape[2] <= FEW_QUERIES:
             return super().attention(queries, kv, mask, drop, bias)
 
-        def one_head(own: tuple[list[Array], Bias]) -> Array:
-            query, *kv = (x[:, None] for x in own[0])
+        def one_head(qkv_and_bias: tuple[list[Array], Bias]) -> Array:
+            query, *kv = (x[:, None] for x in qkv_and_bias[0])
             cache = self.prepare_cache(KeyValues(*kv))
-            return self.attention(query, cache, mask, drop, own[1])[:, 0]
+            return self.attention(query, cache, mask, drop, qkv_and_bias[1])[:, 0]
 
         by_head = [x.swapaxes(0, 1) for x in (queries, *kv)]
         return jax.lax.map(one_head, (by_head, bias)).swapaxes(0, 1)
@@ -160,16 +151,16 @@ class Int8Backend(CpuDecodingBackend):
         return (sums * rows.scales * kernel.scales.T).reshape(*x.shape[:-1], -1)
 
     def prepare_cache(self, kv: KeyValues) -> KVCache:
-        """Rotates the keys, and gives each head's key and value at each position its own scale."""
+        """Quantises keys (rotated) and values, with a scale for each head and position."""
         keys = jax.tree.map(jnp.matrix_transpose, quantise(rotate(kv.keys)))
         return KVCache(keys, quantise(kv.values))
 
     def times_keys(self, queries: Heads, keys: Any) -> Array:
-        """A key's scale multiplies its score."""
+        """Multiplies in int8, and then applies each key's scale to its score."""
         return _times_int8(rotate(queries), keys.values) * keys.scales
 
     def times_values(self, weights: Array, values: Any) -> Heads:
-        """A value's scale multiplies its weight, before that is rounded."""
+        """Folds each value's scale into its attention weight, and then multiplies in int8."""
         return _times_int8(weights * values.scales.mT, values.values)
 
 

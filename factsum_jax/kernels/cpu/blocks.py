@@ -23,7 +23,7 @@ _Sums = TypeVar("_Sums")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Window:
-    """Marks a run of positions in one row, to be read from an array or added to one."""
+    """Names `size` consecutive positions of one row. `of` slices an array there, `add` adds."""
 
     row: Array
     start: Array
@@ -45,11 +45,11 @@ class Window:
 
 
 class Block(NamedTuple):
-    """Holds some queries and all the keys that they see. Either window may take in neighbours."""
+    """Holds some queries and all the keys that they see. A window may overlap other examples."""
 
     queries: Window
     keys: Window
-    own: Bool[Array, "queries 1"]  # The queries that this block answers for.
+    is_member: Bool[Array, "queries 1"]  # False where another block computes the query's result.
     visible: Bool[Array, "queries keys"]
 
 
@@ -57,7 +57,7 @@ def block_sizes(queries: int, keys: int, longest: int | None) -> list[tuple[int,
     """Lists the (queries, keys) of each size of block, for rows of these lengths."""
     widest = min(keys, max(longest or keys, _WINDOWS[0]))
     windows = [*(window for window in _WINDOWS if window < widest), widest]
-    # A target may have twice its source's share of a row, and still be one block.
+    # In cross-attention, one block holds a target of twice the rows' ratio of queries to keys.
     shares = (min(max(2 * window * queries // keys, 64), window, queries) for window in windows)
     sizes = (share // 2 if _MOST_QUERIES < share < 2 * _MOST_QUERIES else share for share in shares)
     return [(min(size, _MOST_QUERIES), window) for size, window in zip(sizes, windows, strict=True)]
@@ -87,9 +87,9 @@ def over_blocks(
             row, start = jnp.divmod((starts.cumsum() <= number).sum() % starts.size, queries)
             rows = Window(row, jnp.minimum(start, queries - size), size)
             columns = Window(row, jnp.minimum(first_key[row, start], keys - window), window)
-            own = (rows.of(groups, 1) == groups[row, start]) & (rows.positions() >= start)
+            is_member = (rows.of(groups, 1) == groups[row, start]) & (rows.positions() >= start)
             visible = rows.of(query_segments, 1)[:, None] == columns.of(key_segments, 1)
-            return Block(rows, columns, own[:, None], visible)
+            return Block(rows, columns, is_member[:, None], visible)
 
         return jax.lax.fori_loop(0, starts.sum(), lambda n, sums: visit(block(n), sums), sums)
 
@@ -101,6 +101,6 @@ def over_blocks(
 
 
 def _groups(key_segments: Segments, segments: Segments) -> Segments:
-    """Numbers the examples anew, so that short neighbours share a block of the smallest size."""
+    """Renumbers the segments so that short neighbours get one id, and so share a block."""
     (first, end), short = segment_bounds(key_segments, segments), _WINDOWS[0] // 2
     return jnp.where(segments > 0, 1 + first // short * 2 + (end - first > short), 0)

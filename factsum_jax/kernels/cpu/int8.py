@@ -2,7 +2,7 @@
 
 Each row of a weight, and each position of an activation, is scaled so that its largest entry is 127
 and is then rounded. Activations are scaled as they come, so no calibration data is needed.
-Where channels are summed over, both operands are first rotated, which leaves the product as it was.
+Both operands of a matmul over channels first go through `rotate`, which keeps their product.
 """
 
 import math

@@ -34,6 +34,6 @@ def _group_sums(
     cached = cached.reshape(*x.shape[:3], terms, -1)
     pairs = zip(jnp.split(x, terms, -1), jnp.split(cached, terms, -2), strict=True)
     sums = [scale * row for scale, row in pairs]
-    while len(sums) > 1:  # In pairs, an addition need not wait for the one before it.
+    while len(sums) > 1:  # Summing as a tree lets the additions run in parallel.
         sums = list(map(jnp.add, sums[::2], sums[1::2]))
     return sums[0]

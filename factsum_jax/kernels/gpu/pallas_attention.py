@@ -1,7 +1,7 @@
 """Implements FlashAttention 2 (Dao 2023) with dropout, as Pallas kernels for NVIDIA's GPUs.
 
-They are here because cuDNN's kernel, as JAX offers it, has no dropout. They drop the very weights
-that the plain form would, and skip the tiles that hold no query and key of one example.
+They are here because JAX's public interface to cuDNN has no dropout. Their dropout masks equal
+plain attention's, and they skip each tile in which no query and key belong to the same example.
 """
 
 from collections.abc import Callable
@@ -33,12 +33,12 @@ from factsum_jax.kernels.dropout import fold, keep_scale
 _TILE = 64
 
 _Rows = Float[Array, "batch length heads head_dim"]
-# A head's queries, keys and values lie side by side. Cross-attention's queries lie apart.
+# [QKV], concatenated on the last axis, or [Q, KV] if their lengths differ.
 _Joined = list[Any]
 _Tile = Float[Array, "tile tile"]
 # A tile's position bias depends only on its diagonal. This stacks a tile for each, lowest first.
 _Diagonals = Float[Array, "1 diagonals*tile heads tile"] | None
-# Each tile of one side meets the other side's tiles from the first of these up to the second.
+# For each tile of queries, the range [first, end) of key tiles that it needs, or the reverse.
 _Reach = tuple[Int[Array, "batch tiles"], Int[Array, "batch tiles"]]
 
 
@@ -72,7 +72,7 @@ def pallas_attention(
     query_segments, key_segments = (pad_to_multiple(x, 1, _TILE) for x in (mask.queries, mask.keys))
     diagonals = None if bias is None else _diagonals(bias, key_segments.shape[1])
     layout = _Layout(query_segments, key_segments, seeds[:, None], diagonals)
-    # XLA undoes these swaps, and the joining, against the projections that made the heads.
+    # XLA cancels these swaps and the concatenation with those of the QKV projection.
     rows = [x.swapaxes(1, 2).astype(dtype) for x in (queries, *kv)]
     groups = [rows] if rows[0].shape == rows[1].shape else [rows[:1], rows[1:]]
     joined = [pad_to_multiple(jnp.concatenate(group, -1), 1, _TILE) for group in groups]
@@ -101,9 +101,9 @@ def _forward(options: _KernelOptions, layout: _Layout, joined: _Joined) -> tuple
 
 def _backward(options: _KernelOptions, saved: tuple, d_output: _Rows) -> tuple[_Layout, _Joined]:
     layout, joined, output, logsumexps = saved
-    expected = (d_output.astype(jnp.float32) * output).sum(-1).swapaxes(1, 2)
+    delta = (d_output.astype(jnp.float32) * output).sum(-1).swapaxes(1, 2)
     reaches = _reach_of_queries(options, layout), _reach_of_keys(options, layout)
-    inputs = layout, joined, reaches, (d_output, logsumexps, expected)
+    inputs = layout, joined, reaches, (d_output, logsumexps, delta)
     d_bias = None
     if layout.bias is not None:
         like = (jnp.zeros((len(output), *layout.bias.shape[1:])),)
@@ -131,8 +131,8 @@ def _reach_of_keys(options: _KernelOptions, layout: _Layout) -> _Reach:
     return jnp.maximum(first, jnp.arange(end.shape[1])) if options.causal else first, end
 
 
-def _reach(own: Segments, other: Segments) -> _Reach:
-    lowest, highest = (x[:, :, None] for x in _segments_in_tiles(own))
+def _reach(segments: Segments, other: Segments) -> _Reach:
+    lowest, highest = (x[:, :, None] for x in _segments_in_tiles(segments))
     others_lowest, others_highest = (x[:, None] for x in _segments_in_tiles(other))
     is_before = (others_highest < lowest) & (others_highest > 0)
     return is_before.sum(-1), (others_lowest <= highest).sum(-1)
@@ -147,7 +147,7 @@ def _segments_in_tiles(segments: Segments) -> tuple[Array, Array]:
 def _launch(
     kernel: Callable, options: _KernelOptions, positions: int, like: tuple, *inputs: Any
 ) -> tuple:
-    """Runs a kernel for each row, head and tile of `positions`. It sees that row and head whole."""
+    """Runs a kernel on a grid of (tile of `positions`, row, head). Outputs are shaped `like`."""
     from jax.experimental.pallas.triton import CompilerParams  # JAX means to retire this backend.
 
     def part(x: Array) -> pl.BlockSpec:
@@ -206,10 +206,10 @@ class _Head(NamedTuple):
 
     def gradients(self, i: Array, j: Array, *tiles: Array) -> tuple[_Tile, _Tile]:
         """Returns a tile's attention weights after dropout, and the gradient of its scores."""
-        query, d_out, logsumexp, expected, key, value = tiles
+        query, d_out, logsumexp, delta, key, value = tiles
         weights = jnp.exp(self.scores(query, key, i, j) - logsumexp[:, None])
         kept = self.dropped(weights, i, j)
-        return kept, kept * _dot(d_out, value.T) - weights * expected[:, None]
+        return kept, kept * _dot(d_out, value.T) - weights * delta[:, None]
 
 
 def _forward_kernel(head: _Head, i: Array, reach: _Reach, output: Any, logsumexps: Any) -> None:
@@ -232,7 +232,7 @@ def _forward_kernel(head: _Head, i: Array, reach: _Reach, output: Any, logsumexp
 def _gradient_kernel(
     head: _Head, i: Array, reaches: tuple, by_query: tuple, *d_joined: Any
 ) -> None:
-    """Takes the tiles of queries and then those of keys, while their inputs are in the cache."""
+    """Computes dQ in the first tiles of the grid and dK and dV in the rest, to share the cache."""
     j, (for_queries, *for_kv) = i - d_joined[0].shape[0] // _TILE, _columns(head.joined)
 
     @pl.when(j < 0)
@@ -247,13 +247,13 @@ def _gradient_kernel(
 
 
 def _query_gradient(head: _Head, i: Array, reach: _Reach, by_query: tuple) -> Array:
-    own = head.query(i), *(x[_at(i)] for x in by_query)
+    query_inputs = head.query(i), *(x[_at(i)] for x in by_query)
 
     def visit(j: Array, d_query: Array) -> Array:
         key, value = head.key_and_value(j)
-        return d_query + _dot(head.gradients(i, j, *own, key, value)[1], key)
+        return d_query + _dot(head.gradients(i, j, *query_inputs, key, value)[1], key)
 
-    return jax.lax.fori_loop(reach[0][i], reach[1][i], visit, jnp.zeros(own[0].shape))
+    return jax.lax.fori_loop(reach[0][i], reach[1][i], visit, jnp.zeros(query_inputs[0].shape))
 
 
 def _kv_gradient(head: _Head, j: Array, reach: _Reach, by_query: tuple) -> tuple[Array, Array]:
@@ -278,8 +278,8 @@ def _bias_gradient_kernel(
         j = i + diagonal - (tiles - 1)
 
         def add() -> _Tile:
-            own = head.query(i), *(x[_at(i)] for x in by_query)
-            return total + head.gradients(i, j, *own, *head.key_and_value(j))[1]
+            query_inputs = head.query(i), *(x[_at(i)] for x in by_query)
+            return total + head.gradients(i, j, *query_inputs, *head.key_and_value(j))[1]
 
         return jax.lax.cond((first[i] <= j) & (j < end[i]), add, lambda: total)
 

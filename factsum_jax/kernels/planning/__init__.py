@@ -1,1 +1,1 @@
-"""Private. `plan` learns here what a step would cost on devices that this machine lacks."""
+"""Private. Estimates for `factsum plan` what a step costs on devices that this machine lacks."""

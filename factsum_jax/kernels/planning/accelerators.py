@@ -1,4 +1,4 @@
-"""Lists the devices that a run can be planned for, by their makers' figures."""
+"""Lists the devices that a run can be planned for, with their makers' specifications."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from factsum_jax.kernels.device import TRAINING_SHARE, Devices, matmul_rate, on_
 from factsum_jax.kernels.planning.program_costs import Speeds
 
 CPU = "cpu"
-# These are the shares of its maker's rates that an H100's best kernels are known to reach.
+# An H100's best kernels are known to reach these shares of its peak FLOP/s and bandwidth.
 _MATMUL_SHARE, _BANDWIDTH_SHARE = 700 / 989, 2.7 / 3.352
 
 
@@ -40,8 +40,7 @@ class Accelerator(NamedTuple):
 
 
 def _tpu(gib: float, teraflops: float) -> Accelerator:
-    in_f32 = teraflops / 6  # It takes six passes.
-    return Accelerator(gib, teraflops, in_f32)
+    return Accelerator(gib, teraflops, teraflops / 6)  # An f32 matmul takes six bf16 passes.
 
 
 _KNOWN = {
@@ -67,7 +66,7 @@ def usual_name(name: str) -> str:
 
 
 def devices_of(name: str, count: int) -> Devices:
-    """Describes so many of an accelerator, for the choices that go by the device."""
+    """Returns `Devices` for `count` accelerators of this name."""
     if name != CPU and (chip := _KNOWN[name].chip):
         return Devices("gpu", count, capability=chip.capability)
     return Devices(CPU if name == CPU else "tpu", count)
@@ -98,7 +97,7 @@ def best_speeds(name: str, precision: str) -> Speeds:
 
 
 def limits(name: str, precision: str) -> tuple[float, float, float]:
-    """Returns a device's bytes, those that a step may fill, and its FLOP/s. A CPU is this one."""
+    """Returns a device's memory in bytes, the part that a step may fill, and its FLOP/s."""
     if name == CPU:
         memory = psutil.virtual_memory().total
         return memory, TRAINING_SHARE * memory, matmul_rate(precision)

@@ -20,9 +20,9 @@ _CUDNN = 9, 12  # The oldest that JAX's plugin installs.
 
 @contextmanager
 def absent_gpus(name: str, count: int) -> Iterator[list[jax.Device]]:
-    """Gives devices that can be compiled for, but cannot run anything.
+    """Yields compile-only devices for `count` GPUs of this name. They cannot run anything.
 
-    Inside the block, every choice that goes by the device is made as it would be on those GPUs.
+    Inside the block, kernels and defaults are chosen as they would be on those GPUs.
     """
     chip, hosts = chip_of(name), -(-count // _GPUS_IN_A_HOST)
     try:
@@ -43,14 +43,14 @@ def absent_gpus(name: str, count: int) -> Iterator[list[jax.Device]]:
 
 @contextmanager
 def answering_for(chip: Chip) -> Iterator[None]:
-    """Answers the questions that JAX's attention kernels put to the local device."""
+    """Patches the version checks of JAX's cuDNN and Pallas code to answer as on `chip`."""
 
     def version(text: str) -> tuple[int, ...]:
         return tuple(map(int, text.split(".")))
 
     call_name = cudnn.get_custom_call_name
     answers: dict[str, Any] = {
-        # Newer compilers ask cuDNN itself about a call that they know. It fails with no GPU.
+        # Newer XLA passes calls that it knows to cuDNN, which fails with no GPU. So rename them.
         "get_custom_call_name": lambda *kind, **more: f"absent{call_name(*kind, **more)}",
         "check_cudnn_version": lambda: 10_000 * _CUDNN[0] + 100 * _CUDNN[1],
         "check_compute_capability": lambda least: chip.capability >= version(least),
@@ -67,7 +67,7 @@ def answering_for(chip: Chip) -> Iterator[None]:
 
 
 def _description(name: str, chip: Chip) -> str:
-    """Writes XLA's `GpuTargetConfigProto` for a GPU. The fixed figures hold for all of them."""
+    """Writes XLA's `GpuTargetConfigProto` for a GPU. The constants hold for all of them."""
     major, minor = chip.capability
     features = "feature_extension: ACCELERATED_FEATURES" if major >= 9 else ""
     return f"""

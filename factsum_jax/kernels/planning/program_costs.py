@@ -1,7 +1,7 @@
-"""Reads what a program will cost from the text that XLA's GPU compiler gives for it.
+"""Estimates a program's cost from the optimised HLO text that XLA's GPU compiler gives for it.
 
-An optimised program is a list of kernels. Each reads its operands from the device's memory and
-writes its results there, so their sizes add up to the bytes that the program moves.
+That text is a list of kernels. Each reads its operands from the device's memory and writes its
+results there, so their sizes add up to the bytes that the program moves.
 """
 
 import math
@@ -62,8 +62,8 @@ def kernels_of(program: str) -> list[Kernel]:
     computations: dict[str, _Computation] = {}
     for is_entry, name, body in _COMPUTATION.findall(program):
         computations["" if is_entry else name] = {
-            own: _Instruction(own, result, operation, _NAME.findall(operands), attributes)
-            for own, result, operation, operands, attributes in _INSTRUCTION.findall(body)
+            key: _Instruction(key, result, operation, _NAME.findall(operands), attributes)
+            for key, result, operation, operands, attributes in _INSTRUCTION.findall(body)
         }
     return list(_kernels(computations, "", 1))
 
@@ -82,10 +82,7 @@ def collectives(kernels: list[Kernel]) -> dict[str, dict[str, int]]:
 
 
 def least_seconds(kernels: list[Kernel], speeds: Speeds) -> float:
-    """Bounds the time from below. A kernel waits for its arithmetic or for its memory.
-
-    Collectives are taken to be hidden behind the other kernels.
-    """
+    """Returns a roofline lower bound on the time. Collectives are taken to overlap with compute."""
     return sum(
         k.runs * (speeds.launch_seconds + max(k.flops / speeds.flops, k.bytes / speeds.bytes))
         for k in kernels
@@ -94,17 +91,16 @@ def least_seconds(kernels: list[Kernel], speeds: Speeds) -> float:
 
 
 def _kernels(computations: dict[str, _Computation], name: str, runs: int) -> Iterator[Kernel]:
-    own = computations[name]
-    for step in own.values():
+    instructions = computations[name]
+    for step in instructions.values():
         operation = step.operation.removesuffix("-start")
-        operands = [own[operand] for operand in step.operands]
+        operands = [instructions[operand] for operand in step.operands]
         if operation in _NO_KERNEL or operation.endswith("-done"):
             continue
         if operation == "while":  # A loop whose length depends on its data counts once.
             trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', step.attributes)
-            yield from _kernels(
-                computations, step.called("body"), runs * int(trips[1] if trips else 1)
-            )
+            body_runs = runs * int(trips[1] if trips else 1)
+            yield from _kernels(computations, step.called("body"), body_runs)
         elif operation in ("call", "async"):
             role = "to_apply" if operation == "call" else "calls"
             yield from _kernels(computations, step.called(role), runs)
@@ -119,7 +115,7 @@ def _kernels(computations: dict[str, _Computation], name: str, runs: int) -> Ite
 
 
 def _whole_array(collective: _Instruction, operands: list[_Instruction]) -> int:
-    """Returns the bytes of a collective's larger side. A start's result repeats its operands."""
+    """Returns the bytes of a collective's larger side. A `-start` op also returns its operands."""
     given = sum(x.size for x in operands)
     if collective.operation == "all-gather-start":
         return collective.size - given
@@ -127,7 +123,7 @@ def _whole_array(collective: _Instruction, operands: list[_Instruction]) -> int:
 
 
 def _matmul_costs(call: _Instruction, operands: list[_Instruction]) -> tuple[int, int]:
-    """Returns a cuBLAS call's bytes and FLOPs. Its last result is only room to work in."""
+    """Returns a cuBLAS call's bytes and FLOPs. Its last result is a workspace, and not counted."""
     results = _array_bytes(call.result)
     axes = re.findall(r'"lhs_contracting_dimensions":\[(.*?)\]', call.attributes)[0]
     left = _shape(operands[0].result)
@@ -137,7 +133,7 @@ def _matmul_costs(call: _Instruction, operands: list[_Instruction]) -> tuple[int
 
 
 def _fusion_bytes(fused: _Computation) -> int:
-    """Adds up a fusion's operands and results, but of one that it slices, only that part."""
+    """Returns the bytes that a fusion reads and writes. Of a sliced array, the slice counts."""
     users: dict[str, list[_Instruction]] = {name: [] for name in fused}
     for step in fused.values():
         for operand in step.operands:

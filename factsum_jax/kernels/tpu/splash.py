@@ -33,9 +33,7 @@ def tpu_attention(
     if bias is not None or drop.is_on:
         raise ValueError("Splash attention takes no dropout and no bias.")
     heads = [pad_to_multiple(x.astype(dtype), 2, _LANES) for x in (queries, *kv)]
-    segments = splash.SegmentIds(
-        *(pad_to_multiple(x, 1, _LANES) for x in (mask.queries, mask.keys))
-    )
+    segments = splash.SegmentIds(*(pad_to_multiple(x, 1, _LANES) for x in mask[:2]))
     lengths = heads[0].shape[2], heads[1].shape[2]
     rows, columns = (math.gcd(length, _LARGEST_TILE) for length in lengths)
     visible = (splash.CausalMask if mask.causal else splash.FullMask)(lengths)
