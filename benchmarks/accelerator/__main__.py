@@ -1,4 +1,4 @@
-"""Runs parts of the benchmark on this machine's accelerator, and prints each figure as it comes.
+"""Runs parts of the benchmark on this machine's accelerator, and prints results as they come.
 
 It needs no network, but a bundle from `python -m benchmarks.accelerator.bundle`. With no
 accelerator, --small rehearses a GPU's path on the CPU.

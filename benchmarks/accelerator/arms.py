@@ -1,4 +1,4 @@
-"""Has a sweep's own worker train and generate for each arm, and leaves the scoring out."""
+"""Trains and generates for each arm through a sweep's `Worker`, without scoring."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""A `Bench` starts the processes of each part, and prints and keeps their figures."""
+"""A `Bench` starts the processes of each part, and prints and keeps their measurements."""
 
 import json
 import os
@@ -23,7 +23,7 @@ BUNDLE = ROOT / "dist" / "bundle"
 # A bundle holds these.
 WHEELS, RECORDS, MODELS, ARTICLES = "wheels", "records.zip", "models", "articles.jsonl"
 LONG_CUTS = 4096, 16_000  # The part `long` reads so many tokens of each document.
-_OWN, _INSTALLED = "benchmarks.accelerator", "installed-from-the-bundle"
+_PACKAGE, _INSTALLED = "benchmarks.accelerator", "installed-from-the-bundle"
 
 
 class Size(NamedTuple):
@@ -87,7 +87,7 @@ class Bench:
                 yield
             if self.profiles and any(self.scratch.rglob("*.xplane.pb")):
                 kept = self.profiles / f"{name}.xplane.pb"
-                with suppress(PartFailed):  # Time may be up, and the figures stand without it.
+                with suppress(PartFailed):  # Time may be up, and the trace is optional.
                     self.measure("profiles", "profile", on_device=False, folder=scratch, kept=kept)
         self.show({"seconds": time.time() - start})
 
@@ -99,11 +99,11 @@ class Bench:
         except Exception as error:
             self.fail(str(error) if isinstance(error, PartFailed) else repr(error), group)
 
-    def show(self, figures: dict[str, Any], group: str = "") -> None:
-        """Prints figures at once, and keeps them under the part's name."""
+    def show(self, measured: dict[str, Any], group: str = "") -> None:
+        """Prints measurements at once, and keeps them under the part's name."""
         kept = self.figures[self._name]
-        (kept.setdefault(group, {}) if group else kept).update(figures)
-        for key, value in figures.items():
+        (kept.setdefault(group, {}) if group else kept).update(measured)
+        for key, value in measured.items():
             if key != "peak_host_gb":  # Every process reports this.
                 label = ", ".join(filter(None, (self._name, group, key)))
                 print(f"{label}: {_shown(value)}", file=self.screen, flush=True)
@@ -136,20 +136,19 @@ class Bench:
     def measure(
         self, module: str, group: str = "", on_device: bool = True, **arguments: Any
     ) -> dict[str, Any]:
-        """Runs a module that calls `serve`. Shows each line of figures, and returns them all.
+        """Runs a module that calls `serve`. Shows each line of measurements, and returns them all.
 
         Those whose names start with an underscore are not shown.
         """
         found: dict[str, Any] = {}
-        with self.started(
-            module if "." in module else f"{_OWN}.{module}", on_device=on_device
-        ) as p:
+        module = module if "." in module else f"{_PACKAGE}.{module}"
+        with self.started(module, on_device=on_device) as p:
             with suppress(BrokenPipeError), p.stdin:
                 json.dump(arguments, p.stdin, default=str)
             for line in p.stdout:
                 if line.startswith("{"):  # A library may print too.
-                    found |= (figures := json.loads(line))
-                    self.show({k: v for k, v in figures.items() if k[0] != "_"}, group)
+                    found |= (measured := json.loads(line))
+                    self.show({k: v for k, v in measured.items() if k[0] != "_"}, group)
             self.check(p)
         return found
 
@@ -163,7 +162,7 @@ class Bench:
     @contextmanager
     def started(self, module: str, *words: object, on_device: bool = True) -> Iterator[Any]:
         """Starts a module, and kills it and its children at the block's end or at the deadline."""
-        before = [f"{_OWN}.rehearsal"] * (on_device and self.is_rehearsal)
+        before = [f"{_PACKAGE}.rehearsal"] * (on_device and self.is_rehearsal)
         command = [sys.executable, "-m", *before, module, *map(str, words)]
         options: dict[str, Any] = {"cwd": ROOT, "env": self._environment(on_device), "text": True}
         options |= {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "process_group": 0}

@@ -31,7 +31,7 @@ _PLATFORMS = "manylinux_2_28_x86_64", "manylinux_2_17_x86_64", "manylinux2014_x8
 _MISSING = """anyascii babel countryinfo filelock flax google-crc32c ijson jellyfish loky
     ml-collections nicknames platformdirs spylls tensorboardx text2num us"""
 _MODELS = {"bart": "scratch-large", "t5": "google/flan-t5-base"}
-# With summaries of at most 64 tokens, no batch has a shape of its own to compile.
+# With summaries of at most 64 tokens, no batch is widened, so one shape is compiled.
 _XSUM = {"data.recipe": "xsum", "data.max_summary_length": 64}
 _ANY_CUT = {"data.filter_within_cut": False}  # A part may then cut the sources shorter.
 _RECORDS: dict[str, tuple[str | None, dict[str, Any]]] = {
@@ -54,10 +54,10 @@ def pack(xsum: Path, out: Path) -> dict[str, Any]:
     write_json(out / _MARKER, {"python": _PYTHON, "wheels": (pins := wheel_pins())})
     _download(pins, out / WHEELS)
     for family, name in _MODELS.items():
-        model, own = find_model(name), out / MODELS / family
+        model, folder = find_model(name), out / MODELS / family
         config = model.settings("config.json") or to_transformers(model.architecture)
-        write_json(own / "config.json", config)
-        model.tokenizer.save(own / "tokenizer.json")
+        write_json(folder / "config.json", config)
+        model.tokenizer.save(folder / "tokenizer.json")
     with TemporaryDirectory() as scratch:
         records = Path(scratch, "records")
         corpora = {"long": _joined(rows, Path(scratch, "long.jsonl"))}
@@ -76,8 +76,8 @@ def _joined(rows: list[Row], file: Path) -> Path:
     """Writes a corpus of long documents. Each is many articles, and has the first one's summary."""
     with row_writer(file) as write:
         for start in range(0, _LONG_DOCUMENTS * _ARTICLES_IN_EACH, _ARTICLES_IN_EACH):
-            own = [row.fields for row in rows[start : start + _ARTICLES_IN_EACH]]
-            write(own[0] | {"document": "\n".join(each["document"] for each in own)})
+            articles = [row.fields for row in rows[start : start + _ARTICLES_IN_EACH]]
+            write(articles[0] | {"document": "\n".join(a["document"] for a in articles)})
     return file
 
 
@@ -92,9 +92,7 @@ def wheel_pins() -> list[str]:
 def _download(pins: list[str], folder: Path) -> None:
     flags = ["--quiet", "--no-deps", "--only-binary=:all:", f"--python-version={_PYTHON}"]
     flags += [f"--dest={folder}", *(f"--platform={name}" for name in _PLATFORMS)]
-    if subprocess.run(
-        [sys.executable, "-m", "pip", "download", *flags, *pins], stdout=2
-    ).returncode:
+    if subprocess.call([sys.executable, "-m", "pip", "download", *flags, *pins], stdout=2):
         sys.exit("pip could not fetch the wheels. Its error is above.")
 
 

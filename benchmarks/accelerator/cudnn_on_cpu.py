@@ -1,7 +1,7 @@
-"""Stands in for cuDNN's attention on a CPU, beneath JAX's own checks, offsets and gradient rule.
+"""Emulates cuDNN's attention on a CPU, beneath JAX's checks, offsets and gradient rule.
 
 It computes what cuDNN's documentation says, and puts NaN wherever cuDNN writes nothing. Its dropout
-goes by the seed and the keys, since a CPU's program cannot count how often it has run.
+masks depend on the seed and the keys, since a CPU's program cannot count how often it has run.
 """
 
 from collections.abc import Iterator, Sequence
@@ -68,17 +68,15 @@ def _attend(inputs: Sequence[Array], places: list[_Places], **options: Any) -> A
     wide = [x.astype(jnp.float32) for x in (queries, keys, values)]
     scores = options["scale"] * jnp.einsum("bqhd,bkhd->bhqk", *wide[:2])
     if bias.size:
-        scores += (
-            bias[0].astype(jnp.float32)[:, query_at[..., None], key_at[:, None]].swapaxes(0, 1)
-        )
+        by_head = bias[0].astype(jnp.float32)[:, query_at[..., None], key_at[:, None]]
+        scores += by_head.swapaxes(0, 1)
     visible = of_query[..., None] == of_key[:, None]
     if "CAUSAL" in options["mask_type"].name:
         visible &= query_at[..., None] >= key_at[:, None]
     bits = jax.lax.stop_gradient(wide[1]).view(jnp.uint32).sum((1, 2, 3)) >> 16
     seeds = fold(jnp.uint32(options["seed"]), bits)
-    weights = dropout(
-        jax.nn.softmax(scores, where=visible[:, None]), seeds, options["dropout_rate"]
-    )
+    weights = jax.nn.softmax(scores, where=visible[:, None])
+    weights = dropout(weights, seeds, options["dropout_rate"])
     return jnp.einsum("bhqk,bkhd->bqhd", weights, wide[2]).astype(queries.dtype)
 
 

@@ -1,4 +1,4 @@
-"""Starts JAX, and says which device and which packages the figures are from."""
+"""Starts JAX, and says which device and package versions are measured."""
 
 import platform
 from contextlib import suppress

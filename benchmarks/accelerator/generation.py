@@ -1,17 +1,15 @@
-"""Our side of the part `generation`: a `Summarizer` with its own choice of batch and precision."""
+"""Our side of the part `generation`: a `Summarizer` with its default batch size and precision."""
 
 import time
-from typing import Any
 
 import factsum_jax
-from benchmarks.accelerator.articles import BEAMS, LENGTH, articles_per_second, documents
 from benchmarks.accelerator.profiles import device_gb, traced
 from benchmarks.harness import serve, show
 
 
-def measure(model: str, articles: str, count: int, trace: str | None) -> dict[str, Any]:
-    texts, start = documents(articles, count), time.perf_counter()
-    summarizer = factsum_jax.Summarizer(model, beams=BEAMS, min_length=LENGTH, max_length=LENGTH)
+def measure(model: str, texts: list[str], beams: int, length: int, trace: str | None) -> dict:
+    start = time.perf_counter()
+    summarizer = factsum_jax.Summarizer(model, beams=beams, min_length=length, max_length=length)
 
     def summarise(texts: list[str]) -> list[factsum_jax.Summary]:
         return list(summarizer.stream(texts))
@@ -21,7 +19,8 @@ def measure(model: str, articles: str, count: int, trace: str | None) -> dict[st
     if not all(summary.hit_length_limit for summary in summarise(texts)):
         raise SystemExit("Some summaries are shorter than the peer's.")
     show({"seconds_for_the_first_pass": time.perf_counter() - start})
-    show({"articles_per_second": articles_per_second(summarise, texts)})
+    start = time.perf_counter()
+    show({"articles_per_second": len(summarise(texts)) / (time.perf_counter() - start)})
     if trace:
         with traced(trace):
             summarise(texts[: pipeline.batch_size])

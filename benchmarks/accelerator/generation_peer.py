@@ -1,18 +1,17 @@
 """transformers' side of the part `generation`: bf16 and SDPA, on articles sorted by length."""
 
+import time
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import torch
 import transformers
 
-from benchmarks.accelerator.articles import BEAMS, LENGTH, articles_per_second, documents
 from benchmarks.harness import serve, show
 
 
 def measure(
-    model: str, articles: str, count: int, batches: list[int], compiled: bool
+    model: str, texts: list[str], beams: int, length: int, batches: list[int], compiled: bool
 ) -> dict[str, Any]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model)
@@ -21,23 +20,24 @@ def measure(
     ).to(device)
 
     @torch.inference_mode()
-    def summarise(size: int, texts: list[str]) -> list[str]:
+    def summarise(size: int) -> list[str]:
         sources = sorted(tokenizer(texts, truncation=True, max_length=1024).input_ids, key=len)
         summaries = []
         for at in range(0, len(sources), size):
             some = {"input_ids": sources[at : at + size]}
             batch = tokenizer.pad(some, pad_to_multiple_of=8, return_tensors="pt").to(device)
-            ids = network.generate(**batch, num_beams=BEAMS, min_length=LENGTH, max_length=LENGTH)
+            ids = network.generate(**batch, num_beams=beams, min_length=length, max_length=length)
             summaries += tokenizer.batch_decode(ids, skip_special_tokens=True)
         return summaries
 
     def rate(size: int, form: str = "") -> float:
-        summarise(size, texts)  # Each new shape may cost a search for kernels.
-        found = articles_per_second(partial(summarise, size), texts)
+        summarise(size)  # Warm up: each new shape may trigger autotuning.
+        start = time.perf_counter()
+        found = len(summarise(size)) / (time.perf_counter() - start)
         show({f"articles_per_second, in batches of {size}{form}": found})
         return found
 
-    texts, rates = documents(articles, count), {}
+    rates = {}
     for size in batches:
         with suppress(torch.OutOfMemoryError):
             rates[size] = rate(size)

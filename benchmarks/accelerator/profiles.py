@@ -20,7 +20,7 @@ def traced(folder: str | None) -> AbstractContextManager[Any]:
 
 
 def device_gb(statistic: str) -> float | None:
-    """Returns one of the allocator's figures for the first device. A CPU has none."""
+    """Returns one of the allocator's statistics for the first device. A CPU has none."""
     found = (jax.local_devices()[0].memory_stats() or {}).get(statistic)
     return found and found / 1e9
 
