@@ -1,5 +1,6 @@
 """Each thing that varies has one home. `make lint` checks the direction of imports."""
 
+import ast
 import re
 from collections import Counter
 from graphlib import TopologicalSorter

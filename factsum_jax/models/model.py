@@ -2,7 +2,7 @@
 
 Training calls it, for logits at the target's positions and hidden states at the source's. Decoding
 asks it to `prefill` a KV cache from the source, and to run one layer for one token, by
-`decode_layer`. `encoder_decoder.py` does these three for BART, T5 and their kin.
+`decode_layer`. `encoder_decoder.py` does these three for the families that have an encoder.
 """
 
 from collections.abc import Callable, Iterable, Sequence
