@@ -50,12 +50,12 @@ def _repeats_an_item(summary: str) -> bool:
 def _row_terms(
     row: Mapping[str, Any], scored: ScoredSummary, checker: EntityChecker
 ) -> dict[str, tuple]:
-    document, summary, verdicts = row["document"], row["hypothesis"], scored.verdicts["strict"]
+    document, summary, verdicts = row["document"], row["hypothesis"], scored.by_matcher["strict"]
     by_source = checker.verdicts(checker.listings([row["reference"]], [document])[0], document)
     sound = {verdict.entity for verdict in by_source if verdict.match.supported}
     wanted = [verdict for verdict in verdicts.in_hypothesis if verdict.entity in sound]
     named, grams, known = verdicts.in_source, _four_grams(summary), set(_four_grams(document))
-    figures = scored.outcome.figures
+    figures = scored.verdict.figures
     assert scored.rouge is not None
     return {
         "precision_source": (count_supported(named), len(named)),
@@ -63,7 +63,7 @@ def _row_terms(
         "precision_source_of_figures": (count_supported(figures), len(figures)),
         "supported_names": (count_supported(named), 1),
         "supported_figures": (count_supported(figures), 1),
-        "entities": (len(scored.verdicts["paper"].in_source), 1),  # As `score` counts them.
+        "entities": (len(scored.by_matcher["paper"].in_source), 1),  # As `score` counts them.
         "figures": (len(figures), 1),
         "recall_of_supported": (count_supported(wanted), len(wanted)),
         "rouge1": (scored.rouge.rouge1, 1),

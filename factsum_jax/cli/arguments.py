@@ -46,7 +46,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     if "beam" in arguments:
         arguments.beam = argv[len(ours) + 1 :]
         _, unknown = parser.parse_known_args([*rest, *arguments.beam])
-        for word in arguments.beam:  # Beam would pass over one of ours.
+        for word in arguments.beam:  # Beam would silently ignore one of our flags.
             if word.startswith(_OVERRIDE) or word not in unknown:
                 raise InputError(f"All that follows {_BEAM} goes to Beam. Put {word} before it.")
     if roles := [key for key in vars(arguments) if key.startswith(_COLUMN)]:
@@ -130,9 +130,8 @@ def _parser() -> ArgumentParser:
     meaning = "of a LoRA run, write only the adapter, for PEFT, and not the merged weights"
     export.add_argument("--adapter", action="store_true", help=meaning)
 
-    _score(
-        command("score", "measure how many names and figures in systems' summaries are supported")
-    )
+    purpose = "measure how many names and figures in systems' summaries are supported"
+    _score(command("score", purpose))
     purpose = "train and use a tagger of your own entity types"
     _tagger(commands.add_parser("tagger", help=purpose, description=purpose))
     return parser
@@ -249,9 +248,8 @@ def _generate(parser: ArgumentParser) -> None:
         setting = SETTINGS[GENERATION_FLAGS[name]]
         add(f"--{name.replace('_', '-')}", help=setting.help, **_flag_form(setting))
     meaning = "auto is float32 on a CPU and bfloat16 elsewhere; int8 is for CPUs"
-    add(
-        "--precision", choices=["auto", "float32", "bfloat16", "int8"], default="auto", help=meaning
-    )
+    precisions = ["auto", "float32", "bfloat16", "int8"]
+    add("--precision", choices=precisions, default="auto", help=meaning)
     _reading(parser)
     _hosts(parser)
 
@@ -342,9 +340,8 @@ def _corpus(parser: ArgumentParser, required: bool) -> None:
 def _entities(parser: ArgumentParser) -> None:
     parser.add_argument("--recipe", choices=list(bundled("data_prep")), help="a corpus's cleaning")
     _recognisers(parser)
-    parser.add_argument(
-        "--matcher", metavar="|".join(MATCHERS), help=f"default: {DataConfig.matcher}"
-    )
+    meaning = f"default: {DataConfig.matcher}"
+    parser.add_argument("--matcher", metavar="|".join(MATCHERS), help=meaning)
     _config(parser)
     _reading(parser)
 

@@ -18,7 +18,6 @@ import factsum_jax
 from factsum_jax.cli import failures, printing
 from factsum_jax.cli.arguments import parse
 from factsum_jax.cli.failures import complain
-from factsum_jax.cli.noise import hush_libraries
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.interrupts import interruptible
 from factsum_jax.console.progress import log
@@ -44,11 +43,11 @@ _ON_THE_CPU = {"prepare", "filter", "fetch", "score"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Runs a command, and returns its exit status. With no `argv`, the process is the command's."""
+    """Runs a command, and returns its exit status. Without `argv`, it also sets up the process."""
     if argv is not None:
         return _status(argv)
     failures.replace_closed_output()
-    hush_libraries()
+    failures.hush_libraries()
     if set(sys.argv[1:2]) & _ON_THE_CPU:  # Another job may hold the accelerator.
         os.environ.update(NO_ACCELERATOR)
     try:
@@ -68,9 +67,8 @@ def _status(argv: Sequence[str]) -> int:
             arguments = vars(parse(argv))
             with offline.using(arguments.pop("offline")):
                 is_joined = _join(arguments)
-                return _command(
-                    arguments, is_lead=not is_joined or _take_role(arguments["command"])
-                )
+                is_lead = not is_joined or _take_role(arguments["command"])
+                return _command(arguments, is_lead)
     except (Exception, KeyboardInterrupt) as error:
         status = failures.report(error, _outputs(arguments))
         if is_joined:
@@ -98,7 +96,9 @@ def _command(arguments: dict[str, Any], is_lead: bool) -> int:
         saved += f". Open {os.path.join(outputs, 'results.html')} for the plots and examples."
     if command == "score" and not saved:
         saved = "\nTo see every verdict in its summary, add --report report.html."
-    _show(json.dumps(result) if as_json else printing.plain(describe(result) + saved))
+    text = json.dumps(result) if as_json else printing.plain(describe(result) + saved)
+    with suppress(BrokenPipeError):  # The reader has closed the pipe, as `head` does.
+        print(text, flush=True)
     if command == "sweep" and result["failed"]:
         complain(f"{result['failed']} arm(s) failed. The same command tries only those again.")
         return 1
@@ -110,11 +110,6 @@ def _outputs(arguments: dict[str, Any]) -> str:
     return " and ".join(path for path in written if isinstance(path, str))
 
 
-def _show(text: str) -> None:
-    with suppress(BrokenPipeError):  # The reader has had enough, as `head` does.
-        print(text, flush=True)
-
-
 def _join(arguments: dict[str, Any]) -> bool:
     """Joins the other hosts if the flags ask for that, and says whether they do."""
     place = [arguments.pop(name, None) for name in ("coordinator", "hosts", "host")]
@@ -123,7 +118,7 @@ def _join(arguments: dict[str, Any]) -> bool:
     from factsum_jax.distributed import hosts
     from factsum_jax.kernels.startup import tune_process
 
-    # The library that joins CPUs prints to the descriptor, and only JSON belongs there.
+    # The CPU collectives library prints to file descriptor 1, where only the result belongs.
     sys.stdout = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     tune_process()
@@ -144,7 +139,7 @@ def _take_role(command: str) -> bool:
 def _leave(error: BaseException, status: int) -> NoReturn:
     """Exits at once. An ordinary exit would wait for hosts that may be waiting for this one."""
     if isinstance(error, InputError):
-        time.sleep(2)  # Theirs may be the same, and they are ended if host 0 is first to go.
+        time.sleep(2)  # Other hosts may need to report it too, and host 0's exit would kill them.
     else:
         complain("If another host has stopped, run the same command on all of them to go on.")
     os._exit(status)

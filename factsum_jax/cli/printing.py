@@ -3,15 +3,13 @@
 import sys
 import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 from factsum_jax.cli.text_tables import laid_out
 from factsum_jax.console.progress import without_controls
 from factsum_jax.scoring import tables
 from factsum_jax.scoring.answer import of_systems
+from factsum_jax.scoring.tables import Result
 from factsum_jax.sweeps import tables as arms
-
-Result = dict[str, Any]
 
 _STAR = " * marks an interval that leaves out 0."
 _FILTER = {"pairs": "pairs the filter keeps", "sentences": "sentences the filter keeps"}
@@ -51,9 +49,9 @@ def scores(result: Result) -> str:
         blocks.append(laid_out(tables.overview(systems)))
     for name, system in systems.items():
         if groups := system.get("groups"):
-            title = _wrap(f"By {result['by']}{f', for {name}' * bool(name)}:", "")
+            title = _wrap(f"By {result['by']}{f', for {name}' * bool(name)}:")
             blocks.append(f"{title}\n{laid_out(tables.overview(groups))}")
-    blocks += laid_out(tables.figures(systems)), laid_out(tables.breakdowns(systems))
+    blocks += laid_out(tables.statistics(systems)), laid_out(tables.breakdowns(systems))
     if listed := result.get("differences"):
         title = f"Differences in points.{_STAR * tables.has_intervals(result)}\n"
         blocks.append(title + laid_out(tables.differences(listed)))
@@ -91,10 +89,8 @@ def prepared(manifest: Result) -> str:
 def trained(result: Result) -> str:
     resumed = f" (resumed from {result['resumed_from']:,})" if result["resumed_from"] else ""
     line = f"Trained to step {result['step']:,}{resumed}."
-    for key, name, style in (
-        ("validation_loss", "Validation loss", ".3f"),
-        ("bio_f1", "BIO F1", ".1%"),
-    ):
+    metrics = ("validation_loss", "Validation loss", ".3f"), ("bio_f1", "BIO F1", ".1%")
+    for key, name, style in metrics:
         values = [result.get(f"initial_{key}"), result.get(key)]
         if shown := [format(value, style) for value in values if value is not None]:
             line += f" {name} {' -> '.join(shown)}."
@@ -141,32 +137,32 @@ def planned(result: Result) -> str:
     ]
     if result["steps"]:
         rows.append([f"time for {result['steps']:,} steps", _duration(result["seconds"])])
-    verdict = "It fits."
+    fit = "It fits."
     if not result["fits"]:
         flags = " ".join(f"--config.{key}={v}" for key, v in (result["would_fit"] or {}).items())
         cure = f"It would with {flags}" if flags else "Take more devices, or larger ones."
-        verdict = f"It does not fit. {cure}"
+        fit = f"It does not fit. {cure}"
     notes = (
         "\n".join([f"{kind.title()}:", *(_wrap(line, "  - ") for line in result[kind])])
         for kind in ("computed", "estimated", "assumed")
     )
     compiled = _compiled(result["compiled"]) if "compiled" in result else ()
-    return _blocks("\n".join(heading), _table(rows), *compiled, verdict, *notes)
+    return _blocks("\n".join(heading), _table(rows), *compiled, fit, *notes)
 
 
-def _compiled(figures: Result) -> tuple[str, str]:
+def _compiled(measured: Result) -> tuple[str, str]:
     rows = [
-        ["memory on each device", _gib(figures["memory_per_device"])],
-        ["  temporaries", _gib(figures["temporaries"])],
-        ["bytes moved in a step", f"{figures['bytes_moved'] / 1e9:,.1f} GB"],
-        ["kernels in a step", f"{figures['kernels']:,}"],
+        ["memory on each device", _gib(measured["memory_per_device"])],
+        ["  temporaries", _gib(measured["temporaries"])],
+        ["bytes moved in a step", f"{measured['bytes_moved'] / 1e9:,.1f} GB"],
+        ["kernels in a step", f"{measured['kernels']:,}"],
         *(
             [f"{kind}, {counts['calls']:,} call(s)", f"{counts['bytes'] / 1e9:,.2f} GB"]
-            for kind, counts in figures["collectives"].items()
+            for kind, counts in measured["collectives"].items()
         ),
-        ["time for a step, at least", _duration(figures["least_seconds_per_step"])],
+        ["time for a step, at least", _duration(measured["least_seconds_per_step"])],
     ]
-    notes = "\n".join(_wrap(line, "  - ") for line in figures["notes"])
+    notes = "\n".join(_wrap(line, "  - ") for line in measured["notes"])
     return f"By the compiler:\n{_table(rows)}", notes
 
 
@@ -220,8 +216,8 @@ def run(result: Result) -> str:
         trained(result["train"]),
         "\n".join([generated(result["generate"]), *examples]),
         f"On the {'filtered' if result['test_filtered'] else 'unfiltered'} test set:\n"
-        + "".join(f"{_wrap(line, '')}\n" for line in answer)
-        + laid_out(tables.figures({"": result})),
+        + "".join(f"{_wrap(line)}\n" for line in answer)
+        + laid_out(tables.statistics({"": result})),
         "\n".join(tables.notes(result, {"": result})),
     )
 
@@ -232,12 +228,12 @@ def swept(result: Result) -> str:
     for part, title in arms.TEST_SETS.items():
         if rows := result["rows"][part]:
             heading = f"{title}, {rows:,} rows. Names and figures are the shares supported:\n"
-            blocks.append(heading + laid_out(arms.figures(result, part, every)))
+            blocks.append(heading + laid_out(arms.means(result, part, every)))
         if (table := arms.differences(result, part, shown)).rows:
             heading = f"Differences from {result['baseline']} in points.{_STAR * (rows > 1)}"
-            blocks.append(f"{_wrap(heading, '')}\n{laid_out(table)}")
+            blocks.append(f"{_wrap(heading)}\n{laid_out(table)}")
     return _blocks(
-        f"{_wrap(arms.budget(result), '')}\n{laid_out(arms.budgets(result))}",
+        f"{_wrap(arms.budget(result))}\n{laid_out(arms.budgets(result))}",
         *blocks,
         _paragraphs([*arms.notes(result), *arms.warnings(result)]),
         _paragraphs(arms.answer(result).split("\n")),
@@ -247,10 +243,7 @@ def swept(result: Result) -> str:
 def _kept(
     tallies: Sequence[Result], units: dict[str, str], of_repairs: dict[str, str]
 ) -> list[list[str]]:
-    precision = [
-        "references' precision-source",
-        *(tables.percent(t["precision_source"]) for t in tallies),
-    ]
+    shares = (tables.percent(t["precision_source"]) for t in tallies)
     kept = [
         [name, *(f"{t[f'{unit}_kept']:,} of {t[unit]:,}" for t in tallies)]
         for unit, name in units.items()
@@ -261,7 +254,7 @@ def _kept(
         if all(key in t for t in tallies) and any(t["sentences_repaired"] for t in tallies)
     ]
     pairs = [] if "pairs" in units else [["pairs", *(f"{t['pairs']:,}" for t in tallies)]]
-    return [*pairs, precision, *kept, *repairs]
+    return [*pairs, ["references' precision-source", *shares], *kept, *repairs]
 
 
 def _skipped(where: str, tally: Result) -> str:
@@ -285,13 +278,13 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def _wrap(text: str, label: str) -> str:
+def _wrap(text: str, label: str = "") -> str:
     indent = " " * len(label)
     return textwrap.fill(text, 96, initial_indent=label, subsequent_indent=indent) or label.rstrip()
 
 
 def _paragraphs(texts: Sequence[str]) -> str:
-    return "\n".join(_wrap(text, "") for text in texts)
+    return "\n".join(map(_wrap, texts))
 
 
 def _blocks(*blocks: str) -> str:

@@ -13,17 +13,15 @@ _WIDEST_WORD = 30
 
 
 def laid_out(table: Table) -> str:
-    """Wraps long names. Columns that still do not fit follow in a further block."""
-    rows = [(name, cells) for name, cells in table.rows if cells]
-    if not rows:
+    """Returns a table as text. Long names are wrapped, and columns that overflow go below."""
+    if not (rows := [(name, cells) for name, cells in table.rows if cells]):
         return ""
     columns = [_cells(column) for column in zip(*(cells for _, cells in rows), strict=True)]
     indent = min(max(len(name) + 2 for name, _ in rows), _WIDEST_LABEL)
     if len(table.header) > 6:  # Many narrow columns are worth more than an unbroken name.
         indent = min(indent, max(WIDTH - _width(table.header, columns, 0), _NARROWEST_LABEL))
-    longest = (
-        _WIDEST_HEADING if indent + _width(table.header, columns, _WIDEST_HEADING) <= WIDTH else 0
-    )
+    has_room = indent + _width(table.header, columns, _WIDEST_HEADING) <= WIDTH
+    longest = _WIDEST_HEADING if has_room else 0
     widths = [_column_width(*pair, longest) for pair in zip(table.header, columns, strict=True)]
     return "\n\n".join(
         "\n".join(_lines(table, columns, widths, block, indent))

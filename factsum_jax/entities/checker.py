@@ -1,8 +1,8 @@
-"""An entity checker lists a summary's entities and judges them.
+"""Lists a summary's entities, and checks each against a text.
 
-The metrics, the filter, the labels, the guard and `check` all go through it, and so they agree.
-`strict` works on the readings of both texts, with its own lists of names and figures. Any other
-matcher gets the texts and the recogniser's list as they are.
+The metrics, the filter, the labels, the guard and `check` all use `EntityChecker`, so they agree.
+`strict` works on each text's "reading", which is its plain text without markup, and corrects the
+recogniser's list. Any other matcher gets the raw texts and the recogniser's list unchanged.
 """
 
 from collections.abc import Iterator, Sequence
@@ -47,7 +47,7 @@ class EntityChecker:
         glossary: AnyPath | None = None,
         matcher: str = STRICT,
     ) -> None:
-        """Loads all that it needs. With a `matcher` other than `strict`, it corrects nothing."""
+        """Loads the recogniser and glossary. Only for `strict` are the entity lists corrected."""
         load_matcher(matcher)
         self._glossary, self._corrects = load_glossary(glossary), matcher == STRICT
         self._given = ner, glossary
@@ -71,7 +71,7 @@ class EntityChecker:
     ) -> list[Listing]:
         """Lists each summary's entities, for this checker's matcher or for all.
 
-        A summary is read here, unless it comes with its reading.
+        `readings` are the summaries' plain texts, if the caller has them already.
         """
         if not self._corrects:
             found = self.recogniser.entities(summaries)
@@ -79,12 +79,11 @@ class EntityChecker:
                 Listing(t, PlainText(t), e, [], []) for t, e in zip(summaries, found, strict=True)
             ]
         readings = readings or list(map(read_text, summaries))
-        # A recogniser gets the summary itself wherever that has the offsets of its reading.
+        # The recogniser gets the summary itself, unless removing its markup moved any offset.
         plain = [r.text if r.steps else text for text, r in zip(summaries, readings, strict=True)]
         texts = list(dict.fromkeys([*plain, *(summaries if for_all_matchers else ())]))
-        findings = dict(
-            zip(texts, self.recogniser.findings(texts, not for_all_matchers), strict=True)
-        )
+        per_text = self.recogniser.findings(texts, not for_all_matchers)
+        findings = dict(zip(texts, per_text, strict=True))
         listings = []
         for summary, source, reading, text in zip(summaries, sources, readings, plain, strict=True):
             ignored, document = self._glossary.ignored(reading.text), read_text(source).text
@@ -96,17 +95,17 @@ class EntityChecker:
     def verdicts(
         self, listing: Listing, text: str, matcher: str = STRICT, every_mention: bool = False
     ) -> list[Verdict]:
-        """Judges by `text` the entities of the chosen types.
+        """Checks the listed entities of the chosen types against `text`.
 
         Without `every_mention`, a name's evidence may stop at the first places that support it.
         """
         if matcher != STRICT:
             return judge(listing.recognised, text, load_matcher(matcher))
-        return self._judged(listing.corrected, listing, text, every_mention)
+        return self._strict_verdicts(listing.corrected, listing, text, every_mention)
 
     def figure_verdicts(self, listing: Listing, text: str) -> list[Verdict]:
-        """Judges by `text` all the figures, whichever types are chosen."""
-        return self._judged(listing.figures, listing, text)
+        """Checks all the listed figures against `text`, whichever types are chosen."""
+        return self._strict_verdicts(listing.figures, listing, text)
 
     def finds_any_name(self, summary: str, source: str) -> bool:
         """Says whether a summary has a name of any type, though that may not be a chosen one."""
@@ -119,16 +118,16 @@ class EntityChecker:
             return True
         return self._name_match(name, read_text(text).text, None).supported
 
-    def _judged(
+    def _strict_verdicts(
         self, entities: list[Stated], listing: Listing, text: str, every_mention: bool = False
     ) -> list[Verdict]:
-        """Judges the reading of a summary by that of a text, and gives offsets in both as given."""
+        """Checks entities against the reading of `text`. Offsets refer to the raw texts."""
         if not entities:
             return []
         source, verdicts = read_text(text), []
         known: dict[tuple[str, str], Match] = {}  # Names repeat.
         for entity, needs in entities:
-            if needs:
+            if needs:  # Only a figure has these: the values that the text must state.
                 match = _as_given(self._figure_match(entity, needs, source.text), source)
             elif entity[:2] in known:
                 match = known[entity[:2]]
@@ -137,9 +136,8 @@ class EntityChecker:
                 match = quick or self._name_match(entity.text, source.text, entity.label)
                 match = known[entity[:2]] = _as_given(match, source)
             start, end = listing.reading.span(entity.start, entity.end)
-            verdicts.append(
-                Verdict(Entity(listing.summary[start:end], entity.label, start, end), match)
-            )
+            as_written = Entity(listing.summary[start:end], entity.label, start, end)
+            verdicts.append(Verdict(as_written, match))
         return verdicts
 
     def _name_match(self, name: str, text: str, label: str | None) -> Match:
@@ -156,6 +154,7 @@ class EntityChecker:
 
 
 def _as_given(match: Match, source: PlainText) -> Match:
+    """Maps a match's spans from the reading of a source back to its raw text."""
     if not source.steps:
         return match
     return match._replace(spans=tuple(source.span(*span) for span in match.spans))

@@ -1,4 +1,4 @@
-"""Notices a summary that the recogniser cannot read, whose verdicts would look clean by mistake."""
+"""Detects a summary that the recogniser cannot read, which would otherwise pass by mistake."""
 
 import re
 from collections import Counter
@@ -26,11 +26,11 @@ CAUSES = {
 OTHER_LANGUAGE, LOWER_CASE, UPPER_CASE, UNRELATED = CAUSES
 
 _SAMPLE = 1000  # Characters.
-_SAMPLES = 100  # At most so many doubtful texts are kept, evenly spread, to name their languages.
-_ENOUGH_WORDS = 3  # It takes so many that are not English to show another language.
-_WORTH_NAMING = 0.01  # This is a share of all summaries. Naming a language takes half a second.
+_SAMPLES = 100  # The most doubtful texts that are kept, evenly spread, to name their languages.
+_ENOUGH_WORDS = 3  # It takes this many non-English words to show another language.
+_WORTH_NAMING = 0.01  # Under this share of all summaries, skip the half second that it takes.
 _WORD = re.compile(r"[^\W\d_]{2,}")
-# "300 people came." has no capital, and lacks none.
+# This needs a sentence that opens with a word, since "300 people came." is rightly in lower case.
 _OPENS_IN_LOWER_CASE = re.compile(r"(?:^|[.!?] |\n)\W{0,4}[^\W\d_]\S{0,40} ")
 _FOUR_WORDS = re.compile(r"\b(?:[^\W\d_]{2,40} ){3}[^\W\d_]")
 _NOT_LATIN = re.compile(r"[^\0-\u024f]")
@@ -48,6 +48,7 @@ class Doubt(NamedTuple):
 
 
 def doubt_about(summary: str, document: str, recogniser: Recogniser) -> Doubt | None:
+    """Returns a doubt if a summary's language or case would hide its names from the recogniser."""
     if sample := _in_other_language(summary[:_SAMPLE], document[:_SAMPLE], recogniser.languages):
         return Doubt(OTHER_LANGUAGE, sample)
     if not recogniser.wants_names or recogniser.corrects_names:  # English needs no capitals.
@@ -71,17 +72,17 @@ def is_unrelated(summary: str, document: str) -> bool:
 
 
 def _in_other_language(summary: str, document: str, known: set[str]) -> str:
-    """Returns text to name a summary's language by, or nothing if the recogniser reads it."""
+    """Returns a sample for language identification, or "" if the summary's language is `known`."""
     if not known or not _WORD.search(summary) or _is_in(summary, known):
         return ""
-    if _is_telling(document) and not _is_in(document, known):
+    if _shows_language(document) and not _is_in(document, known):
         both = f"{summary} {document}"
-        is_telling = _is_telling(summary)
-        is_plain = known == {"en"} and is_telling  # It spares loading the identifier.
-        sample = summary if is_telling else both
+        is_clear = _shows_language(summary)
+        is_plain = known == {"en"} and is_clear  # It spares loading the identifier.
+        sample = summary if is_clear else both
         return sample if is_plain or _likeliest(both)[0] not in known else ""
     # A list of drugs is in no language, and has none of its short words.
-    is_prose = _is_telling(summary) and re.search(r" [^\W\d_]{1,3} ", summary)
+    is_prose = _shows_language(summary) and re.search(r" [^\W\d_]{1,3} ", summary)
     is_other = _is_in_another_script(summary) or is_prose
     return summary if is_other and _likeliest(summary)[0] not in known else ""
 
@@ -96,7 +97,7 @@ def _is_in(text: str, known: set[str]) -> bool:
 
 
 def _is_english(text: str) -> bool:
-    """Goes by the commonest words, or else by how many of those in lower case are English."""
+    """Says whether a text has enough common English words, or mostly dictionary words."""
     words = _WORD.findall(text)
     if 30 * sum(word.lower() in _PLAINLY_ENGLISH for word in words) >= len(words):
         return True
@@ -104,7 +105,7 @@ def _is_english(text: str) -> bool:
     return 3 * sum(map(is_ordinary, common)) >= 2 * len(common) and not _is_in_another_script(text)
 
 
-def _is_telling(text: str) -> bool:
+def _shows_language(text: str) -> bool:
     """Says whether a text shows its language. Terse English, or a chat's shorthand, does not."""
     unknown = {word for word in _not_names(text) if not is_ordinary(word)}
     return len(unknown) >= _ENOUGH_WORDS or _is_in_another_script(text)
@@ -131,7 +132,7 @@ def _identifier() -> Any:
 
 
 class Doubts:
-    """Counts the summaries that cannot be judged, among all that it is told of."""
+    """Counts the summaries that cannot be judged, by cause, out of all that are added."""
 
     def __init__(self) -> None:
         self._summaries, self._causes, self._samples = 0, Counter[str](), list[str]()
@@ -161,7 +162,7 @@ def described(causes: Mapping[str, int], samples: Sequence[str], summaries: int)
 
 
 def warnings_about(doubts: Mapping[str, Any], name: str) -> list[str]:
-    """Words the doubts about a file's or a system's summaries, which may also name nothing."""
+    """Returns the `warnings` for a file or a system, or else one if it has no entity at all."""
     lines = warnings(doubts, lambda count: f"{count:,} of the summaries of {name}")
     if doubts["names_nothing"] and not lines:
         lines.append(

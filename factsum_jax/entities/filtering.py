@@ -1,6 +1,6 @@
 """The entity filter drops each summary sentence that names something the source does not.
 
-Under `strict` a summary is read and judged as `check` does, and what is left of it passes `check`.
+Under `strict` a summary is checked just as `check` does it, and what is left of it passes `check`.
 Any other matcher gets the paper's filter: one pass over the text as it is.
 """
 
@@ -36,7 +36,7 @@ class Reference(NamedTuple):
     sentences: list[Span]
     verdicts: list[Verdict]
     doubt: Doubt | None = None
-    unchecked: str = ""  # Under `strict`, this says why the verdicts do not cover it, if so.
+    unchecked: str = ""  # As in `SummaryVerdict`. Only `strict` sets it.
 
     @property
     def passes(self) -> bool:
@@ -49,8 +49,7 @@ class Dropped(NamedTuple):
     text: str
     start: int
     verdicts: list[Verdict]
-    # This is a key of `REASONS` if the sentence goes for anything but an entity of its own.
-    reason: str = ""
+    reason: str = ""  # A key of `REASONS`, or "" if it is dropped for an unsupported entity.
 
     @property
     def unsupported(self) -> list[Verdict]:
@@ -83,7 +82,7 @@ def read_references(
     rule: SentenceRule,
     figures: bool = False,
 ) -> list[Reference]:
-    """Judges each summary by its source. Offsets count in the summary as it was given."""
+    """Checks each summary against its source. Offsets count in the summary as it was given."""
     if matcher == STRICT:
         return _as_checked(summaries, sources, checker, rule, figures)
     references, listings = [], checker.listings(summaries, sources)
@@ -141,7 +140,7 @@ def filter_until_passing(
 ) -> list[Filtered]:
     """Drops sentences until each summary passes, or nothing is left. One that passes is unchanged.
 
-    What is left is judged afresh, since a recogniser may read it otherwise without its neighbours.
+    What is left is checked again, since a recogniser may find other entities in the new context.
     """
     results = [Filtered(r.text, r.verdicts, len(r.sentences), []) for r in references]
     failing = {at: (r, PlainText(r.text)) for at, r in enumerate(references) if not r.passes}
@@ -169,7 +168,7 @@ def filter_until_passing(
 def _one_pass(
     reference: Reference, edited: PlainText, original: str, is_last: bool
 ) -> tuple[PlainText | None, list[Dropped]]:
-    """Returns what is left, if anything is, and what goes. `edited` maps to the `original`."""
+    """Returns the remaining text, if any, and the dropped sentences, placed in `original`."""
     text, sentences = reference.text, reference.sentences
     by_sentence = _by_sentence(reference)
     failed = _failed(by_sentence)
@@ -189,7 +188,7 @@ def _one_pass(
 def _with_pronouns(
     reference: Reference, by_sentence: dict[int, list[Verdict]], failed: set[int]
 ) -> set[int]:
-    """Adds each sentence whose pronoun would pass from something dropped to something earlier."""
+    """Returns `failed`, plus each sentence whose pronoun would then refer to the wrong thing."""
     gone, last_kept, has_lost_a_person = set(failed), "", False
     for at, (start, end) in enumerate(reference.sentences):
         people = [e for e, _ in by_sentence[at] if stock_label(e.label) == "PERSON"]
@@ -216,18 +215,18 @@ def _places(reference: Reference) -> list[range]:
 
 def _by_sentence(reference: Reference) -> dict[int, list[Verdict]]:
     by_sentence = defaultdict(list)
-    for verdict, own in zip(reference.verdicts, _places(reference), strict=True):
-        for at in own:
+    for verdict, indices in zip(reference.verdicts, _places(reference), strict=True):
+        for at in indices:
             by_sentence[at].append(verdict)
     return by_sentence
 
 
 def _failed(by_sentence: dict[int, list[Verdict]]) -> set[int]:
-    return {at for at, own in by_sentence.items() if count_supported(own) < len(own)}
+    return {at for at, each in by_sentence.items() if count_supported(each) < len(each)}
 
 
 def filter_reference(reference: Reference) -> Filtered:
-    """Filters as the paper does. The sentences must cover the text."""
+    """Drops failing sentences in one pass, as the paper does. The sentences must cover the text."""
     by_sentence = _by_sentence(reference)
     failed = _failed(by_sentence)
     kept, dropped, shifts, removed = [], [], [], 0
@@ -244,8 +243,8 @@ def filter_reference(reference: Reference) -> Filtered:
     text = "".join(kept)
     indent = len(text) - len(text.lstrip())
     left = [
-        verdict.moved(-shifts[own.start] - indent)
-        for verdict, own in zip(reference.verdicts, _places(reference), strict=True)
-        if failed.isdisjoint(own)
+        verdict.moved(-shifts[indices.start] - indent)
+        for verdict, indices in zip(reference.verdicts, _places(reference), strict=True)
+        if failed.isdisjoint(indices)
     ]
     return Filtered(text.strip(), left, len(kept), dropped)

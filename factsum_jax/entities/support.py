@@ -1,4 +1,4 @@
-"""A matcher decides whether a text supports an entity, and this is the form of its answer."""
+"""Defines a matcher, which decides whether a text supports an entity, and what it returns."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,9 +12,7 @@ from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.settings.registry import MATCHERS
 
 _CORE = re.compile(r"[^\W_](?:.*[^\W_])?")  # A word without the punctuation around it.
-
-
-EVIDENCE = 10  # The most spans that are kept only to be shown.
+EVIDENCE = 10  # The most spans of evidence that are kept for display.
 
 
 class Match(NamedTuple):
@@ -28,8 +26,7 @@ class Match(NamedTuple):
         return bool(self.fragments)
 
 
-# From an entity, a text and the entity's type.
-Matcher = Callable[[str, str, str | None], Match]
+Matcher = Callable[[str, str, str | None], Match]  # Takes the entity, a text and the entity's type.
 
 
 class Verdict(NamedTuple):
@@ -48,7 +45,7 @@ class Verdict(NamedTuple):
         return Verdict(entity._replace(start=entity.start + by, end=entity.end + by), self.match)
 
     def mentions(self, text: str) -> Iterator[Span]:
-        """Yields the places, in order, where the text that was judged names the entity."""
+        """Yields the spans, in order, where the supporting `text` names the entity."""
         return iter(self.match.spans) if self.match.whole else mentions(self.names, text)
 
 

@@ -16,12 +16,16 @@ from factsum_jax.entities.types import FIGURES
 
 
 class SummaryVerdict(NamedTuple):
-    """Holds all that decides whether a summary passes. Offsets count in `Written.scored`."""
+    """Holds all that decides whether a summary passes.
 
-    chosen: list[Verdict]  # These are on the entities of the chosen types, by `strict`.
-    figures: list[Verdict]  # These are on all the figures, whichever types are chosen.
+    The entities' offsets refer to `Written.scored`, the text that was checked: the summary itself
+    or, for a chat model's answer, that without its Markdown and reasoning.
+    """
+
+    chosen: list[Verdict]  # One for each entity of the chosen `types`, which by default are names.
+    figures: list[Verdict]  # One for each figure, whichever types are chosen.
     counts_figures: bool  # If not, a figure counts only if it is of a chosen type.
-    doubt: Doubt | None
+    doubt: Doubt | None  # Why the summary cannot be judged, such as that it is in another language.
     unchecked: str = ""  # "empty", "failed", "cut_off" or "not_judged", if it was not checked.
 
     @property
@@ -35,7 +39,7 @@ class SummaryVerdict(NamedTuple):
         return self._replace(counts_figures=True).entities
 
     def counted(self, names: Sequence[Verdict]) -> list[Verdict]:
-        """Adds to one matcher's verdicts the figures that count, unless a name overlaps them."""
+        """Returns `names`, plus each figure that counts and overlaps none of them."""
         if not (self.counts_figures and self.figures):
             return list(names)
         taken = offsets(entity for entity, _ in names)

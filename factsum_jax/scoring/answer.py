@@ -1,15 +1,34 @@
-"""Words the answer that a result opens with: how many pass, why not more, and who is best."""
+"""Writes the sentences that open a result: how many summaries pass, why, and who is best."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from factsum_jax.scoring.ranking import Entrant, Interval
-from factsum_jax.scoring.stops import STOPS, UNCHECKED
-from factsum_jax.scoring.tables import LEVEL, Result, cell, percent
+from factsum_jax.scoring.tables import LEVEL, STOPS, UNCHECKED, Interval, Result, cell, percent
+
+
+class Entrant(NamedTuple):
+    """Holds what a system, a group of rows or a sweep's arm is ranked by."""
+
+    supported: float | None  # The share of its names and figures that are supported.
+    entities: float  # The mean for a summary, as is `words`.
+    checked: float = 1  # The share of its summaries that could be checked.
+    words: float = 0
+
+    @classmethod
+    def of(cls, result: Result) -> "Entrant":
+        both = result["names_and_figures"]
+        shares = both["precision_source"], both["per_summary"], result["checked"]
+        return cls(*shares, result["words_per_summary"])
+
+    @property
+    def score(self) -> float:
+        """Returns the value that `--fail-under` tests. Unchecked summaries lower it."""
+        return (self.supported or 0) * self.checked
 
 
 def of_systems(result: Result) -> list[str]:
-    """Answers for a scored result, in a few short paragraphs."""
+    """Sums up a result of `score` in a few short paragraphs."""
     systems = result.get("systems", {"": result})
     if len(systems) == 1:
         (system,) = systems.values()
@@ -46,7 +65,7 @@ def of_ranking(
         is_next = lead["over"] == ranking["order"][len(first)]
         lines.append(
             f"That is {100 * lead['size']:.1f} points ahead of {lead['over']}"
-            f"{', the next' * is_next}{_sureness(lead['interval'], 'gap')}."
+            f"{', the next' * is_next}{_significance(lead['interval'], 'gap')}."
         )
         if best.entities < entrants[lead["over"]].entities / 2:
             lines.append(f"But it writes under half as many {noun}, which makes that easier.")
@@ -54,7 +73,7 @@ def of_ranking(
 
 
 def _ranks(ranking: Result, results: Mapping[str, Result]) -> str:
-    return of_ranking(ranking, {name: Entrant.of(own) for name, own in results.items()})
+    return of_ranking(ranking, {name: Entrant.of(each) for name, each in results.items()})
 
 
 def _not_ranked(reasons: Mapping[str, str]) -> Iterator[str]:
@@ -67,11 +86,9 @@ def _not_ranked(reasons: Mapping[str, str]) -> Iterator[str]:
 
 
 def _passes(system: Result) -> str:
-    total, (share, interval, _) = system["summaries"], cell(system, ("passed",), False)
+    total, (share, ends, _) = system["summaries"], cell(system, ("passed",), False)
     passed = round(system["passed"] * total)
-    line = (
-        f"{share} of the summaries pass{f' {interval}' * bool(interval)}: {passed:,} of {total:,}."
-    )
+    line = f"{share} of the summaries pass{f' {ends}' * bool(ends)}: {passed:,} of {total:,}."
     if blank := system["nothing_to_check"]:
         line += f" Of those, {blank:,} had no name or figure to check."
     stopped = {key: count for key, count in system["stopped"].items() if count}
@@ -101,18 +118,18 @@ def _trend(trend: Result, of: str) -> str:
         return f"The share{of} that passes is steady from {trend['per']} to {trend['per']}."
     return (
         f"The share{of} that passes {'rises' if slope > 0 else 'falls'} by {abs(slope):.1f} points "
-        f"a {trend['per']}{_sureness(trend['interval'], 'trend')}."
+        f"a {trend['per']}{_significance(trend['interval'], 'trend')}."
     )
 
 
-def _sureness(interval: Interval, what: str) -> str:
+def _significance(interval: Interval, what: str) -> str:
     if interval is None:
         return ""
     low, high = (100 * end for end in interval)
-    verdict = "does not rule out chance"
+    conclusion = "does not rule out chance"
     if low * high > 0:
-        verdict = f"shows that the {what} is more than chance"
-    return f", and the {LEVEL:.0%} interval, {low:z.1f} to {high:z.1f}, {verdict}"
+        conclusion = f"shows that the {what} is more than chance"
+    return f", and the {LEVEL:.0%} interval, {low:z.1f} to {high:z.1f}, {conclusion}"
 
 
 def _listed(items: Sequence[str]) -> str:

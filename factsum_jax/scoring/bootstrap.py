@@ -1,7 +1,7 @@
 """Computes percentile bootstrap intervals.
 
-It draws documents, since rows that share one are not independent. Every table gets the same draws,
-which pairs them.
+It resamples documents, since rows that share one are not independent. Every system gets the same
+resamples, so the intervals of differences are paired.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 
 from factsum_jax.scoring.tables import LEVEL
 
-_CELLS = 4_000_000  # Of weights held at once.
+_CELLS = 4_000_000  # The most resampling weights that are held in memory at once.
 
 
 class Sample(NamedTuple):
@@ -23,7 +23,7 @@ class Sample(NamedTuple):
 def resampled_sums(
     samples: Sequence[Sample], resamples: int, seed: int
 ) -> list[Float[np.ndarray, "resamples columns"]]:
-    """Sums each sample's terms for each draw. One document alone shows nothing, and gets NaN."""
+    """Sums each sample's terms for each resample. A sample of only one document gets NaN."""
     count = 1 + max(int(sample.documents.max(initial=0)) for sample in samples)
     random = np.random.default_rng(seed)
     sums = [np.full((resamples, sample.terms.shape[1]), np.nan) for sample in samples]
@@ -42,7 +42,7 @@ def resampled_sums(
 
 
 def interval(values: Float[np.ndarray, "resamples"]) -> list[float] | None:
-    """Returns the central interval of resampled values, without draws that had nothing to count."""
+    """Returns the central interval of resampled values, ignoring any that are NaN."""
     counted = values[~np.isnan(values)]
     tails = (1 - LEVEL) / 2, (1 + LEVEL) / 2
     return np.quantile(counted, tails).tolist() if len(counted) else None

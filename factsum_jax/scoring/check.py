@@ -1,4 +1,4 @@
-"""`check` and `repair`: one summary's names and figures against its document, for a service."""
+"""Checks or repairs one summary against its document, for use in a service."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class CheckedEntity(NamedTuple):
     evidence: str | None  # This is `document[evidence_start:evidence_end]`, if it is supported.
     evidence_start: int | None
     evidence_end: int | None
-    missing: str | None  # This is the part that the document lacks, if it is not.
+    missing: str | None  # This is the part that the document lacks, if it is unsupported.
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Check:
     entities: list[CheckedEntity]
     unsupported: list[CheckedEntity]
     warnings: list[str]  # Each says why the summary could not be judged, and what to do.
-    # These are the spans of the summary's closed reasoning blocks, which alone are not checked.
+    # The spans of closed reasoning blocks, such as <think>...</think>. Only these go unchecked.
     set_aside: list[Span] = field(default_factory=list)
 
     def __bool__(self) -> bool:
@@ -69,12 +69,15 @@ def check(
     """
     document = check_text(document, MAX_DOCUMENT, "document")
     summary = check_text(summary, MAX_SUMMARY, "summary")
-    checker, written = EntityChecker(ner, types, glossary), Written.of(summary)
+    checker = EntityChecker(ner, types, glossary)
+    # What is checked is `written.scored`: the summary itself or, for a chat model's answer, its
+    # text without Markdown and reasoning. `written.origin` maps offsets in that back to `summary`.
+    written = Written.of(summary)
     (verdict,) = check_summaries(checker, [written], [document], counts_figures=types is None)
     entities = [_checked(each, written.origin, summary, document) for each in verdict.entities]
     unsupported = [entity for entity in entities if not entity.supported]
 
-    doubts = Doubts()
+    doubts = Doubts()  # A doubt says why a summary cannot be judged, such as its language.
     doubts.add(verdict.doubt)
     notes = warnings(doubts.described(), lambda _: "The summary", in_python=True)
     notes += [_WITHOUT_AN_ANSWER[stop] for stop in verdict.stops if stop in _WITHOUT_AN_ANSWER]
@@ -103,14 +106,14 @@ def repair(
         return summary if result.supported else ""
     document = check_text(document, MAX_DOCUMENT, "document")
     summary = check_text(summary, MAX_SUMMARY, "summary")
-    return supported_text(
-        summary, document, EntityChecker(ner, types, glossary), figures=types is None
-    )
+    checker = EntityChecker(ner, types, glossary)
+    return supported_text(summary, document, checker, figures=types is None)
 
 
-def _checked(verdict: Verdict, reading: PlainText, summary: str, document: str) -> CheckedEntity:
+def _checked(verdict: Verdict, origin: PlainText, summary: str, document: str) -> CheckedEntity:
+    """Converts an entity's verdict to its public form, with offsets in the texts as given."""
     entity, match = verdict
-    start, end = reading.span(entity.start, entity.end)
+    start, end = origin.span(entity.start, entity.end)
     first, last = match.spans[0] if match.spans else (None, None)
     evidence = document[first:last] if match.spans else None
     found = match.supported, evidence, first, last, match.missing or None

@@ -1,52 +1,78 @@
 """Writes `--details` and `--verdicts`, as JSON Lines or for a spreadsheet."""
 
 import csv
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.examples import Entry
 from factsum_jax.entities.reading.edits import PlainText
+from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import FIGURES
-from factsum_jax.scoring.row_scorer import ScoredSummary
+from factsum_jax.scoring.row_scorer import BySystem, ScoredSummary
 from factsum_jax.storage.files import row_writer, text_suffix, text_writer
+from factsum_jax.storage.paths import AnyPath, as_path
 
 RowWriter = Callable[[dict[str, Any]], object]
 
-DETAILS = """id system entity type start end found_in checked_against reference_number matcher
+_DETAILS = """id system entity type start end found_in checked_against reference_number matcher
     supported evidence evidence_start evidence_end missing answer"""
-VERDICTS = "id system answer group passed stopped_by reason names figures unsupported"
+_VERDICTS = "id system answer group passed stopped_by reason names figures unsupported"
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @contextmanager
+def summary_writer(
+    details: AnyPath | None, verdicts: AnyPath | None, clean: bool
+) -> Iterator[Callable[[Entry, BySystem], None]]:
+    """Opens whichever file has a path, and yields a function that writes one entry's lines."""
+    kinds = (details, _DETAILS, _detail_rows), (verdicts, _VERDICTS, _verdict_rows)
+    with ExitStack() as files:
+        outputs = [
+            (files.enter_context(details_writer(as_path(path), fields)), fields.split(), rows_of)
+            for path, fields, rows_of in kinds
+            if path
+        ]
+
+        def write(entry: Entry, summaries: BySystem) -> None:
+            for (system, scored), given in zip(summaries, entry.example.hypotheses, strict=True):
+                was_cleaned = clean and scored.looks_like_chat
+                origin = Written.of(given).origin if was_cleaned else PlainText(given)
+                for write_row, keys, rows_of in outputs:
+                    for values in rows_of(entry, system, scored, given, origin):
+                        write_row(dict(zip(keys, values, strict=True)))
+
+        yield write if outputs else lambda *_: None
+
+
+@contextmanager
 def details_writer(path: Path, fields: str) -> Iterator[RowWriter]:
-    """Opens a file for rows that have these fields, which are listed with spaces between."""
+    """Opens a JSON Lines, CSV or TSV file for rows with these space-separated fields."""
     if (suffix := text_suffix(path)) in (".xlsx", ".xls", ".parquet"):
         raise InputError(f"{path}: details are written as .jsonl, .csv or .tsv. Use one of those.")
     if suffix not in _SEPARATORS:
         with row_writer(path) as write:
             yield write
         return
-    with text_writer(path, "utf-8-sig") as file:  # Excel takes a file without the mark for ANSI.
+    with text_writer(path, "utf-8-sig") as file:  # Without a BOM, Excel reads the file as ANSI.
         writer = csv.writer(file, delimiter=_SEPARATORS[suffix])
         writer.writerow(fields.split())
-        yield lambda row: writer.writerow(map(as_text, row.values()))
+        yield lambda row: writer.writerow(map(_as_cell, row.values()))
 
 
-def details(
-    entry: Entry, system: str, judged: ScoredSummary, given: str, origin: PlainText
-) -> Iterator[dict[str, Any]]:
-    """Yields a row for each verdict. `origin` maps offsets to the hypothesis as it was `given`."""
+def _detail_rows(
+    entry: Entry, system: str, scored: ScoredSummary, given: str, origin: PlainText
+) -> Iterator[Iterable[Any]]:
+    """Yields a row for each entity's verdict. `origin` maps offsets back to the `given` text."""
     example = entry.example
 
     def row(
         verdict: Verdict, matcher: str, found_in: str, against: str, reference: int | None = None
-    ) -> dict[str, Any]:
+    ) -> Iterable[Any]:
         entity, match = verdict
         span = match.spans[0] if match.spans else None
         if found_in == "hypothesis":
@@ -59,38 +85,36 @@ def details(
         shift = entry.document_start * (against == "source")
         evidence = (text[slice(*span)], *(at + shift for at in span)) if span else (None,) * 3
         values = example.id, system, *entity, found_in, against, number, matcher, match.supported
-        rest = *evidence, match.missing or None, entry.answer
-        return dict(zip(DETAILS.split(), (*values, *rest), strict=True))
+        return *values, *evidence, match.missing or None, entry.answer
 
-    for matcher, verdicts in judged.verdicts.items():
+    for matcher, verdicts in scored.by_matcher.items():
         for verdict in verdicts.in_source:
             yield row(verdict, matcher, "hypothesis", "source")
         for verdict, at in zip(verdicts.in_reference, verdicts.supporting, strict=True):
             yield row(verdict, matcher, "hypothesis", "reference", at)
         for verdict in verdicts.in_hypothesis:
             yield row(verdict, matcher, "reference", "hypothesis", verdicts.recalled)
-    listed = set(judged.outcome.chosen)
-    for verdict in judged.outcome.entities:
+    listed = set(scored.verdict.chosen)
+    for verdict in scored.verdict.entities:
         if verdict not in listed:
             yield row(verdict, "figures", "hypothesis", "source")
 
 
-def verdict_row(
-    entry: Entry, system: str, judged: ScoredSummary, given: str, origin: PlainText
-) -> dict[str, Any]:
-    """Returns one summary's line of `--verdicts`."""
-    outcome, verdicts = judged.outcome, judged.outcome.entities
-    figures = sum(entity.label in FIGURES for entity, _ in verdicts)
-    spans = (origin.span(e.start, e.end) for e, match in verdicts if not match.supported)
-    values = (
-        *(entry.example.id, system, entry.answer, entry.group, not outcome.stops, outcome.stops),
-        *(outcome.doubt and outcome.doubt.cause, len(verdicts) - figures, figures),
+def _verdict_rows(
+    entry: Entry, system: str, scored: ScoredSummary, given: str, origin: PlainText
+) -> Iterator[Iterable[Any]]:
+    """Yields the one row that a summary has in `--verdicts`."""
+    verdict, entities = scored.verdict, scored.verdict.entities
+    figures = sum(entity.label in FIGURES for entity, _ in entities)
+    spans = (origin.span(e.start, e.end) for e, match in entities if not match.supported)
+    yield (
+        *(entry.example.id, system, entry.answer, entry.group, not verdict.stops, verdict.stops),
+        *(verdict.doubt and verdict.doubt.cause, len(entities) - figures, figures),
         [given[start:end] for start, end in spans],
     )
-    return dict(zip(VERDICTS.split(), values, strict=True))
 
 
-def as_text(value: object) -> object:
+def _as_cell(value: object) -> object:
     """Puts a quote before a cell that starts like a formula, which a spreadsheet would run."""
     value = "; ".join(value) if isinstance(value, list) else value
     is_formula = isinstance(value, str) and any(

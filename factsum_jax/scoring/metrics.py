@@ -4,8 +4,8 @@ precision-source   entities of h that s supports / entities of h
 precision-target   entities of h that t supports / entities of h
 recall-target      entities of t that h supports / entities of t
 
-Every statistic, ours too, is a sum of parts over a sum of wholes, so any sample of rows gives it
-the same way.
+Every statistic is a sum of numerators over a sum of denominators. A row's "terms" are those pairs,
+so a bootstrap resample only has to add them up again.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from factsum_jax.entities.support import Verdict, count_supported
-from factsum_jax.entities.verdict import SummaryVerdict
 from factsum_jax.scoring.rouge import Rouge
 from factsum_jax.scoring.row_scorer import MatcherVerdicts, ScoredSummary
+from factsum_jax.scoring.tables import Statistic
 
-Statistic = tuple[str, ...]  # Its place in the result, such as ("paper", "mean", "f1").
-Terms = dict[Statistic, tuple[float, float]]  # One row's part and whole, for each statistic.
+Terms = dict[Statistic, tuple[float, float]]  # One row's numerator and denominator for each.
+Values = dict[Statistic, np.ndarray]
 
 
 class Counts(NamedTuple):
@@ -35,9 +35,9 @@ class Counts(NamedTuple):
 class VerdictCounts(NamedTuple):
     """Counts what one summary's verdict rests on."""
 
-    summaries: int  # This is 1, or 0 in a stored sweep that did not count the rest.
+    summaries: int  # Always 1, except 0 in an old sweep that stored none of these counts.
     passed: int
-    checked: int  # Whether it is none of empty, failed, cut off and not judged.
+    checked: int  # Whether it is none of empty, failed, cut off and not scored.
     words: int
     figures: int
     figures_supported: int
@@ -47,32 +47,29 @@ class VerdictCounts(NamedTuple):
 
 
 def count(verdicts: MatcherVerdicts) -> Counts:
-    judged = verdicts.in_source, verdicts.in_reference, verdicts.in_hypothesis
-    return Counts(len(judged[0]), len(judged[2]), *map(count_supported, judged))
+    lists = verdicts.in_source, verdicts.in_reference, verdicts.in_hypothesis
+    return Counts(len(lists[0]), len(lists[2]), *map(count_supported, lists))
 
 
-def count_verdict(judged: ScoredSummary) -> VerdictCounts:
-    outcome, every = judged.outcome, judged.outcome.names_and_figures
-    counted = _counted(outcome, outcome.chosen)
+def count_verdict(scored: ScoredSummary) -> VerdictCounts:
+    verdict, every = scored.verdict, scored.verdict.names_and_figures
+    counted = _counted(scored, verdict.chosen)
     return VerdictCounts(
         summaries=1,
-        passed=int(not outcome.stops),
-        checked=int(not outcome.unchecked),
-        words=judged.words,
-        figures=len(outcome.figures),
-        figures_supported=count_supported(outcome.figures),
+        passed=int(not verdict.stops),
+        checked=int(not verdict.unchecked),
+        words=scored.words,
+        figures=len(verdict.figures),
+        figures_supported=count_supported(verdict.figures),
         names_and_figures=len(counted),
         names_and_figures_supported=count_supported(counted),
         fully_supported=int(count_supported(every) == len(every)),
     )
 
 
-def _counted(outcome: SummaryVerdict, names: Sequence[Verdict]) -> list[Verdict]:
-    """Lists the names and figures that count towards the supported share.
-
-    What is found in a text that cannot be judged is mostly noise, so that gives none.
-    """
-    return [] if outcome.doubt else outcome.counted(names)
+def _counted(scored: ScoredSummary, names: Sequence[Verdict]) -> list[Verdict]:
+    """Lists what counts towards the supported share: nothing, if the text cannot be scored."""
+    return [] if scored.verdict.doubt else scored.verdict.counted(names)
 
 
 def terms(
@@ -97,7 +94,7 @@ def terms(
 
 
 def verdict_terms(n: VerdictCounts) -> Terms:
-    """Returns one row's terms for its verdict, and for its figures beside its names."""
+    """Returns one row's terms for the pass rate, for its figures, and for names and figures."""
     has_no_wrong_figure = n.summaries * (n.figures_supported == n.figures)
     both = n.names_and_figures_supported, n.names_and_figures
     return {
@@ -114,20 +111,20 @@ def verdict_terms(n: VerdictCounts) -> Terms:
     }
 
 
-def gate_terms(judged: ScoredSummary) -> Terms:
-    """Returns the gate's terms for each other matcher, whose names take the place of `strict`'s."""
+def gate_terms(scored: ScoredSummary) -> Terms:
+    """Returns the terms of the `--fail-under` gate for each matcher other than `strict`."""
     return {
         ("gate", matcher): (count_supported(both), len(both))
-        for matcher, verdicts in judged.verdicts.items()
+        for matcher, verdicts in scored.by_matcher.items()
         if matcher != "strict"
-        for both in [_counted(judged.outcome, verdicts.in_source)]
+        for both in [_counted(scored, verdicts.in_source)]
     }
 
 
-def figures(named: Sequence[Statistic], sums: np.ndarray) -> dict[Statistic, np.ndarray]:
-    """Divides summed terms, which lie in pairs along the last axis. NaN is nothing to count.
+def from_sums(named: Sequence[Statistic], sums: np.ndarray) -> Values:
+    """Computes the statistics from summed terms, which lie in pairs along the last axis.
 
-    It adds each F1, and multiplies each gate's supported share by the share of checked summaries.
+    0 / 0 gives NaN. It also adds each F1, and scales each gate by the share of checked summaries.
     """
     with np.errstate(invalid="ignore"):
         found = {name: sums[..., 2 * at] / sums[..., 2 * at + 1] for at, name in enumerate(named)}

@@ -1,4 +1,4 @@
-"""Does the work for each row, on any core: finds the entities, judges them, and takes ROUGE."""
+"""Scores rows on any core: lists each summary's entities, checks them, and computes ROUGE."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,49 +23,52 @@ from factsum_jax.storage.paths import AnyPath
 
 
 class MatcherVerdicts(NamedTuple):
-    """Holds one matcher's verdicts on one summary. Without a reference, only the first has any."""
+    """Holds one matcher's verdicts on one summary. With no reference, it has only `in_source`."""
 
-    in_source: list[Verdict]  # On the hypothesis's entities.
-    in_reference: list[Verdict]  # On the same, each by the first reference that supports it.
-    in_hypothesis: list[Verdict]  # On the entities of the reference that is best recalled.
-    supporting: list[int]  # Which reference each of `in_reference` is by.
-    recalled: int  # Which reference `in_hypothesis` is on.
+    in_source: list[Verdict]  # The hypothesis's entities, checked against the source.
+    in_reference: list[Verdict]  # The same, each against the first reference that supports it.
+    in_hypothesis: list[Verdict]  # The best-recalled reference's entities, against the hypothesis.
+    supporting: list[int]  # The index of the reference behind each verdict of `in_reference`.
+    recalled: int  # The index of the best-recalled reference.
 
 
 class ScoredSummary(NamedTuple):
     """Holds all that was found about one system's summary of one document."""
 
-    hypothesis: str  # As scored, so after any cleaning. Offsets count in this.
-    verdicts: dict[str, MatcherVerdicts]  # By matcher.
-    outcome: SummaryVerdict
+    hypothesis: str  # The text after any cleaning. The entities' offsets refer to this.
+    by_matcher: dict[str, MatcherVerdicts]
+    verdict: SummaryVerdict
     rouge: Rouge | None
-    words: int  # Small talk is not counted.
+    words: int  # A lead-in or a farewell is not counted.
     looks_like_chat: bool
     is_unsplit: bool  # Whether ROUGE-Lsum took several sentences for one, as they share a line.
-    had_reasoning: bool  # Whether cleaning set any aside.
+    had_reasoning: bool  # Whether cleaning removed a reasoning block.
 
     @classmethod
-    def from_plain(cls, plain: list[Any]) -> "ScoredSummary":
-        """Rebuilds one from the lists that JSON makes of it."""
-        hypothesis, by_matcher, (chosen, figures, counts, doubt, unchecked), scores, *facts = plain
-        verdicts = {
-            name: MatcherVerdicts._make([*map(_from_plain, lists), supporting, best])
-            for name, (*lists, supporting, best) in by_matcher.items()
+    def from_json(cls, fields: list[Any]) -> "ScoredSummary":
+        """Rebuilds one from the nested lists that a round trip through JSON makes of it."""
+        hypothesis, matchers, (chosen, figures, counts, doubt, unchecked), scores, *facts = fields
+        by_matcher = {
+            name: MatcherVerdicts._make([*map(_from_json, lists), supporting, recalled])
+            for name, (*lists, supporting, recalled) in matchers.items()
         }
         doubt = doubt and Doubt(*doubt)
-        outcome = SummaryVerdict(
-            _from_plain(chosen), _from_plain(figures), counts, doubt, unchecked
-        )
-        return cls(hypothesis, verdicts, outcome, scores and Rouge(*scores), *facts)
+        verdict = SummaryVerdict(_from_json(chosen), _from_json(figures), counts, doubt, unchecked)
+        return cls(hypothesis, by_matcher, verdict, scores and Rouge(*scores), *facts)
 
     def ended(self, ending: Ending) -> "ScoredSummary":
-        """Takes in what only the file knows: that the request failed, or was cut off."""
-        outcome = self.outcome._replace(unchecked=ending, doubt=None)
-        return self._replace(outcome=outcome) if ending else self
+        """Marks the summary as unchecked if its file says that it failed or was cut off."""
+        verdict = self.verdict._replace(unchecked=ending, doubt=None)
+        return self._replace(verdict=verdict) if ending else self
+
+
+BySystem = list[tuple[str, ScoredSummary]]  # One row's summaries, each with its system's name.
 
 
 @dataclass(frozen=True)
 class RowScorer:
+    """Scores a chunk of rows. It holds only settings, so that it can be pickled for a worker."""
+
     ner: Recognisers
     types: Types | None
     glossary: AnyPath | None
@@ -76,15 +79,15 @@ class RowScorer:
     def checker(self) -> EntityChecker:
         return EntityChecker(self.ner, self.types, self.glossary)
 
-    def of_plain(self, rows: list[list[Any]]) -> list[list[ScoredSummary]]:
+    def score_json(self, rows: list[list[Any]]) -> list[list[ScoredSummary]]:
         return self([ScoringExample(*row) for row in rows])
 
     def __call__(self, examples: Sequence[ScoringExample]) -> list[list[ScoredSummary]]:
-        """Judges every system's summary of each example."""
+        """Returns, for each example, a scored summary for each of its hypotheses."""
         checker = self.checker()
         hypotheses = {text for example in examples for text in example.hypotheses}
         forms = {text: Written.of(text, self.clean) for text in hypotheses}
-        readings: dict[tuple[str, str, str], PlainText] = {}  # By text, source and reading.
+        readings: dict[tuple[str, str, str], PlainText] = {}  # Each distinct text is listed once.
         for example in examples:
             for form in map(forms.__getitem__, example.hypotheses):
                 readings[form.scored, example.document, form.reading.text] = form.reading
@@ -93,25 +96,24 @@ class RowScorer:
         found = checker.listings(texts, sources, [*readings.values()], for_all_matchers=True)
         listings = dict(zip(readings, found, strict=True))
 
-        def judged(example: ScoringExample, written: Written) -> ScoredSummary:
-            document, scored = example.document, written.scored
-            own = listings[scored, document, written.reading.text]
-            others = [listings[one, document, ""] for one in example.references]
-            outcome = summary_verdict(checker, written, own, document, self.types is None)
-            outcome = outcome._replace(
-                chosen=_shortened(outcome.chosen), figures=_shortened(outcome.figures)
-            )
-            verdicts = {
-                matcher: _verdicts(checker, matcher, example, own, others, outcome)
+        def scored(example: ScoringExample, written: Written) -> ScoredSummary:
+            document = example.document
+            listing = listings[written.scored, document, written.reading.text]
+            references = [listings[text, document, ""] for text in example.references]
+            full = summary_verdict(checker, written, listing, document, self.types is None)
+            verdict = full._replace(chosen=_trimmed(full.chosen), figures=_trimmed(full.figures))
+            by_matcher = {
+                matcher: _matcher_verdicts(checker, matcher, example, listing, references, verdict)
                 for matcher in MATCHERS
             }
             scores, is_unsplit = self._rouge(example.references, written.body)
             had_reasoning = bool(written.answer and written.answer.reasoning)
-            shown = written.reading.text if written.answer else scored  # It has the same offsets.
+            # A chat answer is shown with its line breaks, which changes no offset.
+            shown = written.reading.text if written.answer else written.scored
             facts = len(written.body.split()), written.looks_like_chat, is_unsplit, had_reasoning
-            return ScoredSummary(shown, verdicts, outcome, scores, *facts)
+            return ScoredSummary(shown, by_matcher, verdict, scores, *facts)
 
-        return [[judged(each, forms[text]) for text in each.hypotheses] for each in examples]
+        return [[scored(each, forms[text]) for text in each.hypotheses] for each in examples]
 
     def _rouge(self, references: Sequence[str], hypothesis: str) -> tuple[Rouge | None, bool]:
         if not self.rouge or not references:
@@ -121,30 +123,30 @@ class RowScorer:
         return rouge(references, hypothesis), any(map(is_unsplit, [hypothesis, *references]))
 
 
-def _verdicts(
+def _matcher_verdicts(
     checker: EntityChecker,
     matcher: str,
     example: ScoringExample,
-    own: Listing,
+    hypothesis: Listing,
     references: Sequence[Listing],
-    outcome: SummaryVerdict,
+    verdict: SummaryVerdict,
 ) -> MatcherVerdicts:
-    def of(listing: Listing, text: str) -> list[Verdict]:
-        return _shortened(checker.verdicts(listing, text, matcher))
+    def check(listing: Listing, text: str) -> list[Verdict]:
+        return _trimmed(checker.verdicts(listing, text, matcher))
 
-    in_source = outcome.chosen if matcher == STRICT else of(own, example.document)
+    in_source = verdict.chosen if matcher == STRICT else check(hypothesis, example.document)
     if not references:
         return MatcherVerdicts(in_source, [], [], [], 0)
-    by_entity = list(zip(*(of(own, text) for text in example.references), strict=True))
+    by_entity = list(zip(*(check(hypothesis, text) for text in example.references), strict=True))
     supporting = [next((at for at, v in enumerate(e) if v.match.supported), 0) for e in by_entity]
-    recalls = [of(reference, own.summary) for reference in references]
+    recalls = [check(reference, hypothesis.summary) for reference in references]
     best = max(range(len(recalls)), key=lambda at: _recall(recalls[at]))
     in_reference = [verdicts[at] for verdicts, at in zip(by_entity, supporting, strict=True)]
     return MatcherVerdicts(in_source, in_reference, recalls[best], supporting, best)
 
 
-def _shortened(verdicts: list[Verdict]) -> list[Verdict]:
-    """Keeps only the first few places of each verdict's evidence."""
+def _trimmed(verdicts: list[Verdict]) -> list[Verdict]:
+    """Keeps only the first `EVIDENCE` spans of each verdict's evidence."""
     return [
         Verdict(v.entity, v.match._replace(spans=v.match.spans[:EVIDENCE]))
         if len(v.match.spans) > EVIDENCE
@@ -153,19 +155,14 @@ def _shortened(verdicts: list[Verdict]) -> list[Verdict]:
     ]
 
 
-def _from_plain(verdicts: list[Any]) -> list[Verdict]:
-    return [_verdict(*verdict) for verdict in verdicts]
-
-
-def _verdict(entity: list[Any], match: list[Any]) -> Verdict:
-    fragments, spans, *rest = match
-    return Verdict(Entity(*entity), Match(tuple(fragments), tuple(map(tuple, spans)), *rest))
+def _from_json(verdicts: list[Any]) -> list[Verdict]:
+    return [
+        Verdict(Entity(*entity), Match(tuple(fragments), tuple(map(tuple, spans)), *rest))
+        for entity, (fragments, spans, *rest) in verdicts
+    ]
 
 
 def _recall(verdicts: Sequence[Verdict]) -> tuple[float, int]:
-    """Ranks a reference by how well the hypothesis recalls it.
-
-    A reference that names nothing comes last, or it would hide what the others ask for.
-    """
+    """Ranks a reference by recall. One with no entities is last, or it would hide any misses."""
     supported = count_supported(verdicts)
     return supported / len(verdicts) if verdicts else -1, supported

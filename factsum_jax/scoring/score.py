@@ -1,7 +1,7 @@
 """`factsum score`: the entity metrics and ROUGE of any systems' summaries."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import tee
 from os import PathLike
@@ -20,17 +20,14 @@ from factsum_jax.corpus.systems.join import Joined, join, sort_files
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import map_chunks
 from factsum_jax.entities.checker import RULES, checker_files
-from factsum_jax.entities.doubts import warnings_about
-from factsum_jax.entities.reading.edits import PlainText
-from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory
 from factsum_jax.entities.types import Types, listed
-from factsum_jax.scoring import tables
-from factsum_jax.scoring.details import DETAILS, VERDICTS, details, details_writer, verdict_row
+from factsum_jax.scoring.details import summary_writer
 from factsum_jax.scoring.report.page import page
 from factsum_jax.scoring.report.worst import Worst
-from factsum_jax.scoring.results import Result, results
-from factsum_jax.scoring.row_scorer import RowScorer, ScoredSummary
+from factsum_jax.scoring.results import results
+from factsum_jax.scoring.row_scorer import BySystem, RowScorer, ScoredSummary
+from factsum_jax.scoring.tables import LEVEL, Result, warnings
 from factsum_jax.scoring.totals import FileTotals
 from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.files import check_not_inputs, text_writer
@@ -76,12 +73,12 @@ class Options:
 
 
 class InputFacts(NamedTuple):
-    """Holds what was learnt in reading the input, for the result to report."""
+    """Holds what reading the input showed, for the result to report."""
 
     names: Sequence[str]  # Of the systems.
     grouping: Grouping | None
-    reference_list: str | None  # What a list in a reference's field was taken to hold.
-    left_out: dict[str, int]  # By file.
+    reference_list: str | None  # How lists of references were read, if there were any.
+    left_out: dict[str, int]  # The number of rows left out of each file.
     notes: Sequence[str] = ()  # What the user has been told about how the files were read.
 
 
@@ -141,46 +138,35 @@ def score_file(
 
 
 def _score(entries: Joined | list[Entry], options: Options, facts: InputFacts) -> Result:
+    """Scores each row, adds up the totals, and writes the files that the options ask for."""
     collect_less_often()
-    judge = RowScorer(
-        options.ner,
-        options.types,
-        options.glossary,
-        options.clean,
-        options.rouge,
-        options.split_sentences,
-    )
-    counted, worst = FileTotals(facts.names), Worst(facts.names)
-    with ExitStack() as files:  # Opened first, so that a bad path costs no time.
-        write_detail, write_verdict = (
-            files.enter_context(details_writer(as_path(path), fields)) if path else None
-            for path, fields in ((options.details, DETAILS), (options.verdicts, VERDICTS))
-        )
-        report = options.report and files.enter_context(text_writer(as_path(options.report)))
-        for entry, summaries in _judged(entries, judge, options, facts):
-            counted.add(entry, summaries)
-            for (name, judged), given in zip(summaries, entry.example.hypotheses, strict=True):
-                if report:
-                    worst.consider(entry, name, judged)
-                if write_detail or write_verdict:
-                    about = entry, name, judged, given, _origin(given, judged, options.clean)
-                    if write_detail:
-                        for row in details(*about):
-                            write_detail(row)
-                    if write_verdict:
-                        write_verdict(verdict_row(*about))
-        common, compared = _result(counted, judge.checker().identity, options, facts)
+    entity_options = options.ner, options.types, options.glossary
+    scorer = RowScorer(*entity_options, options.clean, options.rouge, options.split_sentences)
+    totals, worst = FileTotals(facts.names), Worst(facts.names)
+    with (  # The files are opened first, so that a bad path costs no time.
+        summary_writer(options.details, options.verdicts, options.clean) as write_lines,
+        text_writer(as_path(options.report)) if options.report else nullcontext() as report,
+    ):
+        for entry, summaries in _scored_rows(entries, scorer, options, facts):
+            totals.add(entry, summaries)
+            write_lines(entry, summaries)
+            if report:
+                worst.add(entry, summaries)
+        result = _result(totals, scorer.checker().identity, options, facts)
         if report:
-            report.write(page(common | compared, worst, facts.notes))
-    for line in tables.warnings(compared["systems"]):
+            report.write(page(result, worst, facts.notes))
+    for line in warnings(result["systems"]):
         log.warning(f"Warning: {line}")
-    return common | (compared if len(facts.names) > 1 else compared["systems"][facts.names[0]])
+    if len(facts.names) == 1:  # A single system's metrics stand at the top level.
+        del result["ranking"], result["differences"]
+        result |= result.pop("systems")[facts.names[0]]
+    return result
 
 
-def _judged(
-    entries: Joined | list[Entry], judge: RowScorer, options: Options, facts: InputFacts
-) -> Iterator[tuple[Entry, list[tuple[str, ScoredSummary]]]]:
-    """Yields each entry, in its group, with the summary of each system that answered."""
+def _scored_rows(
+    entries: Joined | list[Entry], scorer: RowScorer, options: Options, facts: InputFacts
+) -> Iterator[tuple[Entry, BySystem]]:
+    """Runs `scorer` on all cores or on Beam, and yields each entry with its scored summaries."""
 
     def read() -> Iterator[Entry]:
         for entry in entries:
@@ -192,55 +178,16 @@ def _judged(
     if options.beam is None:
         in_order, ahead = tee(read())
         examples, here_only = (entry.example for entry in ahead), is_in_memory(options.ner)
-        judged = map_chunks(judge, examples, ScoringExample.characters, here_only, may_fork=True)
-    else:  # The entries are read twice, since all are handed over before any comes back.
-        judge.checker()  # A bad recogniser should not wait for a worker.
-        examples = (entry.example for entry in read())
-        plain = BeamRunner(options.beam).map_chunks(judge.of_plain, examples, rows)
-        in_order, judged = (
-            read(),
-            ([ScoredSummary.from_plain(one) for one in each] for each in plain),
-        )
-    for entry, each in bar("Scoring", zip(in_order, judged, strict=True), total=rows, unit=" rows"):
-        answered = (
-            (n, e) for n, e in zip(facts.names, entry.endings, strict=True) if e is not None
-        )
-        yield entry, [(n, one.ended(e)) for (n, e), one in zip(answered, each, strict=True)]
-
-
-def _result(
-    counted: FileTotals, recogniser: Result, options: Options, facts: InputFacts
-) -> tuple[Result, Result]:
-    """Returns what holds for all the systems, and their own results side by side."""
-    # A function's labels are known only from what it has found.
-    found = sorted({label for each in counted.totals.values() for label in each.labels("paper")})
-    types = list(dict.fromkeys([*recogniser["types"], *found]))
-    compared = results(counted.totals, types, facts.grouping, options.resamples, options.seed)
-    for name, system in compared["systems"].items():
-        system["warnings"] = _warnings(name, system)
-    common = {
-        **counted.rows,
-        "documents": len(counted.documents),
-        "has_references": counted.rows["without_reference"] < counted.rows["n"],
-        "left_out": facts.left_out,
-        "reference_list": facts.reference_list,
-        "sentences_split": options.split_sentences,
-        "cleaned": options.clean,
-        "by": facts.grouping and facts.grouping.column,
-        "recogniser": recogniser | {"types": types},
-        "rules": RULES,
-        "bootstrap": {
-            "resamples": options.resamples,
-            "seed": options.seed,
-            "level": tables.LEVEL,
-        },
-    }
-    return common, compared
-
-
-def _origin(given: str, judged: ScoredSummary, clean: bool) -> PlainText:
-    """Maps a judged summary's offsets to the given one. Only a cleaned one is read again."""
-    return Written.of(given).origin if clean and judged.looks_like_chat else PlainText(given)
+        scored = map_chunks(scorer, examples, ScoringExample.characters, here_only, may_fork=True)
+    else:  # The entries are read twice, since Beam takes all of them before it returns any.
+        scorer.checker()  # A bad recogniser should fail here, and not on a worker.
+        in_order, examples = read(), (entry.example for entry in read())
+        as_json = BeamRunner(options.beam).map_chunks(scorer.score_json, examples, rows)
+        scored = (list(map(ScoredSummary.from_json, row)) for row in as_json)
+    for entry, row in bar("Scoring", zip(in_order, scored, strict=True), total=rows, unit=" rows"):
+        endings = zip(facts.names, entry.endings, strict=True)
+        answered = [(name, ending) for name, ending in endings if ending is not None]
+        yield entry, [(name, one.ended(e)) for (name, e), one in zip(answered, row, strict=True)]
 
 
 def _without_markers(example: ScoringExample) -> ScoringExample:
@@ -248,18 +195,21 @@ def _without_markers(example: ScoringExample) -> ScoringExample:
     return example._replace(references=[text for text in texts if text.strip()])
 
 
-def _warnings(name: str, system: Result) -> list[str]:
-    """Says why some of a system's summaries could not be checked, and what to do about it."""
-    stopped, lines = system["stopped"], warnings_about(system["cannot_judge"], name)
-    if system["empty_hypotheses"] == system["summaries"]:
-        lines = [f"All the summaries of {name} are empty. Check --hypothesis-column."]
-        lines *= bool(stopped["empty"])
-    if failed := stopped["failed"]:
-        lines.append(
-            f"{failed:,} of the requests of {name} failed or were refused. Run them again."
-        )
-    if cut_off := stopped["cut_off"]:
-        lines.append(
-            f"{cut_off:,} of the summaries of {name} were cut off. Allow the model more tokens."
-        )
-    return lines
+def _result(totals: FileTotals, recogniser: Result, options: Options, facts: InputFacts) -> Result:
+    """Builds the result: the row counts and settings, and then every system's metrics."""
+    # If the recogniser is a function, its labels are known only from what it has found.
+    types = list(dict.fromkeys([*recogniser["types"], *totals.labels("paper")]))
+    return {
+        **totals.rows,
+        "documents": len(totals.documents),
+        "has_references": totals.rows["without_reference"] < totals.rows["n"],
+        "left_out": facts.left_out,
+        "reference_list": facts.reference_list,
+        "sentences_split": options.split_sentences,
+        "cleaned": options.clean,
+        "by": facts.grouping and facts.grouping.column,
+        "recogniser": recogniser | {"types": types},
+        "rules": RULES,
+        "bootstrap": {"resamples": options.resamples, "seed": options.seed, "level": LEVEL},
+        **results(totals, types, facts.grouping, options.resamples, options.seed),
+    }

@@ -1,17 +1,28 @@
-"""Formats a result's figures as tables of text, for the terminal and the report alike."""
+"""Formats a result's metrics as tables of text, for the terminal and the report alike."""
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import getitem
 from typing import Any, NamedTuple
 
-from factsum_jax.scoring.stops import STOPS, UNCHECKED
 from factsum_jax.settings.registry import MATCHERS
 
-Result = Mapping[str, Any]
-Statistic = tuple[str, ...]
+Result = dict[str, Any]
+Statistic = tuple[str, ...]  # A path of keys in a result, such as ("paper", "mean", "f1").
+Interval = Sequence[float] | None
 
-LEVEL = 0.95  # Of every interval.
+LEVEL = 0.95  # The confidence level of every interval.
+# The reasons why a summary does not pass: each one's key in a result, and its label.
+STOPS = {
+    "names": "an unsupported name",
+    "figures": "an unsupported figure",
+    "empty": "empty",
+    "failed": "failed",
+    "cut_off": "cut off",
+    "not_judged": "not judged",
+}
+# These mean that a summary was not checked in full, and are then its only reason.
+UNCHECKED = ("empty", "failed", "cut_off", "not_judged")
 METRICS = {
     "precision_source": "precision-source",
     "precision_target": "precision-target",
@@ -23,7 +34,7 @@ _BREAKDOWNS: dict[str, Statistic] = {
     "names supported, by type": ("strict", "by_type"),
     "figures supported, by type": ("figures", "by_type"),
 }
-ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L", "rougeLsum": "ROUGE-Lsum"}
+ROUGE: dict[str, Statistic] = {f"ROUGE-{n}": ("rouge", f"rouge{n}") for n in (1, 2, "L", "Lsum")}
 HEADLINE: dict[str, Statistic] = {
     "passed": ("passed",),
     "names and figures": ("names_and_figures", "precision_source"),
@@ -47,66 +58,58 @@ class Table(NamedTuple):
     rows: list[tuple[str, list[Cell]]]  # A row with no cells is a heading.
     explains_rows: bool = True  # Whether the metrics are its rows, and not its columns.
 
-    def lacks_a_figure(self) -> bool:
+    def lacks_a_value(self) -> bool:
         return any(cell.value == "n/a" for _, cells in self.rows for cell in cells)
 
 
+def by_matcher(matcher: str) -> dict[str, Statistic]:
+    """Maps the label of each of the paper's metrics to its statistic under one matcher."""
+    return {label: (matcher, key) for key, label in METRICS.items()}
+
+
 def _sections() -> dict[str, dict[str, Statistic]]:
-    passed, *supported = HEADLINE.items()
-    others: dict[str, dict[str, Statistic]] = {
-        f"{matcher} matcher": {name: (matcher, key) for key, name in METRICS.items()}
-        for matcher in MATCHERS
-        if matcher != "strict"
-    }
     return {
-        "summaries": {passed[0]: passed[1], "checked": ("checked",)},
-        "supported by the source": dict(supported),
+        "summaries": {"passed": ("passed",), "checked": ("checked",)},
+        "supported by the source": {name: s for name, s in HEADLINE.items() if name != "passed"},
         "in an average summary": {
             "names and figures stated": ("names_and_figures", "per_summary"),
             "words": ("words_per_summary",),
         },
-        "against the references": AGAINST_REFERENCES
-        | {name: ("rouge", key) for key, name in ROUGE.items()},
-        **others,
+        "against the references": AGAINST_REFERENCES | ROUGE,
+        **{f"{name} matcher": by_matcher(name) for name in MATCHERS if name != "strict"},
     }
 
 
-def figures(columns: Mapping[str, Result], are_differences: bool = False) -> Table:
-    """Tabulates the results, one in each column. Rows that none has a figure for are left out."""
+def statistics(columns: Mapping[str, Result], are_differences: bool = False) -> Table:
+    """Tabulates the results, one in each column. A row with no value at all is left out."""
     rows: list[tuple[str, list[Cell]]] = []
     for heading, named in _sections().items():
         found = [
-            (name, [cell(result, figure, are_differences) for result in columns.values()])
-            for name, figure in named.items()
-            if all(_has(result, figure) for result in columns.values())
+            (name, [cell(result, statistic, are_differences) for result in columns.values()])
+            for name, statistic in named.items()
+            if all(_has(result, statistic) for result in columns.values())
         ]
         found = [row for row in found if any(each.value != "n/a" for each in row[1])]
         rows += [(heading, [])] * bool(found) + found
     return Table(list(columns), rows)
 
 
-def _has(result: Result, figure: Statistic) -> bool:
+def _has(result: Result, statistic: Statistic) -> bool:
     """Says whether a result has a statistic. A run of an earlier release stored fewer."""
-    first, *rest = figure
+    first, *rest = statistic
     return first in result and (not rest or _has(result[first], tuple(rest)))
 
 
 def overview(each: Mapping[str, Result]) -> Table:
     """Tabulates the verdicts of several systems or groups, one in each row."""
-    stops = [stop for stop in STOPS if any(own["stopped"][stop] for own in each.values())]
+    stops = [stop for stop in STOPS if any(result["stopped"][stop] for result in each.values())]
     supported = {f"{name} supported": HEADLINE[name] for name in ("names", "figures")}
-    rows = [
-        (
-            name,
-            [
-                Cell(f"{own['summaries']:,}"),
-                cell(own, ("passed",), False),
-                *(Cell(percent(look_up(own, figure))) for figure in supported.values()),
-                *(Cell(f"{own['stopped'][stop]:,}") for stop in stops),
-            ],
-        )
-        for name, own in each.items()
-    ]
+    rows = []
+    for name, result in each.items():
+        cells = [Cell(f"{result['summaries']:,}"), cell(result, ("passed",), False)]
+        cells += (Cell(percent(look_up(result, statistic))) for statistic in supported.values())
+        cells += (Cell(f"{result['stopped'][stop]:,}") for stop in stops)
+        rows.append((name, cells))
     stopped = (STOPS[stop] if stop in UNCHECKED else f"stopped by {stop}" for stop in stops)
     return Table(["summaries", "passed", *supported, *stopped], rows, explains_rows=False)
 
@@ -114,7 +117,7 @@ def overview(each: Mapping[str, Result]) -> Table:
 def differences(listed: Sequence[Result], every_pair: bool = False) -> Table:
     """Tabulates the differences from the first system, or those of every pair."""
     shown = (d for d in listed if every_pair or d["baseline"] == listed[0]["baseline"])
-    return figures({f"{d['system']} - {d['baseline']}": d for d in shown}, are_differences=True)
+    return statistics({f"{d['system']} - {d['baseline']}": d for d in shown}, are_differences=True)
 
 
 def breakdowns(systems: Mapping[str, Result]) -> Table:
@@ -133,7 +136,7 @@ def breakdowns(systems: Mapping[str, Result]) -> Table:
 
 
 def notes(result: Result, systems: Mapping[str, Result]) -> list[str]:
-    """Returns what a reader of the figures has to know, in sentences."""
+    """Returns what a reader of the tables has to know, in sentences."""
     recogniser, n = result["recogniser"], result["n"]
     shared = f" of {result['documents']:,} document(s)" if result.get("documents", n) < n else ""
     found_by = f"{recogniser['name']} {recogniser['version']}"
@@ -165,8 +168,9 @@ def notes(result: Result, systems: Mapping[str, Result]) -> list[str]:
 
 
 def has_intervals(result: Result) -> bool:
-    """Says whether documents were resampled. One that is drawn again and again shows nothing."""
-    return result["bootstrap"]["resamples"] > 0 and result.get("documents", result["n"]) > 1
+    """Says whether a result has bootstrap CIs, which takes resamples and several documents."""
+    rows: int = result["n"]
+    return result["bootstrap"]["resamples"] > 0 and result.get("documents", rows) > 1
 
 
 def warnings(systems: Mapping[str, Result]) -> list[str]:
@@ -177,15 +181,22 @@ def percent(ratio: float | None) -> str:
     return "n/a" if ratio is None else f"{ratio:.1%}"
 
 
-def look_up(result: Result, figure: Statistic) -> Any:
-    return reduce(getitem, figure, result)
+def look_up(result: Result, statistic: Statistic) -> Any:
+    return reduce(getitem, statistic, result)
 
 
-def cell(result: Result, figure: Statistic, is_difference: bool) -> Cell:
-    value, interval = look_up(result, figure), look_up(result["intervals"], figure)
+def estimate(result: Result | None, statistic: Statistic) -> tuple[float | None, Interval]:
+    """Returns a statistic's value and its interval. Without a result, both are None."""
+    if not result:
+        return None, None
+    return look_up(result, statistic), look_up(result["intervals"], statistic)
+
+
+def cell(result: Result, statistic: Statistic, is_difference: bool) -> Cell:
+    value, interval = estimate(result, statistic)
     if value is None:
         return Cell("n/a")
-    scale, style, unit = (1, ".2f", "") if figure[-1] in _COUNTS else (100, ".1f", "%")
+    scale, style, unit = (1, ".2f", "") if statistic[-1] in _COUNTS else (100, ".1f", "%")
     if is_difference:
         style, unit = f"+z{style}", ""
     shown = f"{value * scale:{style}}{unit}"

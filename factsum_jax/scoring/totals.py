@@ -13,20 +13,10 @@ from factsum_jax.corpus import markers
 from factsum_jax.corpus.examples import Entry
 from factsum_jax.entities.doubts import Doubts
 from factsum_jax.entities.types import FIGURES
+from factsum_jax.scoring import metrics
 from factsum_jax.scoring.bootstrap import Sample
-from factsum_jax.scoring.metrics import (
-    Counts,
-    Statistic,
-    count,
-    count_verdict,
-    figures,
-    gate_terms,
-    ratio,
-    terms,
-    verdict_terms,
-)
-from factsum_jax.scoring.row_scorer import ScoredSummary
-from factsum_jax.scoring.stops import STOPS
+from factsum_jax.scoring.row_scorer import BySystem, ScoredSummary
+from factsum_jax.scoring.tables import STOPS, Statistic
 
 Place = tuple[str, str | None]  # A system, and one group of its rows or None for all.
 
@@ -40,8 +30,10 @@ def _length_group(document: str) -> str:
 
 
 class Totals:
+    """Keeps each summary's terms for the bootstrap, and plain counts that get no interval."""
+
     def __init__(self) -> None:
-        self._statistics: list[Statistic] = []
+        self.statistics: list[Statistic] = []
         self._terms, self._documents = array("d"), array("q")
         self._tallies = Counter[Statistic](dict.fromkeys((("stopped", s) for s in STOPS), 0))
         self._counts: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(5, int))
@@ -49,62 +41,58 @@ class Totals:
         self._groups: Counter[tuple[str, str, str, bool]] = Counter()
         self._doubts = Doubts()
 
-    def add(self, judged: ScoredSummary, document: int, length: str, has_reference: bool) -> None:
-        """Takes one summary. `document` is the number of its document among the different ones."""
-        counts = {matcher: count(verdicts) for matcher, verdicts in judged.verdicts.items()}
-        outcome, n = judged.outcome, count_verdict(judged)
-        row = verdict_terms(n) | gate_terms(judged) | terms(counts, judged.rouge, has_reference)
-        self._statistics = list(row)
+    def add(self, scored: ScoredSummary, document: int, length: str, has_reference: bool) -> None:
+        """Adds one summary. `document` is its document's index among the distinct ones."""
+        counts = {matcher: metrics.count(each) for matcher, each in scored.by_matcher.items()}
+        verdict, n = scored.verdict, metrics.count_verdict(scored)
+        row = metrics.verdict_terms(n) | metrics.gate_terms(scored)
+        row |= metrics.terms(counts, scored.rouge, has_reference)
+        self.statistics = list(row)
         self._terms.extend(chain(*row.values()))
         self._documents.append(document)
-        self._tallies.update(("stopped", stop) for stop in outcome.stops)
+        self._tallies.update(("stopped", stop) for stop in verdict.stops)
+        unsupported = n.names_and_figures - n.names_and_figures_supported
         self._tallies.update(
             {
                 ("summaries",): 1,
                 ("nothing_to_check",): int(n.passed and not n.names_and_figures),
                 ("names_and_figures", "counts", "entities"): n.names_and_figures,
-                ("names_and_figures", "counts", "unsupported"): (
-                    n.names_and_figures - n.names_and_figures_supported
-                ),
-                ("empty_hypotheses",): int(outcome.unchecked in ("empty", "failed")),
-                ("failed_requests",): int(outcome.unchecked == "failed"),
-                ("reasoning_set_aside",): int(judged.had_reasoning),
-                ("chat_like_hypotheses",): int(judged.looks_like_chat),
-                ("unsplit_rows",): int(judged.is_unsplit),
+                ("names_and_figures", "counts", "unsupported"): unsupported,
+                ("empty_hypotheses",): int(verdict.unchecked in ("empty", "failed")),
+                ("failed_requests",): int(verdict.unchecked == "failed"),
+                ("reasoning_set_aside",): int(scored.had_reasoning),
+                ("chat_like_hypotheses",): int(scored.looks_like_chat),
+                ("unsplit_rows",): int(scored.is_unsplit),
             }
         )
-        for matcher, verdicts in judged.verdicts.items():
+        for matcher, verdicts in scored.by_matcher.items():
             self._counts[matcher] += counts[matcher]
             for entity, match in verdicts.in_source:
                 self._groups[matcher, "by_type", entity.label, match.supported] += 1
                 self._groups[matcher, "by_source_length", length, match.supported] += 1
-        for entity, match in outcome.figures:
+        for entity, match in verdict.figures:
             self._groups["figures", "by_type", entity.label, match.supported] += 1
-        self._doubts.add(outcome.doubt)
+        self._doubts.add(verdict.doubt)
 
-    def labels(self, matcher: str) -> list[str]:
-        """Lists the types of the entities that the summaries named, on a matcher's list."""
-        return sorted({group for *of, group, _ in self._groups if of == [matcher, "by_type"]})
+    def labels(self, matcher: str) -> set[str]:
+        """Returns the types of the entities that a matcher checked in the summaries."""
+        return {group for *of, group, _ in self._groups if of == [matcher, "by_type"]}
 
     def sample(self) -> Sample:
-        table = np.frombuffer(self._terms).reshape(-1, 2 * len(self._statistics))
+        table = np.frombuffer(self._terms).reshape(-1, 2 * len(self.statistics))
         return Sample(table, np.frombuffer(self._documents, np.int64))
-
-    def figures(self, sums: np.ndarray) -> dict[Statistic, np.ndarray]:
-        return figures(self._statistics, sums)
 
     def tallies(self, types: Mapping[str, Sequence[str]]) -> dict[Statistic, Any]:
         found: dict[Statistic, Any] = dict(self._tallies)
         for matcher, counts in self._counts.items():
-            found[matcher, "counts"] = Counts(*counts.tolist())._asdict()
+            found[matcher, "counts"] = metrics.Counts(*counts.tolist())._asdict()
             found |= self._breakdown(matcher, "by_type", types[matcher])
             found |= self._breakdown(matcher, "by_source_length", _LENGTHS.values())
         found |= (by_type := self._breakdown("figures", "by_type", FIGURES))
         for key in "entities", "unsupported":
             found["figures", "counts", key] = sum(group[key] for group in by_type.values())
-        found["cannot_judge",] = self._doubts.described() | {
-            "names_nothing": not self.labels("strict")
-        }
+        names_nothing = not self.labels("strict")
+        found["cannot_judge",] = self._doubts.described() | {"names_nothing": names_nothing}
         return found
 
     def _breakdown(self, of: str, name: str, groups: Iterable[str]) -> dict[Statistic, Any]:
@@ -114,7 +102,7 @@ class Totals:
             found[of, name, group] = {
                 "entities": yes + no,
                 "unsupported": no,
-                "precision_source": ratio(yes, yes + no),
+                "precision_source": metrics.ratio(yes, yes + no),
             }
         return found
 
@@ -123,11 +111,11 @@ class FileTotals:
     """Keeps the totals of every system and of each of its groups, and counts the rows."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self.totals = defaultdict[Place, Totals](Totals, {(name, None): Totals() for name in names})
+        self.places = defaultdict[Place, Totals](Totals, {(name, None): Totals() for name in names})
         self.documents: dict[int, int] = {}  # From a document's identity to its number.
         self.rows = Counter(n=0, empty_documents=0, without_reference=0, marked_references=0)
 
-    def add(self, entry: Entry, summaries: Iterable[tuple[str, ScoredSummary]]) -> None:
+    def add(self, entry: Entry, summaries: BySystem) -> None:
         _, document, references, _ = entry.example
         self.rows["n"] += 1
         self.rows["empty_documents"] += not document.strip()
@@ -135,6 +123,9 @@ class FileTotals:
         self.rows["marked_references"] += any(map(markers.MARKER.search, references))
         number = self.documents.setdefault(entry.identity, len(self.documents))
         length = _length_group(document)
-        for name, judged in summaries:
+        for name, scored in summaries:
             for group in {None, entry.group}:
-                self.totals[name, group].add(judged, number, length, bool(references))
+                self.places[name, group].add(scored, number, length, bool(references))
+
+    def labels(self, matcher: str) -> list[str]:
+        return sorted({label for each in self.places.values() for label in each.labels(matcher)})

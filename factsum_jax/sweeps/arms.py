@@ -25,7 +25,12 @@ PRESETS: dict[str, Declared] = {
     "paper": [
         {"name": "baseline", **PLAIN},
         {"name": "filtered", **PLAIN, "filter": True},
-        {"name": "bio", **UNTREATED, "filter": True, "jaens": False},  # At the config's own alpha.
+        {
+            "name": "bio",
+            **UNTREATED,
+            "filter": True,
+            "jaens": False,
+        },  # At the config's alpha.
         {"name": "jaens", **PLAIN, "filter": True, "jaens": True},
     ],
     "faithful": [
@@ -47,13 +52,13 @@ _FORM = 'Declare a grid, {"alpha": [0, 0.3]}, or a list, [{"name": "plain", "alp
 @dataclass(frozen=True)
 class Arm:
     name: str
-    group: str  # Arms that differ only in seed have the same.
+    group: str  # Arms that differ only in seed share a group.
     settings: dict[str, Any]  # What it sets on top of the config.
     config: Config
 
 
 def preset_under(arms: Declared | None) -> str | None:
-    """Names the preset that arms build on. An ablation adds to the paper's untreated loss."""
+    """Returns the preset that arms start from, which for an ablation is the paper's."""
     return None if isinstance(arms, str) and arms.lower() in ("none", "faithful") else "paper"
 
 
@@ -96,7 +101,7 @@ def _unfolded(item: Any) -> list[dict[str, Any]]:
     item = item.to_dict() if isinstance(item, ConfigDict) else item
     if not isinstance(item, Mapping):
         raise InputError(f"The sweep holds something other than settings. {_FORM}")
-    # Arms by name. With one key alone, that is more likely a mistyped group.
+    # This form maps arms' names to settings. A lone key is more likely a mistyped config group.
     if len(item) > 1 and all(isinstance(v, Mapping) and k not in _GROUPS for k, v in item.items()):
         return [{"name": name} | flatten(settings) for name, settings in item.items()]
     return [flatten(item)]

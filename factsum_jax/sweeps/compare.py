@@ -1,8 +1,8 @@
 """Computes a sweep's result from its description and its arms' counts alone.
 
-Arms that differ only in seed are a group, whose figure is the mean of theirs. An interval draws
-the documents again, and the seeds too (Sellam et al. 2022, "The MultiBERTs"). All groups get the
-same draws of documents, and those with the same seeds the same draws of seeds, which pairs them.
+Arms that differ only in seed form a group, whose metrics are means over its seeds. Bootstrap CIs
+resample both documents and seeds (Sellam et al. 2022, "The MultiBERTs"). They are paired: all
+groups share the resampled documents, and groups with the same seeds share the resampled seeds.
 """
 
 from collections import defaultdict
@@ -12,17 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from factsum_jax.console.errors import InputError
-from factsum_jax.scoring.bootstrap import interval, resampled_sums
-from factsum_jax.scoring.metrics import figures
-from factsum_jax.scoring.ranking import ranking
-from factsum_jax.scoring.results import SCORE, Result, Values, estimates, minus, nested
-from factsum_jax.scoring.tables import HEADLINE, LEVEL
-from factsum_jax.sweeps.arm_results import FIGURES, SETS, ArmResult, read_counts
+from factsum_jax.scoring.bootstrap import resampled_sums
+from factsum_jax.scoring.metrics import Values, from_sums
+from factsum_jax.scoring.results import SCORE, difference, estimates, nested, plain, ranking
+from factsum_jax.scoring.tables import HEADLINE, LEVEL, Result
+from factsum_jax.sweeps.arm_results import SETS, STATISTICS, ArmResult, read_counts
 from factsum_jax.sweeps.folder import SweepFolder
 from factsum_jax.sweeps.tables import counts_figures, entrants
 
 _RESAMPLES = 1000
-_NAMES = HEADLINE["names"]
+_NAMES = HEADLINE["names"]  # Arms are ranked by this if an older release counted no figures.
 _GIVEN = ("pairs", "steps", "tokens_per_step", "epochs")
 
 
@@ -38,11 +37,11 @@ def compare(folder: SweepFolder, description: Result, baseline: str | None = Non
         members[arm["group"]].append(arm)
     wanted = check_baseline(baseline or description["baseline"], list(members))
     # While that arm has no result, another stands in, so that the rest can still be compared.
-    done = [name for name, own in members.items() if any(_is_finished(folder, a) for a in own)]
+    done = [name for name, each in members.items() if any(_is_finished(folder, a) for a in each)]
     baseline = wanted if wanted in done or not done else done[0]
 
     arms, groups, rows = {}, {}, dict.fromkeys(SETS, 0)
-    tested: dict[str, Values] = {}  # Each group's draws of what it may be ranked by.
+    tested: dict[str, Values] = {}  # Each group's resampled test scores, for the ranking.
     from_baseline: dict[str, _Estimate] = {}
     for name in sorted(members, key=lambda name: name != baseline):  # One at a time, for memory.
         finished = {}
@@ -51,20 +50,22 @@ def compare(folder: SweepFolder, description: Result, baseline: str | None = Non
             if counts:
                 finished[arm["seed"]] = counts
                 rows = {part: len(sample.terms) for part, sample in counts.samples.items()}
-        own = {part: _estimate(finished, part) for part in SETS if finished and rows[part]}
-        from_baseline = own if name == baseline else from_baseline
-        if "test" in own:
-            tested[name] = {figure: own["test"].draws[figure] for figure in (SCORE, _NAMES)}
+        by_set = {part: _estimate(finished, part) for part in SETS if finished and rows[part]}
+        from_baseline = by_set if name == baseline else from_baseline
+        if "test" in by_set:
+            tested[name] = {key: by_set["test"].draws[key] for key in (SCORE, _NAMES)}
         against = {} if name == baseline else from_baseline
-        groups[name] = _group([arms[arm["name"]] for arm in members[name]], own, against)
+        groups[name] = _group([arms[arm["name"]] for arm in members[name]], by_set, against)
     for group in groups.values():
         group["one_seed"] = min(len(group["seeds"]), len(groups[baseline]["seeds"]) or 2) == 1
 
     listed = [groups[name] for name in members]
+    score = SCORE if counts_figures(listed) else _NAMES
+    scores = {name: draws[score] for name, draws in tested.items()}
     return {
         "arms": [arms[arm["name"]] for arm in description["arms"]],
         "groups": listed,
-        "ranking": _ranking(listed, tested, baseline),
+        "ranking": ranking(entrants(listed), scores, rival=baseline),
         "baseline": baseline,
         "baseline_wanted": wanted,
         "alphas": _alphas(listed, members, description["matcher"]),
@@ -74,16 +75,6 @@ def compare(folder: SweepFolder, description: Result, baseline: str | None = Non
         **{key: description[key] for key in ("matcher", "recogniser")},
         "bootstrap": {"resamples": _RESAMPLES, "seed": 0, "level": LEVEL},
     }
-
-
-def _ranking(groups: Sequence[Result], draws: Mapping[str, Values], baseline: str) -> Result:
-    """Ranks by names alone if an arm's stored counts have no figures."""
-    score = SCORE if counts_figures(groups) else _NAMES
-
-    def gap(first: str, second: str) -> list[float] | None:
-        return interval(draws[first][score] - draws[second][score])
-
-    return dict(ranking(entrants(groups), gap, rival=baseline))
 
 
 def check_baseline(name: str | None, groups: Sequence[str]) -> str:
@@ -96,7 +87,7 @@ def check_baseline(name: str | None, groups: Sequence[str]) -> str:
 def _is_kept(budget: Result | None, arms: Mapping[str, Result]) -> bool:
     """Says whether the finished arms really had the same budget.
 
-    Steps may differ in size, and the end of the rate's decay may cut epochs short.
+    Steps may differ in tokens, and a run stops short of its epochs if its LR schedule ends.
     """
     finished = [arm for arm in arms.values() if arm["status"] == "finished"]
     if budget and "epochs" in budget:
@@ -114,7 +105,7 @@ def _arm(folder: SweepFolder, arm: Result) -> tuple[Result, ArmResult | None]:
     if _is_finished(folder, arm):
         counts = read_counts(folder.counts(*place))
         points = {
-            part: _plain(figures(FIGURES, terms.sum(0))) if len(terms) else None
+            part: nested(plain(from_sums(STATISTICS, terms.sum(0)))) if len(terms) else None
             for part, (terms, _) in counts.samples.items()
         }
         return entry | {"status": "finished", "error": None} | counts.training | points, counts
@@ -126,18 +117,18 @@ def _arm(folder: SweepFolder, arm: Result) -> tuple[Result, ArmResult | None]:
 def _estimate(by_seed: Mapping[int, ArmResult], part: str) -> _Estimate:
     seeds = sorted(by_seed)
     samples = [by_seed[seed].samples[part] for seed in seeds]
-    points = figures(FIGURES, np.stack([sample.terms.sum(0) for sample in samples]))
-    draws = figures(FIGURES, np.stack(resampled_sums(samples, _RESAMPLES, 0)))
+    points = from_sums(STATISTICS, np.stack([sample.terms.sum(0) for sample in samples]))
+    draws = from_sums(STATISTICS, np.stack(resampled_sums(samples, _RESAMPLES, 0)))
     drawn = np.random.default_rng([1, *seeds]).integers(len(seeds), size=(len(seeds), _RESAMPLES))
     return _Estimate(
-        {figure: values.mean() for figure, values in points.items()},
-        {figure: np.array(v.std(ddof=1) if len(v) > 1 else np.nan) for figure, v in points.items()},
-        {figure: np.take_along_axis(v, drawn, 0).mean(0) for figure, v in draws.items()},
+        {key: values.mean() for key, values in points.items()},
+        {key: np.array(v.std(ddof=1) if len(v) > 1 else np.nan) for key, v in points.items()},
+        {key: np.take_along_axis(v, drawn, 0).mean(0) for key, v in draws.items()},
     )
 
 
 def _group(
-    arms: Sequence[Result], own: Mapping[str, _Estimate], baseline: Mapping[str, _Estimate]
+    arms: Sequence[Result], by_set: Mapping[str, _Estimate], baseline: Mapping[str, _Estimate]
 ) -> Result:
     finished = [arm for arm in arms if arm["status"] == "finished"]
     group: Result = {
@@ -147,23 +138,18 @@ def _group(
         **{key: finished[0][key] if finished else None for key in _GIVEN},
         **dict.fromkeys(SETS),
     }
-    for part, (mean, spread, draws) in own.items():
-        difference = None
-        if other := baseline.get(part):
-            difference = nested(estimates(minus(mean, other.mean), minus(draws, other.draws)))
+    for part, (mean, spread, draws) in by_set.items():
+        other = baseline.get(part)
+        gap = other and difference(mean, draws, other.mean, other.draws)
         group[part] = nested(estimates(mean, draws))
-        group[part] |= {"spread": _plain(spread), "difference": difference}
+        group[part] |= {"spread": nested(plain(spread)), "difference": gap}
     return group
-
-
-def _plain(values: Values) -> Result:
-    return nested({figure: None if np.isnan(v) else float(v) for figure, v in values.items()})
 
 
 def _alphas(
     groups: Sequence[Result], members: Mapping[str, Sequence[Result]], matcher: str
 ) -> list[Result]:
-    """Finds each series of groups that differ only in alpha and, once all is in, its best by F1."""
+    """Finds each series of groups that differ only in alpha, and its best by validation F1."""
     series: dict[str, dict[float, Result]] = defaultdict(dict)
     for group in groups:
         arm = members[group["name"]][0]
@@ -173,16 +159,16 @@ def _alphas(
         alphas = sorted(alpha for alpha, group in by_alpha.items() if group["validation"])
         if len(alphas) < 2:
             continue
-        is_whole = all(len(group["seeds"]) == len(group["arms"]) for group in by_alpha.values())
+        is_finished = all(len(group["seeds"]) == len(group["arms"]) for group in by_alpha.values())
         scores = {alpha: by_alpha[alpha]["validation"][matcher]["f1"] for alpha in alphas}
-        scored = {alpha: f1 for alpha, f1 in scores.items() if f1 is not None and is_whole}
+        scored = {alpha: f1 for alpha, f1 in scores.items() if f1 is not None and is_finished}
         best = max(scored, key=scored.__getitem__, default=None)  # Of equals, the lowest.
         found.append(
             {
                 "alphas": alphas,
                 "groups": [by_alpha[alpha]["name"] for alpha in alphas],
                 "validation_f1": list(scores.values()),
-                "finished": is_whole,
+                "finished": is_finished,
                 "alpha": best,
                 "chosen": None if best is None else by_alpha[best]["name"],
             }

@@ -1,7 +1,7 @@
 """Describes a sweep's folder.
 
-What it stores is named by a hash of all that decides it, so that arms share what they can, and a
-changed setting never meets an old result.
+Each stored item is named by a hash of all that decides it, so arms share what they can, and a
+result is never reused after a setting has changed.
 """
 
 import hashlib
@@ -27,7 +27,7 @@ _SHAPE = {
     "matcher": str,
     "recogniser": {"name": str, "version": str},
 }
-# The first descriptions do not say which preset lay under their arms, nor what stands for "auto".
+# An old sweep.json records neither its arms' preset nor the values that "auto" stood for.
 _UNRECORDED = {"preset": "paper", "for_auto": {"unlikelihood": 8.0}}
 
 
@@ -65,7 +65,7 @@ class SweepFolder:
         return self.outputs(name, key) / "examples.json"
 
     def earlier(self) -> dict[str, Any] | None:
-        """Returns any earlier description, and refuses a folder that holds the user's own files."""
+        """Returns any earlier description, and refuses a folder that holds other files."""
         if self._description.exists():
             return self.description()
         if taken := [n for n in (*RESULTS, *_FOLDERS, "run.json") if (self.path / n).exists()]:

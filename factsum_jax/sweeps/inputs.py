@@ -1,4 +1,4 @@
-"""Finds a sweep's data: one prepared folder, or input files, prepared once for each need."""
+"""Finds a sweep's data: one prepared folder, or input files, prepared once per data config."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
@@ -42,16 +42,16 @@ class FromFolder:
     def __call__(self, config: Config) -> Data:
         """Gives an arm the prepared folder, unless the arm sets other data settings.
 
-        Training would only warn of other data settings, and the arm would pass for a test.
+        Training would only warn of those, so the arm would seem to have tested them.
         """
         prepared = data_settings(self._prepared.manifest)
-        own = {key: v for key, v in asdict(config.data).items() if f"data.{key}" in self._varied}
-        own = {key: v for key, v in own.items() if v is not None or key not in _CHOSEN_BY_PREPARING}
-        # An arm can set chunks of its own, but it cannot turn the folder's off.
-        own = {key: value for key, value in own.items() if key not in CHUNKING or value is None}
-        if (own.get("max_source_length") or 0) <= prepared["max_source_length"]:
-            own.pop("max_source_length", None)
-        if changes := differences({"data": prepared}, {"data": own}):
+        asked = {k: v for k, v in asdict(config.data).items() if f"data.{k}" in self._varied}
+        asked = {k: v for k, v in asked.items() if v is not None or k not in _CHOSEN_BY_PREPARING}
+        # An arm may change the chunking, but it cannot turn the folder's off.
+        asked = {k: v for k, v in asked.items() if k not in CHUNKING or v is None}
+        if (asked.get("max_source_length") or 0) <= prepared["max_source_length"]:
+            asked.pop("max_source_length", None)
+        if changes := differences({"data": prepared}, {"data": asked}):
             raise InputError(
                 f"{self._prepared.folder} was prepared otherwise: {'; '.join(changes)}. Give the "
                 "sweep the input files, with --train, and it prepares what each arm needs."
@@ -77,16 +77,16 @@ class FromFiles:
 
     def _to_prepare(self, asked: DataConfig, model: PretrainedModel) -> DataConfig:
         """Returns the settings of a folder that serves the arm, and as many others as it can."""
-        asked = replace(asked, chunk=None, chunk_overlap=None)  # Training sets the arm's own.
+        asked = replace(asked, chunk=None, chunk_overlap=None)  # Training sets the arm's chunks.
         if asked.max_source_length is None and asked.coverage:  # The corpus decides the cut.
             return asked
-        own, sweeps_cut = model.resolve_data(asked), self._base.data.max_source_length
-        if own.chunk is None:  # A cut past the limit would pass its chunks on to this arm.
+        exact, sweeps_cut = model.resolve_data(asked), self._base.data.max_source_length
+        if exact.chunk is None:  # A cut past the limit would pass its chunks on to this arm.
             sweeps_cut = min(sweeps_cut or 0, model.architecture.max_positions) or None
         shared = model.resolve_data(replace(asked, max_source_length=sweeps_cut))
         # Training can cut sources shorter, unless the targets depend on the cut.
-        can_cut = not (own.filter_within_cut or own.gap_sentences)
-        return shared if can_cut and own.max_source_length <= shared.max_source_length else own
+        can_cut = not (exact.filter_within_cut or exact.gap_sentences)
+        return shared if can_cut and exact.max_source_length <= shared.max_source_length else exact
 
     def _data(self, job: Preparation) -> Data:
         check_not_inputs([self._folder.path / name for name in RESULTS], job.files())

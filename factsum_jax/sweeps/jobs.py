@@ -21,32 +21,29 @@ from factsum_jax.training.monitoring.summaries import METRICS
 from factsum_jax.training.setup.checks import check_run
 
 _PAPER = flatten(updated(Config(), PAPER))
-_JUDGED = ("validation", "test")
+_SCORED_SPLITS = ("validation", "test")
 
 
 @dataclass(frozen=True)
 class Job:
     arm: Arm
     data: Data
-    training: Config  # With the sweep's own decoding, so that it can serve several arms.
-    run_key: str
-    key: str
+    training: Config  # It has the base config's decoding, so that several arms can share a run.
+    run_key: str  # A hash of all that decides the training run.
+    key: str  # A hash of that and of all that decides generating and scoring.
 
 
 @dataclass(frozen=True)
 class SweepJobs:
-    """Holds every arm's job.
+    """Holds every arm's job. All are scored on the base config's rows, with its recogniser."""
 
-    All are judged on the rows and by the recogniser of the base config.
-    """
-
-    judged_on: Data
+    scored_on: Data
     jobs: dict[str, Job]  # By the arm's name.
     errors: dict[str, str]  # Of the arms that cannot start.
 
 
 def plan_jobs(arms: Sequence[Arm], base: Config, data_for: Callable[[Config], Data]) -> SweepJobs:
-    """Reads the corpus, and writes nothing. If no arm can start, that is bad input."""
+    """Plans a job for each arm without writing anything. It raises only if no arm can start."""
     faults: dict[str, InputError] = {}
     for arm in arms:
         try:
@@ -56,23 +53,23 @@ def plan_jobs(arms: Sequence[Arm], base: Config, data_for: Callable[[Config], Da
     sound = [arm for arm in arms if arm.name not in faults]
     if not sound:
         raise faults[arms[0].name]
-    judged_on = data_for(replace(base, model=sound[0].config.model))
+    scored_on = data_for(replace(base, model=sound[0].config.model))
     weights_of, jobs = cache(lambda name: find_model(name).identity()), {}
     for arm in sound:
         try:
             data, weights = data_for(arm.config), weights_of(arm.config.model)
-            jobs[arm.name] = _job(arm, base, data, weights, judged_on.outline)
+            jobs[arm.name] = _job(arm, base, data, weights, scored_on.outline)
         except InputError as error:
             faults[arm.name] = error
     if not jobs:
         raise faults[arms[0].name]
-    return SweepJobs(judged_on, jobs, {name: str(error) for name, error in faults.items()})
+    return SweepJobs(scored_on, jobs, {name: str(error) for name, error in faults.items()})
 
 
-def _job(arm: Arm, base: Config, data: Data, weights: str, judged: dict[str, Any]) -> Job:
-    for split in _JUDGED:
-        own, common = (outline["splits"][split] for outline in (data.outline, judged))
-        if common["held_out"] and own["content"] != common["content"]:
+def _job(arm: Arm, base: Config, data: Data, weights: str, scored: dict[str, Any]) -> Job:
+    for split in _SCORED_SPLITS:
+        of_arm, common = (outline["splits"][split] for outline in (data.outline, scored))
+        if common["held_out"] and of_arm["content"] != common["content"]:
             raise InputError(
                 f"Its data settings hold out other {split} rows than the sweep's, so it might "
                 "train on those that it is judged on. Give --validation and --test files."
@@ -87,18 +84,18 @@ def _job(arm: Arm, base: Config, data: Data, weights: str, judged: dict[str, Any
     ]
     scoring = [
         _search(arm.config.decoding),
-        [judged["splits"][split]["content"] for split in _JUDGED],
-        _judge(judged),
+        [scored["splits"][split]["content"] for split in _SCORED_SPLITS],
+        _scoring_identity(scored),
         {"rules": RULES, "guard": GUARD_VERSION if arm.config.decoding.guard else None},
     ]
     return Job(arm, data, training, key_of(run), key_of([run, scoring]))
 
 
 def _decisive(config: Config, varied: Iterable[str]) -> dict[str, Any]:
-    """Lists how a config departs from the paper's method, which no release changes."""
+    """Lists the settings that differ from the paper's, so that new defaults change no key."""
     settings = flatten(config)
     keys = {*defining_settings(config), "precision", "steps" if config.steps else "epochs"}
-    # Anything else that a run may change on resuming counts in an arm that is there to try it.
+    # A setting that is free to change on resuming counts only in an arm that varies it.
     free = {key for key in varied if SETTINGS[key].on_resume == "free"}
     keys |= {key for key in free if SETTINGS[key].group != "decoding"}
     if config.evaluation.best:
@@ -107,7 +104,7 @@ def _decisive(config: Config, varied: Iterable[str]) -> dict[str, Any]:
 
 
 def _identity(outline: dict[str, Any], cut: int | None) -> dict[str, Any]:
-    """Leaves out the added characters, which follow from the rest, and come only with preparing."""
+    """Identifies the training data, without the added characters that only preparing finds."""
     return {k: v for k, v in training_identity(outline, cut).items() if k != "characters"}
 
 
@@ -116,8 +113,8 @@ def _search(decoding: DecodingConfig) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def _judge(outline: dict[str, Any]) -> Any:
-    """Identifies what cleans and filters the judged rows. The model seldom has a part in that."""
+def _scoring_identity(outline: dict[str, Any]) -> Any:
+    """Identifies what cleans and filters the scored rows. The model seldom has a part in that."""
     settings = outline["settings"]
     if settings["filter_within_cut"] or settings["gap_sentences"]:
         return _identity(outline, None)

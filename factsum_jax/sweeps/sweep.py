@@ -26,8 +26,7 @@ from factsum_jax.sweeps.compare import check_baseline, compare
 from factsum_jax.sweeps.folder import RESULTS, SweepFolder, key_of
 from factsum_jax.sweeps.inputs import FromFiles, FromFolder
 from factsum_jax.sweeps.jobs import SweepJobs, plan_jobs
-from factsum_jax.sweeps.page import page
-from factsum_jax.sweeps.spreadsheet import write_csv
+from factsum_jax.sweeps.report import page, write_csv
 from factsum_jax.sweeps.work import Worker
 
 
@@ -96,13 +95,8 @@ def sweep(
     if prepared:
         plan = plan_jobs(every, base, FromFolder(prepared, every))
     else:
-        check = partial(
-            check_corpus,
-            train or [],
-            validation,
-            test,
-            Reading.of(columns, encoding, sheet, reference_list, shared_text),
-        )
+        reading = Reading.of(columns, encoding, sheet, reference_list, shared_text)
+        check = partial(check_corpus, train or [], validation, test, reading)
         plan = plan_jobs(every, base, FromFiles(check, base, folder))
     description = _description(every, plan)
     description |= {"baseline": baseline, "on_sample": on_sample}
@@ -141,15 +135,14 @@ def _left_out(folder: SweepFolder, earlier: dict[str, Any] | None, plan: SweepJo
 
 
 def _description(arms: Sequence[Arm], plan: SweepJobs) -> dict[str, Any]:
-    settings = plan.judged_on.outline["settings"]
     budgets = {
         ("steps", arm.config.steps) if arm.config.steps else ("epochs", arm.config.epochs)
         for arm in arms
     }
     return {
         "budget": dict(budgets) if len(budgets) == 1 else None,
-        "matcher": settings["matcher"],
-        "recogniser": plan.judged_on.outline["recogniser"],
+        "matcher": plan.scored_on.outline["settings"]["matcher"],
+        "recogniser": plan.scored_on.outline["recogniser"],
         "arms": [
             {
                 "name": arm.name,
@@ -169,14 +162,11 @@ def _description(arms: Sequence[Arm], plan: SweepJobs) -> dict[str, Any]:
 def _conclude(
     folder: SweepFolder, description: dict[str, Any], baseline: str | None = None
 ) -> dict[str, Any]:
-    """Compares the arms, and writes the results.
-
-    It holds the lock, so that the last job of an array writes what all of them did.
-    """
+    """Compares the arms and writes the results, under a lock so that no job's arm is missed."""
     sheet, tree, report = (folder.path / name for name in RESULTS)
     with awaited(folder.path):
         result = compare(folder, description, baseline)
-        folder.describe(description)  # Another command may have put its own there meanwhile.
+        folder.describe(description)  # Another command may have replaced it meanwhile.
         write_csv(sheet, result)
         write_json(tree, result)
         with text_writer(report) as file:

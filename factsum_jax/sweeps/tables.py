@@ -2,42 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 
-from factsum_jax.scoring.answer import of_ranking
-from factsum_jax.scoring.ranking import Entrant
-from factsum_jax.scoring.tables import (
-    HEADLINE,
-    METRICS,
-    ROUGE,
-    Cell,
-    Result,
-    Statistic,
-    Table,
-    cell,
-    look_up,
-    percent,
-)
-from factsum_jax.settings.registry import MATCHERS
+from factsum_jax.scoring import tables
+from factsum_jax.scoring.answer import Entrant, of_ranking
+from factsum_jax.scoring.tables import HEADLINE, Cell, Result, Statistic, Table, look_up, percent
 
-SHOWN: list[Statistic] = [
-    *((matcher, key) for matcher in MATCHERS for key in (*METRICS, "fully_supported")),
-    ("entities_per_summary",),
-    *(("rouge", key) for key in ROUGE),
-    *(figure for name, figure in HEADLINE.items() if name != "names"),
-    ("figures", "per_summary"),
-]
 TEST_SETS = {"test": "The whole test set", "filtered_test": "The part of it that the filter keeps"}
+_BUDGET_FORMATS = {"pairs": ",", "steps": ",", "tokens_per_step": ",", "epochs": ".2f"}
 
 
 def columns(matcher: str) -> dict[str, Statistic]:
-    """Names the main metrics of the paper, by one matcher."""
-    keys = "precision_source", "recall_target", "f1"
-    return {METRICS[key]: (matcher, key) for key in keys} | {"ROUGE-1": ("rouge", "rouge1")}
+    """Returns the paper's main metrics under one matcher, by label."""
+    shown = tables.by_matcher(matcher) | tables.ROUGE
+    return {label: shown[label] for label in ("precision-source", "recall-target", "F1", "ROUGE-1")}
 
 
 def headline(result: Result) -> dict[str, Statistic]:
-    """Names the few figures that fit a terminal."""
+    """Returns the few metrics that fit a terminal, by label."""
     names = ("passed", "names", "figures") if counts_figures(result["groups"]) else ("names",)
-    others = {name: f for name, f in columns("strict").items() if name != "precision-source"}
+    others = {name: each for name, each in columns("strict").items() if name != "precision-source"}
     return {name: HEADLINE[name] for name in names} | others
 
 
@@ -49,10 +31,10 @@ def counts_figures(groups: Sequence[Result]) -> bool:
 def entrants(groups: Sequence[Result]) -> dict[str, Entrant]:
     tested = {group["name"]: group["test"] for group in groups if group["test"]}
     if counts_figures(groups):
-        return {name: Entrant.of(own) for name, own in tested.items()}
+        return {name: Entrant.of(test) for name, test in tested.items()}
     return {
-        name: Entrant(own["strict"]["precision_source"], own["entities_per_summary"])
-        for name, own in tested.items()
+        name: Entrant(test["strict"]["precision_source"], test["entities_per_summary"])
+        for name, test in tested.items()
     }
 
 
@@ -88,26 +70,19 @@ def budgets(result: Result) -> Table:
     for group in result["groups"]:
         done, total = len(group["seeds"]), len(group["arms"])
         cells = [status_of(group, result), str(done) if done == total else f"{done} of {total}"]
-        for key, style in (
-            ("pairs", ","),
-            ("steps", ","),
-            ("tokens_per_step", ","),
-            ("epochs", ".2f"),
-        ):
-            cells.append(format(group[key], style) if done else "")
+        cells += (format(group[key], spec) if done else "" for key, spec in _BUDGET_FORMATS.items())
         rows.append((group["name"], list(map(Cell, cells))))
     header = ["status", "seeds", "training pairs", "steps", "tokens a step", "epochs"]
     return Table(header, rows, explains_rows=False)
 
 
-def figures(result: Result, part: str, shown: Mapping[str, Statistic]) -> Table:
-    """Tabulates means over seeds, with their spread."""
+def means(result: Result, part: str, shown: Mapping[str, Statistic]) -> Table:
+    """Tabulates means over seeds, with their standard deviations."""
 
-    def mean(found: Result, figure: Statistic) -> Cell:
-        spread = look_up(found["spread"], figure)
-        return Cell(
-            percent(look_up(found, figure)), "" if spread is None else f"±{100 * spread:.1f}"
-        )
+    def mean(found: Result, statistic: Statistic) -> Cell:
+        spread = look_up(found["spread"], statistic)
+        note = "" if spread is None else f"±{100 * spread:.1f}"
+        return Cell(percent(look_up(found, statistic)), note)
 
     groups = [group for group in result["groups"] if group[part]]
     rows = [(g["name"], [mean(g[part], f) for f in shown.values()]) for g in groups]
@@ -115,14 +90,11 @@ def figures(result: Result, part: str, shown: Mapping[str, Statistic]) -> Table:
 
 
 def differences(result: Result, part: str, shown: Mapping[str, Statistic]) -> Table:
-    rows = [
-        (
-            group["name"] + " (one seed)" * group["one_seed"],
-            [cell(group[part]["difference"], figure, True) for figure in shown.values()],
-        )
-        for group in result["groups"]
-        if group[part] and group[part]["difference"]
-    ]
+    rows = []
+    for group in result["groups"]:
+        if found := group[part] and group[part]["difference"]:
+            cells = [tables.cell(found, statistic, True) for statistic in shown.values()]
+            rows.append((group["name"] + " (one seed)" * group["one_seed"], cells))
     return Table(list(shown), rows, explains_rows=False)
 
 
@@ -135,18 +107,18 @@ def budget(result: Result) -> str:
 
 
 def notes(result: Result) -> list[str]:
-    """Returns what a reader of the figures has to know."""
+    """Returns what a reader of the tables has to know."""
     recogniser, matcher, lines = result["recogniser"], result["matcher"], []
     for series in result["alphas"]:
         pairs = zip(series["alphas"], series["validation_f1"], strict=True)
         tried = ", ".join(f"{percent(f1)} at {alpha:g}" for alpha, f1 in pairs)
-        verdict = f"No alpha is chosen among {'; '.join(series['groups'])}, for want of entities"
+        choice = f"No alpha is chosen among {'; '.join(series['groups'])}, for want of entities"
         if not series["finished"]:
-            verdict = "No alpha is chosen until all of its arms are finished"
+            choice = "No alpha is chosen until all of its arms are finished"
         if series["chosen"]:
-            verdict = f"Alpha {series['alpha']:g} is chosen ({series['chosen']})"
+            choice = f"Alpha {series['alpha']:g} is chosen ({series['chosen']})"
         rows = f"{result['rows']['validation']:,} validation rows"
-        lines.append(f"{verdict}. F1 by the {matcher} matcher on {rows} is {tried}.")
+        lines.append(f"{choice}. F1 by the {matcher} matcher on {rows} is {tried}.")
     if any(len(group["seeds"]) > 1 for group in result["groups"]):
         lines.append("Figures are means over seeds, and ± is their standard deviation.")
     if result["rows"]["test"] > 1 and sum(bool(group["test"]) for group in result["groups"]) > 1:

@@ -1,4 +1,4 @@
-"""Takes arms from their data to their counts. One that fails does not stop the others."""
+"""Prepares, trains, generates and scores each arm. One that fails does not stop the others."""
 
 import gc
 import time
@@ -29,8 +29,7 @@ from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.schema import SETTINGS, Config
 from factsum_jax.storage.files import text_writer
 from factsum_jax.storage.locks import awaited
-from factsum_jax.sweeps.arm_results import write_counts
-from factsum_jax.sweeps.arm_scoring import count_rows, write_examples
+from factsum_jax.sweeps.arm_results import count_rows, write_counts, write_examples
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 from factsum_jax.sweeps.jobs import Job, SweepJobs
 from factsum_jax.training.setup.automatic import choose_decoding, open_split, validation_examples
@@ -39,7 +38,7 @@ from factsum_jax.training.train import train_prepared
 from factsum_jax.training.trainer import TrainerCache, compiled_settings
 
 _VALIDATION_ROWS = 2000  # At most.
-_CURVE = 200  # Points, at most.
+_CURVE = 200  # A stored loss curve has at most this many points.
 
 
 class Worker:
@@ -50,7 +49,7 @@ class Worker:
     def finish(self, jobs: Sequence[Job]) -> None:
         """Runs every job that is not finished.
 
-        Arms that share a compilation go one after another, since only one is kept.
+        Arms that share a compiled train step run in a row, since only the last one is cached.
         """
         kinds = [key_of([compiled_settings(job.training), job.training.filter]) for job in jobs]
         in_turn = sorted(zip(kinds, jobs, strict=True), key=lambda pair: kinds.index(pair[0]))
@@ -70,18 +69,18 @@ class Worker:
         try:
             self._run(job)
         except Exception as error:
-            if lack_of_room(error):  # It is no fault of this arm's, and the next would meet it.
+            if lack_of_room(error):  # A full disk would fail the next arm too.
                 raise
             cause = explanation(error) or unexpected(error)
             log.error(f"The arm {job.arm.name} failed: {cause}", exc_info=wants_tracebacks())
             with text_writer(note) as file:
                 file.write(cause)
-        gc.collect()  # Cycles would hold this arm's weights while the next loads its own.
+        gc.collect()  # Reference cycles would hold this arm's weights while the next loads its own.
 
     def _run(self, job: Job) -> None:
         folder = self._folder
         with self._timed("preparing"):
-            prepared, judged_on = job.data.open(), self._plan.judged_on.open()
+            prepared, scored_on = job.data.open(), self._plan.scored_on.open()
         first = next(j for j in self._plan.jobs.values() if j.run_key == job.run_key)
         run = RunFolder(folder.run(first.arm.name, job.run_key))
         with self._timed("training"), awaited(run.path):
@@ -95,7 +94,7 @@ class Worker:
 
         def summarise(split: str) -> dict[str, Any]:
             log.info(f"Summarising the {split} rows.")
-            articles = partial(_articles, judged_on, split)
+            articles = partial(_articles, scored_on, split)
             # The records' texts are cleaned already.
             return write_summaries(
                 pipeline(), articles, str, outputs[split], announce=split == "test"
@@ -112,10 +111,10 @@ class Worker:
         return {split: folder / f"{split}.jsonl" for split in ("validation", "test")}
 
     def _score(self, job: Job, training: dict[str, Any]) -> None:
-        judged_on, outputs = self._plan.judged_on.open(), self._outputs(job)
-        rows = {split: partial(_records, judged_on, split) for split in outputs}
+        scored_on, outputs = self._plan.scored_on.open(), self._outputs(job)
+        rows = {split: partial(_records, scored_on, split) for split in outputs}
         with self._timed("scoring"):
-            counts, examples = count_rows(rows, outputs, judged_on.manifest["settings"])
+            counts, examples = count_rows(rows, outputs, scored_on.manifest["settings"])
         write_examples(self._folder.examples(job.arm.name, job.key), examples)
         write_counts(self._folder.counts(job.arm.name, job.key), training, counts)
 
@@ -160,7 +159,7 @@ def _pipeline(run: RunFolder, wanted: Config) -> Pipeline:
 
 
 def _training(run: RunFolder, prepared: Prepared) -> dict[str, Any]:
-    """Returns what the arm was given, and its loss curves."""
+    """Returns the arm's training budget and its loss curves."""
     config = run.config()
     steps, model = run.last_step(), find_model(config.model)
     reading = model.architecture, model.tokenizer.special, model.chunking(config.data)

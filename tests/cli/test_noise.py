@@ -5,7 +5,7 @@ import pytest
 
 PROGRAM = """
 import asyncio
-from factsum_jax.cli.noise import hush_libraries
+from factsum_jax.cli.failures import hush_libraries
 
 async def main():
     asyncio.ensure_future(write())

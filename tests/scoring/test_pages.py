@@ -12,7 +12,7 @@ from factsum_jax.corpus.examples import ScoringExample
 from factsum_jax.scoring.report.worst import shown as shown_of
 from factsum_jax.scoring.row_scorer import RowScorer
 from factsum_jax.settings.schema import DataConfig
-from factsum_jax.sweeps.arm_scoring import write_examples
+from factsum_jax.sweeps.arm_results import write_examples
 from factsum_jax.sweeps.folder import SweepFolder
 from tests.helpers import SAMPLE
 from tests.scoring.test_report import DOCUMENTS, SYSTEMS
@@ -71,8 +71,8 @@ def pages(tmp_path_factory):
     sweep = SweepFolder(write(folder, *arms))
     for at, name in enumerate(LONG):
         example = ScoringExample(1, STORY, [WRITTEN[1]], [MIXED[at % len(MIXED)]])
-        ((judged,),) = RowScorer(DataConfig.ner, None, None)([example])
-        write_examples(sweep.examples(name, f"k{at}"), [shown_of(example, "", judged)])
+        ((scored,),) = RowScorer(DataConfig.ner, None, None)([example])
+        write_examples(sweep.examples(name, f"k{at}"), [shown_of(example, "", scored)])
     factsum_jax.sweep(workdir=folder, table_only=True)
     return {path.stem: path.as_uri() for path in folder.glob("*.html")}
 

@@ -48,7 +48,7 @@ def test_scores_that_a_run_stored_before_there_were_verdicts_can_still_be_shown(
     stored = factsum_jax.score(["In Spain."], ["It rained in Spain."])
     del stored["passed"], stored["checked"], stored["words_per_summary"]
     stored["names_and_figures"] = {"fully_supported": 1.0}
-    assert [name for name, cells in tables.figures({"": stored}).rows if cells] == [
+    assert [name for name, cells in tables.statistics({"": stored}).rows if cells] == [
         "names",
         "precision-source",
     ]

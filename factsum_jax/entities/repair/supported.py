@@ -1,4 +1,4 @@
-"""Leaves of a model's text only what its source supports, for the guard and `repair` alike."""
+"""Removes from a summary all that its source does not support, for the guard and `repair`."""
 
 from functools import partial
 

@@ -1,19 +1,28 @@
-"""Cuts a long text down to its start and the passages around some marks, for a page."""
+"""Prepares a text for a page: its direction, and its excerpts around some marked spans."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
+import regex
+
 from factsum_jax.corpus.spans import Span
 
 Pieces = Sequence[tuple[str, list[int]]]
 
-_AROUND = 120  # Characters.
+_AROUND = 120  # The characters that are kept on each side of a mark.
+_WORDS = regex.compile(r"(\p{Bidi_Class=R}|\p{Bidi_Class=AL})\w*|\p{L}\w*")
 _GAP = re.compile(r" \[… (\d[\d,]{1,12}) characters …\] ")
 
 
+def direction(text: str) -> str:
+    """Returns "rtl" or "ltr" by most of the opening words. A browser would use only the first."""
+    words = _WORDS.findall(text[:2000])
+    return "rtl" if 2 * sum(map(bool, words)) > len(words) else "ltr"
+
+
 def pieces(text: str, marks: dict[Span, list[int]], room: int) -> Pieces:
-    """Cuts a text at the marks, and gives each piece with the entities that it stands for."""
+    """Splits a text into (piece, entity indices). Unmarked text past `room` is shortened."""
     cuts = sorted({0, len(text), *(offset for span in marks for offset in span)})
     index = {offset: at for at, offset in enumerate(cuts)}
     owners: list[list[int]] = [[] for _ in cuts[1:]]
@@ -21,8 +30,8 @@ def pieces(text: str, marks: dict[Span, list[int]], room: int) -> Pieces:
         for at in range(index[start], index[end]):
             owners[at] += entities
     return [
-        (text[a:b] if own or len(text) <= room else shortened(text[a:b], room - a), own)
-        for (a, b), own in zip(pairwise(cuts), owners, strict=True)
+        (text[a:b] if marked or len(text) <= room else shortened(text[a:b], room - a), marked)
+        for (a, b), marked in zip(pairwise(cuts), owners, strict=True)
     ]
 
 

@@ -23,7 +23,7 @@ class Flagged:
         self._summaries, self._types = Counter[str](), dict[str, str]()
 
     def add(self, verdicts: Iterable[Verdict]) -> None:
-        """Takes one summary's verdicts. A term counts once in each."""
+        """Adds one summary's verdicts. A term counts once in each."""
         terms = {
             " ".join(_AROUND.sub("", entity.text).split()): entity.label
             for entity, match in verdicts
