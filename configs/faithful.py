@@ -7,9 +7,7 @@ from factsum_jax.settings.presets import FAITHFUL
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
-    config.update_from_flattened_dict(FAITHFUL)
-    return config
+    return default_config(FAITHFUL)
 
 
 def get_sweep() -> str:

@@ -7,6 +7,4 @@ from factsum_jax.settings.presets import PAPER
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
-    config.update_from_flattened_dict(PAPER)
-    return config
+    return default_config(PAPER)

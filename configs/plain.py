@@ -7,7 +7,4 @@ from factsum_jax.settings.presets import PLAIN
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
-    config.update_from_flattened_dict(PLAIN)
-    config.data.digits = False
-    return config
+    return default_config(PLAIN | {"data.digits": False})

@@ -21,10 +21,9 @@ from factsum_jax.pretrained.model import ADAPTER, EXPORTED, FORMAT, VERSION
 from factsum_jax.pretrained.own_files import without_paths
 from factsum_jax.pretrained.peft_adapter import adapter_config, adapter_tensors
 from factsum_jax.pretrained.weights import transformers_tensors
-from factsum_jax.runs.base_model import base_model
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.kept_glossary import kept_terms
-from factsum_jax.runs.weights import weights_at
+from factsum_jax.runs.weights import base_model, weights_at
 from factsum_jax.settings.registry import TARGET_FORMATS
 from factsum_jax.settings.schema import CHUNKING
 from factsum_jax.storage.files import is_half_moved, is_vacant, sha256, staged_folder, write_json

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,9 +11,24 @@ from typing import Any
 import numpy as np
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.console.progress import log
 from factsum_jax.kernels.choose import intended_backend
 from factsum_jax.kernels.device import Devices
-from factsum_jax.kernels.planning.accelerators import CPU, chip_of, devices_of, limits, usual_name
+from factsum_jax.kernels.planning.accelerators import (
+    CPU,
+    best_speeds,
+    chip_of,
+    devices_of,
+    limits,
+    usual_name,
+)
+from factsum_jax.kernels.planning.gpu_compiler import absent_gpus
+from factsum_jax.kernels.planning.program_costs import (
+    bytes_moved,
+    collectives,
+    kernels_of,
+    least_seconds,
+)
 from factsum_jax.kernels.startup import without_accelerators
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.flops import row_flops
@@ -27,18 +42,19 @@ from factsum_jax.records.packing import Lengths
 from factsum_jax.settings.keys import flatten, updated, with_defaults
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config, ResolvedConfig
-from factsum_jax.storage.files import check_not_inputs
+from factsum_jax.storage.files import check_not_inputs, text_writer
 from factsum_jax.storage.paths import AnyPath, as_path
 from factsum_jax.training.setup.automatic import choose_from_data, resolve
-from factsum_jax.training.setup.checks import check_settings
 from factsum_jax.training.setup.fit import fill_devices, rematerialise_if_needed
 from factsum_jax.training.setup.layout import (
     USUAL_UTILISATION,
     StepLayout,
     attention_in_words,
     shape_of,
+    training_mesh,
 )
 from factsum_jax.training.setup.memory import parameters, step_memory, trained_parameters
+from factsum_jax.training.setup.resolve import check_settings
 
 _TARGET_SHARE = 1 / 8  # Of a source's length. News corpora's run from about 1/16 up to this.
 
@@ -108,9 +124,7 @@ def plan(
     seconds = layout.seconds(architecture, rate, utilisation)
     needed, compiled = sum(memory.values()), {}
     if compile:
-        from factsum_jax.commands.plan_compiled import compiled_step  # It imports the trainer.
-
-        compiled["compiled"] = compiled_step(settings, architecture, name, count, hlo_path)
+        compiled["compiled"] = _compiled_step(settings, architecture, name, count, hlo_path)
         needed = compiled["compiled"]["memory_per_device"]
     # `_least_change` uses the estimate, so its limit is corrected by the compiler's result.
     fits, formula_limit = needed <= limit, limit * sum(memory.values()) / needed
@@ -163,6 +177,42 @@ def plan(
         ],
         "assumed": assumed,
     } | compiled
+
+
+def _compiled_step(
+    config: ResolvedConfig, architecture: Architecture, gpu: str, count: int, hlo: Path | None
+) -> dict[str, Any]:
+    """Returns the costs for one of `count` GPUs, and writes the optimised program to `hlo`."""
+    from factsum_jax.training.trainer import Trainer  # Slow to import.
+
+    with absent_gpus(gpu, count) as devices, text_writer(hlo) if hlo else nullcontext() as file:
+        log.info(f"Compiling the step for {count:,} x {gpu}, which may take some minutes.")
+        mesh = training_mesh(config.mesh, architecture, devices)
+        step = Trainer(config, architecture, mesh).compiled()
+        program, memory = str(step.as_text()), step.memory_analysis()
+        if file:
+            file.write(program)
+    kernels, speeds = kernels_of(program), best_speeds(gpu, config.precision)
+    assert memory is not None
+    outputs = memory.output_size_in_bytes - memory.alias_size_in_bytes  # The state is donated.
+    return {
+        "memory_per_device": memory.argument_size_in_bytes + memory.temp_size_in_bytes + outputs,
+        "temporaries": memory.temp_size_in_bytes,
+        "bytes_moved": bytes_moved(kernels),
+        "kernels": sum(kernel.runs for kernel in kernels if not kernel.collective),
+        "collectives": collectives(kernels),
+        "least_seconds_per_step": least_seconds(kernels, speeds),
+        "notes": [
+            "These are for one device, and are read from the optimised program. None is measured.",
+            "The memory leaves out what cuDNN and NCCL take for themselves. On a real GPU, XLA "
+            "times several kernels for each matmul, and may choose others.",
+            "The bytes moved are each kernel's operands and results, added up. A collective's are "
+            "those of its whole array.",
+            f"The time is a lower bound. It takes {speeds.flops / 1e12:.3g} TFLOP/s, "
+            f"{speeds.bytes / 1e12:.2g} TB/s and {speeds.launch_seconds * 1e6:g} microseconds to "
+            "start a kernel, and no time for collectives or for fused attention's arithmetic.",
+        ],
+    }
 
 
 def _inputs(source: ConfigSource, config: Config, data: AnyPath | None) -> Iterator[Path]:

@@ -16,9 +16,8 @@ from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.records.preparing.tally import check_treatable
 from factsum_jax.records.shards import SplitReader
 from factsum_jax.settings.keys import differences, flatten, updated
-from factsum_jax.settings.presets import PAPER, UNTREATED
+from factsum_jax.settings.presets import PAPER, UNTREATED, StoredSettings
 from factsum_jax.settings.schema import CHUNKING, EARLIER_DATA, Config
-from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.json_files import read_json, read_versioned
 
 MANIFEST, FORMAT, VERSION = "manifest.json", "factsum prepared corpus", 2

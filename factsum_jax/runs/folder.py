@@ -14,8 +14,8 @@ from factsum_jax.records.manifest import rules_in
 from factsum_jax.runs.logbook import Line, read_log
 from factsum_jax.runs.stages import STAGES
 from factsum_jax.settings.keys import differences, flatten, updated
+from factsum_jax.settings.presets import StoredSettings
 from factsum_jax.settings.schema import EARLIER, EARLIER_DATA, SETTINGS, Config, ResolvedConfig
-from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.files import staged, write_json
 from factsum_jax.storage.json_files import check_shape, read_json, read_versioned
 from factsum_jax.storage.paths import is_remote
@@ -50,16 +50,6 @@ class RunFolder:
     @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
-
-    @property
-    def compiled(self) -> Path:
-        """Returns the place of the compilation cache of a run on several hosts."""
-        return self.path / "compiled"
-
-    @property
-    def stages(self) -> Path:
-        """Returns the file that lists what `factsum run` has generated and scored."""
-        return self.path / STAGES
 
     @property
     def base(self) -> Path | None:

@@ -22,28 +22,20 @@ def run_once(
     `stages.json` records the inputs, the file's hash and the result, which a skipped stage returns.
     Without `inputs` it is enough that the file exists, as in a sweep, whose paths hash the inputs.
     """
-    if (result := _earlier_result(stage, output, inputs)) is not None:
+    path = output.with_name(STAGES)
+    notes: dict[str, Any] = {"format": _FORMAT, "version": _VERSION}
+    if inputs is not None and path.exists():
+        notes = read_versioned(path, _FORMAT, _VERSION)
+    is_done, result = inputs is None and output.exists(), {}
+    if inputs is not None and (note := notes.get(stage)):
+        check_shape(path, notes, {stage: {"inputs": dict, "sha256": str, "result": dict}})
+        is_same = not differences(note["inputs"], inputs) and output.exists()
+        is_done, result = is_same and note["sha256"] == sha256(output), note["result"]
+    if is_done:
         log.info(f"Skipping {stage}: {output} is up to date.")
         return result
     result = work()
     if inputs is not None:
         note = {"inputs": inputs, "sha256": sha256(output), "result": result}
-        write_json(output.with_name(STAGES), _notes(output) | {stage: note})
+        write_json(path, notes | {stage: note})
     return result
-
-
-def _earlier_result(stage: str, output: Path, inputs: dict[str, Any] | None) -> _Result | None:
-    if inputs is None:
-        return {} if output.exists() else None
-    if not (note := (notes := _notes(output)).get(stage)):
-        return None
-    shape = {stage: {"inputs": dict, "sha256": str, "result": dict}}
-    check_shape(output.with_name(STAGES), notes, shape)
-    is_same = not differences(note["inputs"], inputs) and output.exists()
-    return note["result"] if is_same and note["sha256"] == sha256(output) else None
-
-
-def _notes(output: Path) -> dict[str, Any]:
-    if (path := output.with_name(STAGES)).exists():
-        return read_versioned(path, _FORMAT, _VERSION)
-    return {"format": _FORMAT, "version": _VERSION}

@@ -1,16 +1,17 @@
-"""Sends a run's logged lines to experiment trackers. A tracker that fails never stops training."""
+"""Sends a run's metrics to its log and to trackers. A tracker that fails never stops training."""
 
 import os
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.console.progress import log
-from factsum_jax.runs.logbook import Line, by_step
+from factsum_jax.distributed import hosts
+from factsum_jax.runs.logbook import Line, Logbook, by_step
 from factsum_jax.settings.schema import Config
 from factsum_jax.storage import offline
 from factsum_jax.storage.files import write_json
@@ -33,19 +34,21 @@ def check_installed(config: Config) -> None:
             ) from error
 
 
-class Trackers:
-    """Holds the user's function and the Weights & Biases run, if there are any."""
+class Reporter(AbstractContextManager["Reporter"]):
+    """Writes to the logbook, the user's `on_log` and Weights & Biases, on host 0 alone."""
 
-    def __init__(
-        self, config: Config, folder: Path, is_resumed: bool, on_log: OnLog | None
-    ) -> None:
+    def __init__(self, config: Config, folder: Path, done: int, on_log: OnLog | None) -> None:
+        self.logbook = Logbook(folder, done) if hosts.is_lead() else None
         self._on_log, self._failed = on_log, set[str]()
         self._wandb: Any = None
-        if config.wandb:
+        if self.logbook and config.wandb:
             with self._tolerated("Weights & Biases"):
-                self._wandb = _start_wandb(config, folder, is_resumed)
+                self._wandb = _start_wandb(config, folder, done > 0)
 
     def write(self, line: Line) -> None:
+        if not self.logbook:
+            return
+        self.logbook.write(line)
         if self._on_log:
             with self._tolerated("on_log"):
                 self._on_log(dict(line))
@@ -54,13 +57,19 @@ class Trackers:
                 for step, metrics in by_step(line).items():
                     self._wandb.log({"step": step} | metrics)
 
-    def __enter__(self) -> Self:
-        return self
+    def write_samples(self, step: int, samples: Sequence[str]) -> None:
+        if self.logbook:
+            self.logbook.write_samples(step, samples)
+
+    def upload(self) -> None:
+        if self.logbook:
+            self.logbook.publish()
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if self._wandb:
-            with self._tolerated("Weights & Biases"):
-                self._wandb.finish(exit_code=int(error is not None))
+        if self.logbook:
+            with closing(self.logbook), self._tolerated("Weights & Biases"):
+                if self._wandb:
+                    self._wandb.finish(exit_code=int(error is not None))
 
     @contextmanager
     def _tolerated(self, name: str) -> Iterator[None]:

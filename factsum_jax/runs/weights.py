@@ -5,23 +5,26 @@ Under LoRA a checkpoint has only what was trained, and the rest are the first we
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import jax
 from flax import nnx
 
+from factsum_jax.console.errors import InputError
 from factsum_jax.distributed.mesh import data_mesh, replicated
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.build import abstract_model, random_params
 from factsum_jax.models.lora import split_trained, start_from
-from factsum_jax.pretrained.model import PretrainedModel
+from factsum_jax.pretrained.hub import repository
+from factsum_jax.pretrained.model import PretrainedModel, find_model
 from factsum_jax.pretrained.tokenizer import load_tokenizer
 from factsum_jax.pretrained.weights import initial_params, start_characters, start_new_tokens
 from factsum_jax.records.target_format import format_of
 from factsum_jax.runs import checkpoints
-from factsum_jax.runs.base_model import base_model
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
+from factsum_jax.storage import offline
 
 
 def first_weights(model: PretrainedModel, architecture: Architecture, config: Config) -> nnx.State:
@@ -56,6 +59,38 @@ def weights_at(folder: RunFolder, step: int) -> tuple[Architecture, nnx.State]:
     device = replicated(data_mesh(jax.local_devices()[:1]))
     like = jax.tree.map(lambda x: x.update(sharding=device), like)
     return architecture, nnx.merge_state(frozen, checkpoints.restore_params(folder, step, like))
+
+
+def base_model(folder: RunFolder) -> PretrainedModel:
+    """Returns the base model with the same weights as in training, or raises an InputError.
+
+    A folder is looked for at its recorded path, and then at the path that the config gives.
+    """
+    saved, faults = folder.description(), []
+    identity, commit, name = saved["inputs"]["model"], saved.get("commit"), folder.config().model
+    for place in dict.fromkeys([str(folder.base or name), name]):
+        try:
+            if folder.base and not Path(offline.own(place)).is_dir():
+                raise InputError(f"{place} is missing.")  # The hub must not be asked for it.
+            model = at_commit(find_model(place), commit)
+            model.weight_files()
+            if commit or model.identity() == identity:
+                return model
+            faults.append(f"{place} has changed: it was {identity}, and is {model.identity()}.")
+        except InputError as error:
+            faults.append(str(error))
+    raise InputError(
+        f"{folder.path} holds only LoRA adapters, and needs its base model, {name}. {faults[0]} "
+        "Put that model back. If it has moved, repeat the run's training command with "
+        "--config.model at its new place."
+    )
+
+
+def at_commit(model: PretrainedModel, commit: str | None) -> PretrainedModel:
+    """Goes back to the hub's commit that a run began from, if the model's branch has moved on."""
+    if commit is None or model.commit == commit:
+        return model
+    return find_model(f"{repository(model.name)}@{commit}")
 
 
 @partial(jax.jit, static_argnums=0)

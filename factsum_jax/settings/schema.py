@@ -13,7 +13,9 @@ from factsum_jax.settings.keys import flatten
 
 _by_content = partial(setting, on_resume="by content")
 _free = partial(setting, on_resume="free")
-_not_in_train_step = partial(setting, on_resume="free", in_train_step=False)
+_no_recompile = partial(setting, in_train_step=False)
+_on_host = partial(_free, in_train_step=False)
+_later_data = partial(_by_content, in_train_step=False, earlier=False)  # Off in older folders.
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,14 @@ class DataConfig(Generic[Auto]):
     types: str | tuple[str, ...] | None = _by_content(
         None, "the entity types that count", auto="the recognisers' defaults", takes_list=True
     )
-    figures: bool = _by_content(
-        True,
-        "under `strict`, also count every figure, unless `data.types` is set",
-        in_train_step=False,
-        earlier=False,
+    figures: bool = _later_data(
+        True, "under `strict`, also count every figure, unless `data.types` is set"
     )
-    clean: bool | None = _by_content(
+    clean: bool | None = _later_data(
         None,
         "strip a chat model's reasoning, lead-in and closing offer from references",
         auto="on, except in `factsum filter`",
         see="corpora.md#chat-models-answers-as-references",
-        in_train_step=False,
-        earlier=False,
     )
     glossary: str | None = _by_content(
         None,
@@ -85,13 +82,11 @@ class DataConfig(Generic[Auto]):
     chunk_overlap: int | None = setting(
         None, "the tokens that neighbouring chunks share", auto="`data.chunk` / 8"
     )
-    digits: bool | None = _by_content(
+    digits: bool | None = _later_data(
         None,
         "read spelled-out numbers as digits",
         auto="on if the references use digits",
         see="methods.md#numbers-in-digits",
-        in_train_step=False,
-        earlier=False,
     )
     max_summary_length: int | None = _by_content(
         None,
@@ -99,21 +94,14 @@ class DataConfig(Generic[Auto]):
         auto="the model's limit; 256 without `data.cut_at_sentence`",
         low=1,
     )
-    cut_at_sentence: bool = _by_content(
-        True, "cut references at a sentence's end", in_train_step=False, earlier=False
-    )
-    add_characters: bool = _by_content(
+    cut_at_sentence: bool = _later_data(True, "cut references at a sentence's end")
+    add_characters: bool = _later_data(
         True,
         "add the corpus's missing characters and line ends to the vocabulary",
         see="formats.md#added-characters",
-        in_train_step=False,
-        earlier=False,
     )
-    drop_overlap: bool = _by_content(
-        True,
-        "drop training documents that are also in validation or test",
-        in_train_step=False,
-        earlier=False,
+    drop_overlap: bool = _later_data(
+        True, "drop training documents that are also in validation or test"
     )
     filter_within_cut: bool | None = _by_content(
         None, "only text before the cut counts as support", auto="on, except in `factsum filter`"
@@ -147,23 +135,15 @@ class DataConfig(Generic[Auto]):
 
 @dataclass(frozen=True)
 class OptimizerConfig(Generic[Auto]):
-    learning_rate: float = setting(3e-5, "the peak learning rate", in_train_step=False)
+    learning_rate: float = _no_recompile(3e-5, "the peak learning rate")
     head_rate_factor: float = setting(
         10.0, "multiplies the BIO head's learning rate, for short runs; the paper's presets use 1"
     )
-    warmup_steps: int | Auto = setting(
-        None,
-        "steps of linear warm-up",
-        auto="`steps` / 10, up to 500",
-        in_train_step=False,
-        sticky=True,
+    warmup_steps: int | Auto = _no_recompile(
+        None, "steps of linear warm-up", auto="`steps` / 10, up to 500", sticky=True
     )
-    decay_steps: int | Auto = setting(
-        None,
-        "the rate decays linearly to 0 just after this step",
-        auto="`steps`",
-        low=1,
-        in_train_step=False,
+    decay_steps: int | Auto = _no_recompile(
+        None, "the rate decays linearly to 0 just after this step", auto="`steps`", low=1
     )
     b1: float = setting(0.9, "Adam's first-moment decay", high=1)
     b2: float = setting(0.999, "Adam's second-moment decay", high=1)
@@ -186,11 +166,10 @@ class LoraConfig:
     alpha: float | None = setting(
         None, "adapters are scaled by this over the rank", auto="twice the rank", low=1e-6
     )
-    learning_rate: float | None = setting(
+    learning_rate: float | None = _no_recompile(
         None,
         "the peak rate under LoRA, BIO head included",
         auto="0.001, or a given `optimizer.learning_rate`",
-        in_train_step=False,
         sticky=True,
     )
 
@@ -272,26 +251,26 @@ class MeshConfig:
 
 @dataclass(frozen=True)
 class EvaluationConfig(Generic[Auto]):
-    every: int | Auto = _not_in_train_step(
+    every: int | Auto = _on_host(
         None,
         "steps between validations; one also runs at the start and at the end",
         auto="`steps` / 4, from 25 to 1,000",
         low=1,
     )
-    examples: int | Auto = _not_in_train_step(
+    examples: int | Auto = _on_host(
         None,
         "the size of the fixed validation sample",
         auto="16 to 2,000, by run size",
         low=1,
         sticky=True,
     )
-    samples: int = _not_in_train_step(
+    samples: int = _on_host(
         0,
         "how many summaries each validation shows in TensorBoard",
         high=101,
         see="scaling.md#watching-a-run",
     )
-    filter: bool = _not_in_train_step(False, "filter validation and test too, as the paper does")
+    filter: bool = _on_host(False, "filter validation and test too, as the paper does")
     best: Literal[
         "validation_loss",
         "bio_f1",
@@ -301,7 +280,7 @@ class EvaluationConfig(Generic[Auto]):
         "rouge1",
         "last",  # This ends a resumed run's earlier choice, which None would keep.
         None,
-    ] = _not_in_train_step(
+    ] = _on_host(
         None,
         "the metric that picks the best checkpoint",
         auto="`last`",
@@ -317,7 +296,7 @@ class SearchConfig(Generic[Auto]):
     Flags, a run and a pretrained model may each give some, and `resolve_search` combines them.
     """
 
-    beams: int | Auto = _not_in_train_step(
+    beams: int | Auto = _on_host(
         None,
         "the beam size; 1 is greedy search",
         auto="4",
@@ -326,7 +305,7 @@ class SearchConfig(Generic[Auto]):
         transformers="num_beams",
         fallback=1,
     )
-    min_length: int | Auto = _not_in_train_step(
+    min_length: int | Auto = _on_host(
         None,
         "the shortest summary, in tokens, special ones included",
         auto="none",
@@ -334,7 +313,7 @@ class SearchConfig(Generic[Auto]):
         transformers="min_length",
         fallback=0,
     )
-    max_length: int | Auto = _not_in_train_step(
+    max_length: int | Auto = _on_host(
         None,
         "the longest summary, in tokens, special ones included",
         auto="1.2 times the references' 99th percentile",
@@ -342,7 +321,7 @@ class SearchConfig(Generic[Auto]):
         transformers="max_length",
         fallback=128,
     )
-    length_penalty: float | Auto = _not_in_train_step(
+    length_penalty: float | Auto = _on_host(
         None,
         "higher favours longer summaries",
         auto="1",
@@ -351,35 +330,35 @@ class SearchConfig(Generic[Auto]):
         transformers="length_penalty",
         fallback=1.0,
     )
-    no_repeat_ngram: int | Auto = _not_in_train_step(
+    no_repeat_ngram: int | Auto = _on_host(
         None,
         "blocks repeated n-grams of this size; 0 is off",
         auto="3",
         transformers="no_repeat_ngram_size",
         fallback=0,
     )
-    early_stopping: Literal[True, False, "never", None] = _not_in_train_step(
+    early_stopping: Literal[True, False, "never", None] = _on_host(
         None,
         "as in transformers: true stops once `beams` summaries are finished",
         auto="true only with `decoding.min_length`",
         transformers="early_stopping",
         fallback=False,
     )
-    forced_first: int | None = _not_in_train_step(
+    forced_first: int | None = _on_host(
         None,
         "the first token's id; -1 forces none",
         auto="`<s>`, if any",
         low=-1,
         transformers="forced_bos_token_id",
     )
-    forced_last: int | None = _not_in_train_step(
+    forced_last: int | None = _on_host(
         None,
         "the token id forced at the length limit; -1 forces none",
         auto="`</s>`",
         low=-1,
         transformers="forced_eos_token_id",
     )
-    entity_budget: int | Auto = _not_in_train_step(
+    entity_budget: int | Auto = _on_host(
         None,
         "the most tokens in a JAENS entity list",
         auto="the training lists' 99th percentile",
@@ -392,14 +371,14 @@ class SearchConfig(Generic[Auto]):
 class DecodingConfig(SearchConfig):
     """Each of these is also a flag of `generate`, and a keyword of `Summarizer`."""
 
-    batch_size: int | None = _not_in_train_step(
+    batch_size: int | None = _on_host(
         None,
         "articles decoded at once",
         auto="on CPU 32 / beams, from 4 to 16; else 32 per device, or up to 128 if GPU memory "
         "allows; fewer past 4,096 source tokens",
         low=1,
     )
-    guard: bool | None = _not_in_train_step(
+    guard: bool | None = _on_host(
         None,
         "keep out names and figures that the document lacks",
         auto="off",
@@ -416,41 +395,37 @@ class Config(Generic[Auto]):
         "a hub name with any `@REVISION`, a folder, or random weights: `tiny`, `scratch-small`, "
         "`scratch-base`, `scratch-large` or `scratch-3b`",
     )
-    alpha: float = setting(0.0, "the BIO loss's weight; 0 turns it off", in_train_step=False)
+    alpha: float = _no_recompile(0.0, "the BIO loss's weight; 0 turns it off")
     bio_head: Literal["dense", "diagonal"] = setting(
         "dense",
         "the BIO head's hidden layer: the paper's, or the tagger's recurrence",
         see="tagger.md#the-network",
     )
-    filter: bool = setting(False, "train on filtered references", in_train_step=False)
-    repair: bool = setting(
+    filter: bool = _no_recompile(False, "train on filtered references")
+    repair: bool = _no_recompile(
         False,
         "shorten or remove the references' unsupported names, before any filtering",
-        in_train_step=False,
         see="methods.md#repair",
     )
-    mask: bool = setting(
+    mask: bool = _no_recompile(
         True,
         "take no loss on the tokens of unsupported entities, which remain with `filter` off",
         earlier=False,
-        in_train_step=False,
         see="methods.md#token-weights",
     )
-    entity_weight: float = setting(
+    entity_weight: float = _no_recompile(
         2.5,
         "multiplies the loss on supported entities' tokens",
         earlier=1.0,
         low=1e-6,
-        in_train_step=False,
         see="methods.md#token-weights",
     )
-    unlikelihood: float | Auto = setting(
+    unlikelihood: float | Auto = _no_recompile(
         None,
         "the weight of the loss against names and figures that the source lacks",
         auto="8; down to 1 if under 10% of reference entities are unsupported",
         sticky=True,
         earlier=0.0,
-        in_train_step=False,
         see="methods.md#unlikelihood",
     )
     jaens: bool = setting(False, "write the entities before the summary")
@@ -462,11 +437,9 @@ class Config(Generic[Auto]):
         sticky=True,
         earlier="paper",
     )
-    seed: int = setting(
-        0, "seeds new weights, shuffling and dropout", high=2**31, in_train_step=False
-    )
-    steps: int | Auto = _not_in_train_step(None, "the number of updates", auto="by `epochs`", low=1)
-    epochs: float = _not_in_train_step(
+    seed: int = _no_recompile(0, "seeds new weights, shuffling and dropout", high=2**31)
+    steps: int | Auto = _on_host(None, "the number of updates", auto="by `epochs`", low=1)
+    epochs: float = _on_host(
         4.0, "used if `steps` is not set; capped by `optimizer.decay_steps`", low=1e-6
     )
     precision: Literal["auto", "bfloat16", "float32", "int8"] = _free(
@@ -474,22 +447,22 @@ class Config(Generic[Auto]):
         "`bfloat16` is for matmuls and an accelerator's activations, with f32 weights and sums. "
         "`auto` takes it unless a CPU lacks bf16. `int8` only generates, on CPU",
     )
-    log_every: int | Auto = _not_in_train_step(
+    log_every: int | Auto = _on_host(
         None, "steps between log lines", auto="1 on CPU, else 10", low=1
     )
-    checkpoint_every: int | Auto = _not_in_train_step(
+    checkpoint_every: int | Auto = _on_host(
         None, "steps between checkpoints", auto="100 on CPU, else 1,000", low=1
     )
-    keep_checkpoints: int = _not_in_train_step(
+    keep_checkpoints: int = _on_host(
         2,
         "how many recent checkpoints to keep, besides the best",
         low=1,
         see="scaling.md#the-best-checkpoint",
     )
-    profile: bool = _not_in_train_step(
+    profile: bool = _on_host(
         False, "trace steps 3 to 5 of this start into `tensorboard/`, on host 0"
     )
-    wandb: str | None = _not_in_train_step(
+    wandb: str | None = _on_host(
         None,
         "log to this Weights & Biases `PROJECT` or `ENTITY/PROJECT`",
         see="scaling.md#watching-a-run",

@@ -18,7 +18,7 @@ from factsum_jax.sweeps.arms import Arm
 from factsum_jax.sweeps.folder import key_of
 from factsum_jax.sweeps.inputs import Data
 from factsum_jax.training.monitoring.summaries import METRICS
-from factsum_jax.training.setup.checks import check_run
+from factsum_jax.training.setup.resolve import check_run
 
 _PAPER = flatten(updated(Config(), PAPER))
 _SCORED_SPLITS = ("validation", "test")

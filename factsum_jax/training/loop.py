@@ -10,11 +10,10 @@ from factsum_jax.console.progress import bar, log
 from factsum_jax.records.packing import Cursor
 from factsum_jax.runs.checkpoints import Saver
 from factsum_jax.runs.logbook import Line, read_log
-from factsum_jax.runs.trackers import OnLog
+from factsum_jax.runs.trackers import OnLog, Reporter
 from factsum_jax.training.feed import feed
 from factsum_jax.training.interruptions import TERMINATED, Divergence, check_validation, termination
 from factsum_jax.training.monitoring.profiler import Profiler
-from factsum_jax.training.monitoring.reporter import Reporter
 from factsum_jax.training.monitoring.speed import Speedometer
 from factsum_jax.training.monitoring.summaries import METRICS, SummaryMonitor
 from factsum_jax.training.monitoring.validation import ValidationSample, ValidationScores, Validator

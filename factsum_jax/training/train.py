@@ -18,11 +18,11 @@ from factsum_jax.models.architecture import Architecture
 from factsum_jax.records.manifest import Prepared, open_prepared, rules_in, settings_at
 from factsum_jax.records.packing import Cursor
 from factsum_jax.runs import checkpoints
-from factsum_jax.runs.base_model import at_commit
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.kept_glossary import keep_glossary
+from factsum_jax.runs.stages import STAGES
 from factsum_jax.runs.trackers import OnLog
-from factsum_jax.runs.weights import first_weights
+from factsum_jax.runs.weights import at_commit, first_weights
 from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config, ResolvedConfig
 from factsum_jax.storage.compilation_cache import shared_cache
@@ -83,7 +83,7 @@ def train_prepared(
         hosts.by_lead(claim_folder)
         seen = [folder.exists(), folder.steps()]
         hosts.check_same(seen, f"files in {folder.path}, which has to be shared")
-        held.enter_context(shared_cache(folder.compiled))
+        held.enter_context(shared_cache(folder.path / "compiled"))
         cursor = Cursor()
         if state is None or folder.last_step():
             state, cursor = checkpoints.resume(folder, trainer.abstract_state())
@@ -91,7 +91,7 @@ def train_prepared(
             log.info(f"Skipping training: {folder.path} is at its last step, {done}.")
         else:
             # What was generated and scored with the earlier weights is now out of date.
-            hosts.by_lead(partial(folder.stages.unlink, missing_ok=True))
+            hosts.by_lead(partial((folder.path / STAGES).unlink, missing_ok=True))
             announce(trainer, run.training, done)
             run_loop(run, trainer, Start(done, state, cursor), on_log)
     return {"step": config.steps, "resumed_from": done} | hosts.by_lead(partial(final_metrics, run))

@@ -23,8 +23,7 @@ from factsum_jax.models.mode import Mode
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.batches import collate
 from factsum_jax.records.packing import Shape
-from factsum_jax.runs import base_model
-from factsum_jax.runs.weights import first_weights
+from factsum_jax.runs.weights import at_commit, first_weights
 from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.presets import load_config
 from factsum_jax.sweeps.arms import expand
@@ -134,9 +133,9 @@ def test_a_base_model_that_is_missing_changed_or_moved(trained, prepared, tmp_pa
 
 def test_a_hub_model_is_taken_at_the_commit_that_the_run_began_from(monkeypatch):
     model = find_model("facebook/bart-base")
-    monkeypatch.setattr(base_model, "find_model", lambda name: name)
-    assert base_model.at_commit(model, model.commit) is model
-    assert base_model.at_commit(replace(model, name="a/b@main"), "abc") == "a/b@abc"
+    monkeypatch.setattr("factsum_jax.runs.weights.find_model", lambda name: name)
+    assert at_commit(model, model.commit) is model
+    assert at_commit(replace(model, name="a/b@main"), "abc") == "a/b@abc"
 
 
 def test_an_adapter_is_kept_apart_from_whole_models(trained, cli, tmp_path):

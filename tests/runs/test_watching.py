@@ -8,7 +8,7 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 import factsum_jax
-from factsum_jax.runs.trackers import Trackers
+from factsum_jax.runs.trackers import Reporter
 from factsum_jax.settings.presets import load_config
 from factsum_jax.training.monitoring import summaries
 from factsum_jax.training.monitoring.summaries import SummaryMonitor
@@ -88,9 +88,9 @@ def test_watchers_that_fail_warn_once_and_stop_nothing(
 
 
 def test_wandb_that_fails_in_the_middle_stops_nothing(tmp_path, monkeypatch, caplog):
-    with Trackers(load_config({"wandb": "project"}), tmp_path, False, None) as trackers:
+    with Reporter(load_config({"wandb": "project"}), tmp_path, 0, None) as reporter:
         monkeypatch.setattr("wandb.Run.log", lambda *_: 1 / 0)
-        trackers.write({"step": 1, "loss": 2.0})
+        reporter.write({"step": 1, "loss": 2.0})
     assert "Weights & Biases failed (ZeroDivisionError" in caplog.text
 
 
@@ -98,8 +98,8 @@ def test_wandb_does_not_connect_from_a_command_that_is_offline(tmp_path, monkeyp
     given = {}
     monkeypatch.setattr("wandb.init", lambda **options: given.update(options))
     monkeypatch.setenv("FACTSUM_OFFLINE", str(tmp_path))
-    Trackers(load_config({"wandb": "project"}), tmp_path, False, None)
-    assert given["mode"] == "offline"
+    with Reporter(load_config({"wandb": "project"}), tmp_path, 0, None):
+        assert given["mode"] == "offline"
 
 
 def test_a_tracker_that_is_not_installed_is_named_before_any_work(tmp_path, cli, monkeypatch):
