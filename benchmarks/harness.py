@@ -53,9 +53,9 @@ def serve(measure: Callable[..., dict[str, Any]]) -> None:
     gc.freeze()  # As the `factsum` command does. It spares every contender's exit some work.
 
 
-def show(figures: dict[str, Any]) -> None:
-    """Hands figures to the process that started this one, at once."""
-    print(json.dumps(figures), flush=True)
+def show(measurements: dict[str, Any]) -> None:
+    """Hands measurements to the process that started this one, at once."""
+    print(json.dumps(measurements), flush=True)
 
 
 def peak_gb(who: int) -> float:

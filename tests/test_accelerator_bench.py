@@ -31,8 +31,8 @@ def test_a_figure_outlives_its_process_and_the_next_part_still_runs(tmp_path, mo
         with bench.part(name):
             bench.measure(f"own.{name}")
     assert bench.failed == ["broken", "slow"]
-    assert "ZeroDivisionError" in bench.figures["broken"]["failed"]
-    assert bench.figures["sound"]["n"] == 3
+    assert "ZeroDivisionError" in bench.measurements["broken"]["failed"]
+    assert bench.measurements["sound"]["n"] == 3
     assert "slow, first: 1\nslow, failed: out of time. " in screen.getvalue()
 
 

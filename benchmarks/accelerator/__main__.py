@@ -54,7 +54,7 @@ def main() -> int:
         with bench.part(name):
             PARTS[name](bench)
     if given.json:
-        report(bench.figures | {"failed": bench.failed, "seconds": time.time() - start}, True)
+        report(bench.measurements | {"failed": bench.failed, "seconds": time.time() - start}, True)
     elif bench.failed:
         print(f"Failed: {', '.join(bench.failed)}.")
     return bool(bench.failed)

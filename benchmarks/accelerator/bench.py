@@ -53,7 +53,7 @@ class Bench:
     deadline: float | None
     screen: TextIO
     settings: dict[str, str] = field(default_factory=dict)  # The user's, for every training run.
-    figures: dict[str, dict[str, Any]] = field(default_factory=dict)
+    measurements: dict[str, dict[str, Any]] = field(default_factory=dict)
     failed: list[str] = field(default_factory=list)
     platform: str = ""
     peak: float | None = None  # This is in FLOP/s, for all the devices that are used.
@@ -78,7 +78,7 @@ class Bench:
 
     @contextmanager
     def part(self, name: str) -> Iterator[None]:
-        self._name, self.figures[name], start = name, {}, time.time()
+        self._name, self.measurements[name], start = name, {}, time.time()
         self._log.parent.mkdir(parents=True, exist_ok=True)
         self._log.write_text("")
         with tempfile.TemporaryDirectory(dir=self.work) as scratch:
@@ -101,7 +101,7 @@ class Bench:
 
     def show(self, measured: dict[str, Any], group: str = "") -> None:
         """Prints measurements at once, and keeps them under the part's name."""
-        kept = self.figures[self._name]
+        kept = self.measurements[self._name]
         (kept.setdefault(group, {}) if group else kept).update(measured)
         for key, value in measured.items():
             if key != "peak_host_gb":  # Every process reports this.

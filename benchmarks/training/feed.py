@@ -41,8 +41,8 @@ def repeat_train(folder: Path, rows: int, out: Path) -> None:
     for path in *folder.glob("validation*"), *folder.glob("test*"):
         (out / path.name).symlink_to(path)
     for number, start in enumerate(starts := range(0, rows, size)):
-        shard, own = Shard("train", number), range(start, min(start + size, rows))
-        write_shard(out, shard, (Serialised(shard, *stored[at % len(stored)]) for at in own))
+        shard, numbers = Shard("train", number), range(start, min(start + size, rows))
+        write_shard(out, shard, (Serialised(shard, *stored[at % len(stored)]) for at in numbers))
     train = prepared.manifest["splits"]["train"] | join_shards(out, "train", len(starts))
     splits = prepared.manifest["splits"] | {"train": train}
     write_json(out / MANIFEST, prepared.manifest | {"splits": splits})

@@ -42,7 +42,7 @@ _CASES: dict[str, tuple[str | None, dict[str, Any], int]] = {
 }
 
 
-def figures(preset: str | None, changes: dict[str, Any], count: int) -> dict[str, float]:
+def costs(preset: str | None, changes: dict[str, Any], count: int) -> dict[str, float]:
     planned = factsum_jax.plan(preset, overrides=changes, count=count, compile=True)
     compiled = planned["compiled"]
     return {
@@ -59,7 +59,7 @@ def main() -> None:
     flags.add_argument("--cases", nargs="+", choices=_CASES, default=list(_CASES))
     given, result = flags.parse_args(), {}
     for name in given.cases:
-        result[name] = figures(*_CASES[name])
+        result[name] = costs(*_CASES[name])
         print(f"{name}: {result[name]}", file=sys.stderr)
     report(result, given.json)
 

@@ -58,8 +58,8 @@ def waits(rows: int, host_count: int, steps: int, compiling: float) -> dict[str,
     trainer = Trainer(config, architecture, training_mesh(config.mesh, architecture, jax.devices()))
     trainer.local_rows = trainer.local_rows[: rows // host_count]
 
-    def to_one_device(_: Any, own: Any, __: Any) -> jax.Array:
-        return jax.device_put(own)
+    def to_one_device(_: Any, local: Any, __: Any) -> jax.Array:
+        return jax.device_put(local)
 
     batches = feed(trainer, examples, Cursor(), range(1, steps + 2))
     with patch.object(jax, "make_array_from_process_local_data", to_one_device), closing(batches):

@@ -17,8 +17,8 @@ from factsum_jax.entities.glossary import KEPT_GLOSSARY
 from factsum_jax.kernels.startup import without_accelerators
 from factsum_jax.models.architecture import Tensors
 from factsum_jax.pretrained.config_json import to_transformers
+from factsum_jax.pretrained.custom_files import without_paths
 from factsum_jax.pretrained.model import ADAPTER, EXPORTED, FORMAT, VERSION
-from factsum_jax.pretrained.own_files import without_paths
 from factsum_jax.pretrained.peft_adapter import adapter_config, adapter_tensors
 from factsum_jax.pretrained.weights import transformers_tensors
 from factsum_jax.runs.folder import RunFolder

@@ -11,7 +11,7 @@ import jinja2
 
 from factsum_jax.decoding.loading import OpenedModel
 from factsum_jax.entities.glossary import KEPT_GLOSSARY
-from factsum_jax.pretrained.own_files import own_recognisers
+from factsum_jax.pretrained.custom_files import custom_recognisers
 from factsum_jax.records.preparing.digits import NUMBER_WORDS, as_digits
 from factsum_jax.records.target_format import CardText
 from factsum_jax.settings.presets import treatments
@@ -48,7 +48,7 @@ def render_card(
         has_characters=bool(model.tokenizer.characters.added),
         loses_characters=not model.tokenizer.is_byte_level,
         glossary=config.data.glossary and KEPT_GLOSSARY,
-        recognisers=own_recognisers(config.data.ner),
+        recognisers=custom_recognisers(config.data.ner),
         commit=run.get("commit"),
         prefix=json.dumps(config.data.prefix) if config.data.prefix else "",
         format=text,

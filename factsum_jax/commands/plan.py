@@ -129,7 +129,7 @@ def plan(
     # `_least_change` uses the estimate, so its limit is corrected by the compiler's result.
     fits, formula_limit = needed <= limit, limit * sum(memory.values()) / needed
 
-    device = "this machine's, with its rate measured" if is_cpu else "its maker's figures"
+    device = "this machine's, with its rate measured" if is_cpu else "its maker's specifications"
     assumed = [
         f"A device has {size / 2**30:.3g} GiB and does {rate / 1e12:.3g} TFLOP/s: {device}.",
         f"A step may fill {limit / size:.0%} of that memory, and reaches {utilisation:.0%} of that "
@@ -140,7 +140,7 @@ def plan(
         ending = "" if asked.steps or not steps else " The run lasts until its rate is 0."
         assumed.append(
             f"Each source has {tokens[0, 0]:,} tokens and each target {tokens[0, 1]:,}.{ending} "
-            "Give --data for the real figures."
+            "Give --data for the real numbers."
         )
     return {
         "model": settings.model,

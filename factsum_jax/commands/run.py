@@ -18,7 +18,7 @@ from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import Prepared, settings_at, training_identity
 from factsum_jax.records.preparing.prepare import check_corpus
-from factsum_jax.records.preparing.tally import emptied
+from factsum_jax.records.preparing.tally import all_dropped_error
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.stages import run_once
 from factsum_jax.sample import sample_files
@@ -86,7 +86,7 @@ def run(
     with locked(folder.path):
         prepared = job.prepare(folder.path / "data", may_replace=folder.exists())
         if settings.evaluation.filter and not prepared.manifest["splits"]["test"]["pairs_kept"]:
-            raise emptied("the test data", ", or pass --config.evaluation.filter=False")
+            raise all_dropped_error("the test data", ", or pass --config.evaluation.filter=False")
         trained = train_prepared(settings, prepared, folder)
 
         inputs = {

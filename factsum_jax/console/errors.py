@@ -32,7 +32,7 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
 
 
-def lack_of_room(error: BaseException) -> str | None:
+def disk_full_error(error: BaseException) -> str | None:
     """Returns the OS's message for a full disk or quota, if that caused the error.
 
     It matches the text, because Rust and C++ libraries do not pass on errno.
@@ -46,7 +46,7 @@ def explanation(error: BaseException, outputs: str = "the output") -> str | None
     """Returns a message with a failure's cause and fix, or None if it is a bug."""
     if isinstance(error, InputError):
         return str(error)
-    if cause := lack_of_room(error):
+    if cause := disk_full_error(error):
         place = getattr(error, "filename", None) or outputs
         return f"Cannot finish writing {place}: {cause}. Make room, and {_GO_ON}"
     if isinstance(error, BrokenExecutor):
@@ -76,5 +76,5 @@ def writing(path: object) -> Iterator[None]:
         yield
     except OSError as error:
         cause = error.strerror or first_line(error)
-        cure = f"Make room, and {_GO_ON}" if lack_of_room(error) else "Choose another place."
+        cure = f"Make room, and {_GO_ON}" if disk_full_error(error) else "Choose another place."
         raise InputError(f"Cannot write {path}: {cause}. {cure}") from error

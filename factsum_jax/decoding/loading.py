@@ -79,7 +79,7 @@ def open_run(folder: RunFolder) -> OpenedModel:
     if unranked := folder.unranked_steps():
         log.warning(
             f"Using step {step} of {folder.path}, which may not be the best: the validation "
-            f"figures of step(s) {', '.join(map(str, unranked))} are lost. Restore metrics.jsonl."
+            f"metrics of step(s) {', '.join(map(str, unranked))} are lost. Restore metrics.jsonl."
         )
     tokenizer = load_tokenizer(folder.path, architecture.special_tokens)
 

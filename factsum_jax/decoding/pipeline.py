@@ -21,7 +21,7 @@ from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memor
 from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.device import Devices, decoding_batch_size
 from factsum_jax.kernels.startup import start_jax
-from factsum_jax.pretrained.own_files import own_recognisers
+from factsum_jax.pretrained.custom_files import custom_recognisers
 from factsum_jax.pretrained.sources import check_prefix, chunking_for
 from factsum_jax.pretrained.stand_ins import StandIns
 from factsum_jax.records.preparing.covering_cut import LONGEST_CUT
@@ -95,7 +95,7 @@ class Pipeline:
         if config.decoding.guard:
             data = config.data
             checker = EntityChecker(data.ner if ner is None else ner, data.types, data.glossary)
-            if ner is None and self.model.recogniser and own_recognisers(data.ner):
+            if ner is None and self.model.recogniser and custom_recognisers(data.ner):
                 _check_unchanged(checker, self.model.recogniser, self.name)
             self._guard = Guard(checker, tokenizer, self.search, all_figures=data.types is None)
         elif ner is not None or given.keys() & {"data.types", "data.glossary"}:

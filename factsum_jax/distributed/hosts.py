@@ -134,7 +134,7 @@ def round_robin(
         yield from (result for row in zip_longest(*shares) for result in row if result is not None)
 
 
-def anywhere(flag: bool) -> Array:
+def any_host(flag: bool) -> Array:
     """Says whether the flag is true on any host. The result is dispatched asynchronously."""
     sharding, any_of = _poll()
     shape = (jax.device_count(),)

@@ -60,7 +60,7 @@ def shard_rows(tree: Tree, mesh: Mesh) -> Tree:
     return jax.tree.map(lambda x: hosts.put(x, by_row(mesh)), tree)
 
 
-def own_rows(mesh: Mesh, *counts: int) -> list[int]:
+def local_rows(mesh: Mesh, *counts: int) -> list[int]:
     """Lists, in order, the rows of the global batch that lie on this host's devices.
 
     `counts` is `(rows,)` or `(microbatches, rows in each)`.
@@ -70,8 +70,8 @@ def own_rows(mesh: Mesh, *counts: int) -> list[int]:
     return sorted({row for part in parts if part for row in numbers[part].ravel().tolist()})
 
 
-def shard_own_rows(tree: Tree, mesh: Mesh, *counts: int) -> Tree:
-    """Builds the global batch from arrays that hold only this host's `own_rows`."""
+def shard_local_rows(tree: Tree, mesh: Mesh, *counts: int) -> Tree:
+    """Builds the global batch from arrays that hold only this host's `local_rows`."""
     sharding = by_row(mesh, *(None for _ in counts[1:]))
 
     def shard(x: np.ndarray) -> jax.Array:

@@ -5,7 +5,7 @@ The metrics, the filter, the labels, the guard and `check` all use `EntityChecke
 recogniser's list. Any other matcher gets the raw texts and the recogniser's list unchanged.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from factsum_jax.entities.recognisers.recogniser import (
 from factsum_jax.entities.strict.aliases import by_alias
 from factsum_jax.entities.strict.rules import strict
 from factsum_jax.entities.strict.verbatim import verbatim
-from factsum_jax.entities.support import Match, Verdict, judge, load_matcher
+from factsum_jax.entities.support import Match, Verdict, load_matcher, match_entities
 from factsum_jax.entities.types import Types
 from factsum_jax.storage.paths import AnyPath
 
@@ -37,6 +37,11 @@ _BARE_GENITIVE = ("da", "de", "nb", "nl", "sv")  # These write "Kölns" for "Kö
 def rules_of(matcher: str) -> int:
     """Returns the version of a matcher's rules. Only those of `strict` ever change."""
     return RULES if matcher == STRICT else 1
+
+
+def rules_in(stored: Mapping[str, Any]) -> int:
+    """Returns the version of the rules that a manifest or a run records. If absent, it is 1."""
+    return stored.get("rules", 1)
 
 
 class EntityChecker:
@@ -100,7 +105,7 @@ class EntityChecker:
         Without `every_mention`, a name's evidence may stop at the first places that support it.
         """
         if matcher != STRICT:
-            return judge(listing.recognised, text, load_matcher(matcher))
+            return match_entities(listing.recognised, text, load_matcher(matcher))
         return self._strict_verdicts(listing.corrected, listing, text, every_mention)
 
     def figure_verdicts(self, listing: Listing, text: str) -> list[Verdict]:

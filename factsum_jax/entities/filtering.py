@@ -18,7 +18,7 @@ from factsum_jax.entities.cutting.places import placed_sentences
 from factsum_jax.entities.cutting.sentences import sentence_spans
 from factsum_jax.entities.doubts import Doubt, doubt_about
 from factsum_jax.entities.reading.edits import Edit, PlainText
-from factsum_jax.entities.reading.written import Written
+from factsum_jax.entities.reading.forms import SummaryForms
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.support import Verdict, count_supported
 from factsum_jax.entities.types import stock_label
@@ -102,20 +102,20 @@ def _as_checked(
     rule: SentenceRule,
     counts_figures: bool,
 ) -> list[Reference]:
-    forms = list(map(Written.of, summaries))
-    listings = checker.listings([w.scored for w in forms], sources, [w.reading for w in forms])
-    starts = _splitter_starts([written.reading.text for written in forms], checker, rule)
+    forms = list(map(SummaryForms.of, summaries))
+    listings = checker.listings([w.checked for w in forms], sources, [w.reading for w in forms])
+    starts = _splitter_starts([forms.reading.text for forms in forms], checker, rule)
     references = []
-    for text, source, written, listing, cuts in zip(
+    for text, source, forms, listing, cuts in zip(
         summaries, sources, forms, listings, starts, strict=True
     ):
         verdict = summary_verdict(
-            checker, written, listing, source, counts_figures, every_mention=True
+            checker, forms, listing, source, counts_figures, every_mention=True
         )
         entities = [entity for entity, _ in listing.corrected + listing.figures]
-        reading, reasoning = written.answer or (written.reading, [])
+        reading, reasoning = forms.answer or (forms.reading, [])
         sentences = placed_sentences(text, reading, rule, entities, cuts, reasoning)
-        verdicts = in_original(verdict.entities, written.origin, text)
+        verdicts = in_original(verdict.entities, forms.origin, text)
         references.append(Reference(text, sentences, verdicts, verdict.doubt, verdict.unchecked))
     return references
 

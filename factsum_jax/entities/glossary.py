@@ -100,7 +100,7 @@ def _keys(term: str) -> Keys:
 
 def glossary_path(given: AnyPath) -> Path:
     """Returns where a glossary is: as named, or else in the offline folder."""
-    return as_path(offline.own(str(given)))
+    return as_path(offline.local_path(str(given)))
 
 
 def terms_of(given: AnyPath) -> bytes:

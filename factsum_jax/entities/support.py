@@ -49,7 +49,7 @@ class Verdict(NamedTuple):
         return iter(self.match.spans) if self.match.whole else mentions(self.names, text)
 
 
-def judge(entities: Sequence[Entity], text: str, matcher: Matcher) -> list[Verdict]:
+def match_entities(entities: Sequence[Entity], text: str, matcher: Matcher) -> list[Verdict]:
     names = dict.fromkeys(entity[:2] for entity in entities)  # Names repeat.
     matches = {(name, label): matcher(name, text, label) for name, label in names}
     return [Verdict(entity, matches[entity[:2]]) for entity in entities]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from factsum_jax.entities.checker import EntityChecker
 from factsum_jax.entities.doubts import UNRELATED, Doubt, doubt_about, is_unrelated
 from factsum_jax.entities.listing import Listing
-from factsum_jax.entities.reading.written import Written
+from factsum_jax.entities.reading.forms import SummaryForms
 from factsum_jax.entities.recognisers.finder import offsets
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import FIGURES
@@ -18,7 +18,7 @@ from factsum_jax.entities.types import FIGURES
 class SummaryVerdict(NamedTuple):
     """Holds all that decides whether a summary passes.
 
-    The entities' offsets refer to `Written.scored`, the text that was checked: the summary itself
+    The entities' offsets refer to `SummaryForms.checked`: the summary itself
     or, for a chat model's answer, that without its Markdown and reasoning.
     """
 
@@ -57,19 +57,19 @@ class SummaryVerdict(NamedTuple):
 
 def check_summaries(
     checker: EntityChecker,
-    summaries: Sequence[Written],
+    summaries: Sequence[SummaryForms],
     documents: Sequence[str],
     counts_figures: bool,
 ) -> list[SummaryVerdict]:
     """Checks each summary against its document. The recogniser reads them all as one batch."""
-    texts, readings = [s.scored for s in summaries], [s.reading for s in summaries]
+    texts, readings = [s.checked for s in summaries], [s.reading for s in summaries]
     rows = zip(summaries, checker.listings(texts, documents, readings), documents, strict=True)
     return [summary_verdict(checker, *row, counts_figures) for row in rows]
 
 
 def summary_verdict(
     checker: EntityChecker,
-    summary: Written,
+    summary: SummaryForms,
     listing: Listing,
     document: str,
     counts_figures: bool,

@@ -57,7 +57,7 @@ class Backend:
     mesh: Mesh | None = None  # Without one, the compiler alone decides how arrays are sharded.
 
     reads_padding: ClassVar[bool] = True  # Whether decoding reads the cross KV cache's padding.
-    matmuls_apart: ClassVar[bool] = False  # Whether to turn off XLA's merging of matmuls.
+    no_dot_merging: ClassVar[bool] = False  # Whether to turn off XLA's merging of matmuls.
 
     @property
     def activation_dtype(self) -> DTypeLike:

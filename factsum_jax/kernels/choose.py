@@ -25,7 +25,7 @@ class Choice(NamedTuple):
     holds_all_scores: bool = True  # Whether attention's memory grows with the square of a row.
     cure: str | None = None  # If attention is plain, the settings that would allow a fused kernel.
     kernel: FusedKernel | None = None
-    own_dropout: bool = False  # Whether the kernel's built-in dropout replaces ours.
+    builtin_dropout: bool = False  # Whether the kernel's built-in dropout replaces ours.
 
 
 def decoding_backend(precision: str, needs: AttentionNeeds) -> Backend:
@@ -50,7 +50,7 @@ def training_backend(config: Config, needs: AttentionNeeds, mesh: Mesh) -> Choic
     rate, faults = config.regularization.attention_dropout, ""
     *fused, chosen = _choices(config, needs, Devices.here(), mesh)
     for choice in fused:
-        use = {"rate": rate, "builtin_dropout": choice.own_dropout}
+        use = {"rate": rate, "builtin_dropout": choice.builtin_dropout}
         fault = _fault(choice.backend, needs, deterministic=config.deterministic, **use)
         if not (fault and choice.kernel):
             return choice._replace(attention=choice.attention + faults)
@@ -93,7 +93,7 @@ def _choices(
             f"fused, by the {kernel.name} kernel",
             holds_all_scores=False,
             kernel=kernel,
-            own_dropout=has_dropout and kernel.dropout == "builtin",
+            builtin_dropout=has_dropout and kernel.dropout == "builtin",
         )
         for kernel in kernels
         if not gaps[kernel]

@@ -22,7 +22,7 @@ _WITHOUT_A_GPU: dict[str, Any] = {
 
 
 def compiler_options(
-    deterministic: bool = False, cudnn_dropout: bool = False, matmuls_apart: bool = False
+    deterministic: bool = False, cudnn_dropout: bool = False, no_dot_merging: bool = False
 ) -> dict[str, Any]:
     """Returns options for `jax.jit`. With `deterministic`, a GPU's sums do not depend on timing."""
     if (platform := Devices.here().platform) != "gpu":
@@ -30,7 +30,7 @@ def compiler_options(
     options: dict[str, Any] = {"xla_gpu_deterministic_ops": True} if deterministic else {}
     if cudnn_dropout:  # In a CUDA graph, a call would keep the mask that it was recorded with.
         options["xla_gpu_enable_command_buffer"] = "FUSION,CUBLAS,CUBLASLT"
-    if matmuls_apart:  # XLA would merge those that share an input, at the cost of extra copies.
+    if no_dot_merging:  # XLA would merge those that share an input, at the cost of extra copies.
         options["xla_gpu_dot_merger_threshold_mb"] = 0
     return options | (_WITHOUT_A_GPU if are_absent() else {})
 

@@ -69,7 +69,7 @@ class JoinedBackend(FusedBackend):
 class PackedBackend(JoinedBackend):
     """Trains with cuDNN's packed attention, which reads separate Q, K and V arrays in place."""
 
-    matmuls_apart = True
+    no_dot_merging = True
 
     def project_heads(self, x: Array, layers: Sequence[DenseWeights], heads: int) -> list[Heads]:
         """Projects by one matmul per layer, since splitting a fused result would copy it."""

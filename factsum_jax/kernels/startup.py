@@ -17,7 +17,7 @@ from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.console.garbage import collect_less_often
 from factsum_jax.kernels.cpu.allocator import keep_freed_memory
 from factsum_jax.kernels.device import TRAINING_SHARE
-from factsum_jax.storage.compilation_cache import use_own_cache
+from factsum_jax.storage.compilation_cache import use_user_cache
 
 _starting = threading.RLock()
 _SHARES = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
@@ -42,7 +42,7 @@ def start_jax(for_training: bool = False) -> None:
 @cache
 def tune_process() -> None:
     """Turns on the compilation cache and tunes memory. Call it before any thread starts."""
-    use_own_cache()
+    use_user_cache()
     collect_less_often()
     # Look for plugins, because asking JAX whether it is on a CPU would start its threads.
     if not any(map(find_spec, ("jax_plugins", "libtpu"))):

@@ -8,7 +8,7 @@ from typing import Any
 import huggingface_hub
 from huggingface_hub import errors
 
-from factsum_jax.console.errors import InputError, causes, first_line, lack_of_room
+from factsum_jax.console.errors import InputError, causes, disk_full_error, first_line
 from factsum_jax.console.progress import Bar, log
 from factsum_jax.storage.files import write_json
 from factsum_jax.storage.json_files import read_json
@@ -26,7 +26,7 @@ def snapshot(name: str, patterns: list[str], commit: str | None = None) -> Path:
     try:
         return _download(repository(name), commit or name.partition("@")[2] or None, *patterns)
     except Exception as error:  # The hub's errors and its HTTP client's have no common base.
-        if lack_of_room(error):
+        if disk_full_error(error):
             raise
         raise InputError(_message(name, error)) from error
 

@@ -16,7 +16,7 @@ from factsum_jax.models.sled import Chunking
 from factsum_jax.pretrained import hub
 from factsum_jax.pretrained.added_characters import Characters
 from factsum_jax.pretrained.config_json import from_transformers
-from factsum_jax.pretrained.own_files import in_folder
+from factsum_jax.pretrained.custom_files import in_folder
 from factsum_jax.pretrained.sources import check_prefix, chunking_for, default_cut, with_chunk
 from factsum_jax.pretrained.tokenizer import TOKENIZER_FILES, Tokenizer, load_tokenizer
 from factsum_jax.settings.declaration import Resolved
@@ -55,7 +55,7 @@ class PretrainedModel:
 
     @property
     def is_folder(self) -> bool:
-        return not self.is_random and Path(offline.own(self.name)).is_dir()
+        return not self.is_random and Path(offline.local_path(self.name)).is_dir()
 
     @property
     def commit(self) -> str | None:
@@ -222,6 +222,6 @@ def _known_models() -> dict[str, Architecture]:
 
 
 def _folder(name: str) -> Path:
-    if (local := Path(offline.own(name))).is_dir():
+    if (local := Path(offline.local_path(name))).is_dir():
         return local
     return offline.downloaded(name) or hub.snapshot(name, _SMALL_FILES)

@@ -16,8 +16,9 @@ from factsum_jax.pretrained.tokenizer import Tokenizer, load_tokenizer
 from factsum_jax.records.preparing.tally import check_treatable
 from factsum_jax.records.shards import SplitReader
 from factsum_jax.settings.keys import differences, flatten, updated
-from factsum_jax.settings.presets import PAPER, UNTREATED, StoredSettings
+from factsum_jax.settings.presets import PAPER, UNTREATED
 from factsum_jax.settings.schema import CHUNKING, EARLIER_DATA, Config
+from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.json_files import read_json, read_versioned
 
 MANIFEST, FORMAT, VERSION = "manifest.json", "factsum prepared corpus", 2
@@ -179,11 +180,6 @@ def settings_at(folder: Path, to_prepare: bool = False) -> StoredSettings | None
 def data_settings(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a manifest's data settings, filling in any that were added since it was written."""
     return _IF_ABSENT | manifest["settings"]
-
-
-def rules_in(stored: Mapping[str, Any]) -> int:
-    """Returns the version of the matcher's rules in a manifest or a run. Absent, it is 1."""
-    return stored.get("rules", 1)
 
 
 def training_identity(manifest: dict[str, Any], source_cut: int | None) -> dict[str, Any]:

@@ -23,7 +23,7 @@ import orbax.checkpoint as ocp
 from flax import nnx
 from jax import Array
 
-from factsum_jax.console.errors import InputError, first_line, lack_of_room
+from factsum_jax.console.errors import InputError, disk_full_error, first_line
 from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts
 from factsum_jax.records.packing import Cursor
@@ -97,7 +97,7 @@ class Saver:
         try:
             yield
         except (OSError, ValueError) as error:  # TensorStore's are ValueErrors.
-            full = lack_of_room(error)
+            full = disk_full_error(error)
             raise InputError(
                 f"Cannot write a checkpoint in {self._folder.checkpoints}: "
                 f"{full or _reason(error)}. The earlier ones are whole. "

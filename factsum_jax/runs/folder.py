@@ -8,14 +8,14 @@ from typing import Any
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
+from factsum_jax.entities.checker import rules_in
 from factsum_jax.models.architecture import Architecture, from_stored, stored_shape, to_stored
 from factsum_jax.pretrained.model import PretrainedModel
-from factsum_jax.records.manifest import rules_in
 from factsum_jax.runs.logbook import Line, read_log
 from factsum_jax.runs.stages import STAGES
 from factsum_jax.settings.keys import differences, flatten, updated
-from factsum_jax.settings.presets import StoredSettings
 from factsum_jax.settings.schema import EARLIER, EARLIER_DATA, SETTINGS, Config, ResolvedConfig
+from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.files import staged, write_json
 from factsum_jax.storage.json_files import check_shape, read_json, read_versioned
 from factsum_jax.storage.paths import is_remote

@@ -30,7 +30,7 @@ def check_installed(config: Config) -> None:
         except ImportError as error:
             raise InputError(
                 f"wandb is set, but its client cannot be imported ({first_line(error)}). "
-                "Run: pip install 'factsum[wandb]'"
+                'In a clone of factsum, run: pip install ".[wandb]"'
             ) from error
 
 

@@ -70,7 +70,7 @@ def base_model(folder: RunFolder) -> PretrainedModel:
     identity, commit, name = saved["inputs"]["model"], saved.get("commit"), folder.config().model
     for place in dict.fromkeys([str(folder.base or name), name]):
         try:
-            if folder.base and not Path(offline.own(place)).is_dir():
+            if folder.base and not Path(offline.local_path(place)).is_dir():
                 raise InputError(f"{place} is missing.")  # The hub must not be asked for it.
             model = at_commit(find_model(place), commit)
             model.weight_files()

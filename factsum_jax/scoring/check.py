@@ -10,7 +10,7 @@ from factsum_jax.corpus.spans import Span
 from factsum_jax.entities.checker import EntityChecker
 from factsum_jax.entities.doubts import Doubts, warnings
 from factsum_jax.entities.reading.edits import PlainText
-from factsum_jax.entities.reading.written import Written
+from factsum_jax.entities.reading.forms import SummaryForms
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.entities.repair.supported import supported_text
 from factsum_jax.entities.support import Verdict
@@ -70,18 +70,18 @@ def check(
     document = check_text(document, MAX_DOCUMENT, "document")
     summary = check_text(summary, MAX_SUMMARY, "summary")
     checker = EntityChecker(ner, types, glossary)
-    # What is checked is `written.scored`: the summary itself or, for a chat model's answer, its
-    # text without Markdown and reasoning. `written.origin` maps offsets in that back to `summary`.
-    written = Written.of(summary)
-    (verdict,) = check_summaries(checker, [written], [document], counts_figures=types is None)
-    entities = [_checked(each, written.origin, summary, document) for each in verdict.entities]
+    # What is checked is `forms.checked`: the summary itself or, for a chat model's answer, its
+    # text without Markdown and reasoning. `forms.origin` maps offsets in that back to `summary`.
+    forms = SummaryForms.of(summary)
+    (verdict,) = check_summaries(checker, [forms], [document], counts_figures=types is None)
+    entities = [_checked(each, forms.origin, summary, document) for each in verdict.entities]
     unsupported = [entity for entity in entities if not entity.supported]
 
     doubts = Doubts()  # A doubt says why a summary cannot be judged, such as its language.
     doubts.add(verdict.doubt)
     notes = warnings(doubts.described(), lambda _: "The summary", in_python=True)
     notes += [_WITHOUT_AN_ANSWER[stop] for stop in verdict.stops if stop in _WITHOUT_AN_ANSWER]
-    set_aside = written.answer.reasoning if written.answer else []
+    set_aside = forms.answer.reasoning if forms.answer else []
     return Check(not verdict.stops, entities, unsupported, notes, set_aside)
 
 

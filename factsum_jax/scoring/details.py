@@ -9,7 +9,7 @@ from typing import Any
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.examples import Entry
 from factsum_jax.entities.reading.edits import PlainText
-from factsum_jax.entities.reading.written import Written
+from factsum_jax.entities.reading.forms import SummaryForms
 from factsum_jax.entities.support import Verdict
 from factsum_jax.entities.types import FIGURES
 from factsum_jax.scoring.row_scorer import BySystem, ScoredSummary
@@ -41,7 +41,7 @@ def summary_writer(
         def write(entry: Entry, summaries: BySystem) -> None:
             for (system, scored), given in zip(summaries, entry.example.hypotheses, strict=True):
                 was_cleaned = clean and scored.looks_like_chat
-                origin = Written.of(given).origin if was_cleaned else PlainText(given)
+                origin = SummaryForms.of(given).origin if was_cleaned else PlainText(given)
                 for write_row, keys, rows_of in outputs:
                     for values in rows_of(entry, system, scored, given, origin):
                         write_row(dict(zip(keys, values, strict=True)))

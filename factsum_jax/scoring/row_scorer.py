@@ -10,8 +10,8 @@ from factsum_jax.entities.checker import STRICT, EntityChecker
 from factsum_jax.entities.doubts import Doubt
 from factsum_jax.entities.listing import Listing
 from factsum_jax.entities.reading.edits import PlainText
+from factsum_jax.entities.reading.forms import SummaryForms
 from factsum_jax.entities.reading.reader import read_text
-from factsum_jax.entities.reading.written import Written
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.entities.support import EVIDENCE, Match, Verdict, count_supported
@@ -86,19 +86,19 @@ class RowScorer:
         """Returns, for each example, a scored summary for each of its hypotheses."""
         checker = self.checker()
         hypotheses = {text for example in examples for text in example.hypotheses}
-        forms = {text: Written.of(text, self.clean) for text in hypotheses}
+        forms = {text: SummaryForms.of(text, self.clean) for text in hypotheses}
         readings: dict[tuple[str, str, str], PlainText] = {}  # Each distinct text is listed once.
         for example in examples:
             for form in map(forms.__getitem__, example.hypotheses):
-                readings[form.scored, example.document, form.reading.text] = form.reading
+                readings[form.checked, example.document, form.reading.text] = form.reading
             readings |= {(t, example.document, ""): read_text(t) for t in example.references}
         texts, sources, _ = zip(*readings, strict=True)
         found = checker.listings(texts, sources, [*readings.values()], for_all_matchers=True)
         listings = dict(zip(readings, found, strict=True))
 
-        def scored(example: ScoringExample, written: Written) -> ScoredSummary:
+        def scored(example: ScoringExample, written: SummaryForms) -> ScoredSummary:
             document = example.document
-            listing = listings[written.scored, document, written.reading.text]
+            listing = listings[written.checked, document, written.reading.text]
             references = [listings[text, document, ""] for text in example.references]
             full = summary_verdict(checker, written, listing, document, self.types is None)
             verdict = full._replace(chosen=_trimmed(full.chosen), figures=_trimmed(full.figures))
@@ -109,7 +109,7 @@ class RowScorer:
             scores, is_unsplit = self._rouge(example.references, written.body)
             had_reasoning = bool(written.answer and written.answer.reasoning)
             # A chat answer is shown with its line breaks, which changes no offset.
-            shown = written.reading.text if written.answer else written.scored
+            shown = written.reading.text if written.answer else written.checked
             facts = len(written.body.split()), written.looks_like_chat, is_unsplit, had_reasoning
             return ScoredSummary(shown, by_matcher, verdict, scores, *facts)
 

@@ -13,10 +13,10 @@ from factsum_jax.console.garbage import collect_less_often
 from factsum_jax.console.progress import bar, log
 from factsum_jax.corpus import markers
 from factsum_jax.corpus.examples import Entry, ScoringExample
-from factsum_jax.corpus.lists import entries_of
 from factsum_jax.corpus.source import ColumnNames, Reading, Source
 from factsum_jax.corpus.systems.groups import NO_GROUP, Grouping
 from factsum_jax.corpus.systems.join import Joined, join, sort_files
+from factsum_jax.corpus.systems.lists import entries_of
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import map_chunks
 from factsum_jax.entities.checker import RULES, checker_files

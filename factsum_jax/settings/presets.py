@@ -2,8 +2,8 @@
 
 import json
 import runpy
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,7 +13,8 @@ from ml_collections import ConfigDict
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.settings.keys import flatten, updated
-from factsum_jax.settings.schema import EARLIER_DATA, SETTINGS, Config
+from factsum_jax.settings.schema import SETTINGS, Config
+from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.json_files import read_json
 from factsum_jax.storage.paths import AnyPath, bundled
 
@@ -78,42 +79,6 @@ def default_config(preset: ConfigSource = None) -> ConfigDict:
     config = _Assigned.of(asdict(Config()))
     config.update_from_flattened_dict(given_settings(preset))
     return config.lock()
-
-
-@dataclass(frozen=True)
-class StoredSettings:
-    """Holds a run's, a prepared folder's or a sweep's settings, by their dotted keys.
-
-    They are the defaults of any command that continues it, so a release can change its defaults.
-    """
-
-    place: Path
-    values: Mapping[str, Any]
-    # What the command that made the folder asked for, if that is known.
-    asked: Mapping[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def of_later(cls, place: Path, data: Mapping[str, Any]) -> "StoredSettings":
-        """Returns the `earlier` value of each data setting that a folder's `data` predates.
-
-        It applies even if a command asks for today's default.
-        """
-        later = {f"data.{name}": value for name, value in EARLIER_DATA.items() if name not in data}
-        return cls(place, later, {key: SETTINGS[key].default for key in later})
-
-    def applied(self, config: Config, given: Collection[str]) -> Config:
-        """Returns `config` with the stored values, except for the keys that the user has changed.
-
-        A key is changed if it is `given`, and is neither "auto" nor what was first `asked`.
-        """
-        now, first = flatten(config), flatten(updated(config, self.asked))
-        given = {key for key in given if now[key] is not None or not SETTINGS[key].auto}
-        kept = {
-            key: value
-            for key, value in self.values.items()
-            if key not in given or (key in self.asked and now[key] == first[key])
-        }
-        return updated(config, kept)
 
 
 def load_config(

@@ -13,7 +13,7 @@ from factsum_jax.storage.paths import absolute, is_remote
 _FOLDER, _XLA_CACHES = "jax_compilation_cache_dir", "jax_persistent_cache_enable_xla_caches"
 
 
-def use_own_cache() -> None:
+def use_user_cache() -> None:
     """Turns the cache on for the process, unless the user has chosen its place."""
     if jax.config.values[_FOLDER] is None:
         jax.config.update(_FOLDER, _user_folder())

@@ -49,7 +49,7 @@ def downloaded(name: str) -> Path | None:
     return root / listed[name]
 
 
-def own(name: str) -> str:
+def local_path(name: str) -> str:
     """Returns a custom file's path as given or, if that is missing, its offline copy's."""
     if (root := folder()) is None or Path(name).exists():
         return name

@@ -15,8 +15,9 @@ from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.preparing.prepare import check_corpus
 from factsum_jax.sample import sample_files
 from factsum_jax.settings.keys import flatten
-from factsum_jax.settings.presets import ConfigSource, StoredSettings, declared_sweep, load_config
+from factsum_jax.settings.presets import ConfigSource, declared_sweep, load_config
 from factsum_jax.settings.schema import SETTINGS
+from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.files import text_writer, write_json
 from factsum_jax.storage.locks import awaited
 from factsum_jax.storage.paths import AnyPath, as_path

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from factsum_jax.console.errors import explanation, lack_of_room, unexpected, wants_tracebacks
+from factsum_jax.console.errors import disk_full_error, explanation, unexpected, wants_tracebacks
 from factsum_jax.console.progress import log
 from factsum_jax.corpus.examples import Article
 from factsum_jax.decoding.generate import article_of, write_summaries
@@ -69,7 +69,7 @@ class Worker:
         try:
             self._run(job)
         except Exception as error:
-            if lack_of_room(error):  # A full disk would fail the next arm too.
+            if disk_full_error(error):  # A full disk would fail the next arm too.
                 raise
             cause = explanation(error) or unexpected(error)
             log.error(f"The arm {job.arm.name} failed: {cause}", exc_info=wants_tracebacks())

@@ -30,7 +30,7 @@ def termination() -> Iterator[Callable[[], bool]]:
     def has_come() -> bool:
         if not hosts.are_several():
             return asked.is_set()
-        polls.append(hosts.anywhere(asked.is_set()))
+        polls.append(hosts.any_host(asked.is_set()))
         return len(polls) > 1 and bool(polls.popleft())
 
     if threading.current_thread() is not threading.main_thread():  # Only that one gets signals.

@@ -98,7 +98,7 @@ def final_metrics(run: Run) -> Line:
     metrics = {name: v for name, v in lines[0].items() if name.startswith("initial_")} | lines[-1]
     for prefix, when in ("initial_", "first"), ("", "last"):
         if metrics.get(f"{prefix}validation_set", sample.name) != sample.name:
-            log.warning(f"The {when} validation was on other rows, so its figures are left out.")
+            log.warning(f"The {when} validation was on other rows, so its metrics are left out.")
             for name in *ValidationScores._fields, *METRICS:
                 metrics.pop(prefix + name, None)
     return ({"best_step": run.folder.chosen_step()} if run.config.evaluation.best else {}) | metrics

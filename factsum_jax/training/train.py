@@ -13,9 +13,10 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.interrupts import interruptible
 from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts
+from factsum_jax.entities.checker import rules_in
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.records.manifest import Prepared, open_prepared, rules_in, settings_at
+from factsum_jax.records.manifest import Prepared, open_prepared, settings_at
 from factsum_jax.records.packing import Cursor
 from factsum_jax.runs import checkpoints
 from factsum_jax.runs.folder import RunFolder

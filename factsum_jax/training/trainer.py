@@ -13,7 +13,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from factsum_jax.distributed import hosts
-from factsum_jax.distributed.mesh import by_row, own_rows, replicated, shard_own_rows
+from factsum_jax.distributed.mesh import by_row, local_rows, replicated, shard_local_rows
 from factsum_jax.distributed.sharding import shardings
 from factsum_jax.kernels.choose import training_backend
 from factsum_jax.kernels.compiler import compiler_options
@@ -65,12 +65,12 @@ class Trainer:
         self.layout = layout = StepLayout.of(config, architecture, devices, choice.holds_all_scores)
         self.attention_description = attention_in_words(choice, layout, architecture)
         self.attention_kernel = choice.kernel and choice.kernel.name
-        self.local_rows = own_rows(mesh, layout.microbatches, layout.microbatch_rows)
+        self.local_rows = local_rows(mesh, layout.microbatches, layout.microbatch_rows)
         self._queues_steps = devices.tuning.queues_steps
 
         self._backend, rates = choice.backend, config.regularization
         options = partial(
-            compiler_options, config.deterministic, matmuls_apart=choice.backend.matmuls_apart
+            compiler_options, config.deterministic, no_dot_merging=choice.backend.no_dot_merging
         )
         validation_mode = Mode(
             choice.backend, rematerialise=layout.rematerialise, scan_layers=layout.scan_layers
@@ -80,7 +80,7 @@ class Trainer:
             dropout=rates.dropout,
             attention_dropout=rates.attention_dropout,
             activation_dropout=rates.activation_dropout,
-            static_seed=0 if choice.own_dropout else None,
+            static_seed=0 if choice.builtin_dropout else None,
         )
         # The adapters are as new as the BIO head, so under LoRA both have the same rate.
         adam = replace(config.optimizer, head_rate_factor=1) if frozen else config.optimizer
@@ -88,7 +88,7 @@ class Trainer:
             partial(train_step, self.graph, training_mode, rates.label_smoothing, adam),
             donate_argnums=0,
             out_shardings=(self.shardings, replicated(mesh)),
-            compiler_options=options(choice.own_dropout),
+            compiler_options=options(choice.builtin_dropout),
         )
         self.validation_step = jax.jit(
             partial(validation_step, self.graph, validation_mode),
@@ -157,7 +157,7 @@ class Trainer:
             self.with_room(batch, max([most_examples, *map(len, rows)])),
             dropout_seeds(self.config.seed, step, layout.all_rows)[self.local_rows],
         )
-        return shard_own_rows(inputs, self.mesh, layout.microbatches, layout.microbatch_rows)
+        return shard_local_rows(inputs, self.mesh, layout.microbatches, layout.microbatch_rows)
 
     def with_room(self, batch: Batch, most_examples: int) -> Batch:
         """Sets the batch's static bound on examples per row, if the attention kernel needs one."""

@@ -13,7 +13,7 @@ import factsum_jax
 from benchmarks.generation.decoding_calls import counts
 from factsum_jax.decoding import pipeline
 from factsum_jax.decoding.engine import engines
-from factsum_jax.decoding.engine.batch import Written, next_logits
+from factsum_jax.decoding.engine.batch import SelfCaches, next_logits
 from factsum_jax.decoding.engine.engines import LayerEngine, LoopEngine, engine_for, prepared_model
 from factsum_jax.decoding.engine.scheduler import Task, decode
 from factsum_jax.decoding.loading import open_model
@@ -50,8 +50,8 @@ def logits_after(engine, rows, tokens, parents):
     """Steps as if the search had given each beam this token and this parent."""
     live = Beams(np.array([tokens])[..., None], rows.state.live.scores)
     state = rows.state._replace(live=live, parents=np.array([parents]))
-    written, logits = next_logits(engine.model, engine.run, rows._replace(state=state))
-    return rows._replace(written=written), logits
+    beams, logits = next_logits(engine.model, engine.run, rows._replace(state=state))
+    return rows._replace(beams=beams), logits
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixtu
     engine, example = engine_of(model, backend=backend), random_examples([(140, 2)], 600)[0]
     source = collate([[example]], Shape(1, 160, 8), 2).source
     rows = with_article(engine, replace(model.defaults, beams=3), source)
-    rows = rows._replace(written=rows.written.with_slots(24))  # Too few, unless they are reused.
+    rows = rows._replace(beams=rows.beams.with_slots(24))  # Too few, unless they are reused.
     random, paths, tokens, parents = np.random.RandomState(0), [[]] * 3, [2] * 3, [0] * 3
     for _ in range(12):
         paths = [[*paths[parent], token] for parent, token in zip(parents, tokens, strict=True)]
@@ -123,8 +123,8 @@ def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
 def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch, as_on_an_accelerator):
     model, engine = t5
     search = replace(model.defaults, beams=2, min_length=200, max_length=200, no_repeat_ngram=2)
-    sources, sizes, fit = [[5, 9, 300, 1]], [], Written.with_slots
-    monkeypatch.setattr(Written, "with_slots", lambda old, n: sizes.append(n) or fit(old, n))
+    sources, sizes, fit = [[5, 9, 300, 1]], [], SelfCaches.with_slots
+    monkeypatch.setattr(SelfCaches, "with_slots", lambda old, n: sizes.append(n) or fit(old, n))
     grown = candidates(engine, search, sources, 1)
     assert sizes
     monkeypatch.setattr(engines, "UNSHARED_TOKENS", 200)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import factsum_jax
 from factsum_jax.corpus.examples import Pair
-from factsum_jax.records.preparing.references import judge_references
+from factsum_jax.records.preparing.references import check_references
 from factsum_jax.settings.schema import DataConfig
 from tests.helpers import read_rows, write_rows
 
@@ -22,7 +22,7 @@ SETTINGS = DataConfig()
 
 
 def repaired(summary, source=SOURCE, settings=SETTINGS):
-    return judge_references(settings, [Pair(0, source, summary)], [source])[0].repaired.text
+    return check_references(settings, [Pair(0, source, summary)], [source])[0].repaired.text
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_no_setting_is_dropped_for_a_kernel(name, model, changes, said, cure):
 def test_the_default_method_is_fused_on_every_accelerator(name):
     choice = choose.intended_backend(Config(), BART.attention_needs, devices_of(name, 1))
     assert isinstance(choice.backend, FusedBackend)
-    assert not choice.own_dropout
+    assert not choice.builtin_dropout
 
 
 def broken(*_):

@@ -105,7 +105,7 @@ def test_wandb_does_not_connect_from_a_command_that_is_offline(tmp_path, monkeyp
 def test_a_tracker_that_is_not_installed_is_named_before_any_work(tmp_path, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
     status, _, error = cli("run", "--config=tiny", "--config.wandb=p", "--out", tmp_path / "run")
-    assert (status, "pip install 'factsum[wandb]'" in error) == (2, True)
+    assert (status, 'pip install ".[wandb]"' in error) == (2, True)
     assert not (tmp_path / "run").exists()
 
 

@@ -12,13 +12,13 @@ from factsum_jax.settings.keys import flatten
 from factsum_jax.settings.presets import (
     PAPER,
     PLAIN,
-    StoredSettings,
     declared_sweep,
     given_settings,
     load_config,
     treatments,
 )
 from factsum_jax.settings.schema import EARLIER, SETTINGS, Config
+from factsum_jax.settings.stored import StoredSettings
 from factsum_jax.storage.paths import bundled
 from factsum_jax.sweeps import work
 from factsum_jax.sweeps.arms import PRESETS, expand, preset_under

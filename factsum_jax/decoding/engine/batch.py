@@ -27,46 +27,46 @@ from factsum_jax.models.mode import Mode
 from factsum_jax.models.model import Model, Runner
 
 
-class Sources(NamedTuple):
+class SourceCaches(NamedTuple):
     """Holds the articles' KV cache, which prefill writes once for all of an article's beams."""
 
-    caches: list[SourceCache]  # Each decoder layer has one.
+    layers: list[SourceCache]  # Each decoder layer has one.
     lengths: Int[Array, "batch"]
 
     @property
     def room(self) -> int:
         """Returns the length of the longest article that fits."""
-        return length_of(self.caches[0])
+        return length_of(self.layers[0])
 
-    def with_room(self, room: int) -> "Sources":
+    def with_room(self, room: int) -> "SourceCaches":
         if room == self.room:
             return self
-        return self._replace(caches=_replace_each(self.caches, partial(resized, length=room)))
+        return self._replace(layers=_replace_each(self.layers, partial(resized, length=room)))
 
 
-class Written(NamedTuple):
+class SelfCaches(NamedTuple):
     """Holds the KV cache of the tokens that the beams have written."""
 
-    caches: list[KVCache]  # Each decoder layer has one.
+    layers: list[KVCache]  # Each decoder layer has one.
     slots: Slots
 
-    def with_slots(self, count: int) -> "Written":
-        caches = _replace_each(self.caches, partial(resized, length=count))
-        return Written(caches, self.slots.with_count(count))
+    def with_slots(self, count: int) -> "SelfCaches":
+        caches = _replace_each(self.layers, partial(resized, length=count))
+        return SelfCaches(caches, self.slots.with_count(count))
 
 
 class DecodingBatch(NamedTuple):
     state: SearchState
-    written: Written
-    sources: Sources
+    beams: SelfCaches
+    sources: SourceCaches
     source_in_use: StaticInt | None = None  # If set, attention reads only so much of `sources`.
 
     def keep(self, rows: Int[np.ndarray, "kept"]) -> "DecodingBatch":
         """Returns a smaller batch, of these rows alone."""
         take = partial(_take, rows=rows)
-        written = Written(_replace_each(self.written.caches, take), take(self.written.slots))
-        sources = Sources(_replace_each(self.sources.caches, take), take(self.sources.lengths))
-        return self._replace(state=take(self.state), written=written, sources=sources)
+        beams = SelfCaches(_replace_each(self.beams.layers, take), take(self.beams.slots))
+        sources = SourceCaches(_replace_each(self.sources.layers, take), take(self.sources.lengths))
+        return self._replace(state=take(self.state), beams=beams, sources=sources)
 
 
 class PackedSteering(NamedTuple):
@@ -93,40 +93,40 @@ def idle_batch(
         cache = jax.eval_shape(prepare, KeyValues(heads, heads))
         return [jax.tree.map(jnp.zeros_like, cache)] * shape.layers
 
-    written = Written(caches(backend.prepare_cache, slots), Slots.empty(rows, search.beams, slots))
-    sources = Sources(caches(backend.prepare_source_cache, source_room), jnp.zeros(rows, jnp.int32))
-    return DecodingBatch(begin(search, all_false), written, sources)
+    beams = SelfCaches(caches(backend.prepare_cache, slots), Slots.empty(rows, search.beams, slots))
+    sources = SourceCaches(
+        caches(backend.prepare_source_cache, source_room), jnp.zeros(rows, jnp.int32)
+    )
+    return DecodingBatch(begin(search, all_false), beams, sources)
 
 
 def write_sources(
-    run: Runner, old: Sources, prefilled: Iterable[SourceCache], lengths: Any, rows: Any
-) -> Sources:
+    run: Runner, old: SourceCaches, prefilled: Iterable[SourceCache], lengths: Any, rows: Any
+) -> SourceCaches:
     """Writes newly prefilled articles into `rows`. An entry with a row out of range is skipped."""
     write = run.weightless(_write_cache, donate=True)
-    caches = [write(cache, new, rows) for cache, new in zip(old.caches, prefilled, strict=True)]
-    return Sources(caches, run.weightless(_write_lengths)(old.lengths, lengths, rows))
+    caches = [write(cache, new, rows) for cache, new in zip(old.layers, prefilled, strict=True)]
+    return SourceCaches(caches, run.weightless(_write_lengths)(old.lengths, lengths, rows))
 
 
 def write_token(
     model: Model, run: Runner, search: SearchSettings, batch: DecodingBatch, given: PackedSteering
 ) -> DecodingBatch:
     """Takes one decoding step: runs the model, and lets the search add a token to every beam."""
-    written, logits = next_logits(model, run, batch)
-    state, slots = run.weightless(_choose, search)(batch.state, written.slots, logits, given)
-    return batch._replace(state=state, written=written._replace(slots=slots))
+    beams, logits = next_logits(model, run, batch)
+    state, slots = run.weightless(_choose, search)(batch.state, beams.slots, logits, given)
+    return batch._replace(state=state, beams=beams._replace(slots=slots))
 
 
-def next_logits(model: Model, run: Runner, batch: DecodingBatch) -> tuple[Written, Scores]:
+def next_logits(model: Model, run: Runner, batch: DecodingBatch) -> tuple[SelfCaches, Scores]:
     """Runs the decoder on each beam's newest token, which also adds that to the KV cache."""
-    state, written, sources, _ = batch
-    x, step = run(_decoder_input, model, state, written.slots, sources.lengths)
+    state, beams, sources, _ = batch
+    x, step = run(_decoder_input, model, state, beams.slots, sources.lengths)
     caches = []
-    for layer, old, source in zip(
-        model.decoder.layers, written.caches, sources.caches, strict=True
-    ):
+    for layer, old, source in zip(model.decoder.layers, beams.layers, sources.layers, strict=True):
         x, cache = run(model.decode_layer, layer, old, source, x, step, donate=True)
         caches.append(cache)
-    return Written(caches, step.slots), run(type(model).logits, model, x)
+    return SelfCaches(caches, step.slots), run(type(model).logits, model, x)
 
 
 def _decoder_input(

@@ -20,7 +20,7 @@ from jaxtyping import Bool
 from factsum_jax.decoding.engine.batch import (
     DecodingBatch,
     PackedSteering,
-    Sources,
+    SourceCaches,
     idle_batch,
     write_sources,
     write_token,
@@ -78,10 +78,10 @@ class Engine(ABC):
             allowed = _all_allowed(self.mesh, (len(fresh), search.beams, self.vocab // 8))
         steering = steering._replace(allowed=allowed)
         batch = self._write(search, batch, fresh, steering, is_constrained, meanwhile)
-        state, slots = jax.device_get((batch.state, batch.written.slots))
+        state, slots = jax.device_get((batch.state, batch.beams.slots))
         count = self._slots_needed(search, int(slots.used().max()), slots.per_row)
         if count > slots.per_row:
-            batch = batch._replace(written=batch.written.with_slots(count))
+            batch = batch._replace(beams=batch.beams.with_slots(count))
         return batch, state
 
     @abstractmethod
@@ -273,7 +273,9 @@ class LoopEngine(Engine):
         return running
 
 
-def prefill(model: Model, old: Sources, source: Tokens, rows: Array, mode: Mode) -> Sources:
+def prefill(
+    model: Model, old: SourceCaches, source: Tokens, rows: Array, mode: Mode
+) -> SourceCaches:
     """Prefills articles, and writes their KV caches into `rows`. This is one program."""
     run = Runner(mode)
     return write_sources(run, old, model.prefill(source, run), source.segments.sum(1), rows)
@@ -293,16 +295,16 @@ def write_tokens(
     The count is fixed, because a GPU would have to ask the host whether to go on with an open loop.
     """
     in_use = batch.source_in_use or batch.sources.room
-    sources = batch.sources._replace(caches=[resized(c, in_use) for c in batch.sources.caches])
+    sources = batch.sources._replace(layers=[resized(c, in_use) for c in batch.sources.layers])
 
     def one_token(_: Array, carried: Any) -> tuple:
         old = DecodingBatch(carried[0], carried[1], sources)
         new = write_token(model, Runner(mode), search, old, steering)
-        return new.state, new.written
+        return new.state, new.beams
 
-    first = restart(search, batch.state, fresh), batch.written
-    state, written = jax.lax.fori_loop(0, count, one_token, first)
-    return batch._replace(state=state, written=written)
+    first = restart(search, batch.state, fresh), batch.beams
+    state, beams = jax.lax.fori_loop(0, count, one_token, first)
+    return batch._replace(state=state, beams=beams)
 
 
 def engine_for(

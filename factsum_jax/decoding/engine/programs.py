@@ -92,5 +92,5 @@ def _jit(
         return each(*arguments)
 
     whole.__name__ = stage.__name__  # Profiles show this.
-    options = compiler_options(matmuls_apart=True)
+    options = compiler_options(no_dot_merging=True)
     return jax.jit(whole, donate_argnums=donated, compiler_options=options)

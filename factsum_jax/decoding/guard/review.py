@@ -27,7 +27,7 @@ from factsum_jax.entities.checker import EntityChecker
 from factsum_jax.entities.cutting.sentences import sentence_spans
 from factsum_jax.entities.doubts import OTHER_LANGUAGE
 from factsum_jax.entities.filtering import Reference, filter_reference, in_original
-from factsum_jax.entities.reading.written import Written
+from factsum_jax.entities.reading.forms import SummaryForms
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.repair.references import repair_references
 from factsum_jax.entities.repair.supported import supported_text
@@ -106,7 +106,7 @@ class Guard:
 
     def check(self, rows: Sequence[tuple["GuardedTask", Draft]]) -> list[CheckedDraft]:
         """Checks each draft against its task's document, as `factsum_jax.check` would."""
-        texts, documents = [Written.of(d.text) for _, d in rows], [t.document for t, _ in rows]
+        texts, documents = [SummaryForms.of(d.text) for _, d in rows], [t.document for t, _ in rows]
         verdicts = check_summaries(self.checker, texts, documents, self.all_figures) if rows else []
         return [
             task.counted(draft, text, verdict)
@@ -172,7 +172,7 @@ class GuardedTask(Task):
         """Reads the candidates of the search that has just ended, best first, and empty last."""
         return sorted(map(self.read, self.candidates), key=lambda draft: not draft.text)
 
-    def counted(self, draft: Draft, text: Written, verdict: SummaryVerdict) -> CheckedDraft:
+    def counted(self, draft: Draft, text: SummaryForms, verdict: SummaryVerdict) -> CheckedDraft:
         """Keeps the verdicts that count against a draft, and the listed names that are supported.
 
         A figure outside the chosen types counts only if a later search brought it in. A text with

@@ -144,7 +144,7 @@ def _listed(given: Recognisers) -> list[str | Callable[[Any], Any]]:
     listed: list[Any] = [*cast(Iterable, given)] if is_several else [given]
     if wrong := [one for one in listed if not (isinstance(one, str | PathLike) or callable(one))]:
         raise InputError(f"ner is {wrong[0]!r}. Make it a name, a path, a pipeline or a function.")
-    located = [one if callable(one) else offline.own(fspath(one)) for one in listed]
+    located = [one if callable(one) else offline.local_path(fspath(one)) for one in listed]
     return [one for at, one in enumerate(located) if one not in located[:at]]
 
 

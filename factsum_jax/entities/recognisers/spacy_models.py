@@ -14,7 +14,7 @@ import spacy.util
 from spacy.language import Language
 from tqdm.utils import CallbackIOWrapper
 
-from factsum_jax.console.errors import InputError, first_line, lack_of_room
+from factsum_jax.console.errors import InputError, disk_full_error, first_line
 from factsum_jax.console.progress import bar
 from factsum_jax.entities.recognisers.pipeline_names import BY_LANGUAGE, MULTILINGUAL, is_fetchable
 from factsum_jax.storage import offline
@@ -71,7 +71,7 @@ def locate(name: str) -> str | Path:
                 f"install it with `python -m spacy download {name}`."
             ) from error
         except Exception as error:  # rattler's errors have no common base.
-            if lack_of_room(error):
+            if disk_full_error(error):
                 raise
             raise InputError(
                 f"The spaCy pipeline {name} is not installed or cached, and fetching it from "

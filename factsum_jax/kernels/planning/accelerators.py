@@ -61,7 +61,9 @@ def usual_name(name: str) -> str:
     words = name.lower().replace("_", " ").replace("-", " ").split()
     usual = "-".join(word for word in words if word not in ("nvidia", "tpu"))
     if usual not in (names := [*_KNOWN, CPU] if on_cpu() else list(_KNOWN)):
-        raise InputError(f"There are no figures for {name!r}. Choose one of: {', '.join(names)}.")
+        raise InputError(
+            f"There are no specifications for {name!r}. Choose one of: {', '.join(names)}."
+        )
     return usual
 
 

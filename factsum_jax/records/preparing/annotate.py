@@ -16,7 +16,7 @@ from factsum_jax.pretrained.tokenizer import Encoded, Tokenizer, load_tokenizer
 from factsum_jax.records.jaens import MAX_LIST, Jaens, JaensInWords
 from factsum_jax.records.preparing.digits import in_digits
 from factsum_jax.records.preparing.gap_sentences import with_gaps
-from factsum_jax.records.preparing.references import CheckedReference, judge_references
+from factsum_jax.records.preparing.references import CheckedReference, check_references
 from factsum_jax.records.preparing.tally import Tally
 from factsum_jax.records.preparing.target_cut import whole_sentences
 from factsum_jax.records.record import Record, Target
@@ -62,7 +62,7 @@ class Annotator:
         sources = [pair.document for pair in pairs]
         if self.settings.filter_within_cut:
             sources = [p.document[: _visible_end(self._source(p), p.document)] for p in pairs]
-        return judge_references(self.settings, pairs, sources, repair)
+        return check_references(self.settings, pairs, sources, repair)
 
     def record(self, pair: Pair, checked: CheckedReference) -> tuple[Record, Tally]:
         source, filtered = self._source(pair), checked.filtered

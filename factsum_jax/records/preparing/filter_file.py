@@ -28,8 +28,8 @@ from factsum_jax.entities.support import load_matcher
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.preparing.annotate import Annotator
 from factsum_jax.records.preparing.audit import Audit, Removal, kept_changes
-from factsum_jax.records.preparing.references import checker_for, judge_references, recipe_for
-from factsum_jax.records.preparing.tally import Tally, check_judged, emptied
+from factsum_jax.records.preparing.references import check_references, checker_for, recipe_for
+from factsum_jax.records.preparing.tally import Tally, all_dropped_error, check_judged
 from factsum_jax.settings.presets import ConfigSource, config_files, load_config
 from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.files import check_not_inputs, row_writer
@@ -103,7 +103,7 @@ def filter_file(
         for line in warnings:
             log.warning(f"Warning: {line}")
         if not tally.counts["pairs_kept"]:
-            raise emptied(source.name, "")
+            raise all_dropped_error(source.name, "")
     if chatty:
         log.info(
             f"{chatty:,} of the kept summaries have a chat model's reasoning, lead-in or closing "
@@ -157,7 +157,7 @@ def _filtered(
     if annotator:
         references = iter(annotator.references(pairs, repair))
     else:
-        references = iter(judge_references(data, pairs, [p.document for p in pairs], repair))
+        references = iter(check_references(data, pairs, [p.document for p in pairs], repair))
     results = []
     for answers in chunk:
         checked = list(islice(references, len(answers)))

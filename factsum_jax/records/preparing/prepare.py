@@ -19,7 +19,7 @@ from factsum_jax.corpus.source import TFDS, ColumnNames, Reading, Source
 from factsum_jax.corpus.splits import SPLITS, Survey, survey
 from factsum_jax.distributed.apache_beam import BeamRunner
 from factsum_jax.distributed.process_pool import part_size
-from factsum_jax.entities.checker import STRICT, checker_files, rules_of
+from factsum_jax.entities.checker import STRICT, checker_files, rules_in, rules_of
 from factsum_jax.entities.doubts import warnings_about
 from factsum_jax.entities.glossary import KEPT_GLOSSARY, terms_of
 from factsum_jax.entities.stop_words import stop_words
@@ -35,7 +35,6 @@ from factsum_jax.records.manifest import (
     Prepared,
     data_settings,
     open_prepared,
-    rules_in,
     settings_at,
     training_identity,
 )
@@ -45,7 +44,7 @@ from factsum_jax.records.preparing.covering_cut import ChunksThatFit, with_cover
 from factsum_jax.records.preparing.digits import needs_digits
 from factsum_jax.records.preparing.references import checker_for, recipe_for
 from factsum_jax.records.preparing.shard_jobs import write_locally, write_on_beam
-from factsum_jax.records.preparing.tally import check_treatable, emptied
+from factsum_jax.records.preparing.tally import all_dropped_error, check_treatable
 from factsum_jax.records.shards import Shard, finished_shards, join_shards
 from factsum_jax.settings.keys import differences
 from factsum_jax.settings.presets import ConfigSource, load_config
@@ -224,7 +223,7 @@ class Preparation:
         try:
             check_treatable(self.outline | {"splits": splits}, self.config)
             if self.config.filter and not splits["train"][kept]:
-                raise emptied("the training data", ", or pass --config.filter=False")
+                raise all_dropped_error("the training data", ", or pass --config.filter=False")
         except InputError:
             remove_tree(work)
             raise

@@ -49,7 +49,7 @@ class WithoutSmallTalk(Recipe):
         return self._recipe.objection(document, summary)
 
 
-def judge_references(
+def check_references(
     settings: DataConfig, pairs: Sequence[Pair], sources: Sequence[str], repair: bool = True
 ) -> list[CheckedReference]:
     """Checks each summary against its text in `sources`, and filters it, with and without repair.

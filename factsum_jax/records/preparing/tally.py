@@ -86,7 +86,7 @@ def check_treatable(manifest: Mapping[str, Any], config: Config) -> None:
         check_judged(manifest["splits"]["train"], "the training data", config.filter, cure)
 
 
-def emptied(what: str, cure: str) -> InputError:
+def all_dropped_error(what: str, cure: str) -> InputError:
     return InputError(
         f"The filter drops every pair of {what}: each summary sentence names something that its "
         f"document does not. Check that documents and summaries belong together{cure}."

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from factsum_jax.distributed.mesh import own_rows, shard_own_rows
+from factsum_jax.distributed.mesh import local_rows, shard_local_rows
 from factsum_jax.entities.bio import tagged_spans
 from factsum_jax.records.batches import TrainingSplit, collate
 from factsum_jax.records.packing import Shape, fixed_sample, plan_window
@@ -57,7 +57,7 @@ class Validator:
         self._shape = Shape(shape.rows, source, target)
         self._plans = plan_window(examples.lengths, chosen, self._shape, [0])
         self._examples, self._name, self._mesh = examples, sample.name, mesh
-        self._local_rows, self._step = own_rows(mesh, shape.rows), trainer.validation_step
+        self._local_rows, self._step = local_rows(mesh, shape.rows), trainer.validation_step
         self._start = trainer.architecture.decoder_start
         most_examples = max(len(row) for plan in self._plans for row in plan)
         self._with_room = partial(trainer.with_room, most_examples=most_examples)
@@ -68,7 +68,7 @@ class Validator:
         for plan in self._plans:
             rows, chunking = self._examples.read(plan, self._local_rows), self._examples.chunking
             batch = self._with_room(collate(rows, local_shape, self._start, chunking=chunking))
-            results = self._step(params, shard_own_rows(batch, self._mesh, self._shape.rows))
+            results = self._step(params, shard_local_rows(batch, self._mesh, self._shape.rows))
             summed, counted, *tags = jax.device_get(results)
             loss, tokens = loss + float(summed), tokens + int(counted)
             # Every source begins and ends unlabelled, so no span runs into the next one.

@@ -15,7 +15,7 @@ from factsum_jax.models.special_tokens import SpecialIds
 from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.packing import Lengths, batches_per_epoch, target_row_for
-from factsum_jax.records.preparing.tally import emptied
+from factsum_jax.records.preparing.tally import all_dropped_error
 from factsum_jax.records.target_format import TargetFormat, format_of
 from factsum_jax.records.token_weights import mark_weights
 from factsum_jax.settings.declaration import Resolved
@@ -76,7 +76,9 @@ def open_split(
     if split == "train":  # Validation is on the references as they are, so that runs compare.
         examples = replace(examples, repaired=config.repair, mark_weights=mark_weights(config))
     if not len(examples):
-        raise emptied(f"the {split} split of {prepared.folder}", f", or pass --config.{key}=False")
+        raise all_dropped_error(
+            f"the {split} split of {prepared.folder}", f", or pass --config.{key}=False"
+        )
     if (longest := examples.tokens[:, 1].max()) > positions:
         raise InputError(
             f"A {split} target has {longest} tokens, but {config.model} writes at most "

@@ -12,13 +12,14 @@ from jax.sharding import Mesh
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.decoding.search.settings import resolve_search, run_defaults
+from factsum_jax.entities.checker import rules_in
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.models.special_tokens import SpecialIds
 from factsum_jax.pretrained.model import PretrainedModel, find_model
 from factsum_jax.pretrained.sources import chunking_for
 from factsum_jax.records.batches import TrainingSplit
-from factsum_jax.records.manifest import Prepared, rules_in, training_identity
+from factsum_jax.records.manifest import Prepared, training_identity
 from factsum_jax.records.target_format import format_of
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.trackers import check_installed

@@ -24,7 +24,7 @@ def in_folder(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     return _moved(data, lambda path: str(path if path.is_absolute() else folder / path.name))
 
 
-def own_recognisers(ner: str | tuple[str, ...]) -> list[str]:
+def custom_recognisers(ner: str | tuple[str, ...]) -> list[str]:
     """Lists the file names, inside an export, of the recognisers that are files or folders."""
     return [Path(name).absolute().name for name in _listed(ner) if _is_a_path(name)]
 

@@ -7,10 +7,10 @@ from factsum_jax.entities.reading.edits import PlainText
 from factsum_jax.entities.reading.reader import read_text
 
 
-class Written(NamedTuple):
+class SummaryForms(NamedTuple):
     """Holds a summary in each form that checking needs."""
 
-    scored: str  # Verdicts' offsets refer to this.
+    checked: str  # Verdicts' offsets refer to this.
     reading: PlainText  # `strict` works on this.
     body: str  # For ROUGE: without a lead-in or a farewell.
     answer: chat.Answer | None = None  # Set if it was cleaned as a chat model's answer.
@@ -18,7 +18,7 @@ class Written(NamedTuple):
     is_unfinished: bool = False  # Whether it is all reasoning, which a length limit cut off.
 
     @classmethod
-    def of(cls, summary: str, clean: bool = True) -> "Written":
+    def of(cls, summary: str, clean: bool = True) -> "SummaryForms":
         """Cleans only what looks like a chat model's answer, so plain text is scored as it is."""
         looks_like_chat = chat.looks_like_chat(summary)
         if not (clean and looks_like_chat):
@@ -29,5 +29,5 @@ class Written(NamedTuple):
 
     @property
     def origin(self) -> PlainText:
-        """Maps the offsets of `scored` back to the original summary."""
-        return self.answer.reading if self.answer else PlainText(self.scored)
+        """Maps the offsets of `checked` back to the original summary."""
+        return self.answer.reading if self.answer else PlainText(self.checked)
