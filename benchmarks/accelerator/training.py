@@ -15,9 +15,9 @@ from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.manifest import open_prepared
 from factsum_jax.records.packing import batches_per_epoch
 from factsum_jax.runs.folder import RunFolder
-from factsum_jax.training.setup.automatic import open_split
 from factsum_jax.training.setup.layout import StepLayout, shape_of
 from factsum_jax.training.setup.memory import step_memory
+from factsum_jax.training.setup.resolve import open_split
 
 
 def measure(

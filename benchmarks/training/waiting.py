@@ -30,8 +30,8 @@ from factsum_jax.records.packing import Cursor
 from factsum_jax.settings.presets import load_config
 from factsum_jax.storage.paths import as_path
 from factsum_jax.training.feed import feed
-from factsum_jax.training.setup.automatic import choose_from_data
 from factsum_jax.training.setup.layout import training_mesh
+from factsum_jax.training.setup.resolve import choose_from_data
 from factsum_jax.training.trainer import Trainer
 
 _READ_SECONDS, _STEP_SECONDS = 0.05, 0.04

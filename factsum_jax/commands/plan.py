@@ -44,7 +44,7 @@ from factsum_jax.settings.presets import ConfigSource, load_config
 from factsum_jax.settings.schema import Config, ResolvedConfig
 from factsum_jax.storage.files import check_not_inputs, text_writer
 from factsum_jax.storage.paths import AnyPath, as_path
-from factsum_jax.training.setup.automatic import choose_from_data, resolve
+from factsum_jax.training.setup.automatic import resolve
 from factsum_jax.training.setup.fit import fill_devices, rematerialise_if_needed
 from factsum_jax.training.setup.layout import (
     USUAL_UTILISATION,
@@ -54,7 +54,7 @@ from factsum_jax.training.setup.layout import (
     training_mesh,
 )
 from factsum_jax.training.setup.memory import parameters, step_memory, trained_parameters
-from factsum_jax.training.setup.resolve import check_settings
+from factsum_jax.training.setup.resolve import check_settings, choose_from_data
 
 _TARGET_SHARE = 1 / 8  # Of a source's length. News corpora's run from about 1/16 up to this.
 

@@ -102,12 +102,13 @@ def _as_checked(
     rule: SentenceRule,
     counts_figures: bool,
 ) -> list[Reference]:
-    forms = list(map(SummaryForms.of, summaries))
-    listings = checker.listings([w.checked for w in forms], sources, [w.reading for w in forms])
-    starts = _splitter_starts([forms.reading.text for forms in forms], checker, rule)
+    every = list(map(SummaryForms.of, summaries))
+    readings = [forms.reading for forms in every]
+    listings = checker.listings([forms.checked for forms in every], sources, readings)
+    starts = _splitter_starts([reading.text for reading in readings], checker, rule)
     references = []
     for text, source, forms, listing, cuts in zip(
-        summaries, sources, forms, listings, starts, strict=True
+        summaries, sources, every, listings, starts, strict=True
     ):
         verdict = summary_verdict(
             checker, forms, listing, source, counts_figures, every_mention=True

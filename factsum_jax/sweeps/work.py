@@ -32,8 +32,9 @@ from factsum_jax.storage.locks import awaited
 from factsum_jax.sweeps.arm_results import count_rows, write_counts, write_examples
 from factsum_jax.sweeps.folder import SweepFolder, key_of
 from factsum_jax.sweeps.jobs import Job, SweepJobs
-from factsum_jax.training.setup.automatic import choose_decoding, open_split, validation_examples
+from factsum_jax.training.setup.automatic import choose_decoding, validation_examples
 from factsum_jax.training.setup.layout import shape_of
+from factsum_jax.training.setup.resolve import open_split
 from factsum_jax.training.train import train_prepared
 from factsum_jax.training.trainer import TrainerCache, compiled_settings
 

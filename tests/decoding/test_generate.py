@@ -178,11 +178,11 @@ def test_what_the_guard_gave_up_on_or_cannot_judge_is_never_reported_clean(
         "Prices fell.": "Something went wrong.",
     }
 
-    def review_what_is_said(task, review=GuardedTask.review):
+    def read_what_is_said(task, drafts=GuardedTask.drafts):
         task.read = lambda _: Draft(said[task.document])
-        review(task)
+        return drafts(task)
 
-    monkeypatch.setattr(GuardedTask, "review", review_what_is_said)
+    monkeypatch.setattr(GuardedTask, "drafts", read_what_is_said)
     texts = ["Quinn beat Orrel.", "The river rose.", "", "Something went wrong."]
     assert factsum_jax.Summarizer(small_t5, guard=True, **FLAGS)(list(said)) == texts
     for warning in "1 summary(ies) failed", "1 of the guarded summaries cannot be judged":

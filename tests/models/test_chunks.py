@@ -77,10 +77,10 @@ def test_chunks_have_dropout_masks_of_their_own(small_model):
     network = nnx.merge(abstract_model(model.architecture)[0], params)
     (example,) = random_examples([(31, 2)], 600)
     twice = example._replace(source=[*[7] * 30, 2])
-    source = collate([[twice]], Shape(1, 32, 4), 0, chunking=Chunking(16)).source
+    batch = collate([[twice]], Shape(1, 32, 4), 0, chunking=Chunking(16))
     for rate in 0, 0.5:
         mode = Mode(dropout=rate, seeds=np.ones(1, np.uint32))
-        encoded = jax.jit(lambda s, mode=mode: network.encode(s, mode))(source)[0]
+        encoded = jax.jit(lambda b, mode=mode: network(b.source, b.target, mode)[1])(batch)[0]
         assert np.allclose(encoded[:15], encoded[15:30]) == (rate == 0)
 
 

@@ -10,7 +10,7 @@ from factsum_jax.entities.filtering import Reference, filter_reference
 from factsum_jax.entities.paper import paper
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.strict.rules import strict
-from factsum_jax.entities.support import judge
+from factsum_jax.entities.support import match_entities
 from factsum_jax.pretrained.model import find_model
 from factsum_jax.records.preparing.annotate import Annotator
 from factsum_jax.records.preparing.references import CheckedReference
@@ -27,7 +27,7 @@ def annotated(document, *sentences, cut=1024, matcher=paper):
             summary += f"{name} and "
         spans.append((start, len(summary)))
     annotator = Annotator.of(DataConfig(max_source_length=cut), find_model("facebook/bart-base"))
-    reference = Reference(summary, spans, judge(entities, document, matcher))
+    reference = Reference(summary, spans, match_entities(entities, document, matcher))
     variants = reference, filter_reference(reference)
     return annotator.record(Pair(1, document, summary), CheckedReference(*variants, *variants, []))
 

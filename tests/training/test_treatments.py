@@ -21,7 +21,8 @@ from factsum_jax.settings.presets import FAITHFUL, load_config
 from factsum_jax.sweeps.arms import expand
 from factsum_jax.training.loss import loss_sums
 from factsum_jax.training.name_tokens import name_tokens
-from factsum_jax.training.setup.automatic import choose_unlikelihood, open_split
+from factsum_jax.training.setup.automatic import choose_unlikelihood
+from factsum_jax.training.setup.resolve import open_split
 from tests.helpers import ROOT, SAMPLE, random_examples, write_rows
 
 DOCUMENT = "Okafor scored twice in Oslo."

@@ -1,4 +1,4 @@
-"""Opens a run's data, and chooses from it each setting that the config leaves as None."""
+"""Chooses each setting that the config leaves as None, from the data's lengths and the devices."""
 
 import math
 from dataclasses import replace
@@ -7,17 +7,10 @@ import numpy as np
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
-from factsum_jax.decoding.search.settings import resolve_search, run_defaults
 from factsum_jax.kernels.device import Devices, training_precision
 from factsum_jax.models.architecture import Architecture
-from factsum_jax.models.sled import Chunking
-from factsum_jax.models.special_tokens import SpecialIds
-from factsum_jax.records.batches import TrainingSplit
-from factsum_jax.records.manifest import Prepared
 from factsum_jax.records.packing import Lengths, batches_per_epoch, target_row_for
-from factsum_jax.records.preparing.tally import all_dropped_error
-from factsum_jax.records.target_format import TargetFormat, format_of
-from factsum_jax.records.token_weights import mark_weights
+from factsum_jax.records.target_format import TargetFormat
 from factsum_jax.settings.declaration import Resolved
 from factsum_jax.settings.keys import updated, with_defaults
 from factsum_jax.settings.schema import BatchConfig, Config, OptimizerConfig, ResolvedConfig
@@ -26,65 +19,6 @@ from factsum_jax.training.setup.layout import shape_of
 _LORA_RATE = 1e-3
 _FULL_UNLIKELIHOOD = 8.0
 _OFTEN_UNSUPPORTED = 0.1  # With this share of entities unsupported, the weight is full.
-
-
-def choose_from_data(
-    config: Config,
-    prepared: Prepared,
-    architecture: Architecture,
-    special: SpecialIds,
-    devices: Devices,
-    chunking: Chunking | None = None,
-) -> tuple[ResolvedConfig, Architecture, TrainingSplit, TrainingSplit]:
-    """Returns the resolved config, the architecture to train, and the train and validation splits.
-
-    `config` is a result of `Prepared.applied`.
-    """
-    prepared.check_serves(config)
-    training, validation = (
-        open_split(prepared, split, config, architecture, special, chunking)
-        for split in ("train", "validation")
-    )
-    target_format = training.target_format
-    config = choose_unlikelihood(config, prepared.manifest["splits"]["train"]["precision_source"])
-    config = choose_decoding(config, training.target_lengths, architecture, target_format)
-    vocab = max([architecture.vocab, *(token + 1 for token in target_format.new_rows)])
-    architecture = replace(architecture.with_head(config.bio_head), vocab=vocab)
-    architecture = architecture.with_lora(config.lora, target_format.new_rows)
-    # This refuses bad decoding limits now, and not when training is over.
-    resolve_search(run_defaults(architecture, target_format), architecture, config.decoding)
-    return resolve(config, training.lengths, devices), architecture, training, validation
-
-
-def open_split(
-    prepared: Prepared,
-    split: str,
-    config: Config,
-    architecture: Architecture,
-    special: SpecialIds,
-    chunking: Chunking | None = None,
-) -> TrainingSplit:
-    """Opens a split as the run reads it. Refuses one that is empty, or has too long a target."""
-    key, filtered = "filter", config.filter
-    if split != "train":
-        key, filtered = "evaluation.filter", config.evaluation.filter
-    positions = architecture.max_positions
-    cut = config.data.max_source_length or positions
-    examples = TrainingSplit(
-        prepared.split(split), filtered, cut, format_of(config, special), asked_chunking=chunking
-    )
-    if split == "train":  # Validation is on the references as they are, so that runs compare.
-        examples = replace(examples, repaired=config.repair, mark_weights=mark_weights(config))
-    if not len(examples):
-        raise all_dropped_error(
-            f"the {split} split of {prepared.folder}", f", or pass --config.{key}=False"
-        )
-    if (longest := examples.tokens[:, 1].max()) > positions:
-        raise InputError(
-            f"A {split} target has {longest} tokens, but {config.model} writes at most "
-            f"{positions}. Prepare the data again with a lower data.max_summary_length."
-        )
-    return examples
 
 
 def resolve(config: Config, lengths: Lengths, devices: Devices | None = None) -> ResolvedConfig:

@@ -15,21 +15,21 @@ from factsum_jax.decoding.search.settings import resolve_search, run_defaults
 from factsum_jax.entities.checker import rules_in
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
+from factsum_jax.models.sled import Chunking
 from factsum_jax.models.special_tokens import SpecialIds
 from factsum_jax.pretrained.model import PretrainedModel, find_model
 from factsum_jax.pretrained.sources import chunking_for
 from factsum_jax.records.batches import TrainingSplit
 from factsum_jax.records.manifest import Prepared, training_identity
+from factsum_jax.records.preparing.tally import all_dropped_error
 from factsum_jax.records.target_format import format_of
+from factsum_jax.records.token_weights import mark_weights
 from factsum_jax.runs.folder import RunFolder
 from factsum_jax.runs.trackers import check_installed
 from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.schema import CHUNKING, Config, ResolvedConfig
 from factsum_jax.training.name_tokens import with_name_tokens
-from factsum_jax.training.setup.automatic import (
-    choose_batch,
-    choose_from_data,
-)
+from factsum_jax.training.setup.automatic import choose_decoding, choose_unlikelihood, resolve
 from factsum_jax.training.setup.fit import choose_microbatch, fit_long_rows
 from factsum_jax.training.setup.layout import mesh_sizes, training_mesh
 
@@ -114,3 +114,62 @@ def check_settings(
         raise InputError("LoRA freezes those layers. Set optimizer.max_norm_layers to head.")
     if config.evaluation.best == "bio_f1" and not config.alpha:
         raise InputError("At alpha 0 there is no bio_f1. Choose another evaluation.best.")
+
+
+def choose_from_data(
+    config: Config,
+    prepared: Prepared,
+    architecture: Architecture,
+    special: SpecialIds,
+    devices: Devices,
+    chunking: Chunking | None = None,
+) -> tuple[ResolvedConfig, Architecture, TrainingSplit, TrainingSplit]:
+    """Returns the resolved config, the architecture to train, and the train and validation splits.
+
+    `config` is a result of `Prepared.applied`.
+    """
+    prepared.check_serves(config)
+    training, validation = (
+        open_split(prepared, split, config, architecture, special, chunking)
+        for split in ("train", "validation")
+    )
+    target_format = training.target_format
+    config = choose_unlikelihood(config, prepared.manifest["splits"]["train"]["precision_source"])
+    config = choose_decoding(config, training.target_lengths, architecture, target_format)
+    vocab = max([architecture.vocab, *(token + 1 for token in target_format.new_rows)])
+    architecture = replace(architecture.with_head(config.bio_head), vocab=vocab)
+    architecture = architecture.with_lora(config.lora, target_format.new_rows)
+    # This refuses bad decoding limits now, and not when training is over.
+    resolve_search(run_defaults(architecture, target_format), architecture, config.decoding)
+    return resolve(config, training.lengths, devices), architecture, training, validation
+
+
+def open_split(
+    prepared: Prepared,
+    split: str,
+    config: Config,
+    architecture: Architecture,
+    special: SpecialIds,
+    chunking: Chunking | None = None,
+) -> TrainingSplit:
+    """Opens a split as the run reads it. Refuses one that is empty, or has too long a target."""
+    key, filtered = "filter", config.filter
+    if split != "train":
+        key, filtered = "evaluation.filter", config.evaluation.filter
+    positions = architecture.max_positions
+    cut = config.data.max_source_length or positions
+    examples = TrainingSplit(
+        prepared.split(split), filtered, cut, format_of(config, special), asked_chunking=chunking
+    )
+    if split == "train":  # Validation is on the references as they are, so that runs compare.
+        examples = replace(examples, repaired=config.repair, mark_weights=mark_weights(config))
+    if not len(examples):
+        raise all_dropped_error(
+            f"the {split} split of {prepared.folder}", f", or pass --config.{key}=False"
+        )
+    if (longest := examples.tokens[:, 1].max()) > positions:
+        raise InputError(
+            f"A {split} target has {longest} tokens, but {config.model} writes at most "
+            f"{positions}. Prepare the data again with a lower data.max_summary_length."
+        )
+    return examples
