@@ -231,7 +231,7 @@ def _recognisers(parser: ArgumentParser, usual: Any = DataConfig.ner, **options:
     add = partial(parser.add_argument, **options)
     add("--ner", action="append", metavar="NAME|PATH", help=f"{meaning} (default: {usual})")
     meaning = "any of names, dates, numbers and the recognisers' labels"
-    add("--types", metavar="A,B", help=f"{meaning} (default: names, and all your own types)")
+    add("--types", metavar="A,B", help=f"{meaning} (default: names, figures and your own types)")
     add("--glossary", metavar="FILE", help="your aliases and terms to ignore, for strict")
 
 

@@ -28,8 +28,8 @@ from factsum_jax.settings.registry import MATCHERS
 from factsum_jax.storage.files import check_not_inputs, sha256, write_json
 from factsum_jax.storage.locks import locked
 from factsum_jax.storage.paths import AnyPath, as_path
-from factsum_jax.training.setup.checks import check_run
 from factsum_jax.training.setup.fit import chunks_that_fit
+from factsum_jax.training.setup.resolve import check_run
 from factsum_jax.training.train import train_prepared
 
 _SHOWN = 3

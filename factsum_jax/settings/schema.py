@@ -75,7 +75,8 @@ class DataConfig(Generic[Auto]):
     chunk: int | None = setting(
         None,
         "the tokens per overlapping chunk of a long document",
-        auto="the model's usual limit, if an automatic cut passes that, or any cut its hard limit",
+        auto="the model's usual limit, if the cut is automatic and exceeds that, or exceeds the "
+        "model's hard limit; otherwise none",
         low=8,
         see="methods.md#long-documents",
     )
@@ -85,7 +86,7 @@ class DataConfig(Generic[Auto]):
     digits: bool | None = _later_data(
         None,
         "read spelled-out numbers as digits",
-        auto="on if the references use digits",
+        auto="on if 5% of references have in digits a number that the document spells out",
         see="methods.md#numbers-in-digits",
     )
     max_summary_length: int | None = _by_content(
@@ -445,7 +446,7 @@ class Config(Generic[Auto]):
     precision: Literal["auto", "bfloat16", "float32", "int8"] = _free(
         "auto",
         "`bfloat16` is for matmuls and an accelerator's activations, with f32 weights and sums. "
-        "`auto` takes it unless a CPU lacks bf16. `int8` only generates, on CPU",
+        "`auto` takes it unless a CPU lacks bf16. `int8` is only for generating on a CPU",
     )
     log_every: int | Auto = _on_host(
         None, "steps between log lines", auto="1 on CPU, else 10", low=1
@@ -460,7 +461,7 @@ class Config(Generic[Auto]):
         see="scaling.md#the-best-checkpoint",
     )
     profile: bool = _on_host(
-        False, "trace steps 3 to 5 of this start into `tensorboard/`, on host 0"
+        False, "trace the third to fifth steps after starting or resuming, on host 0"
     )
     wandb: str | None = _on_host(
         None,

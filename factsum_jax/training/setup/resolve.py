@@ -29,7 +29,12 @@ from factsum_jax.runs.trackers import check_installed
 from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.schema import CHUNKING, Config, ResolvedConfig
 from factsum_jax.training.name_tokens import with_name_tokens
-from factsum_jax.training.setup.automatic import choose_decoding, choose_unlikelihood, resolve
+from factsum_jax.training.setup.automatic import (
+    choose_batch,
+    choose_decoding,
+    choose_unlikelihood,
+    resolve,
+)
 from factsum_jax.training.setup.fit import choose_microbatch, fit_long_rows
 from factsum_jax.training.setup.layout import mesh_sizes, training_mesh
 
