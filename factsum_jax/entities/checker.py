@@ -30,7 +30,7 @@ from factsum_jax.storage.paths import AnyPath
 
 STRICT = "strict"
 # Stored data records this. It goes up whenever `strict` would list or judge anything differently.
-RULES = 4
+RULES = 5
 _BARE_GENITIVE = ("da", "de", "nb", "nl", "sv")  # These write "Kölns" for "Köln's".
 
 

@@ -37,9 +37,10 @@ IMPLIED |= {"quartet": 4, "quadrupled": 4, "single": 1, "once": 1, "nil": 0}
 
 _HEDGES: dict[Hedge, str] = {
     "about": "about, around, approximately, approx., roughly, some, estimated, circa, ~, close to",
-    "over": "over, more than, above, at least, exceeding, exceeded, upwards of, in excess of, >, ≥",
+    "over": "over, more than, above, at least, exceeding, exceeded, upwards of, in excess of, >, "
+    "≥, no fewer than, no less than, not fewer than, not less than",
     "under": "under, nearly, almost, less than, fewer than, below, up to, as many as, <, ≤, "
-    "at most, no more than",
+    "at most, no more than, not more than",
 }
 HEDGES = Phrases((phrase, hedge) for hedge in _HEDGES for phrase in _HEDGES[hedge].split(", "))
 # A summary may add any of these to a figure, or leave it out.
@@ -88,7 +89,7 @@ ANY_KIND = word_set(
     """persons individuals kids girls boys ones times cases things items units others subjects
     participants"""
 )
-# The words of a row share a topic, though not a stem.
+# The words of each line count as one topic, so "aged" fits "old".
 MEASURED = {
     word: row.split()[0]
     for row in (

@@ -16,7 +16,9 @@ BARE, COUNT = "bare", "count"  # "She is 34", and "34 sites".
 AS_WRITTEN = "any unit"  # The 50 of "50 mg".
 ANY_SUM = "any currency"  # A scaled cell, in a table that names no currency.
 ABOVE, BELOW = "above", "below"  # The two numbers of "120/80".
-# A claim that a bare number on the same topic supports: "How much ramipril?" "Ten."
+MAYBE_A_YEAR = "year or number"  # The 2000 of "The fee is 2000", which is never rounded.
+# Lets a source's number with no unit support an amount on the same topic, as "How much ramipril?"
+# "Ten." supports "10 mg of ramipril".
 UNIT_UNSAID = "unit unsaid"
 
 
@@ -24,7 +26,7 @@ class Claim(NamedTuple):
     kind: str
     low: Value
     high: Value
-    topic: frozenset[str] | None = None  # Stems, one of which a fact's clause must share.
+    topic: frozenset[str] | None = None  # If set, a fact's clause must have one of these stems.
     opposites: frozenset[str] = frozenset()  # Contradicting directions: "up by" for "fell 5%".
 
 
@@ -40,7 +42,7 @@ class Meaning(Protocol):
 
 
 class Exact(NamedTuple):
-    """Holds the meaning of a figure that is never rounded, such as a date or a score."""
+    """Holds a figure that is never rounded, such as a date: its facts, and the facts it needs."""
 
     gives: Sequence[Fact]
     asks: Sequence[Sequence[Fact]]

@@ -14,6 +14,7 @@ from factsum_jax.entities.figures.figure import (
     BARE,
     BELOW,
     COUNT,
+    MAYBE_A_YEAR,
     UNIT_UNSAID,
     Claim,
     Figure,
@@ -77,7 +78,7 @@ class Facts:
         self._by_kind: dict[str, list[tuple[Value, int, int]]] = defaultdict(list)
         for (kind, value), first, stop in facts_of(text, figures):
             self._by_kind[kind].append((value, first, stop))
-            if kind in (BARE, ABOVE, BELOW):
+            if kind in (BARE, MAYBE_A_YEAR, ABOVE, BELOW):
                 self._by_kind[UNIT_UNSAID].append((value, first, stop))
         for facts in self._by_kind.values():
             facts.sort()
@@ -97,7 +98,7 @@ class Facts:
 
     def _opposes(self, claim: Claim, value: Value, first: int, stop: int) -> bool:
         opposed = claim.opposites and claim.opposites & self._around.directions(first, stop)
-        # "Nearly 250" is over 200, and "nearly 200" is not.
+        # Opposite hedges clash only at the bound: "nearly 250" supports "over 200".
         return bool(opposed - {"over", "under"} if claim.low < value < claim.high else opposed)
 
     def _fits(self, claim: Claim, first: int, stop: int) -> bool:

@@ -13,6 +13,7 @@ from factsum_jax.entities.figures.figure import (
     BARE,
     BELOW,
     COUNT,
+    MAYBE_A_YEAR,
     UNIT_UNSAID,
     Claim,
     Fact,
@@ -78,12 +79,14 @@ class Amount(NamedTuple):
         if not self.units:
             kinds = [(kind, 1) for kind in (BARE, COUNT, ABOVE, BELOW)]
             kinds += [(AS_WRITTEN, 1)] * (not self.counts)
+            yield Claim(MAYBE_A_YEAR, value, value)
         for sign in self._signs:
             for kind, size in kinds:
                 yield _between(kind, sign * low * size, sign * high * size)
             if self.units and (self._unit_is_optional or self.units[-1].label == "PERCENT"):
                 bounds = (low, high) if self.number.scale > 1 else (value, value)
-                # A sum such as 1.66 or 4.2 million is seldom there by chance.
+                # Money such as $1.66 is distinctive, so the bare number anywhere supports it. Other
+                # units need it on the same topic.
                 kind = BARE if self.units[-1].label == "MONEY" else UNIT_UNSAID
                 yield _between(kind, sign * bounds[0], sign * bounds[1])
         if self.other:

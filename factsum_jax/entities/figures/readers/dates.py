@@ -5,7 +5,16 @@ from collections.abc import Sequence
 
 from factsum_jax.entities.dictionary import is_ordinary
 from factsum_jax.entities.figures import english
-from factsum_jax.entities.figures.figure import AS_WRITTEN, BARE, COUNT, Exact, Fact, Figure, exact
+from factsum_jax.entities.figures.figure import (
+    AS_WRITTEN,
+    BARE,
+    COUNT,
+    MAYBE_A_YEAR,
+    Exact,
+    Fact,
+    Figure,
+    exact,
+)
 from factsum_jax.entities.figures.readers.numerals import Numeral, Text
 from factsum_jax.entities.figures.readers.pairs import Parts
 from factsum_jax.entities.figures.tokens import DASHES
@@ -15,22 +24,38 @@ from factsum_jax.entities.strict.lexicon import TITLES, word_set
 _YEARS = range(1000, 2101)
 _ALSO_WORDS = frozenset({"may", "march", "august", "mar", "jan", "sat", "sun", "wed", "mon"})
 _BEFORE_DATES = word_set("in on of since until till by from through for last next early late mid")
+_BEFORE_YEARS = _BEFORE_DATES | word_set("during before after the a its his her their")
+_PLURALS = word_set("people men women children staff")
 _TO = frozenset({*DASHES, "to", "through", "and"})
 # After a month and a slash these are years. Any other number may be a day, or part of a ratio.
 _YEAR_IN_DIGITS = re.compile(r"(?:19|20)\d\d|[789][1-9]")
 _PERIODS = {"quarter": 4, "half": 2}
 
 
-def year(value: int) -> Exact:
-    return Exact(
-        [("year", value), ("short year", value % 100), (BARE, value), ("decade", value // 10 * 10)],
-        [[("year", value), (BARE, value), (COUNT, value), ("year's end", value % 100)]],
-    )
+def year(value: int, *as_a_number: str) -> Exact:
+    """Returns a year's meaning. It also gives its value as a fact of any kinds `as_a_number`."""
+    gives = [("year", value), ("short year", value % 100), ("decade", value // 10 * 10)]
+    asks = [("year", value), (BARE, value), (COUNT, value), ("year, no century", value % 100)]
+    return Exact([*gives, *((kind, value) for kind in as_a_number)], [asks])
+
+
+def _year_or_number(text: Text, value: int, first: int, stop: int) -> Exact:
+    """Reads a number such as 1950, and decides whether it can support an amount too.
+
+    Three signs speak for an amount: a plural follows, no word such as "in" comes before, and the
+    value is under 1900. With two it is a number like any other, and with one it supports only its
+    exact value. So "in 2019" does not support "about 2,000 people", and "2019 people" does.
+    """
+    after, before = text.words[text.past_hyphen(stop)], text.words[first - 1]
+    is_plural = after in _PLURALS or (after.endswith("s") and not is_stop_word(after))
+    is_named = text.written(first - 1).istitle() and not text.opens_sentence(first - 1)
+    signs = is_plural + (before not in _BEFORE_YEARS and not is_named) + (value < 1900)
+    return year(value, BARE if signs > 1 else MAYBE_A_YEAR) if signs else year(value)
 
 
 def short_year(value: int) -> Exact:
     """Returns the meaning of "'19", whose century is not given."""
-    return Exact([("year's end", value), ("short year", value)], [[("short year", value)]])
+    return Exact([("year, no century", value), ("short year", value)], [[("short year", value)]])
 
 
 def _date(month: int, day: int | None, in_year: int | None) -> Exact:
@@ -107,7 +132,7 @@ def read_in_digits(text: Text, at: int) -> Figure | None:
     ]
     if not dates:
         return None
-    # Both orders have the same parts, and each part may be read in either.
+    # Day and month are ambiguous here, so either order may support each part.
     asks = [[*one, *other] for one, other in zip(dates[0].asks, dates[-1].asks, strict=True)]
     return Figure("DATE", at, stop, Exact([*dates[0].gives, *dates[-1].gives], asks))
 
@@ -116,7 +141,7 @@ def read_years(text: Text, number: Numeral) -> Figure | None:
     """Reads "2015", "'15", "2015-16", "1921-1988", "1990s" and "nineteen eighty-four"."""
     words, at = text.words, number.first
     if spoken := _spoken_year(text, number):
-        return Figure("DATE", at, spoken[1], year(spoken[0]))
+        return Figure("DATE", at, spoken[1], year(spoken[0], MAYBE_A_YEAR))
     if (value := text.whole_number(at)) is None or number.stop > at + 1:
         return None
     plural = at + 1 + (words[at + 1] in ("'", "’"))
@@ -131,8 +156,9 @@ def read_years(text: Text, number: Numeral) -> Figure | None:
     if last is not None and len(words[at + 2]) == 2 and text.is_attached(at + 2):
         last += value // 100 * 100 + (100 if last < value % 100 else 0)
     if last is not None and last > value and last in _YEARS:
-        return Figure("DATE", at, at + 3, Parts([year(value), year(last)]))
-    return Figure("DATE", at, at + 1, year(value))
+        both = [_year_or_number(text, each, at, at + 3) for each in (value, last)]
+        return Figure("DATE", at, at + 3, Parts(both))
+    return Figure("DATE", at, at + 1, _year_or_number(text, value, at, at + 1))
 
 
 def decade(value: int, first: int, stop: int) -> Figure:
@@ -140,9 +166,9 @@ def decade(value: int, first: int, stop: int) -> Figure:
     if value >= 100:
         gives = [("decade", value), ("short decade", value % 100)]
         return Figure(
-            "DATE", first, stop, Exact(gives, [[gives[0], ("decade's end", value % 100)]])
+            "DATE", first, stop, Exact(gives, [[gives[0], ("decade, no century", value % 100)]])
         )
-    gives = [("decade's end", value), ("short decade", value)]
+    gives = [("decade, no century", value), ("short decade", value)]
     inside = [(kind, value + n) for kind in (BARE, AS_WRITTEN, "short year") for n in range(10)]
     return Figure("DATE", first, stop, Exact(gives, [[gives[1], *inside]]))
 
