@@ -24,8 +24,7 @@ def training(model: str, longest: int = 1024, sizes: dict[str, Any] | None = Non
 
     import jax
 
-    from benchmarks.training import train_ours
-
+    train_ours = pkgutil.resolve_name("benchmarks.train_ours")  # Every release has this name.
     architecture = replace(train_ours.architecture_of(model), **(sizes or {}))
     lengths = _drawn_lengths(longest).clip(max=[longest, longest // 10]).tolist()
     with patch.object(train_ours, "architecture_of", lambda _: architecture):

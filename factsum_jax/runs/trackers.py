@@ -42,8 +42,12 @@ class Reporter(AbstractContextManager["Reporter"]):
         self._on_log, self._failed = on_log, set[str]()
         self._wandb: Any = None
         if self.logbook and config.wandb:
-            with self._tolerated("Weights & Biases"):
-                self._wandb = _start_wandb(config, folder, done > 0)
+            try:
+                with self._tolerated("Weights & Biases"):
+                    self._wandb = _start_wandb(config, folder, done > 0)
+            except KeyboardInterrupt:  # Connecting can take a minute.
+                self.logbook.close()
+                raise
 
     def write(self, line: Line) -> None:
         if not self.logbook:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -17,7 +18,7 @@ from factsum_jax.decoding import generate
 from factsum_jax.decoding.guard.review import GuardedTask
 from factsum_jax.decoding.journal import Journal
 from factsum_jax.decoding.loading import open_model
-from factsum_jax.decoding.pipeline import Pipeline
+from factsum_jax.decoding.pipeline import Pipeline, _check_unchanged
 from factsum_jax.records.target_format import Draft
 from factsum_jax.storage.locks import held
 from tests.helpers import SAMPLE, read_rows, write_model, write_rows
@@ -334,3 +335,13 @@ def test_a_cell_holds_a_list_as_people_and_data_frames_write_one(cell):
 def test_a_published_bart_reads_as_much_as_it_has_positions_for(tmp_path):
     write_model(tmp_path, weights=False, max_position_embeddings=4096)
     assert open_model(str(tmp_path)).config.data.max_source_length == 4096
+
+
+def test_a_recognisers_version_must_match_whole_but_a_glossarys_may_follow():
+    checker = SimpleNamespace(
+        recogniser=SimpleNamespace(identity={"name": "n", "version": "1.0.1"})
+    )
+    for stored in "1.0.1", "1.0.1 + 5f2c":
+        _check_unchanged(checker, stored, "run")
+    with pytest.raises(InputError, match="is not the recogniser that run was trained with"):
+        _check_unchanged(checker, "1.0.10", "run")

@@ -28,16 +28,20 @@ _ROW_SHARE = 0.75  # For one long row. This also allows for longer targets.
 _TARGET_ROW = 512  # This is assumed until the targets are known.
 
 
+def least_device_memory() -> int:
+    """Returns the bytes on the smallest device of any host, or 0 on a CPU. Every host must ask."""
+    return min(hosts.gather(device_memory() or 0))
+
+
 def choose_microbatch(
     config: ResolvedConfig,
     architecture: Architecture,
     lengths: Lengths,
     mesh: Mesh,
     folder: RunFolder,
+    memory: int,
 ) -> ResolvedConfig:
-    """Calls `fill_devices` for the smallest device of any host, if devices report their memory."""
-    if not (memory := min(hosts.gather(device_memory() or 0))):
-        return config
+    """Calls `fill_devices` for the devices that are here, with `memory` bytes on each."""
     is_plain = training_backend(config, architecture.attention_needs, mesh).holds_all_scores
     devices = Devices.here()._replace(memory=memory)
     # With its earlier microbatch, a resumed run adds its gradients up in the same order.

@@ -35,7 +35,7 @@ from factsum_jax.training.setup.automatic import (
     choose_unlikelihood,
     resolve,
 )
-from factsum_jax.training.setup.fit import choose_microbatch, fit_long_rows
+from factsum_jax.training.setup.fit import choose_microbatch, fit_long_rows, least_device_memory
 from factsum_jax.training.setup.layout import mesh_sizes, training_mesh
 
 
@@ -89,8 +89,9 @@ def resolve_run(requested: Config, prepared: Prepared, folder: RunFolder) -> Run
     mesh = training_mesh(config.mesh, architecture, jax.devices())
     if training.chunking:
         config = fit_long_rows(config, architecture)
-    if requested.batch.microbatch_tokens is None:
-        config = choose_microbatch(config, architecture, training.lengths, mesh, folder)
+    memory = least_device_memory()
+    if memory and requested.batch.microbatch_tokens is None:
+        config = choose_microbatch(config, architecture, training.lengths, mesh, folder, memory)
     return Run(
         requested, config, prepared, folder, inputs, model, architecture, mesh, training, validation
     )
