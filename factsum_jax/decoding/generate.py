@@ -28,7 +28,7 @@ from factsum_jax.records.record import Record
 from factsum_jax.storage.files import check_not_inputs, check_rows_path
 from factsum_jax.storage.paths import AnyPath, as_path
 
-Articles = Callable[[], Iterable[Article]]  # Each call must give the same ones.
+Articles = Callable[[], Iterable[Article]]  # Each call must yield the same articles.
 
 _COUNTS = ("n", "rows_failed", "hit_length_limit", "sources_cut", "empty_documents")
 _GUARD_COUNTS = ("rows_changed", "rows_shortened", "rows_unresolved", "rows_not_judged")
@@ -49,7 +49,7 @@ def generate(
     shared_text: str | None = None,
     **flags: Any,
 ) -> dict[str, Any]:
-    """Summarises a file as `Summarizer` would, or goes on with it. Returns counts and settings."""
+    """Summarises a file's rows, resuming an unfinished job. Returns counts and settings."""
     source, recipe = (
         Source(path, Reading.of(columns, encoding, sheet, reference_list, shared_text)),
         recipe_of(model),
@@ -57,7 +57,7 @@ def generate(
     check_rows_path(as_path(out))
     inputs = chain(files_of(source), model_files(model), checker_files(ner, flags.get("glossary")))
     check_not_inputs([as_path(out)], inputs)
-    # The rows are read first, since a broken one should not wait for the model.
+    # Read the rows first, so that a bad row is reported before the model is loaded.
     with snapshot_of(source, read_articles(source, recipe, entities_column)) as articles:
         pipeline = Pipeline(model, ner, **flags)
         return write_summaries(pipeline, articles.__iter__, recipe.clean_document, as_path(out))
@@ -71,7 +71,7 @@ def write_summaries(
     out: Path,
     announce: bool = True,
 ) -> dict[str, Any]:
-    """Writes a row for each article, or goes on doing so. Its counts are of the rows in `out`."""
+    """Writes a row for each article, resuming if it can. The counts include resumed rows."""
 
     def request(article: Article) -> Request:
         given = pipeline.given_list(article.entities, f"The entity list of row {article.id!r}")
@@ -79,7 +79,7 @@ def write_summaries(
 
     rows, has_lists, content = 0, False, hashlib.sha256()
     for article in articles():
-        asked = request(article)  # A recipe may have been edited since the job was stopped.
+        asked = request(article)  # Hash the cleaned text too, since a recipe can be edited.
         rows, has_lists = rows + 1, bool(asked.preamble) or has_lists
         content.update(json.dumps([_from_input(article), asked[:-1], *asked.gaps]).encode())
     settings, doubts = pipeline.settings, Doubts()
@@ -116,7 +116,7 @@ def write_summaries(
 
 
 def _facts(summary: Summary, document: str) -> dict[str, Any]:
-    """Says which of a job's counts a summary adds to."""
+    """Maps the name of each count to a value that is truthy if this summary adds to it."""
     return {
         "rows_failed": summary.failed,
         "hit_length_limit": summary.hit_length_limit,
@@ -131,14 +131,13 @@ def _facts(summary: Summary, document: str) -> dict[str, Any]:
 
 
 def article_of(record: Record, filtered: bool) -> Article:
-    """Returns a validation or test record as an article to summarise. It is cleaned already."""
+    """Returns a validation or test record as an article. Its text is already cleaned."""
     if record.id is None:
         raise LookupError("Training records hold no text.")
     return Article(record.id, record.document, record.target(filtered).reference, gaps=record.gaps)
 
 
 def _from_input(article: Article) -> dict[str, Any]:
-    """Returns the fields that a row of the output takes from its input."""
     reference = {} if article.reference is None else {"reference": article.reference}
     return {"id": article.id, "document": article.document} | reference
 

@@ -12,7 +12,7 @@ from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import Config
 
 TRANSFORMERS_NAMES = {name: s.transformers for name, s in SEARCH_SETTINGS.items() if s.transformers}
-# These also change what transformers writes. Each has the value at which it does nothing.
+# Settings of transformers that we do not implement, each with the value that turns it off.
 _NOT_IMPLEMENTED = {
     "begin_suppress_tokens": [],
     "constraints": [],
@@ -50,7 +50,7 @@ _NOT_IMPLEMENTED = {
 
 
 def pretrained_defaults(model: PretrainedModel) -> tuple[SearchSettings, dict[str, Any]]:
-    """Returns the search that a model's files ask for, and their settings that we lack."""
+    """Returns a model's default search settings, and those in its files that we ignore."""
     settings, eos = model.generation_settings(), model.tokenizer.eos
     unused = {
         k: settings[k] for k, idle in _NOT_IMPLEMENTED.items() if settings.get(k, idle) != idle
@@ -66,7 +66,7 @@ def pretrained_defaults(model: PretrainedModel) -> tuple[SearchSettings, dict[st
     given = {ours: settings[name] for ours, name in TRANSFORMERS_NAMES.items() if name in settings}
     try:
         for limit in "min", "max":
-            if f"{limit}_new_tokens" in settings:  # These leave out the start token.
+            if f"{limit}_new_tokens" in settings:  # Add 1 for the start token.
                 given[f"{limit}_length"] = settings[f"{limit}_new_tokens"] + 1
         checked = updated(Config(), {"decoding": given}).decoding
     except (InputError, TypeError) as error:
@@ -86,6 +86,6 @@ def generation_config(search: SearchSettings) -> dict[str, Any]:
     config = {theirs: getattr(search, ours) for ours, theirs in TRANSFORMERS_NAMES.items()}
     config["bad_words_ids"] = [[token] for token in search.barred] or None
     if search.target_format.has_preamble:
-        # Its limit counts the preamble, and its n-gram blocking would ban the names in one.
+        # transformers counts the preamble in its limit, and would block the listed names.
         config |= {"max_length": search.max_tokens, "no_repeat_ngram_size": 0}
     return config

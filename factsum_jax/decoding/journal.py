@@ -23,7 +23,7 @@ _KEY, _VERSION = "_progress", 1
 
 class Journal:
     def __init__(self, file: IO[bytes], inputs: Iterable[dict[str, Any]]) -> None:
-        """Keeps the file's rows up to the first that does not match its row of `inputs`."""
+        """Reads the saved rows, and truncates the file at the first that differs from `inputs`."""
         self._file, self.rows, end = file, 0, 0
         for (row, _), given in zip(self._entries(), inputs, strict=False):
             if row | given != row:
@@ -73,11 +73,11 @@ class Journal:
 def open_journal(out: Path, job: Any, inputs: Iterable[dict[str, Any]]) -> Iterator[Journal]:
     """Opens the journal of an output, and resumes it if it is this job's.
 
-    `job` is all that decides the rows. A hash of it is in the name, so two jobs never mix.
+    `job` is everything that affects the rows. Its hash is in the file's name, so jobs never mix.
     """
     digest = hashlib.sha256(json.dumps(job, sort_keys=True).encode()).hexdigest()[:12]
     folder = out.parent
-    if is_remote(out):  # A bucket's files cannot grow.
+    if is_remote(out):  # A file in a bucket cannot be appended to, so keep the journal locally.
         folder = (
             platformdirs.user_cache_path("factsum") / "unfinished" / quote(str(folder), safe="")
         )

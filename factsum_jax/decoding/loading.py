@@ -1,4 +1,4 @@
-"""Opens a run's folder, a model's folder or a hub name, with all that it says about decoding."""
+"""Opens a run's folder, a model's folder or a hub name, and reads its decoding settings."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -33,13 +33,13 @@ class OpenedModel:
 
     architecture: Architecture
     tokenizer: Tokenizer
-    defaults: SearchSettings  # The config's decoding settings, and then flags, go on top.
-    config: Config  # Only its data and decoding settings count here.
+    defaults: SearchSettings  # `config.decoding` overrides these, and flags override both.
+    config: Config  # Only its data and decoding settings are used.
     read_params: Callable[[], nnx.State]
-    identity: Callable[[], list[str]]  # This identifies the weights, even if they are moved.
+    identity: Callable[[], list[str]]  # A fingerprint of the weights that ignores their path.
     not_implemented: dict[str, Any] = field(default_factory=dict)
-    forces_min_length: bool = True  # Whether a user asked for it. If not, short sources have none.
-    recogniser: str | None = None  # This is the version that a run's data was prepared with.
+    forces_min_length: bool = True  # If False, short sources are exempt from the minimum length.
+    recogniser: str | None = None  # The version of the recogniser that prepared a run's data.
 
 
 def recipe_of(model: AnyPath) -> Recipe:
@@ -87,7 +87,7 @@ def open_run(folder: RunFolder) -> OpenedModel:
         adapted, params = weights_at(folder, step)
         return merged(params, adapted.lora)
 
-    def identity() -> list[str]:  # Orbax notes there when it wrote the checkpoint.
+    def identity() -> list[str]:  # These files hold the time when Orbax wrote the checkpoint.
         return sorted(map(sha256, folder.checkpoint(step).glob("_*METADATA")))
 
     defaults = run_defaults(architecture, format_of(config, tokenizer.special))
@@ -105,7 +105,7 @@ def _open_pretrained(name: str) -> OpenedModel:
     data = replace(model.resolve_data(DataConfig()), max_source_length=architecture.usual_source)
     config = updated(Config(data=data), model.exported())
     if (target_format := format_of(config, tokenizer.special)).has_preamble:
-        # An export's generation_config.json is then only the nearest that transformers can do.
+        # Ignore generation_config.json, which can only approximate decoding with a preamble.
         defaults = run_defaults(architecture, target_format)
 
     def read_params() -> nnx.State:

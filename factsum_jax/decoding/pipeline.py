@@ -31,29 +31,29 @@ from factsum_jax.settings.keys import updated
 from factsum_jax.settings.schema import GENERATION_FLAGS, Config
 from factsum_jax.storage.paths import AnyPath
 
-# A model's default minimum length applies only to a source that is so many times as long.
+# A default minimum length applies only if the source is at least this many times that length.
 _SOURCE_PER_MINIMUM = 2
 
 
 class Request(NamedTuple):
-    document: str  # Cleaned.
-    preamble: list[int]  # From `Pipeline.given_list`.
-    gaps: Sequence[int] = ()  # Where a pre-training source has masks.
+    document: str  # Already cleaned by the model's recipe.
+    preamble: list[int]  # A user's entity list, as `Pipeline.given_list` encodes it.
+    gaps: Sequence[int] = ()  # Character offsets of the masked sentences, in pre-training data.
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Holds a summary, and all that is known against it."""
+    """Holds a summary's text, and any problems met in writing it."""
 
     text: str
-    entities: list[str]  # What a JAENS model listed first.
+    entities: list[str]  # The names that a JAENS model listed before the summary.
     blocked: list[str]  # Names and figures that the guard kept out.
-    unresolved: list[str]  # Those that it could not write around, so that the summary failed.
-    hit_length_limit: bool  # If so, the text may stop in the middle of a sentence.
+    unresolved: list[str]  # Unsupported ones that made the guard drop the whole summary.
+    hit_length_limit: bool  # If True, the text may stop in the middle of a sentence.
     source_cut: bool
     failed: bool  # Whether the text is empty, though its document is not.
-    sentences_left_out: int  # By the guard, as its last resort.
-    not_judged: str | None  # This is one of `doubts.CAUSES`, if the guard cannot judge the text.
+    sentences_left_out: int  # Sentences that the guard dropped, as its last resort.
+    not_judged: str | None  # Why the guard could not check the text: one of `doubts.CAUSES`.
 
     @property
     def doubt(self) -> Doubt | None:
@@ -65,7 +65,7 @@ class Pipeline:
     def __init__(
         self, model: AnyPath | OpenedModel, ner: Recognisers | None = None, **flags: Any
     ) -> None:
-        """Loads a model. `flags` are the `GENERATION_FLAGS`, and None leaves the model's own."""
+        """Loads a model. `flags` are the `GENERATION_FLAGS`. None keeps the model's default."""
         given = {GENERATION_FLAGS[name]: v for name, v in flags.items() if v is not None}
         asked = updated(Config(), given)
         start_jax()
@@ -84,7 +84,7 @@ class Pipeline:
         self.recipe = load_recipe(config.data.recipe)
         self._prefix, self._reads_digits = config.data.prefix or "", config.data.digits
         self._cut = config.data.max_source_length or architecture.usual_source
-        if asked.data.chunk and not asked.data.max_source_length:  # --chunk alone lifts the cut.
+        if asked.data.chunk and not asked.data.max_source_length:  # --chunk raises the limit.
             self._cut = max(self._cut, LONGEST_CUT)
         check_prefix(tokenizer, self._cut, self._prefix)
         cut = replace(config.data, max_source_length=self._cut)
@@ -111,7 +111,6 @@ class Pipeline:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Returns the settings that were resolved, by their flags' names."""
         chunks = self.chunking
         return self.search.in_use() | {
             "prefix": self._prefix,
@@ -147,7 +146,7 @@ class Pipeline:
         """Yields the summaries in order. `has_lists` makes room for entity lists of the user's."""
         given_room = self.target_format.given_room(self._spare) if has_lists else 0
         search = replace(self.search, given_room=given_room)
-        # `decode` reads one copy ahead. The other pairs each result with its document.
+        # `decode` reads `ahead` early. `in_order` pairs each result with its document.
         ahead, in_order = tee((*self._task(request), request.document) for request in requests)
         tasks = (task for task, *_ in ahead)
         review = self._guard.review if self._guard else None
@@ -166,11 +165,11 @@ class Pipeline:
 
     @property
     def _spare(self) -> int:
-        """Counts the decoder's positions that the longest summary leaves for a preamble."""
+        """Counts the decoder positions left for a preamble when the summary is at its longest."""
         return self.model.architecture.max_positions - self.search.max_length
 
     def _read(self, document: str, tokens: Sequence[int]) -> Draft:
-        """Reads a finished beam, and spells its words as the document does."""
+        """Decodes a finished beam to text, and restores characters that the tokenizer lacks."""
         draft = self.target_format.parse(
             tokens, self.search.start_length, self.model.tokenizer, self.search
         )

@@ -29,15 +29,15 @@ class Snapshot:
         offset = 0
         while offset < self._end:
             self._file.seek(offset)
-            article = pickle.load(self._file)  # Only ever what was written above.
+            article = pickle.load(self._file)  # Safe: `__init__` wrote this file.
             offset = self._file.tell()
             yield article
 
 
 @contextmanager
 def snapshot_of(source: Source, articles: Iterable[Article]) -> Iterator[Snapshot]:
-    """Reads a source's articles once. It refuses a source that changes while they are read."""
-    with tempfile.TemporaryFile(prefix="factsum-") as file:  # Not even a killed job leaves it.
+    """Copies the articles to a temporary file. Raises if the source changes during the copy."""
+    with tempfile.TemporaryFile(prefix="factsum-") as file:  # Deleted even after a kill.
         before = _state(source)
         try:
             snapshot = Snapshot(file, articles)
@@ -58,7 +58,7 @@ def snapshot_of(source: Source, articles: Iterable[Article]) -> Iterator[Snapsho
 def _state(source: Source) -> dict[Path, tuple[int, int, int]]:
     """Returns each local file's inode, size and modification time, to notice a change by."""
     state = {}
-    with suppress(OSError, InputError):  # What has gone is missing from the state.
+    with suppress(OSError, InputError):  # A deleted file is left out, and so shows as a change.
         for path in files_of(source):
             if not is_remote(path) and path.is_file():
                 found = path.stat()

@@ -14,7 +14,7 @@ from factsum_jax.entities.doubts import Doubts, warnings
 from factsum_jax.entities.recognisers.recogniser import Recognisers
 from factsum_jax.storage.paths import AnyPath
 
-# These are names, in a list or between commas. None leaves the choice to the model.
+# A list of names, or one string with commas between them. With None, the model chooses.
 Entities = str | Sequence[str] | None
 
 
@@ -75,7 +75,7 @@ class Summarizer:
 
 
 def _warnings(summaries: Sequence[Summary]) -> Iterator[str]:
-    """Warns of failed, cut and unjudged summaries, which their bare texts do not show."""
+    """Yields warnings that a caller who gets only the texts would otherwise miss."""
     if failed := sum(summary.failed for summary in summaries):
         names = ", ".join(name for summary in summaries for name in summary.unresolved)
         cause = f" The guard could not write around: {names}." if names else ""

@@ -13,15 +13,15 @@ from factsum_jax.kernels.dropout import Seeds, dropout
 from factsum_jax.kernels.matmul import matmul
 from factsum_jax.kernels.reductions import row_max, row_sum
 
-MASKED = -1e30  # This is finite, so that a query which sees no key gives no NaN.
+MASKED = -1e30  # Finite, so that a query that sees no key gives no NaN.
 
 Heads = Float[Array, "batch heads length head_dim"]
 Segments = Int[Array, "batch length"]  # Numbers a packed row's examples from 1. 0 is padding.
 Visible = Bool[Array, "batch queries keys"]
-Bias = Float[Array, "... heads queries keys"] | None  # This is added to the scores.
+Bias = Float[Array, "... heads queries keys"] | None  # Added to the scores.
 # Maps relative positions (key minus query) to each head's bias, or to None if the model has none.
 BiasByDistance = Callable[[Int[Array, "... n"]], Float[Array, "... heads n"] | None]
-# Fused kernels take that as a table, for the distances from 1 - length to length - 1.
+# The same bias as a table for fused kernels, for the distances from 1 - length to length - 1.
 BiasLine = Float[Array, "heads distances"] | None
 
 
@@ -78,7 +78,7 @@ Mask = SegmentMask | Visible
 class AttentionDropout(NamedTuple):
     seeds: Seeds | None = None  # None turns it off.
     rate: float = 0.0
-    static_seed: int | None = None  # This is for a kernel whose seed has to be compiled in.
+    static_seed: int | None = None  # For a kernel that needs its seed at compile time.
 
     @property
     def is_on(self) -> bool:
@@ -134,8 +134,8 @@ def bias_matrix(by_distance: BiasByDistance, queries: int, keys: range) -> Bias:
     """Returns the relative position bias for the first `queries` positions and these keys."""
     if (line := by_distance(jnp.arange(keys.start + 1 - queries, keys.stop + 1))) is None:
         return None
-    # This builds a Toeplitz matrix: tiled and reshaped to rows one shorter, the line shifts by one
-    # in each row. A gather's gradient would be a scatter-add of millions into the same few cells.
+    # Build the Toeplitz matrix by tiling the line and reshaping it to rows that are one shorter. A
+    # gather would be simpler, but its gradient is a slow scatter-add into a few cells.
     repeated = jnp.tile(line, queries)[..., queries - 1 : -1]
     return repeated.reshape(len(line), queries, -1)[..., : len(keys)]
 

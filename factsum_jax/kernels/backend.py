@@ -47,7 +47,7 @@ State = TypeVar("State")
 class DenseWeights(NamedTuple):
     kernel: Any  # For decoding, this is in the form that `prepare_weight` gives.
     bias: Float[Array, "outputs"] | None
-    scale: float = 1.0  # This multiplies the layer's output.
+    scale: float = 1.0  # Multiplies the layer's output.
     low_rank: tuple[Array, Array] | None = None  # LoRA's A and B. A @ B is added to the kernel.
 
 
@@ -75,7 +75,6 @@ class Backend:
     def matmul(
         self, x: Float[Array, "batch length inputs"], kernel: Array
     ) -> Float[Array, "batch length outputs"]:
-        """Multiplies by a dense layer's kernel."""
         stored = self.activation_dtype
         return matmul("bli,io->blo", x.astype(stored), kernel, self.dtype, stored)
 
@@ -85,7 +84,7 @@ class Backend:
         y = self.matmul(x, weights.kernel)
         if weights.low_rank is not None:
             y += self.matmul(self.store(self.matmul(x, weights.low_rank[0])), weights.low_rank[1])
-        if weights.bias is not None:  # It is cast last, so that its gradient is summed in f32.
+        if weights.bias is not None:  # Cast after broadcasting, to sum its gradient in f32.
             y += jnp.broadcast_to(weights.bias, y.shape).astype(y.dtype)
         return self.store(y * weights.scale)
 
@@ -160,8 +159,8 @@ class Backend:
     ) -> State:
         """Runs `function(backend, shared, local_rows)` on each replica, and sums by one all-reduce.
 
-        Left alone, XLA all-reduces some gradients once for each use and each microbatch. With
-        sharded weights no device has a whole replica, so there XLA still decides.
+        XLA would otherwise all-reduce some gradients once per use and microbatch. If the weights
+        are sharded, this just calls `function`, because no device has a whole replica.
         """
         if self.mesh is None or not 1 < self.mesh.size == self.mesh.shape["data"]:
             return function(self, shared, microbatches)
@@ -179,7 +178,7 @@ class Backend:
         return optax.tree.norm(grads)
 
     def update_if(self, wanted: Array, update: Callable[[State], State], state: State) -> State:
-        """Returns `update(state)` if `wanted`, else `state`. A branch would stall the host."""
+        """Returns `update(state)` if `wanted`, else `state`. `lax.cond` would stall the host."""
         return optax.tree.where(wanted, update(state), state)
 
 

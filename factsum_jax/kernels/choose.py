@@ -21,7 +21,7 @@ _NO_DROPOUT = "regularization.attention_dropout=0"
 
 class Choice(NamedTuple):
     backend: Backend
-    attention: str  # This completes the sentence "Attention is ...".
+    attention: str  # Completes the sentence "Attention is ...".
     holds_all_scores: bool = True  # Whether attention's memory grows with the square of a row.
     cure: str | None = None  # If attention is plain, the settings that would allow a fused kernel.
     kernel: FusedKernel | None = None
@@ -134,7 +134,7 @@ def _dropout_gaps(kernel: FusedKernel, config: Config) -> dict[str, str]:
 
 
 def _fault(backend: Backend, needs: AttentionNeeds, **use: Any) -> str | None:
-    """Returns a kernel's first fault over all head sizes. Absent devices run no trial."""
+    """Returns a kernel's first fault over all head sizes. Planning runs no trial."""
     trials = (Trial(size, needs.has_position_bias, **use) for size in needs.head_dims)
     faults = (fault_of(replace(backend, mesh=None), trial) for trial in trials)
     return None if are_absent() else next(filter(None, faults), None)

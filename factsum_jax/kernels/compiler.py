@@ -28,9 +28,9 @@ def compiler_options(
     if (platform := Devices.here().platform) != "gpu":
         return cpu_options() if platform == "cpu" else {}
     options: dict[str, Any] = {"xla_gpu_deterministic_ops": True} if deterministic else {}
-    if cudnn_dropout:  # In a CUDA graph, a call would keep the mask that it was recorded with.
+    if cudnn_dropout:  # Keep cuDNN out of CUDA graphs, which would replay one dropout mask.
         options["xla_gpu_enable_command_buffer"] = "FUSION,CUBLAS,CUBLASLT"
-    if no_dot_merging:  # XLA would merge those that share an input, at the cost of extra copies.
+    if no_dot_merging:  # Merging matmuls that share an input costs extra copies.
         options["xla_gpu_dot_merger_threshold_mb"] = 0
     return options | (_WITHOUT_A_GPU if are_absent() else {})
 

@@ -47,8 +47,8 @@ class Devices(NamedTuple):
 
     platform: str  # As JAX calls it: "cpu", "gpu" or "tpu".
     number: int = 1
-    memory: int | None = None  # These are the bytes that a step may fill on one, if it is known.
-    capability: tuple[int, ...] = ()  # This is an NVIDIA GPU's compute capability, such as (9, 0).
+    memory: int | None = None  # The bytes that a step may fill on one device, if known.
+    capability: tuple[int, ...] = ()  # An NVIDIA GPU's compute capability, such as (9, 0).
 
     @classmethod
     def here(cls) -> "Devices":
@@ -119,8 +119,8 @@ def training_precision(wanted: str, platform: str) -> str:
 def decoding_batch_size(beams: int, longest_source: int, row_bytes: int | None = None) -> int:
     """Returns how many articles to decode at once. A CPU is at full speed with about 32 beams.
 
-    Past 4,096 source tokens there are fewer, so that the KV cache grows no further. An
-    accelerator takes up to four times as many if, at `row_bytes` each, they fit 25% of its memory.
+    Past 4,096 source tokens the batch shrinks, so that the KV cache grows no further. It is made 2
+    or 4 times larger if its rows, at `row_bytes` each, fit in 25% of an accelerator's memory.
     """
     usual = min(max(32 // beams, 4), 16) if on_cpu() else 32
     devices = 1 if on_cpu() else jax.local_device_count()

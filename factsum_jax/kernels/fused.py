@@ -54,7 +54,7 @@ def training_kernels(
     if devices.platform != "gpu":
         return [SPLASH] if devices.platform == "tpu" else []
     by_offsets = [PACKED] if devices.capability >= _HOPPER else []
-    # Random bits are costly for every score, and Pallas skips most scores between examples.
+    # With dropout, prefer Pallas: it skips most scores between examples, and so their random bits.
     others = [PALLAS, WHOLE_ROWS] if has_dropout else [WHOLE_ROWS, PALLAS]
     return others + by_offsets if holds_score_gradients else by_offsets + others
 

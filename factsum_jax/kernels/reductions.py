@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from factsum_jax.kernels.device import on_cpu
 
-_NEIGHBOURS = 128  # With groups of so many, both of `top_k`'s sorts are short for a vocabulary.
+_NEIGHBOURS = 128  # `top_k`'s group size, which keeps both its sorts short for a vocabulary.
 
 
 def row_max(x: Float[Array, "*rows columns"]) -> Float[Array, "*rows 1"]:

@@ -1,4 +1,4 @@
-"""An `Architecture` holds a model's sizes, and a subclass holds all that is known of one family."""
+"""An `Architecture` holds a model's sizes. Each model family has a subclass."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -15,18 +15,18 @@ from factsum_jax.settings.schema import LoraConfig
 if TYPE_CHECKING:
     from flax import nnx
 
-Tensors = dict[str, np.ndarray]  # These are by their names in transformers.
+Tensors = dict[str, np.ndarray]  # Keyed by transformers' weight names.
 
 
 class StackSizes(NamedTuple):
-    """Gives an encoder's or a decoder's sizes, in terms that hold for every family."""
+    """Gives the sizes of an encoder or a decoder, in any family."""
 
     layers: int
     heads: int
-    inner: int  # This is the width of all heads together.
+    inner: int  # heads * head_dim
     mlp: int
     gated: bool = False
-    pre_norm: bool = False  # If so, no norm rounds the residual stream, which stays in f32.
+    pre_norm: bool = False  # If True, the residual stream is kept in f32.
 
 
 class CacheShape(NamedTuple):
@@ -38,11 +38,9 @@ class CacheShape(NamedTuple):
 
 
 class Lora(NamedTuple):
-    """Describes a model's LoRA adapters. See `lora.py`."""
-
     rank: int
     alpha: float
-    new_tokens: tuple[int, ...] = ()  # The embeddings of these ids are trained too.
+    new_tokens: tuple[int, ...] = ()  # Ids whose embeddings are trained too.
 
 
 @dataclass(frozen=True)
@@ -51,29 +49,28 @@ class Architecture:
     width: int
     encoder_layers: int
     decoder_layers: int
-    decoder_start: int  # This is the id that the decoder reads first.
+    decoder_start: int  # The id that the decoder reads first.
     bio_head: bool = False
     diagonal_head: bool = False
-    # Only a model in training has adapters. What is stored or decoded has them merged in.
+    # Set only in training. For export and decoding, the adapters are merged into the weights.
     lora: Lora | None = field(default=None, repr=False, kw_only=True)
 
     # A family sets these, and overrides whatever raises NotImplementedError below.
-    title: ClassVar[str]  # Messages call the family this.
-    example: ClassVar[str]  # This is a hub name. Its tokenizer serves the family's random models.
+    title: ClassVar[str]  # The family's name in messages.
+    example: ClassVar[str]  # A hub model, whose tokenizer the family's random models use.
     special_tokens: ClassVar[SpecialTokens]
     transformers_sizes: ClassVar[Mapping[str, str]]  # Each size's key in a config.json.
     has_position_bias: ClassVar[bool] = False
-    # transformers 5 saves some families as `tied` even if they are not. Their weights then decide.
+    # If True, the weights decide `tied`, since transformers 5 saves even untied models as tied.
     may_be_untied: ClassVar[bool] = False
 
     @property
     def family(self) -> str:
-        """Returns the name that the family is registered by."""
         return next(name for name, kind in FAMILIES.items() if type(self) is kind)
 
     @property
     def stacks(self) -> tuple[StackSizes, StackSizes]:
-        """Returns the sizes of the layers that read the source, and of those that write."""
+        """Returns the encoder's sizes and the decoder's."""
         raise NotImplementedError
 
     @property
@@ -124,7 +121,7 @@ class Architecture:
         raise NotImplementedError
 
     def after_reading(self, tensors: Tensors) -> Tensors:
-        """Brings a checkpoint's tensors to the names of `weight_name`, and to our shapes."""
+        """Converts a checkpoint's tensors to our shapes, and to the names from `weight_name`."""
         return {name.removeprefix("model."): tensor for name, tensor in tensors.items()}
 
     def before_writing(self, tensors: Tensors) -> Tensors:
@@ -133,17 +130,17 @@ class Architecture:
 
     @classmethod
     def random_models(cls) -> Mapping[str, Self]:
-        """Lists the sizes that `model` can name, to start from random weights."""
+        """Lists the named sizes that the `model` setting accepts, to train from random weights."""
         return {}
 
     @classmethod
     def known_sizes(cls) -> Mapping[str, Self]:
-        """Lists hub models that `plan` knows without a network. They have `example`'s tokenizer."""
+        """Lists the hub models that `factsum plan` can size offline, with `example`'s tokenizer."""
         return {}
 
     @property
     def padded_vocab(self) -> int:
-        """Counts the embedding table's rows: a multiple of 128, which any usual mesh divides."""
+        """Rounds `vocab` up to a multiple of 128, so that the embedding table shards evenly."""
         return -(-self.vocab // 128) * 128
 
     def with_head(self, kind: str) -> Self:
@@ -151,13 +148,11 @@ class Architecture:
         return replace(self, bio_head=True, diagonal_head=kind == "diagonal")
 
     def with_lora(self, config: LoraConfig, new_tokens: Sequence[int] = ()) -> Self:
-        """Returns the architecture with the adapters that the settings ask for, if any."""
         lora = Lora(config.rank, config.alpha or 2.0 * config.rank, tuple(new_tokens))
         return replace(self, lora=lora if config.rank else None)
 
     @classmethod
     def sizes_in(cls, config: dict[str, Any]) -> dict[str, Any]:
-        """Takes the family's sizes from a config.json, by our names for them."""
         names = cls.transformers_sizes
         if missing := [key for key in names.values() if not isinstance(config.get(key), int)]:
             raise ValueError(f"gives no {missing[0]} in its config.json")
@@ -171,13 +166,12 @@ def dotted_name(path: Sequence[object], parts: Mapping[str, str]) -> str:
 
 
 def to_stored(architecture: Architecture) -> dict[str, Any]:
-    """Returns the architecture as a run's folder stores it."""
     sizes = {name: value for name, value in asdict(architecture).items() if name != "lora"}
     return {"family": architecture.family, **sizes}
 
 
 def stored_shape(stored: dict[str, Any]) -> dict[str, Any]:
-    """Gives the keys and types that `from_stored` needs. A default would make another model."""
+    """Returns the keys that a stored run must have, with their types. No default is safe."""
     types: dict[str, Any] = {each.name: each.type for each in fields(_family_of(stored))}
     return {name: kind for name, kind in types.items() if name not in ("diagonal_head", "lora")}
 
@@ -188,7 +182,7 @@ def from_stored(stored: dict[str, Any]) -> Architecture:
 
 
 def _family_of(stored: dict[str, Any]) -> type[Architecture]:
-    """Looks up a run's family. A run that names none is of the first in the registry."""
+    """Looks up a run's family. If none is stored, it is the first in `FAMILIES`."""
     if (family := stored.get("family", next(iter(FAMILIES)))) not in FAMILIES:
         raise InputError(f"The run's model is of an unknown family, {family!r}. Upgrade factsum.")
     return FAMILIES[family]

@@ -13,7 +13,7 @@ from factsum_jax.models.mode import Mode
 
 
 class Attention(nnx.Module):
-    joined: Dense | None = None  # `join_projections` adds this.
+    joined: Dense | None = None  # Set by `join_projections`.
 
     def __init__(
         self,
@@ -38,14 +38,13 @@ class Attention(nnx.Module):
         return self.attend(x, context, mode)[0]
 
     def attend(self, x: States, context: "Context", mode: Mode) -> tuple[States, Any]:
-        """Also returns the keys and values attended to. In decoding, that is the updated cache."""
+        """Returns attention's output, and its keys and values (in decoding, the updated cache)."""
         queries, kv = context.project(self, x, mode)
         drop = AttentionDropout(mode.seeds, mode.attention_dropout, mode.static_seed)
         heads = mode.backend.attention(queries, kv, context.mask, drop, context.bias)
         return self.out(heads.swapaxes(1, 2).reshape(*x.shape[:2], -1), mode), kv
 
     def project_all(self, x: States, mode: Mode) -> tuple[Heads, KeyValues]:
-        """Projects hidden states to this layer's queries, keys and values."""
         if self.joined is None:
             layers = self._scaled_query, self.key.weights, self.value.weights
             queries, *kv = mode.backend.project_heads(x, layers, self.heads)

@@ -6,7 +6,7 @@ import jax
 from jax import Array
 from jaxtyping import Bool, Float, Int, UInt8
 
-BioTags = Int[Array, "batch source"]  # These are 0 for O, 1 for B, 2 for I, and -1 for no label.
+BioTags = Int[Array, "batch source"]  # 0 for O, 1 for B, 2 for I, and -1 for no label.
 
 
 class Tokens(NamedTuple):
@@ -14,29 +14,29 @@ class Tokens(NamedTuple):
 
     ids: Int[Array, "batch length"]
     segments: Int[Array, "batch length"]  # A row's examples count 1, 2, ..., and padding is 0.
-    positions: Int[Array, "batch length"]  # These start from 0 in each example.
-    chunks: "Chunks | None" = None  # If sources have these, the encoder reads them instead.
+    positions: Int[Array, "batch length"]  # From 0 in each example.
+    chunks: "Chunks | None" = None  # If set, the encoder reads these in place of `ids`.
 
 
 class Chunks(NamedTuple):
     """Holds a batch's sources in chunks, as `chunk_lines.py` lays them out."""
 
-    lines: Tokens  # These have the shape (batch, lines, size), and each chunk is a segment.
-    kept: Int[Array, "batch source"]  # Each source token's place in its row's lines, end to end.
+    lines: Tokens  # Shaped (batch, lines, size). Each chunk is a segment.
+    kept: Int[Array, "batch source"]  # Each source token's index in its row's flattened lines.
 
 
 @jax.tree_util.register_static
 class StaticInt(int):
-    """A number of this type is compiled into a program, as an array's shape is."""
+    """Marks an int as static under `jit`, so that each value is compiled separately."""
 
 
 class Batch(NamedTuple):
     source: Tokens
-    bio_tags: BioTags  # The BIO head learns these.
-    target: Tokens  # The decoder reads this: the labels, shifted right.
+    bio_tags: BioTags
+    target: Tokens  # The decoder's input: the labels, shifted right.
     labels: Int[Array, "batch target"]
     in_summary: Bool[Array, "batch target"]  # Validation loss covers only these labels.
-    weights: Float[Array, "batch target"]  # Each label's loss is multiplied by this.
-    # With the unlikelihood loss, each row has a bit for every token that could begin a name.
+    weights: Float[Array, "batch target"]  # Each label's weight in the loss.
+    # For the unlikelihood loss: a bit mask of the vocabulary's tokens that can begin a name.
     name_tokens: UInt8[Array, "batch bytes"] | None = None
-    most_examples: StaticInt | None = None  # No row holds more. Only some kernels need to know.
+    most_examples: StaticInt | None = None  # The most examples in a row, for kernels that need it.

@@ -18,7 +18,7 @@ def random_params(config: Architecture, key: jax.Array) -> nnx.State:
 def abstract_model(config: Architecture) -> tuple[nnx.GraphDef, nnx.State]:
     """Returns the model's graph and the shapes of its parameters, with no memory behind them."""
     graph, params = _abstract_model(config)
-    return graph, jax.tree.map(lambda shape: shape, params)  # The caller may fill this copy.
+    return graph, jax.tree.map(lambda shape: shape, params)  # Copy, since callers modify it.
 
 
 @cache

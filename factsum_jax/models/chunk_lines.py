@@ -1,7 +1,7 @@
 """Lays the chunks of packed rows out for the encoder, and puts its output back together.
 
-A row is folded into lines of one chunk's size, and the encoder takes each line for a row. So its
-attention is linear in the sources' length, whatever the kernel. Short chunks share a line.
+Each row is reshaped into lines of one chunk's size, which the encoder reads as separate rows. So
+attention's cost is linear in the sources' length, with any kernel. Short chunks share a line.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from factsum_jax.models.sled import Chunking, Ids
 
 
 def room_for(chunking: Chunking, length: Any) -> Any:
-    """Counts the positions that a source's chunks take up in a row. It takes an array too."""
+    """Counts the row positions that the chunks of a source take. `length` may be an array."""
     full = chunking.count(length) - 1
     last = chunking.size * _share(chunking, length - full * chunking.stride)
     return full * chunking.size + np.ceil(last).astype(int)
@@ -63,7 +63,6 @@ def stitched(
 def _share(chunking: Chunking, length: Any) -> Any:
     """Returns the fraction of a line that a chunk takes, rounded up to 1, 1/2, 1/4 and so on.
 
-    Such shares fill lines with no gaps when the largest go first. So whatever fits a row by
-    `room_for` fits its lines too.
+    Powers of two pack with no gaps, largest first, so `room_for` never underestimates.
     """
     return 0.5 ** np.floor(np.log2(chunking.size // length))

@@ -15,7 +15,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 Steps = Float[Array, "length batch units"]
-Segments = Int[Array, "length batch"]  # Equal along each of a row's packed sequences.
+Segments = Int[Array, "length batch"]  # The segment ids of packed rows.
 Carried = Bool[Array, "length batch 1"]
 
 _MOST_KEPT = 0.999
@@ -63,14 +63,14 @@ def parallel(
         carried(segments, reverse) * decay,
     )
     _, b, c = scan(clipped, jax.lax.stop_gradient((kept, drive, jnp.zeros_like(drive))))
-    # Once it is known which units fire, the recurrence is linear. The gradient goes through that,
-    # because the maxima tie wherever a decay is 0, and would send it the wrong way.
+    # Take the gradient through a second, linear scan over the units that fire. In the first scan,
+    # `maximum` ties wherever a decay is 0, which would give a wrong gradient.
     fires = jnp.maximum(b, c) > 0
     return scan(linear, (fires * kept, fires * drive))[1]
 
 
 def initial_decay(units: int) -> nnx.Param:
-    """Returns first values of `u`, for memories that last from one step to a few dozen."""
+    """Returns initial values of `u`, for memories that last from one step to a few dozen."""
     return nnx.Param(1 - jnp.geomspace(1, 0.05, units), logical_axes=("mlp",))
 
 

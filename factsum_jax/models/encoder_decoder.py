@@ -1,8 +1,8 @@
-"""An `EncoderDecoder` is a model that encodes its source, and reads that by cross-attention.
+"""An `EncoderDecoder` encodes its source, and its decoder reads that by cross-attention.
 
-An encoder layer is called as `layer(x, self_context, mode)`. A decoder layer is called as
-`layer(x, self_context, cross_context, mode)`, and returns its self-attention's keys and values
-beside its output. It keeps its cross-attention as `cross`.
+An encoder layer is called as `layer(x, self_context, mode)`. A decoder layer is called as `layer(x,
+self_context, cross_context, mode)`, returns its output and its self-attention's keys and values,
+and must name its cross-attention `cross`.
 """
 
 from collections.abc import Iterable

@@ -1,7 +1,6 @@
 """Counts the FLOPs of a training step's matmuls, forward and backward.
 
-A matmul costs 2 FLOPs for each pair that it multiplies, and its gradient is two more matmuls, or
-only one if its weights are frozen.
+A multiply-add is 2 FLOPs. A matmul's gradient is two more matmuls, or one if its weight is frozen.
 """
 
 import operator
@@ -19,7 +18,7 @@ def layer_weights(architecture: Architecture) -> float:
 
 
 def weight_flops(architecture: Architecture, source: float, target: float) -> float:
-    """Counts the FLOPs of all matmuls with weights, for so many positions."""
+    """Counts the FLOPs of all matmuls with weights, for these source and target lengths."""
     head = source * architecture.bio_head * architecture.width * (architecture.width + 3)
     body = _in_layers(architecture, source, target, operator.mul)
     body += target * architecture.padded_vocab * architecture.width
@@ -33,7 +32,7 @@ def weight_flops(architecture: Architecture, source: float, target: float) -> fl
 def attention_flops(architecture: Architecture, source: Any, target: Any, chunk: int = 0) -> Any:
     """Counts attention's FLOPs for one row, where every query meets every key, masked or not.
 
-    With a `chunk`, the encoder's queries meet only so many keys.
+    If `chunk` is set, each encoder query meets at most `chunk` keys.
     """
     encoder, decoder = architecture.stacks
     pairs = encoder.layers * encoder.inner * source * np.minimum(source, chunk or source)
@@ -42,7 +41,6 @@ def attention_flops(architecture: Architecture, source: Any, target: Any, chunk:
 
 
 def row_flops(architecture: Architecture, source: int, target: int, chunk: int = 0) -> float:
-    """Counts all the FLOPs of one packed row."""
     in_attention = int(attention_flops(architecture, source, target, chunk))
     return weight_flops(architecture, source, target) + in_attention
 

@@ -1,9 +1,9 @@
-"""This is the decoder's KV cache, which all the beams of an article share.
+"""Defines the decoder's KV cache, which all the beams of an article share.
 
-Beams never move their keys and values. Each step fills one free slot for every beam, and a mask
-says which slots lie on a beam's own path, so reordering beams reorders only that mask. A slot that
-lies on no path is free again. Beams share most of their past, so a row needs far fewer slots than
-beams times length.
+A slot holds one token's keys and values. A beam's path is the set of slots that hold its tokens,
+stored as a mask. Reordering beams reorders only the masks, and never moves keys or values. Each new
+token takes a slot that is on no path. Beams share most of their tokens, so a row needs far fewer
+slots than beams times length.
 
 In decoding, an article is one row of the batch, and its beams take the place of the query axis.
 """
@@ -27,11 +27,11 @@ Cache = TypeVar("Cache", bound=SourceCache)
 
 
 class Slots(NamedTuple):
-    """Says which slot of the self-attention cache holds what. It is the same for every layer."""
+    """Records which token is in each slot of the self-attention cache. All layers share it."""
 
     paths: Bool[Array, "batch beams slots"]  # Whether a slot holds one of this beam's tokens.
     slot_positions: Int[Array, "batch slots"]  # The position of the token in each slot.
-    newest_slot: Int[Array, "batch beams"]  # Each beam's slot for the token that is being read.
+    newest_slot: Int[Array, "batch beams"]  # The slot of each beam's newest token.
     query_position: Int[Array, "batch"]  # The position of that token.
 
     @classmethod
@@ -44,7 +44,6 @@ class Slots(NamedTuple):
         return self.paths.shape[-1]
 
     def with_count(self, count: int) -> "Slots":
-        """Returns a copy that has `count` slots in each row."""
         return self._replace(
             paths=pad_or_cut(self.paths, 2, count),
             slot_positions=pad_or_cut(self.slot_positions, 1, count),
@@ -55,13 +54,13 @@ class Slots(NamedTuple):
         return self.paths.any(1).sum(-1)
 
     def keep_only(self, rows: Bool[Array, "batch"]) -> "Slots":
-        """Frees every slot of the other rows."""
+        """Frees every slot in the rows where `rows` is False."""
         return self._replace(paths=self.paths & rows[:, None, None])
 
     def advance(self, parents: Int[Array, "batch beams"]) -> "Slots":
         """Gives each beam its parent's path, and a free slot for its next token."""
         paths = jnp.take_along_axis(self.paths, parents[..., None], axis=1)
-        # This picks slots that lie on no path. `Engine.step` keeps enough of them free.
+        # Pick slots that are on no path. `Engine.step` grows the cache so that there are enough.
         _, free = jax.lax.top_k((~paths.any(1)).astype(jnp.float32), parents.shape[1])
         is_newest = free[..., None] == jnp.arange(paths.shape[-1])
         position = paths[:, 0].sum(-1)  # All of a row's paths are equally long.
@@ -71,7 +70,7 @@ class Slots(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class CachedSelfContext(Context):
-    """In decoding, self-attention adds each beam's newest token to the cache, and reads that."""
+    """Adds each beam's newest token to the KV cache, and has self-attention read the cache."""
 
     cache: KVCache
     newest_slot: Int[Array, "batch beams"]
@@ -91,7 +90,7 @@ class CachedSelfContext(Context):
 
 @dataclass(frozen=True, kw_only=True)
 class CachedCrossContext(Context):
-    """In decoding, cross-attention reads the article's keys and values, projected only once."""
+    """Has cross-attention read the article's keys and values, which prefill computed."""
 
     cache: SourceCache
 
@@ -100,11 +99,11 @@ class CachedCrossContext(Context):
 
 
 class DecodingStep(NamedTuple):
-    """Holds what every layer needs to know of one decoding step, besides its caches."""
+    """Holds what every layer needs to decode one token, besides its caches."""
 
     slots: Slots
     source_lengths: Int[Array, "batch"]
-    bias: Bias  # This is self-attention's position bias, for each slot.
+    bias: Bias  # Self-attention's position bias for each slot.
 
     def self_context(self, cache: KVCache) -> CachedSelfContext:
         slots = self.slots
@@ -139,6 +138,5 @@ def along(axis: int, index: Array | slice) -> tuple:
 
 
 def pad_or_cut(x: Array, axis: int, length: int) -> Array:
-    """Cuts an axis to `length`, or pads it to that with zeros."""
     padding = [(0, (length - size) * (at == axis), 0) for at, size in enumerate(x.shape)]
     return jax.lax.pad(x, jnp.zeros((), x.dtype), padding)

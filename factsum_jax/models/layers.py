@@ -22,7 +22,7 @@ States = Float[Array, "batch length embed"]
 
 
 def _gelu(x: Array) -> Array:
-    """Computes GELU as its paper defines it. `jax.nn.gelu` needs more memory for its gradient."""
+    """Computes exact GELU. It replaces `jax.nn.gelu`, whose gradient needs more memory."""
     return 0.5 * x * (1 + jax.lax.erf(x * 2**-0.5))
 
 
@@ -31,13 +31,13 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu_new": partial(jax.nn.gelu, approximate=True),
     "relu": jax.nn.relu,
 }
-# Parameters with these names are stored as weights are, and never change.
+# Parameters with these names are stored with the weights, but are never trained.
 CONSTANTS = ("logit_bias", "sinusoids")
 _initial = nnx.initializers.normal(0.02)
 
 
 class Adapter(nnx.Module):
-    """Holds LoRA's two matrices for a kernel. They start as PEFT's do."""
+    """Holds LoRA's two matrices for a kernel, initialised as in PEFT."""
 
     def __init__(self, kernel: nnx.Param, rank: int, scale: float, rngs: nnx.Rngs) -> None:
         (inputs, outputs), (before, after) = kernel.shape, kernel.logical_axes
@@ -62,7 +62,7 @@ class NewRows(nnx.Module):
 
 
 class Dense(nnx.Module):
-    adapter: Adapter | None = None  # `lora.py` adds this.
+    adapter: Adapter | None = None  # Set by `lora.py`.
 
     def __init__(
         self, inputs: int, outputs: int, axes: tuple[str, str], rngs: nnx.Rngs, bias: bool = True
@@ -83,7 +83,7 @@ class Dense(nnx.Module):
 
 
 class Embedding(nnx.Module):
-    new_rows: NewRows | None = None  # `lora.py` adds these.
+    new_rows: NewRows | None = None  # Set by `lora.py`.
 
     def __init__(self, count: int, width: int, axes: tuple[str, str], rngs: nnx.Rngs) -> None:
         self.table = nnx.Param(_initial(rngs.params(), (count, width)), logical_axes=axes)
@@ -108,7 +108,6 @@ class Embedding(nnx.Module):
 
 
 def has_row_per_token(param: nnx.Variable) -> bool:
-    """Says whether a parameter's first axis is the vocabulary."""
     return param.logical_axes[0] == "vocab"
 
 
@@ -131,7 +130,6 @@ class RmsNorm(nnx.Module):
 
 
 def residual(x: States, update: States, mode: Mode) -> States:
-    """Adds a sublayer's output, after dropout, to its input."""
     return x + dropout(update, mode.seeds, mode.dropout)
 
 

@@ -3,7 +3,7 @@
     y = x W + (alpha / rank) x A B
 
 A starts random and B at zero, so training starts from the frozen model. The BIO head is trained
-too, and so are the embeddings of a target format's new tokens, which no adapter could make up for.
+too, and so are the embeddings of new tokens, since the embedding table has no adapter.
 """
 
 from typing import Any
@@ -29,7 +29,7 @@ def add_adapters(model: nnx.Module, lora: Lora, rngs: nnx.Rngs) -> None:
 
 
 def split_trained(params: nnx.State, lora: Lora | None) -> tuple[nnx.State, nnx.State]:
-    """Returns the parameters that are trained, and the frozen ones. Without LoRA none is frozen."""
+    """Splits the parameters into trained and frozen ones. Without LoRA, all are trained."""
     if lora is None:
         return params, nnx.State({})
     trained, frozen = nnx.split_state(params, _TRAINED, ...)
@@ -37,7 +37,7 @@ def split_trained(params: nnx.State, lora: Lora | None) -> tuple[nnx.State, nnx.
 
 
 def start_from(base: nnx.State, new: nnx.State, lora: Lora) -> nnx.State:
-    """Adds new adapters to a model's weights. Its new tokens start from their rows in `base`."""
+    """Adds the adapters in `new` to `base`. New tokens' embeddings are copied from `base`."""
     added = nnx.filter_state(new, _ADDED)
     for path, param in nnx.to_flat_state(added):
         if "new_rows" in path:
@@ -47,10 +47,10 @@ def start_from(base: nnx.State, new: nnx.State, lora: Lora) -> nnx.State:
 
 
 def merged(params: nnx.State, lora: Lora | None) -> nnx.State:
-    """Adds each adapter into its layer, which gives the weights of a model that has no adapters."""
+    """Merges each adapter into its layer's weights, and returns parameters with no adapters."""
     if lora is None:
         return params
-    plain = jax.tree.map(lambda x: x, nnx.split_state(params, _ADDED, ...)[1])  # This is a copy.
+    plain = jax.tree.map(lambda x: x, nnx.split_state(params, _ADDED, ...)[1])  # Copy the state.
     for (*parents, _), param in nnx.to_flat_state(plain):
         layer, weight = _at(params, parents), param.get_value()
         if "adapter" in layer and param.ndim == 2:

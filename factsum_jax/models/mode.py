@@ -12,13 +12,13 @@ from factsum_jax.kernels.dropout import Seeds, fold
 
 @dataclass(frozen=True)
 class Mode:
-    backend: Backend = Backend()  # This computes the matmuls and the attention.
+    backend: Backend = Backend()
     dropout: float = 0.0
     attention_dropout: float = 0.0
     activation_dropout: float = 0.0
-    seeds: Seeds | None = None  # Each row has its own dropout seed. None turns all dropout off.
-    static_seed: int | None = None  # This is for a kernel whose seed has to be compiled in.
-    most_examples: int | None = None  # If this is known, no row of the batch holds more.
+    seeds: Seeds | None = None  # A dropout seed for each row. None turns all dropout off.
+    static_seed: int | None = None  # For a kernel that needs its dropout seed at compile time.
+    most_examples: int | None = None  # The most examples in a packed row, if known.
     rematerialise: bool = False  # Whether a layer runs again for its gradient, to save memory.
     scan_layers: bool = False  # Whether one layer is compiled, and scanned over its whole stack.
 

@@ -1,8 +1,7 @@
-"""A `Model` is all that training and decoding know of a network.
+"""`Model` is the interface through which training and decoding use a network.
 
-Training calls it, for logits at the target's positions and hidden states at the source's. Decoding
-asks it to `prefill` a KV cache from the source, and to run one layer for one token, by
-`decode_layer`. `encoder_decoder.py` does these three for the families that have an encoder.
+Training calls it on a batch. Decoding calls `prefill` once for each source, and then `decode_layer`
+for each layer and token. `encoder_decoder.py` implements all three.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -43,7 +42,6 @@ class Stack(nnx.Module):
         return embedded
 
     def after_layers(self, x: States, mode: Mode) -> States:
-        """Turns the last layer's output into the stack's."""
         return x
 
     def position_bias(self, distances: Int[Array, "... n"]) -> Float[Array, "... heads n"] | None:
@@ -71,7 +69,7 @@ class Stack(nnx.Module):
 
         each = [(nnx.state(layer), m.seeds) for layer, m in zip(self.layers, modes, strict=True)]
         x = backend.shard_activations(x)
-        if mode.scan_layers:  # Weights are stacked only here, so that checkpoints have one layout.
+        if mode.scan_layers:  # Stack the weights here, so that checkpoints need not change.
             stacked = jax.tree.map(lambda *parts: jnp.stack(parts), *each)
             return jax.lax.scan(step(None), x, stacked)[0]
         for inputs, layer_mode in zip(each, modes, strict=True):
@@ -80,21 +78,21 @@ class Stack(nnx.Module):
 
 
 class Runner:
-    """Calls the stages of decoding, so that they are written once for both engines.
+    """Calls a stage of decoding: a function such as one layer, or the search's choice of tokens.
 
-    This one simply calls them, inside a program that is compiled whole. Its subclass in
-    `decoding/engine/programs.py` compiles each stage by itself.
+    This class calls stages directly, inside a program that is jitted whole. `CompilingRunner` jits
+    each stage separately. So both engines share one decoding code path.
     """
 
     def __init__(self, mode: Mode) -> None:
         self.mode = mode
 
     def __call__(self, stage: Callable, module: Any, *arrays: Any, donate: bool = False) -> Any:
-        """Returns `stage(module, *arrays, mode)`. With `donate`, it may reuse the first array."""
+        """Calls `stage(module, *arrays, mode)`. With `donate`, `arrays[0]` may be overwritten."""
         return stage(module, *arrays, self.mode)
 
     def weightless(self, stage: Callable, *constants: Any, donate: bool = False) -> Callable:
-        """Binds the first arguments of a stage that needs no weights. The others are arrays."""
+        """`weightless(stage, *constants)(*arrays)` calls `stage(*constants, *arrays)`."""
         return partial(stage, *constants)
 
     def over_chunks(self, encode: Callable[[Tokens], States], chunks: Chunks) -> States:
@@ -105,17 +103,18 @@ class Runner:
 class Model(nnx.Module):
     config: Architecture
     embedding: Embedding
-    decoder: Stack  # This is the stack that writes.
-    bio_head: Callable[..., Array] | None  # `build.py` adds a `BioHead` to any family.
+    decoder: Stack
+    bio_head: Callable[..., Array] | None  # Set by `build.py`.
 
     def __call__(self, source: Tokens, target: Tokens, mode: Mode) -> tuple[Logits, States]:
         """Returns the next token's logits at each target position, and the source's states."""
         raise NotImplementedError
 
     def prefill(self, source: Tokens, run: Runner) -> Iterable[SourceCache]:
-        """Reads one source in each row, and gives each decoder layer's keys and values for it.
+        """Encodes one source per row, and returns each decoder layer's keys and values for it.
 
-        All arithmetic goes through `run`. The result may be lazy, to hold one layer's at a time.
+        Do all arithmetic through `run`. Return a generator to hold only one layer's result at a
+        time.
         """
         raise NotImplementedError
 

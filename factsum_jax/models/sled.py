@@ -3,7 +3,7 @@
 The encoder reads overlapping chunks, each alone, and each framed as a whole source would be: with
 the opening token, the task's prefix and the end token. The decoder attends to every token of the
 source once. A token that two chunks share is taken from the one in which it is further from the
-edge. So the encoder's work grows linearly with the source, and no weight is new.
+edge. The encoder's work grows linearly with the source, and the model needs no new weights.
 
 `chunk_lines.py` lays the chunks out in a batch.
 """
@@ -19,14 +19,14 @@ Ids = Sequence[int] | np.ndarray
 
 class Chunk(NamedTuple):
     ids: np.ndarray
-    kept: range  # The decoder attends to these positions of it.
+    kept: range  # The positions in the chunk that the decoder attends to.
 
 
 @dataclass(frozen=True)
 class Chunking:
-    size: int  # This counts all of a chunk's tokens.
-    overlap: int = 0  # Neighbouring chunks share so many of the document's tokens.
-    prefix: int = 0  # This counts the opening token and the task's prefix.
+    size: int  # Tokens in a chunk, including the prefix and the end token.
+    overlap: int = 0  # Document tokens that neighbouring chunks share.
+    prefix: int = 0  # Tokens before the document: the opening token and the task's prefix.
 
     @property
     def stride(self) -> int:

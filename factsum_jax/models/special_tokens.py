@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-SEPARATOR = "<summary>"  # This is how an export spells `SpecialIds.separator`.
-MARKERS = "Entities:", " |", " Summary", ":"  # JAENS lays its target out with these words.
+SEPARATOR = "<summary>"  # How an export spells `SpecialIds.separator`.
+MARKERS = "Entities:", " |", " Summary", ":"  # The fixed words of a JAENS target. See `Markers`.
 
 
 class SpecialTokens(NamedTuple):
@@ -14,12 +14,14 @@ class SpecialTokens(NamedTuple):
     bos: str | None = None  # Sources and targets start with this, if there is one.
     eos: str = "</s>"
     pad: str = "<pad>"
-    masks: tuple[str, ...] = ("<mask>",)  # The first that the vocabulary has fills a gap sentence.
-    pattern: str = "<(/?s|pad|unk|mask)>"  # This matches every special token, the above among them.
-    sentinels: tuple[str, ...] = ()  # These follow the pieces of a `spiece.model`, in this order.
-    reserved: tuple[str, ...] = ()  # These go in after its first two pieces.
-    line_end: str | None = None  # This piece stands for a line end, which SentencePiece would drop.
-    transformers_options: tuple[tuple[str, int], ...] = ()  # An export's tokenizer needs these.
+    masks: tuple[str, ...] = ("<mask>",)  # Spellings of the mask token, in order of preference.
+    pattern: str = "<(/?s|pad|unk|mask)>"  # A regex for all special tokens, including those above.
+    sentinels: tuple[str, ...] = ()  # Tokens appended to the pieces of a `spiece.model`.
+    # Tokens inserted after the first two pieces of a `spiece.model`.
+    reserved: tuple[str, ...] = ()
+    # The piece for a newline, which SentencePiece would otherwise drop.
+    line_end: str | None = None
+    transformers_options: tuple[tuple[str, int], ...] = ()  # For an export's tokenizer_config.json.
 
 
 class Markers(NamedTuple):
@@ -27,18 +29,18 @@ class Markers(NamedTuple):
 
     before_list: tuple[int, ...] = (0, 0, 0)
     between_items: tuple[int, ...] = (0,)
-    like_separator: tuple[int, ...] = (0,)  # The separator stands for this word.
+    like_separator: tuple[int, ...] = (0,)  # The word whose embedding initialises the separator's.
     before_summary: tuple[int, ...] = (0,)
 
 
 class SpecialIds(NamedTuple):
-    """Holds a tokenizer's ids for them. Where only lengths matter, any ids will do."""
+    """Holds a tokenizer's special token ids. The defaults serve code that needs only lengths."""
 
     bos: int | None = None
     eos: int = 0
-    separator: int = 0  # No text encodes to this, so a target format can mark a boundary with it.
+    separator: int = 0  # Marks the end of a preamble. No text encodes to it.
     markers: Markers = Markers()
-    new_characters: tuple[int, ...] = ()  # A run adds these ids to its model's vocabulary.
+    new_characters: tuple[int, ...] = ()  # The ids of characters that a run adds to the vocabulary.
 
     @property
     def opening(self) -> list[int]:

@@ -14,18 +14,18 @@ from itertools import takewhile
 from factsum_jax.pretrained.ascii_forms import ascii_form, joiner_for
 from factsum_jax.pretrained.tokenizer import Tokenizer
 
-_CONTEXT = 3  # So many words on each side tell which of a document's words a summary copies.
+_CONTEXT = 3  # Words compared on each side, to tell which document word a summary copies.
 _WORD = re.compile(r"[^\W_]+")
 
 
 class StandIns:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer, self._is_needed = tokenizer, not tokenizer.is_byte_level
-        # After a short run, a model may still write an added character's stand-in.
+        # Restore added characters too: a briefly trained model may still write their stand-ins.
         self._added = {c for c in tokenizer.characters.added if not c.isspace()}
 
     def _is_lost(self, character: str) -> bool:
-        """Says whether a character needs a stand-in, which is easier to copy than a rare token."""
+        """Says whether a character needs a stand-in, because it has no token or a rare one."""
         return character in self._tokenizer.characters.rare or self._tokenizer.loses(character)
 
     def spelled(self, text: str) -> str:
@@ -69,7 +69,7 @@ def _spelled(characters: str) -> str:
 
 
 def _words_with(foreign: set[str], document: str) -> dict[str, list[re.Match[str]]]:
-    """Finds the words and figures that hold a foreign character, or follow one, as in "< 0.01"."""
+    """Finds the words and figures that have a `foreign` character, such as "Zoë" or "< 0.01"."""
     escaped = re.escape("".join(foreign))
     signs = re.escape("".join(c for c in foreign if not c.isalnum()))
     spaced = rf"[{signs}] ?[-$£€]?(?=\d)|" if signs else ""
@@ -97,7 +97,7 @@ def _copies(word: str, foreign: set[str], summary: str) -> Iterator[tuple[int, i
         before = (f"(?:{re.escape(joiner)})?" if joiner else gap) * (at > 0)
         after = gap * (at + 1 < len(word))
         pattern += f"(?:{before}(?:{'|'.join(map(re.escape, forms))}){after})"
-        # A word that is all foreign would match anything if parts of it could be missing.
+        # Let the character be missing only if the word has plain ones, or anything would match.
         pattern += "?" * bool(plain.strip())
     yield from (found.span() for found in _whole(pattern).finditer(summary) if found[0].strip())
 
@@ -118,12 +118,12 @@ def _meant(summary: str, start: int, end: int, places: list[re.Match[str]]) -> s
 
     best = max(places, key=lambda place: (shared(place), place[0] == written))
     word = best[0]
-    # The document may also have the word just as it was written: "5 mg" as well as "<5 mg".
+    # Change nothing if the document's "5 mg" fits the context as well as its "<5 mg" does.
     for plain in _whole(re.escape(written)).finditer(best.string):
         is_apart = not any(p.start() < plain.end() and plain.start() < p.end() for p in places)
         if is_apart and shared(plain) >= shared(best):
             return None
-    # With no neighbour in common, "5" need not mean "<5", nor "a" an alpha.
+    # With no shared context, restore only a distinctive word: "5" need not mean "<5".
     is_whole = _WORD.findall(_spelled(word).lower()) == _WORD.findall(_spelled(written).lower())
     is_distinct = sum(map(str.isalnum, written)) > 1 and not written.isdecimal()
     if not (shared(best) or (is_whole and is_distinct) or (len(written) > 3 and written.isalpha())):

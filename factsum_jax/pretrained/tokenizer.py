@@ -27,8 +27,8 @@ from factsum_jax.storage.paths import is_remote
 _LONGEST_TOKEN = 128  # Characters.
 _BYTE = "<0x[0-9A-F]{2}>"  # With byte fallback, such pieces spell whatever has no piece of its own.
 TOKENIZER_FILES = ("tokenizer.json", "spiece.model", "vocab.json", "merges.txt")
-# A new line-end token's embedding starts from these words, which open sentences. From a space's, it
-# would turn up inside sentences, and from the end token's, it would cut summaries short.
+# A new newline token's embedding is initialised from these sentence openers. One copied from a
+# space would be written inside sentences, and one from the end token would cut summaries short.
 _OPENERS = " The In He It A"
 
 
@@ -36,7 +36,7 @@ class Encoded(NamedTuple):
     ids: list[int]
     spans: list[tuple[int, int]]  # Each token's characters, without its leading space.
     cut: bool
-    prefix_length: int = 0  # This counts the opening token and the task prefix, which have no span.
+    prefix_length: int = 0  # Tokens with no span: the opening token and the task prefix.
 
 
 class Tokenizer:
@@ -52,7 +52,7 @@ class Tokenizer:
             raise ValueError("it is another family's tokenizer")
         plain = [SEPARATOR]
         if tokens.line_end and tokens.line_end in dict(parts["model"]["vocab"]):
-            plain.append(tokens.line_end)  # As an added token, decoding might drop it.
+            plain.append(tokens.line_end)  # Keep it a plain piece, or decoding might drop it.
         parts["added_tokens"] = [t for t in parts["added_tokens"] if t["content"] not in plain]
         self.special_tokens, self.is_byte_level = tokens, tokens.algorithm == "BPE"
         self._has_bytes = not self.is_byte_level and "<0xFF>" in dict(parts["model"]["vocab"])
@@ -86,7 +86,7 @@ class Tokenizer:
         self.eos: int = vocab[tokens.eos]
         self.pad: int = vocab[tokens.pad]
         self._mask: int = next((vocab[mask] for mask in tokens.masks if mask in vocab), self.pad)
-        self.separator: int = max(vocab.values()) + 1  # This is the first free id.
+        self.separator: int = max(vocab.values()) + 1  # The first unused id.
         self._new_ids = tuple(range(new_from or self.separator, self.separator))
 
     def _words(self) -> list[pre_tokenizers.PreTokenizer]:
@@ -176,7 +176,7 @@ class Tokenizer:
         parts = json.loads(self._backend.to_str())
         prefix_space = (parts["pre_tokenizer"] or {}).get("add_prefix_space")
         rules = [parts["model"].get("merges"), parts["normalizer"], prefix_space]
-        # Models that share a SentencePiece vocabulary publish its normaliser in several forms.
+        # Ignore SentencePiece's normaliser, which models with one vocabulary publish in many forms.
         rules = rules if self.is_byte_level else [*self.characters.added]
         described = json.dumps([self._backend.get_vocab(), rules], sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()[:32]
@@ -188,13 +188,13 @@ class Tokenizer:
     @cached_property
     def special(self) -> SpecialIds:
         *words, colon = (tuple(self.encode(text, 99).ids) for text in MARKERS)
-        markers = Markers._make([*words, colon[-1:]])  # SentencePiece puts a space before it.
+        markers = Markers._make([*words, colon[-1:]])  # Drop the space before the colon.
         return SpecialIds(self.bos, self.eos, self.separator, markers, self._new_ids)
 
     def encode(self, text: str, limit: int) -> Encoded:
         """Returns the first `limit` tokens, without tokenising the whole of a long text."""
         size = (limit + 1) * _LONGEST_TOKEN
-        while True:  # SentencePiece drops white space, so a long stretch may hold few tokens.
+        while True:  # Retry with more text if needed: white space may yield no tokens.
             encoding = self._backend.encode(text[:size], add_special_tokens=False)
             if len(encoding) > limit or size >= len(text):
                 is_cut = len(encoding) > limit
@@ -307,7 +307,7 @@ def load_tokenizer(folder: Path, tokens: SpecialTokens) -> Tokenizer:
     """Loads the tokenizer in a folder, or reuses it if its files have not changed."""
     files = [folder / name for name in TOKENIZER_FILES]
     try:
-        if is_remote(folder):  # Only factsum writes those, and never changes their tokenizer.
+        if is_remote(folder):  # Skip the check: a remote run's tokenizer never changes.
             return _load(folder, tokens, ())
         modified = tuple(file.stat().st_mtime_ns for file in files if file.exists())
         return _load(folder.absolute(), tokens, modified)

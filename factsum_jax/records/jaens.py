@@ -23,7 +23,7 @@ from factsum_jax.settings.schema import Config, SearchConfig
 if TYPE_CHECKING:  # A bare accelerator image has no tokenizers.
     from factsum_jax.pretrained.tokenizer import Tokenizer
 
-MAX_LIST = 128  # This counts tokens.
+MAX_LIST = 128  # Tokens.
 _CODE = 'entities, _, summary = (part.strip() for part in output.rpartition("{separator}"))'
 _USAGE = (
     "A JAENS model first lists the summary's entities, between commas, then writes `{separator}`, "
@@ -129,11 +129,11 @@ class Jaens(TargetFormat):
 class JaensInWords(Jaens):
     """Marks the list with plain words, as FROST does (Narayan et al. 2021).
 
-    In the paper's form, the summary starts just as the list does, and has the list's commas. So
-    after a short run a model goes on listing. Here the list looks like nothing in a summary.
+    In the paper's form the list looks like the start of a summary, so a briefly trained model keeps
+    listing names after the separator. The marker words make the two parts distinct.
     """
 
-    opens_list = " "  # So the first name has the same tokens as in the source.
+    opens_list = " "  # A leading space gives the first name the same tokens as in the source.
     joiner = f"{MARKERS[1]} "
 
     @property
@@ -165,14 +165,14 @@ class JaensInWords(Jaens):
         return listed[len(head) :], None if rest is None else rest[len(tail) :]
 
     def read_list(self, text: str) -> list[str]:
-        return list(dict.fromkeys(super().read_list(text)))  # A name cut short may repeat another.
+        return list(dict.fromkeys(super().read_list(text)))  # Drop repeats, which a cut can cause.
 
     def ranked_length(self, summary_length: AnyArray, whole_length: AnyArray) -> AnyArray:
         """Counts the list too, because the beam's score includes its log-probability.
 
         Otherwise a repetitive summary ranks highest, as it spreads that cost over the most tokens.
         """
-        # This is max(unmarked, summary_length), as `unmarked` is too low until the markers are in.
+        # Return max(unmarked, summary_length): `unmarked` is too low until all markers are written.
         unmarked = whole_length - self._marker_count
         return unmarked + (summary_length - unmarked) * (unmarked < summary_length)
 
@@ -185,13 +185,13 @@ class JaensInWords(Jaens):
         in_list = listing.in_preamble
         is_full = in_list & (listing.chosen >= budget)
         is_a_repeat = in_list & ~is_full & _repeats_an_item(listing, joiner, budget)
-        # The separator starts as a copy of a word's embedding, so it gets that word's probability.
+        # Give the separator the probability of the word whose embedding it was initialised from.
         rules = [TokenRule(like[0], in_list, into=separator)] if len(like) == 1 else []
         rules += [
             TokenRule(self.special.eos, in_list),
             TokenRule(joiner, ~in_list | is_a_repeat),
             TokenRule(separator, ~in_list | is_a_repeat),
-            # If forcing it cost nothing, a list that runs to its budget would rank high.
+            # Charge for the forced separator, or a list that fills its budget would rank too high.
             TokenRule(separator, is_full, force=True, costs=True),
         ]
         rules += (TokenRule(t, place.chosen == at, force=True) for at, t in enumerate(head))
@@ -203,7 +203,7 @@ class JaensInWords(Jaens):
         text, (head, joiner, _, tail) = super().card_text(settings), MARKERS
         entities = f'entities = entities.removeprefix("{head}").replace("{joiner}", ",").strip()'
         summary = f'summary = summary.removeprefix("{tail}").strip()'
-        caveat = text.caveat.replace(", length penalty", "")  # That counts the list in this form.
+        caveat = text.caveat.replace(", length penalty", "")  # Here it counts the list too.
         usage = text.usage.replace("commas", "vertical bars")
         return CardText(f"{text.code}\n{entities}\n{summary}", usage, caveat)
 

@@ -21,17 +21,17 @@ from factsum_jax.settings.schema import Config, SearchConfig
 if TYPE_CHECKING:  # A bare accelerator image has no tokenizers.
     from factsum_jax.pretrained.tokenizer import Tokenizer
 
-AnyArray = Any  # Beam search passes JAX's arrays, and this file has no need to import JAX.
+AnyArray = Any  # A JAX array. The alias avoids importing JAX.
 
 
 class Draft(NamedTuple):
     """Holds one finished beam, decoded to text."""
 
     text: str = ""
-    entities: Sequence[str] = ()  # These are the names that the preamble lists.
+    entities: Sequence[str] = ()  # The names that the preamble lists.
     hit_length_limit: bool = False
-    list_was_cut: bool = False  # If so, the last name may be only the start of one.
-    preamble: Sequence[int] = ()  # These are its tokens, with any separator.
+    list_was_cut: bool = False  # If True, the last name may be incomplete.
+    preamble: Sequence[int] = ()  # The preamble's tokens, with any separator.
 
 
 class TokenRule(NamedTuple):
@@ -41,7 +41,7 @@ class TokenRule(NamedTuple):
     when: AnyArray
     force: bool = False
     costs: bool = False  # Whether a forced token still adds its log-probability to the beam's.
-    into: int | None = None  # This token gets the barred token's probability.
+    into: int | None = None  # If set, the barred token's probability is added to this token's.
 
 
 class Place(NamedTuple):
@@ -78,7 +78,7 @@ class TargetFormat:
         return []
 
     def preamble_lengths(self, targets: np.ndarray) -> np.ndarray | int:
-        """Measures each preamble from the index's counts of `summary` and `entities` tokens."""
+        """Returns each preamble's length, from the token counts in the records' index."""
         return 0
 
     def preamble_room(self, budget: int) -> int:
@@ -103,21 +103,19 @@ class TargetFormat:
         return [], tokens
 
     def decoding_rules(self, place: Place, settings: SearchConfig[Resolved]) -> list[TokenRule]:
-        """Returns the rules that bar or force the next token."""
         return []
 
     # It may override these too.
 
     @classmethod
     def of(cls, config: Config, special: SpecialIds) -> "TargetFormat":
-        """Makes the format, in the form that the config asks for."""
         return cls(special)
 
     @property
     def new_tokens_like(self) -> int:
         """Returns the id whose embedding the new tokens are initialised from.
 
-        A model does not learn to write a token that starts from the mean embedding.
+        The mean embedding is not used, because a model never learns to write such a token.
         """
         return self.special.eos
 

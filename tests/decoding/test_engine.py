@@ -50,8 +50,8 @@ def logits_after(engine, rows, tokens, parents):
     """Steps as if the search had given each beam this token and this parent."""
     live = Beams(np.array([tokens])[..., None], rows.state.live.scores)
     state = rows.state._replace(live=live, parents=np.array([parents]))
-    beams, logits = next_logits(engine.model, engine.run, rows._replace(state=state))
-    return rows._replace(beams=beams), logits
+    caches, logits = next_logits(engine.model, engine.run, rows._replace(state=state))
+    return rows._replace(self_caches=caches), logits
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixtu
     engine, example = engine_of(model, backend=backend), random_examples([(140, 2)], 600)[0]
     source = collate([[example]], Shape(1, 160, 8), 2).source
     rows = with_article(engine, replace(model.defaults, beams=3), source)
-    rows = rows._replace(beams=rows.beams.with_slots(24))  # Too few, unless they are reused.
+    rows = rows._replace(self_caches=rows.self_caches.with_slots(24))  # Too few, unless reused.
     random, paths, tokens, parents = np.random.RandomState(0), [[]] * 3, [2] * 3, [0] * 3
     for _ in range(12):
         paths = [[*paths[parent], token] for parent, token in zip(parents, tokens, strict=True)]

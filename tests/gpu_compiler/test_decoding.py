@@ -65,7 +65,7 @@ def admit_and_step(engine, beams):
     )
     batch, source = engine.empty(search, rows), Tokens(*np.zeros((3, rows // 4, 512), np.int32))
     program = engine.run.program(engines.prefill, engine.model, donate=True)
-    admit = compiled(engine, program, batch.sources, source, source.ids[:, 0])
+    admit = compiled(engine, program, batch.source_caches, source, source.ids[:, 0])
     batch = batch._replace(source_in_use=StaticInt(512) if engine.backend.reads_padding else None)
     allowed = jnp.zeros((rows, beams, engine.vocab // 8), jnp.uint8)
     preambles = np.zeros((rows, search.max_tokens), np.int32)

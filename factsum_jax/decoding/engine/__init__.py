@@ -1,1 +1,1 @@
-"""Private. A model is run here on a batch of articles, which is kept full as they finish."""
+"""Private. Runs a model on a batch of articles, and refills the batch as they finish."""

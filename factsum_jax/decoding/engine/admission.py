@@ -1,7 +1,7 @@
 """Puts new articles into a batch's free rows: picks the rows, pads the articles, and prefills.
 
-Prefill has a batch of its own, which is spread over the same devices. An article has to be
-prefilled on the device that holds its row.
+Prefill has a separate, smaller batch, whose rows are called places here. An article's place must be
+on the same device as its row in the decoding batch.
 """
 
 from collections import deque
@@ -25,7 +25,7 @@ class Admission:
         self._engine, self._chunking, self._devices = engine, chunking, engine.mesh.size
         self._per_device = engine.prefill_rows(rows)
         self._thread = ThreadPoolExecutor(1)
-        self._ahead: deque[Future[tuple[Tokens, Any]]] = deque()  # These are in order of admission.
+        self._ahead: deque[Future[tuple[Tokens, Any]]] = deque()  # Prefills begun early, in order.
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
@@ -36,12 +36,12 @@ class Admission:
         return found if 2 * len(found) >= self._devices * self._per_device else []
 
     def look_ahead(self, waiting: Iterable[Ids], rows: int) -> None:
-        """Begins to prefill the articles that will be admitted next, in a thread, if that pays."""
+        """Starts prefill in a thread for the next `Engine.rows_ahead` waiting articles."""
         for source in islice(waiting, len(self._ahead), self._engine.rows_ahead(rows)):
             self._ahead.append(self._thread.submit(self._begin, {0: source}))
 
     def admit(self, batch: DecodingBatch, new: Mapping[int, Ids], longest: int) -> DecodingBatch:
-        """Prefills each new article into its row. `longest` counts the batch's other ones too."""
+        """Prefills each new article into its row. `longest` is as in `Engine.admit`."""
         rows = len(batch.state.searching)
         places, device_rows = self._places(new, rows), rows // self._devices
         local_rows = np.full(self._devices * self._per_device, device_rows)  # Out of range: unused.
@@ -51,7 +51,7 @@ class Admission:
         return self._engine.admit(batch, source, begun, local_rows, longest)
 
     def _places(self, wanted: Iterable[int], rows: int) -> dict[int, int]:
-        """Maps rows of the batch to rows of prefill's batch on the same device, as many as fit."""
+        """Gives each wanted row a place on its device, until that device's places run out."""
         return {
             row: place
             for device, on_device in groupby(wanted, lambda row: row * self._devices // rows)

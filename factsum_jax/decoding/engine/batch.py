@@ -1,7 +1,7 @@
 """A `DecodingBatch` holds the device arrays of the articles being decoded, one article a row.
 
-The functions here are the steps of decoding. Each takes the old state and returns the new one. The
-KV caches are too large to hold twice, so those that are passed in must not be used again.
+Each function here takes the old state and returns the new one. The old KV caches are donated or
+deleted to save memory, so the caller must not use them again.
 """
 
 from collections.abc import Callable, Iterable
@@ -30,7 +30,7 @@ from factsum_jax.models.model import Model, Runner
 class SourceCaches(NamedTuple):
     """Holds the articles' KV cache, which prefill writes once for all of an article's beams."""
 
-    layers: list[SourceCache]  # Each decoder layer has one.
+    layers: list[SourceCache]
     lengths: Int[Array, "batch"]
 
     @property
@@ -47,7 +47,7 @@ class SourceCaches(NamedTuple):
 class SelfCaches(NamedTuple):
     """Holds the KV cache of the tokens that the beams have written."""
 
-    layers: list[KVCache]  # Each decoder layer has one.
+    layers: list[KVCache]
     slots: Slots
 
     def with_slots(self, count: int) -> "SelfCaches":
@@ -57,20 +57,21 @@ class SelfCaches(NamedTuple):
 
 class DecodingBatch(NamedTuple):
     state: SearchState
-    beams: SelfCaches
-    sources: SourceCaches
-    source_in_use: StaticInt | None = None  # If set, attention reads only so much of `sources`.
+    self_caches: SelfCaches
+    source_caches: SourceCaches
+    source_in_use: StaticInt | None = None  # If set, attention reads only this many source tokens.
 
     def keep(self, rows: Int[np.ndarray, "kept"]) -> "DecodingBatch":
         """Returns a smaller batch, of these rows alone."""
         take = partial(_take, rows=rows)
-        beams = SelfCaches(_replace_each(self.beams.layers, take), take(self.beams.slots))
-        sources = SourceCaches(_replace_each(self.sources.layers, take), take(self.sources.lengths))
-        return self._replace(state=take(self.state), beams=beams, sources=sources)
+        state, caches, sources, in_use = self
+        caches = SelfCaches(_replace_each(caches.layers, take), take(caches.slots))
+        sources = SourceCaches(_replace_each(sources.layers, take), take(sources.lengths))
+        return DecodingBatch(take(state), caches, sources, in_use)
 
 
 class PackedSteering(NamedTuple):
-    """Holds a `Steering` as the host sends it, with one bit for each token that is allowed."""
+    """Holds per-row constraints (a `Steering`) with `allowed` packed to one bit per token."""
 
     preamble: Int[Any, "batch length"]
     allowed: UInt8[Any, "batch beams bytes"]
@@ -85,7 +86,7 @@ def idle_batch(
     source_room: int,
     all_false: Bool[Array, "batch"],
 ) -> DecodingBatch:
-    """Makes rows that have no article yet, with room for so many slots and source tokens."""
+    """Makes an empty batch. `all_false` gives the number of rows, and marks none as searching."""
     rows = len(all_false)
 
     def caches(prepare: Callable[[KeyValues], Any], length: int) -> list[Any]:
@@ -93,11 +94,12 @@ def idle_batch(
         cache = jax.eval_shape(prepare, KeyValues(heads, heads))
         return [jax.tree.map(jnp.zeros_like, cache)] * shape.layers
 
-    beams = SelfCaches(caches(backend.prepare_cache, slots), Slots.empty(rows, search.beams, slots))
+    empty_slots = Slots.empty(rows, search.beams, slots)
+    self_caches = SelfCaches(caches(backend.prepare_cache, slots), empty_slots)
     sources = SourceCaches(
         caches(backend.prepare_source_cache, source_room), jnp.zeros(rows, jnp.int32)
     )
-    return DecodingBatch(begin(search, all_false), beams, sources)
+    return DecodingBatch(begin(search, all_false), self_caches, sources)
 
 
 def write_sources(
@@ -112,21 +114,21 @@ def write_sources(
 def write_token(
     model: Model, run: Runner, search: SearchSettings, batch: DecodingBatch, given: PackedSteering
 ) -> DecodingBatch:
-    """Takes one decoding step: runs the model, and lets the search add a token to every beam."""
-    beams, logits = next_logits(model, run, batch)
-    state, slots = run.weightless(_choose, search)(batch.state, beams.slots, logits, given)
-    return batch._replace(state=state, beams=beams._replace(slots=slots))
+    """Runs the model once, and has the search add one token to every beam."""
+    caches, logits = next_logits(model, run, batch)
+    state, slots = run.weightless(_choose, search)(batch.state, caches.slots, logits, given)
+    return batch._replace(state=state, self_caches=caches._replace(slots=slots))
 
 
 def next_logits(model: Model, run: Runner, batch: DecodingBatch) -> tuple[SelfCaches, Scores]:
-    """Runs the decoder on each beam's newest token, which also adds that to the KV cache."""
-    state, beams, sources, _ = batch
-    x, step = run(_decoder_input, model, state, beams.slots, sources.lengths)
-    caches = []
-    for layer, old, source in zip(model.decoder.layers, beams.layers, sources.layers, strict=True):
+    """Runs the decoder on each beam's newest token. Returns the updated KV cache and logits."""
+    state, caches, sources, _ = batch
+    x, step = run(_decoder_input, model, state, caches.slots, sources.lengths)
+    updated = []
+    for layer, old, source in zip(model.decoder.layers, caches.layers, sources.layers, strict=True):
         x, cache = run(model.decode_layer, layer, old, source, x, step, donate=True)
-        caches.append(cache)
-    return SelfCaches(caches, step.slots), run(type(model).logits, model, x)
+        updated.append(cache)
+    return SelfCaches(updated, step.slots), run(type(model).logits, model, x)
 
 
 def _decoder_input(
@@ -164,7 +166,7 @@ _take = jax.jit(lambda arrays, rows: jax.tree.map(lambda x: x[rows], arrays))
 
 
 def _replace_each(caches: list[Any], change: Callable[[Any], Any]) -> list[Any]:
-    """Changes each layer's cache to a new shape, and frees the old one before the next is made."""
+    """Maps `change` over the caches, deleting each old one at once to limit peak memory."""
     changed = []
     for cache in caches:
         changed.append(jax.block_until_ready(change(cache)))

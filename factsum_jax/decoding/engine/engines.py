@@ -1,7 +1,7 @@
-"""An engine holds a model on this host's devices, and runs the steps of `batch.py` on them.
+"""An engine holds a model on this host's devices, and runs the functions of `batch.py` on them.
 
-There are two kinds, which write the same tokens. They differ in how much they compile into one
-program, and in how coarsely they pad, since each new shape is compiled anew.
+`LayerEngine` (for CPUs) and `LoopEngine` (for accelerators) write the same tokens. They differ in
+how much they compile into one program, and in how coarsely they pad to avoid recompiling.
 """
 
 import math
@@ -40,9 +40,9 @@ from factsum_jax.models.layers import has_row_per_token
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.model import Model, Runner
 
-UNSHARED_TOKENS = 16  # A new KV cache has room for each beam to differ from the others in so many.
-TOKENS_A_CALL = 10  # A `LoopEngine` writes so many. A row that ends is idle for the rest of them.
-HostWork = Callable[[], bool]  # This does a small piece of work, and says whether it found any.
+UNSHARED_TOKENS = 16  # Extra KV slots per beam, for tokens that it shares with no other beam.
+TOKENS_A_CALL = 10  # Tokens per `LoopEngine.step` (1 if any row is constrained).
+HostWork = Callable[[], bool]  # Does a little work on the host. Returns False if there was none.
 
 
 class Engine(ABC):
@@ -66,10 +66,11 @@ class Engine(ABC):
         steering: PackedSteering,
         meanwhile: HostWork,
     ) -> tuple[DecodingBatch, SearchState]:
-        """Writes a token or more on every beam. Returns the batch, and its state on the host.
+        """Adds 1 to `TOKENS_A_CALL` tokens to every beam, by calling `write_token` for each.
 
-        The `fresh` rows begin their search first. `steering.allowed` is None if no row is
-        constrained. If the host would be idle until the device is done, it does `meanwhile`.
+        Returns the batch, and a host copy of its search state. The `fresh` rows start a new search
+        first. `steering.allowed` is None if no row is constrained. The host may call `meanwhile`
+        while it waits for the device.
         """
         is_constrained = steering.allowed is not None
         if is_constrained:
@@ -78,15 +79,15 @@ class Engine(ABC):
             allowed = _all_allowed(self.mesh, (len(fresh), search.beams, self.vocab // 8))
         steering = steering._replace(allowed=allowed)
         batch = self._write(search, batch, fresh, steering, is_constrained, meanwhile)
-        state, slots = jax.device_get((batch.state, batch.beams.slots))
+        state, slots = jax.device_get((batch.state, batch.self_caches.slots))
         count = self._slots_needed(search, int(slots.used().max()), slots.per_row)
         if count > slots.per_row:
-            batch = batch._replace(beams=batch.beams.with_slots(count))
+            batch = batch._replace(self_caches=batch.self_caches.with_slots(count))
         return batch, state
 
     @abstractmethod
     def padded_length(self, source: int) -> int:
-        """Returns the length that a source of so many tokens is padded to, for prefill."""
+        """Returns the length that prefill pads a source of `source` tokens to."""
 
     @abstractmethod
     def prefill_rows(self, rows: int) -> int:
@@ -98,15 +99,15 @@ class Engine(ABC):
 
     @abstractmethod
     def fewer_rows(self, search: SearchSettings, rows: int) -> int:
-        """Returns the size that a batch is worth shrinking to, as a job runs out of articles."""
+        """Returns the size to shrink a batch to once no article is waiting. It may be `rows`."""
 
     @abstractmethod
     def row_bytes(self, search: SearchSettings) -> int | None:
-        """Bounds the memory that each row adds, or is None if a larger batch would not help."""
+        """Returns the most bytes that a row adds, or None to keep the default batch size."""
 
     @abstractmethod
     def begin_prefill(self, source: Tokens) -> Any:
-        """Does the part of prefill that needs no batch, in any thread. `admit` takes the result."""
+        """Starts prefill without touching the batch, in any thread. `admit` gets it as `begun`."""
 
     @abstractmethod
     def admit(
@@ -114,8 +115,8 @@ class Engine(ABC):
     ) -> DecodingBatch:
         """Finishes the prefill of some articles, and writes their KV caches into the batch.
 
-        `rows` gives each article's row among those of its device, and is out of range where
-        `source` is only padding. `longest` is the length of the batch's longest article.
+        `rows` gives each article's row, counted within its device. An index out of range marks a
+        row of `source` that is only padding. `longest` is the batch's longest source length.
         """
 
     @abstractmethod
@@ -124,7 +125,7 @@ class Engine(ABC):
 
     @abstractmethod
     def _slots_needed(self, search: SearchSettings, used: int, slots: int) -> int:
-        """Returns how many slots the next step needs, if its fullest row has `used` of `slots`."""
+        """Returns how many slots a row needs next. The fullest now has `used` of `slots`."""
 
     @abstractmethod
     def _write(
@@ -136,19 +137,19 @@ class Engine(ABC):
         one_token: bool,
         meanwhile: HostWork,
     ) -> DecodingBatch:
-        """Does the devices' part of `step`."""
+        """Does the part of `step` that runs on the devices."""
 
 
 class LayerEngine(Engine):
-    """Compiles each stage by itself, and calls the layers from a Python loop. It suits a CPU.
+    """Compiles each layer separately, and writes one token per step. It suits a CPU.
 
     A stack's layers share one program, so a new shape compiles in about a second, and padding can
     stay tight.
     """
 
     PREFILL_UNIT, SOURCE_UNIT, SLOT_UNIT = 128, 256, 64  # Lengths are padded to multiples of these.
-    USUAL_LENGTH = 160  # A new KV cache has room for a summary of so many tokens.
-    FEWEST_BEAMS = 8  # With fewer in the batch, a step is bound by reading the weights.
+    USUAL_LENGTH = 160  # The summary length, in tokens, that a new KV cache is sized for.
+    FEWEST_BEAMS = 8  # Do not shrink a batch below this: reading the weights then dominates.
 
     def padded_length(self, source: int) -> int:
         return _bucket(source, self.PREFILL_UNIT)
@@ -157,7 +158,7 @@ class LayerEngine(Engine):
         return 1  # One article keeps a CPU busy, and needs no padding to another's length.
 
     def rows_ahead(self, rows: int) -> int:
-        return rows if self.mesh.size == 1 else 0  # A step's small operations leave cores idle.
+        return rows if self.mesh.size == 1 else 0  # Prefill uses cores that a step leaves idle.
 
     def fewer_rows(self, search: SearchSettings, rows: int) -> int:
         pays = self.mesh.size == 1 and rows // 2 * search.beams >= self.FEWEST_BEAMS
@@ -172,9 +173,9 @@ class LayerEngine(Engine):
     def admit(
         self, batch: DecodingBatch, source: Tokens, begun: Any, rows: np.ndarray, longest: int
     ) -> DecodingBatch:
-        sources = batch.sources.with_room(_bucket(longest, self.SOURCE_UNIT))
+        sources = batch.source_caches.with_room(_bucket(longest, self.SOURCE_UNIT))
         lengths = np.asarray(source.segments).sum(1)
-        return batch._replace(sources=write_sources(self.run, sources, begun, lengths, rows))
+        return batch._replace(source_caches=write_sources(self.run, sources, begun, lengths, rows))
 
     def _first_sizes(self, search: SearchSettings) -> tuple[int, int]:
         slots = min(search.max_tokens, self.USUAL_LENGTH) + UNSHARED_TOKENS * search.beams
@@ -198,15 +199,16 @@ class LayerEngine(Engine):
 
 
 class LoopEngine(Engine):
-    """Compiles the whole model into two programs, and writes many tokens in one call.
+    """Compiles two programs, `prefill` and `write_tokens`. It suits an accelerator.
 
-    That suits an accelerator, which would finish a layer before Python could ask for the next, and
-    which loses less time to padding than to compiling.
+    An accelerator would finish a layer before Python could dispatch the next, and loses less time
+    to padding than to compiling.
     """
 
-    UNIT, BUCKETS = 64, 4  # Usual sources are padded to one of 4 lengths, and so are longer ones.
-    USUAL_SOURCE = 1024  # The KV cache gets room for a longer source only when one comes.
-    USUAL_LENGTH = 256  # A new KV cache has room for a summary of so many tokens.
+    # Sources up to `USUAL_SOURCE` are padded to one of 4 lengths, and longer ones to 4 others.
+    UNIT, BUCKETS = 64, 4
+    USUAL_SOURCE = 1024  # The source cache starts at this length, and grows when it must.
+    USUAL_LENGTH = 256  # The summary length, in tokens, that a new KV cache is sized for.
 
     def __init__(self, model: Model, backend: Backend, mesh: Mesh, longest_source: int) -> None:
         super().__init__(model, backend, mesh)
@@ -228,24 +230,24 @@ class LoopEngine(Engine):
         return rows  # Compiling for a smaller batch would take longer than it saves.
 
     def row_bytes(self, search: SearchSettings) -> int | None:
-        if self.backend.reads_padding:  # Prefill's attention scores may then take the most memory.
+        if self.backend.reads_padding:  # The bound below omits prefill's attention scores.
             return None
         numbers, dtype = 2 * math.prod(self.model.config.cache_shape), np.dtype(self.backend.dtype)
         scores = 3 * 4 * search.beams * self.vocab  # The rules and the softmax make f32 copies.
         return numbers * dtype.itemsize * (self._longest_source + _most_slots(search)) + scores
 
     def begin_prefill(self, source: Tokens) -> Any:
-        return None  # One program does it all in `admit`, and so writes the KV cache in place.
+        return None  # `admit` does all of prefill, so as to write the KV cache in place.
 
     def admit(
         self, batch: DecodingBatch, source: Tokens, begun: Any, rows: np.ndarray, longest: int
     ) -> DecodingBatch:
-        sources, needed = batch.sources, self.padded_length(longest)
+        sources, needed = batch.source_caches, self.padded_length(longest)
         if needed > sources.room:
             sources = sources.with_room(self.padded_length(self._longest_source))
         in_use = StaticInt(needed) if self.backend.reads_padding else None
         sources = self.run(prefill, self.model, sources, source, rows, donate=True)
-        return batch._replace(sources=sources, source_in_use=in_use)
+        return batch._replace(source_caches=sources, source_in_use=in_use)
 
     def _first_sizes(self, search: SearchSettings) -> tuple[int, int]:
         unshared = (UNSHARED_TOKENS + TOKENS_A_CALL) * search.beams
@@ -276,7 +278,6 @@ class LoopEngine(Engine):
 def prefill(
     model: Model, old: SourceCaches, source: Tokens, rows: Array, mode: Mode
 ) -> SourceCaches:
-    """Prefills articles, and writes their KV caches into `rows`. This is one program."""
     run = Runner(mode)
     return write_sources(run, old, model.prefill(source, run), source.segments.sum(1), rows)
 
@@ -290,27 +291,27 @@ def write_tokens(
     steering: PackedSteering,
     mode: Mode,
 ) -> DecodingBatch:
-    """Takes `count` decoding steps. This is a `LoopEngine`'s other program.
+    """Adds `count` tokens to every beam. A row that ends early idles for the remaining tokens.
 
-    The count is fixed, because a GPU would have to ask the host whether to go on with an open loop.
+    The count is fixed, because on a GPU a `while_loop` would wait for the host at every token.
     """
-    in_use = batch.source_in_use or batch.sources.room
-    sources = batch.sources._replace(layers=[resized(c, in_use) for c in batch.sources.layers])
+    sources = batch.source_caches
+    in_use = batch.source_in_use or sources.room
+    sources = sources._replace(layers=[resized(cache, in_use) for cache in sources.layers])
 
     def one_token(_: Array, carried: Any) -> tuple:
         old = DecodingBatch(carried[0], carried[1], sources)
         new = write_token(model, Runner(mode), search, old, steering)
-        return new.state, new.beams
+        return new.state, new.self_caches
 
-    first = restart(search, batch.state, fresh), batch.beams
-    state, beams = jax.lax.fori_loop(0, count, one_token, first)
-    return batch._replace(state=state, beams=beams)
+    first = restart(search, batch.state, fresh), batch.self_caches
+    state, caches = jax.lax.fori_loop(0, count, one_token, first)
+    return batch._replace(state=state, self_caches=caches)
 
 
 def engine_for(
     architecture: Architecture, params: nnx.State, backend: Backend, longest_source: int
 ) -> Engine:
-    """Puts a model on this host's devices, in the kind of engine that suits them."""
     mesh, in_a_loop = data_mesh(), Devices.here().tuning.decodes_in_a_loop
     model = prepared_model(architecture, params, backend, mesh, joined=in_a_loop)
     if in_a_loop:
@@ -331,14 +332,15 @@ def prepared_model(
     """
     model = nnx.merge(abstract_model(architecture)[0], params)
     for layer in model.decoder.layers if joined else ():
-        if type(getattr(layer, "attention", None)) is Attention:  # A family may have another kind.
+        if type(getattr(layer, "attention", None)) is Attention:  # Skip subclasses.
             layer.attention.join_projections()
     weights = dict(nnx.to_flat_state(nnx.state(model)))
     for path, param in weights.items():
         value, is_kernel = param.get_value(), path[-1] == "kernel"
         if is_kernel or (path[-1] == "table" and has_row_per_token(param)):
             value = backend.prepare_weight(value, is_kernel)
-        elif (*path[:-1], "kernel") in weights:  # A dense layer's bias would be cast at each token.
+        # Cast a dense layer's bias once, not at every token.
+        elif (*path[:-1], "kernel") in weights:
             value = value.astype(backend.activation_dtype)
         param.set_value(jax.device_put(value, replicated(mesh)))
     return model

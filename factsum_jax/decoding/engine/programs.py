@@ -1,4 +1,4 @@
-"""Compiles decoding's stages for a mesh. Each device has its own rows, and exchanges nothing."""
+"""Compiles decoding's stages for a mesh. Rows are split over devices, which exchange nothing."""
 
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
@@ -24,10 +24,11 @@ _BY_ROW = PartitionSpec("data")
 
 
 class CompilingRunner(Runner):
-    """Compiles each stage as a program. The weights are an argument, so layers share one."""
+    """Jits each stage separately. Weights are an argument, so all layers share one program."""
 
     def __init__(self, mode: Mode, mesh: Mesh) -> None:
         super().__init__(mode)
+        # `program(f, module, *constants)(*arrays)` calls `f(*constants, module, *arrays, mode)`.
         self.mesh, self.program = mesh, cache(partial(_bound_to_weights, mesh, mode))
 
     def __call__(self, stage: Callable, module: Any, *arrays: Any, donate: bool = False) -> Any:
@@ -37,12 +38,12 @@ class CompilingRunner(Runner):
         return _weightless(self.mesh, stage, constants, donate)
 
     def over_chunks(self, encode: Callable[[Tokens], States], chunks: Chunks) -> States:
-        """Encodes the lines of chunks one after another, so that one shape serves every length."""
+        """Encodes one line of chunks at a time, so that any source length reuses one program."""
         lines = jax.device_get(chunks.lines)
         in_use = np.flatnonzero(lines.segments.any((0, 2)))
         each = (jax.tree.map(itemgetter(np.s_[:, at]), lines) for at in in_use)
         encoded = [encode(shard_rows(line, self.mesh)) for line in each]
-        encoded += encoded[:1] * (lines.ids.shape[1] - len(encoded))  # No token is read from these.
+        encoded += encoded[:1] * (lines.ids.shape[1] - len(encoded))  # Filler, never read.
         return self.weightless(_stitched)(encoded, chunks.kept)
 
 
@@ -58,13 +59,12 @@ def _weightless(mesh: Mesh, stage: Callable, constants: tuple, donate: bool) -> 
 def _bound_to_weights(
     mesh: Mesh, mode: Mode, stage: Callable, module: Any, *constants: Any, donate: bool = False
 ) -> partial:
-    """Returns `lambda *arrays: stage(*constants, module, *arrays, mode)`, compiled."""
     graph, state = nnx.split(module)
     weights, structure = jax.tree.flatten(state)
     return partial(_with_weights(mesh, mode, graph, structure, stage, constants, donate), weights)
 
 
-@lru_cache(maxsize=16)  # This holds one engine's programs, which the next engine may reuse.
+@lru_cache(maxsize=16)  # Enough for one engine's programs, which the next engine may reuse.
 def _with_weights(
     mesh: Mesh,
     mode: Mode,
@@ -84,13 +84,13 @@ def _with_weights(
 def _jit(
     mesh: Mesh, stage: Callable, local: Callable, first: PartitionSpec, donated: tuple[int, ...]
 ) -> Callable:
-    """Runs `local` on each device. Its first argument is split as `first` says, the rest by row."""
+    """Jits `local` to run per device. `first` shards its first argument, and the rest go by row."""
 
     def whole(*arguments: Any) -> Any:
         specs = first, *(_BY_ROW for _ in arguments[1:])
         each = jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=_BY_ROW, check_vma=False)
         return each(*arguments)
 
-    whole.__name__ = stage.__name__  # Profiles show this.
+    whole.__name__ = stage.__name__  # The name shown in profiles.
     options = compiler_options(no_dot_merging=True)
     return jax.jit(whole, donate_argnums=donated, compiler_options=options)

@@ -1,6 +1,6 @@
 """Continuous batching keeps the batch full, by giving finished articles' rows to waiting ones.
 
-This file decides which article is in which row, and when. It knows nothing of devices.
+This file decides which article is in which row. `engines.py` does the work on the devices.
 """
 
 from collections import deque
@@ -20,10 +20,9 @@ from factsum_jax.decoding.search.rules import UNWRITTEN
 from factsum_jax.decoding.search.settings import SearchSettings
 from factsum_jax.models.sled import Chunking
 
-# A constraint maps a beam's tokens to a mask of those that may follow. Ids past its end may not.
+# Maps a beam's tokens to a mask of the allowed next tokens. Ids past the mask's end are barred.
 Constraint = Callable[[list[int]], Bool[np.ndarray, "tokens"]]
-# A review gets the tasks whose search has just ended. For each it returns None if the task is done,
-# or else a constraint to search again under.
+# Takes the tasks whose search just ended. Returns for each a constraint to retry with, or None.
 Review = Callable[[list[Any]], Sequence[Constraint | None]]
 _LOOKAHEAD = 8  # At most this many batches of tasks are sorted by length together.
 
@@ -32,12 +31,12 @@ _LOOKAHEAD = 8  # At most this many batches of tasks are sorted by length togeth
 class Task:
     """Holds one article to decode, and then its results."""
 
-    source: Sequence[int]  # An empty one gets no candidates.
-    preamble: Sequence[int] = ()  # This is forced, right after the sequence's start tokens.
+    source: Sequence[int]  # If this is empty, the task is done at once, with no candidates.
+    preamble: Sequence[int] = ()  # Tokens to force, right after the start tokens.
     constraint: Constraint | None = None
-    candidates: list[list[int]] = field(default_factory=list)  # These are whole beams, best first.
+    candidates: list[list[int]] = field(default_factory=list)  # Finished beams, best first.
     done: bool = False
-    has_minimum: bool = True  # If not, its summary may end before the minimum length.
+    has_minimum: bool = True  # Whether the minimum length applies.
 
 
 AnyTask = TypeVar("AnyTask", bound=Task)
@@ -54,11 +53,11 @@ def decode(
     """Yields the tasks in their order, as each is done. It reads only a few batches ahead."""
     tasks = iter(tasks)
     first = list(islice(tasks, batch_size))
-    # A small job gets a power of two, so that few sizes are compiled.
+    # Round a small job's batch size up to a power of two, so that few sizes are compiled.
     size = min(batch_size, 1 << max(len(first) - 1, 0).bit_length())
     groups, longest_first = _Groups(chain(first, tasks), size), cycle([True, False])
-    unreturned: deque[AnyTask] = deque()  # These are in the caller's order.
-    waiting: deque[Task] = deque()  # These have no row yet, and are sorted by length.
+    unreturned: deque[AnyTask] = deque()  # Tasks read but not yet yielded, in input order.
+    waiting: deque[Task] = deque()  # Tasks that have no row yet, sorted by length.
     with closing(Rows(engine, search, size, chunking, review)) as rows:
         while True:  # Each pass does one thing: it reads tasks, admits some, or decodes.
             openings = rows.openings()
@@ -67,13 +66,13 @@ def decode(
                 unreturned += group
                 for task in group:
                     task.done = not task.source
-                # The order alternates from group to group, so that lengths change slowly.
+                # Sort up and down in turn, so that source lengths do not jump between groups.
                 pending = [task for task in group if not task.done]
                 waiting += sorted(pending, key=lambda t: len(t.source), reverse=next(longest_first))
             elif waiting and openings:
                 rows.admit({row: waiting.popleft() for row in openings[: len(waiting)]})
             elif unreturned:
-                if openings:  # Nothing is left to fill them with.
+                if openings:  # Some rows are free, and no task is left for them.
                     rows.shrink()
                 rows.step(waiting, meanwhile=groups.read_one)
             else:
@@ -83,7 +82,7 @@ def decode(
 
 
 class _Groups(Generic[AnyTask]):
-    """Reads the tasks in groups to be sorted. The first are small, so that output starts soon."""
+    """Reads tasks in groups, to sort by length. Groups start small, so that output starts soon."""
 
     def __init__(self, tasks: Iterator[AnyTask], batch_size: int) -> None:
         self._tasks, self._size, self._most = tasks, batch_size, _LOOKAHEAD * batch_size
@@ -119,14 +118,13 @@ class Rows:
         count = len(self._batch.state.searching)
         self._admission = Admission(engine, count, chunking)
         self._tasks: list[Task | None] = [None] * count
-        self._fresh = np.zeros(count, bool)  # These rows begin their search at the next step.
-        self._live = np.zeros((count, search.beams, 0), np.int32)  # These are the beams' tokens.
+        self._fresh = np.zeros(count, bool)  # Rows that start a new search at the next step.
+        self._live = np.zeros((count, search.beams, 0), np.int32)  # Each live beam's tokens.
 
     def close(self) -> None:
         self._admission.close()
 
     def openings(self) -> list[int]:
-        """Lists the free rows that are worth filling now."""
         free = (row for row, task in enumerate(self._tasks) if task is None)
         return self._admission.openings(free, len(self._tasks))
 
@@ -138,7 +136,7 @@ class Rows:
         self._batch = self._admission.admit(self._batch, sources, longest)
 
     def step(self, waiting: Iterable[Task] = (), meanwhile: HostWork = lambda: False) -> None:
-        """Decodes further in every row, and hands each finished row's beams to its task."""
+        """Runs one `Engine.step` (one token or several), and hands out the finished beams."""
         self._admission.look_ahead((task.source for task in waiting), len(self._tasks))
         self._batch, state = self._engine.step(
             self._search, self._batch, self._fresh, self._steering(), meanwhile
@@ -172,7 +170,7 @@ class Rows:
         return PackedSteering(preambles, self._allowed_tokens(), has_minimum)
 
     def _allowed_tokens(self) -> Any:
-        """Packs in bits the tokens that may follow each beam, or is None with no constraints."""
+        """Returns a bit mask of each beam's allowed next tokens, or None with no constraints."""
         constraints = {r: t.constraint for r, t in enumerate(self._tasks) if t and t.constraint}
         if not constraints:
             return None

@@ -1,4 +1,4 @@
-"""The guard's next search starts as the last summary did, and is constrained from there on."""
+"""Constrains the guard's retry: it keeps the start of the last summary, and rewrites the rest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,15 +10,15 @@ from factsum_jax.decoding.guard.token_letters import WORD, Mask, TokenLetters
 
 @dataclass(frozen=True)
 class Continuation:
-    """Says which tokens may come next, given all of a beam's so far.
+    """Maps a beam's tokens so far to a mask of the allowed next tokens.
 
-    It forces the preamble and the kept tokens, and then applies both constraints. In mid-sentence,
-    the next word may not be a name or a number: the model would just guess another in its place.
+    It forces `preamble` and `kept`, and then applies `names` and `numbers`. If `kept` ends in
+    mid-sentence, the next word may not be a name or a number, which would only be another guess.
     """
 
-    start_length: int  # So many tokens come before the preamble.
-    preamble: Sequence[int]  # This is forced.
-    kept: Sequence[int]  # So are these, the summary's first tokens.
+    start_length: int  # The number of start tokens before the preamble.
+    preamble: Sequence[int]
+    kept: Sequence[int]  # The last summary's tokens, up to where the retry begins.
     names: NameConstraint
     numbers: NumberConstraint
     letters: TokenLetters
@@ -32,7 +32,7 @@ class Continuation:
         summary = tokens[self.start_length + len(self.preamble) :]
         allowed = self.names(summary) & self.numbers(summary)
         if self.kept and written == len(forced):
-            allowed &= ~letters.goes_on  # The last word that was kept is whole.
+            allowed &= ~letters.goes_on  # Do not extend the last kept word.
         has_new_word = WORD.search(letters.text(summary[len(self.kept) :])) is not None
         if has_new_word or starts_sentence(letters.text(summary) + " "):
             return allowed

@@ -15,12 +15,12 @@ from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.words import WordIndex, key_of, read, read_name
 
 _PLURAL = regex.compile(r"(?<=\p{L}{2})(?:ie|[ey])?s*\Z")
-_MOST_PIECES = 3  # A word of a name may be split into so many.
-_DISTINCTIVE = 5  # A word of so many letters is still itself inside another, or with one slip.
+_MOST_PIECES = 3  # A name's word still matches when split into this many pieces.
+_DISTINCTIVE = 5  # A word this long also matches inside another word, or with one typo.
 
 
 def stem(word: str) -> str:
-    """Returns what a word shares with its plural, in any case and with or without accents."""
+    """Strips a word's case, accents and plural ending, so that "Cities" and "city" are equal."""
     return _PLURAL.sub("", key_of(word), 1)
 
 
@@ -34,10 +34,10 @@ def as_barred(text: str, fault: Entity) -> str:
 
 
 def respells(text: str, names: Iterable[str], document: str, accounted: Iterable[str]) -> bool:
-    """Says whether a text has a rejected name, or a rare word of one, in another spelling.
+    """Says whether a text has one of `names`, or a rare word of one, in another spelling.
 
-    "Lon don" and "londons" both respell "London". Words that the document or an `accounted` text
-    spells in the same way do not count.
+    "Lon don" and "londons" both respell "London". A spelling that occurs in the document, or in one
+    of the `accounted` texts, is accepted.
     """
     words, source, barred, longest = WordIndex(text), read(document), set[str](), 0
     distinctive = set[str]()
@@ -79,7 +79,7 @@ def _runs(keys: list[str], longest: int) -> Iterator[list[str]]:
 
 
 def _glued(keys: Sequence[str]) -> tuple[str, str]:
-    """Joins words without spaces, twice: less the last one's plural ending, and less each one's."""
+    """Joins words without spaces in two ways: stemming only the last, and stemming each."""
     return stem("".join(keys)), "".join(map(stem, keys))
 
 

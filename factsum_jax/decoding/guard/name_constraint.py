@@ -1,8 +1,8 @@
-"""This is the guard's constrained decoding: a name may be spelled only with the source's words.
+"""Constrains decoding so that a name can be spelled only with the source's words.
 
-Barring a name would not do, because a model then misspells it or invents another. So a capital
-letter commits the search to a capitalised word of the source, and a second such word must follow
-the first as it does there. Words in lower case are unrestricted, except to respell a rejected name.
+Barring a name is not enough: the model then misspells it or invents another. So a capitalised word
+must be one of the source's, and two in a row must be adjacent in the source too. Lower-case words
+are free, unless they respell a banned name.
 """
 
 import unicodedata
@@ -34,13 +34,13 @@ _JOINS = regex.compile(r"[ \-'’]")
 
 
 def starts_sentence(before: str) -> bool:
-    """Says whether any word would have a capital after this text."""
+    """Says whether the word after this text starts a sentence or a quotation."""
     word, gap = _WORD_AND_GAP.match(before).groups()
     return not word or (_ENDS_SENTENCE.search(gap) is not None and not _joins(word, gap))
 
 
 def _joins(word: str, gap: str) -> bool:
-    """Says whether a name that holds `word` can go on after this."""
+    """Says whether a name can continue across the `gap` after `word`, as in "J. Smith"."""
     if gap in (".", ". ") and is_capitalised(word):
         return len(word) == 1 or is_abbreviated(word)
     return _JOINS.fullmatch(gap) is not None
@@ -54,9 +54,7 @@ class NameConstraint:
         found = list(WORD.finditer(source))
         written = {match[0] for match in found}
         self._lower_case = frozenset(word for word in written if not is_capitalised(word))
-        self._mixed = frozenset(
-            word for word in self._lower_case if word != word.lower()
-        )  # "iPhone"
+        self._mixed = frozenset(w for w in self._lower_case if w != w.lower())  # Such as "iPhone".
         ordinary = letters.common_words | set(map(capitalised, stop_words()))
         self._sentence_starters = ordinary | {form for word in written for form in _forms(word)}
         names = filter(is_capitalised, written) if source != source.lower() else written
@@ -65,22 +63,22 @@ class NameConstraint:
         for first, second in pairwise(found):
             if _joins(first[0], source[first.end() : second.start()]):
                 self._followers[first[0].lower()].update(_forms(second[0]))
-        # From the earlier words of each rejected name to its last, in lower case.
+        # Maps a banned name's leading words to its last word: ("new",) -> {"york"}.
         self._banned: dict[tuple[str, ...], set[str]] = defaultdict(set)
-        self._respelled: set[str] = set()  # These are the stems of rejected names' words.
+        self._respelled: set[str] = set()  # The stems of banned names' words.
         self._continuing = lru_cache(1024)(letters.continuing)
         self._without = lru_cache(1024)(_without)
         self._tokens_starting = lru_cache(1024)(letters.opening)
 
     def learn(self, text: str, unsupported: Sequence[str]) -> None:
-        """Bans a failed summary's unsupported names, and allows its other opening words."""
+        """Bans a draft's unsupported names, and allows the other words that start its sentences."""
         for name in unsupported:
             self.ban(name)
         firsts = {word[0] for word in WORD.finditer(text) if starts_sentence(text[: word.start()])}
         self._sentence_starters |= firsts - set(WORD.findall(" ".join(unsupported)))
 
     def ban(self, name: str) -> None:
-        """Bars a name, which may be made of the source's words and still not be in it."""
+        """Bans a name, since the source may have each of its words but not the whole name."""
         words = WORD.findall(name.lower().removesuffix("'s").removeprefix("the "))
         if words:
             self._banned[tuple(words[:-1])].add(words[-1])
@@ -91,10 +89,9 @@ class NameConstraint:
         )
 
     def __call__(self, tokens: list[int]) -> Mask:
-        """Returns a mask of the tokens that may follow those of a summary so far.
+        """Returns a mask of the allowed next tokens, given the summary's tokens so far.
 
-        It allows those that extend the current word and, if that word may end here, those that
-        start the next.
+        A token may extend the current word or, if that word is allowed as it is, start the next.
         """
         letters = self._letters
         text = letters.text(tokens)
@@ -132,7 +129,7 @@ class NameConstraint:
             )
             if not is_opener and word.lower() not in TITLES:
                 unrestricted = frozenset()
-        # "Sudan" may be unsupported alone, and fine after "South".
+        # One-word bans spare `followers`: "Sudan" may be banned alone, but fine after "South".
         choices = self._without(unrestricted, frozenset(self._banned[()]))
         choices = choices | followers if followers else choices
         return self._without(choices, self._banned_after(before))
@@ -154,7 +151,7 @@ def _without(words: frozenset[str], banned: frozenset[str]) -> frozenset[str]:
 def _forms(word: str) -> set[str]:
     """Lists how a word of the source may be written as a name.
 
-    Some tokenizers lack the "ë" of "Zoë".
+    Forms without accents are included, because some tokenizers lack the "ë" of "Zoë".
     """
     is_shouted = word.isupper() and len(word) > 3
     forms = {capitalised(word), word.capitalize()} if is_shouted else {capitalised(word)}

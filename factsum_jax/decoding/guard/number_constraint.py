@@ -1,4 +1,4 @@
-"""The guard holds digits to the source: a number such as "2-0" or "1,500" must be there whole."""
+"""Allows a number such as "2-0" or "1,500" only if the source has that whole number."""
 
 import re
 from functools import lru_cache
@@ -31,7 +31,7 @@ class NumberConstraint:
         return mask
 
     def _is_sound(self, text: str) -> bool:
-        """Says whether all of a text's numbers are the source's. The last may be only begun."""
+        """Says whether the source has every number in `text`. The last may be unfinished."""
         if (begun := _UNFINISHED.search(text)) and begun[0] in self._starts:
             text = text[: begun.start()]
         return self._numbers.issuperset(_NUMBER.findall(text))

@@ -1,9 +1,11 @@
-"""The guard rids a finished summary of the names and figures that its source lacks.
+"""The guard removes a summary's faults: the names and figures that its source does not support.
 
-It changes as little as it can. It first edits the text, as `entities/repair` edits a reference. If
-something is left, it takes another beam that names nothing new. Failing that, the row is decoded
-again from the offending word, under the constraint of `continuation.py`. Its last resort is to
-leave the sentence out, and a summary with nothing left has failed.
+To change as little as it can, it tries these in order:
+
+1. Edit the faults out of the text, with `entities/repair`.
+2. Take another beam of the same search, if it adds no new name.
+3. Decode again from the faulty word, under the constraint of `continuation.py`.
+4. Drop the faulty sentences. If nothing is left, the summary has failed.
 """
 
 from collections import Counter
@@ -37,23 +39,24 @@ from factsum_jax.pretrained.stand_ins import StandIns
 from factsum_jax.pretrained.tokenizer import Tokenizer
 from factsum_jax.records.target_format import Draft
 
-# Unfinished outputs and sweeps record this. It goes up whenever the guard would write other text.
+# Raise this whenever the guard's output changes. Unfinished outputs and sweeps record it.
 GUARD_VERSION = 3
-_SEARCHES = 4  # This is the most for one article, counting the first, unconstrained one.
-_KEEPING = 2  # After so many, the start of the faulty sentence is given up.
-_LONGEST = 100_000  # Tokens. No summary is cut at this.
+_SEARCHES = 4  # The most searches for one article, including the first, unconstrained one.
+# After this many searches, decode again from the faulty sentence's start, not the faulty word.
+_RESTART_AFTER = 2
+_LONGEST = 100_000  # A token limit that no summary reaches, since `encode` needs one.
 _DIGIT = regex.compile(r"\d")
-# These mean nothing without the name that follows: the start of its word, a title, an article.
+# Matches what is cut along with a faulty name: a title, an article, or the start of its word.
 _BEFORE_A_NAME = regex.compile(r"(?r)(?:\b(?:Mrs?|Ms|Dr|Sir|Dame|[Aa]n?|[Tt]he)\.? )*\S*\Z")
 
 
 class CheckedDraft(NamedTuple):
-    """Holds a draft with the verdicts that count. Their offsets are in the draft's text."""
+    """Holds a draft, and the verdicts on its entities. Their offsets are in the draft's text."""
 
     draft: Draft
     verdicts: list[Verdict]
-    doubt: str | None = None  # This is one of `doubts.CAUSES`, if the text cannot be judged.
-    tolerated: Set[str] = frozenset()  # These figures are outside the chosen types, and are let be.
+    doubt: str | None = None  # Why the text cannot be checked: one of `doubts.CAUSES`.
+    tolerated: Set[str] = frozenset()  # Figures that are not checked. See `Guard.all_figures`.
 
     @property
     def faults(self) -> list[Entity]:
@@ -72,13 +75,15 @@ class Guard:
     checker: EntityChecker
     tokenizer: Tokenizer
     search: SearchSettings
-    all_figures: bool = True  # If not, a first summary's figures count only if the types have them.
+    # If False, figures outside the chosen types are tolerated if the first draft had them. Any that
+    # a later draft adds are still checked.
+    all_figures: bool = True
 
     @cached_property
     def _letters(self) -> TokenLetters:
         tokenizer = self.tokenizer
         special = [*tokenizer.opening, tokenizer.eos, *self.search.target_format.new_tokens]
-        return TokenLetters([*tokenizer.pieces(), b""], special)  # The last is the separator.
+        return TokenLetters([*tokenizer.pieces(), b""], special)  # b"" is JAENS's separator.
 
     def continuation(self, preamble: Sequence[int], kept: str, text: str) -> Continuation:
         """Forces a preamble and `kept`, and then allows only the names and numbers of `text`."""
@@ -88,10 +93,10 @@ class Guard:
         return Continuation(self.search.start_length, preamble, tokens, *constraints, letters)
 
     def review(self, tasks: Sequence["GuardedTask"]) -> list[Continuation | None]:
-        """Has each task keep its best candidate. For one with faults left, it gives a constraint.
+        """Has each task keep its best beam. Returns a retry's constraint for each, or None if done.
 
-        The tasks' first candidates are checked as one batch, and then the second ones of those
-        that still have faults, and so on.
+        All the tasks' first beams are checked as one batch, then the second beams of the tasks that
+        still have faults, and so on.
         """
         for drafts in zip_longest(*(task.drafts() for task in tasks)):
             pairs = zip(tasks, drafts, strict=True)
@@ -134,7 +139,7 @@ class Guard:
         return [better.get(at, checked) for at, checked in enumerate(drafts)]
 
     def reference(self, checked: CheckedDraft) -> Reference:
-        """Cuts a draft into sentences, for the repair and the filter."""
+        """Splits a draft into sentences, in the form that repair and filtering take."""
         text, entities = checked.draft.text, [entity for entity, _ in checked.verdicts]
         starts = self.checker.recogniser.sentence_starts([text])[0]
         return Reference(text, sentence_spans(text, "split", entities, starts), checked.verdicts)
@@ -143,16 +148,16 @@ class Guard:
 @dataclass(kw_only=True)
 class GuardedTask(Task):
     guard: Guard
-    document: str  # All of it, however much the model sees.
+    document: str  # The whole document, even if the model reads only its start.
     read: Callable[[Sequence[int]], Draft]
     searches: int = 0
-    # These are the unsupported names and figures that the model would have written.
+    # The unsupported names and figures in the first draft.
     blocked: list[str] = field(default_factory=list)
-    unresolved: list[str] = field(default_factory=list)  # These left nothing of the summary.
+    unresolved: list[str] = field(default_factory=list)  # The faults of a failed summary.
     sentences_left_out: int = 0
-    _first: CheckedDraft = _NONE_YET  # This is what the model would have written.
+    _first: CheckedDraft = _NONE_YET  # The first search's best beam, before any edit.
     _best: CheckedDraft = _NONE_YET
-    _is_anew: bool = False  # Whether this search starts a sentence anew, with any supported name.
+    _is_anew: bool = False  # Whether this search rewrites a whole sentence, and so may add names.
     _failed: list[CheckedDraft] = field(default_factory=list)
 
     @property
@@ -169,15 +174,15 @@ class GuardedTask(Task):
         return self._best is _NONE_YET or bool(self._best.faults)
 
     def drafts(self) -> list[Draft]:
-        """Reads the candidates of the search that has just ended, best first, and empty last."""
+        """Decodes the last search's beams to text, best first, with any empty ones last."""
         return sorted(map(self.read, self.candidates), key=lambda draft: not draft.text)
 
     def counted(self, draft: Draft, text: SummaryForms, verdict: SummaryVerdict) -> CheckedDraft:
-        """Keeps the verdicts that count against a draft, and the listed names that are supported.
+        """Selects the verdicts that the guard acts on, and drops unsupported names from the list.
 
-        A figure outside the chosen types counts only if a later search brought it in. A text with
-        no answer in it becomes empty. In a language that the recogniser does not read, any word may
-        be taken for a name, so only the figures in digits count.
+        `tolerated` figures are ignored. A text that `check` finds empty or unfinished becomes "".
+        In a language that the recogniser cannot read, any word may be mistaken for a name, so only
+        figures in digits are checked.
         """
         if not self.preamble:  # A list that the user gave stays as it is.
             listed = [e for e in draft.entities if self.guard.checker.supports(e, self.document)]
@@ -196,7 +201,7 @@ class GuardedTask(Task):
         return CheckedDraft(draft, kept, doubt, tolerated)
 
     def note(self, draft: Draft, checked: CheckedDraft) -> None:
-        """Remembers the first candidate, and any later one with faults, to steer clear of."""
+        """Records the first draft, and every faulty draft so that retries can ban its faults."""
         if self._first is _NONE_YET:
             whole_items = draft.entities[:-1] if draft.list_was_cut else draft.entities
             unlisted = [item for item in whole_items if item not in checked.draft.entities]
@@ -205,9 +210,10 @@ class GuardedTask(Task):
             self._failed.append(checked)
 
     def consider(self, repaired: CheckedDraft) -> None:
-        """Takes the first candidate, or a later one that has fewer faults and does no new harm.
+        """Makes a draft the best so far if it is the first, or if it has fewer faults.
 
-        A later one must not be empty, nor be a text that cannot be judged.
+        A later draft is still rejected if it is empty, raises a new doubt, evades the guard, or
+        adds a name outside a retry of a whole sentence.
         """
         if self._best is _NONE_YET:
             self._best = repaired
@@ -225,7 +231,7 @@ class GuardedTask(Task):
         return self._next_constraint() if self._best.faults else None
 
     def _evades(self, candidate: CheckedDraft) -> bool:
-        """Says whether a text shows that its model was kept from what it wanted to write."""
+        """Says whether a draft dodges a ban, by respelling a name, inventing words or looping."""
         text, lang = candidate.draft.text, self.guard.checker.recogniser.lang
         rejected = {as_barred(f.draft.text, fault) for f in self._failed for fault in f.faults}
         accounted = [_blanked(self._first), *(entity.text for entity, _ in candidate.verdicts)]
@@ -239,14 +245,14 @@ class GuardedTask(Task):
         return self.guard.check([(self, checked.draft._replace(text=text))])[0]
 
     def _leave_out_faults(self) -> None:
-        """Keeps the sound sentences of the best summary or, if those say more, of the first."""
+        """Drops the faulty sentences of the best and first drafts, and keeps the longer text."""
         options = [(whole, self._supported(whole)) for whole in (self._first, self._best)]
         whole, left = max(options, key=lambda option: len(option[1].draft.text))
         before, text = whole.draft.text, left.draft.text
         kept = len(sentences_of(text)) if text else 0
         self.sentences_left_out = max(len(sentences_of(before)) - kept, 0)
         self.unresolved = [] if text else self._best.names
-        if not text or ends_a_sentence(text):  # Any unfinished sentence went too.
+        if not text or ends_a_sentence(text):  # The sentence that was cut off is gone.
             left = left._replace(draft=left.draft._replace(hit_length_limit=False))
         self._best = left
 
@@ -257,20 +263,21 @@ class GuardedTask(Task):
                 checked.draft.text, self.document, guard.checker, guard.all_figures
             )
             checked = self._with_text(checked, text)
-        while checked.faults:  # Such as a figure that a search brought in, outside the types.
+        # `supported_text` can miss a retry's figure outside the chosen types.
+        while checked.faults:
             checked = self._with_text(checked, filter_reference(guard.reference(checked)).text)
         return checked
 
     def _next_constraint(self) -> Continuation:
-        """Keeps the best summary up to its first fault, and bans all the names that have failed.
+        """Makes a retry keep the best draft up to its first fault, and bans all faults so far.
 
-        A fault that opens its sentence leaves nothing of it to keep, so the sentence may then take
-        any of the document's names. The last searches start it anew in any case.
+        A retry from mid-sentence may use only the draft's supported names and numbers. A retry from
+        a sentence's start may use any in the document.
         """
         draft, faults = self.best, self._best.faults
         before = draft.text[: faults[0].start]
         end = _BEFORE_A_NAME.search(before).start()
-        while self.searches >= _KEEPING and not starts_sentence(before[:end]):
+        while self.searches >= _RESTART_AFTER and not starts_sentence(before[:end]):
             end -= 1
         self._is_anew = starts_sentence(before[:end])
         allowed = self.document if self._is_anew else _blanked(self._best)
@@ -289,7 +296,7 @@ def _blanked(checked: CheckedDraft) -> str:
 
 
 def _names_more(candidate: CheckedDraft, text: str) -> bool:
-    """Says whether a candidate has any word of a name or a figure more often than `text` has."""
+    """Says whether a candidate's names and figures use any word more often than `text` does."""
     named = " ".join(entity.text for entity, _ in candidate.verdicts)
     added = Counter(WORD.findall(named.lower())) - Counter(WORD.findall(text.lower()))
     return not added.keys() <= {"the", "s"}

@@ -9,7 +9,7 @@ from jaxtyping import Bool
 
 Mask = Bool[np.ndarray, "tokens"]
 
-# A byte-level token can end inside a character, whose bytes then stand as surrogates.
+# Surrogates count as letters: they stand for the bytes of a character that a token splits.
 LETTER = r"[\p{L}\p{M}\p{N}\udc80-\udcff]"
 WORD = regex.compile(rf"{LETTER}+")
 _HALF_A_SYMBOL = regex.compile(r"[\udcc2\udce2\udcf0][\udc80-\udcbf]*")
@@ -26,15 +26,15 @@ def capitalised(word: str) -> str:
 
 class TokenLetters:
     def __init__(self, pieces: Sequence[bytes], special: Iterable[int]) -> None:
-        """Takes each token's bytes. One that has none may be written only if it is `special`."""
+        """Takes each token's bytes. A token with no bytes is barred, unless it is in `special`."""
         self._pieces = pieces
-        # Tokens by their letters: those that go on with a word, and those that start one.
+        # These map letters to tokens: `_inner` tokens continue a word, and `_opening` start one.
         self._inner: dict[bytes, list[int]] = defaultdict(list)
         self._opening: dict[bytes, list[int]] = defaultdict(list)
         self.goes_on: Mask = np.zeros(len(pieces), bool)
         self.capital: Mask = np.zeros(len(pieces), bool)
         self.digits: Mask = np.zeros(len(pieces), bool)
-        self.in_numbers: dict[int, str] = {}  # These tokens may be a part of a number.
+        self.in_numbers: dict[int, str] = {}  # The tokens that can be part of a number.
         has_letters, rank = np.zeros(len(pieces), bool), {}
         for token in range(len(pieces)):
             text = self.text([token])
@@ -48,7 +48,8 @@ class TokenLetters:
                 (self._opening if before else self._inner)[_bytes(letters)].append(token)
             if before == " ":
                 rank[letters] = token
-        # A token of either kind ends a word. <unk> is barred: models write it for a banned capital.
+        # `lower_case` and `no_letters` tokens both end the current word. Neither includes <unk>,
+        # which a model would write in place of a banned capital.
         self.lower_case: Mask = has_letters & ~self.goes_on & ~self.capital
         self.no_letters: Mask = ~has_letters & ~self.goes_on & np.array([bool(p) for p in pieces])
         self.no_letters[list(special)] = True
@@ -68,13 +69,13 @@ class TokenLetters:
         return np.arange(len(self._pieces)) == token
 
     def continuing(self, begun: str, words: Iterable[str]) -> Mask:
-        """Marks the tokens that take `begun` further towards one of the words."""
+        """Marks the tokens that extend the partial word `begun` towards one of `words`."""
         start = _bytes(begun)
         rests = (word[len(start) :] for word in map(_bytes, words) if word.startswith(start))
         return self._prefixes(self._inner, rests)
 
     def opening(self, words: Iterable[str]) -> Mask:
-        """Marks the tokens that end a word, as a space does, and begin one of these."""
+        """Marks the tokens that start one of `words` after a space or punctuation."""
         return self._prefixes(self._opening, map(_bytes, words))
 
     def _prefixes(self, index: dict[bytes, list[int]], words: Iterable[bytes]) -> Mask:

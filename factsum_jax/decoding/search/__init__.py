@@ -1,1 +1,1 @@
-"""Private. The next tokens are chosen here, from logits. None of it knows a model or a device."""
+"""Private. Chooses the next tokens from logits, for any model and on any device."""

@@ -15,7 +15,7 @@ def beam_search(search: SearchSettings, state: SearchState, log_probs: Scores) -
     """Extends the live beams by their likeliest next tokens, and sets aside those that end."""
     written, live, beams = state.written, state.live, search.beams
     at = written[:, None, None]
-    # Twice the beams, so that enough go on even if every beam's best is to end.
+    # Take `2 * beams` candidates, so that `beams` remain even if every beam's best token ends it.
     totals = (live.scores[..., None] + log_probs).reshape(len(written), -1)
     scores, best = top_k(totals, 2 * beams)
     parents, token = jnp.divmod(best, log_probs.shape[-1])
@@ -38,19 +38,19 @@ def beam_search(search: SearchSettings, state: SearchState, log_probs: Scores) -
 
 
 def _penalised(search: SearchSettings, scores: Array, length: Array | int) -> Array:
-    return scores / jnp.float32(length - 1) ** search.length_penalty  # Less the start token.
+    return scores / jnp.float32(length - 1) ** search.length_penalty  # Omit the start token.
 
 
 def _may_improve(
     search: SearchSettings, live: Beams, length: PerBeam, finished: Beams
 ) -> Bool[Array, "batch"]:
-    """Says whether a row goes on: whether a live beam could beat the worst finished one."""
+    """Says for each row whether a live beam could still beat the worst finished beam."""
     worst = finished.scores[:, -1]
     has_empty_place = jnp.isneginf(worst)
     best_case_length = (
         search.target_format.ranked_length(search.max_length, search.max_tokens)
         if search.early_stopping == "never" and search.length_penalty > 0
-        else jnp.maximum(length, 2)  # In a preamble, only the start token may count so far.
+        else jnp.maximum(length, 2)  # Avoids dividing by 0: in a preamble, `length` can be 1.
     )
     better = _penalised(search, live.scores, best_case_length).max(-1) > worst
     stops_when_full = search.early_stopping is True or search.beams == 1

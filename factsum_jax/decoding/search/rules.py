@@ -1,8 +1,7 @@
 """Each decoding rule edits the next token's scores, as a logits processor does in transformers.
 
 A sequence is the start token, any forced first token, the target format's preamble, the summary and
-the end token. Lengths count as in transformers, and leave out the preamble. A rule is a function
-from a `RuleContext` and the next token's scores to new scores. `DECODING_RULES` orders them.
+the end token. A length counts all of these but the preamble. `DECODING_RULES` orders the rules.
 """
 
 from typing import NamedTuple
@@ -18,15 +17,15 @@ from factsum_jax.settings.registry import DECODING_RULES
 Sequences = Int[Array, "batch beams length"]
 Scores = Float[Array, "batch beams vocab"]
 PerRow = Int[Array, "batch"]
-UNWRITTEN = -1  # This fills a sequence's positions that have no token yet.
+UNWRITTEN = -1  # Fills the positions that have no token yet.
 
 
 class Steering(NamedTuple):
     """Holds the constraints that differ from row to row, which the host sends with each step."""
 
-    preamble: Int[Array, "batch length"]  # This is a user's preamble, and `UNWRITTEN` elsewhere.
-    allowed: Bool[Array, "batch beams vocab"]  # The guard's constraint lets these come next.
-    has_minimum: Bool[Array, "batch"]  # The minimum length holds only in these rows.
+    preamble: Int[Array, "batch length"]  # A user's entity list, padded with `UNWRITTEN`.
+    allowed: Bool[Array, "batch beams vocab"]  # The next tokens that the guard allows.
+    has_minimum: Bool[Array, "batch"]  # Whether the minimum length applies.
 
 
 class RuleContext(NamedTuple):
@@ -35,15 +34,15 @@ class RuleContext(NamedTuple):
     search: SearchSettings
     steering: Steering
     tokens: Sequences
-    position: Int[Array, "batch 1 1"]  # The next token goes here.
+    position: Int[Array, "batch 1 1"]  # The index of the next token.
     summary_start: Int[Array, "batch beams 1"]
-    length: Int[Array, "batch beams 1"]  # This counts the tokens so far, less the preamble.
+    length: Int[Array, "batch beams 1"]  # The tokens so far, without the preamble.
 
 
 def apply_rules(
     search: SearchSettings, steering: Steering, scores: Scores, tokens: Sequences, written: PerRow
 ) -> Scores:
-    """Applies every rule to the log-probabilities of the token after the `written` ones."""
+    """Applies every rule to the next token's scores. `written` counts each row's tokens so far."""
     start = jnp.broadcast_to(search.target_format.summary_start(tokens), tokens.shape[:2])
     length = summary_length(search, tokens, written)
     context = RuleContext(
@@ -57,7 +56,7 @@ def apply_rules(
 def summary_length(
     search: SearchSettings, tokens: Sequences, written: PerRow
 ) -> Int[Array, "batch beams"]:
-    """Counts each beam's `written` tokens as the length limits do, leaving out the preamble."""
+    """Returns each beam's length without its preamble, which is what the length limits apply to."""
     written = jnp.broadcast_to(written[:, None], tokens.shape[:2])
     if not search.target_format.has_preamble:
         return written
@@ -66,7 +65,6 @@ def summary_length(
 
 
 def bar_token(scores: Scores, token: Array | int, when: Array | bool = True) -> Scores:
-    """Gives a token no chance, on the beams for which `when` is true."""
     return jnp.where(when & (jnp.arange(scores.shape[-1]) == token), -jnp.inf, scores)
 
 
@@ -92,18 +90,15 @@ def block_repeated_ngrams(context: RuleContext, scores: Scores) -> Scores:
 
 
 def apply_constraint(context: RuleContext, scores: Scores) -> Scores:
-    """Keeps each beam to the tokens that its article's constraint allows."""
     return jnp.where(context.steering.allowed, scores, -jnp.inf)
 
 
 def bar_early_end(context: RuleContext, scores: Scores) -> Scores:
-    """Bars the end token until the summary has its minimum length."""
     least = jnp.where(context.steering.has_minimum, context.search.min_length, 0)
     return bar_token(scores, context.search.eos, context.length < least[:, None, None])
 
 
 def bar_unwanted_tokens(context: RuleContext, scores: Scores) -> Scores:
-    """Bars the tokens that may be written only where they are forced."""
     if not context.search.barred:
         return scores
     is_barred = jnp.isin(jnp.arange(scores.shape[-1]), jnp.array(context.search.barred))
@@ -137,7 +132,6 @@ def _follow(rule: TokenRule, scores: Scores) -> Scores:
 
 
 def force_first_and_last(context: RuleContext, scores: Scores) -> Scores:
-    """Forces the first token, and the one that ends a summary at its length limit."""
     search = context.search
     if search.forced_first is not None:
         scores = force_token(scores, search.forced_first, context.position == 1)

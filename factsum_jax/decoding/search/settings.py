@@ -1,4 +1,4 @@
-"""Resolves the decoding settings once: flags win over a run's config, and that over defaults."""
+"""Resolves the decoding settings: flags override a run's config, which overrides the defaults."""
 
 import inspect
 from collections.abc import Callable
@@ -22,15 +22,16 @@ SEARCH_SETTINGS = settings_of(SearchConfig)
 class SearchSettings(SearchConfig[Resolved]):
     """Holds a search's resolved settings. A setting that is not given takes its fallback.
 
-    Here a forced token of None means that none is forced. All of these are compiled in.
+    If `forced_first` or `forced_last` is None, nothing is forced. Changing any field recompiles.
     """
 
-    start: int  # This is the id that the decoder reads first.
+    start: int  # The id that the decoder reads first.
     eos: int
     target_format: TargetFormat = TargetFormat()
-    barred: tuple[int, ...] = ()  # These tokens are written only where they are forced.
-    given_room: int = 0  # A list that the user gives may be this long, whatever the budget.
-    strategy: str = field(default="beam_search", repr=False)  # This is a key of `STRATEGIES`.
+    barred: tuple[int, ...] = ()  # Tokens that the model may not choose. They can still be forced.
+    # Tokens reserved for a user's entity list, which may exceed `entity_budget`.
+    given_room: int = 0
+    strategy: str = field(default="beam_search", repr=False)  # A key of `STRATEGIES`.
 
     def __post_init__(self) -> None:
         for name, setting in SEARCH_SETTINGS.items():
@@ -39,7 +40,7 @@ class SearchSettings(SearchConfig[Resolved]):
 
     @property
     def start_length(self) -> int:
-        """Counts the tokens that start every sequence: the start token, and any forced first."""
+        """Counts the tokens that start every sequence: `start`, and `forced_first` if it is set."""
         return 1 + (self.forced_first is not None)
 
     @property
@@ -66,7 +67,7 @@ def run_defaults(architecture: Architecture, target_format: TargetFormat) -> Sea
         early_stopping=True,
         forced_first=target_format.special.bos,
         forced_last=target_format.special.eos,
-        # Some fine-tuned models would repeat the opening token without end.
+        # Bar the opening token, which some fine-tuned models would repeat without end.
         barred=tuple(target_format.special.opening),
     )
 
@@ -77,7 +78,7 @@ def resolve_search(
     """Applies each layer of settings over the defaults, in order, and checks the result."""
     given = [given_settings(layer) for layer in layers]
     search = replace(defaults, **{name: value for layer in given for name, value in layer.items()})
-    if search.forced_first is None:  # The model has to be able to write that token itself, then.
+    if search.forced_first is None:  # It is no longer forced, so let the model choose that token.
         search = replace(
             search, barred=tuple(t for t in search.barred if t != defaults.forced_first)
         )
@@ -108,7 +109,8 @@ def _with_room(
 ) -> SearchSettings:
     """Resolves a minimum length over the maximum, by keeping the limit that was given last.
 
-    The other is not just set equal to it, since that would cut every summary off.
+    A later maximum removes the minimum. A later minimum is added to the maximum, because equal
+    limits would cut every summary off.
     """
     clash = f"The minimum length, {search.min_length}, is over the maximum, {search.max_length}"
     last = next((layer for layer in given[::-1] if layer.keys() & {"min_length", "max_length"}), {})

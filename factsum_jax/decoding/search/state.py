@@ -29,16 +29,16 @@ PerBeam = Int[Array, "batch beams"]
 class Beams(NamedTuple):
     """Holds each row's sequences, best first. A score of -inf marks an empty place."""
 
-    tokens: Sequences  # Each is followed by `UNWRITTEN`.
+    tokens: Sequences  # Padded with `UNWRITTEN`.
     scores: Float[Array, "batch beams"]
 
 
 class SearchState(NamedTuple):
-    written: PerRow  # This counts each row's tokens so far, with the start token.
-    live: Beams  # These go on, and are scored by log-probability.
-    parents: PerBeam  # For each live beam, this is the beam of the step before that it continues.
-    finished: Beams  # These have ended, and are scored with the length penalty.
-    searching: Bool[Array, "batch"]  # This is false in a row that is idle or done.
+    written: PerRow  # Each row's tokens so far, including the start token.
+    live: Beams  # Unfinished beams, scored by log-probability.
+    parents: PerBeam  # The index of the previous token's beam that each live beam extends.
+    finished: Beams  # Scored with the length penalty.
+    searching: Bool[Array, "batch"]  # False in a row that is idle or done.
 
     @property
     def newest_tokens(self) -> PerBeam:
@@ -56,7 +56,7 @@ def begin(search: SearchSettings, searching: Bool[Array, "batch"]) -> SearchStat
 
 
 def restart(search: SearchSettings, state: SearchState, rows: Bool[Array, "batch"]) -> SearchState:
-    """Begins a new search in these rows, and leaves the others as they are."""
+    """Begins a new search in the rows where `rows` is True."""
     return _where(rows, begin(search, rows), state)
 
 

@@ -27,7 +27,7 @@ from factsum_jax.kernels.dropout import Seeds, keep_scale
 from factsum_jax.kernels.matmul import cast_einsum
 from factsum_jax.kernels.reductions import row_max, row_sum
 
-FEW_QUERIES = 128  # A row with no more than this is better off with plain attention.
+FEW_QUERIES = 128  # Plain attention is faster for a row of up to this many queries.
 
 _Scores = Float[Array, "heads queries keys"]
 # The position bias near the diagonal, from which each block's bias is sliced.

@@ -51,10 +51,8 @@ class _F32Activations(Backend):
 
 @dataclass(frozen=True)
 class CpuBackend(_F32Activations):
-    """Trains on a CPU."""
-
     blockwise: bool = True  # Whether attention over long rows runs example by example.
-    longest_source: int | None = None  # If this is known, fewer sizes of block are compiled.
+    longest_source: int | None = None  # If known, fewer block sizes are compiled.
 
     def attention(
         self, queries: Heads, kv: AnyKV, mask: Mask, drop: AttentionDropout, bias: Bias

@@ -14,8 +14,8 @@ from jaxtyping import Bool, Int
 
 from factsum_jax.kernels.attention import Segments, segment_bounds
 
-_WINDOWS = (256, 384, 512, 768, *(2**n for n in range(10, 24)))  # Each one has to be compiled.
-_MOST_QUERIES = 512  # In a block, so that memory grows only linearly with an example's length.
+_WINDOWS = (256, 384, 512, 768, *(2**n for n in range(10, 24)))  # Key counts to compile for.
+_MOST_QUERIES = 512  # Per block, so that memory grows only linearly with an example's length.
 
 _Sums = TypeVar("_Sums")
 

@@ -34,11 +34,11 @@ from factsum_jax.kernels.attention import (
 from factsum_jax.kernels.recompute import recomputing
 
 _CHANNEL_UNIT = 8  # A head's channels have to be a multiple of this, and a row's length even.
-# In the backward pass, cuDNN zeroes an f32 copy of a whole row for each example that it may hold.
-# Past so many, that is more work than attending across the row.
+# With more examples per row than this, attend across the whole row. That is then less work, because
+# cuDNN's backward pass zeroes an f32 copy of the row for each example.
 MOST_EXAMPLES = 16
 _PENALTY = -(2.0**15)  # No real score comes near this, and bf16 holds it exactly.
-_QUERIES_AT_A_TIME = 1024  # A position bias is materialised for at most so many.
+_QUERIES_AT_A_TIME = 1024  # The most queries that a position bias is materialised for.
 
 Rows = Float[Array, "batch length heads channels"]
 

@@ -18,10 +18,10 @@ class Chip(NamedTuple):
 
     family: str  # As Pallas calls it.
     capability: tuple[int, int]
-    cores: int  # These are its streaming multiprocessors.
+    cores: int  # Streaming multiprocessors.
     fpus_per_core: int
     threads_per_core: int
-    shared_kib: int  # This is for one core.
+    shared_kib: int  # Per core.
     l2_mib: int
     gigahertz: float
     terabytes_a_second: float

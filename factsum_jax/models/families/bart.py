@@ -21,7 +21,7 @@ from factsum_jax.models.model import Stack
 from factsum_jax.models.special_tokens import SpecialTokens
 
 POSITION_OFFSET = 2  # Published tables keep fairseq's two unused rows in front.
-# These are transformers' names for the parts of our parameters' paths.
+# Maps each part of our parameters' paths to transformers' name.
 WEIGHT_NAMES = {
     "embedding": "shared",
     "positions": "embed_positions",
@@ -44,7 +44,7 @@ WEIGHT_NAMES = {
 
 @dataclass(frozen=True)
 class BartConfig(Architecture):
-    """Describes the BART family. The default sizes are those of bart-base."""
+    """The default sizes are those of bart-base."""
 
     vocab: int = 50265
     width: int = 768
@@ -197,7 +197,7 @@ class BartStack(Stack):
 
 class Bart(EncoderDecoder):
     config: BartConfig
-    # A family that has the same weights, and uses them otherwise, replaces these.
+    # A subclass with the same weights but other layers overrides these.
     encoder_layer, decoder_layer = BartEncoderLayer, BartDecoderLayer
     stack: ClassVar[Callable[..., Stack]] = BartStack
 
@@ -215,5 +215,5 @@ class Bart(EncoderDecoder):
         return embedded * self.config.width**0.5 if self.config.scale_embedding else embedded
 
     def unembed(self, x: States, mode: Mode) -> Float[Array, "batch length vocab"]:
-        # The bias is a constant in published models, and stays one.
+        # Do not train the bias: it is a constant in published models.
         return self.embedding.logits(x, mode) + jax.lax.stop_gradient(self.logit_bias[...])

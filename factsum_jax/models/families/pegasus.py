@@ -33,7 +33,7 @@ class PegasusConfig(bart.BartConfig):
     special_tokens = SpecialTokens(
         "Unigram",
         "PegasusTokenizer",
-        masks=("<mask_1>",),  # This one hid whole sentences in pre-training.
+        masks=("<mask_1>",),  # The mask for whole sentences in pre-training.
         pattern=r"<(/?s|pad|unk|unk_\d+|mask_[12])>",
         reserved=("<mask_1>", "<mask_2>", *(f"<unk_{number}>" for number in range(2, 103))),
         line_end="<n>",

@@ -23,7 +23,7 @@ from factsum_jax.models.mode import Mode
 from factsum_jax.models.model import Stack
 from factsum_jax.models.special_tokens import SpecialTokens
 
-# These are transformers' names for the parts of our parameters' paths.
+# Maps each part of our parameters' paths to transformers' name.
 _WEIGHT_NAMES = {
     "embedding": "shared",
     "head": "lm_head",
@@ -46,7 +46,7 @@ _SENTINELS = tuple(f"<extra_id_{number}>" for number in reversed(range(100)))
 
 @dataclass(frozen=True)
 class T5Config(Architecture):
-    """Describes the T5 family. The default sizes are those of t5-small."""
+    """The default sizes are those of t5-small."""
 
     vocab: int = 32128
     width: int = 512
@@ -74,7 +74,7 @@ class T5Config(Architecture):
         sentinels=_SENTINELS,
     )
     has_position_bias = True
-    max_positions = 4096  # This limit is ours, for memory's sake. Relative positions have none.
+    max_positions = 4096  # Our limit, to bound memory. Relative positions impose none.
     transformers_sizes: ClassVar = {
         "vocab": "vocab_size",
         "width": "d_model",
@@ -95,7 +95,6 @@ class T5Config(Architecture):
 
     @property
     def output_scale(self) -> float:
-        """Returns what the decoder's output is multiplied by, before the output layer."""
         return self.width**-0.5 if self.tied else 1.0
 
     def build(self, rngs: nnx.Rngs) -> "T5":
@@ -112,7 +111,7 @@ class T5Config(Architecture):
             **cls.sizes_in(defaults | config),
             activation=config.get("dense_act_fn", activation),
             gated=kind.startswith("gated-"),
-            # transformers 5 saves every T5 as tied, and tells the two kinds apart by the scale.
+            # Prefer `scale_decoder_outputs`, because transformers 5 saves every T5 as tied.
             tied=config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)),
             epsilon=config.get("layer_norm_epsilon", cls.epsilon),
             decoder_start=config.get("decoder_start_token_id", cls.decoder_start),

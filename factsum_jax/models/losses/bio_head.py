@@ -17,7 +17,7 @@ from factsum_jax.models.layers import Dense, States
 from factsum_jax.models.losses.terms import ForwardPass, cross_entropy, loss_term
 from factsum_jax.models.mode import Mode
 
-_PRIOR = (0.98, 0.01, 0.01)  # These are roughly the shares of O, B and I in news.
+_PRIOR = (0.98, 0.01, 0.01)  # The rough shares of O, B and I in news.
 
 
 class BioHead(nnx.Module):
@@ -38,7 +38,7 @@ class BioHead(nnx.Module):
         x = self.hidden(states, mode).astype(jnp.float32)
         if self.decay is None:
             return self.out(jnp.tanh(x), mode)
-        # Scaled like this, a unit with a long memory starts no larger than the others.
+        # Scale each unit's input by 1 - its initial decay, so that all units start equally large.
         decay = self.decay[...]
         drive = x.swapaxes(0, 1) * (1 - diagonal.initial_decay(len(decay))[...])
         forwards = diagonal.parallel(drive[..., 0::2], decay[0::2], segments.T)
@@ -57,7 +57,7 @@ def bio_loss(forward: ForwardPass) -> Float[Array, ""]:
 
 
 def predicted_tags(forward: ForwardPass) -> BioTags:
-    """Returns the likeliest tag of each labelled token, for validation's BIO F1."""
+    """Predicts each labelled token's tag, for validation's BIO F1."""
     batch = forward.batch
     if forward.model.bio_head is None:
         return jnp.full_like(batch.bio_tags, UNLABELLED)

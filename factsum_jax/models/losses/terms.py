@@ -20,17 +20,15 @@ from factsum_jax.models.model import Model
 
 
 class ForwardPass(NamedTuple):
-    """Holds a model's outputs for a batch."""
-
     model: Model
     batch: Batch
     mode: Mode
     logits: Float[Array, "batch target vocab"]
-    source_states: Float[Array, "batch source embed"]  # These are the last hidden states.
+    source_states: Float[Array, "batch source embed"]  # The encoder's last hidden states.
 
 
 def forward_pass(graph: nnx.GraphDef, params: nnx.State, batch: Batch, mode: Mode) -> ForwardPass:
-    """Runs a model on a batch. Under FSDP, each layer's weights are gathered only in its turn."""
+    """Runs a model on a batch. Under FSDP, a layer's weights are gathered only when it runs."""
     mode = replace(mode, most_examples=batch.most_examples)
     in_layers, others = nnx.split_state(params, nnx.PathContains("layers"), ...)
     model = nnx.merge(graph, in_layers, mode.backend.gather_weights(others))
@@ -57,10 +55,7 @@ def cross_entropy(
     classes: int,
     smoothing: float = 0.0,
 ) -> Float[Array, "batch length"]:
-    """Returns each position's loss. Only the first `classes` share in the label smoothing.
-
-    Any others merely pad the vocabulary.
-    """
+    """Returns each position's loss. Label smoothing skips the padding ids, from `classes` on."""
     ids, logits = jnp.arange(logits.shape[-1]), logits.astype(jnp.float32)
     wanted = (1 - smoothing) * (ids == labels[..., None]) + smoothing / classes * (ids < classes)
     return jax.nn.logsumexp(logits, axis=-1) - (wanted * logits).sum(-1)

@@ -26,7 +26,7 @@ def unlikelihood_loss(forward: ForwardPass) -> Float[Array, ""]:
 
 
 def negative_candidates(batch: Batch, vocab: int) -> Bool[Array, "batch target vocab"]:
-    """Marks the candidates at each position. A label that is being learnt is never one."""
+    """Marks the negative candidates at each position, leaving out any label with a weight."""
     assert batch.name_tokens is not None
     source, segments = batch.source, batch.target.segments
 
