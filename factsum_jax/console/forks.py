@@ -4,8 +4,8 @@ A child has only the thread that forked, so any lock that another thread held (o
 BLAS's) would stay locked in it for ever.
 """
 
-# These modules' fork hooks take locks, which must happen after the wait here. Python runs such
-# hooks in reverse order of registration, so they are imported first.
+# Import these first, so that their fork hooks, which take locks, run after ours has waited. Python
+# runs `before` hooks in reverse order of registration.
 import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os

@@ -1,1 +1,1 @@
-"""Private. Entities are found and matched here, for the metrics, the filter and the BIO labels."""
+"""Finds entities and matches them against a source. This package is private."""

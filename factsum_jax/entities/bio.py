@@ -12,7 +12,7 @@ UNLABELLED = -1  # Special tokens and padding, which carry no loss.
 
 
 def mentions(fragments: Iterable[str], source: str) -> Iterator[Span]:
-    """Yields whole-word occurrences in order. A lower-case one needs a lower-case fragment."""
+    """Yields whole-word matches in order, skipping lower-case ones of a capitalised fragment."""
 
     def of(fragment: str) -> Iterator[Span]:
         for start, end in searchable(source).whole_words(fragment):

@@ -1,8 +1,8 @@
 """Lists a summary's entities, and checks each against a text.
 
 The metrics, the filter, the labels, the guard and `check` all use `EntityChecker`, so they agree.
-`strict` works on each text's "reading", which is its plain text without markup, and corrects the
-recogniser's list. Any other matcher gets the raw texts and the recogniser's list unchanged.
+The default matcher, `strict`, works on each text's "reading" (its text without markup) and corrects
+the recogniser's entities. Other matchers get the raw texts and the uncorrected entities.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,7 +29,7 @@ from factsum_jax.entities.types import Types
 from factsum_jax.storage.paths import AnyPath
 
 STRICT = "strict"
-# Stored data records this. It goes up whenever `strict` would list or judge anything differently.
+# The version of `strict`'s rules, recorded in stored data. Raise it whenever a result may change.
 RULES = 5
 _BARE_GENITIVE = ("da", "de", "nb", "nl", "sv")  # These write "Kölns" for "Köln's".
 
@@ -40,7 +40,6 @@ def rules_of(matcher: str) -> int:
 
 
 def rules_in(stored: Mapping[str, Any]) -> int:
-    """Returns the version of the rules that a manifest or a run records. If absent, it is 1."""
     return stored.get("rules", 1)
 
 
@@ -52,7 +51,6 @@ class EntityChecker:
         glossary: AnyPath | None = None,
         matcher: str = STRICT,
     ) -> None:
-        """Loads the recogniser and glossary. Only for `strict` are the entity lists corrected."""
         load_matcher(matcher)
         self._glossary, self._corrects = load_glossary(glossary), matcher == STRICT
         self._given = ner, glossary
@@ -60,7 +58,6 @@ class EntityChecker:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """Returns what stored data records, to tell these recognisers and glossary from others."""
         identity, glossary = self.recogniser.identity, self._glossary
         if glossary.name:
             identity["name"] += f" + {glossary.name}"
@@ -74,9 +71,9 @@ class EntityChecker:
         readings: Sequence[PlainText] = (),
         for_all_matchers: bool = False,
     ) -> list[Listing]:
-        """Lists each summary's entities, for this checker's matcher or for all.
+        """Lists each summary's entities. `readings` are their plain texts, if already computed.
 
-        `readings` are the summaries' plain texts, if the caller has them already.
+        `for_all_matchers` also fills `Listing.recognised`, which matchers other than `strict` use.
         """
         if not self._corrects:
             found = self.recogniser.entities(summaries)
@@ -84,7 +81,7 @@ class EntityChecker:
                 Listing(t, PlainText(t), e, [], []) for t, e in zip(summaries, found, strict=True)
             ]
         readings = readings or list(map(read_text, summaries))
-        # The recogniser gets the summary itself, unless removing its markup moved any offset.
+        # Run the recogniser on the reading if there was markup to remove, and else on the summary.
         plain = [r.text if r.steps else text for text, r in zip(summaries, readings, strict=True)]
         texts = list(dict.fromkeys([*plain, *(summaries if for_all_matchers else ())]))
         per_text = self.recogniser.findings(texts, not for_all_matchers)
@@ -93,7 +90,7 @@ class EntityChecker:
         for summary, source, reading, text in zip(summaries, sources, readings, plain, strict=True):
             ignored, document = self._glossary.ignored(reading.text), read_text(source).text
             lists = list_entities(reading.text, document, findings[text], self.recogniser, ignored)
-            recognised = findings[summary].chosen if for_all_matchers else []
+            recognised = findings[summary].recognised if for_all_matchers else []
             listings.append(Listing(summary, reading, recognised, *lists))
         return listings
 
@@ -102,7 +99,7 @@ class EntityChecker:
     ) -> list[Verdict]:
         """Checks the listed entities of the chosen types against `text`.
 
-        Without `every_mention`, a name's evidence may stop at the first places that support it.
+        Without `every_mention`, the search for a name may stop after its first few matches.
         """
         if matcher != STRICT:
             return match_entities(listing.recognised, text, load_matcher(matcher))
@@ -113,12 +110,12 @@ class EntityChecker:
         return self._strict_verdicts(listing.figures, listing, text)
 
     def finds_any_name(self, summary: str, source: str) -> bool:
-        """Says whether a summary has a name of any type, though that may not be a chosen one."""
+        """Says whether a summary has a name of any type, ignoring `types`."""
         ner, glossary = self._given
         return bool(EntityChecker(ner, None, glossary).listings([summary], [source])[0].corrected)
 
     def supports(self, name: str, text: str) -> bool:
-        """Says whether a text supports a name that comes alone, with no summary and no type."""
+        """Says whether a text supports a bare name, whose type and context are unknown."""
         if self._glossary.is_ignored(name):
             return True
         return self._name_match(name, read_text(text).text, None).supported
@@ -130,9 +127,9 @@ class EntityChecker:
         if not entities:
             return []
         source, verdicts = read_text(text), []
-        known: dict[tuple[str, str], Match] = {}  # Names repeat.
+        known: dict[tuple[str, str], Match] = {}  # Matches by (text, label).
         for entity, needs in entities:
-            if needs:  # Only a figure has these: the values that the text must state.
+            if needs:  # Only figures have `needs`: the values that the source must state.
                 match = _as_given(self._figure_match(entity, needs, source.text), source)
             elif entity[:2] in known:
                 match = known[entity[:2]]
@@ -166,7 +163,6 @@ def _as_given(match: Match, source: PlainText) -> Match:
 
 
 def checker_files(ner: Recognisers | None, glossary: AnyPath | None) -> Iterator[Path]:
-    """Lists the user's files that an entity checker reads, without loading any."""
     yield from recogniser_files(ner)
     if glossary is not None:
         yield glossary_path(glossary)

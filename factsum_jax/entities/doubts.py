@@ -26,32 +26,34 @@ CAUSES = {
 OTHER_LANGUAGE, LOWER_CASE, UPPER_CASE, UNRELATED = CAUSES
 
 _SAMPLE = 1000  # Characters.
-_SAMPLES = 100  # The most doubtful texts that are kept, evenly spread, to name their languages.
-_ENOUGH_WORDS = 3  # It takes this many non-English words to show another language.
-_WORTH_NAMING = 0.01  # Under this share of all summaries, skip the half second that it takes.
+_SAMPLES = 100  # The most text samples that `Doubts` keeps for language identification.
+_ENOUGH_WORDS = 3  # A text needs this many non-English words to count as another language.
+_WORTH_NAMING = 0.01  # Identify languages (0.5 s) only if this share of summaries is in doubt.
 _WORD = re.compile(r"[^\W\d_]{2,}")
-# This needs a sentence that opens with a word, since "300 people came." is rightly in lower case.
+# Requires a sentence that starts with a letter: "300 people came." is correctly all lower case.
 _OPENS_IN_LOWER_CASE = re.compile(r"(?:^|[.!?] |\n)\W{0,4}[^\W\d_]\S{0,40} ")
 _FOUR_WORDS = re.compile(r"\b(?:[^\W\d_]{2,40} ){3}[^\W\d_]")
 _NOT_LATIN = re.compile(r"[^\0-\u024f]")
 _PLAINLY_ENGLISH = word_set("the and with has have that from been their after")
-# The identifier cannot be trusted to tell these from the language that a recogniser is made for.
+# Language codes that py3langid confuses, mapped to the code that recognisers use.
 _SAME = {"no": "nb", "nn": "nb", "bs": "hr", "ary": "ar", "arz": "ar", "wuu": "zh", "yue": "zh"}
-_PASSAGE = 50  # Words. A long source has most words somewhere, but not together.
+_PASSAGE = 50  # Words. Overlap is counted per window, since a long source has most words somewhere.
 _STEM = 5  # Letters.
 _CONTRACTIONS = word_set("cant dont doesnt didnt isnt wont couldnt")
 
 
 class Doubt(NamedTuple):
     cause: str
-    sample: str = ""  # This is some of a text that is in another language.
+    sample: str = ""  # Text from which to identify the language, if the cause is OTHER_LANGUAGE.
 
 
 def doubt_about(summary: str, document: str, recogniser: Recogniser) -> Doubt | None:
     """Returns a doubt if a summary's language or case would hide its names from the recogniser."""
     if sample := _in_other_language(summary[:_SAMPLE], document[:_SAMPLE], recogniser.languages):
         return Doubt(OTHER_LANGUAGE, sample)
-    if not recogniser.wants_names or recogniser.corrects_names:  # English needs no capitals.
+    # Skip the letter-case tests if names are not wanted, or in English, where `names_of` also
+    # handles text that is all in one case.
+    if not recogniser.wants_names or recogniser.corrects_names:
         return None
     if re.sub(r"\bI\b", "i", summary).islower() and _OPENS_IN_LOWER_CASE.search(summary):
         return Doubt(LOWER_CASE)
@@ -78,10 +80,10 @@ def _in_other_language(summary: str, document: str, known: set[str]) -> str:
     if _shows_language(document) and not _is_in(document, known):
         both = f"{summary} {document}"
         is_clear = _shows_language(summary)
-        is_plain = known == {"en"} and is_clear  # It spares loading the identifier.
+        is_plain = known == {"en"} and is_clear  # If so, skip loading py3langid.
         sample = summary if is_clear else both
         return sample if is_plain or _likeliest(both)[0] not in known else ""
-    # A list of drugs is in no language, and has none of its short words.
+    # Require a short word as a sign of prose, so that a list of drugs is not taken for a language.
     is_prose = _shows_language(summary) and re.search(r" [^\W\d_]{1,3} ", summary)
     is_other = _is_in_another_script(summary) or is_prose
     return summary if is_other and _likeliest(summary)[0] not in known else ""
@@ -97,7 +99,6 @@ def _is_in(text: str, known: set[str]) -> bool:
 
 
 def _is_english(text: str) -> bool:
-    """Says whether a text has enough common English words, or mostly dictionary words."""
     words = _WORD.findall(text)
     if 30 * sum(word.lower() in _PLAINLY_ENGLISH for word in words) >= len(words):
         return True
@@ -106,7 +107,7 @@ def _is_english(text: str) -> bool:
 
 
 def _shows_language(text: str) -> bool:
-    """Says whether a text shows its language. Terse English, or a chat's shorthand, does not."""
+    """Says whether a text has several non-English words, or is mostly in a non-Latin script."""
     unknown = {word for word in _not_names(text) if not is_ordinary(word)}
     return len(unknown) >= _ENOUGH_WORDS or _is_in_another_script(text)
 
@@ -152,17 +153,17 @@ class Doubts:
 
 
 def described(causes: Mapping[str, int], samples: Sequence[str], summaries: int) -> dict[str, Any]:
-    """Returns the counts by cause as a result has them, with the samples' commonest languages."""
+    """Returns the count for each cause, and the commonest languages among the samples."""
     counts, found = {cause: causes.get(cause, 0) for cause in CAUSES}, Counter[str]()
     if counts[OTHER_LANGUAGE] >= _WORTH_NAMING * summaries:
         found.update(_likeliest(sample)[0] for sample in samples)
-    # One in ten may just be the identifier's mistake.
+    # Omit languages with 10% of the samples or less, which may be misidentified.
     languages = [code for code, count in found.most_common() if 10 * count > found.total()]
     return counts | {"language": next(iter(languages), None), "languages": languages}
 
 
 def warnings_about(doubts: Mapping[str, Any], name: str) -> list[str]:
-    """Returns the `warnings` for a file or a system, or else one if it has no entity at all."""
+    """Returns the `warnings` for the summaries of `name`, or a warning that none has an entity."""
     lines = warnings(doubts, lambda count: f"{count:,} of the summaries of {name}")
     if doubts["names_nothing"] and not lines:
         lines.append(

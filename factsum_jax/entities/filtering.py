@@ -24,14 +24,12 @@ from factsum_jax.entities.support import Verdict, count_supported
 from factsum_jax.entities.types import stock_label
 from factsum_jax.entities.verdict import summary_verdict
 
-_PASSES = 8  # A summary that still fails after so many is dropped whole.
+_PASSES = 8  # A summary that still fails after this many passes is dropped whole.
 _HE_OR_SHE = re.compile(r"\b(?:[Hh]e|[Ss]he|His|Her)\b")
 _POINTS_BACK = re.compile(r"[\W\d]*(?:Its?|They|Their|Th(?:is|at|ese|ose)|Both)\b")
 
 
 class Reference(NamedTuple):
-    """Holds a summary, with its sentences and the verdict on each of its entities."""
-
     text: str
     sentences: list[Span]
     verdicts: list[Verdict]
@@ -44,7 +42,7 @@ class Reference(NamedTuple):
 
 
 class Dropped(NamedTuple):
-    """Holds a sentence that the filter drops. Offsets count in the whole summary."""
+    """Holds a dropped sentence. Offsets refer to the whole summary."""
 
     text: str
     start: int
@@ -66,12 +64,12 @@ REASONS = {
 
 class Filtered(NamedTuple):
     text: str  # Empty when no sentence is left, and the pair is dropped.
-    verdicts: list[Verdict]  # On the entities that are left. Offsets count in `text`.
+    verdicts: list[Verdict]  # For the remaining entities, with offsets in `text`.
     kept: int  # Sentences.
     dropped: list[Dropped]
 
 
-Read = Callable[[Sequence[str], Sequence[str]], list[Reference]]  # From summaries and sources.
+Read = Callable[[Sequence[str], Sequence[str]], list[Reference]]  # Takes summaries and sources.
 
 
 def read_references(
@@ -82,7 +80,7 @@ def read_references(
     rule: SentenceRule,
     figures: bool = False,
 ) -> list[Reference]:
-    """Checks each summary against its source. Offsets count in the summary as it was given."""
+    """Checks each summary against its source. Offsets refer to the original summary."""
     if matcher == STRICT:
         return _as_checked(summaries, sources, checker, rule, figures)
     references, listings = [], checker.listings(summaries, sources)
@@ -128,7 +126,7 @@ def _splitter_starts(
 
 
 def in_original(verdicts: list[Verdict], edited: PlainText, original: str) -> list[Verdict]:
-    """Moves verdicts on an edited text to their places in the text that it was made from."""
+    """Maps verdicts' offsets from an edited text back to the original."""
     spans = (edited.span(entity.start, entity.end) for entity, _ in verdicts)
     return [
         Verdict(Entity(original[start:end], entity.label, start, end), match)

@@ -29,9 +29,9 @@ _LONGEST = 16  # Words in a term.
 _COMMENT = re.compile(r'^"?#.*|\s#\s.*')
 _IGNORE = re.compile(r"^ignore\s*:", re.I)
 _ARROW = r"[<-]*(?:=+>?|->|→|↔)|<-|>"
-# A comma does not part two terms in "1,000" or in "Acme, Inc.".
+# A comma separates terms, except in "1,000" or "Acme, Inc.".
 _COMMA = r"(?<!\d),(?! ?(?i:inc|ltd|llc|jr|sr)\b)|(?<=\d),(?!\d{3})"
-_SEPARATORS = _ARROW, "\t", ";", _COMMA  # A line's is the first of these that it has.
+_SEPARATORS = _ARROW, "\t", ";", _COMMA  # A line is split on the first of these that it has.
 _TERM_COLUMN = re.compile(
     r"(?:(?:preferred|canonical|full|short|long|other|alternative|alternate|alt|brand|generic)"
     r"(?:name|term|form)?|term|name|entity|word|alias(?:es)?|synonym|variant|abbreviation|acronym"
@@ -45,7 +45,8 @@ class Glossary:
     def __init__(self, name: str = "", version: str = "") -> None:
         self.name, self.version = name, version
         self._aliases: dict[Keys, dict[str, None]] = {}
-        self._ignored: dict[Keys, set[tuple[str, str]]] = {}  # Each has the symbols around it.
+        # Values are the symbols before and after.
+        self._ignored: dict[Keys, set[tuple[str, str]]] = {}
 
     def add_aliases(self, terms: list[str]) -> None:
         for term in terms:
@@ -61,7 +62,6 @@ class Glossary:
         return bool(self._ignored) and _keys(term) in self._ignored
 
     def ignored(self, summary: str) -> list[Span]:
-        """Lists the places in a summary of the terms to ignore."""
         if not self._ignored:
             return []
         words = read(summary)
@@ -74,8 +74,9 @@ class Glossary:
         ]
 
     def rewordings(self, name: str) -> Iterator[tuple[str, bool]]:
-        """Yields the name with a term swapped for an alias, and whether the term was all of it."""
-        if not self._aliases or len(words := WordIndex(name)) > 2 * _LONGEST:  # A model may loop.
+        """Yields the name with one term replaced by an alias, and whether that is all of it."""
+        # Skip looping output.
+        if not self._aliases or len(words := WordIndex(name)) > 2 * _LONGEST:
             return
         for run in _runs(words):
             start, end = words.span(run)
@@ -99,7 +100,6 @@ def _keys(term: str) -> Keys:
 
 
 def glossary_path(given: AnyPath) -> Path:
-    """Returns where a glossary is: as named, or else in the offline folder."""
     return as_path(offline.local_path(str(given)))
 
 
@@ -174,7 +174,8 @@ def _under_a_header(
     source: Source, lines: list[tuple[int, str]], names: list[str], separator: str
 ) -> Rows:
     names = [names[0] or "id", *names[1:]]  # pandas leaves its index without a name.
-    # The first column has the terms, whatever it is called. A meaning is an alias if no other is.
+    # Read the first column unless its name rules it out, and any other column of terms. Read
+    # "meaning" or "definition" only if there would otherwise be no aliases.
     unread = [name for name in names[1:] if name and not _TERM_COLUMN.fullmatch(name)]
     unread += filter(_OTHER_COLUMN.fullmatch, names[:1])
     if len(names) - len(unread) < 2:
@@ -185,7 +186,7 @@ def _under_a_header(
         raise InputError(f'{source} has no column of aliases. Call that one "alias".')
     for row, line in lines:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        # The last column may run on, with more aliases than the header has names for.
+        # Extra cells belong to the last column.
         named = zip([*names, *[names[-1]] * len(cells)], cells, strict=False)
         kept = (cell for name, cell in named if name not in unread or cell.lower() == "ignore")
         terms = [term.strip() for cell in kept for term in re.split(r"[;|]", cell) if term.strip()]
@@ -197,7 +198,7 @@ def _terms(line: str) -> list[str]:
     line = _IGNORE.sub("ignore=", line)
     unquoted = re.sub(r'"[^"]*"', lambda quoted: "_" * len(quoted[0]), line)
     separator = next((each for each in _SEPARATORS if re.search(each, unquoted)), _COMMA)
-    if re.match(r"ignore\s*=", line, re.I):  # These terms are no aliases of each other.
+    if re.match(r"ignore\s*=", line, re.I):  # An ignore line may mix separators.
         separator = "|".join(_SEPARATORS)
     cuts = [
         0,

@@ -1,4 +1,4 @@
-"""Makes the list that `strict` works on, from the recognisers' entities and the rules' figures."""
+"""Builds a summary's entity list for `strict`, from recognised entities and parsed figures."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,12 +17,10 @@ _WORDS_OF_A_LINE = re.compile(r"[^\W_](?:[^\t\r\n\u2028\u2029]*[^\W_])?")
 
 
 class Listing(NamedTuple):
-    """Holds one summary's entities, in order."""
-
     summary: str
     reading: PlainText  # The offsets of `corrected` and `figures` refer to this.
-    recognised: list[Entity]  # The chosen types, just as the recognisers gave them.
-    corrected: list[Stated]  # The chosen types, as `strict` lists them.
+    recognised: list[Entity]  # Entities of the chosen types, as the recognisers returned them.
+    corrected: list[Stated]  # Entities of the chosen types, from `list_entities`.
     figures: list[Stated]  # All the figures, whichever types are chosen.
 
 
@@ -31,15 +29,17 @@ def list_entities(
 ) -> tuple[list[Stated], list[Stated]]:
     """Lists a summary's entities of the chosen types, and all its figures.
 
-    Custom finders are trusted. A stock one only says where a name ends, and of what type.
+    Custom finders' entities are not corrected. In English, `names_of` finds names by their
+    capitals, and spaCy mainly gives boundaries and types. In other languages, spaCy's names are
+    used directly.
     """
-    wanted, figures = recogniser.stock_types, stated_figures(text, recogniser.lang)
-    stock, custom = (
-        [part for e in es for part in _by_line(e, text)] for es in (found.stock, found.custom)
+    wanted, figures = recogniser.spacy_types, stated_figures(text, recogniser.lang)
+    spacy, custom = (
+        [part for e in es for part in _by_line(e, text)] for es in (found.spacy, found.custom)
     )
-    # A spaCy pipeline may have custom types too.
-    custom += [e for e in stock if e.label in wanted and is_custom(stock_label(e.label))]
-    names = [e for e in stock if stock_label(e.label) in NAMES or e.label in wanted & {*OTHERS}]
+    # Treat a spaCy entity with a non-standard label, such as DRUG, as custom.
+    custom += [e for e in spacy if e.label in wanted and is_custom(stock_label(e.label))]
+    names = [e for e in spacy if stock_label(e.label) in NAMES or e.label in wanted & {*OTHERS}]
     if recogniser.corrects_names:
         in_names = offsets(names)
         sure = [entity for entity, _ in figures if not _may_be_in_a_name(entity, in_names, text)]
@@ -51,12 +51,12 @@ def list_entities(
     needs = {e: need for e, need in figures if in_names.isdisjoint(range(e.start, e.end))}
 
     wanted = wanted | {MISSED} if recogniser.wants_all_names else wanted
-    chosen = [name for name in names if name.label in wanted]
-    chosen += [entity for entity in needs if entity.label in recogniser.figure_types]
+    listed = [name for name in names if name.label in wanted]
+    listed += [entity for entity in needs if entity.label in recogniser.figure_types]
     skipped = {offset for span in ignored for offset in range(*span)}
-    chosen = merged([custom, chosen])
+    listed = merged([custom, listed])
     return (
-        [Stated(e, needs.get(e, ())) for e in chosen if not _is_ignored(e, skipped)],
+        [Stated(e, needs.get(e, ())) for e in listed if not _is_ignored(e, skipped)],
         [Stated(e, need) for e, need in needs.items() if not _is_ignored(e, skipped)],
     )
 
@@ -71,7 +71,7 @@ def _by_line(entity: Entity, text: str) -> Iterator[Entity]:
 
 
 def _may_be_in_a_name(figure: Entity, in_names: set[int], text: str) -> bool:
-    """Says whether a figure of one word may be part of a name, and so is left to the names."""
+    """Says whether a one-word figure may be part of a name, so that `names_of` should decide."""
     word, label, start, end = figure
     if label in _NEVER_NAMES or not word.isalnum():
         return False
@@ -85,7 +85,7 @@ def _may_be_in_a_name(figure: Entity, in_names: set[int], text: str) -> bool:
 
 
 def _is_ignored(entity: Entity, skipped: set[int]) -> bool:
-    """Says whether the terms to ignore cover all of an entity but an article or a possessive."""
+    """Says whether ignored terms cover the whole entity, apart from "the" and "'s"."""
     if not skipped:
         return False
     rest = "".join(" " if at in skipped else c for at, c in enumerate(entity.text, entity.start))

@@ -27,7 +27,7 @@ def _longest_runs(words: Sequence[str], source: Searchable) -> Iterator[str]:
     """Yields the longest runs of words that the source has, in one pass with a growing size."""
     joined = " ".join(words)
     lower, offsets = caseless(joined), [0, *accumulate(len(word) + 1 for word in words)]
-    holds = lru_cache(64)(source.holds) if len(words) > 8 else source.holds  # For looping text.
+    holds = lru_cache(64)(source.holds) if len(words) > 8 else source.holds  # Looping text repeats.
     lacking = [0, *accumulate(not source.holds_word(word) for word in lower.split())]
 
     def occurs(first: int, size: int) -> bool:

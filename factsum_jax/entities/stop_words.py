@@ -1,4 +1,4 @@
-"""Stop words name nothing by themselves. The list is spaCy's."""
+"""Wraps spaCy's English stop words."""
 
 from functools import cache
 

@@ -16,11 +16,9 @@ def caseless(text: str) -> str:
 
 
 class Searchable:
-    """Holds a text that is searched for many pieces."""
-
     def __init__(self, text: str) -> None:
         self._text, self._caseless = text, caseless(text)
-        # A single word is found faster among a long text's distinct words.
+        # For a long text, `holds_word` searches only the distinct words, which is faster.
         is_long = len(text) > _LONG
         self._words = " ".join(set(self._caseless.split())) if is_long else self._caseless
         self._whole_words: dict[str, list[Span]] = {}
@@ -30,11 +28,10 @@ class Searchable:
         return needle in self._caseless
 
     def holds_word(self, needle: str) -> bool:
-        """Answers as `holds` does, and faster, for a needle with no white space."""
+        """Is a faster `holds`, for a needle with no white space."""
         return needle in self._words
 
     def occurrences(self, fragment: str) -> Iterator[Span]:
-        """Yields every place where `fragment` is a substring."""
         needle = caseless(fragment)
         start = self._caseless.find(needle)
         while start >= 0:
@@ -52,7 +49,7 @@ class Searchable:
         return self._whole_words[fragment]
 
     def _in_word(self, offset: int) -> bool:
-        """Says whether a character is a letter, a digit or an accent, and no emoji's selector."""
+        """Says whether a character is a letter, digit or accent. Emoji modifiers are not."""
         if not 0 <= offset < len(self._text) or self._text[offset] in "\ufe0e\ufe0f\u20e3":
             return False
         return unicodedata.category(self._text[offset])[0] in "LNM"

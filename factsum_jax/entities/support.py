@@ -16,9 +16,9 @@ EVIDENCE = 10  # The most spans of evidence that are kept for display.
 
 
 class Match(NamedTuple):
-    fragments: tuple[str, ...] = ()  # The parts of the entity that the text holds.
-    spans: tuple[Span, ...] = ()  # Where it holds them. Unless `whole`, only the first places.
-    missing: str = ""  # Of an unsupported entity, the part that the text lacks.
+    fragments: tuple[str, ...] = ()  # The parts of the entity that the text has.
+    spans: tuple[Span, ...] = ()  # Their offsets in the text. Only the first few, unless `whole`.
+    missing: str = ""  # The part of an unsupported entity that the text lacks.
     whole: bool = False  # Whether the spans are mentions of the entity, and not just substrings.
 
     @property
@@ -35,22 +35,20 @@ class Verdict(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """Lists the fragments worth tagging or listing: not mere stop words and punctuation."""
+        """Lists the matched fragments, leaving out any that are only stop words or punctuation."""
         fragments = dict.fromkeys(self.match.fragments)
         return [f for f in fragments if self.match.whole or any(map(_has_content, f.split()))]
 
     def moved(self, by: int) -> "Verdict":
-        """Returns the same verdict on an entity that stands `by` characters further on."""
         entity = self.entity
         return Verdict(entity._replace(start=entity.start + by, end=entity.end + by), self.match)
 
     def mentions(self, text: str) -> Iterator[Span]:
-        """Yields the spans, in order, where the supporting `text` names the entity."""
         return iter(self.match.spans) if self.match.whole else mentions(self.names, text)
 
 
 def match_entities(entities: Sequence[Entity], text: str, matcher: Matcher) -> list[Verdict]:
-    names = dict.fromkeys(entity[:2] for entity in entities)  # Names repeat.
+    names = dict.fromkeys(entity[:2] for entity in entities)
     matches = {(name, label): matcher(name, text, label) for name, label in names}
     return [Verdict(entity, matches[entity[:2]]) for entity in entities]
 

@@ -1,4 +1,4 @@
-"""Caches an index or a reading of a text, since many names are looked up in each."""
+"""Caches what is computed from a text, such as its word index, across look-ups."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -8,12 +8,12 @@ from typing import TypeVar
 
 Built = TypeVar("Built")
 
-# The cache's size, by the most characters in a text.
+# Maps the longest text of each length class, in characters, to that class's cache size.
 _KEPT = {10_000: 8, 500_000: 8, inf: 1}
 _LENGTHS = list(_KEPT)
 
 
 def per_text(build: Callable[[str], Built], short: int = _KEPT[10_000]) -> Callable[[str], Built]:
-    """Wraps `build` in an LRU cache per length class. `short` is the size of the first."""
+    """Wraps `build` in one LRU cache per length class. `short` sizes the shortest class's."""
     caches = [lru_cache(count)(build) for count in (_KEPT | {10_000: short}).values()]
     return lambda text: caches[bisect_left(_LENGTHS, len(text))](text)

@@ -8,7 +8,7 @@ NAMES = ("PERSON", "FAC", "GPE", "ORG", "NORP", "LOC", "EVENT")
 DATES = ("DATE", "TIME")
 NUMBERS = ("CARDINAL", "ORDINAL", "MONEY", "PERCENT", "QUANTITY")
 FIGURES = (*DATES, *NUMBERS)
-MISSED = "MISC"  # The type of a name that `strict` finds by its capitals alone.
+MISSED = "MISC"  # The label of a name that `strict` finds but the recogniser missed.
 OTHERS = ("PRODUCT", "WORK_OF_ART", "LAW", "LANGUAGE", MISSED)
 _GROUPS = {"NAMES": NAMES, "DATES": DATES, "NUMBERS": NUMBERS}
 _SAME = {"PER": "PERSON", "PERS": "PERSON", "ORGANIZATION": "ORG", "ORGANISATION": "ORG"}
@@ -50,10 +50,7 @@ def _words(types: Types, labels: Sequence[str]) -> list[str]:
 
 
 def select(types: Types, labels: Sequence[str], recogniser: str) -> list[str]:
-    """Returns the labels that `types` means, and refuses any that the recogniser lacks.
-
-    Asking for one that is never found would filter nothing.
-    """
+    """Returns the labels that `types` selects. Raises if the recogniser lacks one of them."""
     known, chosen = {label.upper() for label in labels}, []
     for word in _words(types, labels):
         group = [word] if word.upper() in known else _GROUPS.get(word.upper(), [word])

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from factsum_jax.entities import dictionary
 
-# Each table lists a million spellings, the commonest first. These bytes hold about 100,000.
+# (table, bytes to read). Tables are sorted by frequency, so this reads the top 100,000 or so.
 _COUNTS, _CLUSTERS = ("en_lexeme_prob", 3_000_000), ("en_lexeme_cluster", 1_700_000)
 # Natural logs of word frequencies. A familiar acronym is about 2 in a million words.
 _UNSEEN, _RARE, _FAMILIAR = -17.0, -15.5, -13.35
@@ -28,7 +28,7 @@ class _Branch(Enum):
     OTHER = auto()
 
 
-_BRANCHES = {  # Each is a path from the root. The first that fits counts.
+_BRANCHES = {  # Keyed by path prefixes in the cluster tree. The first match wins.
     ("0110010", "011010", "011011111"): _Branch.NAMES,
     ("0111", "0101"): _Branch.OPENERS,
     ("0110",): _Branch.TITLES,
@@ -44,7 +44,7 @@ _OFTEN_IN_A_TITLE, _OFTEN_IF_PROPER, _SOMETIMES = 0.4, 0.12, 0.1
 class _Usage(NamedTuple):
     capitalised: float  # The share of its uses, sentence openings included.
     branch: _Branch
-    is_rare: bool  # Whether it is too seldom in lower case for that share to mean much.
+    is_rare: bool  # Whether the lower-case form is too rare for `capitalised` to be reliable.
 
 
 @lru_cache(maxsize=1 << 16)
@@ -61,7 +61,8 @@ def _usage(word: str) -> _Usage:
 def is_a_word(word: str) -> bool:
     """Says whether the dictionary has a word in lower case, or people nearly always write it so."""
     share, _, is_rare = _usage(word)
-    if is_rare:  # "Underreporting" is built as words are, and "Underhill" only begins so.
+    # A rare word must also be listed or have a derived form: "Underreporting", but not "Underhill".
+    if is_rare:
         is_built = dictionary.is_derived(word) or dictionary.is_spelled(word.lower())
         return is_built and dictionary.is_ordinary(word)
     counts = _table(*_COUNTS)
@@ -82,14 +83,14 @@ def needs_no_capital(word: str) -> bool:
 
 
 def is_mostly_a_name(word: str, has_its_capital: bool) -> bool:
-    """Holds for "Apple". It does not for "Additionally", which mostly opens a sentence."""
+    """Is true for "Apple", but not for "Additionally", which mostly starts a sentence."""
     share, branch, _ = _usage(word)
     is_an_opener = branch is _Branch.OPENERS and not dictionary.is_proper(word)
     return share >= (_MOSTLY if has_its_capital else _MOSTLY_WITHOUT_CASE) and not is_an_opener
 
 
 def is_often_a_name(word: str, in_a_title: bool) -> bool:
-    """Holds for "Shell" and "Stripe", and for a rare noun such as "Warfarin"."""
+    """Is true for "Shell" and "Stripe", and for a rare noun such as "Warfarin"."""
     share, branch, is_rare = _usage(word)
     if branch is _Branch.OPENERS or (dictionary.is_derived(word) and branch is not _Branch.NAMES):
         return False
@@ -100,13 +101,13 @@ def is_often_a_name(word: str, in_a_title: bool) -> bool:
 
 
 def is_sometimes_a_name(word: str) -> bool:
-    """Holds for "Meta" and "Sky". That is enough where only a name is likely to stand."""
+    """Is true for "Meta" and "Sky". Use it only where the context suggests a name."""
     share, branch, _ = _usage(word)
     return share >= _SOMETIMES and branch is not _Branch.OPENERS and not dictionary.is_derived(word)
 
 
 def is_a_rare_noun(word: str) -> bool:
-    """Holds for "warfarin" and "losartan", which may be a drug's name in any case."""
+    """Is true for "warfarin" and "losartan", which may be drug names even in lower case."""
     return _usage(word).is_rare and not dictionary.is_derived(word)
 
 

@@ -1,7 +1,4 @@
-"""Joins the verdicts on a summary's names and figures into one verdict on the summary.
-
-`check`, `score`, the filter and the guard all take it from here, and so they agree.
-"""
+"""Combines the verdicts on a summary's names and figures into one verdict on the summary."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,30 +13,26 @@ from factsum_jax.entities.types import FIGURES
 
 
 class SummaryVerdict(NamedTuple):
-    """Holds all that decides whether a summary passes.
-
-    The entities' offsets refer to `SummaryForms.checked`: the summary itself
-    or, for a chat model's answer, that without its Markdown and reasoning.
-    """
+    """Holds the verdicts on a summary's entities, with offsets in `SummaryForms.checked`."""
 
     chosen: list[Verdict]  # One for each entity of the chosen `types`, which by default are names.
     figures: list[Verdict]  # One for each figure, whichever types are chosen.
-    counts_figures: bool  # If not, a figure counts only if it is of a chosen type.
+    counts_figures: bool  # If False, only the figures that are in `chosen` can fail the summary.
     doubt: Doubt | None  # Why the summary cannot be judged, such as that it is in another language.
     unchecked: str = ""  # "empty", "failed", "cut_off" or "not_judged", if it was not checked.
 
     @property
     def entities(self) -> list[Verdict]:
-        """Lists the verdicts that count, in the order of the text."""
+        """Lists the verdicts that decide whether the summary passes, in text order."""
         return self.counted(self.chosen)
 
     @property
     def names_and_figures(self) -> list[Verdict]:
-        """Lists the verdicts on the chosen types and on every figure, counted or not."""
+        """Lists `chosen` and every figure, regardless of `counts_figures`."""
         return self._replace(counts_figures=True).entities
 
     def counted(self, names: Sequence[Verdict]) -> list[Verdict]:
-        """Returns `names`, plus each figure that counts and overlaps none of them."""
+        """Returns `names` plus, if `counts_figures`, the figures that overlap none of them."""
         if not (self.counts_figures and self.figures):
             return list(names)
         taken = offsets(entity for entity, _ in names)
@@ -61,7 +54,6 @@ def check_summaries(
     documents: Sequence[str],
     counts_figures: bool,
 ) -> list[SummaryVerdict]:
-    """Checks each summary against its document. The recogniser reads them all as one batch."""
     texts, readings = [s.checked for s in summaries], [s.reading for s in summaries]
     rows = zip(summaries, checker.listings(texts, documents, readings), documents, strict=True)
     return [summary_verdict(checker, *row, counts_figures) for row in rows]
@@ -75,10 +67,7 @@ def summary_verdict(
     counts_figures: bool,
     every_mention: bool = False,
 ) -> SummaryVerdict:
-    """Checks a summary whose entities are already listed.
-
-    With `every_mention`, the evidence for a name is every place where the document has it.
-    """
+    """Checks a summary whose entities are already listed."""
     chosen = checker.verdicts(listing, document, every_mention=every_mention)
     figures = checker.figure_verdicts(listing, document)
     if summary.is_unfinished or not summary.body.strip():

@@ -26,17 +26,15 @@ _WITHOUT_AN_ANSWER = {
 
 
 class CheckedEntity(NamedTuple):
-    """Holds a name or a figure of a summary, with the verdict on it."""
-
-    text: str  # This is `summary[start:end]`.
+    text: str  # `summary[start:end]`
     type: str
     start: int
     end: int
     supported: bool
-    evidence: str | None  # This is `document[evidence_start:evidence_end]`, if it is supported.
+    evidence: str | None  # `document[evidence_start:evidence_end]`, or None if unsupported.
     evidence_start: int | None
     evidence_end: int | None
-    missing: str | None  # This is the part that the document lacks, if it is unsupported.
+    missing: str | None  # The part that the document lacks, or None if supported.
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Check:
     entities: list[CheckedEntity]
     unsupported: list[CheckedEntity]
     warnings: list[str]  # Each says why the summary could not be judged, and what to do.
-    # The spans of closed reasoning blocks, such as <think>...</think>. Only these go unchecked.
+    # The spans of reasoning (<think> blocks or JSON reasoning fields), which is not checked.
     set_aside: list[Span] = field(default_factory=list)
 
     def __bool__(self) -> bool:
@@ -65,13 +63,13 @@ def check(
 ) -> Check:
     """Says whether a document supports the names and figures of a summary, which may be Markdown.
 
-    The verdict is that of `factsum score`. If `types` is given, only those count.
+    The verdict is that of `factsum score`. If `types` is given, only those types count. Markup,
+    link addresses and citation marks are not checked.
     """
     document = check_text(document, MAX_DOCUMENT, "document")
     summary = check_text(summary, MAX_SUMMARY, "summary")
     checker = EntityChecker(ner, types, glossary)
-    # What is checked is `forms.checked`: the summary itself or, for a chat model's answer, its
-    # text without Markdown and reasoning. `forms.origin` maps offsets in that back to `summary`.
+    # Remove any chat markup and reasoning. `forms.origin` maps offsets back to `summary`.
     forms = SummaryForms.of(summary)
     (verdict,) = check_summaries(checker, [forms], [document], counts_figures=types is None)
     entities = [_checked(each, forms.origin, summary, document) for each in verdict.entities]

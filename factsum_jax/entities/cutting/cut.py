@@ -10,12 +10,12 @@ from factsum_jax.entities.reading.edits import Edit
 
 
 def cut(text: str, sentences: Sequence[Span], dropped: Set[int]) -> tuple[list[Edit], set[int]]:
-    """Returns the edits that drop these sentences, and all the sentences that go with them.
+    """Returns the edits that drop these sentences, and the indices of all that are removed.
 
-    In the prose around it, a JSON value counts as one sentence, which goes if it is left empty.
+    A JSON value counts as one sentence of the prose around it, and is removed if left empty.
     """
     cutter, done = JsonCutter(text, sentences, dropped), 0
-    parts: list[tuple[Span, range, list[Edit] | None]] = []  # The edits are None if a part goes.
+    parts: list[tuple[Span, range, list[Edit] | None]] = []  # Edits are None for a removed part.
 
     def add_prose(until: int) -> None:
         for at in range(done, until):

@@ -1,7 +1,4 @@
-"""Cuts sentences out of the strings of a JSON answer, and members out of its objects and arrays.
-
-What is left is still JSON, in the layout that it had. A printed Python dictionary is read too.
-"""
+"""Removes sentences and members from JSON or a printed dictionary, keeping its layout."""
 
 import json
 import re
@@ -64,7 +61,7 @@ def string_of(text: str, value: Value) -> PlainText | None:
 
 
 def without_members(members: Sequence[Value], goes: Callable[[Value], bool]) -> list[Edit]:
-    """Returns the edits that take some members out, with their commas. One at least must stay."""
+    """Returns the edits that remove some members and their commas. At least one must remain."""
     last = max(at for at, member in enumerate(members) if not goes(member))
     before = [at for at in range(last) if goes(members[at])]
     edits = [(members[at].opening, members[at + 1].opening, "") for at in before]
@@ -72,7 +69,7 @@ def without_members(members: Sequence[Value], goes: Callable[[Value], bool]) -> 
 
 
 class JsonCutter:
-    """Drops sentences from JSON, and adds to `gone` those that go with them."""
+    """Drops sentences from JSON. `gone` collects the indices of all that are removed."""
 
     def __init__(self, text: str, sentences: Sequence[Span], dropped: Set[int]) -> None:
         self._text, self._sentences, self._dropped = text, sentences, dropped
@@ -80,11 +77,10 @@ class JsonCutter:
         self.gone = set(dropped)
 
     def within(self, start: int, end: int) -> range:
-        """Lists the sentences that overlap a span."""
         return range(bisect_left(self._ends, start + 1), bisect_left(self._starts, end))
 
     def edits(self, value: Value, is_an_item: bool = False) -> list[Edit] | None:
-        """Returns the edits inside a value, or None if all of it goes."""
+        """Returns the edits inside a value, or None if the whole value is removed."""
         edits = self._of_members(value, is_an_item) if value.members else self._of_a_scalar(value)
         if edits is None:
             self.gone.update(self.within(value.opening, value.end))
@@ -96,7 +92,8 @@ class JsonCutter:
         members = value.members or []
         by_start = {member.start: self.edits(member, member.key is None) for member in members}
         lost = sum(edits is None for edits in by_start.values())
-        # An array's record goes whole, as it would mislead without a field such as its "name".
+        # Remove an array's object whole if it loses any field: without its "name", it would
+        # mislead.
         if lost == len(members) or (lost and is_an_item and members[0].key):
             return None
         inner = [edit for edits in by_start.values() for edit in edits or ()]

@@ -52,7 +52,7 @@ class Outline:
         self.blocks = [self._reranked(*pair) for pair in pairwise(blocks)] + blocks[-1:]
 
     def with_dependants(self, dropped: Set[int]) -> set[int]:
-        """Adds the sections of dropped headings and items, and any heading that is left bare."""
+        """Adds the sections of dropped headings and items, and headings with nothing left."""
         gone = set(dropped)
         for at, block in enumerate(self.blocks):
             if block.rank >= _HEADER:
@@ -75,7 +75,7 @@ class Outline:
         return gone
 
     def _only_opens_the_text(self, first: TextBlock) -> bool:
-        """Says whether the rest can do without the first block, as without "Key points:"."""
+        """Says whether the first block is only a title or an opener, such as "Key points:"."""
         ranks = [block.rank for block in self.blocks[1:]]
         if first.rank >= _HEADER or not ranks:
             return False
@@ -104,7 +104,7 @@ class Outline:
         return TextBlock(sentences, prefix, rank, introduces)
 
     def _reranked(self, block: TextBlock, following: TextBlock) -> TextBlock:
-        """Ranks a line before a list or a table so that its section is only that."""
+        """Reranks a line before a list or a table, so that its section ends with them."""
         if following.rank < _HEADER or block.rank < _TITLE:
             return block
         is_a_label = _UNSTOPPED.search(self._texts[block.sentences[-1]]) is not None

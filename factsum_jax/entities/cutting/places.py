@@ -47,7 +47,7 @@ def placed_sentences(
 def placed(
     text: str, reading: PlainText, spans: Iterable[Span], reasoning: Sequence[Span] = ()
 ) -> list[Span]:
-    """Returns where these parts of `reading` stand in `text`. Blank ones are left out."""
+    """Maps spans of `reading` to spans of `text`, skipping blank ones."""
     words = [_words(text, reading, span) for span in spans if reading.text[slice(*span)].strip()]
     if not words:
         return []

@@ -11,17 +11,17 @@ _PAIRED = re.compile(r"\*\*|<(/?)(?!(?:br|hr|img|n|q|s)\b)([a-z]\w*)[^<>]*>", re
 _ITALIC = re.compile(r"(?<![*\w])\*\w[^*\n]*+(?<=\S)\*(?![*\w])")
 _LONGEST_ITALIC = 2000  # Characters.
 _LABEL = re.compile(r"(?:\*\*)?\w[\w/&'’-]*(?: [\w/&'’-]+){0,3}(?::\*\*|\*\*:|:) +(?=\S)")
-_SPACE_AFTER = re.compile(r"\s*\n|[ \t]*")  # It spares the next line's indent.
+_SPACE_AFTER = re.compile(r"\s*\n|[ \t]*")  # Stops before the next line's indent.
 
 
 def prose_edits(
     text: str, sentences: Sequence[Span], dropped: Set[int]
 ) -> tuple[list[Edit], set[int]]:
-    """Returns the edits that drop these sentences, and all the sentences that go with them."""
+    """Returns the edits that drop these sentences, and the indices of all that are removed."""
     outline = Outline(text, sentences)
     gone, spans = outline.with_dependants(dropped), list[Span]()
     for block in outline.blocks:
-        # If some of an item stays, so do its marker and its label.
+        # Keep an item's marker and label if any of its sentences is kept.
         opening = _LABEL.match(text, block.prefix.end(), sentences[block.sentences[0]][1])
         earliest = 0 if gone.issuperset(block.sentences) else (opening or block.prefix).end()
         for at in filter(gone.__contains__, block.sentences):
@@ -67,7 +67,7 @@ def _unpaired(text: str, start: int, end: int) -> tuple[str, str]:
 
 def _renumbering(outline: Outline, gone: set[int]) -> Iterator[Edit]:
     """Closes the gaps in each list whose numbers count up."""
-    lists: dict[object, tuple[int, int]] = {}  # By style: the last number, and how many items went.
+    lists: dict[object, tuple[int, int]] = {}  # By style: (last number, items removed).
     for block in outline.blocks:
         if not block.prefix["number"]:
             continue

@@ -15,9 +15,9 @@ _OUTER_RULE = re.compile(r"\A\s*([-*_])\1{2,}[ \t]*\r?\n|\n([-*_])\2{2,}\s*\Z")
 
 
 def without_small_talk(text: str) -> str:
-    """Takes out reasoning, a lead-in, a closing offer, a decoder's markers and any wrapper.
+    """Removes reasoning, a lead-in, a closing offer, a decoder's markers and any wrapper.
 
-    The result is empty if there is nothing else, or a refusal. Any other text comes back as it is.
+    Returns "" for a refusal, or if nothing is left.
     """
     if chat.is_refusal(text):
         return ""
@@ -26,7 +26,7 @@ def without_small_talk(text: str) -> str:
     if chat.is_unfinished_reasoning(text):
         return ""
     left = text
-    for _ in range(3):  # A lead-in may stand before a fence, with JSON and then a label inside it.
+    for _ in range(3):  # Wrappers nest: a lead-in, then a code fence, then JSON.
         before, left = left, _unwrapped(_body(left)).strip()
         if left == before.strip() or not chat.looks_like_chat(left):
             break
@@ -36,7 +36,7 @@ def without_small_talk(text: str) -> str:
 def _body(text: str) -> str:
     blocks = [(*span, "\n") for span in chat.reasoning_blocks(text)]
     text = markers.removed(PlainText(text).edited(lambda _: blocks).text.strip())
-    if value := next(values_in(text), None):  # Its keys would be taken for labels.
+    if value := next(values_in(text), None):  # Leave JSON intact: its keys look like labels.
         around = chat.read_answer(f"{text[: value.start]}\n\n{text[value.end :]}")
         return text if around.body.strip() else text[value.start : value.end]
     answer = chat.read_answer(text)
@@ -45,7 +45,7 @@ def _body(text: str) -> str:
         return ""
     parts = placed(text, answer.reading, [(0, start), (start, end), (end, size)])
     prefix = PREFIX.match(text)
-    has_lead_in = start and not (prefix and prefix["marker"])  # An item's label is no lead-in.
+    has_lead_in = start and not (prefix and prefix["marker"])  # Keep a list item's label.
     spans = [parts[0]] * bool(has_lead_in) + [parts[-1]] * bool(answer.reading.text[end:].strip())
     left = PlainText(text).edited(lambda _: (removal(text, *span) for span in spans)).text
     left = dedent(_OUTER_RULE.sub("", left)) if spans else left

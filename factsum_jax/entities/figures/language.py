@@ -15,7 +15,7 @@ from factsum_jax.entities.strict.lexicon import word_set
 from factsum_jax.entities.strict.russian import lemma
 
 _PER_CENT = "prozent, pour cent, por ciento, por cento, per cento, procent, процент"
-# The nouns of other currencies are everyday words too, as "real", "mark" and "won" are.
+# Only these match as a bare noun. Others, such as "real" and "won", are also everyday words.
 _FAMILIAR_CURRENCIES = word_set(
     """dollar euro pound yen yuan rupee ruble franc peso dinar dirham riyal shekel lira krona krone
     naira rand baht ringgit rupiah zloty hryvnia shilling"""
@@ -52,7 +52,7 @@ def language(code: str) -> Language:
     is_english = locale.language == "en"
     codes = {code: _currency(code) for code in _currencies_in_use()}
     units = [*SYMBOLS.items(), *UNITS, *_currency_names(Locale("en"), codes)]
-    if not is_english:  # Only abbreviations are the same in every language.
+    if not is_english:  # Keep only the abbreviations, which other languages share.
         units = [(name, unit) for name, unit in units if len(name) <= 3 and unit.label != "DATE"]
         units += [*_currency_names(locale, codes), *((w, SHARE) for w in _PER_CENT.split(", "))]
     months, days = locale.months, locale.days

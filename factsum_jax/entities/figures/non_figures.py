@@ -31,15 +31,18 @@ def is_idiom(text: Text, figure: Figure) -> bool:
     """Says whether a number word is a pronoun or a turn of speech, as in "one day" or "the two"."""
     words, at = text.words, figure.first
     word, before, after = words[at], words[at - 1], words[figure.stop]
-    if not text.language.is_english:  # "One" is also its indefinite article.
+    # In other languages, a lone "one" is also the indefinite article.
+    if not text.language.is_english:
         return at in text.foreign and text.foreign[at].value == 1 and figure.stop == at + 1
     if words[at : figure.stop] in (["one"], ["one", "day"], ["one", "night"], ["zero"]):
         return True
-    if words[at : figure.stop] == ["first"]:  # It counts in "her first win", and not in "at first".
+    # "First" is a figure only after a possessive, as in "her first win".
+    if words[at : figure.stop] == ["first"]:
         return before not in ("his", "her", "its", "their")
     if figure.stop > at + 1:
         return False
-    if before in ("passage", "document", "source") and word in _FEW:  # It is cited.
+    # A citation, as in "Passage 2".
+    if before in ("passage", "document", "source") and word in _FEW:
         return text.written(at - 1).istitle() or words[at - 2] in ("in", "to")
     if word == "two":
         return before in ("the", "these", "those")

@@ -1,4 +1,4 @@
-"""Decides which values a number may honestly stand for, given how it is written and hedged."""
+"""Computes the range of values that a written number may have been rounded from."""
 
 from decimal import Decimal
 from typing import Literal
@@ -12,10 +12,10 @@ _JUST_UNDER = Decimal("0.999999")
 
 
 def interval(value: Decimal, last_place: Decimal, hedge: Hedge) -> tuple[Decimal, Decimal]:
-    """Returns the least and the greatest value that round to this one.
+    """Returns the least and the greatest value that round to `value`.
 
-    `last_place` is the place value of the last written digit: 0.1 billion in "1.3 billion".
-    "Over" and "under" reach one rounding step, to one side.
+    `last_place` is the place value of the last written digit: 0.1 billion in "1.3 billion". "Over"
+    and "under" allow one rounding step, on one side only.
     """
     step = max(last_place, _round_to(value, hedge))
     furthest = value * _FURTHEST[hedge]

@@ -27,9 +27,10 @@ class Surroundings:
         self._topics: dict[tuple[int, int], frozenset[str]] = {}
 
     def topic(self, first: int, stop: int) -> frozenset[str]:
-        """Returns the stems of the words of a figure's clause, up to any other figure.
+        """Returns the word stems of a figure's clause, stopping at any other figure.
 
-        A number that stands alone, or that answers a question, takes those of the clause before.
+        A figure that follows a question, or a comma and no content word, also gets the stems of
+        that question or of the previous clause.
         """
         if (first, stop) not in self._topics:
             self._topics[first, stop] = self._topic(first, stop)
@@ -40,11 +41,13 @@ class Surroundings:
         while end < stop + _REACH and words[end] not in _ENDS_A_CLAUSE and end not in self._firsts:
             end += 1
         stems = self._stems(start, end)
-        if self.counts_things(stop):  # "Shops" and "stores" have one cluster.
+        # Add the noun's Brown cluster, so that "shops" matches "stores".
+        if self.counts_things(stop):
             stems |= {cluster_of(words[stop])} - {""}
         if "?" in (earlier := words[max(first - _REACH, 0) : first]):
             mark = first - 1 - earlier[::-1].index("?")
-            if self._stops.isdisjoint(range(mark, first)):  # Or another figure has answered it.
+            # Borrow the question's topic only if no other figure lies between the "?" and this one.
+            if self._stops.isdisjoint(range(mark, first)):
                 stems |= self._stems(self._back(mark, _STOPS), mark)
         if words[start - 1] == "," and not self._stems(start, first):
             stems |= self._stems(self._back(start - 1, _ENDS_A_CLAUSE), start)
@@ -57,18 +60,18 @@ class Surroundings:
         return is_plural and noun not in stop_words() and noun not in english.ANY_KIND
 
     def directions(self, first: int, stop: int) -> set[str]:
-        """Gives the way that a figure moves, its hedge such as "over", and its period."""
+        """Returns a figure's movement ("up by"), hedge ("over") and period ("day")."""
         hedges, _ = english.HEDGES.ending(self._text.words, first)
         return {self._move(first, stop), self._period(stop), *filter(None, hedges)}
 
     def opposites(self, figure: Figure) -> frozenset[str]:
-        """Lists the directions that would contradict a figure."""
         if figure.label in ("TIME", "ORDINAL"):
             return frozenset()
         found = self.directions(figure.first, figure.stop)
         if isinstance(figure.meaning, Amount) and figure.meaning.sign == "minus":
             found = {"down by"} | (found & _PERIODS)
-        if figure.label == "DATE":  # In "fell from May", it is not the date that falls.
+        # A date keeps only its hedge: in "fell from May", May does not fall.
+        if figure.label == "DATE":
             found &= {"over", "under"}
         ways = (direction.partition(" ") for direction in found)
         moves = {_OPPOSITE[way] + gap + role for way, gap, role in ways if way in _OPPOSITE}

@@ -22,10 +22,11 @@ from factsum_jax.entities.figures.readers.pairs import Parts
 
 Row = re.Match[str]
 
-# Without tabs, a row is a line that ends in a number and is no sentence.
+# A row has a tab, ends in a number, or ends like "Total: 5.".
 _IS_A_ROW = re.compile(r"\t|\d[)%]?[ \r]*$|: *\S{0,20}\d[)%]?\.$", re.M)
 _LINE = re.compile(r"^.*\S.*", re.M)
-_IS_A_YEAR = re.compile(r"199\d|20[0-4]\d")  # Above the first amount, one heads a column.
+# A year above a table's first amount is a column heading.
+_IS_A_YEAR = re.compile(r"199\d|20[0-4]\d")
 _IS_AN_AMOUNT = re.compile(rf"\W{{0,8}}+(?!000|(?:{_IS_A_YEAR.pattern})\W*$)\d[\d.,]*+\W*+")
 # A row such as "Earnings per share" does not take the table's scale.
 _IS_NOT_SCALED = re.compile(r"(?i)\bper[ -](?:\w+ )?(?:share|unit)|\bEPS\b|\bratio\b")
@@ -40,7 +41,8 @@ def with_measures(text: Text, figures: list[Figure]) -> list[Figure]:
     captions, found = list(captions_of(text.text, text.language.code)), dict[int, Figure]()
     for figure in figures:
         start = text.span(figure.first, figure.stop)[0]
-        if not (caption := _last(captions, start + 1)) or start >= caption.end:  # Not "£'000".
+        # Skip figures inside a caption, such as the "000" of "£'000".
+        if not (caption := _last(captions, start + 1)) or start >= caption.end:
             found[start] = figure
     starts, cells, last_end = list(found), dict[int, Figure](), 0
     symbol = _only_symbol(text.text)
@@ -80,14 +82,14 @@ def _in_prose(figure: Figure, caption: Caption | None) -> Figure:
 
 
 class _Table:
-    """Reads a table's figures, which must come in order."""
+    """Applies a table's headings to its figures, which must be passed to `read` in order."""
 
     def __init__(
         self, text: Text, rows: list[Row], caption: Caption | None, is_sure: bool, symbol: str
     ) -> None:
-        """`is_sure` says that the caption is this table's: above it, with no other table between.
+        """`is_sure` means that the caption is above this table, with no other table between.
 
-        `symbol` is the whole text's currency, if it has only one.
+        `symbol` is the text's currency symbol, if it has only one.
         """
         self._text, self._lang = text, text.language.code
         self._starts = [row.start() for row in rows]
@@ -105,7 +107,7 @@ class _Table:
         while self._rows_read < row:
             self._take_heads(self._cells[self._rows_read])
             self._rows_read += 1
-        if self._tabs[row] and not column:  # It is a word of the row's head.
+        if self._tabs[row] and not column:  # Leave a figure in the row's heading unchanged.
             return figure
         head = self._cells[row][0][: min(offset, LONGEST_HEAD)]
         if isinstance(figure.meaning, Amount):
@@ -120,7 +122,7 @@ class _Table:
             amount = self._measured(read_amount(self._text, number), head, row, column)
             return figure._replace(
                 meaning=Parts([figure.meaning], [amount])
-            )  # "2019" may be either.
+            )  # "2019" may be a year or an amount.
         return figure
 
     def _take_heads(self, cells: list[str]) -> None:

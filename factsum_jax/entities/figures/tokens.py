@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     |\S|\n)""",
     re.X,
 )
-_MARGIN = 16  # Empty tokens follow the last, so that a rule may look past either end.
+_MARGIN = 16  # Empty tokens appended as padding, so that rules can index past either end.
 
 
 class TokenisedText:

@@ -65,7 +65,7 @@ _TEMPERATURES = {"celsius": "c celsius centigrade", "fahrenheit": "f fahrenheit"
 YEAR = Decimal(365.25 * _DAY)  # In seconds, as every duration is.
 SHARE = Unit("PERCENT", "percent")
 
-# These come after a number. A name that is listed twice, as "pound" is, may mean either.
+# Units that follow a number. A name that is listed twice, such as "pound", has both meanings.
 UNITS = [
     *_sized("MONEY", "pound", "1 pound* quid sterling; 0.01 p pence penny"),
     *_sized("MONEY", "dollar", "1 buck*; 0.01 ¢ cent*"),

@@ -1,4 +1,4 @@
-"""Lists an English summary's names for `strict`: every capitalised word that no rule clears.
+"""Finds an English summary's names: the capitalised words that no rule shows to be ordinary.
 
-`layout` says why a word has its capital, `reasons` clears words, and `spans` joins the rest.
+`layout` classifies each capital, `reasons` rules words out, and `spans` joins the rest into names.
 """

@@ -1,6 +1,6 @@
-"""Says why each word of a summary has its capital: as a name, to open a sentence, or in a heading.
+"""Classifies each word's capital letter: that of a name, a sentence's start or a heading.
 
-A heading is known by its letter case and not by markup, so it is found in plain text too.
+Headings are detected by letter case, not by markup, so they are found in plain text too.
 """
 
 import re
@@ -11,7 +11,7 @@ from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import AFTER_A_PERSON, LEGAL_FORMS
 from factsum_jax.entities.strict.words import Run, WordIndex, is_abbreviated
 
-# A heading or a label ends at one of these.
+# These split a text into segments: sentences, headings, labels and cells.
 _BREAK = re.compile(r"[\t\n\r:;!?—…>→=]|\.(?!\w)|\s[-–]\s|[\u2600-\u27bf\U0001f300-\U0001faff]")
 _OPENS_QUOTE = re.compile(r"""(?:^|\s)["“‘']$|[(\[]\s*$""")
 _END_A_NAME = LEGAL_FORMS | AFTER_A_PERSON  # The dot of "Acme Inc." may end a sentence too.
@@ -20,7 +20,7 @@ _SMALL_WORDS = frozenset({"vs", "v", "amid", "despite", "near", "like", "de", "a
 
 class Capital(Enum):
     NONE = auto()
-    NAME = auto()  # Its position does not explain it.
+    NAME = auto()  # Capitalised in mid-sentence.
     OPENING = auto()
     HEADING = auto()
     UNKNOWN = auto()  # The whole text is in one case.
@@ -43,7 +43,7 @@ class Layout:
             self.capitals = [Capital.UNKNOWN if c is Capital.NONE else c for c in self.capitals]
 
     def _is_lower_case(self) -> bool:
-        """Says whether the text is in lower case, but for "I", acronyms and a stray name."""
+        """Says whether the text is in lower case, ignoring "I", acronyms and under 5% of words."""
         words = self.words.written
         titled = sum(word.istitle() and len(word) > 1 and word[:2] != "I'" for word in words)
         return 20 * titled < len(words) and words[0] in (words[0].lower(), "I")
@@ -74,12 +74,12 @@ class Layout:
                 self.capitals[at] = Capital.OPENING
 
     def _opens_a_quote(self, at: int) -> bool:
-        """Says whether a word opens a bracket, or a quotation that is more than that word."""
+        """Says whether a word starts a bracket, or a quotation of more than one word."""
         is_all = self.words.gap(at + 1).startswith(('"', "”"))
         return not is_all and _OPENS_QUOTE.search(self.words.gap(at)) is not None
 
     def _is_heading(self, first: int, stop: int) -> bool:
-        """Says whether two or more words have capitals, and all the rest are small words."""
+        """Says whether a segment is in title case, with at least two capitalised words."""
         capitals = 0
         for at in range(first, stop):
             word = self.words.written[at]
@@ -91,6 +91,6 @@ class Layout:
 
 
 def _is_small(word: str) -> bool:
-    """Says whether title case leaves a word in lower case. It capitalises verbs."""
+    """Says whether title case leaves a word in lower case, as it does "of" but not "is"."""
     is_verb = word in ("is", "are", "was", "were", "has", "have", "had", "will", "did", "made")
     return word in _SMALL_WORDS or (is_stop_word(word) and len(word) <= 7 and not is_verb)

@@ -1,4 +1,4 @@
-"""Clears the capitalised words that are not names, such as an opening "However"."""
+"""Rules out the capitalised words that are not names, such as "However" starting a sentence."""
 
 import re
 
@@ -17,7 +17,7 @@ _EVERYDAY = word_set(
     """ok tl tldr faq fyi tbd asap todo eta yoy qoq ytd spring summer autumn winter internet passage
     document source"""
 )
-# `usage` takes these for names, but they far more often head a column or a section.
+# Words that are not names when alone in a heading or a label, although `usage` rates them as names.
 _HEADS = lexicon.QUALIFIERS | word_set("price gross bottom minor cons misc battle death peace")
 _HEADS |= word_set("medium false recap headcount root best cheers")
 _NOT_AFTER_A_NAME = DETERMINERS | word_set("of to for from out up on at he she it they we you")
@@ -31,14 +31,15 @@ _words_of = per_text(lambda source: frozenset(re.findall(r"\w+", source)))
 
 
 class Reasons:
-    """Tests a summary's words against its layout and its source."""
-
     def __init__(self, layout: Layout, source: str) -> None:
         self._words, self._capitals, self._breaks = layout.words, layout.capitals, layout.breaks
         self._source = source
 
-    def clears(self, at: int, follows_a_name: bool) -> bool:
-        """Says whether a word is in no name, as an opening "Shell" if the source has "shell"."""
+    def rules_out(self, at: int, follows_a_name: bool) -> bool:
+        """Returns True if word `at` is not part of a name.
+
+        For example, "Shell" at a sentence's start is not, if the source only writes "shell".
+        """
         word, capital = self._words.written[at], self._capitals[at]
         if _NO_NAME.fullmatch(word):
             return not (follows_a_name and self._words.keys[at - 1] in ("war", "part"))
@@ -49,24 +50,27 @@ class Reasons:
         if follows_a_name and self._extends_a_name(at):
             return False
         is_cased = capital is not Capital.UNKNOWN
-        if not usage.is_a_word(word):  # In one-case text, it may be the source's jargon.
+        # A non-dictionary word is a name, unless the summary is all in one case and the source
+        # writes the word in lower case.
+        if not usage.is_a_word(word):
             return not is_cased and self._is_lower_in_source(word)
         opens = at == 0 or at in self._breaks
         is_mostly = usage.is_mostly_a_name(word, opens or is_cased)
         if places.is_known((word.lower(),)) or (is_mostly and self._after(at) in _ACTIONS):
             return False
-        may_be = is_mostly or self._opens_a_name(at) or self._stands_as_a_name(at, opens)
+        may_be = is_mostly or self._opens_a_name(at) or self._is_used_as_a_name(at, opens)
         return not may_be or self._is_lower_in_source(word)
 
     def is_generic(self, run: Run) -> bool:
-        """Says whether a run is generic, as "CEO", "the Council" and "TV" are."""
+        """Says whether a run of words is a generic term, such as "CEO", "the Council" or "TV"."""
         words, (first, stop) = self._words, run
         rest = [at for at in range(*run) if words.keys[at] not in lexicon.WHO_SOMEONE_IS]
         if stop - first > 1 or not rest:  # As in "Mayor's Office", "Q&A" and "Passage 2".
             rest = [at for at in rest if not _GENERIC.fullmatch(words.written[at])]
             return all(_is_a_stop_word(words.written[at]) for at in rest)
         word, key, positional = words.written[first], words.keys[first], self._is_positional(first)
-        if len(word) == 1 and word.upper() != word.lower():  # "Vitamin D" counts, not "X-ray".
+        # One letter is a name in "Vitamin D", but not in "X-ray".
+        if len(word) == 1 and word.upper() != word.lower():
             return positional or words.gap(first) != " " or words.gap(stop)[:1] not in " \n\t.,;:)"
         if words.gap(first) == ", " and places.is_state_code(word):  # As in "Salem, OR".
             return self._capitals[first - 1] is Capital.NONE
@@ -74,23 +78,23 @@ class Reasons:
             return positional or words.keys[first - 1] in DETERMINERS
         is_common = is_a_common_acronym(word.upper() if word.islower() else word) or (
             word[:-1].isupper() and word[-1] == "s"
-        )  # "MPs."
+        )  # A plural acronym, such as "MPs".
         is_an_object = not positional and words.keys[first - 1] in _BEFORE_A_NAME and word.istitle()
         is_small = _is_a_stop_word(word) and not (is_an_object and self._after(first)[:1].islower())
         return is_common or key in _EVERYDAY or is_small or (positional and key in _HEADS)
 
     def is_in_the_source(self, run: Run) -> bool:
-        """Says whether the source has these words just as they are written."""
         if len(self._source) > LONGEST_SCANNED:
             return bool(read(self._source).runs(self._words.keys[slice(*run)]))
         return self._words.text[slice(*self._words.span(run))] in self._source
 
     def _is_positional(self, at: int) -> bool:
-        """Says whether position explains a word's case. It never explains "eBay"."""
+        """Says whether a word's case may be due to layout (see `Capital`). "eBay"'s never is."""
         word, capital = self._words.written[at], self._capitals[at]
         if capital in (Capital.NONE, Capital.NAME) or not word.isalpha():
             return False
-        if capital is Capital.UNKNOWN or word.istitle():  # Except in "Vitamin A".
+        # The final letter of "Vitamin A" is capitalised as a name, so it gives False.
+        if capital is Capital.UNKNOWN or word.istitle():
             return len(word) > 1 or not self._words.continues(at) or bool(self._after(at))
         beside = self._words.written[max(at - 1, 0) : at + 2]
         is_a_label = sum(map(str.isupper, beside)) > 1 or self._words.gap(at + 1).startswith(":")
@@ -102,7 +106,7 @@ class Reasons:
         return not known.isdisjoint(forms) and word.capitalize() not in known
 
     def _is_a_given_name(self, at: int) -> bool:
-        """Tells "Will agrees" and "Will Young" from "Will it rain"."""
+        """Says whether a stop word is a first name: "Will agrees", but not "Will it rain"."""
         after = self._after(at)
         is_a_verb = after.endswith(("s", "ed")) and after not in ("this", "its", "his")
         is_a_verb |= after in ("", "to", "and") and not self._words.continues(at)
@@ -126,7 +130,7 @@ class Reasons:
         is_a_person = key in TITLES or is_given_name(key)
         return self._capitals[at + 1] is Capital.NAME and (is_a_person or is_quoted)
 
-    def _stands_as_a_name(self, at: int, opens: bool) -> bool:
+    def _is_used_as_a_name(self, at: int, opens: bool) -> bool:
         """Says whether a word is used as a name: "Target said", but not "Note that"."""
         words, after, capital = self._words, self._after(at), self._capitals[at]
         word, gaps = words.written[at], (words.gap(at), words.gap(at + 1))
@@ -146,6 +150,6 @@ class Reasons:
 
 
 def _is_a_stop_word(word: str) -> bool:
-    """Says whether a word is such as "The" or "NOT". "Will" and "WHO" are names."""
+    """Says whether a word is a stop word ("The", "NOT") and not also a name ("Will", "WHO")."""
     is_a_name = is_listed(word) if word.isupper() else is_given_name(word.lower())
     return is_stop_word(word) and not is_a_name

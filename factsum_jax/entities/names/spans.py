@@ -1,4 +1,4 @@
-"""Joins a summary's name words into names. The recogniser says where each ends, and its type."""
+"""Joins a summary's name words into names, using the recogniser's boundaries and types."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from factsum_jax.entities.types import MISSED
 from factsum_jax.entities.usage import needs_no_capital
 
 _LINKS = word_set("of the and for on upon in") | PARTICLES  # As in "Bank of Kelby".
-_SURE_TITLES = TITLES - word_set("general major prime")  # The others are adjectives too.
+_SURE_TITLES = TITLES - word_set("general major prime")  # These may also be adjectives.
 _BEFORE_A_GROUP = word_set("the all many some most several other both")
 
 
@@ -37,7 +37,8 @@ class _Names:
         self._starts, self._ends = self._words.starts_and_ends()
         # The recogniser's entity, if any, that covers each word.
         self._owners = {at: one for one in recognised for at in range(*self._run(one[2:]))}
-        # "5G" stays free, though a figure begins it.
+        # Words covered by a figure or a custom entity cannot be names, unless the uncovered end of
+        # the word has a capital, as in "5G".
         self._taken = {
             at
             for start, end in taken
@@ -56,17 +57,21 @@ class _Names:
             if (capital is Capital.NONE and not needs_no_capital(word)) or at in self._taken:
                 continue
             is_next = bool(runs) and runs[-1][1] == at
-            if word.isdigit():  # Not a figure, as in "Channel 4" and "COVID-19".
+            # Digits that are not a figure join the word before, as in "COVID-19".
+            if word.isdigit():
                 if at and (at in self._owners or words.gap(at) == "-"):
                     runs.append((runs.pop()[0] if is_next else at - (words.gap(at) == "-"), at + 1))
-            elif not self._reasons.clears(at, is_next and words.continues(at)):
+            elif not self._reasons.rules_out(at, is_next and words.continues(at)):
                 has_particle = at - 1 in self._owners and words.written[at - 1] in PARTICLES
                 is_joined = bool(runs) and self._joins(runs[-1], at)
                 runs.append((runs.pop()[0] if is_joined else at - has_particle, at + 1))
         return runs
 
     def _without_roles(self, run: Run) -> Run:
-        """Trims "Arizona Governor" to "Arizona". A person or an organisation keeps a title."""
+        """Trims job titles: "Arizona Governor" becomes "Arizona".
+
+        A recognised entity keeps a leading title, and a trailing one unless it is a GPE or a NORP.
+        """
         first, stop = run
         owner = self._owners.get(first)
         while owner is None and first + 1 < stop and self._is_a_role(first):
@@ -96,12 +101,15 @@ class _Names:
             gap = words.gap(place)
             if place in self._layout.breaks or not (words.continues(place) or gap == "."):
                 return False
-            if owner is None and gap.strip(" .-"):  # Only the recogniser vouches for quotes inside.
+            # Join across quotes or other marks only inside a recognised entity.
+            if owner is None and gap.strip(" .-"):
                 return False
-            if "/" in gap or "–" in gap or (label == "PERSON" and "s" in gap):  # That is "'s".
+            # "s" is from a "'s".
+            if "/" in gap or "–" in gap or (label == "PERSON" and "s" in gap):
                 return False
         is_a_person = is_given_name(words.keys[end - 1]) and words.gap(at) == " "
-        if owner != (last := self._owners.get(end - 1)):  # The recogniser may have found a part.
+        # The recogniser splits the two words, but may have found only part of the name.
+        if owner != (last := self._owners.get(end - 1)):
             is_half = is_a_person and end - start == 1 and label in ("PERSON", None)
             if between or is_half or (owner is None and words.keys[at] in lexicon.CLUBS):
                 return not between
@@ -131,7 +139,8 @@ class _Names:
         words, (first, stop) = self._words, run
         owner = self._owners.get(stop - 1) or self._owners.get(first)
         label = self._label(run, owner.label) if owner else MISSED
-        if owner and _is_tidy(owner):  # A span that was right keeps its "the" and its "'s".
+        # If the recogniser's span matches, keep it, with any "the" or "'s".
+        if owner and _is_tidy(owner):
             has_article = first > 0 and words.keys[first - 1] == "the"
             if self._run(owner[2:]) in (run, (first - has_article, stop)):
                 return owner._replace(label=label)
@@ -153,6 +162,6 @@ class _Names:
 
 
 def _is_tidy(entity: Entity) -> bool:
-    """Says whether a span begins and ends as a name does, with no stray marks."""
+    """Says whether an entity has no stray punctuation at either end."""
     text = entity.text.removesuffix(".")
     return text[:1].isalnum() and (text[-1].isalnum() or text[-1] in "'’")

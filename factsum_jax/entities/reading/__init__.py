@@ -1,4 +1,1 @@
-"""Turns a source or a summary into plain text, its *reading*, with offsets back to the original.
-
-Each step removes or replaces only markup that it knows, so no word is lost.
-"""
+"""Strips markup from a text, giving its *reading*: plain text with offsets into the original."""

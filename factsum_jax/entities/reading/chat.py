@@ -1,4 +1,4 @@
-"""Reads a chat model's answer: sets its reasoning aside, and makes the rest one paragraph."""
+"""Cleans a chat model's answer: removes its reasoning and markup, and finds its body."""
 
 import re
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ _SUMMARY = r"(?-x:summar(?:y|ies|i[sz]ed|i[sz]ation)|tl;? ?dr|overview|synopsis|
 _SUMMARY += r"|(?:key|main|bullet) (?:points|takeaways|facts|details|highlights))"
 _ASSENT = r"(?-x:sure(?: thing)?|certainly|of course|okay|ok|absolutely|alright|got it)[!,.:]"
 _TITLE = rf"\b(?-i:{TITLES}|v|[A-Z])\."
-# No sentence ends at "Dr.", "U.S.", "Inc.'s" or "10:30".
+# One piece of a sentence. The dots and colons of "Dr.", "U.S." and "10:30" do not end it.
 _IN_SENTENCE = rf"(?>{_TITLE}|[^:.\n]|\.(?=[\w'’,:]|[ ](?-i:[a-z(]))|(?<=\.\w)\.|:(?=\d))"
 _DASH = r"(?:[ ]?—|[ ][–-]{1,2}[ ])"
 # A lead-in ends at its colon, a dash or a full stop.
@@ -68,7 +68,7 @@ _LABEL = re.compile(
     rf"{_SUMMARY}(?: of (?:the|this) \w+)?(?: ?\([^)\n]{{0,40}}\))?[ \t]*(?::\s*|\.?$\s*)",
     re.I | re.M,
 )
-# A farewell offers more text. "Let me know if you get a fever" is part of the summary.
+# A farewell must offer more text, so "Let me know if you get a fever" is not one.
 _OF_MORE = r"""(?=[^\n.!?]{0,200}\b(?:any(?:thing)?\ (?:else|more|further|other)|questions?|details?
     |(?:need|want|like)\ (?:any(?:thing)?|more|further|additional|another|something|it|this|me\ to)
     |summar\w+|clarif\w+|expand\w*|elaborat\w+|shorter|longer|version|breakdown|format)\b)"""
@@ -94,7 +94,7 @@ class Answer(NamedTuple):
     """Holds an answer's plain text, with each block on one line that ends in a full stop."""
 
     reading: PlainText
-    reasoning: list[Span]  # What was set aside, as offsets in the original.
+    reasoning: list[Span]  # The removed reasoning, as offsets in the original.
 
     @property
     def paragraph(self) -> str:
@@ -103,13 +103,12 @@ class Answer(NamedTuple):
 
     @property
     def body(self) -> str:
-        """Returns its lines with no lead-in, label or farewell, which would lower its ROUGE."""
+        """Returns the reading without any lead-in, label ("Summary:") or farewell."""
         lines = self.reading.text[slice(*self.body_span)].replace("\t", "\n").split("\n")
         return "\n".join(line for line in lines if not _LABEL.fullmatch(line))
 
     @property
     def body_span(self) -> Span:
-        """Returns the part of the reading that lies between any lead-in and any farewell."""
         text, start = self.reading.text.replace("\t", "\n"), 0
         while found := _LEAD_IN.match(text, start) or _LABEL.match(text, start):
             start = found.end()
@@ -153,12 +152,12 @@ def is_refusal(text: str) -> bool:
 
 
 def is_unfinished_reasoning(text: str) -> bool:
-    """Says whether an answer is all one block of reasoning, which a length limit cut off."""
+    """Says whether an answer starts with a reasoning tag that is never closed."""
     return bool(_OPENING.match(text.lstrip())) and not _CLOSING.search(text)
 
 
 def reasoning_blocks(text: str) -> Iterator[Span]:
-    """Yields closed `<think>` blocks and the like. The prompt may have opened the first."""
+    """Yields closed blocks such as `<think>`. The first may lack its opening tag."""
     start = 0
     for closing in _CLOSING.finditer(text):
         if opening := _OPENING.search(text, start, closing.start()):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from factsum_jax.corpus.spans import Span
 
-Edit = tuple[int, int, str]  # A start, an end, and the replacement.
-Step = Callable[[str], Iterable[Edit]]  # Its edits are in order, and do not overlap.
+Edit = tuple[int, int, str]  # (start, end, replacement)
+Step = Callable[[str], Iterable[Edit]]  # Returns sorted edits that do not overlap.
 
 BREAK = "\n\n"  # Separates blocks, such as paragraphs or a list's items.
 
@@ -21,7 +21,7 @@ class _Replacement(NamedTuple):
 
 
 class PlainText(NamedTuple):
-    """Holds an edited text and its edits. A tab separates a table's cells."""
+    """Holds an edited text, and the edits that map its offsets back to the original."""
 
     text: str
     steps: tuple[list[_Replacement], ...] = ()  # Empty if nothing was edited.
@@ -53,7 +53,6 @@ class PlainText(NamedTuple):
 
 
 def _origin(replacements: list[_Replacement], at: int) -> Span:
-    """Returns the span that the character at this offset came from."""
     if not (count := bisect_right(replacements, at, key=lambda one: one.start)):
         return at, at + 1
     _, end, old_start, old_end = replacements[count - 1]

@@ -8,18 +8,28 @@ from factsum_jax.entities.reading.reader import read_text
 
 
 class SummaryForms(NamedTuple):
-    """Holds a summary in each form that checking needs."""
+    """Holds a summary in each form that checking needs. For a chat model's answer:
 
-    checked: str  # Verdicts' offsets refer to this.
-    reading: PlainText  # `strict` works on this.
-    body: str  # For ROUGE: without a lead-in or a farewell.
+    summary       "<think>Hm.</think>Summary:\\n**Ann** won."
+    reading.text  "Summary:\\nAnn won."
+    checked       "Summary: Ann won."
+    body          "Ann won."
+
+    Entities are found in `reading.text`. `reading.span` maps their offsets to `checked`, and
+    `origin.span` from there to the summary: "Ann" is (9, 12), (9, 12) and then (29, 32). Any other
+    summary is `checked` and `body` unchanged, and only `reading` drops its markup.
+    """
+
+    checked: str
+    reading: PlainText
+    body: str  # Used for ROUGE, and to decide whether the summary is empty or unrelated.
     answer: chat.Answer | None = None  # Set if it was cleaned as a chat model's answer.
     looks_like_chat: bool = False
-    is_unfinished: bool = False  # Whether it is all reasoning, which a length limit cut off.
+    is_unfinished: bool = False  # Whether a reasoning tag at the start is never closed.
 
     @classmethod
     def of(cls, summary: str, clean: bool = True) -> "SummaryForms":
-        """Cleans only what looks like a chat model's answer, so plain text is scored as it is."""
+        """Builds the forms. With `clean`, text that looks like a chat model's answer is cleaned."""
         looks_like_chat = chat.looks_like_chat(summary)
         if not (clean and looks_like_chat):
             return cls(summary, read_text(summary), summary, None, looks_like_chat)

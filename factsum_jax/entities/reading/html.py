@@ -1,4 +1,4 @@
-"""Reads HTML's tags and entities, and the markers that a model's decoder leaves."""
+"""Removes HTML tags and a decoder's special tokens, and unescapes HTML entities."""
 
 import html
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from factsum_jax.corpus import markers
 from factsum_jax.entities.reading.edits import BREAK, Edit, replacing
 
-# Only the tags that are listed go, because "<Norway>" is text.
+# Only known tags are removed, so that text such as "<Norway>" is kept.
 _INLINE = "a|abbr|b|cite|code|del|em|font|i|img|ins|mark|small|span|strong|sub|sup|u"
 _BLOCK = "blockquote|body|caption|div|h[1-6]|hr|html|li|ol|p|pre|section|table|ul"
 REASONING = "think|thinking|thought|reasoning|analysis|scratchpad"

@@ -1,6 +1,6 @@
-"""Reads JSON, or a Python dictionary as it is printed, as lines of "key: value".
+"""Rewrites JSON, or a printed Python dictionary, as lines of "key: value".
 
-It goes token by token, so it also reads JSON that is cut off, or that stands inside other text.
+It scans tokens, so it also handles JSON that is truncated or embedded in other text.
 """
 
 import json
@@ -15,7 +15,7 @@ OPENING = re.compile(
 _TOKEN = re.compile(r"""(?<!\w)(["'])((?:(?!\1)[^\\]|\\.?)*+)(\1|\Z)|[][{},\s]++|:(?!\s)""", re.S)
 _UNICODE = r"u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}"
 _ESCAPE = re.compile(rf"""\\(?:{_UNICODE}|["'\\/nrt])""")
-# Outside a string, "\nu" is LaTeX and "C:\temp" is a path.
+# Outside a string, skip escapes that a lower-case letter follows: "\nu" is LaTeX, "C:\temp" a path.
 _STRAY_ESCAPE = re.compile(rf"\\(?:{_UNICODE}|[nrt](?![a-z]))")
 _CAMEL_CASE, _CAPITAL = re.compile(r"[a-z]{2,}(?:[A-Z][a-z]+)+"), re.compile("[A-Z]")  # In keys.
 
@@ -48,10 +48,9 @@ def json_strings(text: str) -> Iterator[Edit]:
 
 
 def escapes(text: str, *within: int) -> Iterator[Edit]:
-    """Decodes the escapes inside a string."""
     return replacing(_ESCAPE, _unescaped, text, *within)
 
 
 def _unescaped(escape: re.Match[str]) -> str:
     character = "'" if escape[0] == r"\'" else json.loads(f'"{escape[0]}"')
-    return character.encode(errors="replace").decode()  # Half of a surrogate pair is no text.
+    return character.encode(errors="replace").decode()  # A lone surrogate becomes "?".

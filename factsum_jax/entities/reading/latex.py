@@ -1,4 +1,4 @@
-"""Reads LaTeX one command at a time, so that no argument and no "%" comment is ever dropped."""
+"""Replaces LaTeX commands one at a time, so that arguments and "%" comments are kept."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -55,6 +55,6 @@ def _symbol(command: str) -> str:
 
 @cache
 def _converter() -> Any:
-    from pylatexenc.latex2text import LatexNodes2Text  # Few texts need it.
+    from pylatexenc.latex2text import LatexNodes2Text  # Imported late: few texts need it.
 
     return LatexNodes2Text()

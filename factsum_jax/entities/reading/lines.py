@@ -13,7 +13,8 @@ _NEEDS_MORE = re.compile(r"(?:,|\b(?:an?|the|of|by|to|in|on|at|for|from|with|and
 _ROW_OR_HEADING = re.compile(r"^\s*(?:#|```)|[|\t]|^[^\s,]*+,\S*+$")
 _FINISHED = re.compile(r"""[.!?]["'”’)]*\s*$""")
 _WIDTHS = range(30, 160)  # Characters.
-_FULL = 0.8  # Of the longer line's length. A proportional font has more letters in some lines.
+# A line is full at this share of the next one's length, to allow for proportional fonts.
+_FULL = 0.8
 
 
 def wrapped_lines(text: str) -> Iterator[Edit]:
@@ -24,7 +25,7 @@ def wrapped_lines(text: str) -> Iterator[Edit]:
         following = text[end : stop if (stop := text.find("\n", end)) > 0 else None]
         if not _is_wrapped(line, following):
             continue
-        if line[-1] == "-" and line[-2:-1].isalnum():  # The hyphen may be part of the word.
+        if line[-1] == "-" and line[-2:-1].isalnum():  # Drop the hyphen only if it splits one word.
             yield start - _is_one_word(line, following), end, ""
         else:
             yield start, end, " "

@@ -13,7 +13,7 @@ _FENCE_OR_BULLET = re.compile(
     r"^(?:[ \t]*+(?:```|~~~)[a-z]{0,12}[ \t]*\r?$|([ \t]*+)(?:[•‣▪◦●][ \t]*|–[ \t]+))", re.M
 )
 _MAY_OPEN_A_BLOCK = re.compile(r"\n[ \t]*+(?:[-+>=]|\d{1,9}[.)][ \t])")
-# Hidden from the parser, which would see markup in "M*A*S*H", ">5 mg", a "<" or a tab.
+# Hide these from the parser, which would see markup in "M*A*S*H", ">5 mg", a "<" or a tab.
 _NOT_A_MARK = re.compile(r"(?<=[^\W_])\*(?=[^\W_])|>(?==?\d)|<|\t(?!\s{0,8}+(?:[-*+]|\d+\.) )")
 _ADDRESS = r"\]\([^\s]*|\]\[[^\]\n]*\]|\[[^\]\n]{1,200}\]:[ \t]*\S*://\S*"
 _IN_A_GAP = re.compile(rf"{_ADDRESS}|([^\W_](?:[^\n\]]*[^\W_])?[.):]? ?)")
@@ -31,9 +31,9 @@ def markdown(text: str) -> Iterator[Edit]:
         f"\n{text}"
     ):
         return
-    import pyromark  # A bare accelerator image lacks it.
+    import pyromark  # Imported late: a bare accelerator image lacks it.
 
-    # The parser's offsets are in bytes, so it gets one byte per character.
+    # The parser's offsets are in bytes, so give it ASCII.
     plain = _NOT_A_MARK.sub("?", text).encode("ascii", "replace").decode()
     done, is_new_block = 0, False
     for event, place in pyromark.events_with_range(plain):
@@ -49,7 +49,7 @@ def markdown(text: str) -> Iterator[Edit]:
 
 
 def unpaired_emphasis(text: str) -> Iterable[Edit]:
-    """Takes out the stars that Markdown leaves in "**Plan:**rest", though a model meant them."""
+    """Removes the "**" that Markdown does not parse as emphasis, as in "**Plan:**rest"."""
     return replacing(_LEFT_OVER, " ", text) if "**" in text else ()
 
 

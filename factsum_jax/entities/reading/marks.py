@@ -20,7 +20,7 @@ _BEFORE_DATA = re.compile(r"(?:=|(?:CI|IQR|[Rr]ange|interval)\b[^\[\n]{0,12})\Z|
 _SUPERSCRIPT = re.compile(r"[⁻⁰¹²³⁴-⁹]+(?:[,˒–-][⁰¹²³⁴-⁹]+)*")
 _BASE = re.compile(r"(?<![\d.,])(?:10|2)\Z")
 _SHORT_WORD = re.compile(r"(?<![^\W\d])[^\W\d]{1,2}\Z")  # Such as the "km" of "km²".
-# Text from a PDF has its footnote marks on the line: "in 2019.8 It is", "widely used.8 It is".
+# Text from a PDF has footnote numbers inline: "in 2019.8 It is", "widely used.8 It is".
 _AFTER_A_STOP = re.compile(r"\.(\d{1,3}(?:[,–-]\d{1,3}){0,5})(?=\s+[A-Z][a-z]*\b|\s*\Z)")
 _ENDS_A_SENTENCE = re.compile(r"(?:\b(?i:in|since|until) (?:[A-Z]\w+ )?(?:19|20)\d\d|[a-z]{4})\Z")
 _ODD_LETTER = re.compile(
@@ -36,14 +36,14 @@ _IS_A_STEP = re.compile(
     r"(?i)(?:\A|\n|[.!?] )[ \t]*(?:key )?(?:step|point|item|part|note|option|section|question|topic"
     r"|takeaway|finding|bullet|reason|tip|fact|sentence)[ _#]?\Z"
 )
-# "II." and a keycap emoji never state a number.
+# Roman numerals ("II.") and keycap emoji are removed even if they do not count up.
 _OTHER_MARKER = re.compile(
     r"^[ \t]*[IVX]{1,4}\. (?=[A-Z][a-z]+\b(?! [a-z]))|\d\ufe0f?\u20e3 ?", re.M
 )
 
 
 def plain_letters(text: str) -> Iterable[Edit]:
-    """Takes out invisible characters, and reads odd spaces and wide or bold letters as plain."""
+    """Removes invisible characters, and normalises Unicode spaces and wide or bold letters."""
     return () if text.isascii() else replacing(_ODD_LETTER, _plain, text)
 
 
@@ -84,9 +84,9 @@ def footnotes_on_the_line(text: str) -> Iterator[Edit]:
 
 
 def list_numbers(text: str) -> Iterator[Edit]:
-    """Takes out the numbers of items, as in "2. ", "(2) ", "2.1 ", "Step 2:" and a "#" column.
+    """Removes list numbering, as in "2. ", "(2) ", "2.1 ", "Step 2:" and a "#" column.
 
-    They must count up, from 1 or from line to line. "Deaths: 1. Injured: 2." is no list.
+    The numbers must count up, from 1 or from line to line. "Deaths: 1. Injured: 2." is kept.
     """
     if not _MAY_COUNT.search(text):
         return

@@ -31,5 +31,5 @@ STEPS = (
     marks.other_list_markers,
 )
 
-# A chunk's texts are read to list entities and again to match them, so the cache holds them all.
+# A batch's texts are read twice, to list entities and to match them, so cache a whole batch.
 read_text = per_text(lambda text: PlainText(text).edited(*STEPS), short=4 * CHUNK)

@@ -1,4 +1,4 @@
-"""Puts a tab between the cells of a table, whether pipes, commas or spaces parted them."""
+"""Converts a table's cell separators (pipes, commas, semicolons or spaces) to tabs."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ _LINE = re.compile(r"[^\r\n]+")
 _PIPE = re.compile(r"(?:(?<! ) ++)?\| *")
 _SPACES = re.compile(r"(?<=[\w)%])  ++(?=[\w$£€(-])")
 _RULE = re.compile(r"[ |:+=]*+-[-| :+=]*")
-# Prose has a space after a comma, or after the quotation mark that follows it.
+# A comma with a space after it, or a quotation mark and a space, is prose and not a delimiter.
 _DELIMITER = {
     mark: re.compile(rf""""(?:[^"]|"")*+"|({mark})(?!["'”’]? |["'”’]?$)""") for mark in ",;"
 }
@@ -51,6 +51,5 @@ def _alike(lines: Iterable[list[Span]]) -> Iterator[list[list[Span]]]:
 
 
 def _delimiters(line: re.Match[str]) -> list[Span]:
-    """Lists a line's semicolons, or else its commas, outside any quotes."""
     found = _DELIMITER[";" if re.search(r";\S", line[0]) else ","].finditer(line[0])
     return [(line.start() + one.start(), line.start() + one.end()) for one in found if one[1]]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from factsum_jax.distributed.process_pool import chunked
 from factsum_jax.entities.recognisers.parse import Parse
 
-# Held to load or run a pipeline. Two threads in one would corrupt its vocabulary for good.
+# Lock this to load or run a pipeline: two threads at once would corrupt its vocabulary.
 SPACY = RLock()
 _BATCH, _BATCH_CHARACTERS = 128, 20_000
 _MANY_SYMBOLS = re.compile(r"(?:[^\w\s]|_){64,}")
@@ -24,33 +24,31 @@ class Entity(NamedTuple):
 
 
 def offsets(entities: Iterable[Entity]) -> set[int]:
-    """Returns the offset of every character that one of the entities covers."""
     return {offset for entity in entities for offset in range(entity.start, entity.end)}
 
 
 class Finder:
-    """Finds entities in one way. A kind that `--ner` can name is listed in the registry."""
+    """Is the base class of finders. Those that `--ner` can name are registered in `FINDERS`."""
 
     name: str
     version: str  # Stored data records both, so this must change whenever the results may.
-    labels: Sequence[str] | None  # None means that they are not known beforehand.
-    lang: str | None = None  # The language that it is made for, if any.
-    is_stock = False  # True for spaCy's pipelines, whose entities yield to a custom finder's.
+    labels: Sequence[str] | None  # None if they are not known in advance.
+    lang: str | None = None
+    is_spacy = False  # True for a spaCy pipeline, and False for any other ("custom") finder.
     needs: Sequence[str] = ()  # Other spaCy pipelines that it loads.
 
     @classmethod
     def accepts(cls, name: str) -> bool:
-        """Says whether a name or path is one of this kind, without loading anything."""
+        """Says whether this class can load a name or path, without loading it."""
         raise NotImplementedError
 
     @classmethod
     def load(cls, name: str) -> "Finder":
-        """Loads the finder of a name that this kind accepts."""
         raise NotImplementedError
 
     @classmethod
     def files(cls, folder: Path) -> Iterable[Path]:
-        """Lists the files in a folder that loading it reads."""
+        """Lists the files in `folder` that `load` reads."""
         return ()
 
     @property
@@ -59,11 +57,10 @@ class Finder:
         return self.labels
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
-        """Returns each text's entities, in order."""
         raise NotImplementedError
 
     def first_pass(self, texts: Sequence[str]) -> list[list[Entity]]:
-        """Returns the entities without the slow `second_pass`, which `strict` does not need."""
+        """Returns the entities before the slow `second_pass`, which `strict` skips in English."""
         return self.entities(texts)
 
     def second_pass(self, texts: Sequence[str], found: list[list[Entity]]) -> list[list[Entity]]:
@@ -80,10 +77,7 @@ class Finder:
 
 
 def from_spacy(text: str, spans: Iterable[Any]) -> list[Entity]:
-    """Converts spaCy's spans to entities, with their words taken from `text`.
-
-    spaCy may have read the text with its runs of symbols blanked.
-    """
+    """Converts spaCy's spans to entities, slicing `text` as spaCy may have seen it blanked."""
     return [
         Entity(text[s.start_char : s.end_char], s.label_, s.start_char, s.end_char) for s in spans
     ]

@@ -1,4 +1,4 @@
-"""Makes a finder of an object that a program passes as `ner=`: a spaCy pipeline or a function."""
+"""Wraps a spaCy pipeline or a function, passed as `ner=`, in a `Finder`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
@@ -11,7 +11,7 @@ _SHAPE = "Return a list for each text, with each span as (start, end, label)."
 
 
 def finder_in_memory(given: Callable[[Any], Any]) -> Finder:
-    from spacy.language import Language  # Late, since spaCy is slow to import.
+    from spacy.language import Language  # spaCy is slow to import.
 
     from factsum_jax.entities.recognisers.spacy_finder import SpacyFinder, entity_labels
 
@@ -67,7 +67,6 @@ class FunctionFinder(Finder):
 
 
 def _parts(span: Any) -> tuple[Any, Any, Any]:
-    """Returns a span's start, end and label, with None for any that it lacks."""
     if isinstance(span, Entity):
         return span.start, span.end, span.label
     if isinstance(span, Mapping):  # transformers' pipelines call the label "entity_group".

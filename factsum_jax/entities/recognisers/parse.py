@@ -1,4 +1,4 @@
-"""Holds a sentence's dependency parse, in a form that outlives the pipeline that made it."""
+"""Holds a sentence's dependency parse as plain data, with no reference to spaCy."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,7 +25,6 @@ class Parse:
                 self._children[word.head].append(at)
 
     def children(self, at: int, *relations: str) -> list[int]:
-        """Lists the words that depend on word `at`, by any of the relations if some are given."""
         return [
             c for c in self._children[at] if not relations or self.words[c].relation in relations
         ]

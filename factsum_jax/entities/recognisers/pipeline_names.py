@@ -9,5 +9,5 @@ MULTILINGUAL = "xx_ent_wiki_sm"
 
 
 def is_fetchable(name: str) -> bool:
-    """Says whether a name has the form of one of spaCy's stock pipelines."""
+    """Says whether a name has the form of an official spaCy pipeline's."""
     return re.fullmatch(r"[a-z]{2}_(?:core|ent)_(?:web|news|wiki)_(?:sm|md|lg)", name) is not None

@@ -1,4 +1,4 @@
-"""Recognisers find the entities of a summary. They never run on a source."""
+"""Combines finders into a `Recogniser`, which runs on summaries and never on sources."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -21,63 +21,58 @@ Recognisers = OneRecogniser | Sequence[OneRecogniser]
 
 
 class Findings(NamedTuple):
-    """Holds what the finders found in one text."""
-
     custom: list[Entity]  # From custom finders, of the chosen types.
-    stock: list[Entity]  # From spaCy's pipelines, of every type.
-    chosen: list[Entity]  # From both, of the chosen types.
+    spacy: list[Entity]  # From spaCy's pipelines, of every type.
+    recognised: list[Entity]  # From both, of the chosen types.
 
 
 class Recogniser:
-    """Joins one or more finders, and keeps only the chosen types of entity."""
-
     def __init__(
         self, finders: Sequence[Finder], types: Types | None, has_figure_rules: bool = False
     ) -> None:
-        """With `has_figure_rules`, `types` may ask for figures that no finder knows."""
-        self._finders, self._lead = finders, max(finders, key=lambda finder: finder.is_stock)
+        self._finders, self._lead = finders, max(finders, key=lambda finder: finder.is_spacy)
         self.needs = [name for finder in finders for name in finder.needs]
         labels = [label for finder in finders for label in finder.labels or ()]
         self._name = " + ".join(finder.name for finder in finders)
         if types is not None and any(finder.labels is None for finder in finders):
             labels += named_labels(types, labels)  # Such a finder may give any of them.
+        # With `has_figure_rules`, `types` may name figure types that no finder has.
         labels += [label for label in FIGURES if has_figure_rules and label not in labels]
         chosen = None if types is None else select(types, labels, self._name)
         self._wanted = [finder.usual if chosen is None else chosen for finder in finders]
 
-        stock = [pair for pair in zip(finders, self._wanted, strict=True) if pair[0].is_stock]
-        self.stock_types = {label for _, wanted in stock for label in wanted or ()}
+        spacy = [pair for pair in zip(finders, self._wanted, strict=True) if pair[0].is_spacy]
+        self.spacy_types = {label for _, wanted in spacy for label in wanted or ()}
         self.figure_types = {*map(stock_label, chosen or ())} & {*FIGURES}
         self.lang = self._lead.lang or "en"  # The language of figures.
         languages = {finder.lang for finder in finders if finder.lang}
         self.languages = set() if "xx" in languages else languages  # Empty means any.
-        known = {label for finder, _ in stock for label in finder.labels or ()}
+        known = {label for finder, _ in spacy for label in finder.labels or ()}
         names = {label for label in known if stock_label(label) in NAMES}
         self.corrects_names = bool(names) and self.lang == "en"
-        self.wants_names = bool(names & self.stock_types)
-        self.wants_all_names = bool(names) and names <= self.stock_types
+        self.wants_names = bool(names & self.spacy_types)
+        self.wants_all_names = bool(names) and names <= self.spacy_types
 
     @property
     def identity(self) -> dict[str, Any]:
-        """Returns what stored data records, to tell this recogniser from any other."""
         version = " + ".join(finder.version for finder in self._finders)
         types = dict.fromkeys(label for wanted in self._wanted for label in wanted or ())
         return {"name": self._name, "version": version, "types": list(types)}
 
     def entities(self, texts: Sequence[str]) -> list[list[Entity]]:
-        return [found.chosen for found in self.findings(texts)]
+        return [found.recognised for found in self.findings(texts)]
 
     def findings(self, texts: Sequence[str], only_to_correct: bool = False) -> list[Findings]:
-        """Runs the finders. `only_to_correct` skips the second pass, so `chosen` may be inexact."""
-        custom, stock, chosen = (list[list[list[Entity]]]() for _ in range(3))  # One item a finder.
+        """In English, `only_to_correct` skips the second pass, so `recognised` may be inexact."""
+        custom, spacy, spacy_kept = (list[list[list[Entity]]]() for _ in range(3))  # Per finder.
         for finder, wanted in zip(self._finders, self._wanted, strict=True):
             found = first = finder.first_pass(texts)
             if not (only_to_correct and self.corrects_names):
                 found = finder.second_pass(texts, first)
             kept = _of_types(found, wanted, is_listed=finder.labels is not None)
-            (chosen if finder.is_stock else custom).append(kept)
-            stock += [first if self.corrects_names else found] * finder.is_stock
-        parts = custom, stock, custom + chosen
+            (spacy_kept if finder.is_spacy else custom).append(kept)
+            spacy += [first if self.corrects_names else found] * finder.is_spacy
+        parts = custom, spacy, custom + spacy_kept
         return [
             Findings(*(merged([each[at] for each in part]) for part in parts))
             for at in range(len(texts))
@@ -93,7 +88,7 @@ class Recogniser:
 def _of_types(
     found: list[list[Entity]], wanted: Sequence[str] | None, is_listed: bool
 ) -> list[list[Entity]]:
-    """Keeps the wanted types. Undeclared labels are compared by spaCy's names for them."""
+    """Keeps the wanted types, normalising labels that the finder did not declare."""
     if wanted is None:
         return found
     spelling = str if is_listed else stock_label
@@ -102,10 +97,7 @@ def _of_types(
 
 
 def merged(lists: Sequence[list[Entity]]) -> list[Entity]:
-    """Merges several finders' entities for one text.
-
-    Of entities that overlap the longest wins, and then that of the earlier list.
-    """
+    """Merges entity lists. On an overlap the longest entity wins, then the earlier list's."""
     if len(lists) == 1:
         return lists[0]
     kept, taken = [], set[int]()
@@ -126,12 +118,11 @@ def load_recogniser(
 
 
 def is_in_memory(given: Recognisers) -> bool:
-    """Says whether any is an object of this process, which a worker could not load by name."""
+    """Says whether any recogniser is a Python object, which a worker cannot load by name."""
     return any(map(callable, _listed(given)))
 
 
 def recogniser_files(given: Recognisers | None) -> Iterator[Path]:
-    """Lists the files that these recognisers are read from, without loading any."""
     for name in _listed([] if given is None else given):
         if isinstance(name, str):
             yield (path := Path(name))
@@ -139,7 +130,7 @@ def recogniser_files(given: Recognisers | None) -> Iterator[Path]:
 
 
 def _listed(given: Recognisers) -> list[str | Callable[[Any], Any]]:
-    """Lists each recogniser once, with a path pointing into any offline folder that holds it."""
+    """Lists the recognisers without duplicates, resolving names to any offline copy."""
     is_several = isinstance(given, Iterable) and not isinstance(given, str) and not callable(given)
     listed: list[Any] = [*cast(Iterable, given)] if is_several else [given]
     if wrong := [one for one in listed if not (isinstance(one, str | PathLike) or callable(one))]:
@@ -151,7 +142,7 @@ def _listed(given: Recognisers) -> list[str | Callable[[Any], Any]]:
 def _finder(given: str | Callable[[Any], Any]) -> Finder:
     if callable(given):
         return finder_in_memory(given)
-    # A list of terms may be edited, or a tagger trained again, while a notebook stays open.
+    # Key the cache on modification time, so that an edited file is loaded again.
     changed = (path.stat().st_mtime_ns for path in recogniser_files(given) if path.is_file())
     return _loaded(given, max(changed, default=0))
 

@@ -25,7 +25,7 @@ _UNTYPED = "TERM"
 
 
 class RuleFinder(Finder):
-    """Loads any file, as a `TermFinder` or a `PatternFinder`, going by what it holds."""
+    """Loads a file as a `TermFinder` or a `PatternFinder`, depending on its content."""
 
     @classmethod
     def accepts(cls, name: str) -> bool:

@@ -18,7 +18,7 @@ from factsum_jax.entities.recognisers.spacy_encoder import Encoder, is_usual_enc
 
 
 def is_stock(nlp: Language, pipes: Sequence[str]) -> bool:
-    """Says whether these pipes are one greedy recogniser of the usual build, and nothing else."""
+    """Says whether `pipes` is a single greedy NER of the architecture that `Decoder` handles."""
     if type(nlp.tokenizer) is not Tokenizer or len(pipes) != 1:
         return False
     ner: Any = nlp.get_pipe(pipes[0])
@@ -57,8 +57,8 @@ class Decoder:
     def __call__(self, docs: Sequence[Doc]) -> list[list[Span]]:
         if not any(map(len, docs)):
             return [[] for _ in docs]
-        # A token's pre-activations as the current token, an entity's first, and the previous one.
-        # Row 0 stands for no token, so tokens count from 1.
+        # `adds[token, role]` is a token's pre-activation as the current token (0), the entity's
+        # first (1) or the previous one (2). Row 0 is padding, so tokens count from 1.
         adds, bias = self._lower.predict(self._encode(docs)), self._lower.get_param("b")
         lasts = np.cumsum([len(doc) for doc in docs])
         scores = self._scores(adds[:, 0] + adds[0, 1] + adds[0, 2] + bias)

@@ -1,6 +1,6 @@
-"""Runs the encoder of spaCy's stock recogniser in NumPy, with the same weights.
+"""Runs the encoder of spaCy's standard NER in NumPy, with the same weights.
 
-Thinc's layers also prepare for a backward pass, and embed a word again each time that it occurs.
+This avoids Thinc's backward-pass bookkeeping, and embeds each distinct word only once.
 """
 
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class Encoder:
     def __call__(self, docs: Sequence[Doc]) -> Float[np.ndarray, "tokens features"]:
         features = np.concatenate([doc.to_array(self._columns) for doc in docs])
         words = np.concatenate([doc.to_array("ORTH") for doc in docs])
-        # Each distinct (ORTH, NORM) is embedded once. One spelling can have several norms.
+        # Embed each distinct (ORTH, NORM) pair once.
         _, firsts, which = np.unique(words ^ (features[:, 0] * np.uint64(3)), True, True)
         embedded = self._mix(self._hash_embeddings.predict(features[firsts]))
 
@@ -61,11 +61,9 @@ class Encoder:
 
 
 class _Maxout:
-    """Applies a maxout layer and the layer normalisation that follows it."""
-
     def __init__(self, model: Any) -> None:
         (maxout,), (norm,) = _named(model, "maxout"), _named(model, "layernorm")
-        # The pieces come first, so that their maximum is taken over whole matrices.
+        # Put the maxout pieces on the first axis, so that the max is over whole matrices.
         self._weights = np.ascontiguousarray(maxout.get_param("W").transpose(1, 2, 0))
         self._biases = np.ascontiguousarray(maxout.get_param("b").T)
         self._gain, self._shift = norm.get_param("G"), norm.get_param("b")

@@ -1,4 +1,4 @@
-"""Finds entities with a spaCy pipeline, running only the parts that they need."""
+"""Finds entities with a spaCy pipeline, running only the components that NER needs."""
 
 import math
 import re
@@ -31,7 +31,6 @@ _thread_pools = cache(ThreadpoolController)  # Finding the libraries takes milli
 
 
 def entity_labels(nlp: Language) -> list[str]:
-    """Lists the labels of the components that say that they set entities."""
     pipes = map(nlp.get_pipe, _entity_pipes(nlp))
     return sorted({label for pipe in pipes for label in getattr(pipe, "labels", ())})
 
@@ -42,25 +41,27 @@ def _entity_pipes(nlp: Language) -> list[str]:
 
 
 class SpacyFinder(Finder):
-    is_stock = True
+    is_spacy = True
     labels: Sequence[str]
 
     @classmethod
     def accepts(cls, name: str) -> bool:
-        """Takes any name, so it comes last in the registry."""
+        """Accepts any name, so this finder must be last in `FINDERS`."""
         return True
 
     @classmethod
     def load(cls, name: str) -> "SpacyFinder":
-        # In spaCy's stock pipelines, neither the recogniser nor the parser reads what these set.
+        # Skip the components that neither the NER nor the parser of an official pipeline depends
+        # on.
         unused = ["morphologizer", "attribute_ruler", "lemmatizer"] * is_fetchable(name)
-        unused += ["tagger"] * (bool(unused) and not name.startswith("en_"))  # The repair reads it.
+        # Repair needs English tags.
+        unused += ["tagger"] * (bool(unused) and not name.startswith("en_"))
         if not entity_labels(nlp := load_pipeline(name, exclude=unused)):
             raise InputError(
                 f"{name} does not recognise entities. Pass --ner a pipeline that does, such as "
                 "en_core_web_sm."
             )
-        if unused and nlp.lang == "en":  # Nor do they read the rest of a new word's attributes.
+        if unused and nlp.lang == "en":  # Compute only the lexical attributes that the models read.
             vocab: Any = nlp.vocab
             vocab.lex_attr_getters = {one: vocab.lex_attr_getters[one] for one in _READ}
         return cls(nlp)
@@ -72,7 +73,7 @@ class SpacyFinder(Finder):
             yield from folder.glob("*/*")  # Each component has a folder.
 
     def __init__(self, nlp: Language, is_borrowed: bool = False) -> None:
-        """Wraps a pipeline. A borrowed one is the caller's, so it is run whole and unchanged."""
+        """With `is_borrowed`, the pipeline is the caller's, and is run whole and unchanged."""
         self._nlp, self.labels, finders = nlp, entity_labels(nlp), _entity_pipes(nlp)
         self.name, self.version = f"{nlp.meta['lang']}_{nlp.meta['name']}", nlp.meta["version"]
         self.lang = nlp.lang
@@ -81,14 +82,14 @@ class SpacyFinder(Finder):
         ]
         self._custom = [label for tagger in taggers for label in tagger.labels]
         self.version = "+".join([self.version, *(tagger.identity for tagger in taggers)])
-        # A trained recogniser needs only the encoder that it listens to. Rules may read any tag.
+        # Run only a trained NER and its encoder. Rule-based components may need the whole pipeline.
         is_trained = not is_borrowed and all(nlp.get_pipe_meta(p).factory == "ner" for p in finders)
         needed = [p for p in nlp.pipe_names if not is_trained or self._feeds(p, finders)]
         self._skipped = [p for p in nlp.pipe_names if p not in needed]
         has_senter = "senter" in nlp.component_names
         self._splitter: Any = nlp.get_pipe("senter") if has_senter else Sentencizer()
         self._most_strings = math.inf if is_borrowed else len(nlp.vocab.strings) + _VOCABULARY
-        # NumPy's matmuls are several times as fast as those that spaCy brings.
+        # Use NumPy's matmuls, which are several times as fast as spaCy's BLIS.
         for _, pipe in () if is_borrowed else nlp.components:
             for layer in pipe.model.walk() if isinstance(pipe, TrainablePipe) else ():
                 if type(layer.ops) is NumpyOps:

@@ -29,7 +29,6 @@ class _NotListedError(LookupError):
 
 
 def load_pipeline(name: str, **options: Any) -> Language:
-    """Loads a pipeline by its name or folder. The options are those of `spacy.load`."""
     place = locate(name)
     try:
         return spacy.load(place, **options)
@@ -61,7 +60,7 @@ def locate(name: str) -> str | Path:
         )
     if not (folder := _cached(name)).is_dir():
         try:
-            # In a new thread, because a notebook's already runs an event loop.
+            # Use a new thread, because a notebook's thread already runs an event loop.
             with awaited(folder.parent), ThreadPoolExecutor(1) as thread:
                 thread.submit(asyncio.run, _fetch(name, folder)).result()
         except _NotListedError as error:

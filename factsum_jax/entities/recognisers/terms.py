@@ -1,4 +1,4 @@
-"""Finds entities by a list of terms, for a team that has no labelled text yet."""
+"""Finds entities from a list of terms."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,11 +19,12 @@ class Term(NamedTuple):
 
 
 class TermFinder(Finder):
-    """Finds whole words, whatever their accents, their Russian endings and what joins them."""
+    """Matches whole words, ignoring accents, Russian endings, and hyphens versus spaces."""
 
     def __init__(self, name: str, version: str, terms: Iterable[Term]) -> None:
         self.name, self.version, labels = name, version, dict[str, None]()
-        self._tree: dict[str | None, Any] = {}  # A trie of words. None lists a node's terms.
+        # A trie of words. The key None holds the terms that end at a node.
+        self._tree: dict[str | None, Any] = {}
         self._forms: dict[str, dict[str, None]] = {}  # The terms' words, by each lemma.
         for term in terms:
             words, node = WordIndex(term.text), self._tree
@@ -77,7 +78,7 @@ def _mention(term: Term, words: WordIndex, text: WordIndex, first: int) -> Entit
     ):
         return None
     start, end = text.span((first, first + len(words)))
-    # Symbols around the words are part of it, as in "C++".
+    # The term's leading and trailing symbols must match too, as in "C++".
     before, after = words.gap(0), words.gap(len(words)).removesuffix(".")
     if not text.text.endswith(before, 0, start) or not text.text.startswith(after, end):
         return None

@@ -30,10 +30,11 @@ _RESULTS = word_set("won win winning lost losing drew beat beaten beating defeat
 _PENALTY = re.compile(r"\b(?:(?:jailed|imprisoned|sidelined) (for )|fined ())\Z")
 _DIED_AGED = re.compile(r"\b(?:died|passed away)(,? (?:aged|at the age of) \d+)\Z")
 _ROAD = re.compile(r".*\b(?:[AM]\d+|Road|Street|Lane|Avenue)")
-_LASTS = re.compile(r"\b(?:will|to) (?:be )?(?:clos|shut|open|suspend)")  # Undated, it seems final.
-# A firm that has closed in one country has not closed.
+# Keep these verbs' dates: "will close" alone sounds permanent.
+_LASTS = re.compile(r"\b(?:will|to) (?:be )?(?:clos|shut|open|suspend)")
+# With these verbs, keep a named subject's place: "Acme closed in Peru" is not "Acme closed".
 _HOLDS_OF_A_BRANCH = re.compile(r"(?:clos|shut|fold|collaps|launch|(?:re)?open|shr[aiu]nk)\w*")
-# These words say nothing, or something else, without the phrase that follows them.
+# These words lose or change their meaning without the phrase that follows them.
 _NEED_A_PHRASE = re.compile(
     r"""is|are|was|were|be|been|being|had|based|lived?|living|located|situated|stay\w*|remain\w*|put
     |placed?|keep\w*|kept|set|lies|part|involved|interest\w*|invest\w*|look\w*|aim\w*|born|grew
@@ -45,12 +46,12 @@ _NEED_A_PHRASE = re.compile(
 
 
 def is_on_the_calendar(mention: Mention) -> bool:
-    """Says whether a figure is a day, a month or a year, and no length of time or habit."""
+    """Says whether a figure is a day, a month or a year, not a duration or a frequency."""
     return mention.label in DATES and _CALENDAR.fullmatch(mention.verdict.entity.text) is not None
 
 
 def penalty(mention: Mention) -> Edit | None:
-    """Makes "jailed for a year" "jailed", and "fined £50" "fined"."""
+    """Edits "jailed for a year" to "jailed", and "fined £50" to "fined"."""
     entity = mention.verdict.entity
     found = _PENALTY.search(mention.sentence, 0, entity.start)
     if not found or mention.label not in ("DATE", "MONEY") or not _ends_at(mention, entity.end):
@@ -61,7 +62,7 @@ def penalty(mention: Mention) -> Edit | None:
 
 
 def age_at_death(mention: Mention) -> Edit | None:
-    """Makes "has died aged 80" "has died"."""
+    """Edits "has died aged 80" to "has died"."""
     entity = mention.verdict.entity
     found = _DIED_AGED.search(mention.sentence, 0, entity.end)
     rest = re.match(r"[.,]|\Z| after| following", mention.sentence[entity.end :])
@@ -74,7 +75,7 @@ def age_at_death(mention: Mention) -> Edit | None:
 
 
 def interval(mention: Mention) -> Edit | None:
-    """Makes "died two weeks after a fall" "died after a fall"."""
+    """Edits "died two weeks after a fall" to "died after a fall"."""
     parse, following, word = mention.parse, mention.following, mention.word
     if mention.label not in DATES or word.relation != "npadvmod" or not following:
         return None
@@ -92,7 +93,7 @@ def interval(mention: Mention) -> Edit | None:
 
 
 def adverbial(mention: Mention) -> Edit | None:
-    """Makes "a fire in Leeds" "a fire", and "won 2-0 on Friday" "won"."""
+    """Edits "a fire in Leeds" to "a fire", and "won 2-0 on Friday" to "won"."""
     parse, at = mention.parse, _place_around(mention)
     word, head = parse.words[at], parse.words[parse.words[at].head]
     is_in_a_phrase = word.relation == "pobj" and head.relation == "prep"
@@ -100,7 +101,7 @@ def adverbial(mention: Mention) -> Edit | None:
         return None
     top = word.head if is_in_a_phrase or head.text == "ago" else at
     described, phrase = parse.words[top].head, parse.phrase(top)
-    # A later phrase can stay: "in Kent" after "at Dover".
+    # End the span before any later phrase, such as "in Kent" after "at Dover".
     last = max(at, mention.root, *(c for c in parse.children(at, "appos") if c == at + 2), top)
     last = phrase[-1] if at != mention.root else last
     span = parse.words[phrase[0]].start, max(parse.words[last].end, mention.verdict.entity.end)
@@ -188,11 +189,11 @@ def _is_a_surface(mention: Mention) -> bool:
 
 
 def _only_locates(mention: Mention, top: int) -> bool:
-    """Says whether a place can go. It cannot from "Sales rose in Peru"."""
+    """Says whether a place can be removed safely. It cannot from "Sales rose in Peru"."""
     parse, described = mention.parse, mention.parse.words[top].head
     if STATISTIC.search(mention.sentence):
         return False
-    # The phrase may belong to the noun before it, whatever the parser says.
+    # Test the preceding noun too, in case the parser attached the phrase wrongly.
     for noun in {described, top - 1} if top else {described}:
         if parse.words[noun].tag.startswith("NN") and not _is_located(mention, noun):
             return False

@@ -8,7 +8,7 @@ from factsum_jax.entities.repair.monotonicity import STATISTIC, has_operator, is
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import word_set
 
-# These say nothing, or something else, without their number.
+# These nouns lose or change their meaning without a number.
 _MEASURES = word_set(
     """second minute hour day night week month year decade time point goal shot run wicket set place
     game match matche metre mile feet inche acre tonne pound dollar euro cent degree percent third
@@ -32,7 +32,7 @@ _PRICED = re.compile(
 
 
 def count(mention: Mention) -> Edit | None:
-    """Makes "two men were hurt" "men were hurt", and "the two men" "the men"."""
+    """Edits "two men were hurt" to "men were hurt", and "the two men" to "the men"."""
     parse, entity, at = mention.parse, mention.verdict.entity, mention.word.head
     (start, end), top = mention.phrase, at
     if _MANY.fullmatch(entity.text) and mention.sentence.startswith(" of ", entity.end):
@@ -87,7 +87,7 @@ def _means_some(mention: Mention, top: int, at: int) -> bool:
 
 
 def sum_of_money(mention: Mention) -> Edit | None:
-    """Makes "stole £500" "stole money", and "won £1m of funding" "won funding"."""
+    """Edits "stole £500" to "stole money", and "won £1m of funding" to "won funding"."""
     entity, word, words = mention.verdict.entity, mention.word, mention.parse.words
     start = min(mention.phrase[0], entity.start)
     if word.relation != "dobj" or not _SUM.fullmatch(mention.sentence, start, entity.end):
@@ -107,7 +107,7 @@ def sum_of_money(mention: Mention) -> Edit | None:
 
 
 def price(mention: Mention) -> Edit | None:
-    """Makes "sold for £500" "sold", and "a reward of £500" "a reward"."""
+    """Edits "sold for £500" to "sold", and "a reward of £500" to "a reward"."""
     entity = mention.verdict.entity
     found = _PRICED.search(mention.sentence, 0, entity.start)
     ends = re.match(
@@ -125,7 +125,7 @@ def price(mention: Mention) -> Edit | None:
 
 
 def length_of_time(mention: Mention) -> Edit | None:
-    """Makes "after 13 years in jail" "after years in jail"."""
+    """Edits "after 13 years in jail" to "after years in jail"."""
     entity, word = mention.verdict.entity, mention.word
     start = min(mention.phrase[0], entity.start)
     if not (found := _SEVERAL.fullmatch(mention.sentence, start, entity.end)):

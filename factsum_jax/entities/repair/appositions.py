@@ -43,7 +43,7 @@ def aside(mention: Mention) -> Edit | None:
 
 
 def after_a_role(mention: Mention) -> Edit | None:
-    """Makes "Leeds striker Ann Lee" "the Leeds striker"."""
+    """Edits "Leeds striker Ann Lee" to "the Leeds striker"."""
     parse, entity, earlier = mention.parse, mention.verdict.entity, mention.earlier
     earlier = earlier[:-1] if earlier and earlier[-1].text in ("Sir", "Dame") else earlier
     if (
@@ -74,7 +74,7 @@ def after_a_role(mention: Mention) -> Edit | None:
     if is_cut_short or mention.sentence.startswith(" (", entity.end):
         return None
     if any(word.text.lower() in ("a", "an") for word in earlier[first:]):
-        return None  # "A baby Jesus" is no baby.
+        return None  # "A baby Jesus" does not mean "a baby".
     if any(word.relation in ("det", "poss") for word in earlier[first:]):
         return Edit(role.end, mention.bare_end, "", "removed", mention.verdict)
     opener = earlier[first]
@@ -88,13 +88,14 @@ def after_a_role(mention: Mention) -> Edit | None:
         if True not in capitals and (opener.tag != "NNP" or first == at):
             described = described[0].lower() + described[1:]
         elif capitals != {True} and not is_proper(opener.text):
-            return None  # Nothing tells whether it is "the Arsenal" or "the veteran" striker.
+            # The right case is unknown: "the Arsenal striker" or "the veteran striker".
+            return None
     possessive = mention.sentence[mention.bare_end : entity.end]
     return mention.removal((opener.start, entity.end), f"the {described}{possessive}")
 
 
 def in_a_title(mention: Mention) -> Edit | None:
-    """Makes "Leeds striker Ann Lee" "Striker Ann Lee"."""
+    """Edits "Leeds striker Ann Lee" to "Striker Ann Lee"."""
     entity, words = mention.verdict.entity, mention.parse.words
     later = [word for word in words if word.start >= entity.end]
     title = list(
@@ -111,7 +112,8 @@ def in_a_title(mention: Mention) -> Edit | None:
     is_generic = mention.label == "NORP" or (
         mention.label in FIGURES and MEASURED.fullmatch(entity.text)
     )
-    if mention.earlier:  # After another name, "chairman Ann Lee" would seem to be its chairman.
+    # In mid-sentence, keep a name: the title could seem to belong to an earlier name.
+    if mention.earlier:
         opens = bool(is_generic) and mention.earlier[-1].tag in ("IN", ",", "VBZ", "VBD", "VBN")
     else:
         is_a_verb = any(words[word.head] == word for word in title)

@@ -29,11 +29,11 @@ class Edit(NamedTuple):
     end: int
     new: str
     kind: Literal["shortened", "generalised", "removed"]
-    verdict: Verdict  # On the entity that the edit is for.
+    verdict: Verdict  # For the entity that is edited.
 
 
 def sparing_the_stop(sentence: str, edit: Edit) -> Edit | None:
-    """Keeps the full stop of a final "U.S.". Returns None if unsure that it is final."""
+    """Keeps the dot of a sentence-final "U.S.". Returns None if it may or may not be final."""
     rest = sentence[edit.end :]
     if sentence[edit.end - 1] != "." or edit.new.endswith("."):
         return edit

@@ -40,7 +40,6 @@ class Mention:
 
     @property
     def earlier(self) -> list[Word]:
-        """Lists the sentence's words before the entity."""
         return [word for word in self.parse.words if word.end <= self.verdict.entity.start]
 
     @property
@@ -60,22 +59,22 @@ class Mention:
 
     @property
     def follows_a_name(self) -> bool:
-        """Says whether another name comes first, to which "the government" would then belong."""
+        """Says whether a proper noun precedes the entity."""
         return any(word.tag.startswith("NNP") for word in self.earlier)
 
     def may_lose(self, span: Span, described: int, until: int | None = None) -> bool:
-        """Says whether the sentence entails itself without `span`, which modifies `described`."""
+        """Says whether the sentence stays true without `span`, which modifies word `described`."""
         return is_upward(self.sentence, self.parse, described, span, until or len(self.sentence))
 
     def comes_twice(self, word: Word) -> bool:
-        """Says whether the sentence repeats a word, so the entity may tell the two apart."""
+        """Says whether the sentence repeats a word, whose uses the entity may distinguish."""
         stem = word.text.lower().removesuffix("s")
         return sum(other.text.lower().removesuffix("s") == stem for other in self.parse.words) > 1
 
     def is_known_as_the(self, noun: str) -> bool:
-        """Says whether the source speaks of this noun, so that "the" noun will mean the same thing.
+        """Says whether "the" and this noun alone would still refer to the same thing.
 
-        After another name, "the government" or "the coach" would seem to be that name's.
+        The source must use the noun. After another name, "the coach" would seem to be that name's.
         """
         key = key_of(noun)
         if re.search(rf"\b(?:former|old|future) (?:\S+ ){{0,3}}{re.escape(noun)}\b", self.sentence):

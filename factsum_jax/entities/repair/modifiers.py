@@ -17,7 +17,7 @@ _AMOUNTS = word_set(
     week month year period basis level range"""
 )
 BODIES = word_set("club side firm company giant maker carmaker retailer charity capital bank")
-# Before a name, these cannot do without a modifier: "Kent man Lee" is not "Man Lee".
+# These need their modifier before a name: "Kent man Lee" cannot become "Man Lee".
 NO_TITLES = BODIES | word_set("man woman boy girl native international target outfit team number")
 _ROUGHLY_A = re.compile(r"\b(?:about|around|nearly|almost|roughly|approximately|than) an? \Z")
 # With a name, these make fixed terms: a Komodo dragon, a Trojan horse, a Venetian blind.
@@ -35,7 +35,7 @@ _BARE_KINDS = (
 
 
 def modifier(mention: Mention) -> Edit | None:
-    """Makes "a Kent farm" "a farm", and "a 2-0 win" "a win"."""
+    """Edits "a Kent farm" to "a farm", and "a 2-0 win" to "a win"."""
     parse, entity, following = mention.parse, mention.verdict.entity, mention.following
     if mention.word.relation not in _MODIFIERS or not following:
         return None
@@ -56,7 +56,7 @@ def modifier(mention: Mention) -> Edit | None:
 
 
 def _is_separable(mention: Mention) -> bool:
-    """Says whether a modifier is no part of a longer name, an amount, or "Lee designed"."""
+    """Says whether a modifier is separable, and not part of a longer name, term or amount."""
     entity, following = mention.verdict.entity, mention.following
     before = mention.earlier[-1:]
     if not following or not all(
@@ -77,7 +77,7 @@ def _is_separable(mention: Mention) -> bool:
         return False
     if following.text in _EXTENTS:
         return False
-    if following.tag == "NNP":  # After a name, a capital may go on with the same name.
+    if following.tag == "NNP":  # A proper noun may continue the same name.
         return mention.label in FIGURES or (
             mention.label == "NORP" and key_of(following.text) in OFFICES
         )
@@ -92,7 +92,7 @@ def _may_lose_modifier(mention: Mention, noun: int) -> bool:
     if has_operator(mention.sentence, within):
         return False
     kind = kind_of(parse, noun)
-    if kind == "name":  # The name says who is meant.
+    if kind == "name":  # The noun is a name, so it identifies its referent without the modifier.
         is_generic = mention.label == "NORP" or mention.label in FIGURES
         has_a_title = not any(each.text in NO_TITLES for each in parse.words[mention.root : noun])
         return (
@@ -128,7 +128,7 @@ def owner(mention: Mention) -> Edit | None:
 
 
 def by_its_kind(mention: Mention) -> Edit | None:
-    """Makes "Kelby Crown Court" "the court", if the source calls it so."""
+    """Edits "Kelby Crown Court" to "the court", if the source uses that noun."""
     entity, kind = mention.verdict.entity, mention.word.text.lower()
     is_a_kind = key_of(kind) in _BARE_KINDS and kind != entity.text.lower()
     if not is_a_kind or mention.label == "PERSON" or mention.comes_twice(mention.word):

@@ -20,7 +20,7 @@ _OPERATORS = word_set(
     both most least except but unless if whether until than too enough same again still yet
     instead rather or either unable unlikely illegal impossible free record"""
 )
-# These deny what they govern, with no "not".
+# Words that negate or restrict their complement without a "not".
 _DENYING = re.compile(
     r"""(?:den(?:y|ie|ial)|fail|refus|reject|ban|barr|prohibit|forb[aio]d|outlaw|prevent|stop|halt
     |block|avoid|escap|spar|miss|lack|doubt|disput|oppos|object|protest|cancel|scrap|abolish|axe?
@@ -46,7 +46,7 @@ _AGENTS = word_set(
     """police detectives officers prosecutors officials authorities scientists researchers engineers
     archaeologists astronomers experts investigators campaigners firefighters rescuers troops"""
 )
-# What is true of a statistic for one place need not be true of the whole.
+# Words that mark a statistic, whose place or date must be kept: it may not be true overall.
 STATISTIC = re.compile(
     r"(?i)\b(?:ris(?:e|es|en|ing)|rose|fall(?:s|en|ing)|fell|(?:in|de)creas\w+|drop\w*|gr[oe]w\w*"
     r"|doubl\w+|halv\w+|rates?|numbers?|prices?|levels?|average|total|majority|shortage|cuts?"
@@ -129,7 +129,7 @@ def _is_a_clause(parse: Parse, at: int) -> bool:
 
 
 def _is_background(parse: Parse, at: int) -> bool:
-    """Says whether a phrase opens with "after", so that it holds whatever the rest says."""
+    """Says whether a phrase starts with "after" or "following", and so is presupposed."""
     openers = (parse.words[each] for each in (at, *parse.children(at, "mark")))
     return any(word.text.lower() in ("after", "following") for word in openers)
 
@@ -189,7 +189,6 @@ def _is_about_a_case(parse: Parse, verb: int) -> bool:
 
 
 def subject_of(parse: Parse, at: int) -> int | None:
-    """Finds the subject of a word's clause, or else of the nearest clause above that has one."""
     while not (subjects := parse.children(at, "nsubj", "nsubjpass")) and not parse.is_root(at):
         at = parse.words[at].head
     return next(iter(subjects), None)

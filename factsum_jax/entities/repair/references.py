@@ -15,7 +15,7 @@ from factsum_jax.entities.repair.remove import without
 from factsum_jax.entities.repair.shorten import shortened
 from factsum_jax.entities.support import Verdict
 
-_LONGEST_SENTENCE = 1000  # Characters. Anything longer is no prose, and is left as it is.
+_LONGEST_SENTENCE = 1000  # Characters. Longer sentences are not repaired.
 # A list's marker and an item's label in bold are no part of the sentence that is parsed.
 _OPENING = re.compile(rf"\s*{PREFIX.pattern}(?:\*\*[^*\n]+(?::\*\*|\*\*:)\s*)?")
 # A quotation is never edited.
@@ -48,7 +48,7 @@ class _Faulty(NamedTuple):
 def repair_references(
     references: Sequence[Reference], sources: Sequence[str], recogniser: Recogniser
 ) -> list[Repair]:
-    """Edits out each unsupported entity that a rule can, except in text that cannot be judged."""
+    """Edits out unsupported entities where a rule applies. Unjudged summaries are unchanged."""
     faulty = [list(_faulty_sentences(reference)) for reference in references]
     texts = [sentence.text for sentences in faulty for sentence in sentences]
     parses = iter(recogniser.parses(texts) if recogniser.lang == "en" else [Parse([])] * len(texts))

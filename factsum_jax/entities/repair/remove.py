@@ -1,8 +1,7 @@
-"""Takes an unsupported entity out of an English sentence, if the rest follows from the original.
+"""Removes an unsupported entity from an English sentence, if the original entails the result.
 
-Each rule returns an edit, or None if it does not apply. An edit either says less of a thing that
-stays the same, as an aside does, or widens a description where `monotonicity.py` allows that.
-A subject, an object and an attribution are never removed.
+Each rule returns an edit, or None. An edit drops a detail, such as an aside, or widens a
+description where `monotonicity.py` allows. Subjects, objects and attributions are never removed.
 """
 
 import re
@@ -40,14 +39,13 @@ _RULES = (
 
 
 def without(sentence: str, parse: Parse, verdict: Verdict, source: str) -> Edit | None:
-    """Returns an edit that says the same with less detail, if a rule finds one."""
-    if _ZERO.search(verdict.entity.text):  # It denies: "won 0 votes" is not "won votes".
+    if _ZERO.search(verdict.entity.text):  # Keep a zero: "won 0 votes" is not "won votes".
         return None
     whole = Verdict(_whole_word(sentence, verdict.entity), verdict.match)
     if (root := parse.root_of(whole.entity[2:])) is None or parse.is_root(root):
         return None
     if not any(word.tag[:2] == "VB" for at, word in enumerate(parse.words) if parse.is_root(at)):
-        return None  # The parse of a note's fragments cannot be trusted.
+        return None  # With no main verb, the parse is unreliable.
     if parse.children(root, "conj", "cc") or parse.words[root].relation == "conj":
         return None
     mention = Mention(sentence, parse, whole, root, read(source))

@@ -34,7 +34,7 @@ NAMING = re.compile(
 )
 _MALE, _FEMALE = word_set("mr sir lord"), word_set("mrs ms miss dame lady baroness")
 _HE, _SHE = re.compile(r"\b(?:he|his|him)\b", re.I), re.compile(r"\b(?:she|her)\b", re.I)
-# These endings of a first name only ever forbid an edit.
+# Guess gender from a first name's ending. The guess can block an edit, but never causes one.
 _MAY_BE_A_WOMANS = re.compile(r".*(?:[aeiyhnls]|et|er|id)")
 _LIKELY_A_WOMANS = re.compile(r".*(?:a|ie|[lnt][lnt]e|[ai]ne|een|lyn|beth|[^r]ry|[lcd]y|ice|ise)")
 _RELATIVE = re.compile(
@@ -56,7 +56,7 @@ def shortened(sentence: str, verdict: Verdict, source: str) -> Edit | None:
     first = int(name.keys[0] == "the")
     is_person = label == "PERSON" or (label != "GPE" and _looks_like_a_person(name))
     if is_person and re.fullmatch(r"[A-Z]{2,}s?", name.written[-1]) and not entity.text.isupper():
-        is_person = False  # It ends in no surname, as "a Kent GP" and "Labour MPs" do not.
+        is_person = False  # The last word is not a surname, as in "a Kent GP" or "Labour MPs".
     if NAMING.search(sentence, 0, entity.end) or not _is_one_whole_name(sentence, entity, name):
         return None
     for part in _parts(name, first, is_person):
@@ -78,7 +78,7 @@ def shortened(sentence: str, verdict: Verdict, source: str) -> Edit | None:
 
 def _is_one_whole_name(sentence: str, entity: Entity, name: WordIndex) -> bool:
     """Says whether a recogniser's span is neither a part of a name nor runs over several."""
-    before = _WORD_BEFORE.search(sentence, 0, entity.start)  # It may open the name, as "Do" does.
+    before = _WORD_BEFORE.search(sentence, 0, entity.start)  # "Do" may start the name.
     if (before and is_stop_word(before[1])) or re.match(r" \d", sentence[entity.end :]):
         return False
     has_a_link = any(
@@ -105,7 +105,7 @@ def _parts(name: WordIndex, first: int, is_person: bool) -> Iterator[Run]:
         yield first + 1, last
     if not is_person or first or KINDS.intersection(keys[1:]) - {"hall", "park", "church"}:
         return  # "Barrier Reef" is not "Reef", nor "John Radcliffe Hospital" "John".
-    for cut in range(1, last):  # Half a double name is nobody.
+    for cut in range(1, last):  # Cut only at spaces, so that a hyphenated name stays whole.
         if " " in name.gap(cut) and keys[cut - 1] not in QUALIFIERS | CONNECTORS:
             yield cut, last
     yield from ((0, cut) for cut in range(last - 1, 0, -1) if name.gap(cut) == " ")
@@ -131,7 +131,8 @@ def _may_be_another(sentence: str, source: WordIndex, name: WordIndex, part: Run
         return any(source.has_name_after(end) for _, end in runs)
     is_male, is_female = (not titles.isdisjoint(before) for titles in (_MALE, _FEMALE))
     if not (is_male or is_female):
-        return source.has_name_after(runs[0][1])  # The source begins with a firm of that name.
+        # The first mention starts a longer name, such as a firm's.
+        return source.has_name_after(runs[0][1])
     if (is_male and is_female) or _RELATIVE.search(sentence):
         return True
     same, other = (_HE, _SHE) if is_male else (_SHE, _HE)
@@ -145,7 +146,6 @@ def _may_be_another(sentence: str, source: WordIndex, name: WordIndex, part: Run
 
 
 def _is_used_alone(source: WordIndex, name: WordIndex, part: Run, is_person: bool) -> bool:
-    """Says whether the source uses this part as a whole name."""
     keys, is_surname = name.keys[slice(*part)], is_person and part[1] == len(name)
     opens_badly = is_stop_word(keys[0]) and keys[0] not in PARTICLES
     if (

@@ -8,10 +8,10 @@ from factsum_jax.entities.repair.references import repair_references
 
 
 def supported_text(summary: str, source: str, checker: EntityChecker, figures: bool = True) -> str:
-    """Edits out each unsupported entity, or else leaves out its sentence, until the text passes.
+    """Edits out each unsupported entity, or else drops its sentence, until the text passes.
 
-    The result is empty if nothing is left, or if what is left cannot be judged. With `figures`,
-    all figures count beside the types.
+    Returns "" if nothing is left, or the rest cannot be judged. With `figures`, every figure is
+    checked as well as the chosen types.
     """
     read = partial(read_references, checker=checker, matcher=STRICT, rule="split", figures=figures)
     references = read([summary], [source])

@@ -1,1 +1,1 @@
-"""Holds the `strict` matcher. Start at `words.py` for the terms, and `rules.py` for the order."""
+"""Implements the `strict` matcher. Read `words.py` (terminology) and then `rules.py`."""

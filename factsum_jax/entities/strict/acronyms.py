@@ -38,16 +38,14 @@ def initials(words: WordIndex, run: Run, is_a_place: bool = False) -> set[str]:
     found = {"".join(key[0] for key in keys if key not in skipped) for skipped in skips}
     if keys[0] in ("us", "uk", "un", "eu"):  # As in "USAF".
         found |= {keys[0] + acronym[1:] for acronym in found}
-    # Any two words have two initials, so those count only for a place or an organisation.
+    # Two-letter acronyms match by chance too often, so allow them only for places and
+    # organisations.
     is_body = is_a_place or any(key in KINDS or key[:-1] in KINDS for key in keys)
     return {acronym for acronym in found if len(acronym) > 2 or is_body}
 
 
 def is_acronym(written: str) -> bool:
-    """Says whether a word is written as an acronym may be.
-
-    Some newspapers write "Nasa" for NASA.
-    """
+    """Says whether a word looks like an acronym, including newspaper style such as "Nasa"."""
     if sum(map(str.isupper, written)) + written[-1].isdigit() >= 2 or "." in written:
         return True
     if not written.istitle() or not 4 <= len(written) <= 6:
@@ -79,9 +77,9 @@ def in_plain_words(acronym: str, text: WordIndex) -> list[Run]:
 
 
 def shortened(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """Finds this name's acronym, unless the text expands it to another name.
+    """Finds this name's acronym in the text, unless the text expands it to another name.
 
-    One of under five letters must be familiar, since a reader could not expand a rare one.
+    An acronym of under five letters must also be well known (`is_familiar`).
     """
     return [
         (at, at + 1)

@@ -7,10 +7,10 @@ from factsum_jax.entities.support import Match
 
 
 def by_alias(glossary: Glossary, entity: str, text: str, label: str | None) -> Match | None:
-    """Returns the match of the first rewording that the text supports, if there is one."""
     for reworded, is_alias_alone in glossary.rewordings(entity):
         spans = strict(reworded, text, label).spans
-        if not spans and is_alias_alone and not reworded.isupper():  # It need not be a name.
+        # Also accept the alias as plain words, in any letter case.
+        if not spans and is_alias_alone and not reworded.isupper():
             words = read(text)
             spans = tuple(map(words.span, words.runs(WordIndex(reworded).keys)))
         if spans:

@@ -64,7 +64,7 @@ def in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> l
 
 
 def with_owner(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
-    """Finds a name and its owner apart: "US Congress", "Lee's Acme" or "Kelby Blue Devils"."""
+    """Finds a name whose owner is mentioned separately, as for "US Congress" or "Lee's Acme"."""
     start, end = run
     for cut in range(start + 1, min(end, start + 3)):
         owner, rest = tuple(name.keys[start:cut]), name.keys[cut:end]
@@ -117,7 +117,8 @@ def without_kind(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
         rest = keys[1:] if keys[0] in WATERS else keys[:-1]
         found = [] if rest[0] in QUALIFIERS else text.runs(["the", *rest])
         return [(at + 1, after) for at, after in found if text.is_capitalised(at + 1)]
-    if len(keys) == 2 and keys[1] in KINDS - CLUBS:  # "The Met said", and not "the Leeds plant".
+    # Accept "the Met said", but not "the Leeds plant".
+    if len(keys) == 2 and keys[1] in KINDS - CLUBS:
         found = [(at + 1, end) for at, end in text.runs(["the", keys[0]]) if _is_whole(text, end)]
         return [
             run for run in found if text.is_capitalised(run[0]) and not places.is_known((keys[0],))
@@ -137,5 +138,4 @@ def _is_whole(text: WordIndex, end: int) -> bool:
 
 
 def _always_alone(runs: list[Run], text: WordIndex) -> list[Run]:
-    """Returns the runs, or none of them if any is the start of a longer name."""
     return runs if alone(runs, text) == runs else []

@@ -18,7 +18,7 @@ def is_one_figure(entity: str) -> bool:
 
 
 def match(entity: str, text: str) -> Match:
-    """Asks that each figure is supported, with any other word of the entity close to one."""
+    """Matches if the text supports every figure, and has the entity's other words nearby."""
     lang = "ru" if any(map(russian.lemmas, WordIndex(entity).written)) else "en"
     figures = stated_figures(entity, lang, with_idioms=True)
     found = {figure.entity.text: evidence(figure.needs, text, lang) for figure in figures}

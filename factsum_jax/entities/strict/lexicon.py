@@ -5,7 +5,7 @@ def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Royal and papal titles are left out, because they are a part of the name that they come with.
+# Royal and papal titles are omitted because they are part of the name, as in "Queen Mary".
 TITLES = word_set(
     """mr mrs ms miss mx dr doctor prof professor sir dame lord lady baroness rev reverend father
     president vice prime minister chancellor secretary senator sen rep representative governor gov
@@ -20,7 +20,7 @@ ROLES = word_set(
     deputy assistant acting attorney commissioner ambassador leader speaker premier foreign nurse
     patient provider congressman congresswoman cfo coo cto vp"""
 )
-# These can stand for a person, as in "the minister".
+# Titles that can refer to a person without a name, as in "the minister".
 OFFICES = ROLES | word_set(
     """president minister chancellor secretary governor mayor chief chairman coach manager boss
     captain judge councillor officer"""

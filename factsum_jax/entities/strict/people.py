@@ -37,7 +37,7 @@ def without_titles(name: WordIndex, run: Run) -> Run:
 
 
 def in_full(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """Finds the surname after the given names, which may be initials, short or fewer."""
+    """Finds the surname preceded by the given names, allowing initials and short forms."""
     given, found = _given(name, range(run[0], run[1] - 1)), []
     surnames: Sequence[Run] = text.runs(name.keys[run[1] - 1 : run[1]]) if given else []
     if len(surnames) > MANY and len(longest := max(given, key=len)) > 1:
@@ -68,7 +68,7 @@ def surname_first(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
 
 
 def by_other_name(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
-    """Finds a person under a nickname, or under the name that theirs is short for."""
+    """Finds a person by a nickname or a full given name: "Bill Lee" for "William Lee"."""
     given, *rest = name.keys[run[0] : run[1]]
     others = sorted(other for other in _other_names(given) if other in text)
     found = (found for other in others for found in text.runs([other, *rest]))
@@ -76,7 +76,7 @@ def by_other_name(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
 
 
 def _other_names(given: str) -> set[str]:
-    """Lists a given name's nicknames and full forms. Paul is not short for Paula."""
+    """Lists a given name's nicknames and full forms, except pairs such as Paul and Paula."""
     others = _nicknames().nicknames_of(given) | _nicknames().canonicals_of(given)
     return {o for o in others if o[:-1] != given != o + given[-1] and not is_stop_word(o)}
 
@@ -97,7 +97,7 @@ def _starting(given: str, text: WordIndex) -> list[Run]:
 
 
 def _apart(keys: list[str], text: WordIndex, is_surname: bool) -> list[Run]:
-    """Lists where a part of a name stands alone, unless the text ever joins it to another."""
+    """Lists where part of a name occurs alone, or nothing if it is ever in another name."""
 
     def find() -> list[Run]:
         runs = [run for run in text.runs(keys) if text.is_capitalised(run[1] - 1)]
@@ -121,7 +121,7 @@ def _alone(runs: list[Run], text: WordIndex) -> list[Run]:
 
 
 def _given(words: WordIndex, places: range) -> list[str]:
-    """Returns the keys of given names, with "J.K." and "JK" as two."""
+    """Returns the keys of given names, splitting "J.K." and "JK" into two initials."""
     keys: list[str] = []
     for at in places:
         written = words.written[at]
@@ -131,10 +131,7 @@ def _given(words: WordIndex, places: range) -> list[str]:
 
 
 def _stands_for(short: str, full: str) -> bool:
-    """Says whether one given name is the other, its initial, or its short form.
-
-    A short form is much shorter: Paul is not short for Paula.
-    """
+    """Says whether `short` is `full`, its initial, or a prefix at least 3 letters shorter."""
     is_short = len(short) == 1 or 3 <= len(short) <= len(full) - 3
     return short == full or (is_short and full.startswith(short))
 

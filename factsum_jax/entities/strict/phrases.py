@@ -11,7 +11,7 @@ from factsum_jax.entities.strict.words import MANY, Run, WordIndex, near
 
 
 def phrase(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
-    """Lists the places of these words of the name, in order. Do not change the list."""
+    """Lists where the text has the words `run` of the name. Do not change the cached list."""
     written = name.text[slice(*name.span(run))]
     return text.cached((phrase, written, run[0] > 0, label), lambda: _join(name, run, text, label))
 
@@ -38,7 +38,7 @@ def _join(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list
                 found = near(found, _rarest(name, run, piece), acronyms.LONGEST * (last - first))
             for at, after in found:
                 if start == first or (at in before and _follows(text, at, name, start)):
-                    # The longest wins, so that evidence does not depend on a set's order.
+                    # Keep the longest match, so that the evidence is deterministic.
                     began = before.get(at, at)
                     reached[end][after] = min(began, reached[end].get(after, began))
     return sorted((at, after) for after, at in reached[last].items())
@@ -60,10 +60,7 @@ def _rarest(name: WordIndex, run: Run, piece: Callable[[int, int], list[Run]]) -
 
 
 def _follows(text: WordIndex, at: int, name: WordIndex, start: int) -> bool:
-    """Says whether the text's word `at` goes on with the name before it.
-
-    Punctuation inside a name is let through where the name has some too.
-    """
+    """Says whether the text's word `at` continues a name, allowing the name's punctuation."""
     if text.continues(at) or text.gap(at) == name.gap(start):
         return True
     brackets = " (", ") "
@@ -125,9 +122,9 @@ def _split(key: str, text: WordIndex) -> Iterator[Run]:
 
 
 def _clipped(name: WordIndex, at: int, text: WordIndex) -> Iterator[Run]:
-    """Finds a word by its first letters, or the other way round: "Dems" and "Democrats".
+    """Matches a clipped word with its full form: "Dems" and "Democrats".
 
-    A one-word name matches so only if it is plural.
+    A one-word name must be plural to match this way.
     """
     key = name.keys[at]
     ending = "s" * key.endswith("s")

@@ -32,12 +32,12 @@ _CHANGES = [*_ENDINGS, *((adjective, place) for place, adjective in _ENDINGS)]
 
 @lru_cache(maxsize=1 << 12)
 def other_names(keys: Keys) -> dict[str, list[Keys]]:
-    """Lists a place's other names and its adjectives, by their last words. Do not change them."""
+    """Maps last words to a place's other names and adjectives. The result is cached and shared."""
     singular = (*keys[:-1], keys[-1].removesuffix("s"))
     if not is_country(keys) and (is_country(singular) or keys[-1].endswith(("ans", "ists", "ers"))):
         keys = singular
     known = _countries().get(keys, set())
-    if not known and len(keys) > 2:  # Its last words are looked for by themselves.
+    if not known and len(keys) > 2:  # `phrase` tries a long name's last words separately.
         return {}
     derived = {
         (*name[:-1], word)
@@ -45,7 +45,7 @@ def other_names(keys: Keys) -> dict[str, list[Keys]]:
         if name == keys or len(name) == 1
         for word in _derived(name[-1])
     }
-    # `countryinfo` overrules the endings: Niger's adjective is not Nigerian, and Scott is no Scot.
+    # For a country, drop derived forms that name something else: "Nigerian" for Niger.
     names = known | {name for name in derived if not known or not _is_another(name)}
     found = defaultdict(list)
     for name in (names | {(*name[:-1], f"{name[-1]}s") for name in names}) - {keys}:
@@ -82,7 +82,8 @@ def as_state(name: WordIndex, run: Run, text: WordIndex) -> Iterator[Run]:
             written, follows_town = text.written[at], text.gap(at).strip() in (",", "-")
             if len(other) > 1 or len(other[0]) > 5:
                 yield at, after
-            elif len(other[0]) == 2 and written.isupper():  # "OK" and "MD" are seldom states.
+            # Accept "OK" or "MD" only after a town or with dots.
+            elif len(other[0]) == 2 and written.isupper():
                 if follows_town or "." in written or other[0] in ("ny", "nj", "nc", "tx", "dc"):
                     yield at, after
             elif written.istitle() and (follows_town or not is_ordinary(other[0])):
@@ -111,7 +112,7 @@ def _state_names() -> list[Keys]:
 
 
 def is_named(text: WordIndex, run: Run) -> bool:
-    """Says whether a place's alias means it here. "Latin American" does not mean "America"."""
+    """Says whether an alias refers to the place here: "Latin American" is not "America"."""
     start, end = run
     if text.continues(start) and text.keys[start - 1] in QUALIFIERS:
         return text.written[start - 1].islower() and text.has_capitals
@@ -156,7 +157,7 @@ def _countries() -> dict[Keys, set[Keys]]:
     table: defaultdict[Keys, set[Keys]] = defaultdict(set)
     claimed: set[Keys] = set()
     countries: list[Any] = list(CountryInfo.all().values())
-    # A territory lists its country's adjective, which names the country alone.
+    # A shared adjective belongs to the most populous country, not to its territories.
     for country in sorted(countries, key=lambda country: -(country.get("population") or 0)):
         adjectives = set(map(_keys, re.split("[,/]", country.get("demonym") or ""))) - {()}
         names = _names(country, adjectives - claimed)
@@ -169,12 +170,13 @@ def _countries() -> dict[Keys, set[Keys]]:
 def _names(country: dict[str, Any], adjectives: set[Keys]) -> set[Keys]:
     others = [name for name in country.get("altSpellings", []) if "," not in name]
     names = {_keys(name) for name in others if not name.isupper()}
-    names -= {(), _keys(country.get("nativeName") or "")}  # Iceland's is "Island".
+    # Drop native names: Iceland's is "Island".
+    names -= {(), _keys(country.get("nativeName") or "")}
     names.add(_keys(country["name"]))
-    # Of the codes, only initials are used in prose.
+    # Keep only the codes that are a name's initials, such as "UK".
     initials = {"".join(key[0] for key in name if key not in CONNECTORS) for name in names}
     codes = {_keys(code) for code in others if code.isupper() and code.lower() in initials}
-    # A long name is shortened to the word that its adjective comes from.
+    # Add the word of a long name that shares its adjective's stem, such as "Britain".
     stems = tuple(adjective[0][:4] for adjective in adjectives if len(adjective) == 1)
     short = {(key,) for name in names for key in name if key.startswith(stems)}
     return names | codes | short | adjectives

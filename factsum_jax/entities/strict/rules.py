@@ -1,4 +1,4 @@
-"""The `strict` matcher asks whether a reader would find this name in the text."""
+"""Defines the `strict` matcher, which decides whether a reader would find a name in a text."""
 
 import re
 from collections.abc import Iterator
@@ -13,12 +13,13 @@ from factsum_jax.entities.support import Match
 from factsum_jax.entities.types import FIGURES, MISSED, is_custom, stock_label
 
 _LONGEST_NAME = 32  # Words.
-_IN_A_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]\d")  # "2.5 mg" does not hold "5 mg".
+# Stops "5 mg" from matching inside "2.5 mg".
+_IN_A_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]\d")
 
 
 def strict(entity: str, text: str, label: str | None = None) -> Match:
     """Tries the rules for the entity's type in turn, and returns the first that finds mentions."""
-    is_missed = label == MISSED  # It may be of any type.
+    is_missed = label == MISSED  # The type is unknown, so try the rules for every type.
     label = None if is_missed else label and stock_label(label)
     if len(name := read_name(entity)) > _LONGEST_NAME:
         return _word_for_word(name, text)
@@ -42,7 +43,7 @@ def strict(entity: str, text: str, label: str | None = None) -> Match:
 
 
 def _word_for_word(name: WordIndex, text: str) -> Match:
-    """Matches a span too long for the rules, such as a model's loop, only word for word."""
+    """Matches a name word for word. Used for spans too long for the rules."""
     words = read(text)
     haystack = words.cached(_word_for_word, lambda: "\0".join(["", *words.keys, ""]))
     if (offset := haystack.find("\0".join(["", *name.keys, ""]))) < 0:
@@ -52,7 +53,7 @@ def _word_for_word(name: WordIndex, text: str) -> Match:
 
 
 def _together(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> Iterator[list[Run]]:
-    """Yields what each rule finds, the surest first. With no type, all the rules apply."""
+    """Yields each rule's matches, most reliable first. With no label, all the rules apply."""
     yield phrase(name, run, text, label)
     if _is_numbered(name, label):
         return
@@ -65,7 +66,7 @@ def _together(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
     if label != "PERSON":
         bare = bodies.without_legal_form(name, run)
         yield bodies.alone(phrase(name, bare, text, label), text) if bare != run else []
-        # "Kelby Bay Mills Inc" goes by "Kelby Bay".
+        # Also try without a final common noun: "Kelby Bay" for "Kelby Bay Mills Inc".
         if bare != run and bare[1] - bare[0] > 2 and is_ordinary(name.keys[bare[1] - 1]):
             yield bodies.alone(phrase(name, (bare[0], bare[1] - 1), text, label), text)
         yield bodies.reordered(name, bare, text, label)
@@ -75,9 +76,9 @@ def _together(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
 
 
 def _in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
-    """Finds a name whose parts stand apart in the text, as a last resort.
+    """Finds a name whose parts are separate in the text, as a last resort.
 
-    A town's name must stay together, and so must an untyped one, which may be a town's.
+    A GPE, or an untyped name (which may be one), is split only at "and".
     """
     if label == "PERSON":
         return people.in_parts(name, people.without_titles(name, run), text)
@@ -92,7 +93,7 @@ def _in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> 
 
 
 def _is_numbered(name: WordIndex, label: str | None) -> bool:
-    """Says whether a custom entity has digits, as a dose does, so its words must stay in order."""
+    """Says whether a custom entity has digits ("5 mg aspirin"), so must match as a phrase."""
     return is_custom(label) and any(map(str.isdigit, name.text))
 
 
@@ -122,9 +123,11 @@ def _case_agrees(text: WordIndex, at: int, wanted: str, label: str | None) -> bo
         return written.isupper() or written == wanted
     if text.is_capitalised(at) or not text.has_capitals:
         return True
-    if not is_ordinary(key):  # In another script, the dictionary cannot tell.
-        return key.isascii() and not (text.gap(at) == "." and len(key) == 2)  # As in "co.uk".
-    if not is_proper(key):  # The summary's capital is all that makes a name of it.
+    # Accept a lower-case non-dictionary word only if it is ASCII and not a domain ending.
+    if not is_ordinary(key):
+        return key.isascii() and not (text.gap(at) == "." and len(key) == 2)
+    # The word is never a name, so accept it unless the summary has a short acronym.
+    if not is_proper(key):
         return not wanted.isupper() or len(wanted) > 4
     if places.is_known((key,)):  # "turkey" is not "Turkey", except in "to turkey".
         return before in ("in", "to", "from")

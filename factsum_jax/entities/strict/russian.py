@@ -39,7 +39,7 @@ def in_forms_of(name: WordIndex, text: WordIndex) -> WordIndex:
     }
     if not by_form:
         return text
-    # Only a few words change within their first two letters, as "Лев" does to "Льва".
+    # Only words with the same first two letters are tried, plus forms like "Льва" for "Лев".
     starts = {key[:2] for key in by_form} | {key[0] + "ь" for key in by_form}
     by_start = text.cached(in_forms_of, lambda: _by_start(text))
     changes = {}
@@ -51,7 +51,6 @@ def in_forms_of(name: WordIndex, text: WordIndex) -> WordIndex:
 
 
 def _by_start(text: WordIndex) -> dict[str, list[str]]:
-    """Groups the text's distinct words by their keys' first two letters."""
     groups: dict[str, list[str]] = {}
     for word in set(text.written):
         groups.setdefault(key_of(word)[:2], []).append(word)
@@ -60,6 +59,6 @@ def _by_start(text: WordIndex) -> dict[str, list[str]]:
 
 @cache
 def _analyser() -> Any:
-    from pymorphy3 import MorphAnalyzer  # Here, because most text has no Russian in it.
+    from pymorphy3 import MorphAnalyzer  # Imported late: most text has no Russian.
 
     return MorphAnalyzer()

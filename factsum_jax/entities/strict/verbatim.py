@@ -1,6 +1,6 @@
-"""Finds a name that a text spells just as the summary does, without indexing the text.
+"""Finds a name that a text spells exactly as the summary does, without indexing the text.
 
-This is a fast path: the full rules accept whatever it does, and may find more mentions.
+This is a fast path: the full rules accept all of its matches, and may find more.
 """
 
 import re
@@ -14,7 +14,7 @@ from factsum_jax.entities.types import MISSED, NAMES
 _PLAIN_NAME = re.compile(r"(?:[Tt]he )?([A-Z][A-Za-z]+(?: [A-Za-z]{2,}){0,7})(?:['’]s)?")
 _AFTER = re.compile(r"[ ,;:)]|\.(?:\s|$)|['’]s |$")
 _BEFORE = ("", " ", "\n", "(", '"', "“")
-# A place's name may be part of another's, as in "New York" and "Guinea Bissau".
+# These detect a place name inside a longer one, as in "New York" and "Guinea Bissau".
 _CAPITAL_BEFORE = re.compile(r"""(?:[A-Z][^\s,;]*|['’]s)[\s"“(]*\Z""")
 _WORD_AFTER = re.compile(r"(?:['’]s|\.)?\s+(\w+)")
 LONGEST_SCANNED = 50_000  # Characters. A longer text is indexed once, not scanned for every name.

@@ -23,7 +23,7 @@ from factsum_jax.entities.text_cache import per_text
 Run = tuple[int, int]  # The end is exclusive.
 Found = TypeVar("Found")
 
-MANY = 32  # If a word occurs more often, it pays to search from a rarer word of the name.
+MANY = 32  # For a word with more occurrences than this, search from a rarer word of the name.
 _CLOSE = 200  # Words.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}\xad]--[{UNSPACED}\ufe0e\ufe0f\u20e3]]"
@@ -53,7 +53,7 @@ def key_of(word: str) -> str:
 class WordIndex:
     def __init__(self, text: str) -> None:
         self.text = text
-        # Unless told not to, `regex` releases the GIL at every word.
+        # `concurrent=False` stops `regex` from releasing the GIL at every word.
         pieces: list[str] = _WORD.split(text, concurrent=False)
         self._gaps, self.written = pieces[::2], pieces[1::2]
         self._pieces = pieces
@@ -69,13 +69,12 @@ class WordIndex:
         return list(accumulate(map(len, self._pieces)))
 
     def cached(self, what: Hashable, work: Callable[[], Found]) -> Found:
-        """Memoises `work` under the key `what`, for the life of this index."""
         if what not in self._cache:
             self._cache[what] = work()
         return self._cache[what]
 
     def with_keys(self, changes: Mapping[str, str]) -> "WordIndex":
-        """Returns a copy in which each word that is written as in `changes` has another key."""
+        """Returns a copy with some keys replaced. `changes` maps written words to new keys."""
         if (latest := self._latest_copy) and latest[0] == changes:
             return latest[1]
         other, affected = copy(self), {*map(key_of, changes), *changes.values()}
@@ -118,13 +117,12 @@ class WordIndex:
         return places
 
     def places_starting(self, prefix: str) -> list[int]:
-        """Lists the places of the words whose keys start so, in order."""
         known = self.cached("keys", lambda: sorted({*self._known, *self._places}))
         keys = known[bisect_left(known, prefix) : bisect_left(known, prefix + "\U0010ffff")]
         return sorted(at for key in keys for at in self.places(key))
 
     def runs(self, keys: Sequence[str]) -> list[Run]:
-        """Lists where these keys come one after another, in one name. Do not change the list."""
+        """Lists runs of these keys, unbroken by punctuation. Do not change the cached list."""
         if not all(map(self.__contains__, keys)):
             return []
         return self.cached(tuple(keys), lambda: self._runs(list(keys)))
@@ -146,7 +144,7 @@ class WordIndex:
         return self._ends[:-1:2], self._ends[1::2]
 
     def gap(self, at: int) -> str:
-        """Returns what stands between word `at` and the one before it."""
+        """Returns the text between word `at` and the word before it."""
         return self._gaps[at]
 
     def continues(self, at: int) -> bool:
@@ -180,9 +178,9 @@ class WordIndex:
 
 
 def near(runs: Sequence[Run], others: Sequence[Run], reach: int) -> Sequence[Run]:
-    """Keeps at least the `runs` that start within `reach` words of one of the `others`.
+    """Prunes `runs` for speed, keeping at least those within `reach` words of any of `others`.
 
-    Both are sorted. It only prunes, so that a search's time depends on the shorter list.
+    Both lists must be sorted.
     """
     if len(runs) <= len(others):
         return runs
@@ -209,4 +207,4 @@ def is_abbreviated(word: str) -> bool:
 
 
 read = per_text(WordIndex)
-read_name = lru_cache(maxsize=256)(WordIndex)  # A name is looked for in several texts.
+read_name = lru_cache(maxsize=256)(WordIndex)

@@ -23,7 +23,8 @@ _SCALE = re.compile(
     |{_CURRENCY}\ ?['’‘]?(?P<money>{_WORD}|mn?|mm|bn?|k|cr)s?\b(?!-)  # As in "$m".""",
     re.I | re.X | re.M,
 )
-EXCEPTIONS = re.compile(r"(?i)\b(?:except|excluding|other than)\b[^)]*")  # A caption may list some.
+# As in "except per share".
+EXCEPTIONS = re.compile(r"(?i)\b(?:except|excluding|other than)\b[^)]*")
 SCALE_WORDS = frozenset({"000", *(f"{word}s" for word in _WORD.split("|"))})
 _IS_A_SHARE = re.compile(r"(?i)(?<!\d)(?<!\d )%|\bper ?cent")
 _MAY_BE_A_UNIT = re.compile(r"[(\[](?:in )?([^()\[\]]{1,30})[)\]]|(?:^|\bin |, |_)([^\s_]{1,20})$")
@@ -32,11 +33,11 @@ _AROUND = 24  # Characters, within which a caption names its currency.
 
 
 class Measure(NamedTuple):
-    scale: int = 0  # It is 0 if none is stated.
+    scale: int = 0  # 0 if none is stated.
     units: Sequence[Unit] = ()
 
     def of(self, amount: Amount) -> Amount:
-        """Applies the measure. Under a currency, a number with no symbol may still be a count."""
+        """Applies the measure. A bare number under a currency is also kept as a possible count."""
         number, units = amount.number, amount.units or self.units
         if self.scale > 1 == number.scale:
             number = number.scaled(self.scale, number.stop)
@@ -49,8 +50,6 @@ class Measure(NamedTuple):
 
 
 class Caption(NamedTuple):
-    """Holds a scale that a text states, and where it does."""
-
     start: int
     end: int
     measure: Measure
@@ -78,7 +77,7 @@ def measure_of(head: str, lang: str) -> Measure:
         assert number
         amount = read_amount(text, number)
         is_all = text.words[amount.stop] in ("", "/", "per") and amount.number == number
-        # "Year" and "Day" say when, and a lone letter is a column's name.
+        # A heading such as "Year" or "Day", or a single letter, is a label and not a unit.
         is_a_label = not found[1] and (head.istitle() or len(found[2]) == 1) and found[2].isalpha()
         if amount.units and is_all and not is_a_label:
             return Measure(units=amount.units)

@@ -49,8 +49,6 @@ class Numeral(NamedTuple):
 
 
 class Text(TokenisedText):
-    """Holds a text's tokens with their language, and reads the numbers among them."""
-
     def __init__(self, text: str, language: Language) -> None:
         super().__init__(text)
         self.language, self.has_capitals = language, not text.islower()
@@ -59,7 +57,6 @@ class Text(TokenisedText):
             self.words = list(map(language.base_form, self.words))
 
     def numeral(self, at: int) -> Numeral | None:
-        """Reads the number that starts at a token, if one does."""
         if self.words[at][:1].isdecimal():
             found = self._in_digits(at)
         elif self.words[at] in _VULGAR:
@@ -78,7 +75,6 @@ class Text(TokenisedText):
         return found
 
     def whole_number(self, at: int) -> int | None:
-        """Returns the value of a token that is nothing but digits."""
         return int(self.words[at]) if self.words[at].isdecimal() else None
 
     def _in_digits(self, at: int) -> Numeral | None:
@@ -90,7 +86,7 @@ class Text(TokenisedText):
             if self.words[at - 1] == "." and self.is_attached(at) and self._dot_is_decimal(at - 1):
                 return Numeral(Decimal(f".{word}"), _ONE.scaleb(-len(word)), at - 1, at + 1)
             return Numeral(Decimal(word), _ONE, at, at + 1)
-        # The language's decimal mark is tried first. "2,5" is 2.5 in English too.
+        # Try the language's decimal mark first, then the other: "2,5" is 2.5 even in English.
         for mark in sorted(".,", key=lambda mark: mark != self.language.decimal_mark):
             if _GROUPED[mark].fullmatch(word):
                 whole, _, decimals = word.partition(mark)
@@ -103,7 +99,8 @@ class Text(TokenisedText):
         return not self.is_attached(at) or self.words[at - 1] in ("$", "£", "€", "(", "-")
 
     def _in_words(self, first: int) -> Numeral | None:
-        words, parts, at, stop = self.words, list[int](), first, first  # The largest part is first.
+        # `parts` is in descending order.
+        words, parts, at, stop = self.words, list[int](), first, first
         while True:
             word = words[at]
             value = english.CARDINALS.get(word, english.ORDINALS.get(word))

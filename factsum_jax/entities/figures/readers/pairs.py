@@ -43,7 +43,7 @@ class Parts(NamedTuple):
 
 
 def read_pair(text: Text, left: Amount) -> Figure | None:
-    """Reads the figure that an amount opens, if another one is joined to it."""
+    """Reads a figure made of `left` and the amount after it, if the two are joined."""
     if left.units and (whole := _in_two_units(text, left)):
         return whole
     words, at = text.words, text.past_hyphen(left.stop)
@@ -106,7 +106,7 @@ def _range(left: Amount, right: Amount, link: str) -> Figure | None:
 
 
 def _score(left: Amount, right: Amount, link: str) -> Figure | None:
-    """Reads two whole numbers with no unit. A score is the same whichever side comes first."""
+    """Reads a score such as "2-1", which matches in either order, or a range with no unit."""
     if link not in DASHES and link != ":":
         return None
     pair = together(left.number.value, right.number.value)
@@ -124,7 +124,7 @@ def together(one: Decimal, other: Decimal) -> Fact:
 
 
 def _ratio(left: Amount, right: Amount, link: str) -> Figure:
-    """Reads "one in five" and "8/10", which a percentage supports too, and "120/80"."""
+    """Reads "one in five", "8/10" and "120/80". A proper fraction also matches its percentage."""
     above, below = left.number.value, right.number.value
     if right.units and link == "/" and above < below <= 8:  # As in "1/2 mile".
         number = Numeral(above / below, Decimal("0.1"), left.first, right.number.stop)
@@ -145,7 +145,7 @@ def _ratio(left: Amount, right: Amount, link: str) -> Figure:
 
 
 def read_fraction(text: Text, at: int) -> Figure | None:
-    """Reads "two-thirds", "a quarter of" and "half", from the number or from the lone word."""
+    """Reads "two-thirds", "a quarter of" or "half", starting at token `at`."""
     words, above = text.words, english.CARDINALS.get(text.words[at])
     last = at if above is None else text.past_hyphen(at + 1)
     if not (below := english.DENOMINATORS.get(words[last])) or (above or 1) >= below:
@@ -177,6 +177,6 @@ def read_fraction(text: Text, at: int) -> Figure | None:
 
 
 def _share(value: Decimal, first: int, stop: int) -> Amount:
-    """Returns a fraction as a percentage, which is good to a few points."""
+    """Returns a fraction as a percentage, with a rounding step of 5 points."""
     number = Numeral(round(100 * value, 1), Decimal(5), first, stop)
     return Amount(number, first, stop, [SHARE])

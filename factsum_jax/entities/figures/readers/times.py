@@ -16,7 +16,7 @@ _HALVES = Phrases(
     }.items()
     for phrase in phrases.split(", ")
 )
-_ALSO_PROSE = ("in", "this", "tonight")  # After these, only "at" shows that a number is an hour.
+_ALSO_PROSE = ("in", "this", "tonight")  # "7 tonight" is a time only after "at".
 _OFFSETS = Phrases({"half past": 30, "quarter past": 15, "quarter after": 15, "quarter to": -15})
 
 
@@ -77,7 +77,7 @@ def clock(hour: int, minute: int, is_sure: bool) -> Exact:
     minutes = (60 * hour + minute) % 1440
     on_dial: Fact = ("time on a dial", minutes % 720)
     unsure: Fact = ("time in either half", minutes % 720)
-    hours = [] if minute else [hour % 12 or 12, hour]  # "At 3" says as much as "3 o'clock".
+    hours = [] if minute else [hour % 12 or 12, hour]  # "At 3" matches "3 o'clock".
     gives: list[Fact] = [on_dial, *((AS_WRITTEN, n) for n in hours)]
     asks: list[Fact] = [(kind, n) for n in hours for kind in (HOUR, UNIT_UNSAID)]
     if is_sure:
