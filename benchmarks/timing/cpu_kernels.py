@@ -56,7 +56,7 @@ _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
     ),
     "streaming through the KV cache": ("decoding_step", [(cpu_backends, "_STREAMED_BEAMS", ())]),
     "one head at a time": ("encoding", _plain_methods(CpuDecodingBackend, "attention")),
-    "512-bit vectors": ("encoding", _without_option("vector_width")),
+    "512-bit vectors": ("job", _without_option("vector_width")),
     "shrinking the batch": ("job", [(LayerEngine, "fewer_rows", LoopEngine.fewer_rows)]),
     "prefilling ahead": ("long_job", [(LayerEngine, "rows_ahead", LoopEngine.rows_ahead)]),
 }

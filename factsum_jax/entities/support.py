@@ -17,7 +17,7 @@ EVIDENCE = 10  # The most spans of evidence that are kept for display.
 
 class Match(NamedTuple):
     fragments: tuple[str, ...] = ()  # The parts of the entity that the text has.
-    spans: tuple[Span, ...] = ()  # Their offsets in the text. Only the first few, unless `whole`.
+    spans: tuple[Span, ...] = ()  # Where the text has them. This may stop at the first few places.
     missing: str = ""  # The part of an unsupported entity that the text lacks.
     whole: bool = False  # Whether the spans are mentions of the entity, and not just substrings.
 

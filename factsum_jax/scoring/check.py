@@ -34,7 +34,7 @@ class CheckedEntity(NamedTuple):
     evidence: str | None  # `document[evidence_start:evidence_end]`, or None if unsupported.
     evidence_start: int | None
     evidence_end: int | None
-    missing: str | None  # The part that the document lacks, or None if supported.
+    missing: str | None  # The part of a name, or the whole figure, that the document lacks.
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Check:
     entities: list[CheckedEntity]
     unsupported: list[CheckedEntity]
     warnings: list[str]  # Each says why the summary could not be judged, and what to do.
-    # The spans of reasoning (<think> blocks or JSON reasoning fields), which is not checked.
+    # The spans of closed <think> blocks and JSON reasoning fields, which are not checked.
     set_aside: list[Span] = field(default_factory=list)
 
     def __bool__(self) -> bool:

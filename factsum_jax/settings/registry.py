@@ -54,7 +54,7 @@ TARGET_FORMATS = Registry(
     jaens="records.jaens:Jaens",
 )
 
-# Each rule changes the next token's scores. They run in this order, so later rules win.
+# Each rule changes the next token's scores. A forced token overrides the rules listed before it.
 DECODING_RULES = Registry(
     no_repeat_ngram="decoding.search.rules:block_repeated_ngrams",
     constraint="decoding.search.rules:apply_constraint",

@@ -197,3 +197,17 @@ def test_a_mark_that_stands_alone_is_passed_like_any_word(mark):
 
 def test_evidence_is_the_longest_form_that_ends_in_a_place():
     assert (4, 28) in strict("US", "The United States of America won.", "GPE").spans
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("The 7 Network aired it.", {"Seven Network": True, "Seven": False}),
+        ("The American League met.", {"the Amer League": True, "the Amer": False}),
+    ],
+)
+def test_a_verdict_does_not_depend_on_what_was_checked_before(text, expected, order):
+    text += " " * (2 + order)  # A text's index is cached, so each order gets a text of its own.
+    names = list(expected)[::order]
+    assert {name: factsum_jax.is_supported(name, text, "ORG") for name in names} == expected

@@ -230,7 +230,7 @@ class LoopEngine(Engine):
         return rows  # Compiling for a smaller batch would take longer than it saves.
 
     def row_bytes(self, search: SearchSettings) -> int | None:
-        if self.backend.reads_padding:  # The bound below omits prefill's attention scores.
+        if self.backend.reads_padding:  # Unfused prefill holds all its scores, uncounted below.
             return None
         numbers, dtype = 2 * math.prod(self.model.config.cache_shape), np.dtype(self.backend.dtype)
         scores = 3 * 4 * search.beams * self.vocab  # The rules and the softmax make f32 copies.

@@ -178,7 +178,7 @@ class GuardedTask(Task):
         return sorted(map(self.read, self.candidates), key=lambda draft: not draft.text)
 
     def counted(self, draft: Draft, text: SummaryForms, verdict: SummaryVerdict) -> CheckedDraft:
-        """Selects the verdicts that the guard acts on, and drops unsupported names from the list.
+        """Selects the verdicts to act on, and drops unsupported names from a JAENS entity list.
 
         `tolerated` figures are ignored. A text that `check` finds empty or unfinished becomes "".
         In a language that the recogniser cannot read, any word may be mistaken for a name, so only

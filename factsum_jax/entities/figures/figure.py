@@ -13,8 +13,8 @@ Fact = tuple[str, Value]  # A kind, and a value.
 
 # A kind is a unit's dimension, a part of a date, or one of these.
 BARE, COUNT = "bare", "count"  # "She is 34", and "34 sites".
-AS_WRITTEN = "any unit"  # The 50 of "50 mg".
-ANY_SUM = "any currency"  # A scaled cell, in a table that names no currency.
+AS_WRITTEN = "any unit"  # A number less its unit: a source's "50 mg" supports a bare "50".
+ANY_SUM = "any currency"  # A table's 240 "(in millions)" supports "$240m" and "£240m" alike.
 ABOVE, BELOW = "above", "below"  # The two numbers of "120/80".
 MAYBE_A_YEAR = "year or number"  # The 2000 of "The fee is 2000", which is never rounded.
 # Lets a source's number with no unit support an amount on the same topic, as "How much ramipril?"
@@ -59,7 +59,8 @@ class Figure(NamedTuple):
     first: int  # Token indices, with `stop` exclusive.
     stop: int
     meaning: Meaning
-    is_stated: bool = True  # False for "both", which gives support but needs none.
+    # If False, it is not checked in a summary, but is evidence in a source, as "a pair" is for 2.
+    is_stated: bool = True
 
 
 def exact(label: str, first: int, stop: int, *facts: Fact) -> Figure:

@@ -15,9 +15,9 @@ class SummaryForms(NamedTuple):
     checked       "Summary: Ann won."
     body          "Ann won."
 
-    Entities are found in `reading.text`. `reading.span` maps their offsets to `checked`, and
-    `origin.span` from there to the summary: "Ann" is (9, 12), (9, 12) and then (29, 32). Any other
-    summary is `checked` and `body` unchanged, and only `reading` drops its markup.
+    Entities' offsets start in `reading.text`. `reading.span` maps them to `checked`, and
+    `origin.span` from there to the summary: "Ann" is (9, 12), (9, 12) and then (29, 32). For any
+    other summary, `checked` and `body` both equal it, and only `reading` has its markup removed.
     """
 
     checked: str

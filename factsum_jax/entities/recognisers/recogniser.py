@@ -63,7 +63,11 @@ class Recogniser:
         return [found.recognised for found in self.findings(texts)]
 
     def findings(self, texts: Sequence[str], only_to_correct: bool = False) -> list[Findings]:
-        """In English, `only_to_correct` skips the second pass, so `recognised` may be inexact."""
+        """Finds each text's entities, by every finder.
+
+        Pass `only_to_correct` if they will only guide `names_of`. In English, that skips running
+        spaCy's parser, so an entity in `recognised` may run past the end of a sentence.
+        """
         custom, spacy, spacy_kept = (list[list[list[Entity]]]() for _ in range(3))  # Per finder.
         for finder, wanted in zip(self._finders, self._wanted, strict=True):
             found = first = finder.first_pass(texts)

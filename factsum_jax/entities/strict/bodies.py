@@ -11,7 +11,7 @@ from factsum_jax.entities.strict.lexicon import (
     QUALIFIERS,
     WATERS,
 )
-from factsum_jax.entities.strict.phrases import phrase
+from factsum_jax.entities.strict.phrases import cache_key, phrase
 from factsum_jax.entities.strict.words import Run, WordIndex, close_together, near
 
 
@@ -84,7 +84,7 @@ def _heads(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> lis
         found = phrase(name, run, text, label)
         return _always_alone([r for r in found if text.is_capitalised(r[0])], text)
 
-    return text.cached((_heads, name.text[slice(*name.span(run))], run[0] > 0, label), find)
+    return text.cached((_heads, cache_key(name, run), label), find)
 
 
 def _tails(keys: list[str], text: WordIndex) -> list[Run]:

@@ -12,8 +12,16 @@ from factsum_jax.entities.strict.words import MANY, Run, WordIndex, near
 
 def phrase(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
     """Lists where the text has the words `run` of the name. Do not change the cached list."""
-    written = name.text[slice(*name.span(run))]
-    return text.cached((phrase, written, run[0] > 0, label), lambda: _join(name, run, text, label))
+    return text.cached((phrase, cache_key(name, run), label), lambda: _join(name, run, text, label))
+
+
+def cache_key(name: WordIndex, run: Run) -> tuple:
+    """Returns all of a name that matching its words `run` depends on. Other names may share it."""
+    return name.text[slice(*name.span(run))], run[0] > 0, len(name) > 1, _has_several_words(name)
+
+
+def _has_several_words(name: WordIndex) -> bool:
+    return len(name) > 1 + (name.keys[0] == "the")
 
 
 def _join(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
@@ -21,7 +29,7 @@ def _join(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list
     first, last = run
 
     def piece(start: int, end: int) -> list[Run]:
-        what = _piece, name.written[start], *name.keys[start:end], start > 0, label
+        what = _piece, cache_key(name, (start, end)), label
         return text.cached(what, lambda: sorted(_piece(name, (start, end), text, label)))
 
     # For each prefix of the name, the end of each match in the text, mapped to its start.
@@ -128,7 +136,7 @@ def _clipped(name: WordIndex, at: int, text: WordIndex) -> Iterator[Run]:
     """
     key = name.keys[at]
     ending = "s" * key.endswith("s")
-    if len(key) > 40 or not (ending or len(name) > 1 + (name.keys[0] == "the")):
+    if len(key) > 40 or not (ending or _has_several_words(name)):
         return
     forms = [key[:size] + ending for size in range(3, min(len(key) - 3, 5))]
     found = [at for form in forms if form in text and _is_a_clip(form) for at in text.places(form)]

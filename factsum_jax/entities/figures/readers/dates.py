@@ -32,11 +32,11 @@ _YEAR_IN_DIGITS = re.compile(r"(?:19|20)\d\d|[789][1-9]")
 _PERIODS = {"quarter": 4, "half": 2}
 
 
-def year(value: int, *as_a_number: str) -> Exact:
-    """Returns a year's meaning. It also gives its value as a fact of any kinds `as_a_number`."""
+def year(value: int, *kinds: str) -> Exact:
+    """Returns what a year supports and needs. It is also a number of each of `kinds`, like BARE."""
     gives = [("year", value), ("short year", value % 100), ("decade", value // 10 * 10)]
     asks = [("year", value), (BARE, value), (COUNT, value), ("year, no century", value % 100)]
-    return Exact([*gives, *((kind, value) for kind in as_a_number)], [asks])
+    return Exact([*gives, *((kind, value) for kind in kinds)], [asks])
 
 
 def _year_or_number(text: Text, value: int, first: int, stop: int) -> Exact:
