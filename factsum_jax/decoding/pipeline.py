@@ -217,7 +217,8 @@ class Pipeline:
 def _check_unchanged(checker: EntityChecker, version: str, model: str) -> None:
     """Refuses a recogniser that a run names by its path, if that now leads to another file."""
     found = checker.recogniser.identity
-    if not f"{version} + ".startswith(f"{found['version']} + "):  # A glossary's may follow it.
+    # The stored version may end in " + " and a glossary's version, which is ignored here.
+    if not f"{version} + ".startswith(f"{found['version']} + "):
         raise InputError(
             f"{found['name']} is not the recogniser that {model} was trained with: it has changed, "
             "or is another file of that name. Name the one that the guard is to use with --ner."

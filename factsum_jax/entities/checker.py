@@ -81,8 +81,8 @@ class EntityChecker:
                 Listing(t, PlainText(t), e, [], []) for t, e in zip(summaries, found, strict=True)
             ]
         readings = readings or list(map(read_text, summaries))
-        # Give the recogniser text with no markup. A chat answer is already cleaned, and so has no
-        # `steps`: it gets its one-line form, which has the same offsets as its reading.
+        # The recogniser must see no markup. If removing it took edits (`steps`), pass the result.
+        # Otherwise the summary is plain, or a chat answer that `SummaryForms` has cleaned already.
         plain = [r.text if r.steps else text for text, r in zip(summaries, readings, strict=True)]
         texts = list(dict.fromkeys([*plain, *(summaries if for_all_matchers else ())]))
         per_text = self.recogniser.findings(texts, not for_all_matchers)

@@ -45,7 +45,7 @@ class Glossary:
     def __init__(self, name: str = "", version: str = "") -> None:
         self.name, self.version = name, version
         self._aliases: dict[Keys, dict[str, None]] = {}
-        # Values are the symbols before and after.
+        # Maps an ignored term's words to the symbols around it: ("$", "") for "$5".
         self._ignored: dict[Keys, set[tuple[str, str]]] = {}
 
     def add_aliases(self, terms: list[str]) -> None:
@@ -75,7 +75,7 @@ class Glossary:
 
     def rewordings(self, name: str) -> Iterator[tuple[str, bool]]:
         """Yields the name with one term replaced by an alias, and whether that is all of it."""
-        # Skip looping output.
+        # A name of over 32 words is a model repeating itself, and is not worth rewording.
         if not self._aliases or len(words := WordIndex(name)) > 2 * _LONGEST:
             return
         for run in _runs(words):

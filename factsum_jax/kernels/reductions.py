@@ -32,28 +32,31 @@ def top_k(x: Float[Array, "rows columns"], k: int) -> tuple[Array, Array]:
 
     With a row cut into groups, its best `k` values lie in the `k` groups with the best maxima.
     """
-    if (places := (_in_best_columns if on_cpu() else _in_best_stretches)(x, k)) is None:
+    if (places := (_in_best_strides if on_cpu() else _in_best_blocks)(x, k)) is None:
         return jax.lax.top_k(x, k)
     values, chosen = jax.lax.top_k(jnp.take_along_axis(x, places, -1), k)
     return values, jnp.take_along_axis(places, chosen, -1)
 
 
-def _in_best_columns(x: Array, k: int) -> Array | None:
-    """Stacks a row's `_slices`, and returns the indices in the `k` best columns, or None."""
+def _in_best_strides(x: Array, k: int) -> Array | None:
+    """Does as `_in_best_blocks`, but a group is the entries at one offset in each of `_slices`."""
     slices = _slices(x)
     if (width := slices[0].shape[-1]) < k:
         return None
-    _, columns = jax.lax.top_k(reduce(jnp.maximum, slices), k)
-    return jnp.sort((columns[..., None] + width * jnp.arange(len(slices))).reshape(len(x), -1))
+    _, offsets = jax.lax.top_k(reduce(jnp.maximum, slices), k)
+    return jnp.sort((offsets[..., None] + width * jnp.arange(len(slices))).reshape(len(x), -1))
 
 
-def _in_best_stretches(x: Array, k: int) -> Array | None:
-    """Returns the indices in the `k` best runs of neighbours, or None. Sorting keeps tie order."""
+def _in_best_blocks(x: Array, k: int) -> Array | None:
+    """Cuts rows into blocks, and lists in order all indices in the `k` with the largest maxima.
+
+    It returns None if there are fewer than `k` blocks.
+    """
     size = math.gcd(x.shape[-1], _NEIGHBOURS)
     if x.shape[-1] // size < k:
         return None
-    _, stretches = jax.lax.top_k(x.reshape(len(x), -1, size).max(-1), k)
-    return (size * jnp.sort(stretches)[..., None] + jnp.arange(size)).reshape(len(x), -1)
+    _, blocks = jax.lax.top_k(x.reshape(len(x), -1, size).max(-1), k)
+    return (size * jnp.sort(blocks)[..., None] + jnp.arange(size)).reshape(len(x), -1)
 
 
 def _slices(x: Array) -> list[Array]:

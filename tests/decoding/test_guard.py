@@ -183,6 +183,14 @@ def test_a_rare_word_that_opened_a_failed_summary_may_open_the_next(guard):
     assert not can_write(guard, constraint, "London slept.")
 
 
+@pytest.mark.parametrize("name", ["Jagger's", "Jagger’s"])
+def test_banning_a_possessive_bans_its_name_whatever_the_apostrophe(guard, name):
+    constraint = free_search(guard, SOURCE)
+    assert can_write(guard, constraint, "He met Jagger.")
+    constraint.names.ban(name)
+    assert not can_write(guard, constraint, "He met Jagger.")
+
+
 def finished(guard, *searches, document=SOURCE, read=Draft):
     task = GuardedTask([1], guard=guard, document=document, read=read)
     for candidates in searches:

@@ -14,6 +14,18 @@ FILLER = " It rained." * 200
 # The entity, its type, a text with the evidence in [brackets], and texts that give no support.
 RULES = {
     "whole words": ("Iran", "GPE", "Talks in [Iran].", "Talks in Tirana."),
+    "initials that spell a title": (
+        "J.R. Ewing",
+        "PERSON",
+        "[John Ross Ewing] ran.",
+        "Sue Ewing ran.",
+    ),
+    "a state is no surname": (
+        "US",
+        "GPE",
+        "Our BBC [Washington] editor.",
+        "Denzel Washington left. Washington won.",
+    ),
     "a hyphen ends a word": ("Oslo", "GPE", "An [Oslo]-based firm.", "An Oslofjord firm."),
     "a possessive in the name": ("Norway's", "GPE", "In [Norway].", "It's Sweden's."),
     "a possessive in the text": ("Ann Lee", "PERSON", "[Ann Lee]’s dog.", "Ann Leeds ran."),

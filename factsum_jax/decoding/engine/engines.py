@@ -125,7 +125,7 @@ class Engine(ABC):
 
     @abstractmethod
     def _slots_needed(self, search: SearchSettings, used: int, slots: int) -> int:
-        """Returns how many slots a row needs next. The fullest now has `used` of `slots`."""
+        """Returns the slots per row for the next step. Rows have `slots`, and use up to `used`."""
 
     @abstractmethod
     def _write(
@@ -230,11 +230,12 @@ class LoopEngine(Engine):
         return rows  # Compiling for a smaller batch would take longer than it saves.
 
     def row_bytes(self, search: SearchSettings) -> int | None:
-        if self.backend.reads_padding:  # Unfused prefill holds all its scores, uncounted below.
+        # Such a backend has no fused kernel, so prefill's attention matrices would spoil the bound.
+        if self.backend.reads_padding:
             return None
         numbers, dtype = 2 * math.prod(self.model.config.cache_shape), np.dtype(self.backend.dtype)
-        scores = 3 * 4 * search.beams * self.vocab  # The rules and the softmax make f32 copies.
-        return numbers * dtype.itemsize * (self._longest_source + _most_slots(search)) + scores
+        logits = 3 * 4 * search.beams * self.vocab  # The rules and the softmax make f32 copies.
+        return numbers * dtype.itemsize * (self._longest_source + _most_slots(search)) + logits
 
     def begin_prefill(self, source: Tokens) -> Any:
         return None  # `admit` does all of prefill, so as to write the KV cache in place.

@@ -79,7 +79,7 @@ class NameConstraint:
 
     def ban(self, name: str) -> None:
         """Bans a name, since the source may have each of its words but not the whole name."""
-        words = WORD.findall(name.lower().removesuffix("'s").removeprefix("the "))
+        words = WORD.findall(name.lower().replace("’", "'").removesuffix("'s").removeprefix("the "))
         if words:
             self._banned[tuple(words[:-1])].add(words[-1])
         self._respelled.update(
@@ -129,7 +129,7 @@ class NameConstraint:
             )
             if not is_opener and word.lower() not in TITLES:
                 unrestricted = frozenset()
-        # One-word bans spare `followers`: "Sudan" may be banned alone, but fine after "South".
+        # A one-word ban does not bar the source's own pairs: "Sudan" may still follow "South".
         choices = self._without(unrestricted, frozenset(self._banned[()]))
         choices = choices | followers if followers else choices
         return self._without(choices, self._banned_after(before))

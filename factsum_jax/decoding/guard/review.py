@@ -263,7 +263,7 @@ class GuardedTask(Task):
                 checked.draft.text, self.document, guard.checker, guard.all_figures
             )
             checked = self._with_text(checked, text)
-        # `supported_text` can miss a retry's figure outside the chosen types.
+        # With chosen `types`, that may leave a figure which a retry added. Drop its sentence.
         while checked.faults:
             checked = self._with_text(checked, filter_reference(guard.reference(checked)).text)
         return checked

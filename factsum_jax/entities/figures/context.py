@@ -19,7 +19,7 @@ _BEFORE_AN_HOUR = word_set("at by until till before after around about from betw
 def facts_of(text: Text, figures: list[Figure]) -> Iterator[Placed]:
     firsts, stops = {f.first for f in figures}, {f.stop for f in figures}
     for (kind, value), first, stop in _plain_facts(text, figures):
-        if kind in (BARE, COUNT):  # "120 over 80" has an order.
+        if kind in (BARE, COUNT):  # "120 over 80" is to support "120/80", but not "80/120".
             if text.words[stop] == "over" and stop + 1 in firsts:
                 kind = ABOVE
             elif text.words[first - 1] == "over" and first - 1 in stops:

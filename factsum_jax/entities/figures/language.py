@@ -20,7 +20,7 @@ _FAMILIAR_CURRENCIES = word_set(
     """dollar euro pound yen yuan rupee ruble franc peso dinar dirham riyal shekel lira krona krone
     naira rand baht ringgit rupiah zloty hryvnia shilling"""
 )
-_CODES_THAT_ARE_WORDS = word_set("ALL TOP TRY CUP PEN MAD GEL SOS BOB MOP")
+_CODES_THAT_ARE_WORDS = word_set("ALL TOP TRY CUP PEN MAD GEL SOS BOB MOP COP")
 
 
 @dataclass(frozen=True)

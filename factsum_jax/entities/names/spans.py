@@ -104,11 +104,12 @@ class _Names:
             # Join across quotes or other marks only inside a recognised entity.
             if owner is None and gap.strip(" .-"):
                 return False
-            # "s" is from a "'s".
+            # Do not join across "/", a dash or a person's possessive "'s", which lies in the gap.
             if "/" in gap or "–" in gap or (label == "PERSON" and "s" in gap):
                 return False
         is_a_person = is_given_name(words.keys[end - 1]) and words.gap(at) == " "
-        # The recogniser splits the two words, but may have found only part of the name.
+        # The words are not in one recognised entity. Join them only as a given name and a surname,
+        # before a word such as "United", or if the source has them together.
         if owner != (last := self._owners.get(end - 1)):
             is_half = is_a_person and end - start == 1 and label in ("PERSON", None)
             if between or is_half or (owner is None and words.keys[at] in lexicon.CLUBS):

@@ -8,7 +8,7 @@ from nicknames import NickNamer
 from factsum_jax.entities.dictionary import is_ordinary
 from factsum_jax.entities.stop_words import is_stop_word
 from factsum_jax.entities.strict.lexicon import AFTER_A_PERSON, PARTICLES, TITLES
-from factsum_jax.entities.strict.words import MANY, Run, WordIndex, close_together, near
+from factsum_jax.entities.strict.words import MANY, Run, WordIndex, close_together, key_of, near
 
 _MIDDLE_NAMES = 3
 
@@ -126,7 +126,7 @@ def _given(words: WordIndex, places: range) -> list[str]:
     for at in places:
         written = words.written[at]
         is_initials = "." in written or (len(written) == 2 and written.isupper())
-        keys += words.keys[at] if is_initials else [words.keys[at]]
+        keys += [key_of(c)[0] for c in written if c.isalpha()] if is_initials else [words.keys[at]]
     return keys
 
 

@@ -16,7 +16,7 @@ def phrase(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> lis
 
 
 def cache_key(name: WordIndex, run: Run) -> tuple:
-    """Returns all of a name that matching its words `run` depends on. Other names may share it."""
+    """Returns a cache key for the words `run`: their text, their place, and the name's length."""
     return name.text[slice(*name.span(run))], run[0] > 0, len(name) > 1, _has_several_words(name)
 
 

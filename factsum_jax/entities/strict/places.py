@@ -101,9 +101,18 @@ def as_the_states(keys: Keys, text: WordIndex) -> Iterator[Run]:
         s: runs
         for s in _state_names()
         if (runs := text.runs(s)) and text.is_capitalised(runs[0][0])
+        if not any(_is_a_surname(text, at) for at, _ in runs)
     }
     if len(named) > 1 or ("washington",) in named:
         yield from (run for runs in named.values() for run in runs)
+
+
+def _is_a_surname(text: WordIndex, at: int) -> bool:
+    """Says whether a word ends a person's name: "Denzel Washington", but not "Lake Washington"."""
+    is_in_a_name = (
+        text.has_name_before(at) and text.gap(at) == " " and text.written[at - 1].istitle()
+    )
+    return is_in_a_name and not (is_ordinary(key := text.keys[at - 1]) or is_known((key,)))
 
 
 @cache

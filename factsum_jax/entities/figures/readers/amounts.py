@@ -98,7 +98,7 @@ class Amount(NamedTuple):
 
     @property
     def _unit_is_optional(self) -> bool:
-        """Says whether the bare number may stand for the amount. 15 is not 15%, nor $15."""
+        """Says whether the amount supports its bare number. "15 mg" does, and "$15" does not."""
         return self.units[-1].label not in ("PERCENT", "MONEY") or not self.number.is_whole
 
 

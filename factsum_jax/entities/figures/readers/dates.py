@@ -33,7 +33,7 @@ _PERIODS = {"quarter": 4, "half": 2}
 
 
 def year(value: int, *kinds: str) -> Exact:
-    """Returns what a year supports and needs. It is also a number of each of `kinds`, like BARE."""
+    """Returns a year's meaning. With BARE among `kinds`, 1950 also supports the count 1,950."""
     gives = [("year", value), ("short year", value % 100), ("decade", value // 10 * 10)]
     asks = [("year", value), (BARE, value), (COUNT, value), ("year, no century", value % 100)]
     return Exact([*gives, *((kind, value) for kind in kinds)], [asks])

@@ -134,7 +134,11 @@ class Text(TokenisedText):
         """Reads the rest of "two point five"."""
         at, digits = found.stop + 1, ""
         while self.words[found.stop] == "point" and self.words[at] in english.CARDINALS:
-            at, digits = at + 1, digits + str(english.CARDINALS[self.words[at]])
+            number, at = english.CARDINALS[self.words[at]], at + 1
+            units = english.CARDINALS.get(self.words[self.past_hyphen(at)], 0)
+            if number >= 20 and 0 < units < 10:  # As in "two point twenty-five".
+                number, at = number + units, self.past_hyphen(at) + 1
+            digits += str(number)
         if not digits:
             return found
         value = found.value + Decimal(f".{digits}")
