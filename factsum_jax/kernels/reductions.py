@@ -48,9 +48,9 @@ def _in_best_strides(x: Array, k: int) -> Array | None:
 
 
 def _in_best_blocks(x: Array, k: int) -> Array | None:
-    """Cuts rows into blocks, and lists in order all indices in the `k` with the largest maxima.
+    """Cuts each row into blocks, and picks the `k` blocks with the largest maxima.
 
-    It returns None if there are fewer than `k` blocks.
+    Returns their column indices in ascending order, or None if there are fewer than `k` blocks.
     """
     size = math.gcd(x.shape[-1], _NEIGHBOURS)
     if x.shape[-1] // size < k:

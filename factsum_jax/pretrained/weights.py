@@ -17,7 +17,7 @@ from factsum_jax.models.losses.bio_head import BioHead
 
 # A tied table is saved under any one of its names.
 _TIED = ("shared", "encoder.embed_tokens", "decoder.embed_tokens", "lm_head")
-_LIKENESS = 0.8  # This is the correlation of a new character's embedding with its relatives'.
+_LIKENESS = 0.8  # The correlation of a new character's embedding with its relatives'.
 
 
 def initial_params(config: Architecture, files: Sequence[Path], seed: int, rows: int) -> nnx.State:

@@ -29,7 +29,7 @@ def rows_in(whole: Fields, columns: Columns, may_list_columns: bool) -> list[Any
             return _with_index(dict(zip(index, rows, strict=True))) if is_unique else rows
         return [row for row in data if row is not None]
     if all(isinstance(value, dict) for value in values):
-        if not has_columns and _has_columns(values[0], columns):  # This is the orient "index".
+        if not has_columns and _has_columns(values[0], columns):  # The orient "index".
             return _with_index(whole)
         keys = dict.fromkeys(at for value in values for at in value)
         if all(value.keys() == keys.keys() for value in values) or all(map(str.isdecimal, keys)):

@@ -230,7 +230,8 @@ class LoopEngine(Engine):
         return rows  # Compiling for a smaller batch would take longer than it saves.
 
     def row_bytes(self, search: SearchSettings) -> int | None:
-        # Such a backend has no fused kernel, so prefill's attention matrices would spoil the bound.
+        # The estimate counts only KV caches and logits. A backend that reads padding may also hold
+        # whole attention matrices in prefill, so it gets no estimate.
         if self.backend.reads_padding:
             return None
         numbers, dtype = 2 * math.prod(self.model.config.cache_shape), np.dtype(self.backend.dtype)

@@ -38,7 +38,7 @@ class CompilingRunner(Runner):
         return _weightless(self.mesh, stage, constants, donate)
 
     def over_chunks(self, encode: Callable[[Tokens], States], chunks: Chunks) -> States:
-        """Encodes one line of chunks at a time, so that any source length reuses one program."""
+        """Encodes one chunk-sized row at a time, so that one program serves any source length."""
         lines = jax.device_get(chunks.lines)
         in_use = np.flatnonzero(lines.segments.any((0, 2)))
         each = (jax.tree.map(itemgetter(np.s_[:, at]), lines) for at in in_use)

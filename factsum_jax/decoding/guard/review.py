@@ -263,7 +263,8 @@ class GuardedTask(Task):
                 checked.draft.text, self.document, guard.checker, guard.all_figures
             )
             checked = self._with_text(checked, text)
-        # With chosen `types`, that may leave a figure which a retry added. Drop its sentence.
+        # Unless `all_figures`, `supported_text` ignores figures outside the chosen types. An
+        # unsupported one that a retry added is still a fault, so drop its sentence here.
         while checked.faults:
             checked = self._with_text(checked, filter_reference(guard.reference(checked)).text)
         return checked

@@ -45,7 +45,8 @@ def _alone(text: Text, amount: Amount) -> Iterator[Fact]:
     is_numbered = text.written(at - 1).istitle() and not text.opens_sentence(at - 1)  # "Season 4."
     if is_numbered or words[at - 1 - (before == ".")] in _BEFORE_A_RANK:
         yield "rank", value
-    if len(groups := words[at].split()) == 2 and "".join(groups).isdecimal():  # "12 737 jets."
+    # "12 737 jets" is read as 12,737, but may mean twelve 737s, so each group is a count too.
+    if len(groups := words[at].split()) == 2 and "".join(groups).isdecimal():
         yield from ((COUNT, int(group)) for group in groups)
     if before == "quarter" and value <= 4:
         yield "quarter", value

@@ -29,8 +29,8 @@ class Surroundings:
     def topic(self, first: int, stop: int) -> frozenset[str]:
         """Returns the word stems of a figure's clause, stopping at any other figure.
 
-        A figure that follows a question, or a comma and no content word, also gets the stems of
-        that question or of the previous clause.
+        If a question ends shortly before the figure, the question's stems are added. If the figure
+        opens a clause after a comma, the previous clause's stems are added.
         """
         if (first, stop) not in self._topics:
             self._topics[first, stop] = self._topic(first, stop)

@@ -77,7 +77,10 @@ class Finder:
 
 
 def from_spacy(text: str, spans: Iterable[Any]) -> list[Entity]:
-    """Converts spaCy's spans to entities, slicing `text` as spaCy may have seen it blanked."""
+    """Converts spaCy's spans to entities, with their text taken from the original `text`.
+
+    spaCy itself saw a copy in which long runs of symbols were replaced by spaces.
+    """
     return [
         Entity(text[s.start_char : s.end_char], s.label_, s.start_char, s.end_char) for s in spans
     ]

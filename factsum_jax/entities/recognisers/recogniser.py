@@ -92,7 +92,10 @@ class Recogniser:
 def _of_types(
     found: list[list[Entity]], wanted: Sequence[str] | None, is_listed: bool
 ) -> list[list[Entity]]:
-    """Keeps the wanted types, normalising labels that the finder did not declare."""
+    """Keeps the entities of the wanted types.
+
+    If the finder lists no labels (`is_listed` is False), spaCy's names count: "PER" is "PERSON".
+    """
     if wanted is None:
         return found
     spelling = str if is_listed else stock_label

@@ -16,7 +16,11 @@ def phrase(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> lis
 
 
 def cache_key(name: WordIndex, run: Run) -> tuple:
-    """Returns a cache key for the words `run`: their text, their place, and the name's length."""
+    """Returns a cache key with all that matching the words `run` depends on.
+
+    That is their text, whether a word comes before them, and whether the name has several words,
+    counted with and without a leading "the".
+    """
     return name.text[slice(*name.span(run))], run[0] > 0, len(name) > 1, _has_several_words(name)
 
 
