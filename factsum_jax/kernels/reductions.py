@@ -39,7 +39,7 @@ def top_k(x: Float[Array, "rows columns"], k: int) -> tuple[Array, Array]:
 
 
 def _in_best_strides(x: Array, k: int) -> Array | None:
-    """Does as `_in_best_blocks`, but a group is the entries at one offset in each of `_slices`."""
+    """Does what `_in_best_blocks` does, for strided groups: i, i + width, i + 2 * width..."""
     slices = _slices(x)
     if (width := slices[0].shape[-1]) < k:
         return None

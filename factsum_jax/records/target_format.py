@@ -49,8 +49,8 @@ class Place(NamedTuple):
 
     tokens: AnyArray
     position: AnyArray
-    chosen: AnyArray  # The tokens generated so far, without the forced start tokens.
-    to_summary: AnyArray  # The tokens left until `summary_start`.
+    chosen: AnyArray  # The number of tokens written after the forced start tokens.
+    to_summary: AnyArray  # The number of tokens left until `summary_start`.
 
     @property
     def in_preamble(self) -> AnyArray:

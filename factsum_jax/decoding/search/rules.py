@@ -36,7 +36,7 @@ class RuleContext(NamedTuple):
     tokens: Sequences
     position: Int[Array, "batch 1 1"]  # The index of the next token.
     summary_start: Int[Array, "batch beams 1"]
-    length: Int[Array, "batch beams 1"]  # The tokens so far, without the preamble.
+    length: Int[Array, "batch beams 1"]  # The count of tokens so far, without the preamble.
 
 
 def apply_rules(

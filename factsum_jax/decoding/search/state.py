@@ -34,9 +34,9 @@ class Beams(NamedTuple):
 
 
 class SearchState(NamedTuple):
-    written: PerRow  # Each row's tokens so far, including the start token.
+    written: PerRow  # The count of each row's tokens so far, with the start token.
     live: Beams  # Unfinished beams, scored by log-probability.
-    parents: PerBeam  # The index of the previous token's beam that each live beam extends.
+    parents: PerBeam  # For each live beam, the index of the beam that it extended in the last step.
     finished: Beams  # Scored with the length penalty.
     searching: Bool[Array, "batch"]  # False in a row that is idle or done.
 

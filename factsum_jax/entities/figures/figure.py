@@ -16,7 +16,8 @@ BARE, COUNT = "bare", "count"  # "She is 34", and "34 sites".
 AS_WRITTEN = "any unit"  # A number less its unit: a source's "50 mg" supports a bare "50".
 ANY_SUM = "any currency"  # A table's 240 "(in millions)" supports "$240m" and "£240m" alike.
 ABOVE, BELOW = "above", "below"  # The two numbers of "120/80".
-MAYBE_A_YEAR = "year or number"  # The 2000 of "The fee is 2000", which is never rounded.
+# A source's number, such as 2000, that may be a year. It supports only its exact value.
+MAYBE_A_YEAR = "year or number"
 # Lets a source's number with no unit support an amount on the same topic, as "How much ramipril?"
 # "Ten." supports "10 mg of ramipril".
 UNIT_UNSAID = "unit unsaid"

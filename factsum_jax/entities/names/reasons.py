@@ -89,7 +89,7 @@ class Reasons:
         return self._words.text[slice(*self._words.span(run))] in self._source
 
     def _is_positional(self, at: int) -> bool:
-        """Says whether a word's capitals may be due to a sentence's start, a heading or the like."""
+        """Says whether a word's case may be due to its opening a sentence, or to a heading."""
         word, capital = self._words.written[at], self._capitals[at]
         if capital in (Capital.NONE, Capital.NAME) or not word.isalpha():
             return False

@@ -15,8 +15,8 @@ class SummaryForms(NamedTuple):
     checked       "Summary: Ann won."
     body          "Ann won."
 
-    Entities' offsets start in `reading.text`. `reading.span` maps them to `checked`, and
-    `origin.span` from there to the summary: "Ann" is (9, 12), (9, 12) and then (29, 32). For any
+    In `reading.text`, "Ann" has the span (9, 12). `reading.span` maps that to `checked`, here
+    unchanged, and `origin.span` maps it from there to the summary, which gives (29, 32). For any
     other summary, `checked` and `body` both equal it, and only `reading` has its markup removed.
     """
 

@@ -94,7 +94,7 @@ def _of_types(
 ) -> list[list[Entity]]:
     """Keeps the entities of the wanted types.
 
-    If the finder lists no labels (`is_listed` is False), spaCy's names count: "PER" is "PERSON".
+    Unless the finder declares its labels (`is_listed`), the label "PER" also matches "PERSON".
     """
     if wanted is None:
         return found

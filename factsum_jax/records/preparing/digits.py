@@ -22,7 +22,7 @@ _ORDINAL = r"first|second|third|(?:four|fif|six|seven|eigh|nin|hundred|thousand)
 _MORE = rf"(?= (?:{_CARDINAL})\b)"
 _LATER = rf"(?:hundred|thousand)(?: and{_MORE})?|(?:point|[mb]illion(?: and)?){_MORE}"
 _LATER += f"|{_CARDINAL}|{_ORDINAL}"
-# So does the unit in "thirty one-milligram tablets", which may be two numbers.
+# Match the unit of "thirty one-milligram tablets" too, so that this ambiguous run is kept.
 _OF_A_UNIT = rf"\s+(?:{_CARDINAL})-(?!(?:{_LATER}|year-old)\b)\w+"
 _SCALES = "hundred", "thousand", "illion"
 _NO_TAIL = "".join(f"(?<!{word} )(?<!{word} and )" for word in _SCALES)  # Not mid-number.

@@ -39,7 +39,8 @@ class Amount(NamedTuple):
     sign: Literal["plus", "minus", "either"] = "plus"
     hedge: Hedge = None
     other: "Amount | None" = None  # A second reading: "5m" may be metres.
-    in_a_cell: Decimal | None = None  # The number as written, if a table's head changed it.
+    # The value before a caption added a scale or a unit: 240 for a "240" under "(in millions)".
+    in_a_cell: Decimal | None = None
 
     def figure(self) -> Figure:
         label = self.units[0].label if self.units else "CARDINAL"
@@ -98,7 +99,7 @@ class Amount(NamedTuple):
 
     @property
     def _unit_is_optional(self) -> bool:
-        """Says whether the amount supports its bare number. "15 mg" does, and "$15" does not."""
+        """Says whether it supports its bare number, as "15 mg" and "$1.66" do, but not "$15"."""
         return self.units[-1].label not in ("PERCENT", "MONEY") or not self.number.is_whole
 
 

@@ -33,7 +33,7 @@ _PERIODS = {"quarter": 4, "half": 2}
 
 
 def year(value: int, *kinds: str) -> Exact:
-    """Returns a year's meaning. With BARE among `kinds`, 1950 also supports the count 1,950."""
+    """Returns a year's meaning. With BARE in `kinds`, a source's 1950 supports "1,950 men"."""
     gives = [("year", value), ("short year", value % 100), ("decade", value // 10 * 10)]
     asks = [("year", value), (BARE, value), (COUNT, value), ("year, no century", value % 100)]
     return Exact([*gives, *((kind, value) for kind in kinds)], [asks])
