@@ -74,7 +74,7 @@ class Glossary:
         ]
 
     def rewordings(self, name: str) -> Iterator[tuple[str, bool]]:
-        """Yields the name with one term replaced by an alias, and whether that is all of it."""
+        """Yields the name with an alias for one term, and whether that term is the whole name."""
         # A name of over 32 words is a model repeating itself, and is not worth rewording.
         if not self._aliases or len(words := WordIndex(name)) > 2 * _LONGEST:
             return

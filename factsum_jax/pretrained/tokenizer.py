@@ -118,7 +118,7 @@ class Tokenizer:
     def lacking(self, read: Collection[str], written: Collection[str]) -> str:
         """Returns the characters that must be added, to read all of `read` and write `written`.
 
-        A space in `written` stands for runs of spaces.
+        Put " " in `written` only if a target has consecutive spaces.
         """
         if self.is_byte_level:
             return ""

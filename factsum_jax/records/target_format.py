@@ -115,7 +115,7 @@ class TargetFormat:
     def new_tokens_like(self) -> int:
         """Returns the id whose embedding the new tokens are initialised from.
 
-        The mean embedding is not used, because a model never learns to write such a token.
+        A token that started at the mean embedding would never have the highest logit.
         """
         return self.special.eos
 

@@ -125,7 +125,7 @@ class Engine(ABC):
 
     @abstractmethod
     def _slots_needed(self, search: SearchSettings, used: int, slots: int) -> int:
-        """Returns the slots per row for the next step. Rows have `slots`, and use up to `used`."""
+        """Returns the slots that a row needs next. Each has `slots`, and the fullest fills `used`."""
 
     @abstractmethod
     def _write(

@@ -38,7 +38,7 @@ class Reasons:
     def rules_out(self, at: int, follows_a_name: bool) -> bool:
         """Returns True if word `at` is not part of a name.
 
-        For example, "Shell" at a sentence's start is not, if the source only writes "shell".
+        For example, it rules out "Shell" at a sentence's start if the source only has "shell".
         """
         word, capital = self._words.written[at], self._capitals[at]
         if _NO_NAME.fullmatch(word):

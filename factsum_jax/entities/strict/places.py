@@ -37,7 +37,9 @@ def other_names(keys: Keys) -> dict[str, list[Keys]]:
     if not is_country(keys) and (is_country(singular) or keys[-1].endswith(("ans", "ists", "ers"))):
         keys = singular
     known = _countries().get(keys, set())
-    if not known and len(keys) > 2:  # Callers also ask for each shorter piece of the name.
+    # Derive no forms for a longer name. `phrases._join` also tries its shorter pieces, which get
+    # theirs.
+    if not known and len(keys) > 2:
         return {}
     derived = {
         (*name[:-1], word)

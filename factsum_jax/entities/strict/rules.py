@@ -126,7 +126,8 @@ def _case_agrees(text: WordIndex, at: int, wanted: str, label: str | None) -> bo
     # Accept a lower-case non-dictionary word only if it is ASCII and not a domain ending.
     if not is_ordinary(key):
         return key.isascii() and not (text.gap(at) == "." and len(key) == 2)
-    # No name is spelled like this word, so case does not matter, except that "aid" is not "AID".
+    # The dictionary has it only as a common word, so accept it in lower case, unless the name is a
+    # short acronym: "aid" does not support "AID".
     if not is_proper(key):
         return not wanted.isupper() or len(wanted) > 4
     if places.is_known((key,)):  # "turkey" is not "Turkey", except in "to turkey".

@@ -22,7 +22,8 @@ _ORDINAL = r"first|second|third|(?:four|fif|six|seven|eigh|nin|hundred|thousand)
 _MORE = rf"(?= (?:{_CARDINAL})\b)"
 _LATER = rf"(?:hundred|thousand)(?: and{_MORE})?|(?:point|[mb]illion(?: and)?){_MORE}"
 _LATER += f"|{_CARDINAL}|{_ORDINAL}"
-# Match the unit of "thirty one-milligram tablets" too, so that this ambiguous run is kept.
+# "thirty one-milligram tablets" may mean 30 or 31. With "-milligram" in the match, text2num rejects
+# it, and the words stay unchanged.
 _OF_A_UNIT = rf"\s+(?:{_CARDINAL})-(?!(?:{_LATER}|year-old)\b)\w+"
 _SCALES = "hundred", "thousand", "illion"
 _NO_TAIL = "".join(f"(?<!{word} )(?<!{word} and )" for word in _SCALES)  # Not mid-number.

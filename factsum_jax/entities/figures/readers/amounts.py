@@ -176,7 +176,8 @@ def _units_after(text: Text, stop: int) -> tuple[list[Unit], int]:
         return [], stop
     if words[end] in ("/", "per") and units[-1].label == "QUANTITY":
         below, after = table.starting(words, end + 1)
-        if below and below[-1].label == "QUANTITY":  # "mg/kg" is no mass, but "mg/day" is.
+        # "mg/kg" is one compound unit. "mg/day" stays a mass, whose period is read later.
+        if below and below[-1].label == "QUANTITY":
             dimension = f"{units[-1].dimension} per {below[-1].dimension}"
             return [Unit("QUANTITY", dimension, units[-1].size / below[-1].size)], after
     if words[age := text.past_hyphen(end)] in ("old", "olds") and units[0].label == "DATE":

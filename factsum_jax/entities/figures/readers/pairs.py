@@ -99,7 +99,8 @@ def _range(left: Amount, right: Amount, link: str) -> Figure | None:
         number=low.scaled(high.scale, low.stop) if takes_scale else low,
         units=left.units or right.units,
         counts=right.counts,
-        other=None if link in DASHES or takes_scale else left,  # As in "rose by 5 to 20%".
+        # "Rose by 5 to 20%" may be no range, so the bare 5 is kept as a second reading.
+        other=None if link in DASHES or takes_scale else left,
     )
     right = right._replace(units=right.units or left.units, hedge=left.hedge)
     return Figure(right.figure().label, left.first, right.stop, Parts([whole, right]))
