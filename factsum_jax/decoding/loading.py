@@ -87,7 +87,8 @@ def open_run(folder: RunFolder) -> OpenedModel:
         adapted, params = weights_at(folder, step)
         return merged(params, adapted.lora)
 
-    def identity() -> list[str]:  # These files hold the time when Orbax wrote the checkpoint.
+    # Orbax's metadata files record when the checkpoint was written, so their hashes identify it.
+    def identity() -> list[str]:
         return sorted(map(sha256, folder.checkpoint(step).glob("_*METADATA")))
 
     defaults = run_defaults(architecture, format_of(config, tokenizer.special))

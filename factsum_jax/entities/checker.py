@@ -81,8 +81,8 @@ class EntityChecker:
                 Listing(t, PlainText(t), e, [], []) for t, e in zip(summaries, found, strict=True)
             ]
         readings = readings or list(map(read_text, summaries))
-        # The recogniser must see no markup. If removing it took edits (`steps`), pass the result.
-        # Otherwise the summary is plain, or a chat answer that `SummaryForms` has cleaned already.
+        # Give the recogniser text without markup. If a reading has edits (`steps`), use its text.
+        # If it has none, use the summary: that never had markup, or `SummaryForms` removed it.
         plain = [r.text if r.steps else text for text, r in zip(summaries, readings, strict=True)]
         texts = list(dict.fromkeys([*plain, *(summaries if for_all_matchers else ())]))
         per_text = self.recogniser.findings(texts, not for_all_matchers)

@@ -37,7 +37,9 @@ _NOT_LATIN = re.compile(r"[^\0-\u024f]")
 _PLAINLY_ENGLISH = word_set("the and with has have that from been their after")
 # Language codes that py3langid confuses, mapped to the code that recognisers use.
 _SAME = {"no": "nb", "nn": "nb", "bs": "hr", "ary": "ar", "arz": "ar", "wuu": "zh", "yue": "zh"}
-_PASSAGE = 50  # Words. Overlap is counted per window, since a long source has most words somewhere.
+# `is_unrelated` counts shared words within windows of this many source words, because a long
+# source contains almost any word somewhere.
+_PASSAGE = 50
 _STEM = 5  # Letters.
 _CONTRACTIONS = word_set("cant dont doesnt didnt isnt wont couldnt")
 

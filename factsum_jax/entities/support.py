@@ -19,7 +19,8 @@ class Match(NamedTuple):
     fragments: tuple[str, ...] = ()  # The parts of the entity that the text has.
     spans: tuple[Span, ...] = ()  # Where the text has them. This may stop at the first few places.
     missing: str = ""  # The part of an unsupported entity that the text lacks.
-    whole: bool = False  # Whether the spans are mentions of the entity, and not just substrings.
+    # True if the spans are whole-word mentions. If False, a span may lie inside a longer word.
+    whole: bool = False
 
     @property
     def supported(self) -> bool:

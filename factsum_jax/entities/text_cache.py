@@ -14,6 +14,9 @@ _LENGTHS = list(_KEPT)
 
 
 def per_text(build: Callable[[str], Built], short: int = _KEPT[10_000]) -> Callable[[str], Built]:
-    """Wraps `build` in one LRU cache per length class. `short` sizes the shortest class's."""
+    """Wraps `build` in one LRU cache for each class of text length.
+
+    `short` is the size of the cache for the shortest texts.
+    """
     caches = [lru_cache(count)(build) for count in (_KEPT | {10_000: short}).values()]
     return lambda text: caches[bisect_left(_LENGTHS, len(text))](text)

@@ -42,7 +42,7 @@ _OFTEN_IN_A_TITLE, _OFTEN_IF_PROPER, _SOMETIMES = 0.4, 0.12, 0.1
 
 
 class _Usage(NamedTuple):
-    capitalised: float  # The share of its uses, sentence openings included.
+    capitalised: float  # The share of the word's uses with a capital, even at a sentence's start.
     branch: _Branch
     is_rare: bool  # Whether the lower-case form is too rare for `capitalised` to be reliable.
 
@@ -61,7 +61,8 @@ def _usage(word: str) -> _Usage:
 def is_a_word(word: str) -> bool:
     """Says whether the dictionary has a word in lower case, or people nearly always write it so."""
     share, _, is_rare = _usage(word)
-    # A rare word must also be listed or have a derived form: "Underreporting", but not "Underhill".
+    # `is_ordinary` accepts a prefix plus any word, so it passes the surname "Underhill". A rare
+    # word must therefore also be in the dictionary, or look derived, as "Underreporting" does.
     if is_rare:
         is_built = dictionary.is_derived(word) or dictionary.is_spelled(word.lower())
         return is_built and dictionary.is_ordinary(word)

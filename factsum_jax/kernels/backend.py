@@ -107,7 +107,10 @@ class Backend:
     def attention(
         self, queries: Heads, kv: AnyKV, mask: Mask, drop: AttentionDropout, bias: Bias
     ) -> Heads:
-        """Computes multi-head attention. A bias for whole rows comes from `position_bias`."""
+        """Computes multi-head attention.
+
+        Except in a decoding step, `bias` must have the layout that `position_bias` returns.
+        """
         return plain_attention(queries, kv, mask, self.dtype, drop, bias)
 
     def position_bias(self, by_distance: BiasByDistance, mask: SegmentMask) -> Bias:

@@ -34,8 +34,8 @@ def matmul(
 ) -> Array:
     """Computes `cast_einsum`, with a custom VJP whose two matmuls also run in `dtype`.
 
-    Autodiff would leave the cotangent in f32, and so run two matmuls in three at full precision. It
-    would also round the gradient of an f32 weight.
+    Autodiff would leave the cotangent in f32, and so run both backward matmuls at full precision.
+    It would also round the gradient of an f32 weight.
     """
     return _matmul(equation, _Dtypes(dtype, left.dtype, right.dtype, result), left, right)
 

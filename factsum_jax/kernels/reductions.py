@@ -10,7 +10,9 @@ from jaxtyping import Float
 
 from factsum_jax.kernels.device import on_cpu
 
-_NEIGHBOURS = 128  # `top_k`'s group size, which keeps both its sorts short for a vocabulary.
+# The largest block size in `_in_best_blocks`. `top_k` sorts the blocks' maxima and then the best
+# blocks' values, and this size keeps both sorts short for a row as long as a vocabulary.
+_NEIGHBOURS = 128
 
 
 def row_max(x: Float[Array, "*rows columns"]) -> Float[Array, "*rows 1"]:
@@ -60,7 +62,11 @@ def _in_best_blocks(x: Array, k: int) -> Array | None:
 
 
 def _slices(x: Array) -> list[Array]:
-    """Splits rows on a CPU, where XLA vectorises an elementwise op but not a reduction."""
+    """Cuts the last axis into equal slices on a CPU, for the caller to combine elementwise.
+
+    On a CPU, XLA vectorises an elementwise op but not a reduction. Other devices get one slice.
+    """
     columns = x.shape[-1]
-    most = 16 if columns >= 256 else 8 if columns >= 128 else 1  # A vector has 16 numbers.
+    # Keep each slice at least 16 numbers wide, which fills a SIMD register.
+    most = 16 if columns >= 256 else 8 if columns >= 128 else 1
     return jnp.split(x, math.gcd(columns, most) if on_cpu() else 1, axis=-1)

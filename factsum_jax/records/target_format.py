@@ -84,7 +84,8 @@ class TargetFormat:
     def preamble_room(self, budget: int) -> int:
         """Returns the most tokens, with any separator, of a preamble decoded under `entity_budget`.
 
-        It must be above 0 even for a budget of 0, because `has_preamble` tests that.
+        A format with a preamble must return more than 0 even for a budget of 0, because that is how
+        `has_preamble` detects it.
         """
         return 0
 

@@ -31,7 +31,10 @@ class Admission:
         self._thread.shutdown(cancel_futures=True)
 
     def openings(self, free: Iterable[int], rows: int) -> list[int]:
-        """Lists the free rows that one prefill can fill, or none if it would be under half full."""
+        """Lists the free rows that one prefill can fill.
+
+        The list is empty if those rows would fill less than half of the prefill batch.
+        """
         found = list(self._places(free, rows))
         return found if 2 * len(found) >= self._devices * self._per_device else []
 

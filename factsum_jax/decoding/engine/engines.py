@@ -107,7 +107,10 @@ class Engine(ABC):
 
     @abstractmethod
     def begin_prefill(self, source: Tokens) -> Any:
-        """Starts prefill without touching the batch, in any thread. `admit` gets it as `begun`."""
+        """Does the part of prefill that needs no batch, and so may run in another thread.
+
+        The result is passed to `admit` as `begun`.
+        """
 
     @abstractmethod
     def admit(
@@ -125,7 +128,10 @@ class Engine(ABC):
 
     @abstractmethod
     def _slots_needed(self, search: SearchSettings, used: int, slots: int) -> int:
-        """Returns the slots that a row needs next. Each has `slots`, and the fullest fills `used`."""
+        """Returns how many KV cache slots each row needs for the next step.
+
+        Each row has `slots` slots now, and the fullest row occupies `used` of them.
+        """
 
     @abstractmethod
     def _write(

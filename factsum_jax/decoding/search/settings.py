@@ -109,8 +109,8 @@ def _with_room(
 ) -> SearchSettings:
     """Resolves a minimum length over the maximum, by keeping the limit that was given last.
 
-    A later maximum removes the minimum. A later minimum is added to the maximum, because equal
-    limits would cut every summary off.
+    If the maximum was given last, the minimum becomes 0. Otherwise the maximum rises to the sum of
+    both limits, as far as the model allows, because equal limits would cut every summary off.
     """
     clash = f"The minimum length, {search.min_length}, is over the maximum, {search.max_length}"
     last = next((layer for layer in given[::-1] if layer.keys() & {"min_length", "max_length"}), {})

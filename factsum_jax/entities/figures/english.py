@@ -43,7 +43,8 @@ _HEDGES: dict[Hedge, str] = {
     "at most, no more than, not more than",
 }
 HEDGES = Phrases((phrase, hedge) for hedge in _HEDGES for phrase in _HEDGES[hedge].split(", "))
-# A summary may add any of these to a figure, or leave it out.
+# When `strict/figures.py` matches a figure given as a plain string, the source must also have the
+# string's other words. These words are exempt, as "about" is in "about 40 jobs".
 HEDGE_WORDS = word_set(
     """the a an of and to at about around almost nearly roughly approximately some over under more
     less fewer than up least as many much just only estimated old aged"""

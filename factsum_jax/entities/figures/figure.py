@@ -13,13 +13,13 @@ Fact = tuple[str, Value]  # A kind, and a value.
 
 # A kind is a unit's dimension, a part of a date, or one of these.
 BARE, COUNT = "bare", "count"  # "She is 34", and "34 sites".
-AS_WRITTEN = "any unit"  # A number less its unit: a source's "50 mg" supports a bare "50".
+AS_WRITTEN = "any unit"  # A number without its unit: a source's "50 mg" supports a bare "50".
 ANY_SUM = "any currency"  # A table's 240 "(in millions)" supports "$240m" and "£240m" alike.
 ABOVE, BELOW = "above", "below"  # The two numbers of "120/80".
 # A source's number, such as 2000, that may be a year. It supports only its exact value.
 MAYBE_A_YEAR = "year or number"
-# Lets a source's number with no unit support an amount on the same topic, as "How much ramipril?"
-# "Ten." supports "10 mg of ramipril".
+# A source's number that has no unit. It supports an amount with a unit only on the same topic: the
+# exchange "How much ramipril?" "Ten." supports "10 mg of ramipril".
 UNIT_UNSAID = "unit unsaid"
 
 
@@ -28,7 +28,8 @@ class Claim(NamedTuple):
     low: Value
     high: Value
     topic: frozenset[str] | None = None  # If set, a fact's clause must have one of these stems.
-    opposites: frozenset[str] = frozenset()  # Contradicting directions: "up by" for "fell 5%".
+    # A fact with one of these directions cannot support the claim. For "fell 5%", it is {"up by"}.
+    opposites: frozenset[str] = frozenset()
 
 
 Need = Sequence[Claim]  # Alternative claims for one part of a figure. Any one is enough.
@@ -43,7 +44,11 @@ class Meaning(Protocol):
 
 
 class Exact(NamedTuple):
-    """Holds a figure that is never rounded, such as a date: its facts, and the facts it needs."""
+    """Holds the meaning of a figure that is never rounded, such as a date.
+
+    In a source, the figure states the facts in `gives`. In a summary, it is supported if the source
+    states at least one fact from each list in `asks`.
+    """
 
     gives: Sequence[Fact]
     asks: Sequence[Sequence[Fact]]

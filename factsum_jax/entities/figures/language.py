@@ -98,7 +98,10 @@ def _currency(code: str) -> Unit:
 
 
 def _currency_names(locale: Locale, codes: dict[str, Unit]) -> Iterator[tuple[str, Unit]]:
-    """Yields each currency's full name, and the bare noun for any variety of it."""
+    """Yields each currency's full name ("canadian dollar") and, if it is familiar, its noun alone.
+
+    The noun ("dollar") has no variety, so it matches any country's currency of that name.
+    """
     for code, unit in codes.items():
         name = locale.currencies.get(code, code).lower()
         noun = name.replace("-", " ").split()[0 if name.endswith(" сша") else -1]

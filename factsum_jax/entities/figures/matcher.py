@@ -98,7 +98,8 @@ class Facts:
 
     def _opposes(self, claim: Claim, value: Value, first: int, stop: int) -> bool:
         opposed = claim.opposites and claim.opposites & self._around.directions(first, stop)
-        # Opposite hedges clash only at the bound: "nearly 250" supports "over 200".
+        # Ignore a clash of "over" with "under" if the source's value is strictly inside the claim's
+        # interval: "nearly 250" supports "over 200", but "nearly 200" does not.
         return bool(opposed - {"over", "under"} if claim.low < value < claim.high else opposed)
 
     def _fits(self, claim: Claim, first: int, stop: int) -> bool:

@@ -12,8 +12,8 @@ from factsum_jax.entities.usage import cluster_of
 
 _STOPS = frozenset({"", "\n", ".", "!", "?"})
 _ENDS_A_CLAUSE = _STOPS | {",", ";", "and", "but", "while"}
-_REACH = 16  # Tokens.
-_STEM = 5  # Letters.
+_REACH = 16  # How many tokens on each side of a figure are searched for its topic.
+_STEM = 5  # A word's stem is its first letters, up to this many.
 _IS = ("is", "am", "are", "was", "were", "s", "m", "re")
 _OPPOSITE = {"up": "down", "down": "up", "over": "under", "under": "over"}
 _OPPOSITE |= {"profit": "loss", "loss": "profit"}

@@ -25,7 +25,8 @@ Row = re.Match[str]
 # A row has a tab, ends in a number, or ends like "Total: 5.".
 _IS_A_ROW = re.compile(r"\t|\d[)%]?[ \r]*$|: *\S{0,20}\d[)%]?\.$", re.M)
 _LINE = re.compile(r"^.*\S.*", re.M)
-# A year above a table's first amount is a column heading.
+# A number like this is read only as a year (a column heading) until the table's first amount. After
+# that, it may be an amount too.
 _IS_A_YEAR = re.compile(r"199\d|20[0-4]\d")
 _IS_AN_AMOUNT = re.compile(rf"\W{{0,8}}+(?!000|(?:{_IS_A_YEAR.pattern})\W*$)\d[\d.,]*+\W*+")
 # A row such as "Earnings per share" does not take the table's scale.

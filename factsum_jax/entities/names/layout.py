@@ -43,7 +43,10 @@ class Layout:
             self.capitals = [Capital.UNKNOWN if c is Capital.NONE else c for c in self.capitals]
 
     def _is_lower_case(self) -> bool:
-        """Says whether the text is in lower case, ignoring "I", acronyms and under 5% of words."""
+        """Says whether the text starts in lower case, and under 5% of its words are in title case.
+
+        The text may start with "I". Single letters and acronyms do not count as title case.
+        """
         words = self.words.written
         titled = sum(word.istitle() and len(word) > 1 and word[:2] != "I'" for word in words)
         return 20 * titled < len(words) and words[0] in (words[0].lower(), "I")

@@ -93,7 +93,8 @@ class Reasons:
         word, capital = self._words.written[at], self._capitals[at]
         if capital in (Capital.NONE, Capital.NAME) or not word.isalpha():
             return False
-        # Layout may explain the capital, except in a single letter that ends a phrase: "Vitamin A".
+        # The word's position may explain its case, unless the word is a single letter that ends a
+        # phrase, as in "Vitamin A".
         if capital is Capital.UNKNOWN or word.istitle():
             return len(word) > 1 or not self._words.continues(at) or bool(self._after(at))
         beside = self._words.written[max(at - 1, 0) : at + 2]

@@ -37,8 +37,8 @@ class _Names:
         self._starts, self._ends = self._words.starts_and_ends()
         # The recogniser's entity, if any, that covers each word.
         self._owners = {at: one for one in recognised for at in range(*self._run(one[2:]))}
-        # Words covered by a figure or a custom entity cannot be names, unless the uncovered end of
-        # the word has a capital, as in "5G".
+        # A word that overlaps a figure or a custom entity cannot be a name, unless it has a capital
+        # after that span's end: in "3D", the figure is only the "3".
         self._taken = {
             at
             for start, end in taken
@@ -70,7 +70,8 @@ class _Names:
     def _without_roles(self, run: Run) -> Run:
         """Trims job titles: "Arizona Governor" becomes "Arizona".
 
-        A recognised entity keeps a leading title, and a trailing one unless it is a GPE or a NORP.
+        If the run starts in a recognised entity, a leading title is kept. A trailing title is then
+        kept too, unless that entity is a GPE or a NORP.
         """
         first, stop = run
         owner = self._owners.get(first)
@@ -108,8 +109,9 @@ class _Names:
             if "/" in gap or "–" in gap or (label == "PERSON" and "s" in gap):
                 return False
         is_a_person = is_given_name(words.keys[end - 1]) and words.gap(at) == " "
-        # The words are not in one recognised entity. Join them only as a given name and a surname,
-        # before a word such as "United", or if the source has them together.
+        # If the two words are not in the same recognised entity, join them only if they are a given
+        # name and a surname, the second is a word such as "United", or the source has them together
+        # in a short name.
         if owner != (last := self._owners.get(end - 1)):
             is_half = is_a_person and end - start == 1 and label in ("PERSON", None)
             if between or is_half or (owner is None and words.keys[at] in lexicon.CLUBS):
@@ -140,7 +142,7 @@ class _Names:
         words, (first, stop) = self._words, run
         owner = self._owners.get(stop - 1) or self._owners.get(first)
         label = self._label(run, owner.label) if owner else MISSED
-        # If the recogniser's span matches, keep it, with any "the" or "'s".
+        # If the recogniser's span has the same words, use that span, which may add "the" or "'s".
         if owner and _is_tidy(owner):
             has_article = first > 0 and words.keys[first - 1] == "the"
             if self._run(owner[2:]) in (run, (first - has_article, stop)):

@@ -13,7 +13,8 @@ _NEEDS_MORE = re.compile(r"(?:,|\b(?:an?|the|of|by|to|in|on|at|for|from|with|and
 _ROW_OR_HEADING = re.compile(r"^\s*(?:#|```)|[|\t]|^[^\s,]*+,\S*+$")
 _FINISHED = re.compile(r"""[.!?]["'”’)]*\s*$""")
 _WIDTHS = range(30, 160)  # Characters.
-# A line is full at this share of the next one's length, to allow for proportional fonts.
+# A line counts as wrapped only if it, plus the next line's first word, is at least this share of
+# the next line's length. The share is under 1 to allow for proportional fonts.
 _FULL = 0.8
 
 

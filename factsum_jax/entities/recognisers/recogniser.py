@@ -35,7 +35,8 @@ class Recogniser:
         labels = [label for finder in finders for label in finder.labels or ()]
         self._name = " + ".join(finder.name for finder in finders)
         if types is not None and any(finder.labels is None for finder in finders):
-            labels += named_labels(types, labels)  # Such a finder may give any of them.
+            # A finder that declares no labels may return any label that `types` names.
+            labels += named_labels(types, labels)
         # With `has_figure_rules`, `types` may name figure types that no finder has.
         labels += [label for label in FIGURES if has_figure_rules and label not in labels]
         chosen = None if types is None else select(types, labels, self._name)

@@ -54,7 +54,7 @@ class SpacyFinder(Finder):
         # Skip the components that neither the NER nor the parser of an official pipeline depends
         # on.
         unused = ["morphologizer", "attribute_ruler", "lemmatizer"] * is_fetchable(name)
-        # Repair needs English tags.
+        # Skip the part-of-speech tagger too, except in English, where `repair` reads its tags.
         unused += ["tagger"] * (bool(unused) and not name.startswith("en_"))
         if not entity_labels(nlp := load_pipeline(name, exclude=unused)):
             raise InputError(

@@ -64,7 +64,11 @@ def in_parts(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> l
 
 
 def with_owner(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> list[Run]:
-    """Finds a name whose owner is mentioned separately, as for "US Congress" or "Lee's Acme"."""
+    """Finds a name whose first one or two words (its "owner") and whose rest are apart in the text.
+
+    The rest must have several words, unless the owner is a country ("US Congress") or a possessive
+    ("Lee's Acme"). The two parts may be any distance apart.
+    """
     start, end = run
     for cut in range(start + 1, min(end, start + 3)):
         owner, rest = tuple(name.keys[start:cut]), name.keys[cut:end]
@@ -117,7 +121,8 @@ def without_kind(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
         rest = keys[1:] if keys[0] in WATERS else keys[:-1]
         found = [] if rest[0] in QUALIFIERS else text.runs(["the", *rest])
         return [(at + 1, after) for at, after in found if text.is_capitalised(at + 1)]
-    # Accept "the Met said", but not "the Leeds plant".
+    # A two-word name may lose its generic noun after "the", unless another noun follows. So "the
+    # Met said" supports "Met Office", but "the Leeds plant" does not support "Leeds Airport".
     if len(keys) == 2 and keys[1] in KINDS - CLUBS:
         found = [(at + 1, end) for at, end in text.runs(["the", keys[0]]) if _is_whole(text, end)]
         return [
@@ -133,7 +138,7 @@ def without_kind(name: WordIndex, run: Run, text: WordIndex) -> list[Run]:
 
 
 def _is_whole(text: WordIndex, end: int) -> bool:
-    """Says whether no noun follows a name."""
+    """Says whether a name is followed by punctuation, "said" or a stop word, and so by no noun."""
     return not text.continues(end) or text.keys[end] == "said" or is_stop_word(text.keys[end])
 
 

@@ -32,13 +32,16 @@ _CHANGES = [*_ENDINGS, *((adjective, place) for place, adjective in _ENDINGS)]
 
 @lru_cache(maxsize=1 << 12)
 def other_names(keys: Keys) -> dict[str, list[Keys]]:
-    """Maps last words to a place's other names and adjectives. The result is cached and shared."""
+    """Returns a place's other names and adjectives, grouped by the last word of each.
+
+    The result is cached, so do not change it.
+    """
     singular = (*keys[:-1], keys[-1].removesuffix("s"))
     if not is_country(keys) and (is_country(singular) or keys[-1].endswith(("ans", "ists", "ers"))):
         keys = singular
     known = _countries().get(keys, set())
-    # Derive no forms for a longer name. `phrases._join` also tries its shorter pieces, which get
-    # theirs.
+    # Derive no adjectives for a name of three or more words that is not a country. `phrases._join`
+    # also looks up each shorter piece of the name, so the pieces' adjectives are still found.
     if not known and len(keys) > 2:
         return {}
     derived = {
@@ -187,7 +190,7 @@ def _names(country: dict[str, Any], adjectives: set[Keys]) -> set[Keys]:
     # Keep only the codes that are a name's initials, such as "UK".
     initials = {"".join(key[0] for key in name if key not in CONNECTORS) for name in names}
     codes = {_keys(code) for code in others if code.isupper() and code.lower() in initials}
-    # Add the word of a long name that shares its adjective's stem, such as "Britain".
+    # Add any word of a name that starts like the country's adjective: "Britain", like "British".
     stems = tuple(adjective[0][:4] for adjective in adjectives if len(adjective) == 1)
     short = {(key,) for name in names for key in name if key.startswith(stems)}
     return names | codes | short | adjectives

@@ -136,7 +136,7 @@ def _case_agrees(text: WordIndex, at: int, wanted: str, label: str | None) -> bo
 
 
 def _missing(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> str:
-    """Returns the words that the text lacks, or the whole name if it has them all, but apart."""
+    """Returns the name's words that the text lacks, or the whole name if it lacks all or none."""
     if label == "PERSON":
         run = people.without_titles(name, run)
     absent = [

@@ -99,7 +99,10 @@ class Amount(NamedTuple):
 
     @property
     def _unit_is_optional(self) -> bool:
-        """Says whether it supports its bare number, as "15 mg" and "$1.66" do, but not "$15"."""
+        """Says whether the amount may match the same number written without a unit.
+
+        Money and percentages may do so only if they have decimals or a scale: "$1.66", not "$15".
+        """
         return self.units[-1].label not in ("PERCENT", "MONEY") or not self.number.is_whole
 
 
@@ -125,7 +128,9 @@ def read_amount(text: Text, number: Numeral) -> Amount:
             other = Amount(number, first, after + 1, lengths)
         number, after = number.scaled(letter, after + 1), after + 1
     units, stop = _units_after(text, after)
-    if currency:  # "$5 CAD" says which dollar, but "a $5 million year" has no unit of time.
+    # After a currency symbol, keep a following unit only if it names the same currency. So "CAD" is
+    # kept in "$5 CAD", but "year" is not a unit in "a $5 million year".
+    if currency:
         is_same = bool(units) and units[0].dimension == currency[0].dimension
         units, stop = (units[:1], stop) if is_same else (currency, after)
 
@@ -164,7 +169,7 @@ def _units_after(text: Text, stop: int) -> tuple[list[Unit], int]:
     at = text.past_hyphen(stop)
     at = text.past_hyphen(at + 1) if words[at] in english.FILLERS or words[at] == "+" else at
     units, end = table.starting(words, at)
-    # Its letters may stand apart, as in "m.p.h" and a transcript's "M G".
+    # A unit may be spelled letter by letter, as in "m.p.h" or a transcript's "M G" for "mg".
     step = 2 if words[at + 1] == "." and text.is_attached(at + 2) else 1
     letters = list(takewhile(_is_a_letter, words[at : at + 4 * step : step]))
     if len(letters) > 1 and (spelled := table.starting(["".join(letters)], 0)[0]):

@@ -27,13 +27,17 @@ _BEFORE_DATES = word_set("in on of since until till by from through for last nex
 _BEFORE_YEARS = _BEFORE_DATES | word_set("during before after the a its his her their")
 _PLURALS = word_set("people men women children staff")
 _TO = frozenset({*DASHES, "to", "through", "and"})
-# After a month and a slash these are years. Any other number may be a day, or part of a ratio.
+# Matches the year of a month/year date, as in "3/2015" or "3/98". Other numbers are left out, since
+# "3/15" may be a month and a day, and "3/80" a ratio.
 _YEAR_IN_DIGITS = re.compile(r"(?:19|20)\d\d|[789][1-9]")
 _PERIODS = {"quarter": 4, "half": 2}
 
 
 def year(value: int, *kinds: str) -> Exact:
-    """Returns a year's meaning. With BARE in `kinds`, a source's 1950 supports "1,950 men"."""
+    """Returns a year's meaning, which also gives `value` as a fact of each of the `kinds`.
+
+    With BARE, for example, a source's "1950" also supports "1,950 men".
+    """
     gives = [("year", value), ("short year", value % 100), ("decade", value // 10 * 10)]
     asks = [("year", value), (BARE, value), (COUNT, value), ("year, no century", value % 100)]
     return Exact([*gives, *((kind, value) for kind in kinds)], [asks])

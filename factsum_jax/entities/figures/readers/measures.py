@@ -37,7 +37,10 @@ class Measure(NamedTuple):
     units: Sequence[Unit] = ()
 
     def of(self, amount: Amount) -> Amount:
-        """Applies the measure. A bare number under a currency is also kept as a possible count."""
+        """Returns the amount with this scale and unit, where it has none of its own.
+
+        A bare number that gains a currency keeps a second reading as a count, such as of shares.
+        """
         number, units = amount.number, amount.units or self.units
         if self.scale > 1 == number.scale:
             number = number.scaled(self.scale, number.stop)

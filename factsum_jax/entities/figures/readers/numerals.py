@@ -8,7 +8,8 @@ from factsum_jax.entities.figures import english
 from factsum_jax.entities.figures.language import Language
 from factsum_jax.entities.figures.tokens import DASHES, Phrases, TokenisedText
 
-_IN_WORDS = ("de", "es", "fr", "it", "nl", "pt")  # text2num's other languages.
+# The languages, besides English, in which numbers written as words are read (by text2num).
+_IN_WORDS = ("de", "es", "fr", "it", "nl", "pt")
 _GROUPED = {
     mark: re.compile(
         rf"(?:\d+|\d{{1,3}}(?:[{group}\s'’]\d{{2,3}})*[{group}\s'’]\d{{3}})(?:\{mark}\d+)?"
@@ -99,7 +100,7 @@ class Text(TokenisedText):
         return not self.is_attached(at) or self.words[at - 1] in ("$", "£", "€", "(", "-")
 
     def _in_words(self, first: int) -> Numeral | None:
-        # `parts` is in descending order.
+        # `parts` holds the terms to add, largest first: [200, 40, 3] for "two hundred forty-three".
         words, parts, at, stop = self.words, list[int](), first, first
         while True:
             word = words[at]

@@ -1,4 +1,7 @@
-"""Reads two numbers that belong together: a range, a score, a ratio, a fraction or a sum."""
+"""Reads two numbers that form one figure.
+
+That is a range, a score, a ratio, a fraction, or an amount in two units ("2 hours 30 minutes").
+"""
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
