@@ -26,7 +26,7 @@ _DERIVED = re.compile(r"^non|.{4}(?:al|ic|ar|[rl]y|ive|ous|ile|ing|ed|s|ship|men
 
 @lru_cache(maxsize=1 << 16)
 def is_ordinary(word: str) -> bool:
-    """Says whether a word, in any letter case, is also written in lower case, as "Bill" is."""
+    """Says whether a word's lower-case form is English: true for "Bill", but not for "Lisbon"."""
     lower = word.lower()
     if len(lower) > 40 or not lower.isalpha():
         return False

@@ -82,7 +82,8 @@ def _in_other_language(summary: str, document: str, known: set[str]) -> str:
     if _shows_language(document) and not _is_in(document, known):
         both = f"{summary} {document}"
         is_clear = _shows_language(summary)
-        is_plain = known == {"en"} and is_clear  # If so, skip loading py3langid.
+        # If only English is known and the summary is clearly not English, py3langid is not needed.
+        is_plain = known == {"en"} and is_clear
         sample = summary if is_clear else both
         return sample if is_plain or _likeliest(both)[0] not in known else ""
     # Require a short word as a sign of prose, so that a list of drugs is not taken for a language.

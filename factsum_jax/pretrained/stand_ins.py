@@ -21,7 +21,8 @@ _WORD = re.compile(r"[^\W_]+")
 class StandIns:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer, self._is_needed = tokenizer, not tokenizer.is_byte_level
-        # Restore added characters too: a briefly trained model may still write their stand-ins.
+        # A run may have added characters such as "ñ" to the vocabulary. A briefly trained model may
+        # still write "n" for it, so `restored` puts these characters back too.
         self._added = {c for c in tokenizer.characters.added if not c.isspace()}
 
     def _is_lost(self, character: str) -> bool:

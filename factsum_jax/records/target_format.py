@@ -130,7 +130,10 @@ class TargetFormat:
         return ()
 
     def list_lengths(self, targets: np.ndarray) -> np.ndarray:
-        """Returns the lengths of the lists that `entity_budget` is chosen from."""
+        """Returns the number of tokens in each training target's entity list.
+
+        Training sets the default `entity_budget` to a high percentile of these.
+        """
         return targets["entities"]
 
     def read_list(self, text: str) -> list[str]:
@@ -159,7 +162,10 @@ class TargetFormat:
 
     @property
     def new_rows(self) -> tuple[int, ...]:
-        """Lists the ids that a run adds: its corpus's characters, and then `new_tokens`."""
+        """Lists the token ids for which a training run adds rows to the embedding table.
+
+        The ids of characters that were added to the tokenizer come first, and then `new_tokens`.
+        """
         return *self.special.new_characters, *self.new_tokens
 
     @property

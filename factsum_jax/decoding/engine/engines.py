@@ -118,8 +118,9 @@ class Engine(ABC):
     ) -> DecodingBatch:
         """Finishes the prefill of some articles, and writes their KV caches into the batch.
 
-        `rows` gives each article's row, counted within its device. An index out of range marks a
-        row of `source` that is only padding. `longest` is the batch's longest source length.
+        Article `i` of `source` goes into row `rows[i]` of its device's share of `batch`. If
+        `rows[i]` is out of range, that article is only padding, and is skipped. `longest` is the
+        length of the longest source in the batch, including the new ones.
         """
 
     @abstractmethod
@@ -236,8 +237,9 @@ class LoopEngine(Engine):
         return rows  # Compiling for a smaller batch would take longer than it saves.
 
     def row_bytes(self, search: SearchSettings) -> int | None:
-        # The estimate counts only KV caches and logits. A backend that reads padding may also hold
-        # whole attention matrices in prefill, so it gets no estimate.
+        # The estimate counts only KV caches and logits. A backend with `reads_padding` may lack a
+        # fused attention kernel, and so also hold whole attention matrices in prefill. The estimate
+        # would be too low for it.
         if self.backend.reads_padding:
             return None
         numbers, dtype = 2 * math.prod(self.model.config.cache_shape), np.dtype(self.backend.dtype)

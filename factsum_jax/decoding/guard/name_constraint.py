@@ -78,7 +78,10 @@ class NameConstraint:
         self._sentence_starters |= firsts - set(WORD.findall(" ".join(unsupported)))
 
     def ban(self, name: str) -> None:
-        """Bans a name, since the source may have each of its words but not the whole name."""
+        """Bars a name's last word after its earlier words, and lower-case respellings of the name.
+
+        Allowing only the source's words is not enough, since they can form an unsupported name.
+        """
         words = WORD.findall(name.lower().replace("’", "'").removesuffix("'s").removeprefix("the "))
         if words:
             self._banned[tuple(words[:-1])].add(words[-1])

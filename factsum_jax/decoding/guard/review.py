@@ -83,7 +83,9 @@ class Guard:
     def _letters(self) -> TokenLetters:
         tokenizer = self.tokenizer
         special = [*tokenizer.opening, tokenizer.eos, *self.search.target_format.new_tokens]
-        return TokenLetters([*tokenizer.pieces(), b""], special)  # b"" is JAENS's separator.
+        # JAENS's separator has the first id after the tokenizer's own, so add an empty piece for
+        # that id.
+        return TokenLetters([*tokenizer.pieces(), b""], special)
 
     def continuation(self, preamble: Sequence[int], kept: str, text: str) -> Continuation:
         """Forces a preamble and `kept`, and then allows only the names and numbers of `text`."""
@@ -212,8 +214,9 @@ class GuardedTask(Task):
     def consider(self, repaired: CheckedDraft) -> None:
         """Makes a draft the best so far if it is the first, or if it has fewer faults.
 
-        A later draft is still rejected if it is empty, raises a new doubt, evades the guard, or
-        adds a name outside a retry of a whole sentence.
+        A later draft is still rejected if it is empty, cannot be judged for a reason that the first
+        draft did not have, or evades the guard. It is also rejected if it adds a name or a figure
+        to those of the first draft, unless this search rewrote a whole sentence.
         """
         if self._best is _NONE_YET:
             self._best = repaired

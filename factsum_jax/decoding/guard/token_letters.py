@@ -48,8 +48,9 @@ class TokenLetters:
                 (self._opening if before else self._inner)[_bytes(letters)].append(token)
             if before == " ":
                 rank[letters] = token
-        # `lower_case` and `no_letters` tokens both end the current word. Neither includes <unk>,
-        # which a model would write in place of a banned capital.
+        # These two masks mark tokens that end the current word, such as " the" (`lower_case`) and
+        # "," (`no_letters`). Tokens with no bytes are left out unless they are in `special`. That
+        # bars <unk>, which a model would otherwise write in place of a banned name.
         self.lower_case: Mask = has_letters & ~self.goes_on & ~self.capital
         self.no_letters: Mask = ~has_letters & ~self.goes_on & np.array([bool(p) for p in pieces])
         self.no_letters[list(special)] = True

@@ -28,7 +28,9 @@ from factsum_jax.entities.figures.surroundings import Surroundings
 from factsum_jax.entities.recognisers.finder import Entity
 from factsum_jax.entities.text_cache import per_text
 
-_MOST_PLACES = 100  # Facts tried per claim, since a large table may match it endlessly.
+# The most source facts that are tried for one claim. A large table may have thousands of values in
+# the claim's interval.
+_MOST_PLACES = 100
 
 
 class Stated(NamedTuple):

@@ -109,9 +109,9 @@ class _Names:
             if "/" in gap or "–" in gap or (label == "PERSON" and "s" in gap):
                 return False
         is_a_person = is_given_name(words.keys[end - 1]) and words.gap(at) == " "
-        # If the two words are not in the same recognised entity, join them only if they are a given
-        # name and a surname, the second is a word such as "United", or the source has them together
-        # in a short name.
+        # The recogniser put an entity boundary between the name and this word. Join them anyway if
+        # they are a given name and a surname, or if the word ends a club's name ("Leeds United").
+        # Also join them if they total at most four words, and the source has the joined name.
         if owner != (last := self._owners.get(end - 1)):
             is_half = is_a_person and end - start == 1 and label in ("PERSON", None)
             if between or is_half or (owner is None and words.keys[at] in lexicon.CLUBS):

@@ -17,7 +17,8 @@ _UNICODE = r"u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4}|u[0-9a-fA-F]{4}"
 _ESCAPE = re.compile(rf"""\\(?:{_UNICODE}|["'\\/nrt])""")
 # Outside a string, skip escapes that a lower-case letter follows: "\nu" is LaTeX, "C:\temp" a path.
 _STRAY_ESCAPE = re.compile(rf"\\(?:{_UNICODE}|[nrt](?![a-z]))")
-_CAMEL_CASE, _CAPITAL = re.compile(r"[a-z]{2,}(?:[A-Z][a-z]+)+"), re.compile("[A-Z]")  # In keys.
+# These split a JSON key such as "netIncome" into the words "net income".
+_CAMEL_CASE, _CAPITAL = re.compile(r"[a-z]{2,}(?:[A-Z][a-z]+)+"), re.compile("[A-Z]")
 
 
 def json_strings(text: str) -> Iterator[Edit]:

@@ -66,8 +66,9 @@ class Recogniser:
     def findings(self, texts: Sequence[str], only_to_correct: bool = False) -> list[Findings]:
         """Finds each text's entities, by every finder.
 
-        Pass `only_to_correct` if they will only guide `names_of`. In English, that skips running
-        spaCy's parser, so an entity in `recognised` may run past the end of a sentence.
+        Pass `only_to_correct` if spaCy's entities are needed only as hints for `names_of`, which
+        corrects them. In English, spaCy's parser is then skipped, so an entity in
+        `Findings.recognised` may run past the end of a sentence.
         """
         custom, spacy, spacy_kept = (list[list[list[Entity]]]() for _ in range(3))  # Per finder.
         for finder, wanted in zip(self._finders, self._wanted, strict=True):

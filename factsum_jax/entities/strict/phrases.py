@@ -16,10 +16,11 @@ def phrase(name: WordIndex, run: Run, text: WordIndex, label: str | None) -> lis
 
 
 def cache_key(name: WordIndex, run: Run) -> tuple:
-    """Returns a cache key with all that matching the words `run` depends on.
+    """Returns the key under which the matches for the words `run` of a name are cached.
 
-    That is their text, whether a word comes before them, and whether the name has several words,
-    counted with and without a leading "the".
+    The key holds those words' text, and three facts about the name that also affect matching:
+    whether it has a word before `run`, whether it has several words, and whether it still has
+    several without a leading "the".
     """
     return name.text[slice(*name.span(run))], run[0] > 0, len(name) > 1, _has_several_words(name)
 

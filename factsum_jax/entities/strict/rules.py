@@ -123,7 +123,8 @@ def _case_agrees(text: WordIndex, at: int, wanted: str, label: str | None) -> bo
         return written.isupper() or written == wanted
     if text.is_capitalised(at) or not text.has_capitals:
         return True
-    # Accept a lower-case non-dictionary word only if it is ASCII and not a domain ending.
+    # From here on, the text has the word in lower case. If it is not an ordinary English word, take
+    # it for the name, unless it is not ASCII or it ends a domain, as the "uk" of "bbc.co.uk" does.
     if not is_ordinary(key):
         return key.isascii() and not (text.gap(at) == "." and len(key) == 2)
     # The dictionary has it only as a common word, so accept it in lower case, unless the name is a
