@@ -146,7 +146,8 @@ class Pipeline:
         """Yields the summaries in order. `has_lists` makes room for entity lists of the user's."""
         given_room = self.target_format.given_room(self._spare) if has_lists else 0
         search = replace(self.search, given_room=given_room)
-        # `decode` reads `ahead` early. `in_order` pairs each result with its document.
+        # Copy the stream of tasks, because `decode` reads several batches ahead of its results. The
+        # second copy, `in_order`, supplies each result's document and whether that was cut.
         ahead, in_order = tee((*self._task(request), request.document) for request in requests)
         tasks = (task for task, *_ in ahead)
         review = self._guard.review if self._guard else None

@@ -30,7 +30,8 @@ _SAMPLES = 100  # The most text samples that `Doubts` keeps for language identif
 _ENOUGH_WORDS = 3  # A text needs this many non-English words to count as another language.
 _WORTH_NAMING = 0.01  # Identify languages (0.5 s) only if this share of summaries is in doubt.
 _WORD = re.compile(r"[^\W\d_]{2,}")
-# Requires a sentence that starts with a letter: "300 people came." is correctly all lower case.
+# Finds a sentence that starts with a letter, and so should have a capital. A summary with no such
+# sentence, such as "300 people came.", is not doubted for being all in lower case.
 _OPENS_IN_LOWER_CASE = re.compile(r"(?:^|[.!?] |\n)\W{0,4}[^\W\d_]\S{0,40} ")
 _FOUR_WORDS = re.compile(r"\b(?:[^\W\d_]{2,40} ){3}[^\W\d_]")
 _NOT_LATIN = re.compile(r"[^\0-\u024f]")

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 Parts = dict[str, Any]  # The content of a `tokenizer.json`.
 
 # `tokenizer.json` has no place for metadata, so we keep ours in `Replace` steps that never match.
-# Two before the published normaliser hold `Characters`, and one after it those with placeholders.
+# There are three, and each stores a string as its replacement text. The two before the published
+# normaliser store `Characters.added` and `Characters.rare`. The one after it stores the characters
+# that are swapped for placeholders.
 _BORDER = {"Regex": r"\A(?!)"}
 _PLACEHOLDERS = 0x40000  # Unicode assigns nothing in the ten planes that start here.
 

@@ -98,7 +98,8 @@ def _copies(word: str, foreign: set[str], summary: str) -> Iterator[tuple[int, i
         before = (f"(?:{re.escape(joiner)})?" if joiner else gap) * (at > 0)
         after = gap * (at + 1 < len(word))
         pattern += f"(?:{before}(?:{'|'.join(map(re.escape, forms))}){after})"
-        # Let the character be missing only if the word has plain ones, or anything would match.
+        # The summary may omit a foreign character, unless the word has only foreign characters.
+        # The pattern for such a word would then match the empty string everywhere.
         pattern += "?" * bool(plain.strip())
     yield from (found.span() for found in _whole(pattern).finditer(summary) if found[0].strip())
 

@@ -72,7 +72,8 @@ class Tokenizer:
         if self.is_byte_level:
             backend.post_processor = processors.ByteLevel(add_prefix_space=False, trim_offsets=True)
         else:
-            # In SentencePiece, special tokens are pieces too. Split their spelling after "<".
+            # SentencePiece has special tokens among its ordinary pieces, so the text "</s>" would
+            # encode as the end token. Splitting off the "<" keeps such text from matching them.
             rests = "|".join(re.escape(token.partition("<")[2]) for token in specials)
             rests += f"|{_BYTE[1:]}" * self._has_bytes
             opening = pre_tokenizers.Split(tokenizers.Regex(f"<(?={rests})"), "isolated")
@@ -103,7 +104,10 @@ class Tokenizer:
         return decoders.Sequence(steps) if len(steps) > 1 else steps[0]
 
     def loses(self, character: str) -> bool:
-        """Says whether a document's character would be read as `<unk>`, or change a figure."""
+        """Says whether tokenising turns a character into `<unk>`, or could corrupt a number.
+
+        For example, a normaliser that turns "²" into "2" makes "10²" into "102".
+        """
         if character not in self._lost:
             self._lost[character] = not self.is_byte_level and (
                 self._unknown in self.encode(character, 99).ids
@@ -123,7 +127,7 @@ class Tokenizer:
         if self.is_byte_level:
             return ""
         needed = {c for c in read if self.loses(c)} | {c for c in written if not self._keeps(c)}
-        # A carriage return becomes a line end, and SentencePiece's own mark can only be a space.
+        # Never add "\r", which is normalised to "\n", or "▁", which SentencePiece uses for a space.
         return "".join(sorted(needed - {"\r", "▁", *self.characters.added}))
 
     def with_characters(self, characters: Characters) -> "Tokenizer":
@@ -161,7 +165,8 @@ class Tokenizer:
         if not (self.characters.added or self._has_bytes):
             options = dict(tokens.transformers_options)
             return {"tokenizer_class": tokens.transformers_class, **options}
-        # A family's class reads only the pieces of `tokenizer.json`. This one reads all of it.
+        # A model family's tokenizer class reads only the vocabulary from `tokenizer.json`. Name the
+        # generic class, which also reads our normaliser and byte fallback from that file.
         return {
             "tokenizer_class": "PreTrainedTokenizerFast",
             "model_input_names": ["input_ids", "attention_mask"],
@@ -188,7 +193,8 @@ class Tokenizer:
     @cached_property
     def special(self) -> SpecialIds:
         *words, colon = (tuple(self.encode(text, 99).ids) for text in MARKERS)
-        markers = Markers._make([*words, colon[-1:]])  # Drop the space before the colon.
+        # Keep only the colon's last token, since SentencePiece may put a "▁" token before it.
+        markers = Markers._make([*words, colon[-1:]])
         return SpecialIds(self.bos, self.eos, self.separator, markers, self._new_ids)
 
     def encode(self, text: str, limit: int) -> Encoded:

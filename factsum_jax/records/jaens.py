@@ -165,7 +165,8 @@ class JaensInWords(Jaens):
         return listed[len(head) :], None if rest is None else rest[len(tail) :]
 
     def read_list(self, text: str) -> list[str]:
-        return list(dict.fromkeys(super().read_list(text)))  # Drop repeats, which a cut can cause.
+        # Drop repeated names. Decoding bars them, except in a last item that fills the budget.
+        return list(dict.fromkeys(super().read_list(text)))
 
     def ranked_length(self, summary_length: AnyArray, whole_length: AnyArray) -> AnyArray:
         """Counts the list too, because the beam's score includes its log-probability.
@@ -217,7 +218,7 @@ def _repeats_an_item(place: Place, joiner: int, budget: int) -> AnyArray:
     length = place.chosen - start
     item = xp.take_along_axis(listed, start + at, -1, mode="clip")
     wanted = xp.where(at == length, joiner, item)  # An earlier item ends with the joiner.
-    # Row i has the list's tokens from its place i on.
+    # `from_each[..., i, :]` holds the entity list's tokens from index `i` onwards.
     from_each = listed[..., np.minimum(at[:, None] + at, budget)]
     is_same = ((from_each == wanted[..., None, :]) | (at > length)[..., None, :]).all(-1)
     starts_an_item = (at == 0) | xp.roll(is_joiner, 1, -1)

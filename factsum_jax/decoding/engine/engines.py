@@ -156,7 +156,9 @@ class LayerEngine(Engine):
 
     PREFILL_UNIT, SOURCE_UNIT, SLOT_UNIT = 128, 256, 64  # Lengths are padded to multiples of these.
     USUAL_LENGTH = 160  # The summary length, in tokens, that a new KV cache is sized for.
-    FEWEST_BEAMS = 8  # Do not shrink a batch below this: reading the weights then dominates.
+    # A batch shrinks only while it keeps this many beams over all its rows. With fewer, a step's
+    # time goes into reading the weights, so shrinking saves little.
+    FEWEST_BEAMS = 8
 
     def padded_length(self, source: int) -> int:
         return _bucket(source, self.PREFILL_UNIT)
@@ -371,5 +373,8 @@ def _round_up(number: int, unit: int) -> int:
 
 
 def _bucket(length: int, unit: int) -> int:
-    """Rounds up to a multiple of `unit`, with at most four results between two powers of two."""
+    """Rounds a length up to a multiple of `unit`, in coarser steps for longer lengths.
+
+    Each doubling of the length adds at most four padded sizes, so that few shapes are compiled.
+    """
     return _round_up(length, max(unit, 1 << max((length - 1).bit_length() - 3, 0)))

@@ -86,7 +86,8 @@ def footnotes_on_the_line(text: str) -> Iterator[Edit]:
 def list_numbers(text: str) -> Iterator[Edit]:
     """Removes list numbering, as in "2. ", "(2) ", "2.1 ", "Step 2:" and a "#" column.
 
-    The numbers must count up, from 1 or from line to line. "Deaths: 1. Injured: 2." is kept.
+    A number must stand where a list item starts, so "Deaths: 1. Injured: 2." is kept. It must also
+    be 1, follow on from a removed number, or start a line while its successor starts another item.
     """
     if not _MAY_COUNT.search(text):
         return

@@ -11,7 +11,8 @@ _LINE = re.compile(r"[^\r\n]+")
 _PIPE = re.compile(r"(?:(?<! ) ++)?\| *")
 _SPACES = re.compile(r"(?<=[\w)%])  ++(?=[\w$£€(-])")
 _RULE = re.compile(r"[ |:+=]*+-[-| :+=]*")
-# A comma with a space after it, or a quotation mark and a space, is prose and not a delimiter.
+# A comma or semicolon is not a delimiter if it is inside a quoted field, or if a space or the end
+# of the line follows it, as in prose. A closing quotation mark may come before that space or end.
 _DELIMITER = {
     mark: re.compile(rf""""(?:[^"]|"")*+"|({mark})(?!["'”’]? |["'”’]?$)""") for mark in ",;"
 }

@@ -31,7 +31,8 @@ class Finder:
     """Is the base class of finders. Those that `--ner` can name are registered in `FINDERS`."""
 
     name: str
-    version: str  # Stored data records both, so this must change whenever the results may.
+    # Stored data records the name and the version. Change the version whenever results may change.
+    version: str
     labels: Sequence[str] | None  # None if they are not known in advance.
     lang: str | None = None
     is_spacy = False  # True for a spaCy pipeline, and False for any other ("custom") finder.

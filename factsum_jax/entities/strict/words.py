@@ -59,7 +59,8 @@ class WordIndex:
         self._pieces = pieces
         self.has_capitals = text != text.lower()
         self.keys = list(map(key_of, self.written))
-        self._first_keys, self._known = self.keys, set(self.keys)  # `with_keys` changes neither.
+        # These two hold the original keys, even in a copy whose keys `with_keys` has replaced.
+        self._first_keys, self._known = self.keys, set(self.keys)
         self._places: dict[str, list[int]] = {}
         self._cache: dict[Hashable, Any] = {}
         self._latest_copy: tuple[Mapping[str, str], WordIndex] | None = None

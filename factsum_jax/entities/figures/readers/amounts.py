@@ -39,7 +39,8 @@ class Amount(NamedTuple):
     sign: Literal["plus", "minus", "either"] = "plus"
     hedge: Hedge = None
     other: "Amount | None" = None  # A second reading: "5m" may be metres.
-    # The value before a caption added a scale or a unit: 240 for a "240" under "(in millions)".
+    # The number as a table's cell writes it, without the scale or unit that the caption adds. It is
+    # 240 for a "240" under "(in millions)".
     in_a_cell: Decimal | None = None
 
     def figure(self) -> Figure:
