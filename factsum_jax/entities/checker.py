@@ -81,9 +81,9 @@ class EntityChecker:
                 Listing(t, PlainText(t), e, [], []) for t, e in zip(summaries, found, strict=True)
             ]
         readings = readings or list(map(read_text, summaries))
-        # The recogniser must see no markup. For a summary that still has some, `steps` lists its
-        # removal, so use the reading. Any other summary is used as it is. That includes a chat
-        # answer, which the caller has already cleaned and put on one line.
+        # The recogniser must see no markup, so use the reading if making it edited the summary
+        # (`steps` is not empty). Otherwise use the summary itself. A chat answer's reading has no
+        # steps, because the caller has already cleaned that summary and put it on one line.
         plain = [r.text if r.steps else text for text, r in zip(summaries, readings, strict=True)]
         texts = list(dict.fromkeys([*plain, *(summaries if for_all_matchers else ())]))
         per_text = self.recogniser.findings(texts, not for_all_matchers)

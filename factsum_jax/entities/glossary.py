@@ -74,7 +74,10 @@ class Glossary:
         ]
 
     def rewordings(self, name: str) -> Iterator[tuple[str, bool]]:
-        """Yields the name with an alias for one term, and whether that term is the whole name."""
+        """Yields each version of the name in which one glossary term is replaced by an alias.
+
+        Each version comes with a flag that says whether the replaced term was the whole name.
+        """
         # A name of over 32 words is a model repeating itself, and is not worth rewording.
         if not self._aliases or len(words := WordIndex(name)) > 2 * _LONGEST:
             return

@@ -84,7 +84,11 @@ def needs_no_capital(word: str) -> bool:
 
 
 def is_mostly_a_name(word: str, has_its_capital: bool) -> bool:
-    """Is true for "Apple", but not for "Additionally", which mostly starts a sentence."""
+    """Says whether people usually capitalise a word as a name, as they do "Apple".
+
+    "Additionally" does not count, since its capital comes from starting sentences. The threshold is
+    higher if `has_its_capital` is False, which means that the summary's case gives no evidence.
+    """
     share, branch, _ = _usage(word)
     is_an_opener = branch is _Branch.OPENERS and not dictionary.is_proper(word)
     return share >= (_MOSTLY if has_its_capital else _MOSTLY_WITHOUT_CASE) and not is_an_opener

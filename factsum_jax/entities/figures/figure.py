@@ -70,5 +70,8 @@ class Figure(NamedTuple):
 
 
 def exact(label: str, first: int, stop: int, *facts: Fact) -> Figure:
-    """Makes a figure that is supported by any of the facts that it gives."""
+    """Makes a figure that states all of `facts` in a source.
+
+    In a summary, the figure is supported if the source states any one of `facts`.
+    """
     return Figure(label, first, stop, Exact(facts, [facts]))

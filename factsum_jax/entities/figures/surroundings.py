@@ -70,7 +70,8 @@ class Surroundings:
         found = self.directions(figure.first, figure.stop)
         if isinstance(figure.meaning, Amount) and figure.meaning.sign == "minus":
             found = {"down by"} | (found & _PERIODS)
-        # A date keeps only its hedge: in "fell from May", May does not fall.
+        # For a date, keep only "over" or "under". A movement beside a date, as in "sales fell from
+        # May", describes something else.
         if figure.label == "DATE":
             found &= {"over", "under"}
         ways = (direction.partition(" ") for direction in found)

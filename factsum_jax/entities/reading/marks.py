@@ -87,7 +87,8 @@ def list_numbers(text: str) -> Iterator[Edit]:
     """Removes list numbering, as in "2. ", "(2) ", "2.1 ", "Step 2:" and a "#" column.
 
     A number must stand where a list item starts, so "Deaths: 1. Injured: 2." is kept. It must also
-    be 1, follow on from a removed number, or start a line while its successor starts another item.
+    be part of a count. A number n is part of one if n is 1, if n - 1 was removed earlier, or if n
+    starts a line and n + 1 starts another item.
     """
     if not _MAY_COUNT.search(text):
         return

@@ -23,7 +23,10 @@ NUMERALS = {form: [f for f in forms if f != form] for forms in _SAME_NUMBER for 
 
 
 def initials(words: WordIndex, run: Run, is_a_place: bool = False) -> set[str]:
-    """Lists a name's possible acronyms, which skip all connectors, all but "of", or only "the"."""
+    """Lists a name's possible acronyms: "Bank of the West" gives "bw" and "bow".
+
+    An acronym may skip every connector word, every connector except "of", or only "the".
+    """
     keys = words.keys[run[0] : run[1]]
     if len(keys) < 2 or keys[0] in CONNECTORS or keys[-1] in CONNECTORS:
         return set()

@@ -127,8 +127,8 @@ def _case_agrees(text: WordIndex, at: int, wanted: str, label: str | None) -> bo
     # it for the name, unless it is not ASCII or it ends a domain, as the "uk" of "bbc.co.uk" does.
     if not is_ordinary(key):
         return key.isascii() and not (text.gap(at) == "." and len(key) == 2)
-    # The dictionary has it only as a common word, so accept it in lower case, unless the name is a
-    # short acronym: "aid" does not support "AID".
+    # If the dictionary does not also list the word as a name, accept the lower-case match. The
+    # exception is an acronym of up to four letters: "aid" does not support "AID".
     if not is_proper(key):
         return not wanted.isupper() or len(wanted) > 4
     if places.is_known((key,)):  # "turkey" is not "Turkey", except in "to turkey".

@@ -31,7 +31,10 @@ def lemma(word: str) -> str:
 
 
 def in_forms_of(name: WordIndex, text: WordIndex) -> WordIndex:
-    """Returns the text's index, with inflections of the name's words given the name's keys."""
+    """Returns an index of the text in which each inflection of a name's word has that word's key.
+
+    For the name "Бишкек", the text's "Бишкеке" gets the key "бишкек", so the two match.
+    """
     by_form = {
         key_of(form): key
         for word, key in zip(name.written, name.keys, strict=True)

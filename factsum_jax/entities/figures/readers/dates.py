@@ -46,9 +46,10 @@ def year(value: int, *kinds: str) -> Exact:
 def _year_or_number(text: Text, value: int, first: int, stop: int) -> Exact:
     """Reads a number such as 1950, and decides whether it can support an amount too.
 
-    Three signs speak for an amount: a plural follows, no word such as "in" comes before, and the
-    value is under 1900. With two it is a number like any other, and with one it supports only its
-    exact value. So "in 2019" does not support "about 2,000 people", and "2019 people" does.
+    Three signs suggest an amount: a plural follows, no name or word such as "in" comes before, and
+    the value is under 1900. With no sign, the number is only a year. With one sign, it also
+    supports an amount of exactly that value. With two or more, it supports rounded amounts too. So
+    "2019 people" supports "about 2,000 people", but "in 2019" does not.
     """
     after, before = text.words[text.past_hyphen(stop)], text.words[first - 1]
     is_plural = after in _PLURALS or (after.endswith("s") and not is_stop_word(after))
