@@ -5,7 +5,6 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import pytest
 from flax import nnx
 
@@ -156,7 +155,7 @@ def test_it_learns_its_pairs_and_writes_them(toy_run):
 @pytest.mark.parametrize("tuning", [device.CPU_TUNING, device.ACCELERATOR_TUNING])
 def test_either_engine_writes_what_the_training_pass_predicts(toy_run, monkeypatch, tuning):
     monkeypatch.setattr(device, "CPU_TUNING", tuning)
-    pipeline = Pipeline(toy_run[0], beams=1, precision="float32")
+    pipeline = Pipeline(toy_run[0], beams=1, min_length=16, precision="float32")
     opened, examples = pipeline.model, random_examples([(9, 2), (70, 2), (30, 2)], 600)
     model = nnx.merge(abstract_model(opened.architecture)[0], opened.read_params())
     tasks = decode(pipeline.engine, pipeline.search, [Task(e.source) for e in examples], 2)
@@ -164,6 +163,6 @@ def test_either_engine_writes_what_the_training_pass_predicts(toy_run, monkeypat
     rows = [[e._replace(labels=tokens)] for e, tokens in zip(examples, written, strict=True)]
     batch = collate(rows, Shape(3, 72, 16), 2)
     logits, _ = nnx.jit(partial(Toy.__call__, mode=Mode()))(model, batch.source, batch.target)
-    for tokens, predicted in zip(written, np.argmax(logits, -1), strict=True):
-        assert len(tokens) > 3
-        assert tokens[1:-1] == predicted[1 : len(tokens) - 1].tolist()  # The ends may be forced.
+    # The first and the last token are forced, and neither may be written in between.
+    predicted = logits.at[..., jnp.array([0, 2])].set(-jnp.inf).argmax(-1)
+    assert [tokens[1:-1] for tokens in written] == predicted[:, 1:14].tolist()
