@@ -155,7 +155,7 @@ def test_it_learns_its_pairs_and_writes_them(toy_run):
 @pytest.mark.parametrize("tuning", [device.CPU_TUNING, device.ACCELERATOR_TUNING])
 def test_either_engine_writes_what_the_training_pass_predicts(toy_run, monkeypatch, tuning):
     monkeypatch.setattr(device, "CPU_TUNING", tuning)
-    pipeline = Pipeline(toy_run[0], beams=1, min_length=16, precision="float32")
+    pipeline = Pipeline(toy_run[0], beams=1, min_length=16, no_repeat_ngram=0, precision="float32")
     opened, examples = pipeline.model, random_examples([(9, 2), (70, 2), (30, 2)], 600)
     model = nnx.merge(abstract_model(opened.architecture)[0], opened.read_params())
     tasks = decode(pipeline.engine, pipeline.search, [Task(e.source) for e in examples], 2)
