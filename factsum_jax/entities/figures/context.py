@@ -42,7 +42,7 @@ def _alone(text: Text, amount: Amount) -> Iterator[Fact]:
     """Reads "No. 3" as a rank, "at 7" as an hour, and "in ninety-six" as a year."""
     words, at, value = text.words, amount.first, int(amount.number.value)
     before = words[at - 1]
-    is_numbered = text.written(at - 1).istitle() and not text.opens_sentence(at - 1)  # "Season 4."
+    is_numbered = text.is_titled(at - 1)  # "Season 4."
     if is_numbered or words[at - 1 - (before == ".")] in _BEFORE_A_RANK:
         yield "rank", value
     # "12 737 jets" is read as 12,737, but may mean twelve 737s, so each group is a count too.

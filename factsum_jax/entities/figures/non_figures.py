@@ -17,7 +17,7 @@ def is_in_a_code(text: Text, at: int) -> bool:
         return False
     if before < at - 1:
         is_upper = text.written(before).isupper() and text.words[before] not in ("am", "pm")
-        is_titled = text.written(before).istitle() and not text.opens_sentence(before)
+        is_titled = text.is_titled(before)
         is_titled &= text.words[before] != "mid"
         is_a_date = text.words[before] in text.language.month_names
         return is_upper or (is_titled and not is_a_date) or text.words[before] == "covid"

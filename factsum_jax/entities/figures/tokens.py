@@ -51,6 +51,10 @@ class TokenisedText:
     def past_hyphen(self, at: int) -> int:
         return at + self.is_hyphen(at)
 
+    def is_titled(self, at: int) -> bool:
+        """Says whether a word is in title case, though it does not open a sentence."""
+        return self.written(at).istitle() and not self.opens_sentence(at)
+
     def opens_sentence(self, at: int) -> bool:
         while self.words[at - 1] in _MARKS:
             at -= 1

@@ -53,7 +53,7 @@ def _year_or_number(text: Text, value: int, first: int, stop: int) -> Exact:
     """
     after, before = text.words[text.past_hyphen(stop)], text.words[first - 1]
     is_plural = after in _PLURALS or (after.endswith("s") and not is_stop_word(after))
-    is_named = text.written(first - 1).istitle() and not text.opens_sentence(first - 1)
+    is_named = text.is_titled(first - 1)
     signs = is_plural + (before not in _BEFORE_YEARS and not is_named) + (value < 1900)
     return year(value, BARE if signs > 1 else MAYBE_A_YEAR) if signs else year(value)
 
