@@ -16,7 +16,8 @@ PROGRAM = """
 import json, pathlib
 import factsum_jax
 from factsum_jax.cli.main import main
-from factsum_jax.decoding.engine.scheduler import Task, decode
+from factsum_jax.decoding.engine.scheduler import decode
+from factsum_jax.decoding.engine.worker import Task
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.models.build import abstract_model
 from flax import nnx
@@ -33,7 +34,7 @@ result = factsum_jax.run(**SAMPLE, out="run", config=config)
 factsum_jax.export("run", out="export")
 main(["generate", str(SAMPLE["test"]), "--model=export", "--out=ended.jsonl", "--end-bonus=99"])
 pipeline = Pipeline("export")
-(task,) = decode(pipeline.engine, pipeline.search, [Task([5, 6, 1])], 1)
+(task,) = decode(pipeline.engines, pipeline.search, [Task([5, 6, 1])], 1)
 model = nnx.merge(*abstract_model(pipeline.model.architecture))
 result |= {
     "tokens": task.candidates[0],

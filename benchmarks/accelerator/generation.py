@@ -15,7 +15,7 @@ def measure(model: str, texts: list[str], beams: int, length: int, trace: str | 
         return list(summarizer.stream(texts))
 
     pipeline = summarizer._pipeline
-    show({"backend": type(pipeline.engine.backend).__name__, "batch": pipeline.batch_size})
+    show({"backend": type(pipeline.engines[0].backend).__name__, "batch": pipeline.batch_size})
     if not all(summary.hit_length_limit for summary in summarise(texts)):
         raise SystemExit("Some summaries are shorter than the peer's.")
     show({"seconds_for_the_first_pass": time.perf_counter() - start})

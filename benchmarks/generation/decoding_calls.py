@@ -14,8 +14,9 @@ import jax
 
 from benchmarks.harness import parser, report
 from factsum_jax.corpus.reader import read_rows
-from factsum_jax.decoding.engine.engines import TOKENS_A_CALL, Engine, engine_for
-from factsum_jax.decoding.engine.scheduler import Task, decode
+from factsum_jax.decoding.engine.engines import TOKENS_A_CALL, Engine, engines_for
+from factsum_jax.decoding.engine.scheduler import decode
+from factsum_jax.decoding.engine.worker import Task
 from factsum_jax.decoding.search.settings import SearchSettings
 from factsum_jax.kernels import device
 from factsum_jax.kernels.backend import Backend
@@ -38,7 +39,7 @@ def counts(engine: Engine, search: SearchSettings, sources: Sequence[Sequence[in
         return real_get(arrays)
 
     def step(*arguments: Any) -> Any:
-        *_, steering, _ = arguments
+        *_, steering = arguments
         seen["tokens"] += TOKENS_A_CALL if steering.allowed is None else 1
         return real_step(*arguments)
 
@@ -46,7 +47,7 @@ def counts(engine: Engine, search: SearchSettings, sources: Sequence[Sequence[in
     jax.monitoring.register_event_duration_secs_listener(on_event)
     try:
         with patch.object(jax, "device_get", device_get), patch.object(engine, "step", step):
-            seen["articles"] = len(list(decode(engine, search, map(Task, sources), 32)))
+            seen["articles"] = len(list(decode([engine], search, map(Task, sources), 32)))
     finally:
         jax.monitoring.unregister_event_duration_listener(on_event)
     return {**seen, "reads_per_token": seen["reads"] / seen["tokens"]}
@@ -61,7 +62,7 @@ def main() -> None:
     search = SearchSettings(4, 56, 142, no_repeat_ngram=3, start=2, eos=2)
     params = initial_params(model.architecture, [], 0, model.architecture.vocab)
     with patch.object(device, "CPU_TUNING", device.ACCELERATOR_TUNING):
-        engine = engine_for(model.architecture, params, Backend(), _CUT)
+        engine, *_ = engines_for(model.architecture, params, Backend(), _CUT)
         report(counts(engine, search, sources), given.json)
 
 

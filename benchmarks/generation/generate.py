@@ -10,9 +10,12 @@ import sys
 import tempfile
 from argparse import Namespace
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from statistics import mean
 from typing import Any
+
+import loky
 
 from benchmarks.harness import in_process, parser, report
 from factsum_jax.console.errors import InputError
@@ -24,22 +27,25 @@ from factsum_jax.scoring.rouge import rouge
 
 Result = dict[str, Any]
 
-_RATE = "documents_per_second"
+_RATE, _PEAK = "documents_per_second", "peak_host_gb"
 _TRANSFORMERS = [{"batch_size": size} for size in (2, 4, 8)]
 _TRIAL = 8  # Articles on which transformers' batch size is chosen: it is too slow for them all.
 _WARM_UP = 40  # This many articles fill our compilation cache.
-_CTRANSLATE2 = [{"batch_size": 8}, {"batch_size": 32}, {"batch_size": 5, "workers": 2}]
+_WORKERS = max(loky.cpu_count() // 2, 2)
+_CTRANSLATE2 = [{"batch_size": 8}] + [
+    {"batch_size": size, "workers": _WORKERS} for size in (3, 5, 10)
+]
 
 
 def compare(given: Namespace, pairs: list[Pair], others: list[str], scratch: str) -> Result:
     model, documents, runs = given.model, [pair.document for pair in pairs], {}
 
-    def run(name: str, module: str, articles: int | None = None, **options: Any) -> Result:
-        result = in_process(module, model=model, documents=documents[:articles], **options)
+    def run(name: str, module: str, **options: Any) -> Result:
+        result = in_process(module, model=model, **options)
         if "failed" in result:
             sys.exit(f"{name} failed. The peers are in .venv-parity.\n{result['failed']}")
         scores = [rouge([p.summary], t) for p, t in zip(pairs, result["texts"], strict=False)]
-        runs[name] = {k: v for k, v in result.items() if k not in ("tokens", "texts", "settings")}
+        runs[name] = {k: v for k, v in result.items() if k not in ("sources", "texts", "settings")}
         runs[name] |= {key: mean(getattr(s, key) for s in scores) for key in ("rouge1", "rouge2")}
         print(f"{name}: {runs[name]}", file=sys.stderr)
         return result | options
@@ -53,7 +59,7 @@ def compare(given: Namespace, pairs: list[Pair], others: list[str], scratch: str
             )
             shutil.move(cache, warm)
         shutil.copytree(warm, cache)
-        result = run(name, "generate_ours", precision=precision, cache=cache)
+        result = run(name, "generate_ours", documents=documents, precision=precision, cache=cache)
         shutil.rmtree(cache)
         return result
 
@@ -61,34 +67,34 @@ def compare(given: Namespace, pairs: list[Pair], others: list[str], scratch: str
     before = ours("factsum, before", "float32")
     our_settings = before["settings"]
     settings = {theirs: our_settings[name] for name, theirs in TRANSFORMERS_NAMES.items()}
-    settings |= {name: our_settings[name] for name in ("prefix", "max_source_length")}
 
     def peer(name: str, articles: int | None = None, **options: Any) -> Result:
         label = ", ".join([name, *(f"{key} {value}" for key, value in options.items())])
         label += f", {articles} articles" if articles else ""
         where = {"scratch": scratch} if name == "ctranslate2" else {}
-        return run(
-            label, "generate_peer", articles, peer=name, settings=settings, **options | where
-        )
+        inputs = {"sources": before["sources"][:articles], "settings": settings}
+        return run(label, "generate_peer", peer=name, **inputs | options | where)
 
-    def over_ctranslate2(precision: str, first: Result, name: str) -> tuple[float, float]:
-        """Gives our rate, and its ratio to CTranslate2's best."""
-        best = max(peer("ctranslate2", precision=precision, **o)[_RATE] for o in _CTRANSLATE2)
-        rate = mean([first[_RATE], ours(name, precision)[_RATE]])
-        return rate, rate / best
+    def over_ctranslate2(precision: str, first: Result, name: str) -> tuple[float, float, float]:
+        """Gives our rate, and the ratios of that and of our peak memory to CTranslate2's best."""
+        tried = (peer("ctranslate2", precision=precision, **options) for options in _CTRANSLATE2)
+        best, second = max(tried, key=itemgetter(_RATE)), ours(name, precision)
+        rate = mean([first[_RATE], second[_RATE]])
+        return rate, rate / best[_RATE], max(first[_PEAK], second[_PEAK]) / best[_PEAK]
 
-    rate, ratio = over_ctranslate2("float32", before, "factsum, after")
+    rate, ratio, memory = over_ctranslate2("float32", before, "factsum, after")
     result: Result = {"articles": len(pairs), "settings": our_settings, "runs": runs}
-    ratios = {"ctranslate2": ratio}
+    ratios, result["memory_ratio"] = {"ctranslate2": ratio}, memory
     if not given.f32_only:
         first = ours("factsum, int8, before", "int8")
-        result["int8_ratio"] = over_ctranslate2("int8", first, "factsum, int8, after")[1]
+        _, *int8 = over_ctranslate2("int8", first, "factsum, int8, after")
+        result["int8_ratio"], result["int8_memory_ratio"] = int8
     if not given.no_transformers:
         batch = max(_TRANSFORMERS, key=lambda size: peer("transformers", _TRIAL, **size)[_RATE])
         transformers = peer("transformers", **batch)
         ratios["transformers"] = rate / transformers[_RATE]
-        both = zip(pairs, before["tokens"], transformers["tokens"], strict=True)
-        result["tokens_differ_from_transformers"] = [pair.id for pair, a, b in both if a != b]
+        both = zip(pairs, before["texts"], transformers["texts"], strict=True)
+        result["texts_differ_from_transformers"] = [pair.id for pair, a, b in both if a != b]
     return {"ratio": min(ratios.values()), "ratios": ratios} | result
 
 

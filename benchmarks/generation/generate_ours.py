@@ -1,32 +1,43 @@
 """Runs our side of `benchmarks.generate`."""
 
+import json
 import os
+import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import serve
 
 
 def measure(model: str, documents: list[str], precision: str, cache: str) -> dict[str, Any]:
-    """Times a new process's first pass, with whatever it has to trace, load or compile."""
+    """Times all that `factsum generate` does once the model is loaded, in a new process.
+
+    That includes whatever it has to trace, load or compile, and writing the file.
+    """
     import jax
 
-    from factsum_jax.decoding.engine.scheduler import Task, decode
-    from factsum_jax.decoding.pipeline import Pipeline
+    from factsum_jax.corpus.examples import Article
+    from factsum_jax.decoding.generate import write_summaries
+    from factsum_jax.decoding.pipeline import Pipeline, Request
 
     os.makedirs(cache, exist_ok=True)
     jax.config.update("jax_compilation_cache_dir", cache)
     pipeline = Pipeline(model, precision=precision)
-    cached = len(os.listdir(cache))
-    tokenizer, settings, start = pipeline.model.tokenizer, pipeline.settings, time.perf_counter()
-    cut, prefix = settings["max_source_length"], settings["prefix"]
-    tasks = (Task(tokenizer.encode_source(text, cut, prefix).ids) for text in documents)
-    done = decode(pipeline.engine, pipeline.search, tasks, pipeline.batch_size)
-    tokens = [task.candidates[0] for task in done]
-    texts = list(map(tokenizer.decode, tokens))
-    rate = len(documents) / (time.perf_counter() - start)
-    speed = {"documents_per_second": rate, "programs_compiled": len(os.listdir(cache)) - cached}
-    return speed | {"tokens": tokens, "texts": texts, "settings": settings}
+    articles = [Article(str(at), document, None) for at, document in enumerate(documents)]
+    cached, clean = len(os.listdir(cache)), pipeline.recipe.clean_document
+    with tempfile.TemporaryDirectory() as folder:
+        out, start = Path(folder, "summaries.jsonl"), time.perf_counter()
+        write_summaries(pipeline, articles.__iter__, clean, out)
+        rate = len(documents) / (time.perf_counter() - start)
+        texts = [json.loads(line)["hypothesis"] for line in out.read_bytes().splitlines()]
+    return {
+        "documents_per_second": rate,
+        "programs_compiled": len(os.listdir(cache)) - cached,
+        "texts": texts,
+        "sources": [pipeline.task(Request(clean(text), []))[0].source for text in documents],
+        "settings": pipeline.settings,
+    }
 
 
 if __name__ == "__main__":

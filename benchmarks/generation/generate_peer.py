@@ -16,23 +16,24 @@ Batches = Callable[[list[list[int]]], list[list[int]]]  # From sources to output
 
 
 def measure(
-    peer: str, model: str, documents: list[str], settings: dict[str, Any], **options: Any
+    peer: str, model: str, sources: list[list[int]], settings: dict[str, Any], **options: Any
 ) -> dict[str, Any]:
+    """Is given our tokens of each source, so that both sides read the same."""
     keep_freed_memory()
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)
-    prefix, cut = settings.pop("prefix"), settings.pop("max_source_length")
     load: Any = {"transformers": _transformers, "ctranslate2": _ctranslate2}[peer]
     generate = load(model, tokenizer, settings, **options)
-    generate([tokenizer(prefix + documents[0], truncation=True, max_length=32)["input_ids"]])
+    generate([sources[0][:31] + sources[0][-1:]])
 
     start = time.perf_counter()
-    sources = tokenizer([prefix + d for d in documents], truncation=True, max_length=cut)
-    order = sorted(range(len(documents)), key=lambda at: -len(sources["input_ids"][at]))
-    by_place = dict(zip(order, generate([sources["input_ids"][at] for at in order]), strict=True))
-    tokens = [by_place[at] for at in range(len(documents))]
-    texts = [text.strip() for text in tokenizer.batch_decode(tokens, skip_special_tokens=True)]
-    rate = len(documents) / (time.perf_counter() - start)
-    return {"documents_per_second": rate, "tokens": tokens, "texts": texts}
+    order = sorted(range(len(sources)), key=lambda at: -len(sources[at]))
+    by_place = dict(zip(order, generate([sources[at] for at in order]), strict=True))
+    tokens = [by_place[at] for at in range(len(sources))]
+    texts = tokenizer.batch_decode(
+        tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
+    )
+    rate = len(sources) / (time.perf_counter() - start)
+    return {"documents_per_second": rate, "texts": [text.strip() for text in texts]}
 
 
 def _transformers(name: str, tokenizer: Any, settings: dict[str, Any], batch_size: int) -> Batches:
@@ -80,6 +81,7 @@ def _ctranslate2(
             [tokenizer.convert_ids_to_tokens(source) for source in sources],
             target_prefix=forced and forced * len(sources),
             max_batch_size=batch_size,
+            max_input_length=0,  # It would cut at 1,024.
             beam_size=settings["num_beams"],
             length_penalty=settings["length_penalty"],
             no_repeat_ngram_size=settings["no_repeat_ngram_size"],

@@ -15,12 +15,12 @@ from factsum_jax.corpus.reader import read_rows
 from factsum_jax.entities.paper import paper
 from factsum_jax.entities.types import NAMES
 
-_NOT_NER = ["tok2vec", "tagger", "parser", "senter", "attribute_ruler", "lemmatizer"]
+NOT_NER = ["tok2vec", "tagger", "parser", "senter", "attribute_ruler", "lemmatizer"]
 _CALLS = [("hypothesis", "source"), ("hypothesis", "reference"), ("reference", "hypothesis")]
 
 
 def measure(path: str, model: str, is_batched: bool = False) -> dict[str, Any]:
-    nlp, counts = spacy.load(model, exclude=_NOT_NER * is_batched), Counter[str]()
+    nlp, counts = spacy.load(model, exclude=NOT_NER * is_batched), Counter[str]()
     rows = [row.fields | {"source": row.fields["document"]} for row in read_rows(path)]
     docs = {}
     if is_batched:

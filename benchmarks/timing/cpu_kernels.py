@@ -20,6 +20,7 @@ from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.cpu import backends as cpu_backends
 from factsum_jax.kernels.cpu import blocks as cpu_blocks
 from factsum_jax.kernels.cpu.backends import CpuBackend, CpuDecodingBackend
+from factsum_jax.kernels.cpu.machine import has_avx512
 
 _MODEL = "facebook/bart-base"
 _SIXTH = {"vocab": 50265 // 6, "encoder_layers": 1, "decoder_layers": 1}
@@ -39,6 +40,7 @@ _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
     "blockwise attention": ("training", _plain_methods(CpuBackend, "attention", "position_bias")),
     "gradient norm by slices": ("training", _plain_methods(CpuBackend, "global_norm")),
     "a branch to skip an update": ("training", _plain_methods(CpuBackend, "update_if")),
+    "a few heads at a time": ("training", [(cpu_blocks, "_MOST_SCORES", 2**30)]),
     "the weight gradient's layout": (
         "training",
         [(matmul, "_right_gradient_on_cpu", matmul._right_gradient)],
@@ -54,16 +56,20 @@ _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
         "decoding_step",
         [(reductions, "_slices", lambda x: [x]), (beam_search, "top_k", jax.lax.top_k)],
     ),
-    "streaming through the KV cache": ("decoding_step", [(cpu_backends, "_STREAMED_BEAMS", ())]),
     "one head at a time": ("encoding", _plain_methods(CpuDecodingBackend, "attention")),
     "512-bit vectors": ("job", _without_option("vector_width")),
     "shrinking the batch": ("job", [(LayerEngine, "fewer_rows", LoopEngine.fewer_rows)]),
-    "prefilling ahead": ("long_job", [(LayerEngine, "rows_ahead", LoopEngine.rows_ahead)]),
+    "a second worker": ("long_job", [(device, "_MOST_WORKERS", 1)]),
 }
 if device.training_precision("auto", "cpu") == "bfloat16":  # Other CPUs train in f32.
     _OPTIMISATIONS |= {
         "unfused transposes": ("training", [(matmul, "_unfused_transpose", lambda x: x.mT)]),
     }
+if not has_avx512():
+    _OPTIMISATIONS["streaming through the KV cache"] = (
+        "decoding_step",
+        [(cpu_backends, "_STREAMED_BEAMS", ())],
+    )
 
 
 def take_out(optimisation: str) -> None:
@@ -86,7 +92,6 @@ def main() -> None:
         "decoding_step": (30, {"workload": "decoding_step"}),
         "encoding": (40, {"workload": "encoding"}),
         "job": (4, job | {"documents": documents[:10]}),
-        # Only the articles after the first batch, which holds 8, can be prefilled ahead.
         "long_job": (4, job | {"documents": documents}),
     }
     for workload, (rounds, options) in workloads.items():

@@ -47,17 +47,18 @@ def generation(model: str, documents: list[str], flags: dict[str, Any]) -> Turn:
 
 def decoding_step(model: str) -> Turn:
     """Takes two steps of 8 articles of 640 tokens, with 4 beams each."""
-    from factsum_jax.decoding.engine.scheduler import Rows, Task
+    from factsum_jax.decoding.engine.worker import Task, Worker
     from factsum_jax.decoding.pipeline import Pipeline
 
     pipeline = Pipeline(model, beams=4, min_length=140, max_length=140)
-    rows = Rows(pipeline.engine, pipeline.search, 8)
-    for row, source in enumerate(_sources(8)):
-        rows.admit({row: Task(source.tolist())})
+    worker = Worker(pipeline.engines[0], pipeline.search, 8)
+    worker.waiting += (Task(source.tolist()) for source in _sources(8))
+    while worker.waiting:
+        worker.take_turn()
 
     def turn(_: int) -> None:
-        rows.step()
-        rows.step()
+        worker.take_turn()
+        worker.take_turn()
 
     return turn
 
@@ -69,11 +70,11 @@ def encoding(model: str) -> Turn:
     from factsum_jax.decoding.pipeline import Pipeline
     from factsum_jax.models.batch import Tokens
 
-    engine, ids = Pipeline(model).engine, _sources(1)
+    engine, ids = Pipeline(model).engines[0], _sources(1)
     source = Tokens._make(jax.device_put((ids, np.ones_like(ids), np.indices(ids.shape)[1], None)))
 
     def turn(_: int) -> None:
-        jax.block_until_ready(list(engine.begin_prefill(source)))
+        jax.block_until_ready(list(engine.model.prefill(source, engine.run)))
 
     return turn
 

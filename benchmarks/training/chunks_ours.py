@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from benchmarks.harness import serve
-from factsum_jax.decoding.engine.scheduler import Task, decode
+from factsum_jax.decoding.engine.scheduler import decode
+from factsum_jax.decoding.engine.worker import Task
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.kernels.startup import tune_process
@@ -44,7 +45,7 @@ def generation(name: str, source: list[int], chunk: int) -> Callable[[], object]
     limits: dict[str, Any] = {"beams": 4, "min_length": _SUMMARY, "max_length": _SUMMARY}
     pipeline = Pipeline(name, max_source_length=len(source), chunk=chunk, **limits)
     return lambda: list(
-        decode(pipeline.engine, pipeline.search, [Task(source)], 1, pipeline.chunking)
+        decode(pipeline.engines, pipeline.search, [Task(source)], 1, pipeline.chunking)
     )
 
 

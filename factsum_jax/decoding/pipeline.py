@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.corpus.recipe import load_recipe
-from factsum_jax.decoding.engine.engines import engine_for
-from factsum_jax.decoding.engine.scheduler import Task, decode
+from factsum_jax.decoding.engine.engines import engines_for
+from factsum_jax.decoding.engine.scheduler import decode
+from factsum_jax.decoding.engine.worker import Task
 from factsum_jax.decoding.guard.review import GUARD_VERSION, Guard, GuardedTask
 from factsum_jax.decoding.loading import OpenedModel, open_model
 from factsum_jax.decoding.search.settings import resolve_search
@@ -19,7 +20,7 @@ from factsum_jax.entities.checker import RULES, EntityChecker
 from factsum_jax.entities.doubts import OTHER_LANGUAGE, Doubt
 from factsum_jax.entities.recognisers.recogniser import Recognisers, is_in_memory
 from factsum_jax.kernels.choose import decoding_backend
-from factsum_jax.kernels.device import Devices, decoding_batch_size
+from factsum_jax.kernels.device import Devices, decoding_rows, workers_per_device
 from factsum_jax.kernels.startup import start_jax
 from factsum_jax.pretrained.custom_files import custom_recognisers
 from factsum_jax.pretrained.sources import check_prefix, chunking_for
@@ -104,10 +105,14 @@ class Pipeline:
         usual = Devices.here().tuning.decoding_precision
         self._precision = usual if asked.precision == "auto" else asked.precision
         backend = decoding_backend(self._precision, architecture.attention_needs)
-        self.engine = engine_for(architecture, self.model.read_params(), backend, self._cut)
-        row_bytes = self.engine.row_bytes(self.search)
-        usual_size = decoding_batch_size(self.search.beams, self._cut, row_bytes)
-        self.batch_size = config.decoding.batch_size or usual_size
+        engines = engines_for(architecture, self.model.read_params(), backend, self._cut)
+        row_bytes = engines[0].row_bytes(self.search)
+        # A backend that reads padding may lack a fused kernel, and so also hold whole attention
+        # matrices in prefill, which `row_bytes` leaves out.
+        known_bytes = None if backend.reads_padding else row_bytes
+        rows = decoding_rows(self.search.beams, self._cut, known_bytes)
+        self.engines = engines * workers_per_device(rows * row_bytes)  # One for each worker.
+        self.batch_size = config.decoding.batch_size or rows * len(self.engines)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -148,10 +153,10 @@ class Pipeline:
         search = replace(self.search, given_room=given_room)
         # Copy the stream of tasks, because `decode` reads several batches ahead of its results. The
         # second copy, `in_order`, supplies each result's document and whether that was cut.
-        ahead, in_order = tee((*self._task(request), request.document) for request in requests)
+        ahead, in_order = tee((*self.task(request), request.document) for request in requests)
         tasks = (task for task, *_ in ahead)
         review = self._guard.review if self._guard else None
-        done = decode(self.engine, search, tasks, self.batch_size, self.chunking, review)
+        done = decode(self.engines, search, tasks, self.batch_size, self.chunking, review)
         for task, (_, is_cut, document) in zip(done, in_order, strict=True):
             yield self._summary(task, is_cut, document)
 
@@ -196,7 +201,7 @@ class Pipeline:
             not_judged=guarded.doubt if guarded else None,
         )
 
-    def _task(self, request: Request) -> tuple[Task, bool]:
+    def task(self, request: Request) -> tuple[Task, bool]:
         """Tokenises a request, and says whether its document had to be cut."""
         document, preamble, gaps = request
         if not document.strip():

@@ -10,6 +10,7 @@ from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.cpu.backends import CpuBackend, CpuDecodingBackend, Int8Backend
+from factsum_jax.kernels.cpu.machine import has_avx512
 from factsum_jax.kernels.device import Devices, are_absent, on_cpu, training_precision
 from factsum_jax.kernels.fused import FusedKernel, decoding_kernel, training_kernels
 from factsum_jax.kernels.needs import AttentionNeeds
@@ -36,7 +37,8 @@ def decoding_backend(precision: str, needs: AttentionNeeds) -> Backend:
         return Int8Backend()
     dtype = jnp.dtype(precision)
     if on_cpu():
-        return CpuDecodingBackend(dtype)
+        # With AVX-512, a head fits one tile of XLA's matmul, which then reads the cache in place.
+        return CpuDecodingBackend(dtype, streams=not has_avx512())
     if (kernel := decoding_kernel(Devices.here())) and not _gaps(kernel, needs, dtype):
         backend = kernel.backend(dtype, kernel=kernel.function)
         if not (fault := _fault(backend, needs, for_training=False)):

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import loky
 import numpy as np
 
+from factsum_jax.kernels.cpu.machine import has_bf16, host_memory
 from factsum_jax.kernels.matmul import cast_einsum
 
 # Training may fill this share of a device's memory. On a GPU, NCCL and the driver need the rest.
 TRAINING_SHARE = 0.9
+_MOST_WORKERS = 16  # A twentieth of a step holds Python's lock, so more would queue for that.
 
 
 class Tuning(NamedTuple):
@@ -110,23 +112,33 @@ def training_precision(wanted: str, platform: str) -> str:
     """Resolves "auto" to bf16, except on a CPU that would emulate it, which is slower than f32."""
     if wanted != "auto":
         return wanted
-    info = Path("/proc/cpuinfo")
-    flags = set(info.read_text("utf-8").split()) if info.exists() else set()
-    is_emulated = platform == "cpu" and not flags & {"avx512_bf16", "amx_bf16"}
+    is_emulated = platform == "cpu" and not has_bf16()
     return "float32" if is_emulated else "bfloat16"
 
 
-def decoding_batch_size(beams: int, longest_source: int, row_bytes: int | None = None) -> int:
-    """Returns how many articles to decode at once. A CPU is at full speed with about 32 beams.
+def decoding_rows(beams: int, longest_source: int, row_bytes: int | None = None) -> int:
+    """Returns how many articles a worker decodes at once. A CPU nears full speed at 32 beams.
 
     Past 4,096 source tokens the batch shrinks, so that the KV cache grows no further. It is made 2
     or 4 times larger if its rows, at `row_bytes` each, fit in 25% of an accelerator's memory.
     """
     usual = min(max(32 // beams, 4), 16) if on_cpu() else 32
-    devices = 1 if on_cpu() else jax.local_device_count()
     rows = max(usual * 4096 // max(longest_source, 4096), 1)
     room = (device_memory() or 0) // 4 // row_bytes if row_bytes else 0
-    return devices * next((n for n in (4 * rows, 2 * rows) if n <= room), rows)
+    return next((n for n in (4 * rows, 2 * rows) if n <= room), rows)
+
+
+def workers_per_device(batch_bytes: int) -> int:
+    """Returns how many batches of this size a device decodes at once.
+
+    One batch keeps an accelerator busy. On a CPU, a step's operations are too brief to share among
+    many cores, so each pair of cores gets a batch, as far as a third of the memory allows. Two
+    cores get two, so that neither waits for Python.
+    """
+    if not on_cpu():
+        return 1
+    by_cores = max(loky.cpu_count() // 2, min(loky.cpu_count(), 2))
+    return max(min(by_cores, host_memory() // 3 // batch_bytes, _MOST_WORKERS), 1)
 
 
 def matmul_rate(precision: str, size: int | None = None) -> float:

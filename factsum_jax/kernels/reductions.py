@@ -67,6 +67,8 @@ def _slices(x: Array) -> list[Array]:
     On a CPU, XLA vectorises an elementwise op but not a reduction. Other devices get one slice.
     """
     columns = x.shape[-1]
-    # Keep each slice at least 16 numbers wide, which fills a SIMD register.
-    most = 16 if columns >= 256 else 8 if columns >= 128 else 1
-    return jnp.split(x, math.gcd(columns, most) if on_cpu() else 1, axis=-1)
+    if not on_cpu() or columns < 128:
+        return [x]
+    # XLA reduces up to 32 numbers in the same loop that combines the slices, and more in another.
+    fits = columns <= 32 * 32 and columns % 32 == 0
+    return jnp.split(x, columns // 32 if fits else math.gcd(columns, 16), axis=-1)

@@ -374,9 +374,9 @@ class DecodingConfig(SearchConfig):
 
     batch_size: int | None = _on_host(
         None,
-        "articles decoded at once",
-        auto="on CPU 32 / beams, from 4 to 16; else 32 per device, or up to 128 if GPU memory "
-        "allows; fewer past 4,096 source tokens",
+        "articles decoded at once, by all of a host's workers",
+        auto="for each worker, on CPU 32 / beams, from 4 to 16; else 32, or up to 128 if GPU "
+        "memory allows; fewer past 4,096 source tokens",
         low=1,
     )
     guard: bool | None = _on_host(

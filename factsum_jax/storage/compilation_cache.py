@@ -19,7 +19,7 @@ def use_user_cache() -> None:
         jax.config.update(_FOLDER, _user_folder())
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         # Generation compiles many small programs, which the default would leave out.
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.01)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import weakref
 from dataclasses import replace
-from itertools import count, islice
 
 import jax
 import numpy as np
@@ -14,11 +13,11 @@ from benchmarks.generation.decoding_calls import counts
 from factsum_jax.decoding import pipeline
 from factsum_jax.decoding.engine import engines
 from factsum_jax.decoding.engine.batch import SelfCaches, next_logits
-from factsum_jax.decoding.engine.engines import LayerEngine, LoopEngine, engine_for, prepared_model
-from factsum_jax.decoding.engine.scheduler import Task, decode
+from factsum_jax.decoding.engine.engines import LayerEngine, LoopEngine, engines_for, prepared_model
+from factsum_jax.decoding.engine.scheduler import decode
+from factsum_jax.decoding.engine.worker import Task
 from factsum_jax.decoding.loading import open_model
 from factsum_jax.decoding.search.state import Beams
-from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.kernels import device
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.cpu.backends import CpuDecodingBackend, Int8Backend
@@ -30,20 +29,17 @@ from factsum_jax.training.monitoring import summaries
 from tests.helpers import random_examples
 
 
-def engine_of(model, devices=1, backend=Backend(), longest_source=None):  # noqa: B008
+def engine_of(model, device=0, backend=Backend(), longest_source=None):  # noqa: B008
     """With `longest_source`, it is the engine for accelerators."""
-    mesh = data_mesh(jax.devices()[:devices])
-    prepared = prepared_model(model.architecture, model.read_params(), backend, mesh)
-    if longest_source:
-        return LoopEngine(prepared, backend, mesh, longest_source)
-    return LayerEngine(prepared, backend, mesh)
+    device = jax.devices()[device]
+    prepared = prepared_model(model.architecture, model.read_params(), backend, device)
+    kind = LoopEngine if longest_source else LayerEngine
+    return kind(prepared, backend, device, longest_source or 1024)
 
 
 def with_article(engine, search, source):
     rows = engine.empty(search, 1)
-    return engine.admit(
-        rows, source, engine.begin_prefill(source), np.array([0]), source.ids.shape[1]
-    )
+    return engine.admit(rows, source, np.array([0]), source.ids.shape[1])
 
 
 def logits_after(engine, rows, tokens, parents):
@@ -65,7 +61,7 @@ def t5(small_t5):
     return model, engine_of(model)
 
 
-@pytest.mark.parametrize("backend", [Backend(), CpuDecodingBackend()])
+@pytest.mark.parametrize("backend", [Backend(), *(CpuDecodingBackend(streams=s) for s in (0, 1))])
 @pytest.mark.parametrize("fixture", ["small_model", "small_t5"])
 def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixture, backend):
     model = open_model(str(request.getfixturevalue(fixture)))
@@ -85,7 +81,8 @@ def test_cached_steps_equal_a_full_pass_while_beams_are_reordered(request, fixtu
 
 
 def candidates(engine, search, sources, batch_size):
-    return [task.candidates for task in decode(engine, search, map(Task, sources), batch_size)]
+    engines = engine if isinstance(engine, list) else [engine]
+    return [task.candidates for task in decode(engines, search, map(Task, sources), batch_size)]
 
 
 @pytest.mark.parametrize(
@@ -93,8 +90,8 @@ def candidates(engine, search, sources, batch_size):
     [
         (1, 4, None),
         (1, 4, 150),
-        pytest.param(4, 6, None, marks=pytest.mark.slow),
-        pytest.param(4, 6, 150, marks=pytest.mark.slow),
+        pytest.param(2, 8, None, marks=pytest.mark.slow),
+        pytest.param(2, 8, 150, marks=pytest.mark.slow),
     ],
 )
 def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
@@ -115,8 +112,8 @@ def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
     if longest_source:
         as_on_an_accelerator()
         monkeypatch.setattr(LoopEngine, "USUAL_SOURCE", 128 * devices)  # One device's caches grow.
-    engine = engine_of(model, devices, longest_source=longest_source)
-    assert candidates(engine, search, sources, batch_size) == alone
+    each = [engine_of(model, at, longest_source=longest_source) for at in range(devices)]
+    assert candidates(each, search, sources, batch_size) == alone
 
 
 @pytest.mark.slow
@@ -139,15 +136,15 @@ def test_validation_frees_its_copy_of_the_weights(prepared, small_config, tmp_pa
     copies, alive, real_score = [], [], summaries.score
 
     def noting(*arguments):
-        engine = engine_for(*arguments)
-        copies.append(weakref.ref(engine.model.encoder.layers[0].mlp.up.kernel.get_value()))
-        return engine
+        made = engines_for(*arguments)
+        copies.append(weakref.ref(made[0].model.encoder.layers[0].mlp.up.kernel.get_value()))
+        return made
 
     def score(*arguments, **named):
         alive.extend(copy() is not None for copy in copies)
         return real_score(*arguments, **named)
 
-    monkeypatch.setattr(pipeline, "engine_for", noting)
+    monkeypatch.setattr(pipeline, "engines_for", noting)
     monkeypatch.setattr(summaries, "score", score)
     changes = {"steps": 1, "evaluation.best": "rouge1"}
     factsum_jax.train(small_config, overrides=changes, data=prepared, workdir=tmp_path)
@@ -163,7 +160,7 @@ def test_a_constraint_sees_every_token_in_either_engine(t5, as_on_an_accelerator
 
     def written(engine):
         tasks = [Task([5, 9, 1]), Task([7, 1], constraint=counting_up), Task([300, 8, 1])]
-        return [task.candidates[0] for task in decode(engine, search, tasks, 2)]
+        return [task.candidates[0] for task in decode([engine], search, tasks, 2)]
 
     expected = written(engine)
     assert expected[1][1:13] == [*range(101, 113)]
@@ -181,41 +178,6 @@ def test_an_accelerator_gets_few_programs_and_is_seldom_waited_for(t5, as_on_an_
     assert seen["articles"] == 300
     assert 6 <= seen["programs"] <= 9  # One starts the batch, and each of four lengths has two.
     assert seen["reads_per_token"] <= 1 / 8
-
-
-def test_an_endless_input_is_read_only_a_few_batches_ahead(t5):
-    model, engine = t5
-    numbers, search = count(), replace(model.defaults, beams=2, max_length=14, early_stopping=True)
-    tasks = (Task([4 + number % 500, 1]) for number in numbers)
-    assert [t.source[0] for t in islice(decode(engine, search, tasks, 1), 40)] == [*range(4, 44)]
-    assert next(numbers) <= 40 + 16
-
-
-def test_the_next_articles_are_read_while_an_accelerator_decodes(
-    t5, as_on_an_accelerator, monkeypatch
-):
-    model, search = t5[0], replace(t5[0].defaults, beams=2, max_length=14)
-    as_on_an_accelerator()
-    engine, events = engine_of(model, longest_source=150), []
-    real_step = engine.step
-
-    def step(*arguments):
-        events.append("(")
-        state = real_step(*arguments)
-        events.append(")")
-        return state
-
-    def tasks():
-        for number in count():
-            events.append("read")
-            yield Task([4 + number, 1])
-
-    monkeypatch.setattr(engine, "step", step)
-    monkeypatch.setattr(type(jax.numpy.zeros(1)), "is_ready", lambda _: False)  # It stays busy.
-    assert [t.source[0] for t in islice(decode(engine, search, tasks(), 2), 6)] == [*range(4, 10)]
-    # The first batch has to be read at the start. Then one step covers the next group, and no more.
-    assert events[:8] == ["read", "read", "(", "read", "read", "read", "read", ")"]
-    assert events.count("read") == 2 + 4 + 8
 
 
 @pytest.mark.slow
@@ -243,5 +205,5 @@ def test_logits_in_fewer_bits_are_near_those_of_f32(t5, backend, bound):
 def test_a_gpus_batch_grows_while_its_caches_fit_a_quarter_of_the_memory(monkeypatch, gib, rows):
     monkeypatch.setattr(device, "device_memory", lambda: gib and gib * 2**30)
     with device.standing_in(device.Devices("gpu")):
-        assert device.decoding_batch_size(4, 1024, 70 * 10**6) == rows * jax.local_device_count()
-        assert device.decoding_batch_size(4, 1024) == 32 * jax.local_device_count()
+        assert device.decoding_rows(4, 1024, 70 * 10**6) == rows
+        assert device.decoding_rows(4, 1024) == 32

@@ -15,10 +15,9 @@ from factsum_jax.decoding.engine import engines
 from factsum_jax.decoding.engine.batch import PackedSteering
 from factsum_jax.decoding.engine.engines import prepared_model
 from factsum_jax.decoding.search.settings import SearchSettings
-from factsum_jax.distributed.mesh import by_row, data_mesh, replicated
 from factsum_jax.kernels.choose import decoding_backend
 from factsum_jax.kernels.planning.gpu_compiler import absent_gpus
-from factsum_jax.kernels.planning.program_costs import bytes_moved, collectives, kernels_of
+from factsum_jax.kernels.planning.program_costs import bytes_moved, kernels_of
 from factsum_jax.models.batch import StaticInt, Tokens
 from factsum_jax.models.build import abstract_model
 from factsum_jax.models.encoder_decoder import encoder_layer
@@ -37,17 +36,17 @@ def engine_on():
         return partial(jax.eval_shape, partial(function, *constants))
 
     @contextmanager
-    def made(name, count=1, gpu="h100"):
+    def made(name, gpu="h100"):
         architecture = replace(architecture_of(name), encoder_layers=1, decoder_layers=1)
-        with absent_gpus(gpu, count) as devices:
-            mesh = data_mesh(devices)
+        with absent_gpus(gpu, 1) as (absent,):
+            host, on_gpu = jax.devices()[0], jax.sharding.SingleDeviceSharding(absent)
             backend = decoding_backend("bfloat16", architecture.attention_needs)
             graph, params = jax.eval_shape(
-                lambda p: nnx.split(prepared_model(architecture, p, backend, data_mesh(), True)),
+                lambda p: nnx.split(prepared_model(architecture, p, backend, host, True)),
                 abstract_model(architecture)[1],
             )
-            model = nnx.merge(graph, placed(params, replicated(mesh)))
-            engine = engines.LoopEngine(model, backend, mesh, 1024)
+            model = nnx.merge(graph, placed(params, on_gpu))
+            engine = engines.LoopEngine(model, backend, host, 1024)
             engine.run.weightless = shapes_only
             yield engine
 
@@ -55,13 +54,14 @@ def engine_on():
 
 
 def compiled(engine, program, *arrays):
-    return program.func.lower(*program.args, *placed(arrays, by_row(engine.mesh))).compile()
+    on_gpu = jax.tree.leaves(engine.model)[0].sharding
+    return program.func.lower(*program.args, *placed(arrays, on_gpu)).compile()
 
 
 def admit_and_step(engine, beams):
     search, rows = (
         SearchSettings(beams, 10, 60, no_repeat_ngram=3, start=0, eos=2),
-        32 * engine.mesh.size,
+        32,
     )
     batch, source = engine.empty(search, rows), Tokens(*np.zeros((3, rows // 4, 512), np.int32))
     program = engine.run.program(engines.prefill, engine.model, donate=True)
@@ -80,17 +80,14 @@ def largest(program, operation):
     return max((np.prod([*map(int, shape.split(","))]) for shape in shapes), default=0)
 
 
-@pytest.mark.parametrize(("gpu", "count"), [("a100-80gb", 1), ("h100", 8)])
+@pytest.mark.parametrize("gpu", ["a100-80gb", "h100"])
 @pytest.mark.parametrize("name", ["facebook/bart-base", "google/flan-t5-base"])
-def test_a_call_writes_many_tokens_in_place_and_devices_exchange_nothing(
-    engine_on, name, gpu, count
-):
-    with engine_on(name, count, gpu) as engine:
+def test_a_call_writes_many_tokens_in_place(engine_on, name, gpu):
+    with engine_on(name, gpu) as engine:
         admit, step = admit_and_step(engine, 4)
     width = engine.model.config.width
     cross_cache = 2 * 32 * 1024 * width * 2
     for each in admit, step:
-        assert collectives(kernels_of(each.as_text())) == {}
         assert each.memory_analysis().alias_size_in_bytes >= cross_cache
         assert "__cudnn$fmha" in each.as_text()
         assert largest(each.as_text(), "concatenate") < width * width  # No weights are joined.

@@ -36,9 +36,10 @@ def visits(queries, keys):
 
     def visit(block, sums):
         counts = block.is_member[:, 0] * jnp.stack([block.is_member[:, 0], block.visible.sum(1)])
-        return block.queries.add(sums[0], counts), sums[1] + 1
+        return block.queries.add(sums[0], counts.T[None]), sums[1] + 1
 
-    return over_blocks(queries, keys, None, visit, (jnp.zeros((1, 2, queries.shape[1]), int), 0))
+    zeros = jnp.zeros((1, 1, queries.shape[1], 2), int)
+    return over_blocks(queries, keys, 1, None, visit, (zeros, 0))
 
 
 @settings(max_examples=50)
@@ -47,7 +48,7 @@ def test_each_query_is_in_one_block_with_all_its_keys(lengths):
     sizes = np.array(lengths, int).reshape(-1, 2)
     source, target = sizes[(sizes.cumsum(0) <= (2100, 500)).all(1)].T
     for queries in rows(2100, source), rows(500, target):
-        owned, seen = visits(queries, rows(2100, source))[0][0]
+        owned, seen = visits(queries, rows(2100, source))[0][0, 0].T
         np.testing.assert_array_equal(owned, queries[0] > 0)
         np.testing.assert_array_equal(seen, np.r_[0, source][queries[0]])
 

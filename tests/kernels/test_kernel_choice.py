@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from factsum_jax.decoding.engine.engines import LoopEngine, prepared_model
-from factsum_jax.decoding.engine.scheduler import Task, decode
+from factsum_jax.decoding.engine.scheduler import decode
+from factsum_jax.decoding.engine.worker import Task
 from factsum_jax.decoding.search.settings import SearchSettings
 from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.kernels import choose, device
@@ -232,7 +233,7 @@ def test_fused_decoding_with_joined_projections_writes_the_plain_tokens(
 ):
     monkeypatch.setattr(device, "CPU_TUNING", device.ACCELERATOR_TUNING)
     monkeypatch.setattr(LoopEngine, "USUAL_SOURCE", 64)  # So the cross caches have to grow.
-    mesh, random = data_mesh(jax.devices()[:2]), np.random.RandomState(0)
+    last, random = jax.devices()[-1], np.random.RandomState(0)
     search = SearchSettings(3, 2, 9, start=2, eos=1)
     sources = [random.randint(4, 600, length).tolist() for length in (5, 33, 9, 20, 100, 70)]
 
@@ -240,9 +241,8 @@ def test_fused_decoding_with_joined_projections_writes_the_plain_tokens(
         params = initial_params(model, [], 0, 600)
         noise = np.random.RandomState(0)  # Biases start at 0, and small weights ignore the source.
         params = jax.tree.map(lambda x: x + 0.1 * noise.randn(*x.shape).astype(x.dtype), params)
-        engine = LoopEngine(
-            prepared_model(model, params, backend, mesh, joined), backend, mesh, 128
-        )
+        prepared = prepared_model(model, params, backend, last, joined)
+        engine = [LoopEngine(prepared, backend, last, 128)]
         return [task.candidates for task in decode(engine, search, map(Task, sources), 4, chunking)]
 
     expected = candidates(Backend(), joined=False)

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import factsum_jax
 from factsum_jax.decoding.engine.engines import LoopEngine, prepared_model
-from factsum_jax.decoding.engine.scheduler import Task, decode
+from factsum_jax.decoding.engine.scheduler import decode
+from factsum_jax.decoding.engine.worker import Task
 from factsum_jax.decoding.pipeline import Pipeline
-from factsum_jax.distributed.mesh import data_mesh
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.models.build import abstract_model
 from factsum_jax.models.chunk_lines import lay_out, room_for
@@ -177,10 +177,10 @@ def test_both_engines_write_the_same_tokens_and_a_short_source_is_read_as_ever(s
         done = decode(engine, pipeline.search, map(Task, sources), 4, chunking)
         return [task.candidates for task in done]
 
-    model, mesh = pipeline.model, data_mesh(jax.devices()[:1])
-    network = prepared_model(model.architecture, model.read_params(), Backend(), mesh)
-    found, whole = tokens(pipeline.engine, pipeline.chunking), tokens(pipeline.engine, None)
-    assert tokens(LoopEngine(network, Backend(), mesh, 700), pipeline.chunking) == found
+    model, first = pipeline.model, jax.devices()[0]
+    network = prepared_model(model.architecture, model.read_params(), Backend(), first)
+    found, whole = tokens(pipeline.engines, pipeline.chunking), tokens(pipeline.engines, None)
+    assert tokens([LoopEngine(network, Backend(), first, 700)], pipeline.chunking) == found
     assert (found[0] == whole[0], found[1:] == whole[1:]) == (True, False)
 
 

@@ -115,7 +115,7 @@ def test_all_three_matmuls_have_bf16_operands_and_f32_results():
     assert all(line.count("xbf16>") == 2 and line.endswith("xf32>") for line in dots)
 
 
-@pytest.mark.parametrize("columns", [12, 130, 640])
+@pytest.mark.parametrize("columns", [12, 130, 640, 2048])
 def test_reductions_by_slices_equal_the_plain_ones(columns):
     x = np.random.RandomState(0).randn(3, columns).astype(np.float32)
     x[1, :: max(columns // 16, 1)] += 10  # The best all lie in one column of the slices.

@@ -9,7 +9,8 @@ import pytest
 from flax import nnx
 
 import factsum_jax
-from factsum_jax.decoding.engine.scheduler import Task, decode
+from factsum_jax.decoding.engine.scheduler import decode
+from factsum_jax.decoding.engine.worker import Task
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.kernels import device
 from factsum_jax.models.architecture import Architecture, StackSizes
@@ -158,7 +159,7 @@ def test_either_engine_writes_what_the_training_pass_predicts(toy_run, monkeypat
     pipeline = Pipeline(toy_run[0], beams=1, min_length=16, no_repeat_ngram=0, precision="float32")
     opened, examples = pipeline.model, random_examples([(9, 2), (70, 2), (30, 2)], 600)
     model = nnx.merge(abstract_model(opened.architecture)[0], opened.read_params())
-    tasks = decode(pipeline.engine, pipeline.search, [Task(e.source) for e in examples], 2)
+    tasks = decode(pipeline.engines, pipeline.search, [Task(e.source) for e in examples], 2)
     written = [task.candidates[0][1:] for task in tasks]
     rows = [[e._replace(labels=tokens)] for e, tokens in zip(examples, written, strict=True)]
     batch = collate(rows, Shape(3, 72, 16), 2)

@@ -7,7 +7,8 @@ import torch
 from flax import nnx
 from transformers.modeling_outputs import BaseModelOutput
 
-from factsum_jax.decoding.engine.scheduler import Task, decode
+from factsum_jax.decoding.engine.scheduler import decode
+from factsum_jax.decoding.engine.worker import Task
 from factsum_jax.decoding.pipeline import Pipeline
 from factsum_jax.kernels.cpu.backends import CpuBackend
 from factsum_jax.models.mode import Mode
@@ -103,6 +104,6 @@ def test_beam_search_over_chunks_gives_the_references_tokens(tmp_path):
 
     expected = list(map(their_tokens, sources))
     pipeline = Pipeline(tmp_path, max_source_length=2500, chunk=SIZE, chunk_overlap=OVERLAP)
-    done = decode(pipeline.engine, pipeline.search, map(Task, sources), 4, pipeline.chunking)
+    done = decode(pipeline.engines, pipeline.search, map(Task, sources), 4, pipeline.chunking)
     assert [task.candidates[0] for task in done] == expected
     assert expected[0] != their_tokens(sources[0][:SIZE])

@@ -10,7 +10,8 @@ import torch
 import transformers
 
 import factsum_jax
-from factsum_jax.decoding.engine.scheduler import Task, decode
+from factsum_jax.decoding.engine.scheduler import decode
+from factsum_jax.decoding.engine.worker import Task
 from factsum_jax.decoding.generation_config import TRANSFORMERS_NAMES
 from factsum_jax.decoding.pipeline import Pipeline
 from tests.helpers import SAMPLE, random_examples, read_rows, write_family, write_t5
@@ -30,7 +31,7 @@ random_flan = partial(
 
 
 def our_tokens(pipeline, sources):
-    tasks = decode(pipeline.engine, pipeline.search, map(Task, sources), 8)
+    tasks = decode(pipeline.engines, pipeline.search, map(Task, sources), 8)
     return [task.candidates[0] for task in tasks]
 
 

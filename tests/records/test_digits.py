@@ -76,7 +76,7 @@ def test_training_generating_and_the_card_read_alike(tmp_path, small_config):
     factsum_jax.train(config, data=tmp_path / "data", workdir=tmp_path / "run")
     factsum_jax.export(tmp_path / "run", out=tmp_path / "export")
     for model in "run", "export":
-        task, _ = Pipeline(tmp_path / model)._task(Request(record.document, []))
+        task, _ = Pipeline(tmp_path / model).task(Request(record.document, []))
         assert list(task.source) == list(record.source)
     card, names = (tmp_path / "export" / "README.md").read_text(), {"document": TALK}
     exec(re.search(r"(?s)import re\n.*?as_digits, document\)", card)[0], names)

@@ -41,7 +41,7 @@ class SourceCaches(NamedTuple):
     def with_room(self, room: int) -> "SourceCaches":
         if room == self.room:
             return self
-        return self._replace(layers=_replace_each(self.layers, partial(resized, length=room)))
+        return self._replace(layers=_replace_each(self.layers, partial(_resized, length=room)))
 
 
 class SelfCaches(NamedTuple):
@@ -51,7 +51,7 @@ class SelfCaches(NamedTuple):
     slots: Slots
 
     def with_slots(self, count: int) -> "SelfCaches":
-        caches = _replace_each(self.layers, partial(resized, length=count))
+        caches = _replace_each(self.layers, partial(_resized, length=count))
         return SelfCaches(caches, self.slots.with_count(count))
 
 
@@ -116,7 +116,8 @@ def write_token(
 ) -> DecodingBatch:
     """Runs the model once, and has the search add one token to every beam."""
     caches, logits = next_logits(model, run, batch)
-    state, slots = run.weightless(_choose, search)(batch.state, caches.slots, logits, given)
+    state = run.weightless(_choose, search)(batch.state, logits, given)
+    slots = run.weightless(Slots.keep_only)(caches.slots, state.searching)
     return batch._replace(state=state, self_caches=caches._replace(slots=slots))
 
 
@@ -143,12 +144,10 @@ def _decoder_input(
 
 
 def _choose(
-    search: SearchSettings, state: SearchState, slots: Slots, logits: Scores, given: PackedSteering
-) -> tuple[SearchState, Slots]:
-    """Advances the search, and frees the slots of the rows in which it has ended."""
+    search: SearchSettings, state: SearchState, logits: Scores, given: PackedSteering
+) -> SearchState:
     allowed = jnp.unpackbits(given.allowed, -1).astype(bool)
-    state = advance(search, state, logits, Steering(given.preamble, allowed, given.has_minimum))
-    return state, slots.keep_only(state.searching)
+    return advance(search, state, logits, Steering(given.preamble, allowed, given.has_minimum))
 
 
 def _write_cache(old: SourceCache, new: SourceCache, rows: Array) -> SourceCache:
@@ -162,6 +161,7 @@ def _write_lengths(old: Array, new: Array, rows: Array) -> Array:
     return old.at[rows].set(new, mode="drop")
 
 
+_resized = jax.jit(resized, static_argnames="length")
 _take = jax.jit(lambda arrays, rows: jax.tree.map(lambda x: x[rows], arrays))
 
 

@@ -1,4 +1,4 @@
-"""An engine holds a model on this host's devices, and runs the functions of `batch.py` on them.
+"""An engine holds a model on one device, and runs the functions of `batch.py` there.
 
 `LayerEngine` (for CPUs) and `LoopEngine` (for accelerators) write the same tokens. They differ in
 how much they compile into one program, and in how coarsely they pad to avoid recompiling.
@@ -6,7 +6,6 @@ how much they compile into one program, and in how coarsely they pad to avoid re
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +13,6 @@ import jax
 import numpy as np
 from flax import nnx
 from jax import Array
-from jax.sharding import Mesh
 from jaxtyping import Bool
 
 from factsum_jax.decoding.engine.batch import (
@@ -28,7 +26,6 @@ from factsum_jax.decoding.engine.batch import (
 from factsum_jax.decoding.engine.programs import CompilingRunner
 from factsum_jax.decoding.search.settings import SearchSettings
 from factsum_jax.decoding.search.state import SearchState, restart
-from factsum_jax.distributed.mesh import data_mesh, replicated, shard_rows
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.device import Devices
 from factsum_jax.models.architecture import Architecture
@@ -42,21 +39,23 @@ from factsum_jax.models.model import Model, Runner
 
 UNSHARED_TOKENS = 16  # Extra KV slots per beam, for tokens that it shares with no other beam.
 TOKENS_A_CALL = 10  # Tokens per `LoopEngine.step` (1 if any row is constrained).
-HostWork = Callable[[], bool]  # Does a little work on the host. Returns False if there was none.
 
 
 class Engine(ABC):
-    def __init__(self, model: Model, backend: Backend, mesh: Mesh) -> None:
-        self.model, self.backend, self.mesh = model, backend, mesh
-        self.run = CompilingRunner(Mode(backend, most_examples=1), mesh)
+    def __init__(
+        self, model: Model, backend: Backend, device: jax.Device, longest_source: int
+    ) -> None:
+        self._longest_source = longest_source
+        self.model, self.backend, self.device = model, backend, device
+        self.run = CompilingRunner(Mode(backend, most_examples=1))
         self.vocab = model.config.padded_vocab
 
-    def empty(self, search: SearchSettings, size: int) -> DecodingBatch:
-        """Makes a batch of at least `size` idle rows, with equally many on each device."""
+    def empty(self, search: SearchSettings, rows: int) -> DecodingBatch:
+        """Makes a batch of idle rows."""
         slots, source_room = self._first_sizes(search)
         shapes = self.model.config.cache_shape, self.backend, min(slots, _most_slots(search))
         make = self.run.weightless(idle_batch, search, *shapes, source_room)
-        return make(np.zeros(_round_up(size, self.mesh.size), bool))
+        return make(jax.device_put(np.zeros(rows, bool), self.device))
 
     def step(
         self,
@@ -64,26 +63,27 @@ class Engine(ABC):
         batch: DecodingBatch,
         fresh: Bool[np.ndarray, "batch"],
         steering: PackedSteering,
-        meanwhile: HostWork,
     ) -> tuple[DecodingBatch, SearchState]:
         """Adds 1 to `TOKENS_A_CALL` tokens to every beam, by calling `write_token` for each.
 
         Returns the batch, and a host copy of its search state. The `fresh` rows start a new search
-        first. `steering.allowed` is None if no row is constrained. The host may call `meanwhile`
-        while it waits for the device.
+        first. `steering.allowed` is None if no row is constrained.
         """
-        is_constrained = steering.allowed is not None
-        if is_constrained:
-            allowed = shard_rows(steering.allowed, self.mesh)
-        else:
-            allowed = _all_allowed(self.mesh, (len(fresh), search.beams, self.vocab // 8))
-        steering = steering._replace(allowed=allowed)
-        batch = self._write(search, batch, fresh, steering, is_constrained, meanwhile)
+        if not (is_constrained := steering.allowed is not None):
+            shape = len(fresh), search.beams, self.vocab // 8
+            steering = steering._replace(allowed=_all_allowed(self.device, shape))
+        batch = self._write(search, batch, fresh, steering, is_constrained)
         state, slots = jax.device_get((batch.state, batch.self_caches.slots))
         count = self._slots_needed(search, int(slots.used().max()), slots.per_row)
         if count > slots.per_row:
             batch = batch._replace(self_caches=batch.self_caches.with_slots(count))
         return batch, state
+
+    def row_bytes(self, search: SearchSettings) -> int:
+        """Returns the most bytes that a row's KV caches and logits take."""
+        numbers, dtype = 2 * math.prod(self.model.config.cache_shape), np.dtype(self.backend.dtype)
+        logits = 3 * 4 * search.beams * self.vocab  # The rules and the softmax make f32 copies.
+        return numbers * dtype.itemsize * (self._longest_source + _most_slots(search)) + logits
 
     @abstractmethod
     def padded_length(self, source: int) -> int:
@@ -91,36 +91,21 @@ class Engine(ABC):
 
     @abstractmethod
     def prefill_rows(self, rows: int) -> int:
-        """Returns how many articles each device prefills at once, for a batch of `rows`."""
-
-    @abstractmethod
-    def rows_ahead(self, rows: int) -> int:
-        """Returns how many waiting articles are worth prefilling while the batch decodes."""
+        """Returns how many articles are prefilled at once, for a batch of `rows`."""
 
     @abstractmethod
     def fewer_rows(self, search: SearchSettings, rows: int) -> int:
         """Returns the size to shrink a batch to once no article is waiting. It may be `rows`."""
 
     @abstractmethod
-    def row_bytes(self, search: SearchSettings) -> int | None:
-        """Returns the most bytes that a row adds, or None to keep the default batch size."""
-
-    @abstractmethod
-    def begin_prefill(self, source: Tokens) -> Any:
-        """Does the part of prefill that needs no batch, and so may run in another thread.
-
-        The result is passed to `admit` as `begun`.
-        """
-
-    @abstractmethod
     def admit(
-        self, batch: DecodingBatch, source: Tokens, begun: Any, rows: np.ndarray, longest: int
+        self, batch: DecodingBatch, source: Tokens, rows: np.ndarray, longest: int
     ) -> DecodingBatch:
-        """Finishes the prefill of some articles, and writes their KV caches into the batch.
+        """Prefills some articles, and writes their KV caches into the batch.
 
-        Article `i` of `source` goes into row `rows[i]` of its device's share of `batch`. If
-        `rows[i]` is out of range, that article is only padding, and is skipped. `longest` is the
-        length of the longest source in the batch, including the new ones.
+        Article `i` of `source` goes into row `rows[i]`. If that is out of range, the article is
+        only padding, and is skipped. `longest` is the length of the longest source in the batch,
+        including the new ones.
         """
 
     @abstractmethod
@@ -142,9 +127,8 @@ class Engine(ABC):
         fresh: np.ndarray,
         steering: PackedSteering,
         one_token: bool,
-        meanwhile: HostWork,
     ) -> DecodingBatch:
-        """Does the part of `step` that runs on the devices."""
+        """Does the part of `step` that runs on the device."""
 
 
 class LayerEngine(Engine):
@@ -166,25 +150,15 @@ class LayerEngine(Engine):
     def prefill_rows(self, rows: int) -> int:
         return 1  # One article keeps a CPU busy, and needs no padding to another's length.
 
-    def rows_ahead(self, rows: int) -> int:
-        return rows if self.mesh.size == 1 else 0  # Prefill uses cores that a step leaves idle.
-
     def fewer_rows(self, search: SearchSettings, rows: int) -> int:
-        pays = self.mesh.size == 1 and rows // 2 * search.beams >= self.FEWEST_BEAMS
-        return rows // 2 if pays else rows
-
-    def row_bytes(self, search: SearchSettings) -> int | None:
-        return None
-
-    def begin_prefill(self, source: Tokens) -> Any:
-        return self.model.prefill(source, self.run)
+        return rows // 2 if rows // 2 * search.beams >= self.FEWEST_BEAMS else rows
 
     def admit(
-        self, batch: DecodingBatch, source: Tokens, begun: Any, rows: np.ndarray, longest: int
+        self, batch: DecodingBatch, source: Tokens, rows: np.ndarray, longest: int
     ) -> DecodingBatch:
         sources = batch.source_caches.with_room(_bucket(longest, self.SOURCE_UNIT))
-        lengths = np.asarray(source.segments).sum(1)
-        return batch._replace(source_caches=write_sources(self.run, sources, begun, lengths, rows))
+        new, lengths = self.model.prefill(source, self.run), source.segments.sum(1)
+        return batch._replace(source_caches=write_sources(self.run, sources, new, lengths, rows))
 
     def _first_sizes(self, search: SearchSettings) -> tuple[int, int]:
         slots = min(search.max_tokens, self.USUAL_LENGTH) + UNSHARED_TOKENS * search.beams
@@ -201,9 +175,9 @@ class LayerEngine(Engine):
         fresh: np.ndarray,
         steering: PackedSteering,
         one_token: bool,
-        meanwhile: HostWork,
     ) -> DecodingBatch:
-        batch = batch._replace(state=self.run.weightless(restart, search)(batch.state, fresh))
+        if fresh.any():
+            batch = batch._replace(state=self.run.weightless(restart, search)(batch.state, fresh))
         return write_token(self.model, self.run, search, batch, steering)
 
 
@@ -219,10 +193,6 @@ class LoopEngine(Engine):
     USUAL_SOURCE = 1024  # The source cache starts at this length, and grows when it must.
     USUAL_LENGTH = 256  # The summary length, in tokens, that a new KV cache is sized for.
 
-    def __init__(self, model: Model, backend: Backend, mesh: Mesh, longest_source: int) -> None:
-        super().__init__(model, backend, mesh)
-        self._longest_source = longest_source
-
     def padded_length(self, source: int) -> int:
         most = self._longest_source
         most = min(most, self.USUAL_SOURCE) if source <= self.USUAL_SOURCE else most
@@ -230,29 +200,13 @@ class LoopEngine(Engine):
         return min(_round_up(source, unit), _round_up(most, self.UNIT))
 
     def prefill_rows(self, rows: int) -> int:
-        return math.ceil(rows / self.mesh.size / 4)
-
-    def rows_ahead(self, rows: int) -> int:
-        return 0  # The device is never idle.
+        return math.ceil(rows / 4)
 
     def fewer_rows(self, search: SearchSettings, rows: int) -> int:
         return rows  # Compiling for a smaller batch would take longer than it saves.
 
-    def row_bytes(self, search: SearchSettings) -> int | None:
-        # The estimate counts only KV caches and logits. A backend with `reads_padding` may lack a
-        # fused attention kernel, and so also hold whole attention matrices in prefill. The estimate
-        # would be too low for it.
-        if self.backend.reads_padding:
-            return None
-        numbers, dtype = 2 * math.prod(self.model.config.cache_shape), np.dtype(self.backend.dtype)
-        logits = 3 * 4 * search.beams * self.vocab  # The rules and the softmax make f32 copies.
-        return numbers * dtype.itemsize * (self._longest_source + _most_slots(search)) + logits
-
-    def begin_prefill(self, source: Tokens) -> Any:
-        return None  # `admit` does all of prefill, so as to write the KV cache in place.
-
     def admit(
-        self, batch: DecodingBatch, source: Tokens, begun: Any, rows: np.ndarray, longest: int
+        self, batch: DecodingBatch, source: Tokens, rows: np.ndarray, longest: int
     ) -> DecodingBatch:
         sources, needed = batch.source_caches, self.padded_length(longest)
         if needed > sources.room:
@@ -277,14 +231,10 @@ class LoopEngine(Engine):
         fresh: np.ndarray,
         steering: PackedSteering,
         one_token: bool,
-        meanwhile: HostWork,
     ) -> DecodingBatch:
         count = 1 if one_token else TOKENS_A_CALL
         program = self.run.program(write_tokens, self.model, search, count, donate=True)
-        running = program(batch, fresh, steering)
-        while not running.state.searching.is_ready() and meanwhile():
-            pass
-        return running
+        return program(batch, fresh, steering)
 
 
 def prefill(
@@ -321,21 +271,26 @@ def write_tokens(
     return batch._replace(state=state, self_caches=caches)
 
 
-def engine_for(
+def engines_for(
     architecture: Architecture, params: nnx.State, backend: Backend, longest_source: int
-) -> Engine:
-    mesh, in_a_loop = data_mesh(), Devices.here().tuning.decodes_in_a_loop
-    model = prepared_model(architecture, params, backend, mesh, joined=in_a_loop)
-    if in_a_loop:
-        return LoopEngine(model, backend, mesh, longest_source)
-    return LayerEngine(model, backend, mesh)
+) -> list[Engine]:
+    """Returns an engine for each of this host's accelerators, or one for all of its CPU's cores."""
+    first, *others = jax.local_devices()
+    if not Devices.here().tuning.decodes_in_a_loop:
+        model = prepared_model(architecture, params, backend, first)
+        return [LayerEngine(model, backend, first, longest_source)]
+    model = prepared_model(architecture, params, backend, first, joined=True)
+    return [
+        LoopEngine(jax.device_put(model, device), backend, device, longest_source)
+        for device in (first, *others)
+    ]
 
 
 def prepared_model(
     architecture: Architecture,
     params: nnx.State,
     backend: Backend,
-    mesh: Mesh,
+    device: jax.Device,
     joined: bool = False,
 ) -> Model:
     """Converts weights to the backend's form for decoding, in place, so that none is held twice.
@@ -354,13 +309,13 @@ def prepared_model(
         # Cast a dense layer's bias once, not at every token.
         elif (*path[:-1], "kernel") in weights:
             value = value.astype(backend.activation_dtype)
-        param.set_value(jax.device_put(value, replicated(mesh)))
+        param.set_value(jax.device_put(value, device))
     return model
 
 
-@lru_cache(maxsize=4)
-def _all_allowed(mesh: Mesh, shape: tuple[int, ...]) -> Any:
-    return shard_rows(np.full(shape, 255, np.uint8), mesh)
+@lru_cache(maxsize=32)
+def _all_allowed(device: jax.Device, shape: tuple[int, ...]) -> Any:
+    return jax.device_put(np.full(shape, 255, np.uint8), device)
 
 
 def _most_slots(search: SearchSettings) -> int:

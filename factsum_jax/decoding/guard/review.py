@@ -18,7 +18,7 @@ from typing import NamedTuple
 import regex
 
 from factsum_jax.corpus.sentence_ends import ends_a_sentence, sentences_of
-from factsum_jax.decoding.engine.scheduler import Task
+from factsum_jax.decoding.engine.worker import Task
 from factsum_jax.decoding.guard.continuation import Continuation
 from factsum_jax.decoding.guard.evasions import as_barred, is_garbled, respells
 from factsum_jax.decoding.guard.name_constraint import NameConstraint, starts_sentence

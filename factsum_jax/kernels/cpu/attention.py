@@ -60,14 +60,16 @@ def _masked(scores: _Scores, block: Block, bias: _Band) -> _Scores:
     return jnp.where(block.visible, scores, MASKED)
 
 
-def _in_band(block: Block, bias: Array) -> tuple[int, int, Array]:
-    return 0, 0, bias.shape[-1] // 2 + block.keys.start - block.queries.start
+def _in_band(block: Block, bias: Array) -> tuple[Array | int, ...]:
+    offset = bias.shape[-1] // 2 + block.keys.start - block.queries.start
+    return block.queries.first_head, 0, offset
 
 
 def _dropped(weights: _Scores, block: Block, seeds: Seeds | None, rate: float) -> _Scores:
     if seeds is None or rate == 0:
         return weights
-    coordinates = jnp.arange(len(weights)), block.queries.positions(), block.keys.positions()
+    heads = block.queries.first_head + jnp.arange(len(weights))
+    coordinates = heads, block.queries.positions(), block.keys.positions()
     return weights * keep_scale(seeds[block.queries.row], rate, *coordinates)
 
 
@@ -96,7 +98,9 @@ def _forward(
         return tuple(map(block.queries.add, sums, parts))
 
     zeros = jnp.zeros(queries.shape), jnp.zeros((*queries.shape[:-1], 1))
-    output, logsumexps = over_blocks(query_segments, key_segments, longest, visit, zeros)
+    output, logsumexps = over_blocks(
+        query_segments, key_segments, queries.shape[1], longest, visit, zeros
+    )
     return output, (layout, bias, queries, keys, values, output, logsumexps)
 
 
@@ -135,7 +139,7 @@ def _backward(
 
     transposed = jnp.zeros(keys.shape).mT
     zeros = jax.tree.map(jnp.zeros_like, bias), jnp.zeros(queries.shape), transposed, transposed
-    sums = over_blocks(query_segments, key_segments, longest, visit, zeros)
+    sums = over_blocks(query_segments, key_segments, queries.shape[1], longest, visit, zeros)
     d_bias, d_queries, d_keys, d_values = sums
     return None, d_bias, d_queries, d_keys.mT, d_values.mT
 

@@ -28,7 +28,7 @@ from factsum_jax.kernels.attention import (
 from factsum_jax.kernels.backend import Backend, State, on_each_device
 from factsum_jax.kernels.cpu.attention import FEW_QUERIES, blockwise_attention
 from factsum_jax.kernels.cpu.blocks import block_sizes
-from factsum_jax.kernels.cpu.int8 import Quantised, quantise, rotate
+from factsum_jax.kernels.cpu.int8 import SMALLEST_SCALE, Quantised, quantise, rotate
 from factsum_jax.kernels.cpu.streaming import streaming_matmul
 from factsum_jax.kernels.matmul import cast_einsum
 from factsum_jax.kernels.recompute import Function
@@ -98,6 +98,8 @@ class CpuDecodingBackend(_F32Activations):
     So the large operand goes first, and kernels are kept transposed, as (outputs, inputs).
     """
 
+    streams: bool = False  # Whether a few beams read an f32 KV cache by `streaming_matmul`.
+
     def prepare_weight(self, weight: Any, is_kernel: bool) -> Any:
         return super().prepare_weight(weight.T if is_kernel else weight, is_kernel)
 
@@ -113,8 +115,7 @@ class CpuDecodingBackend(_F32Activations):
     ) -> Heads:
         """Runs long sequences one head at a time, so that the scores stay in the CPU's cache."""
         if isinstance(kv, KVCache):
-            weights = softmax_numerators(self.times_keys(queries, kv.keys), mask, bias)
-            return self.times_values(weights, kv.values) / row_sum(weights)
+            return self.attend_to_cache(queries, kv, mask, bias)
         if queries.shape[2] <= FEW_QUERIES:
             return super().attention(queries, kv, mask, drop, bias)
 
@@ -126,13 +127,15 @@ class CpuDecodingBackend(_F32Activations):
         by_head = [x.swapaxes(0, 1) for x in (queries, *kv)]
         return jax.lax.map(one_head, (by_head, bias)).swapaxes(0, 1)
 
-    def times_keys(self, queries: Heads, keys: Any) -> Array:
-        """Returns the scores of the queries against keys that `prepare_cache` has made."""
-        return _times_cached(queries, keys, self.dtype)
+    def attend_to_cache(self, queries: Heads, cache: KVCache, mask: Mask, bias: Bias) -> Heads:
+        weights = softmax_numerators(self._times_cached(queries, cache.keys), mask, bias)
+        return self._times_cached(weights, cache.values) / row_sum(weights)
 
-    def times_values(self, weights: Array, values: Any) -> Heads:
-        """Returns the weighted sums of values that `prepare_cache` has made."""
-        return _times_cached(weights, values, self.dtype)
+    def _times_cached(self, x: Array, cached: Array) -> Array:
+        """Multiplies each head's rows by its cached keys or values."""
+        if self.streams and x.shape[2] in _STREAMED_BEAMS and self.dtype == jnp.float32:
+            return streaming_matmul(x, cached)
+        return cast_einsum("bhqi,bhio->bhqo", x, cached, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -153,25 +156,17 @@ class Int8Backend(CpuDecodingBackend):
         keys = jax.tree.map(jnp.matrix_transpose, quantise(rotate(kv.keys)))
         return KVCache(keys, quantise(kv.values))
 
-    def times_keys(self, queries: Heads, keys: Any) -> Array:
-        """Multiplies in int8, and then applies each key's scale to its score."""
-        return _times_int8(rotate(queries), keys.values) * keys.scales
+    def attend_to_cache(self, queries: Heads, cache: KVCache, mask: Mask, bias: Bias) -> Heads:
+        """Folds each value's scale into its attention weight, as a logarithm before the softmax.
 
-    def times_values(self, weights: Array, values: Any) -> Heads:
-        """Folds each value's scale into its attention weight, and then multiplies in int8."""
-        return _times_int8(weights * values.scales.mT, values.values)
-
-
-def _times_cached(x: Array, cached: Array, dtype: DTypeLike) -> Array:
-    """Multiplies each head's rows by its cached keys or values."""
-    if x.shape[2] in _STREAMED_BEAMS and dtype == jnp.float32:
-        return streaming_matmul(x, cached)
-    return cast_einsum("bhqi,bhio->bhqo", x, cached, dtype)
-
-
-def _times_int8(x: Array, matrices: Array) -> Array:
-    rows = quantise(x)
-    return jnp.matmul(rows.values, matrices, preferred_element_type=jnp.int32) * rows.scales
+        A query's largest weight is then 1, so the weights are quantised with no scale to find.
+        """
+        keys, values = cache
+        rows, scales = quantise(rotate(queries)), jnp.maximum(values.scales.mT, SMALLEST_SCALE)
+        scores = _int8_matmul(rows.values, keys.values) * rows.scales * keys.scales
+        weights = softmax_numerators(scores + jnp.log(scales), mask, bias)
+        sums = _int8_matmul((127 * weights + 0.5).astype(jnp.int8), values.values)
+        return sums / (127 * row_sum(weights * (1 / scales)))
 
 
 def _times_transposed(multiply: Callable[..., Array], rows: Array, kernel: Array) -> Array:
@@ -182,4 +177,5 @@ def _times_transposed(multiply: Callable[..., Array], rows: Array, kernel: Array
     return jax.lax.optimization_barrier(multiply("oi,ni->on", kernel, rows)).T
 
 
+_int8_matmul = partial(jnp.matmul, preferred_element_type=jnp.int32)
 _quantise_weight = jax.jit(lambda weight: quantise(rotate(weight)))

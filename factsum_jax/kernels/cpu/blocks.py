@@ -4,7 +4,8 @@ XLA needs fixed shapes, so each block takes the smallest of a few sizes that hol
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -16,6 +17,8 @@ from factsum_jax.kernels.attention import Segments, segment_bounds
 
 _WINDOWS = (256, 384, 512, 768, *(2**n for n in range(10, 24)))  # Key counts to compile for.
 _MOST_QUERIES = 512  # Per block, so that memory grows only linearly with an example's length.
+# A block has only as many heads as keep its scores within this many, and so in the CPU's cache.
+_MOST_SCORES = 2**19
 
 _Sums = TypeVar("_Sums")
 
@@ -23,25 +26,33 @@ _Sums = TypeVar("_Sums")
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Window:
-    """Names `size` consecutive positions of one row. `of` slices an array there, `add` adds."""
+    """Names `size` consecutive positions of one row, in `heads` consecutive heads.
+
+    `of` slices an array there, and `add` adds to it. `axis` is the array's axis of positions.
+    """
 
     row: Array
     start: Array
     size: int = field(metadata={"static": True})
+    first_head: Array | int = 0
+    heads: int = field(default=1, metadata={"static": True})
 
     def positions(self) -> Int[Array, "size"]:
         return self.start + jnp.arange(self.size)
 
+    def segments(self, segments: Segments) -> Int[Array, "size"]:
+        return jax.lax.dynamic_slice(segments, (self.row, self.start), (1, self.size))[0]
+
     def of(self, x: Array, axis: int = 2) -> Array:
-        sizes = (self.size if at == axis else x.shape[at] for at in range(1, x.ndim))
-        return jax.lax.dynamic_slice(x, self._corner(x, axis), [1, *sizes])[0]
+        sizes = (self.size if at == axis else x.shape[at] for at in (2, 3))
+        return jax.lax.dynamic_slice(x, self._corner(axis), [1, self.heads, *sizes])[0]
 
     def add(self, x: Array, part: Array, axis: int = 2) -> Array:
         summed = self.of(x, axis) + part
-        return jax.lax.dynamic_update_slice(x, summed[None], self._corner(x, axis))
+        return jax.lax.dynamic_update_slice(x, summed[None], self._corner(axis))
 
-    def _corner(self, x: Array, axis: int) -> list[Array | int]:
-        return [self.row, *(self.start if at == axis else 0 for at in range(1, x.ndim))]
+    def _corner(self, axis: int) -> list[Array | int]:
+        return [self.row, self.first_head, *(self.start if at == axis else 0 for at in (2, 3))]
 
 
 class Block(NamedTuple):
@@ -66,6 +77,7 @@ def block_sizes(queries: int, keys: int, longest: int | None) -> list[tuple[int,
 def over_blocks(
     query_segments: Segments,
     key_segments: Segments,
+    heads: int,
     longest: int | None,
     visit: Callable[[Block, _Sums], _Sums],
     sums: _Sums,
@@ -87,11 +99,24 @@ def over_blocks(
             row, start = jnp.divmod((starts.cumsum() <= number).sum() % starts.size, queries)
             rows = Window(row, jnp.minimum(start, queries - size), size)
             columns = Window(row, jnp.minimum(first_key[row, start], keys - window), window)
-            is_member = (rows.of(groups, 1) == groups[row, start]) & (rows.positions() >= start)
-            visible = rows.of(query_segments, 1)[:, None] == columns.of(key_segments, 1)
+            is_member = (rows.segments(groups) == groups[row, start]) & (rows.positions() >= start)
+            visible = rows.segments(query_segments)[:, None] == columns.segments(key_segments)
             return Block(rows, columns, is_member[:, None], visible)
 
-        return jax.lax.fori_loop(0, starts.sum(), lambda n, sums: visit(block(n), sums), sums)
+        most = max(_MOST_SCORES // (size * window), 1)
+        together = next(count for count in range(most, 0, -1) if heads % count == 0)
+
+        def over_heads(number: Array, sums: _Sums) -> _Sums:
+            whole = block(number)
+
+            def some_heads(group: Array, sums: _Sums) -> _Sums:
+                chosen = partial(replace, first_head=group * together, heads=together)
+                part = whole._replace(queries=chosen(whole.queries), keys=chosen(whole.keys))
+                return visit(part, sums)
+
+            return jax.lax.fori_loop(0, heads // together, some_heads, sums)
+
+        return jax.lax.fori_loop(0, starts.sum(), over_heads, sums)
 
     left = groups > 0
     for size, window in block_sizes(queries, keys, longest):

@@ -16,6 +16,7 @@ from jaxtyping import Float, Int, Int8
 
 from factsum_jax.kernels.reductions import row_max
 
+SMALLEST_SCALE = 1e-30  # A row of zeros gets this one, so that a scale can be divided by.
 _ROTATED_TOGETHER = 16  # More channels would cost more time, and gain little accuracy.
 
 
@@ -27,7 +28,7 @@ class Quantised(NamedTuple):
 
 
 def quantise(x: Float[Array, "*rows columns"]) -> Quantised:
-    scales = jnp.maximum(row_max(jnp.abs(x)), 1e-30) / 127
+    scales = jnp.maximum(row_max(jnp.abs(x)) / 127, SMALLEST_SCALE)
     return Quantised(jnp.round(x * (1 / scales)).astype(jnp.int8), scales)
 
 

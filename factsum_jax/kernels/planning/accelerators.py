@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-import psutil
-
 from factsum_jax.console.errors import InputError
+from factsum_jax.kernels.cpu.machine import host_memory
 from factsum_jax.kernels.device import TRAINING_SHARE, Devices, matmul_rate, on_cpu
 from factsum_jax.kernels.planning.program_costs import Speeds
 
@@ -101,7 +100,7 @@ def best_speeds(name: str, precision: str) -> Speeds:
 def limits(name: str, precision: str) -> tuple[float, float, float]:
     """Returns a device's memory in bytes, the part that a step may fill, and its FLOP/s."""
     if name == CPU:
-        memory = psutil.virtual_memory().total
+        memory: float = host_memory()
         return memory, TRAINING_SHARE * memory, matmul_rate(precision)
     device = _KNOWN[name]
     memory = device.gib * 2**30

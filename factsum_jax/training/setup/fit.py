@@ -4,13 +4,13 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import psutil
 from jax.sharding import Mesh
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts
 from factsum_jax.kernels.choose import intended_backend, training_backend
+from factsum_jax.kernels.cpu.machine import host_memory
 from factsum_jax.kernels.device import Devices, device_memory
 from factsum_jax.models.architecture import Architecture
 from factsum_jax.records.packing import Lengths, widened
@@ -81,7 +81,7 @@ def fill_devices(
 
 def memory_here() -> int:
     """Returns the bytes of the smallest device of any host. For a CPU, that is the host's RAM."""
-    return min(hosts.gather(device_memory() or psutil.virtual_memory().total))
+    return min(hosts.gather(device_memory() or host_memory()))
 
 
 def chunks_that_fit(config: Config, architecture: Architecture, chunk: int, wanted: int) -> int:

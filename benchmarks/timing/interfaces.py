@@ -1,0 +1,146 @@
+"""Times each command and Python interface, on one row and on many, beside a user's other choice.
+
+Every timing is a new process's, from start to exit, but a warm Python call's: that follows a first
+call on other rows. Cold means an empty compilation cache. Models are downloaded beforehand, and no
+optimisation was tuned on these rows.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.harness import in_process, parser, report
+from benchmarks.tagging.ner import SMALL, trained
+from benchmarks.timing.interface_contenders import DECODING, MODEL
+from factsum_jax.corpus.reader import read_rows
+from factsum_jax.tagger import stored
+from factsum_jax.tagger.settings import PRESETS
+
+_TRAINING = f"--config.model={MODEL} --config.epochs=1"
+_FLAGS = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in DECODING.items())
+
+
+class Job(NamedTuple):
+    """In a command, OUT is a new path, and the other capitals are inputs that `_Bench` makes."""
+
+    ours: str  # A command's arguments, or else a loader in `interface_contenders.py`.
+    peer: str | None = None  # A loader there.
+    sizes: tuple[int, ...] = (1,)  # The numbers of rows to time.
+
+
+_COMMANDS = {
+    "score": Job("score ROWS", "spacy_and_rouge", (1, 1000)),
+    "filter": Job("filter PAIRS --out OUT.jsonl", "spacy_filter", (1, 1000)),
+    "prepare": Job(
+        f"prepare --train PAIRS --out OUT {_TRAINING}", "spacy_and_tokenizer", (1, 1000)
+    ),
+    "train": Job(f"train --data DATA --workdir OUT {_TRAINING}", "trainer", (1, 100)),
+    "generate": Job(f"generate PAIRS --model {MODEL} --out OUT.jsonl {_FLAGS}", "ct2", (1, 100)),
+    "export": Job("export --model RUN --out OUT", "save_pretrained"),
+    "tagger tag": Job("tagger tag TEXTS --model TAGGER --out OUT.jsonl", "spacy_tag", (1, 1000)),
+    "run": Job(f"run --train PAIRS --out OUT {_TRAINING}", sizes=(40,)),
+    "plan": Job(f"plan --config.model={MODEL}"),
+}
+_PYTHON = {
+    "check()": Job("check", "spacy_check", (1, 1000)),
+    "score()": Job("score", "spacy_and_rouge", (1, 1000)),
+    "Summarizer": Job("summarizer", "ct2", (1, 100)),
+    "Tagger": Job("tagger", "spacy_tag", (1, 1000)),
+}
+
+
+class _Bench:
+    def __init__(self, data: Path, scratch: Path) -> None:
+        self._data, self._scratch = data, scratch
+        self._rows = [row.fields for row in read_rows(data / "xsum" / "outputs_pegasus.jsonl.gz")]
+
+    def time(self, name: str, rows: int) -> dict[str, float]:
+        job, cache = (_COMMANDS | _PYTHON)[name], self._scratch / "cache"
+        if name in _COMMANDS:
+            arguments = self._arguments(job.ours, rows)
+            shutil.rmtree(cache, ignore_errors=True)
+            times = {state: self._command(arguments) for state in ("cold", "warm")}
+        else:
+            tagger = self._input("TAGGER", rows) if job.ours == "tagger" else None
+            shutil.rmtree(cache, ignore_errors=True)
+            times = self._contender(job.ours, rows, again=True, folder=tagger)
+        if job.peer:
+            if job.peer == "ct2" and not (self._scratch / "ctranslate2").exists():
+                self._contender(job.peer, 1, again=False)  # Converting the model is not timed.
+            peer = self._contender(job.peer, rows, again=name in _PYTHON)
+            times |= {"peer_cold": peer["cold"], "peer_warm": peer["warm"]}
+            times |= {f"{s}_ratio": times[f"peer_{s}"] / times[s] for s in ("cold", "warm")}
+        print(f"{name}, {rows} rows: {times}", file=sys.stderr)
+        return times
+
+    def _contender(
+        self, loader: str, rows: int, again: bool, folder: str | None = None
+    ) -> dict[str, float]:
+        calls = [self._rows[-rows:], self._rows[:rows]][: 1 + again]
+        start, folder = time.perf_counter(), folder or str(self._scratch)
+        result = in_process("interface_contenders", loader=loader, calls=calls, folder=folder)
+        if "failed" in result:
+            sys.exit(f"{loader} failed. The peers are in .venv-parity.\n{result['failed']}")
+        whole, warm = time.perf_counter() - start, sum(result["seconds"][1:])
+        return {"cold": whole - warm, "warm": warm or whole}
+
+    def _command(self, arguments: list[str], out: Path | None = None) -> float:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            filled = [a.replace("OUT", str(out or Path(folder, "out"))) for a in arguments]
+            command, start = [sys.executable, "-m", "factsum_jax", *filled], time.perf_counter()
+            done = subprocess.run(command, capture_output=True, text=True)
+            seconds = time.perf_counter() - start
+        if done.returncode:
+            sys.exit(f"factsum {' '.join(filled)} failed:\n{done.stderr[-500:]}")
+        return seconds
+
+    def _arguments(self, command: str, rows: int) -> list[str]:
+        is_input = {"ROWS", "PAIRS", "TEXTS", "DATA", "RUN", "TAGGER"}.__contains__
+        return [self._input(word, rows) if is_input(word) else word for word in command.split()]
+
+    def _input(self, name: str, rows: int) -> str:
+        """Makes an input of this many rows, if it is not there yet, and returns its path."""
+        files: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
+            "ROWS": lambda row: row,
+            "PAIRS": lambda row: {"document": row["document"], "summary": row["reference"]},
+            "TEXTS": lambda row: {"text": row["document"]},
+        }
+        path = self._scratch / (name if name == "TAGGER" else f"{name}-{rows}")
+        path = path.with_suffix(".jsonl" if name in files else "")
+        if path.exists():
+            pass
+        elif name in files:
+            lines = (json.dumps(files[name](row)) + "\n" for row in islice(self._rows[::-1], rows))
+            path.write_text("".join(lines), "utf-8")
+        elif name == "TAGGER":  # More epochs would change what it finds, and not how fast.
+            model, _ = trained(self._data, "en", SMALL, replace(PRESETS["diagonal"], max_epochs=1))
+            path.mkdir()
+            stored.save(model, path, {})
+        else:
+            maker = _COMMANDS["prepare" if name == "DATA" else "train"]
+            self._command(self._arguments(maker.ours, rows), path)
+        return str(path)
+
+
+def main() -> None:
+    flags, jobs = parser(__doc__), _COMMANDS | _PYTHON
+    flags.add_argument("--only", nargs="+", choices=jobs, default=list(jobs))
+    given = flags.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(scratch, "cache"))
+        bench = _Bench(given.data, Path(scratch))
+        result = {name: {n: bench.time(name, n) for n in jobs[name].sizes} for name in given.only}
+    report(result, given.json)
+
+
+if __name__ == "__main__":
+    main()
