@@ -14,13 +14,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.harness import in_process, parser, report
 from benchmarks.tagging.ner import SMALL, trained
 from benchmarks.timing.interface_contenders import DECODING, MODEL
+from factsum_jax import check
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.tagger import stored
 from factsum_jax.tagger.settings import PRESETS
@@ -34,34 +35,34 @@ class Job(NamedTuple):
 
     ours: str  # A command's arguments, or else a loader in `interface_contenders.py`.
     peer: str | None = None  # A loader there.
-    sizes: tuple[int, ...] = (1,)  # The numbers of rows to time.
+    sizes: tuple[int, ...] = (1,)  # The numbers of rows to time. One is too few to train on.
 
 
 _COMMANDS = {
-    "score": Job("score ROWS", "spacy_and_rouge", (1, 1000)),
-    "filter": Job("filter PAIRS --out OUT.jsonl", "spacy_filter", (1, 1000)),
-    "prepare": Job(
-        f"prepare --train PAIRS --out OUT {_TRAINING}", "spacy_and_tokenizer", (1, 1000)
-    ),
-    "train": Job(f"train --data DATA --workdir OUT {_TRAINING}", "trainer", (1, 100)),
+    "score": Job("score ROWS", "spacy_and_rouge", (1, 900)),
+    "filter": Job("filter PAIRS --out OUT.jsonl", "spacy_filter", (1, 900)),
+    "prepare": Job(f"prepare --train PAIRS --out OUT {_TRAINING}", "spacy_and_tokenizer", (20, 900)),
+    "train": Job(f"train --data DATA --workdir OUT {_TRAINING}", "trainer", (20, 100)),
     "generate": Job(f"generate PAIRS --model {MODEL} --out OUT.jsonl {_FLAGS}", "ct2", (1, 100)),
-    "export": Job("export --model RUN --out OUT", "save_pretrained"),
-    "tagger tag": Job("tagger tag TEXTS --model TAGGER --out OUT.jsonl", "spacy_tag", (1, 1000)),
-    "run": Job(f"run --train PAIRS --out OUT {_TRAINING}", sizes=(40,)),
+    "export": Job("export --model RUN --out OUT", "save_pretrained", (20,)),
+    "tagger tag": Job("tagger tag TEXTS --model TAGGER --out OUT.jsonl", "spacy_tag", (1, 900)),
+    "run": Job(f"run --train PAIRS --out OUT {_TRAINING}", sizes=(20,)),
     "plan": Job(f"plan --config.model={MODEL}"),
 }
 _PYTHON = {
-    "check()": Job("check", "spacy_check", (1, 1000)),
-    "score()": Job("score", "spacy_and_rouge", (1, 1000)),
+    "check()": Job("check", "spacy_check", (1, 900)),
+    "score()": Job("score", "spacy_and_rouge", (1, 900)),
     "Summarizer": Job("summarizer", "ct2", (1, 100)),
-    "Tagger": Job("tagger", "spacy_tag", (1, 1000)),
+    "Tagger": Job("tagger", "spacy_tag", (1, 900)),
 }
 
 
 class _Bench:
     def __init__(self, data: Path, scratch: Path) -> None:
         self._data, self._scratch = data, scratch
-        self._rows = [row.fields for row in read_rows(data / "xsum" / "outputs_pegasus.jsonl.gz")]
+        rows = (row.fields for row in read_rows(data / "xsum" / "outputs_pegasus.jsonl.gz"))
+        # Start at a pair that the filter keeps, or else a job of one row would be refused.
+        self._rows = list(dropwhile(lambda r: not check(r["document"], r["reference"]), rows))
 
     def time(self, name: str, rows: int) -> dict[str, float]:
         job, cache = (_COMMANDS | _PYTHON)[name], self._scratch / "cache"
@@ -85,7 +86,7 @@ class _Bench:
     def _contender(
         self, loader: str, rows: int, again: bool, folder: str | None = None
     ) -> dict[str, float]:
-        calls = [self._rows[-rows:], self._rows[:rows]][: 1 + again]
+        calls = [self._rows[:rows], self._rows[-rows:]][: 1 + again]
         start, folder = time.perf_counter(), folder or str(self._scratch)
         result = in_process("interface_contenders", loader=loader, calls=calls, folder=folder)
         if "failed" in result:
@@ -119,7 +120,7 @@ class _Bench:
         if path.exists():
             pass
         elif name in files:
-            lines = (json.dumps(files[name](row)) + "\n" for row in islice(self._rows[::-1], rows))
+            lines = (json.dumps(files[name](row)) + "\n" for row in self._rows[:rows])
             path.write_text("".join(lines), "utf-8")
         elif name == "TAGGER":  # More epochs would change what it finds, and not how fast.
             model, _ = trained(self._data, "en", SMALL, replace(PRESETS["diagonal"], max_epochs=1))

@@ -42,9 +42,8 @@ def decode(
     first = list(islice(tasks, batch_size))
     engines = engines[: max(len(first) // _FEWEST_ROWS, 1)]
     # Round a small job's rows up to a power of two, so that few sizes are compiled.
-    rows = min(
-        batch_size // len(engines), 1 << (max(len(first) - 1, 0) // len(engines)).bit_length()
-    )
+    share = max(math.ceil(len(first) / len(engines)), 1)
+    rows = min(batch_size // len(engines), 1 << (share - 1).bit_length())
     workers = [Worker(engine, search, rows, chunking) for engine in engines]
     dealer = _Dealer(chain(first, tasks), workers, rows * len(workers))
     turns: dict[Future[list[Task]], Worker] = {}
