@@ -14,7 +14,8 @@ import factsum_jax
 from benchmarks.harness import serve
 
 MODEL = "google/flan-t5-small"
-DECODING: dict[str, Any] = {"beams": 4, "max_length": 64}
+DECODING: dict[str, Any] = {"beams": 4, "min_length": 30, "max_length": 64}
+DECODING |= {"length_penalty": 2.0, "no_repeat_ngram": 3}
 
 Rows = list[dict[str, str]]
 Call = Callable[[Rows], Any]
@@ -164,6 +165,9 @@ def ct2(folder: str) -> Call:
             list(map(tokenizer.convert_ids_to_tokens, sources)),
             max_batch_size=8,
             beam_size=DECODING["beams"],
+            length_penalty=DECODING["length_penalty"],
+            no_repeat_ngram_size=DECODING["no_repeat_ngram"],
+            min_decoding_length=DECODING["min_length"] - 1,
             max_decoding_length=DECODING["max_length"] - 2,
         )
         return [tokenizer.convert_tokens_to_string(result.hypotheses[0]) for result in results]

@@ -41,9 +41,11 @@ class Job(NamedTuple):
 _COMMANDS = {
     "score": Job("score ROWS", "spacy_and_rouge", (1, 900)),
     "filter": Job("filter PAIRS --out OUT.jsonl", "spacy_filter", (1, 900)),
-    "prepare": Job(f"prepare --train PAIRS --out OUT {_TRAINING}", "spacy_and_tokenizer", (20, 900)),
-    "train": Job(f"train --data DATA --workdir OUT {_TRAINING}", "trainer", (20, 100)),
-    "generate": Job(f"generate PAIRS --model {MODEL} --out OUT.jsonl {_FLAGS}", "ct2", (1, 100)),
+    "prepare": Job(
+        f"prepare --train PAIRS --out OUT {_TRAINING}", "spacy_and_tokenizer", (20, 900)
+    ),
+    "train": Job(f"train --data DATA --workdir OUT {_TRAINING}", "trainer", (20,)),
+    "generate": Job(f"generate PAIRS --model {MODEL} --out OUT.jsonl {_FLAGS}", "ct2", (1, 64)),
     "export": Job("export --model RUN --out OUT", "save_pretrained", (20,)),
     "tagger tag": Job("tagger tag TEXTS --model TAGGER --out OUT.jsonl", "spacy_tag", (1, 900)),
     "run": Job(f"run --train PAIRS --out OUT {_TRAINING}", sizes=(20,)),
@@ -52,7 +54,7 @@ _COMMANDS = {
 _PYTHON = {
     "check()": Job("check", "spacy_check", (1, 900)),
     "score()": Job("score", "spacy_and_rouge", (1, 900)),
-    "Summarizer": Job("summarizer", "ct2", (1, 100)),
+    "Summarizer": Job("summarizer", "ct2", (1, 64)),
     "Tagger": Job("tagger", "spacy_tag", (1, 900)),
 }
 

@@ -51,13 +51,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     if set(sys.argv[1:2]) & _ON_THE_CPU:  # Another job may hold the accelerator.
         os.environ.update(NO_ACCELERATOR)
     try:
-        return _status(sys.argv[1:])
+        return _status(sys.argv[1:], owns_process=True)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # No traceback from the exit handlers.
         failures.drop_unwritable_output()
 
 
-def _status(argv: Sequence[str]) -> int:
+def _status(argv: Sequence[str], owns_process: bool = False) -> int:
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [logging.StreamHandler()], False
     arguments: dict[str, Any] = {}
@@ -65,6 +65,8 @@ def _status(argv: Sequence[str]) -> int:
     try:
         with interruptible():
             arguments = vars(parse(argv))
+            if owns_process and _needs_no_torch(arguments):
+                _keep_torch_from_spacy()
             with offline.using(arguments.pop("offline")):
                 is_joined = _join(arguments)
                 is_lead = not is_joined or _take_role(arguments["command"])
@@ -74,6 +76,25 @@ def _status(argv: Sequence[str]) -> int:
         if is_joined:
             _leave(error, status)
         return status
+
+
+def _needs_no_torch(arguments: dict[str, Any]) -> bool:
+    """Says whether a command only checks text, and does so with the default recogniser."""
+    chosen = any(arguments.get(name) for name in ("ner", "config", "overrides"))
+    return arguments["command"] in ("score", "filter") and not chosen
+
+
+def _keep_torch_from_spacy() -> None:
+    """Has spaCy's thinc look for PyTorch now, and not find it. Only transformer pipelines need it.
+
+    Where PyTorch is installed, importing it takes as long as all else, and rules out forking.
+    """
+    hidden: dict[str, Any] = sys.modules
+    if hidden.setdefault("torch", None) is None:
+        try:
+            import thinc.compat  # noqa: F401
+        finally:
+            del hidden["torch"]
 
 
 def _command(arguments: dict[str, Any], is_lead: bool) -> int:

@@ -28,6 +28,7 @@ class Tuning(NamedTuple):
     log_every: int = 10
     checkpoint_every: int = 1000
     queues_steps: bool = True  # Asynchronous dispatch. On a CPU, each queued step takes memory.
+    compiles_ahead: bool = False  # While the device works. That would upset a GPU's autotuning.
     decoding_precision: str = "bfloat16"
     decodes_in_a_loop: bool = True  # One compiled loop. Calls from Python would leave a GPU idle.
 
@@ -39,6 +40,7 @@ CPU_TUNING = Tuning(
     log_every=1,
     checkpoint_every=100,
     queues_steps=False,
+    compiles_ahead=True,
     decoding_precision="float32",
     decodes_in_a_loop=False,
 )

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +14,7 @@ import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
 from factsum_jax.console.errors import InputError
+from factsum_jax.distributed.process_pool import CHUNK, chunked
 from factsum_jax.models.special_tokens import MARKERS, SEPARATOR, Markers, SpecialIds, SpecialTokens
 from factsum_jax.pretrained.added_characters import (
     Characters,
@@ -226,6 +227,12 @@ class Tokenizer:
             spans.insert(at, (offset, offset))
         ids, spans, cut = ids[:room], spans[: room - before], cut or len(ids) > room
         return Encoded([*self.opening, *ids, self.eos], spans, cut, len(self.opening) + before)
+
+    def source_lengths(self, texts: Iterable[str], prefix: str = "") -> Iterator[int]:
+        """Counts the ids that `encode_source` gives each text with no limit, on every core."""
+        for some in chunked((prefix + text for text in texts), CHUNK, len):
+            for encoding in self._backend.encode_batch_fast(some, add_special_tokens=False):
+                yield len(self.opening) + len(encoding) + 1
 
     def prefix_length(self, prefix: str) -> int:
         """Counts the tokens that come before a source's document."""

@@ -1,6 +1,8 @@
 """A `Trainer` holds a run's compiled programs, and feeds the train step its batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -66,7 +68,7 @@ class Trainer:
         self.attention_description = attention_in_words(choice, layout, architecture)
         self.attention_kernel = choice.kernel and choice.kernel.name
         self.local_rows = local_rows(mesh, layout.microbatches, layout.microbatch_rows)
-        self._queues_steps = devices.tuning.queues_steps
+        self._tuning = devices.tuning
 
         self._backend, rates = choice.backend, config.regularization
         options = partial(
@@ -168,7 +170,7 @@ class Trainer:
         self, state: TrainState, inputs: StepInput, step: int
     ) -> tuple[TrainState, dict[str, Array]]:
         """Starts update number `step`, and returns without waiting for it. `state` is donated."""
-        if not self._queues_steps:
+        if not self._tuning.queues_steps:
             jax.block_until_ready(state)
         rate = self.learning_rate(step)
         return self._step(state, inputs, loss_weights(self.config), rate, self.frozen)
@@ -182,6 +184,14 @@ class Trainer:
     def compiled(self) -> jax.stages.Compiled:
         """Compiles the step for a batch of the usual shape, for inspection. It needs no weights."""
         return self._step.lower(*self._usual_arguments()).compile()
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Compiles that step in a thread during the block, since compiling leaves cores idle."""
+        with ThreadPoolExecutor(1) as thread:
+            if self._tuning.compiles_ahead and not hosts.are_several():
+                thread.submit(self.compiled)  # If it fails, the first step raises the same error.
+            yield
 
     def exported(self, platform: str) -> jax.export.Exported:
         """Lowers that step for a kind of device that need not be here."""

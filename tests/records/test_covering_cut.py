@@ -102,3 +102,11 @@ def test_layers_are_rematerialised_only_if_a_row_needs_that(small_model):
 
     assert (plan("tpu-v5e"), plan("tpu-v5e", **{"mesh.rematerialise": False})) == (True, False)
     assert not factsum_jax.plan({"data.max_source_length": 4096})["mesh"]["rematerialise"]
+
+
+@pytest.mark.parametrize("fixture", ["small_model", "small_t5"])
+def test_lengths_counted_together_are_those_of_the_encoded_sources(request, fixture):
+    tokenizer = find_model(str(request.getfixturevalue(fixture))).tokenizer
+    texts = ["", " \n", "A <s> in Oslo."] + ["Rain fell. " * count for count in range(70)]
+    expected = [len(tokenizer.encode_source(text, 9999, "sum up: ").ids) for text in texts]
+    assert list(tokenizer.source_lengths(texts, "sum up: ")) == expected

@@ -25,10 +25,8 @@ def with_covering_cut(
     """Raises an automatic cut until `data.coverage` of the training documents fit, in chunks."""
     if data.max_source_length or not data.coverage or data.gap_sentences:
         return data
-    usual, encode = model.resolve_data(data), model.tokenizer.encode_source
-    lengths = np.array(
-        [len(encode(p.document, LONGEST_CUT + 1, usual.prefix or "").ids) for p in rows.sample]
-    )
+    usual, documents = model.resolve_data(data), (pair.document for pair in rows.sample)
+    lengths = np.fromiter(model.tokenizer.source_lengths(documents, usual.prefix or ""), int)
     share = data.coverage
     if len(lengths) < rows.count("train"):  # Add two standard errors for sampling noise.
         share = min(share + 2 * math.sqrt(share * (1 - share) / len(lengths)), 1)

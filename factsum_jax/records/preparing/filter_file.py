@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import islice, tee
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import bar, log
@@ -25,8 +25,6 @@ from factsum_jax.entities.checker import STRICT, checker_files, rules_of
 from factsum_jax.entities.cutting.small_talk import without_small_talk
 from factsum_jax.entities.doubts import warnings_about
 from factsum_jax.entities.support import load_matcher
-from factsum_jax.pretrained.model import find_model
-from factsum_jax.records.preparing.annotate import Annotator
 from factsum_jax.records.preparing.audit import Audit, Removal, kept_changes
 from factsum_jax.records.preparing.references import check_references, checker_for, recipe_for
 from factsum_jax.records.preparing.tally import Tally, all_dropped_error, check_judged
@@ -34,6 +32,9 @@ from factsum_jax.settings.presets import ConfigSource, config_files, load_config
 from factsum_jax.settings.schema import DataConfig
 from factsum_jax.storage.files import check_not_inputs, row_writer
 from factsum_jax.storage.paths import AnyPath, as_path
+
+if TYPE_CHECKING:
+    from factsum_jax.records.preparing.annotate import Annotator
 
 
 def filter_file(
@@ -66,7 +67,10 @@ def filter_file(
         raise InputError(f"Only the {STRICT} matcher reads a glossary. Add --matcher {STRICT}.")
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("Two of out, details and report are the same file. Name one for each.")
-    if data.filter_within_cut:
+    if data.filter_within_cut:  # Only this needs `tokenizers`, whose import rules out forking.
+        from factsum_jax.pretrained.model import find_model
+        from factsum_jax.records.preparing.annotate import Annotator
+
         model = find_model(settings.model)
         annotator = Annotator.of(data, model)
         inputs += model.small_files()
@@ -83,7 +87,7 @@ def filter_file(
         recogniser, chatty = checker_for(data).identity, 0
         work = partial(_filtered, data, annotator, repair, len(outputs) > 1)
         in_order, ahead = tee(_usable(source, recipe, Counter()))
-        results = map_chunks(work, (pairs for _, pairs in ahead), _characters)
+        results = map_chunks(work, (pairs for _, pairs in ahead), _characters, may_fork=True)
         rows = zip(in_order, results, strict=True)
         for (row, pairs), outcomes in bar("Filtering", rows, total=total, unit=" rows"):
             for outcome in outcomes:
@@ -144,7 +148,7 @@ class _Filtered(NamedTuple):
 
 def _filtered(
     data: DataConfig,
-    annotator: Annotator | None,
+    annotator: "Annotator | None",
     repair: bool,
     is_audited: bool,
     chunk: list[_Answers],
