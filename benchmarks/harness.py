@@ -38,9 +38,9 @@ def _explain(kind: type[BaseException], error: BaseException, trace: Any) -> Non
         sys.__excepthook__(kind, error, trace)
 
 
-def in_process(module: str, **arguments: Any) -> dict[str, Any]:
+def in_process(module: str, python: str = sys.executable, **arguments: Any) -> dict[str, Any]:
     """Runs a module that calls `serve`, alone, so that its threads and memory are its own."""
-    command, given = [sys.executable, "-m", f"benchmarks.{module}"], json.dumps(arguments)
+    command, given = [python, "-m", f"benchmarks.{module}"], json.dumps(arguments)
     done = subprocess.run(command, input=given, capture_output=True, text=True, cwd=ROOT)
     if done.returncode:
         return {"failed": done.stderr.strip()[-500:] or f"exit status {done.returncode}"}

@@ -53,13 +53,12 @@ def compare(given: Namespace, pairs: list[Pair], others: list[str], scratch: str
     def ours(name: str, precision: str) -> Result:
         # Some releases of JAX put the cache's path into each key, so every run has the same one.
         cache, warm = str(Path(scratch, "cache")), Path(scratch, precision)
+        options = {"python": given.python, "precision": precision, "cache": cache}
         if not warm.exists():
-            in_process(
-                "generate_ours", model=model, documents=others, precision=precision, cache=cache
-            )
+            in_process("generate_ours", model=model, documents=others, **options)
             shutil.move(cache, warm)
         shutil.copytree(warm, cache)
-        result = run(name, "generate_ours", documents=documents, precision=precision, cache=cache)
+        result = run(name, "generate_ours", documents=documents, **options)
         shutil.rmtree(cache)
         return result
 
@@ -82,6 +81,7 @@ def compare(given: Namespace, pairs: list[Pair], others: list[str], scratch: str
         rate = mean([first[_RATE], second[_RATE]])
         return rate, rate / best[_RATE], max(first[_PEAK], second[_PEAK]) / best[_PEAK]
 
+    peer("ctranslate2", 1, precision="int8", batch_size=1)  # Converting must not count as memory.
     rate, ratio, memory = over_ctranslate2("float32", before, "factsum, after")
     result: Result = {"articles": len(pairs), "settings": our_settings, "runs": runs}
     ratios, result["memory_ratio"] = {"ctranslate2": ratio}, memory
@@ -102,6 +102,7 @@ def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--model", default="facebook/bart-large-cnn")
     flags.add_argument("--articles", type=int, default=20)
+    flags.add_argument("--python", default=sys.executable, help="the one that runs our side")
     flags.add_argument("--f32-only", action="store_true", help="skip int8")
     flags.add_argument("--no-transformers", action="store_true", help="skip the slower peer")
     arguments = flags.parse_args()

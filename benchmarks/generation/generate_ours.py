@@ -19,11 +19,15 @@ def measure(model: str, documents: list[str], precision: str, cache: str) -> dic
 
     from factsum_jax.corpus.examples import Article
     from factsum_jax.decoding.generate import write_summaries
+    from factsum_jax.decoding.loading import open_model
     from factsum_jax.decoding.pipeline import Pipeline, Request
 
     os.makedirs(cache, exist_ok=True)
     jax.config.update("jax_compilation_cache_dir", cache)
-    pipeline = Pipeline(model, precision=precision)
+    # The peers hold even a short source to the minimum length, and we do so only if asked.
+    pipeline = Pipeline(
+        model, precision=precision, min_length=open_model(model).defaults.min_length
+    )
     articles = [Article(str(at), document, None) for at, document in enumerate(documents)]
     cached, clean = len(os.listdir(cache)), pipeline.recipe.clean_document
     with tempfile.TemporaryDirectory() as folder:

@@ -4,11 +4,12 @@ Each is a loader. It takes a folder, imports and loads what it needs, and return
 rows. The spaCy peers find names and look them up by the `paper` matcher, so they do less than ours.
 """
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+import loky
 
 import factsum_jax
 from benchmarks.harness import serve
@@ -54,7 +55,7 @@ def _spacy() -> Callable[[list[str]], Iterator[list[str]]]:
     nlp = spacy.load(locate("en_core_web_sm"), exclude=NOT_NER)
 
     def names(texts: list[str]) -> Iterator[list[str]]:
-        processes = (os.cpu_count() or 1) if len(texts) > 100 else 1
+        processes = loky.cpu_count() if len(texts) > 100 else 1
         docs = nlp.pipe(texts, batch_size=64, n_process=processes)
         return ([span.text for span in doc.ents] for doc in docs)
 
@@ -96,9 +97,9 @@ def spacy_and_rouge(_: str) -> Call:
     )
 
 
-def _tokenised(tokenizer: Any, rows: Rows) -> Any:
+def _tokenised(tokenizer: Any, rows: Rows, **options: Any) -> Any:
     documents, references = _column(rows, "document"), _column(rows, "reference")
-    return tokenizer(documents, text_target=references, truncation=True, max_length=512)
+    return tokenizer(documents, text_target=references, **options)
 
 
 def spacy_and_tokenizer(_: str) -> Call:
@@ -131,7 +132,8 @@ def trainer(folder: str) -> Call:
     )
 
     def train(rows: Rows) -> None:
-        columns = _tokenised(tokenizer, rows)
+        rows = rows[2:]  # `prepare` holds out one row for validation, and one for testing.
+        columns = _tokenised(tokenizer, rows, truncation=True, max_length=512)
         each = [{name: column[at] for name, column in columns.items()} for at in range(len(rows))]
         transformers.Trainer(
             model, arguments, transformers.DataCollatorForSeq2Seq(tokenizer), each
@@ -154,7 +156,7 @@ def ct2(folder: str) -> Call:
     tokenizer, translators = AutoTokenizer.from_pretrained(MODEL), {}
 
     def generate(rows: Rows) -> list[str]:
-        cores = os.cpu_count() or 1
+        cores = loky.cpu_count()
         workers = min(len(rows), cores)
         if workers not in translators:
             threads = {"inter_threads": workers, "intra_threads": cores // workers}

@@ -27,6 +27,7 @@ from factsum_jax.tagger import stored
 from factsum_jax.tagger.settings import PRESETS
 
 _TRAINING = f"--config.model={MODEL} --config.epochs=1"
+_PREPARE_CUT = f"prepare --train PAIRS --out OUT {_TRAINING} --config.data.max_source_length=512"
 _FLAGS = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in DECODING.items())
 
 
@@ -129,8 +130,8 @@ class _Bench:
             path.mkdir()
             stored.save(model, path, {})
         else:
-            maker = _COMMANDS["prepare" if name == "DATA" else "train"]
-            self._command(self._arguments(maker.ours, rows), path)
+            maker = _PREPARE_CUT if name == "DATA" else _COMMANDS["train"].ours
+            self._command(self._arguments(maker, rows), path)
         return str(path)
 
 

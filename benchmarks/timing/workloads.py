@@ -54,11 +54,11 @@ def decoding_step(model: str) -> Turn:
     worker = Worker(pipeline.engines[0], pipeline.search, 8)
     worker.waiting += (Task(source.tolist()) for source in _sources(8))
     while worker.waiting:
-        worker.take_turn()
+        worker.advance()
 
     def turn(_: int) -> None:
-        worker.take_turn()
-        worker.take_turn()
+        worker.advance()
+        worker.advance()
 
     return turn
 

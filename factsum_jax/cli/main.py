@@ -85,7 +85,7 @@ def _needs_no_torch(arguments: dict[str, Any]) -> bool:
 
 
 def _keep_torch_from_spacy() -> None:
-    """Has spaCy's thinc look for PyTorch now, and not find it. Only transformer pipelines need it.
+    """Imports thinc with PyTorch hidden, so that spaCy never loads it. Only transformers need it.
 
     Where PyTorch is installed, importing it takes as long as all else, and rules out forking.
     """

@@ -37,7 +37,7 @@ def decoding_backend(precision: str, needs: AttentionNeeds) -> Backend:
         return Int8Backend()
     dtype = jnp.dtype(precision)
     if on_cpu():
-        # With AVX-512, a head fits one tile of XLA's matmul, which then reads the cache in place.
+        # With AVX-512, XLA's matmul reads a KV cache in place, and so beats `streaming_matmul`.
         return CpuDecodingBackend(dtype, streams=not has_avx512())
     if (kernel := decoding_kernel(Devices.here())) and not _gaps(kernel, needs, dtype):
         backend = kernel.backend(dtype, kernel=kernel.function)

@@ -17,7 +17,7 @@ from factsum_jax.kernels.matmul import cast_einsum
 
 # Training may fill this share of a device's memory. On a GPU, NCCL and the driver need the rest.
 TRAINING_SHARE = 0.9
-_MOST_WORKERS = 16  # A twentieth of a step holds Python's lock, so more would queue for that.
+_MOST_WORKERS = 16  # Each needs the GIL to dispatch its layers, so many more would queue for it.
 
 
 class Tuning(NamedTuple):
@@ -28,7 +28,7 @@ class Tuning(NamedTuple):
     log_every: int = 10
     checkpoint_every: int = 1000
     queues_steps: bool = True  # Asynchronous dispatch. On a CPU, each queued step takes memory.
-    compiles_ahead: bool = False  # While the device works. That would upset a GPU's autotuning.
+    compiles_ahead: bool = False  # While validating. On a GPU, that would skew autotuning.
     decoding_precision: str = "bfloat16"
     decodes_in_a_loop: bool = True  # One compiled loop. Calls from Python would leave a GPU idle.
 
@@ -134,13 +134,14 @@ def workers_per_device(batch_bytes: int) -> int:
     """Returns how many batches of this size a device decodes at once.
 
     One batch keeps an accelerator busy. On a CPU, a step's operations are too brief to share among
-    many cores, so each pair of cores gets a batch, as far as a third of the memory allows. Two
-    cores get two, so that neither waits for Python.
+    many cores, so each pair of cores gets a batch, within a third of the memory that weights
+    and any training state leave. Two cores get two, so that neither waits for Python.
     """
     if not on_cpu():
         return 1
     by_cores = max(loky.cpu_count() // 2, min(loky.cpu_count(), 2))
-    return max(min(by_cores, host_memory() // 3 // batch_bytes, _MOST_WORKERS), 1)
+    spare = host_memory() - sum(array.nbytes for array in jax.live_arrays())
+    return max(min(by_cores, spare // 3 // batch_bytes, _MOST_WORKERS), 1)
 
 
 def matmul_rate(precision: str, size: int | None = None) -> float:

@@ -69,6 +69,6 @@ def _slices(x: Array) -> list[Array]:
     columns = x.shape[-1]
     if not on_cpu() or columns < 128:
         return [x]
-    # XLA reduces up to 32 numbers in the same loop that combines the slices, and more in another.
+    # Prefer slices 32 wide: XLA fuses a reduction of up to 32 into the loop that combines them.
     fits = columns <= 32 * 32 and columns % 32 == 0
     return jnp.split(x, columns // 32 if fits else math.gcd(columns, 16), axis=-1)

@@ -187,7 +187,7 @@ class Trainer:
 
     @contextmanager
     def compiling(self) -> Iterator[None]:
-        """Compiles that step in a thread during the block, since compiling leaves cores idle."""
+        """Compiles the train step in a thread during the block, as compiling leaves cores idle."""
         with ThreadPoolExecutor(1) as thread:
             if self._tuning.compiles_ahead and not hosts.are_several():
                 thread.submit(self.compiled)  # If it fails, the first step raises the same error.

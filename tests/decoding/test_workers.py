@@ -5,6 +5,7 @@ import time
 from copy import copy
 from dataclasses import replace
 from itertools import count, islice
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -15,6 +16,7 @@ from factsum_jax.decoding.engine.engines import engines_for
 from factsum_jax.decoding.engine.scheduler import decode
 from factsum_jax.decoding.engine.worker import Task, Worker
 from factsum_jax.decoding.loading import open_model
+from factsum_jax.decoding.search.state import SearchState
 from factsum_jax.kernels import device
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.cpu import machine
@@ -98,15 +100,20 @@ def test_an_endless_input_is_read_only_a_few_batches_ahead(engine, search, worke
     assert next(numbers) <= 200 + (2 * workers) * 8 * batch_size
 
 
-def test_the_next_articles_are_read_while_a_device_decodes(engine, search):
+def test_the_next_articles_are_read_while_a_device_decodes(engine, search, monkeypatch):
     is_read, waits = threading.Event(), []
 
     def noting():
         yield from tasks(range(1, 10))  # The first group has six.
         is_read.set()
 
-    engines = [watched(engine, "step", lambda *_: waits.append(is_read.wait(20)))]
-    assert (len(list(decode(engines, search, noting(), 3))), waits[0]) == (9, True)
+    def slow_device(arrays):
+        if isinstance(arrays, SearchState):
+            waits.append(is_read.wait(20))
+        return arrays
+
+    monkeypatch.setattr(jax, "block_until_ready", slow_device)
+    assert (len(list(decode([engine], search, noting(), 3))), waits[0]) == (9, True)
 
 
 def test_the_callers_thread_alone_reads_and_reviews(engine, search):
@@ -147,6 +154,13 @@ def test_each_accelerator_has_a_worker_that_a_constraint_elsewhere_does_not_slow
     assert (steps.count(0), steps.count(1)) == (search.max_length - 1, 1)
 
 
+def test_a_small_batch_is_spread_over_all_accelerators(model, search):
+    rows, engine = [], engine_of(model, longest_source=8)
+    noting = watched(engine, "empty", lambda _, count: rows.append(count))
+    list(decode([noting] * 4, search, tasks(range(1, 20)), 4))
+    assert rows == [1] * 4
+
+
 def test_a_worker_that_fails_loses_no_row(small_t5, tmp_path, monkeypatch):
     monkeypatch.setattr(device.loky, "cpu_count", lambda: 2)
     rows = [{"document": row["document"][:90]} for row in read_rows(SAMPLE["train"])]
@@ -179,7 +193,8 @@ def test_a_worker_that_fails_loses_no_row(small_t5, tmp_path, monkeypatch):
 )
 def test_a_cpus_workers_are_bounded_by_its_cores_and_its_memory(monkeypatch, cores, gb, workers):
     monkeypatch.setattr(device.loky, "cpu_count", lambda: cores)
-    monkeypatch.setattr(device, "host_memory", lambda: gb * 10**9)
+    monkeypatch.setattr(device, "host_memory", lambda: (gb + 5) * 10**9)
+    monkeypatch.setattr(jax, "live_arrays", lambda: [SimpleNamespace(nbytes=5 * 10**9)])
     assert device.workers_per_device(10**9) == workers
     with device.standing_in(device.Devices("gpu")):
         assert device.workers_per_device(10**9) == 1

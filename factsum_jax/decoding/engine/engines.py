@@ -42,11 +42,13 @@ TOKENS_A_CALL = 10  # Tokens per `LoopEngine.step` (1 if any row is constrained)
 
 
 class Engine(ABC):
+    FEWEST_ROWS = 1  # A small job gets only as many workers as have this many articles each.
+
     def __init__(
         self, model: Model, backend: Backend, device: jax.Device, longest_source: int
     ) -> None:
-        self._longest_source = longest_source
         self.model, self.backend, self.device = model, backend, device
+        self._longest_source = longest_source
         self.run = CompilingRunner(Mode(backend, most_examples=1))
         self.vocab = model.config.padded_vocab
 
@@ -63,16 +65,21 @@ class Engine(ABC):
         batch: DecodingBatch,
         fresh: Bool[np.ndarray, "batch"],
         steering: PackedSteering,
-    ) -> tuple[DecodingBatch, SearchState]:
-        """Adds 1 to `TOKENS_A_CALL` tokens to every beam, by calling `write_token` for each.
+    ) -> DecodingBatch:
+        """Starts adding 1 to `TOKENS_A_CALL` tokens to every beam, by `write_token` for each.
 
-        Returns the batch, and a host copy of its search state. The `fresh` rows start a new search
-        first. `steering.allowed` is None if no row is constrained.
+        The `fresh` rows start a new search first. `steering.allowed` is None if no row is
+        constrained.
         """
         if not (is_constrained := steering.allowed is not None):
             shape = len(fresh), search.beams, self.vocab // 8
             steering = steering._replace(allowed=_all_allowed(self.device, shape))
-        batch = self._write(search, batch, fresh, steering, is_constrained)
+        return self._write(search, batch, fresh, steering, is_constrained)
+
+    def after_step(
+        self, search: SearchSettings, batch: DecodingBatch
+    ) -> tuple[DecodingBatch, SearchState]:
+        """Returns the batch with room for another step, and a host copy of its search state."""
         state, slots = jax.device_get((batch.state, batch.self_caches.slots))
         count = self._slots_needed(search, int(slots.used().max()), slots.per_row)
         if count > slots.per_row:
@@ -143,6 +150,7 @@ class LayerEngine(Engine):
     # A batch shrinks only while it keeps this many beams over all its rows. With fewer, a step's
     # time goes into reading the weights, so shrinking saves little.
     FEWEST_BEAMS = 8
+    FEWEST_ROWS = 4  # Each worker reads all the weights at every step, from the same memory.
 
     def padded_length(self, source: int) -> int:
         return _bucket(source, self.PREFILL_UNIT)

@@ -1,6 +1,6 @@
 """Deals a job's articles out to workers, runs those at once, and returns the results in order.
 
-Each worker has its own batch, and takes its turns in a thread. XLA releases Python's lock while it
+Each worker has its own batch, and takes its turns in a thread. XLA releases the GIL while it
 computes, so threads are enough, and they share the weights and the compiled programs. Tasks are
 read and reviewed in the caller's thread alone. Which articles share a batch never depends on
 timing, so a job gives the same text each time that it is run.
@@ -10,7 +10,9 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from itertools import chain, cycle, islice
+from threading import Event
 from typing import Any, Generic, TypeVar
 
 from factsum_jax.decoding.engine.engines import Engine
@@ -23,7 +25,7 @@ Review = Callable[[list[Any]], Sequence[Constraint | None]]
 AnyTask = TypeVar("AnyTask", bound=Task)
 
 _LOOKAHEAD = 8  # At most this many batches of tasks are sorted by length together.
-_FEWEST_ROWS = 4  # A step reads all the weights, which is not worth doing again for fewer rows.
+_PAUSE = 0.0005  # Seconds between the reading of two tasks, in which a worker can take the GIL.
 
 
 def decode(
@@ -40,23 +42,27 @@ def decode(
     """
     tasks = iter(tasks)
     first = list(islice(tasks, batch_size))
-    engines = engines[: max(len(first) // _FEWEST_ROWS, 1)]
+    engines = engines[: max(len(first) // engines[0].FEWEST_ROWS, 1)]
     # Round a small job's rows up to a power of two, so that few sizes are compiled.
     share = max(math.ceil(len(first) / len(engines)), 1)
     rows = min(batch_size // len(engines), 1 << (share - 1).bit_length())
     workers = [Worker(engine, search, rows, chunking) for engine in engines]
     dealer = _Dealer(chain(first, tasks), workers, rows * len(workers))
     turns: dict[Future[list[Task]], Worker] = {}
-    with ThreadPoolExecutor(len(workers)) as threads:
+    with ExitStack() as leaving:
+        threads, stop = leaving.enter_context(ThreadPoolExecutor(len(workers))), Event()
+        leaving.callback(stop.set)
         while True:
             for worker in workers:
                 if worker not in turns.values() and dealer.supply(worker) and worker.has_work:
-                    turns[threads.submit(worker.take_turn)] = worker
+                    turns[threads.submit(worker.take_turn, stop)] = worker
             yield from dealer.finished()
-            while turns and not any(turn.done() for turn in turns) and dealer.read_one():
-                pass  # Reading overlaps with the devices' work.
             if not turns and dealer.is_empty:
                 return
+            # Read ahead, but only while no worker needs the GIL, so that no device waits for that.
+            while turns and dealer.can_read and not wait(turns, _PAUSE, FIRST_COMPLETED).done:
+                if all(worker.awaits_device for worker in turns.values()):
+                    dealer.read_one()
             for turn in wait(turns, return_when=FIRST_COMPLETED).done:
                 ended = turn.result()
                 turns.pop(turn).release(review(ended) if review and ended else [None] * len(ended))
@@ -81,14 +87,14 @@ class _Dealer(Generic[AnyTask]):
     def is_empty(self) -> bool:
         return self._has_ended and not self._group and not self._unreturned
 
-    def read_one(self) -> bool:
-        """Reads a task into the next group. Returns False if that group is already complete."""
-        if self._has_ended or len(self._group) == self._size:
-            return False
+    @property
+    def can_read(self) -> bool:
+        return not self._has_ended and len(self._group) < self._size
+
+    def read_one(self) -> None:
         task = next(self._tasks, None)
         self._group += [] if task is None else [task]
         self._has_ended = task is None
-        return True
 
     def supply(self, worker: Worker) -> bool:
         """Gives a worker its next share, if it wants one. Returns whether it may take a turn now.
@@ -109,8 +115,8 @@ class _Dealer(Generic[AnyTask]):
             yield self._unreturned.popleft()
 
     def _deal(self) -> None:
-        while self.read_one():
-            pass
+        while self.can_read:
+            self.read_one()
         group, self._group, self._size = self._group, [], min(2 * self._size, self._most)
         self._unreturned += group
         for task in group:

@@ -7,8 +7,10 @@ the work on the device.
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Bool
 
@@ -43,6 +45,7 @@ class Worker:
         self, engine: Engine, search: SearchSettings, rows: int, chunking: Chunking | None = None
     ) -> None:
         self.waiting: deque[Task] = deque()  # Tasks that have no row yet.
+        self.awaits_device = False
         self._engine, self._search, self._chunking = engine, search, chunking
         self._batch, self._prefill_rows = engine.empty(search, rows), engine.prefill_rows(rows)
         self._tasks: list[Task | None] = [None] * rows
@@ -58,11 +61,18 @@ class Worker:
     def has_work(self) -> bool:
         return bool(self.waiting) or any(self._tasks)
 
-    def take_turn(self) -> list[Task]:
-        """Prefills waiting tasks if there is room, and otherwise runs one `Engine.step`.
+    def take_turn(self, stop: Event) -> list[Task]:
+        """Works until a search ends, it runs out of waiting tasks, or `stop` is set.
 
         Returns the tasks whose search has ended. They keep their rows until `release`.
         """
+        gets_no_more = self.wants_tasks
+        while not (self._ended or stop.is_set()) and (gets_no_more or not self.wants_tasks):
+            self.advance()
+        return [*self._ended.values()]
+
+    def advance(self) -> None:
+        """Prefills waiting tasks if there is room, and otherwise runs one step of the engine."""
         openings = self._openings()
         if self.waiting and openings:
             self._admit({row: self.waiting.popleft() for row in openings[: len(self.waiting)]})
@@ -70,7 +80,6 @@ class Worker:
             if openings:  # Some rows are free, and no task is left for them.
                 self._shrink()
             self._step()
-        return [*self._ended.values()]
 
     def release(self, constraints: Sequence[Constraint | None]) -> None:
         """Frees the row of each task that has just ended, or has it retry under a constraint."""
@@ -108,8 +117,11 @@ class Worker:
         return Tokens._make((ids, segments, positions, chunks))
 
     def _step(self) -> None:
-        steering = self._steering()
-        self._batch, state = self._engine.step(self._search, self._batch, self._fresh, steering)
+        batch = self._engine.step(self._search, self._batch, self._fresh, self._steering())
+        self.awaits_device = True
+        jax.block_until_ready(batch.state)
+        self.awaits_device = False
+        self._batch, state = self._engine.after_step(self._search, batch)
         self._fresh, self._live = np.zeros_like(self._fresh), np.asarray(state.live.tokens)
         tokens, scores = map(np.asarray, state.finished)
         self._ended = {

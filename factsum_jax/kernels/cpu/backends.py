@@ -160,6 +160,7 @@ class Int8Backend(CpuDecodingBackend):
         """Folds each value's scale into its attention weight, as a logarithm before the softmax.
 
         A query's largest weight is then 1, so the weights are quantised with no scale to find.
+        Dividing the scales out again gives the softmax's true denominator.
         """
         keys, values = cache
         rows, scales = quantise(rotate(queries)), jnp.maximum(values.scales.mT, SMALLEST_SCALE)
