@@ -32,9 +32,7 @@ _TRANSFORMERS = [{"batch_size": size} for size in (2, 4, 8)]
 _TRIAL = 8  # Articles on which transformers' batch size is chosen: it is too slow for them all.
 _WARM_UP = 40  # This many articles fill our compilation cache.
 _WORKERS = max(loky.cpu_count() // 2, 2)
-_CTRANSLATE2 = [{"batch_size": 8}] + [
-    {"batch_size": size, "workers": _WORKERS} for size in (3, 5, 10)
-]
+_CTRANSLATE2 = [{"batch_size": size, "workers": _WORKERS} for size in (3, 5, 10)]
 
 
 def compare(given: Namespace, pairs: list[Pair], others: list[str], scratch: str) -> Result:

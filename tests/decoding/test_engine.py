@@ -11,7 +11,6 @@ from flax import nnx
 import factsum_jax
 from benchmarks.generation.decoding_calls import counts
 from factsum_jax.decoding import pipeline
-from factsum_jax.decoding.engine import engines
 from factsum_jax.decoding.engine.batch import SelfCaches, next_logits
 from factsum_jax.decoding.engine.engines import LayerEngine, LoopEngine, engines_for, prepared_model
 from factsum_jax.decoding.engine.scheduler import decode
@@ -120,11 +119,12 @@ def test_an_articles_output_depends_on_neither_its_batch_nor_the_engine(
 def test_the_cache_grows_when_beams_need_more_than_it_has(t5, monkeypatch, as_on_an_accelerator):
     model, engine = t5
     search = replace(model.defaults, beams=2, min_length=200, max_length=200, no_repeat_ngram=2)
+    monkeypatch.setattr(LayerEngine, "USUAL_LENGTH", 1)
     sources, sizes, fit = [[5, 9, 300, 1]], [], SelfCaches.with_slots
     monkeypatch.setattr(SelfCaches, "with_slots", lambda old, n: sizes.append(n) or fit(old, n))
     grown = candidates(engine, search, sources, 1)
     assert sizes
-    monkeypatch.setattr(engines, "UNSHARED_TOKENS", 200)
+    monkeypatch.setattr(LayerEngine, "SLOT_UNIT", 512)
     assert candidates(engine, search, sources, 1) == grown
     as_on_an_accelerator()
     monkeypatch.setattr(LoopEngine, "USUAL_LENGTH", 1)  # That leaves 64 slots for 200 tokens.

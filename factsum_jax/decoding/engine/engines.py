@@ -37,7 +37,6 @@ from factsum_jax.models.layers import has_row_per_token
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.model import Model, Runner
 
-UNSHARED_TOKENS = 16  # Extra KV slots per beam, for tokens that it shares with no other beam.
 TOKENS_A_CALL = 10  # Tokens per `LoopEngine.step` (1 if any row is constrained).
 
 
@@ -169,8 +168,9 @@ class LayerEngine(Engine):
         return batch._replace(source_caches=write_sources(self.run, sources, new, lengths, rows))
 
     def _first_sizes(self, search: SearchSettings) -> tuple[int, int]:
-        slots = min(search.max_tokens, self.USUAL_LENGTH) + UNSHARED_TOKENS * search.beams
-        return _round_up(slots, self.SLOT_UNIT), 1
+        # Beams differ in up to about a third of their tokens. Growing would compile again.
+        slots = min(search.max_tokens, self.USUAL_LENGTH) * (search.beams + 2) // 3
+        return _round_up(slots + search.beams, self.SLOT_UNIT), 1
 
     def _slots_needed(self, search: SearchSettings, used: int, slots: int) -> int:
         needed = used + search.beams
@@ -200,6 +200,7 @@ class LoopEngine(Engine):
     UNIT, BUCKETS = 64, 4
     USUAL_SOURCE = 1024  # The source cache starts at this length, and grows when it must.
     USUAL_LENGTH = 256  # The summary length, in tokens, that a new KV cache is sized for.
+    UNSHARED_TOKENS = 16  # Extra KV slots per beam, for tokens that it shares with no other beam.
 
     def padded_length(self, source: int) -> int:
         most = self._longest_source
@@ -224,7 +225,7 @@ class LoopEngine(Engine):
         return batch._replace(source_caches=sources, source_in_use=in_use)
 
     def _first_sizes(self, search: SearchSettings) -> tuple[int, int]:
-        unshared = (UNSHARED_TOKENS + TOKENS_A_CALL) * search.beams
+        unshared = (self.UNSHARED_TOKENS + TOKENS_A_CALL) * search.beams
         slots = _round_up(min(search.max_tokens, self.USUAL_LENGTH) + unshared, self.UNIT)
         return slots, self.padded_length(min(self._longest_source, self.USUAL_SOURCE))
 
