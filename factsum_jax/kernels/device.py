@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import loky
 import numpy as np
 
+from factsum_jax.kernels.cpu.allocator import release_freed_memory
 from factsum_jax.kernels.cpu.machine import has_bf16, host_memory
 from factsum_jax.kernels.matmul import cast_einsum
 
@@ -28,7 +29,6 @@ class Tuning(NamedTuple):
     log_every: int = 10
     checkpoint_every: int = 1000
     queues_steps: bool = True  # Asynchronous dispatch. On a CPU, each queued step takes memory.
-    compiles_ahead: bool = False  # While validating. On a GPU, that would skew autotuning.
     decoding_precision: str = "bfloat16"
     decodes_in_a_loop: bool = True  # One compiled loop. Calls from Python would leave a GPU idle.
 
@@ -40,7 +40,6 @@ CPU_TUNING = Tuning(
     log_every=1,
     checkpoint_every=100,
     queues_steps=False,
-    compiles_ahead=True,
     decoding_precision="float32",
     decodes_in_a_loop=False,
 )
@@ -108,6 +107,12 @@ def host_device() -> jax.Device:
 
 def on_cpu() -> bool:
     return Devices.here().platform == "cpu"
+
+
+def release_device_memory() -> None:
+    """Gives the memory of deleted arrays back to the system. An accelerator's stays in its pool."""
+    if on_cpu():
+        release_freed_memory()
 
 
 def training_precision(wanted: str, platform: str) -> str:

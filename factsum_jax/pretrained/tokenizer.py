@@ -228,9 +228,10 @@ class Tokenizer:
         ids, spans, cut = ids[:room], spans[: room - before], cut or len(ids) > room
         return Encoded([*self.opening, *ids, self.eos], spans, cut, len(self.opening) + before)
 
-    def source_lengths(self, texts: Iterable[str], prefix: str = "") -> Iterator[int]:
-        """Counts the ids that `encode_source` gives each text with no limit, on every core."""
-        for some in chunked((prefix + text for text in texts), CHUNK, len):
+    def source_lengths(self, texts: Iterable[str], limit: int, prefix: str = "") -> Iterator[int]:
+        """Counts each text's ids as a source, on every core. A count over `limit` may be too low."""
+        starts = ((prefix + text)[: (limit + 1) * _LONGEST_TOKEN] for text in texts)
+        for some in chunked(starts, CHUNK, len):
             for encoding in self._backend.encode_batch_fast(some, add_special_tokens=False):
                 yield len(self.opening) + len(encoding) + 1
 

@@ -44,10 +44,7 @@ def run_loop(run: Run, trainer: Trainer, start: Start, on_log: OnLog | None) -> 
         log.info(f"Step {step}: validation loss {scores.validation_loss:.3f}{tagging}")
         return scores._asdict() | (summaries.metrics(trainer.weights(state)) if step else {})
 
-    initial: Line = {}
-    if not done:
-        with trainer.compiling():
-            initial = {f"initial_{name}": value for name, value in validate(0, state).items()}
+    initial = {} if done else {f"initial_{name}": v for name, v in validate(0, state).items()}
     with (
         termination() as is_terminated,
         closing(feed(trainer, run.training, cursor, range(done + 1, steps + 1))) as batches,

@@ -1,8 +1,6 @@
 """A `Trainer` holds a run's compiled programs, and feeds the train step its batches."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -184,14 +182,6 @@ class Trainer:
     def compiled(self) -> jax.stages.Compiled:
         """Compiles the step for a batch of the usual shape, for inspection. It needs no weights."""
         return self._step.lower(*self._usual_arguments()).compile()
-
-    @contextmanager
-    def compiling(self) -> Iterator[None]:
-        """Compiles the train step in a thread during the block, as compiling leaves cores idle."""
-        with ThreadPoolExecutor(1) as thread:
-            if self._tuning.compiles_ahead and not hosts.are_several():
-                thread.submit(self.compiled)  # If it fails, the first step raises the same error.
-            yield
 
     def exported(self, platform: str) -> jax.export.Exported:
         """Lowers that step for a kind of device that need not be here."""

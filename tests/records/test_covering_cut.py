@@ -109,4 +109,5 @@ def test_lengths_counted_together_are_those_of_the_encoded_sources(request, fixt
     tokenizer = find_model(str(request.getfixturevalue(fixture))).tokenizer
     texts = ["", " \n", "A <s> in Oslo."] + ["Rain fell. " * count for count in range(70)]
     expected = [len(tokenizer.encode_source(text, 9999, "sum up: ").ids) for text in texts]
-    assert list(tokenizer.source_lengths(texts, "sum up: ")) == expected
+    assert list(tokenizer.source_lengths(texts, 10**4, "sum up: ")) == expected
+    assert 10 < next(tokenizer.source_lengths(["word " * 10**6], 10)) < 2000

@@ -19,7 +19,7 @@ from factsum_jax.decoding.search.settings import SearchSettings
 from factsum_jax.decoding.search.state import SearchState, advance, begin
 from factsum_jax.kernels.attention import KeyValues, KVCache, SourceCache, along
 from factsum_jax.kernels.backend import Backend
-from factsum_jax.kernels.cpu.allocator import release_freed_memory
+from factsum_jax.kernels.device import release_device_memory
 from factsum_jax.models.architecture import CacheShape
 from factsum_jax.models.batch import StaticInt
 from factsum_jax.models.kv_cache import DecodingStep, Slots, length_of, map_cache, resized
@@ -172,5 +172,5 @@ def _replace_each(caches: list[Any], change: Callable[[Any], Any]) -> list[Any]:
     for cache in caches:
         changed.append(jax.block_until_ready(change(cache)))
         jax.tree.map(lambda array: array.delete(), cache)
-    release_freed_memory()
+    release_device_memory()
     return changed

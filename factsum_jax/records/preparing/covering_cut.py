@@ -26,7 +26,8 @@ def with_covering_cut(
     if data.max_source_length or not data.coverage or data.gap_sentences:
         return data
     usual, documents = model.resolve_data(data), (pair.document for pair in rows.sample)
-    lengths = np.fromiter(model.tokenizer.source_lengths(documents, usual.prefix or ""), int)
+    counts = model.tokenizer.source_lengths(documents, LONGEST_CUT, usual.prefix or "")
+    lengths = np.fromiter(counts, int)
     share = data.coverage
     if len(lengths) < rows.count("train"):  # Add two standard errors for sampling noise.
         share = min(share + 2 * math.sqrt(share * (1 - share) / len(lengths)), 1)
