@@ -29,7 +29,8 @@ def annotated(document, *sentences, cut=1024, matcher=paper):
     annotator = Annotator.of(DataConfig(max_source_length=cut), find_model("facebook/bart-base"))
     reference = Reference(summary, spans, match_entities(entities, document, matcher))
     variants = reference, filter_reference(reference)
-    return annotator.record(Pair(1, document, summary), CheckedReference(*variants, *variants, []))
+    pair = Pair(1, document, summary)
+    return annotator.record(pair, annotator.source(pair), CheckedReference(*variants, *variants, []))
 
 
 def tagged(tokenizer, record, target):

@@ -1,7 +1,7 @@
 """Turns pairs into records: tokenises a checked reference, and gives its source BIO labels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -55,17 +55,22 @@ class Annotator:
         """Returns the pair to train on. For pre-training, that is made from the document."""
         if not (share := self.settings.gap_sentences):
             return pair
-        seen = _visible_end(self._source(pair), pair.document)
+        seen = _visible_end(self.source(pair), pair.document)
         return with_gaps(pair, share, self.tokenizer, seen, self._room)
 
-    def references(self, pairs: Sequence[Pair], repair: bool = True) -> list[CheckedReference]:
-        sources = [pair.document for pair in pairs]
+    def references(
+        self, pairs: Sequence[Pair], sources: Iterable[Encoded], repair: bool = True
+    ) -> list[CheckedReference]:
+        """Checks each pair's summary. `sources` are the pairs' own, as `source` encodes them."""
+        seen = [pair.document for pair in pairs]
         if self.settings.filter_within_cut:
-            sources = [p.document[: _visible_end(self._source(p), p.document)] for p in pairs]
-        return check_references(self.settings, pairs, sources, repair)
+            seen = [d[: _visible_end(source, d)] for d, source in zip(seen, sources, strict=True)]
+        return check_references(self.settings, pairs, seen, repair)
 
-    def record(self, pair: Pair, checked: CheckedReference) -> tuple[Record, Tally]:
-        source, filtered = self._source(pair), checked.filtered
+    def record(
+        self, pair: Pair, source: Encoded, checked: CheckedReference
+    ) -> tuple[Record, Tally]:
+        filtered = checked.filtered
         whole, kept, lost = self._targets(pair.document, source, checked.original, filtered)
         record = Record(source.ids, whole, kept, pair.id, pair.document, pair.gaps)
         if checked.changes:
@@ -89,7 +94,7 @@ class Annotator:
             kept, _ = self._target(document, source, filtered.text, filtered.verdicts)
         return whole, kept, lost
 
-    def _source(self, pair: Pair) -> Encoded:
+    def source(self, pair: Pair) -> Encoded:
         cut, prefix = self.settings.max_source_length, self.settings.prefix or ""
         if not self.settings.digits or pair.gaps:
             return self.tokenizer.encode_source(pair.document, cut, prefix, pair.gaps)

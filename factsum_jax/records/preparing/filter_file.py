@@ -159,7 +159,7 @@ def _filtered(
     """
     pairs = [pair for answers in chunk for pair, _ in answers]
     if annotator:
-        references = iter(annotator.references(pairs, repair))
+        references = iter(annotator.references(pairs, map(annotator.source, pairs), repair))
     else:
         references = iter(check_references(data, pairs, [p.document for p in pairs], repair))
     results = []

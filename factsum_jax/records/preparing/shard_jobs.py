@@ -49,8 +49,10 @@ def _write_part(annotator: Annotator, file: Path, rows: Iterator[Any]) -> None:
 
 def _serialised(annotator: Annotator, chunk: list[tuple[Shard, Pair]]) -> list[Serialised]:
     pairs, results = [annotator.paired(pair) for _, pair in chunk], []
-    for (shard, _), pair, checked in zip(chunk, pairs, annotator.references(pairs), strict=True):
-        record, tally = annotator.record(pair, checked)
+    sources = list(map(annotator.source, pairs))
+    references = annotator.references(pairs, sources)
+    for (shard, _), pair, source, checked in zip(chunk, pairs, sources, references, strict=True):
+        record, tally = annotator.record(pair, source, checked)
         stored = record._replace(id=None) if shard.split == "train" else record
         results.append(Serialised(shard, serialise(stored), lengths(record), tally))
     return results
