@@ -61,7 +61,7 @@ _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
     ),
     "one head at a time": ("encoding", _plain_methods(CpuDecodingBackend, "attention")),
     "512-bit vectors": ("job", _without_option("vector_width")),
-    "shrinking the batch": ("job", [(LayerEngine, "fewer_rows", LoopEngine.fewer_rows)]),
+    "shrinking the batch": ("job", [(LayerEngine, "halves", LoopEngine.halves)]),
     "a second worker": ("long_job", [(device, "_MOST_WORKERS", 1)]),
 }
 if device.training_precision("auto", "cpu") == "bfloat16":  # Other CPUs train in f32.

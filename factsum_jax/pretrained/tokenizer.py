@@ -229,7 +229,7 @@ class Tokenizer:
         return Encoded([*self.opening, *ids, self.eos], spans, cut, len(self.opening) + before)
 
     def source_lengths(self, texts: Iterable[str], limit: int, prefix: str = "") -> Iterator[int]:
-        """Counts each text's ids as a source, on every core. A count over `limit` may be too low."""
+        """Counts each text's ids as a source, on every core. Past `limit`, it may undercount."""
         starts = ((prefix + text)[: (limit + 1) * _LONGEST_TOKEN] for text in texts)
         for some in chunked(starts, CHUNK, len):
             for encoding in self._backend.encode_batch_fast(some, add_special_tokens=False):

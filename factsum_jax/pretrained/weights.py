@@ -42,7 +42,9 @@ def initial_params(config: Architecture, files: Sequence[Path], seed: int, rows:
             tensor = np.concatenate([tensor, padding])
         param.set_value(tensor)
     if config.bio_head:
-        params["bio_head"] = nnx.state(BioHead(config, nnx.Rngs(seed)))
+        # One program compiles sooner than one for each of the initialisers' steps.
+        new_head = jax.jit(lambda key: nnx.state(BioHead(config, nnx.Rngs(key))))
+        params["bio_head"] = new_head(jax.random.key(seed))
     return params
 
 

@@ -63,6 +63,31 @@ def test_workers_write_what_one_does_in_the_same_order(engine, search, size):
     assert list(decode([engine] * 3, search, tasks(range(size)), 12)) == expected
 
 
+@pytest.mark.parametrize(("patience", "sizes"), [(0, [8, 4, 2]), (3, [8] * 4 + [4] * 4 + [2])])
+def test_a_half_empty_batch_shrinks_after_a_wait_and_writes_the_same(
+    model, engine, search, patience, sizes
+):
+    config, search = model.architecture, replace(search, beams=4, max_length=16)
+
+    def decoded(steps):
+        rows = []
+        noting = watched(engine, "step", lambda _, batch, fresh, __: rows.append(len(fresh)))
+        noting.PATIENCE = steps * config.cache_shape.layers * config.width**2
+        job = [Task([5 + at, 1], constraint=ends_at_once) for at in range(7)]
+        job.insert(5, Task([9, 1], constraint=never_ends))
+        return list(decode([noting], search, job, 8)), rows
+
+    def ends_at_once(_):
+        return np.arange(599) == search.eos
+
+    def never_ends(tokens):
+        return ~ends_at_once(tokens)
+
+    (expected, unshrunk), (done, rows) = decoded(99), decoded(patience)
+    assert (unshrunk, rows[: len(sizes)]) == ([8] * 15, sizes)
+    assert done == expected
+
+
 def test_workers_step_at_the_same_time(engine, search):
     both = threading.Barrier(2, timeout=60)
     engines = [watched(engine, "step", lambda *_: both.wait())] * 2

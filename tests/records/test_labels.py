@@ -30,7 +30,9 @@ def annotated(document, *sentences, cut=1024, matcher=paper):
     reference = Reference(summary, spans, match_entities(entities, document, matcher))
     variants = reference, filter_reference(reference)
     pair = Pair(1, document, summary)
-    return annotator.record(pair, annotator.source(pair), CheckedReference(*variants, *variants, []))
+    return annotator.record(
+        pair, annotator.source(pair), CheckedReference(*variants, *variants, [])
+    )
 
 
 def tagged(tokenizer, record, target):

@@ -100,8 +100,8 @@ class Engine(ABC):
         """Returns how many articles are prefilled at once, for a batch of `rows`."""
 
     @abstractmethod
-    def fewer_rows(self, search: SearchSettings, rows: int) -> int:
-        """Returns the size to shrink a batch to once no article is waiting. It may be `rows`."""
+    def halves(self, search: SearchSettings, rows: int, steps: int) -> bool:
+        """Says whether to halve a batch of `rows` that has been half empty for `steps` steps."""
 
     @abstractmethod
     def admit(
@@ -149,6 +149,9 @@ class LayerEngine(Engine):
     # A batch shrinks only while it keeps this many beams over all its rows. With fewer, a step's
     # time goes into reading the weights, so shrinking saves little.
     FEWEST_BEAMS = 8
+    # A smaller batch needs new programs, so a small model, whose steps are cheap, waits longer
+    # before it shrinks: bart-large for 2 steps, and t5-small for 21.
+    PATIENCE = 2**25
     FEWEST_ROWS = 4  # Each worker reads all the weights at every step, from the same memory.
 
     def padded_length(self, source: int) -> int:
@@ -157,8 +160,10 @@ class LayerEngine(Engine):
     def prefill_rows(self, rows: int) -> int:
         return 1  # One article keeps a CPU busy, and needs no padding to another's length.
 
-    def fewer_rows(self, search: SearchSettings, rows: int) -> int:
-        return rows // 2 if rows // 2 * search.beams >= self.FEWEST_BEAMS else rows
+    def halves(self, search: SearchSettings, rows: int, steps: int) -> bool:
+        config = self.model.config
+        is_overdue = steps * config.cache_shape.layers * config.width**2 > self.PATIENCE
+        return is_overdue and rows // 2 * search.beams >= self.FEWEST_BEAMS
 
     def admit(
         self, batch: DecodingBatch, source: Tokens, rows: np.ndarray, longest: int
@@ -211,8 +216,8 @@ class LoopEngine(Engine):
     def prefill_rows(self, rows: int) -> int:
         return math.ceil(rows / 4)
 
-    def fewer_rows(self, search: SearchSettings, rows: int) -> int:
-        return rows  # Compiling for a smaller batch would take longer than it saves.
+    def halves(self, search: SearchSettings, rows: int, steps: int) -> bool:
+        return False  # Compiling for a smaller batch would take longer than it saves.
 
     def admit(
         self, batch: DecodingBatch, source: Tokens, rows: np.ndarray, longest: int

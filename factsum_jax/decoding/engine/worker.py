@@ -52,6 +52,7 @@ class Worker:
         self._fresh = np.zeros(rows, bool)  # Rows that start a new search at the next step.
         self._live = np.zeros((rows, search.beams, 0), np.int32)  # Each live beam's tokens.
         self._ended: dict[int, Task] = {}  # By row, the tasks that wait for `release`.
+        self._half_empty_steps = 0
 
     @property
     def wants_tasks(self) -> bool:
@@ -131,12 +132,14 @@ class Worker:
             task.candidates = [_written(beam) for beam in tokens[row][scores[row] > -np.inf]]
 
     def _shrink(self) -> None:
-        """Drops idle rows, if the engine says that a smaller batch pays and the busy ones fit."""
-        count, fewer = len(self._tasks), self._engine.fewer_rows(self._search, len(self._tasks))
-        if sum(map(bool, self._tasks)) <= fewer < count:
-            kept = np.array(sorted(range(count), key=lambda row: not self._tasks[row])[:fewer])
+        """Halves a batch that is half empty, once the engine says that this pays."""
+        count = len(self._tasks)
+        is_half_empty = sum(map(bool, self._tasks)) <= count // 2
+        self._half_empty_steps = self._half_empty_steps + 1 if is_half_empty else 0
+        if is_half_empty and self._engine.halves(self._search, count, self._half_empty_steps):
+            kept = np.argsort([task is None for task in self._tasks], stable=True)[: count // 2]
             self._tasks, self._batch = [self._tasks[row] for row in kept], self._batch.keep(kept)
-            self._fresh, self._live = self._fresh[kept], self._live[kept]
+            self._fresh, self._live, self._half_empty_steps = self._fresh[kept], self._live[kept], 0
 
     def _steering(self) -> PackedSteering:
         search, tasks = self._search, self._tasks
