@@ -17,6 +17,7 @@ from benchmarks.harness import serve
 MODEL = "google/flan-t5-small"
 DECODING: dict[str, Any] = {"beams": 4, "min_length": 30, "max_length": 64}
 DECODING |= {"length_penalty": 2.0, "no_repeat_ngram": 3}
+EPOCHS = 3  # A tagger's.
 
 Rows = list[dict[str, str]]
 Call = Callable[[Rows], Any]
@@ -45,14 +46,18 @@ def tagger(folder: str) -> Call:
     return lambda rows: list(tag.stream(_column(rows, "document")))
 
 
-def _spacy() -> Callable[[list[str]], Iterator[list[str]]]:
-    """Loads spaCy's recogniser alone. It takes many texts in batches, on every core."""
+def _recogniser() -> Any:
     import spacy
 
     from benchmarks.scoring.score_peer import NOT_NER
     from factsum_jax.entities.recognisers.spacy_models import locate
 
-    nlp = spacy.load(locate("en_core_web_sm"), exclude=NOT_NER)
+    return spacy.load(locate("en_core_web_sm"), exclude=NOT_NER)
+
+
+def _spacy() -> Callable[[list[str]], Iterator[list[str]]]:
+    """Loads spaCy's recogniser alone. It takes many texts in batches, on every core."""
+    nlp = _recogniser()
 
     def names(texts: list[str]) -> Iterator[list[str]]:
         processes = loky.cpu_count() if len(texts) > 100 else 1
@@ -95,6 +100,38 @@ def spacy_and_rouge(_: str) -> Call:
         supported([row | {"summary": row[k]} for row in rows for k in ("hypothesis", "reference")]),
         [rouge(row["reference"], row["hypothesis"]) for row in rows],
     )
+
+
+def _labelled(nlp: Any, folder: str) -> list[Any]:
+    from spacy.training import Example
+    from spacy.training.converters import conll_ner_to_docs
+
+    docs = conll_ner_to_docs(Path(folder, "CONLL.conll").read_text("utf-8"), 1, no_print=True)
+    return [Example(nlp.make_doc(doc.text), doc) for doc in docs]
+
+
+def spacy_train(folder: str) -> Call:
+    """Trains spaCy's default recogniser in batches of 32, and scores it after each epoch."""
+    import spacy
+
+    nlp = spacy.blank("en")
+    nlp.add_pipe("ner")
+    examples = _labelled(nlp, folder)
+
+    def train(_: Rows) -> None:
+        nlp.initialize(lambda: examples)
+        for _epoch in range(EPOCHS):
+            for batch in spacy.util.minibatch(examples, 32):
+                nlp.update(batch)
+            nlp.evaluate(examples)
+        nlp.to_disk(Path(folder, "spacy"))
+
+    return train
+
+
+def spacy_evaluate(folder: str) -> Call:
+    nlp = _recogniser()
+    return lambda _: nlp.evaluate(_labelled(nlp, folder))
 
 
 def _tokenised(tokenizer: Any, rows: Rows, **options: Any) -> Any:

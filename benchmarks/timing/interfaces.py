@@ -1,10 +1,11 @@
 """Times each command and Python interface, on one row and on many, beside a user's other choice.
 
-Every timing is a new process's, from start to exit, but a warm Python call's: that follows a first
-call on other rows. Cold means an empty compilation cache. Models are downloaded beforehand, and no
-optimisation was tuned on these rows.
+Every timing is a new process's, from start to exit, but a warm Python call's: that is the median of
+the calls that follow a first one, each on other rows. Cold means an empty compilation cache. Models
+are downloaded beforehand.
 """
 
+import gzip
 import json
 import os
 import shutil
@@ -16,11 +17,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import dropwhile
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 from benchmarks.harness import in_process, parser, report
-from benchmarks.tagging.ner import SMALL, trained
-from benchmarks.timing.interface_contenders import DECODING, MODEL
+from benchmarks.tagging.ner import CORPORA, SMALL, trained
+from benchmarks.timing.interface_contenders import DECODING, EPOCHS, MODEL
 from factsum_jax import check
 from factsum_jax.corpus.reader import read_rows
 from factsum_jax.tagger import stored
@@ -28,6 +30,7 @@ from factsum_jax.tagger.settings import PRESETS
 
 _TRAINING = f"--config.model={MODEL} --config.epochs=1"
 _PREPARE_CUT = f"prepare --train PAIRS --out OUT {_TRAINING} --config.data.max_source_length=512"
+_LATER = 15  # Warm calls on one row. A few of them load a table, or compile for a new length.
 _FLAGS = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in DECODING.items())
 
 
@@ -49,6 +52,16 @@ _COMMANDS = {
     "generate": Job(f"generate PAIRS --model {MODEL} --out OUT.jsonl {_FLAGS}", "ct2", (1, 64)),
     "export": Job("export --model RUN --out OUT", "save_pretrained", (20,)),
     "tagger tag": Job("tagger tag TEXTS --model TAGGER --out OUT.jsonl", "spacy_tag", (1, 900)),
+    "tagger train": Job(
+        f"tagger train --train CONLL --dev CONLL --lang en --out OUT --config.max_epochs={EPOCHS}",
+        "spacy_train",
+        (2000,),
+    ),
+    "tagger eval": Job("tagger eval CONLL --model TAGGER", "spacy_evaluate", (2000,)),
+    "fetch": Job(f"fetch --out OUT --config.model={MODEL}", "save_pretrained"),
+    "sweep": Job(
+        f"sweep --data DATA --workdir OUT {_TRAINING} --vary seed=0,1 --arms none", None, (20,)
+    ),
     "run": Job(f"run --train PAIRS --out OUT {_TRAINING}", sizes=(20,)),
     "plan": Job(f"plan --config.model={MODEL}"),
 }
@@ -89,13 +102,15 @@ class _Bench:
     def _contender(
         self, loader: str, rows: int, again: bool, folder: str | None = None
     ) -> dict[str, float]:
-        calls = [self._rows[:rows], self._rows[-rows:]][: 1 + again]
+        later = [[row] for row in self._rows[-_LATER:]] if rows == 1 else [self._rows[-rows:]]
+        calls = [self._rows[:rows], *(later if again else [])]
         start, folder = time.perf_counter(), folder or str(self._scratch)
         result = in_process("interface_contenders", loader=loader, calls=calls, folder=folder)
         if "failed" in result:
             sys.exit(f"{loader} failed. The peers are in .venv-parity.\n{result['failed']}")
-        whole, warm = time.perf_counter() - start, sum(result["seconds"][1:])
-        return {"cold": whole - warm, "warm": warm or whole}
+        _, *warm = result["seconds"]
+        cold = time.perf_counter() - start - sum(warm)
+        return {"cold": cold, "warm": median(warm or [cold])}
 
     def _command(self, arguments: list[str], out: Path | None = None) -> float:
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
@@ -108,7 +123,7 @@ class _Bench:
         return seconds
 
     def _arguments(self, command: str, rows: int) -> list[str]:
-        is_input = {"ROWS", "PAIRS", "TEXTS", "DATA", "RUN", "TAGGER"}.__contains__
+        is_input = {"ROWS", "PAIRS", "TEXTS", "DATA", "RUN", "TAGGER", "CONLL"}.__contains__
         return [self._input(word, rows) if is_input(word) else word for word in command.split()]
 
     def _input(self, name: str, rows: int) -> str:
@@ -118,13 +133,17 @@ class _Bench:
             "PAIRS": lambda row: {"document": row["document"], "summary": row["reference"]},
             "TEXTS": lambda row: {"text": row["document"]},
         }
-        path = self._scratch / (name if name == "TAGGER" else f"{name}-{rows}")
-        path = path.with_suffix(".jsonl" if name in files else "")
+        path = self._scratch / (name if name in ("TAGGER", "CONLL") else f"{name}-{rows}")
+        path = path.with_suffix(".jsonl" if name in files else ".conll" * (name == "CONLL"))
         if path.exists():
             pass
         elif name in files:
             lines = (json.dumps(files[name](row)) + "\n" for row in self._rows[:rows])
             path.write_text("".join(lines), "utf-8")
+        elif name == "CONLL":  # A row is a sentence.
+            whole = self._data / "ner" / CORPORA["en"] / "train.conll.gz"
+            sentences = gzip.decompress(whole.read_bytes()).split(b"\n\n")
+            path.write_bytes(b"\n\n".join(sentences[:rows]))
         elif name == "TAGGER":  # More epochs would change what it finds, and not how fast.
             model, _ = trained(self._data, "en", SMALL, replace(PRESETS["diagonal"], max_epochs=1))
             path.mkdir()
