@@ -11,7 +11,6 @@ from jax.experimental import mesh_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from factsum_jax.console.progress import log
-from factsum_jax.distributed import hosts
 
 Tree = TypeVar("Tree")
 
@@ -53,11 +52,6 @@ def data_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
 
 def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
-
-
-def shard_rows(tree: Tree, mesh: Mesh) -> Tree:
-    """Shards each array along its first axis."""
-    return jax.tree.map(lambda x: hosts.put(x, by_row(mesh)), tree)
 
 
 def local_rows(mesh: Mesh, *counts: int) -> list[int]:

@@ -66,7 +66,7 @@ class Trainer:
         self.attention_description = attention_in_words(choice, layout, architecture)
         self.attention_kernel = choice.kernel and choice.kernel.name
         self.local_rows = local_rows(mesh, layout.microbatches, layout.microbatch_rows)
-        self._tuning = devices.tuning
+        self._queues_steps = devices.tuning.queues_steps
 
         self._backend, rates = choice.backend, config.regularization
         options = partial(
@@ -168,7 +168,7 @@ class Trainer:
         self, state: TrainState, inputs: StepInput, step: int
     ) -> tuple[TrainState, dict[str, Array]]:
         """Starts update number `step`, and returns without waiting for it. `state` is donated."""
-        if not self._tuning.queues_steps:
+        if not self._queues_steps:
             jax.block_until_ready(state)
         rate = self.learning_rate(step)
         return self._step(state, inputs, loss_weights(self.config), rate, self.frozen)

@@ -162,6 +162,44 @@ def test_a_job_that_is_dropped_leaves_no_thread(engine, search):
     assert set(threading.enumerate()) <= before
 
 
+def test_a_job_that_is_dropped_stops_in_the_middle_of_a_search(engine, search):
+    steps, long = [], replace(search, min_length=60, max_length=60)
+    slow = watched(engine, "step", lambda *_: (steps.append(1), time.sleep(0.2)))
+    job = decode([slow], long, [Task([]), Task([5, 1])], 2)
+    next(job)
+    job.close()
+    assert len(steps) < long.max_length - 1
+
+
+def test_workers_retry_as_one_does(engine, search):
+    def review(ended):
+        def only(token):
+            return lambda _: np.arange(599) == token
+
+        return [None if task.constraint else only(task.source[0]) for task in ended]
+
+    def written(workers):
+        done = decode([engine] * workers, search, tasks(range(40)), 8, review=review)
+        return [(task.source[0], task.candidates[0][1]) for task in done if task.source]
+
+    assert written(2) == written(1) == [(t.source[0],) * 2 for t in tasks(range(40)) if t.source]
+
+
+def test_a_worker_goes_on_while_another_waits_for_articles_to_be_read(engine, search):
+    """The first group has 16 tasks. The slow worker needs two turns for its half of them."""
+    steps, fixed = [], replace(search, min_length=search.max_length)
+    slow = watched(engine, "step", lambda *_: (time.sleep(0.1), steps.append(1)))
+
+    def job():
+        yield from (Task([5, 1]) for _ in range(16))
+        for _ in range(31):  # These do not fill the second group.
+            time.sleep(1 if len(steps) < 2 * (fixed.max_length - 1) else 0)
+            yield Task([5, 1])
+        assert len(steps) >= 2 * (fixed.max_length - 1)
+
+    assert len(list(decode([engine, slow], fixed, job(), 8))) == 47
+
+
 def test_each_accelerator_has_a_worker_that_a_constraint_elsewhere_does_not_slow(
     model, search, monkeypatch
 ):
@@ -179,11 +217,12 @@ def test_each_accelerator_has_a_worker_that_a_constraint_elsewhere_does_not_slow
     assert (steps.count(0), steps.count(1)) == (search.max_length - 1, 1)
 
 
-def test_a_small_batch_is_spread_over_all_accelerators(model, search):
+@pytest.mark.parametrize(("batch_size", "each"), [(4, 1), (7, 2)])
+def test_a_small_batch_is_spread_over_all_accelerators(model, search, batch_size, each):
     rows, engine = [], engine_of(model, longest_source=8)
     noting = watched(engine, "empty", lambda _, count: rows.append(count))
-    list(decode([noting] * 4, search, tasks(range(1, 20)), 4))
-    assert rows == [1] * 4
+    list(decode([noting] * 4, search, tasks(range(1, 20)), batch_size))
+    assert rows == [each] * 4
 
 
 def test_a_worker_that_fails_loses_no_row(small_t5, tmp_path, monkeypatch):

@@ -38,14 +38,15 @@ def decode(
 ) -> Iterator[AnyTask]:
     """Yields the tasks in their order, as each is done. It reads only a few batches ahead.
 
-    Each engine gets a worker, unless the job is small. The workers share `batch_size` rows.
+    Each engine gets a worker, unless the job is small. The workers share `batch_size` rows,
+    rounded up to equal shares.
     """
     tasks = iter(tasks)
     first = list(islice(tasks, batch_size))
     engines = engines[: max(len(first) // engines[0].FEWEST_ROWS, 1)]
     # Round a small job's rows up to a power of two, so that few sizes are compiled.
     share = max(math.ceil(len(first) / len(engines)), 1)
-    rows = min(batch_size // len(engines), 1 << (share - 1).bit_length())
+    rows = min(math.ceil(batch_size / len(engines)), 1 << (share - 1).bit_length())
     workers = [Worker(engine, search, rows, chunking) for engine in engines]
     dealer = _Dealer(chain(first, tasks), workers, rows * len(workers))
     turns: dict[Future[list[Task]], Worker] = {}
@@ -59,11 +60,14 @@ def decode(
             yield from dealer.finished()
             if not turns and dealer.is_empty:
                 return
-            # Read ahead, but only while no worker needs the GIL, so that no device waits for that.
-            while turns and dealer.can_read and not wait(turns, _PAUSE, FIRST_COMPLETED).done:
-                if all(worker.awaits_device for worker in turns.values()):
+            # Read a task at a time, so that a worker whose turn ends starts the next at once.
+            # Unless one is idle, read only while none needs the GIL, or a device would wait.
+            is_urgent, timeout = len(turns) < len(workers), None
+            if dealer.can_read:
+                timeout = 0 if is_urgent else _PAUSE
+                if is_urgent or all(worker.awaits_device for worker in workers):
                     dealer.read_one()
-            for turn in wait(turns, return_when=FIRST_COMPLETED).done:
+            for turn in wait(turns, timeout, FIRST_COMPLETED).done:
                 ended = turn.result()
                 turns.pop(turn).release(review(ended) if review and ended else [None] * len(ended))
 
@@ -99,12 +103,13 @@ class _Dealer(Generic[AnyTask]):
     def supply(self, worker: Worker) -> bool:
         """Gives a worker its next share, if it wants one. Returns whether it may take a turn now.
 
-        It may not while it is two groups ahead of another, so that reading stays bounded.
+        It may not while that share's group is still being read. Nor may it get more than two
+        groups ahead of another worker, so that reading stays bounded.
         """
         if not worker.wants_tasks:
             return True
         shares = self._shares[worker]
-        if not shares and max(map(len, self._shares.values())) < 2:
+        if not shares and not self.can_read and max(map(len, self._shares.values())) < 2:
             self._deal()
         worker.waiting += shares.popleft() if shares else []
         is_last = self._has_ended and not self._group and not shares
@@ -115,8 +120,6 @@ class _Dealer(Generic[AnyTask]):
             yield self._unreturned.popleft()
 
     def _deal(self) -> None:
-        while self.can_read:
-            self.read_one()
         group, self._group, self._size = self._group, [], min(2 * self._size, self._most)
         self._unreturned += group
         for task in group:
