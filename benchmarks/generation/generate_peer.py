@@ -18,7 +18,7 @@ Batches = Callable[[list[list[int]]], list[list[int]]]  # From sources to output
 def measure(
     peer: str, model: str, sources: list[list[int]], settings: dict[str, Any], **options: Any
 ) -> dict[str, Any]:
-    """Is given our tokens of each source, so that both sides read the same."""
+    """Times a peer on `sources`, which are our tokens, so that both sides read the same."""
     keep_freed_memory()
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)
     load: Any = {"transformers": _transformers, "ctranslate2": _ctranslate2}[peer]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import factsum_jax
 from benchmarks.harness import parser, report
-from factsum_jax.runs.logbook import read_log
+from factsum_jax.runs.log_lines import read_log
 from factsum_jax.settings.presets import PAPER
 
 _SHARED = PAPER | {

@@ -31,6 +31,7 @@ from factsum_jax.tagger.settings import PRESETS
 _TRAINING = f"--config.model={MODEL} --config.epochs=1"
 _PREPARE_CUT = f"prepare --train PAIRS --out OUT {_TRAINING} --config.data.max_source_length=512"
 _LATER = 15  # Warm calls on one row. A few of them load a table, or compile for a new length.
+_WITH_TRANSFORMERS = {"spacy_and_tokenizer", "trainer", "save_pretrained", "ct2"}
 _FLAGS = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in DECODING.items())
 
 
@@ -74,8 +75,8 @@ _PYTHON = {
 
 
 class _Bench:
-    def __init__(self, data: Path, scratch: Path) -> None:
-        self._data, self._scratch = data, scratch
+    def __init__(self, data: Path, scratch: Path, python: str) -> None:
+        self._data, self._scratch, self._python = data, scratch, python
         rows = (row.fields for row in read_rows(data / "xsum" / "outputs_pegasus.jsonl.gz"))
         # Start at a pair that the filter keeps, or else a job of one row would be refused.
         self._rows = list(dropwhile(lambda r: not check(r["document"], r["reference"]), rows))
@@ -104,8 +105,11 @@ class _Bench:
     ) -> dict[str, float]:
         later = [[row] for row in self._rows[-_LATER:]] if rows == 1 else [self._rows[-rows:]]
         calls = [self._rows[:rows], *(later if again else [])]
+        python = sys.executable if loader in _WITH_TRANSFORMERS else self._python
         start, folder = time.perf_counter(), folder or str(self._scratch)
-        result = in_process("interface_contenders", loader=loader, calls=calls, folder=folder)
+        result = in_process(
+            "interface_contenders", python, loader=loader, calls=calls, folder=folder
+        )
         if "failed" in result:
             sys.exit(f"{loader} failed. The peers are in .venv-parity.\n{result['failed']}")
         _, *warm = result["seconds"]
@@ -115,7 +119,7 @@ class _Bench:
     def _command(self, arguments: list[str], out: Path | None = None) -> float:
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             filled = [a.replace("OUT", str(out or Path(folder, "out"))) for a in arguments]
-            command, start = [sys.executable, "-m", "factsum_jax", *filled], time.perf_counter()
+            command, start = [self._python, "-m", "factsum_jax", *filled], time.perf_counter()
             done = subprocess.run(command, capture_output=True, text=True)
             seconds = time.perf_counter() - start
         if done.returncode:
@@ -157,10 +161,15 @@ class _Bench:
 def main() -> None:
     flags, jobs = parser(__doc__), _COMMANDS | _PYTHON
     flags.add_argument("--only", nargs="+", choices=jobs, default=list(jobs))
+    flags.add_argument(
+        "--python",
+        default=sys.executable,
+        help="runs our side and the spaCy peers; best without PyTorch, which spaCy would import",
+    )
     given = flags.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(scratch, "cache"))
-        bench = _Bench(given.data, Path(scratch))
+        bench = _Bench(given.data, Path(scratch), given.python)
         result = {name: {n: bench.time(name, n) for n in jobs[name].sizes} for name in given.only}
     report(result, given.json)
 

@@ -18,7 +18,7 @@ import factsum_jax
 from benchmarks.harness import parser, report
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.choose import Choice
-from factsum_jax.runs.logbook import read_log
+from factsum_jax.runs.log_lines import read_log
 from factsum_jax.settings.presets import PAPER
 from factsum_jax.training import trainer
 
