@@ -79,15 +79,16 @@ def _status(argv: Sequence[str], owns_process: bool = False) -> int:
 
 
 def _needs_no_torch(arguments: dict[str, Any]) -> bool:
-    """Says whether a command only checks text, and does so with the default recogniser."""
+    """Says whether a command only checks or tags text, with no spaCy pipeline of the user's."""
     chosen = any(arguments.get(name) for name in ("ner", "config", "overrides"))
-    return arguments["command"] in ("score", "filter") and not chosen
+    return arguments["command"] in ("score", "filter", "tagger tag", "tagger eval") and not chosen
 
 
 def _keep_torch_from_spacy() -> None:
-    """Imports thinc with PyTorch hidden, so that spaCy never loads it. Only transformers need it.
+    """Imports thinc with PyTorch hidden, so that spaCy never loads it.
 
-    Where PyTorch is installed, importing it takes as long as all else, and rules out forking.
+    Only spaCy's transformer pipelines need PyTorch. Importing it takes as long as all else, and
+    rules out forking. This lasts for the whole process, so the Python interface may not do it.
     """
     hidden: dict[str, Any] = sys.modules
     if hidden.setdefault("torch", None) is None:

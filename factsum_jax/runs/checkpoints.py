@@ -28,7 +28,7 @@ from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts
 from factsum_jax.records.packing import Cursor
 from factsum_jax.runs.folder import COMMIT, VALIDATION, RunFolder
-from factsum_jax.runs.logbook import Line
+from factsum_jax.runs.log_lines import Line
 from factsum_jax.storage.files import write_json
 from factsum_jax.storage.paths import absolute, is_remote, remove_tree
 

@@ -11,7 +11,7 @@ from factsum_jax.console.progress import log
 from factsum_jax.entities.checker import rules_in
 from factsum_jax.models.architecture import Architecture, from_stored, stored_shape, to_stored
 from factsum_jax.pretrained.model import PretrainedModel
-from factsum_jax.runs.logbook import Line, read_log
+from factsum_jax.runs.log_lines import Line, read_log
 from factsum_jax.runs.stages import STAGES
 from factsum_jax.settings.keys import differences, flatten, updated
 from factsum_jax.settings.schema import EARLIER, EARLIER_DATA, SETTINGS, Config, ResolvedConfig

@@ -3,7 +3,7 @@
 import json
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -14,43 +14,11 @@ from tensorboardX.summary import scalar, text
 
 from factsum_jax.console.errors import InputError
 from factsum_jax.console.progress import log
+from factsum_jax.runs.log_lines import LOG, Line, by_step, lines_up_to, stored_lines
 from factsum_jax.storage.files import row_writer
 from factsum_jax.storage.paths import is_remote, upload
 
-Line = dict[str, Any]  # A step's metrics by name.
-_LOG = "metrics.jsonl"
 _UPLOAD_SECONDS = 60
-
-
-def read_log(folder: Path, up_to: int) -> list[Line]:
-    """Returns the lines up to a step, without any that a kill or a full disk has cut."""
-    return _up_to(up_to, _lines(folder))
-
-
-def by_step(line: Line) -> dict[int, dict[str, float]]:
-    """Groups a line's metrics by step. The `initial_` ones go to step 0, without that prefix."""
-    found: dict[int, dict[str, float]] = {}
-    for name, value in line.items():
-        if name != "step" and isinstance(value, int | float):
-            step = 0 if name.startswith("initial_") else line["step"]
-            found.setdefault(step, {})[name.removeprefix("initial_")] = value
-    return dict(sorted(found.items()))
-
-
-def _up_to(step: int, lines: Iterable[Line | None]) -> list[Line]:
-    return [line for line in lines if line and line["step"] <= step]
-
-
-def _lines(folder: Path) -> Iterator[Line | None]:
-    """Yields None for a line that is damaged."""
-    path = folder / _LOG
-    # What follows the last line end is half a line, from a run that was killed.
-    for stored in filter(bytes.strip, path.read_bytes().split(b"\n")[:-1] if path.exists() else []):
-        try:
-            line = json.loads(stored)
-        except ValueError:
-            line = None
-        yield line if isinstance(line, dict) and isinstance(line.get("step"), int) else None
 
 
 class Logbook:
@@ -62,13 +30,13 @@ class Logbook:
         if is_remote(folder):
             self._local = Path(self._open.enter_context(tempfile.TemporaryDirectory()))
             self._open.callback(self._publish_all)
-        lines = list(_lines(folder))
+        lines = list(stored_lines(folder))
         if damaged := lines.count(None):
-            log.warning(f"Leaving out {damaged:,} damaged line(s) of {folder / _LOG}.")
-        with row_writer(self._local / _LOG) as write:
-            for line in _up_to(resumed_from, lines):
+            log.warning(f"Leaving out {damaged:,} damaged line(s) of {folder / LOG}.")
+        with row_writer(self._local / LOG) as write:
+            for line in lines_up_to(resumed_from, lines):
                 write(line)
-        self._file = self._open.enter_context((self._local / _LOG).open("ab"))
+        self._file = self._open.enter_context((self._local / LOG).open("ab"))
         self.board_folder = (self._local / "tensorboard").absolute()
         self.board_folder.mkdir(exist_ok=True)
         # SummaryWriter would hang on a full disk, waiting for its dead writer thread.
@@ -99,7 +67,7 @@ class Logbook:
     def publish(self) -> None:
         """Uploads the log to a bucket. Call it before saving, so no checkpoint is ahead of it."""
         if is_remote(self._folder):
-            upload(self._local / _LOG, self._folder / _LOG)
+            upload(self._local / LOG, self._folder / LOG)
 
     def _publish_all(self) -> None:
         """Uploads the log and the events. They are only for monitoring, so a failure only warns."""

@@ -11,7 +11,8 @@ from typing import Any
 from factsum_jax.console.errors import InputError, first_line
 from factsum_jax.console.progress import log
 from factsum_jax.distributed import hosts
-from factsum_jax.runs.logbook import Line, Logbook, by_step
+from factsum_jax.runs.log_lines import Line, by_step
+from factsum_jax.runs.logbook import Logbook
 from factsum_jax.settings.schema import Config
 from factsum_jax.storage import offline
 from factsum_jax.storage.files import write_json

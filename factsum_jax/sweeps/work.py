@@ -23,7 +23,7 @@ from factsum_jax.records.packing import batches_per_epoch, fixed_sample
 from factsum_jax.records.record import Record
 from factsum_jax.records.target_format import format_of
 from factsum_jax.runs.folder import RunFolder
-from factsum_jax.runs.logbook import read_log
+from factsum_jax.runs.log_lines import read_log
 from factsum_jax.runs.stages import run_once
 from factsum_jax.settings.keys import with_defaults
 from factsum_jax.settings.schema import SETTINGS, Config

@@ -9,7 +9,7 @@ import jax
 from factsum_jax.console.progress import bar, log
 from factsum_jax.records.packing import Cursor
 from factsum_jax.runs.checkpoints import Saver
-from factsum_jax.runs.logbook import Line, read_log
+from factsum_jax.runs.log_lines import Line, read_log
 from factsum_jax.runs.trackers import OnLog, Reporter
 from factsum_jax.training.feed import feed
 from factsum_jax.training.interruptions import TERMINATED, Divergence, check_validation, termination
