@@ -38,6 +38,7 @@ def _plain_methods(cls: type, *names: str) -> list[tuple[Any, str, Any]]:
 # Each optimisation has the workload that it serves, and the attributes to replace to take it out.
 _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
     "blockwise attention": ("training", _plain_methods(CpuBackend, "attention", "position_bias")),
+    "gradient norm by slices": ("training", _plain_methods(CpuBackend, "global_norm")),
     "a branch to skip an update": ("training", _plain_methods(CpuBackend, "update_if")),
     "a few heads at a time": ("training", [(cpu_blocks, "_MOST_SCORES", 2**30)]),
     "the weight gradient's layout": (

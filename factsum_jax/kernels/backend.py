@@ -188,6 +188,9 @@ class Backend:
         )
         return each(shared, microbatches)
 
+    def global_norm(self, grads: nnx.State) -> Array:
+        return optax.tree.norm(grads)
+
     def update_if(self, wanted: Array, update: Callable[[State], State], state: State) -> State:
         """Returns `update(state)` if `wanted`, else `state`. `lax.cond` would stall the host."""
         return optax.tree.where(wanted, update(state), state)

@@ -65,7 +65,7 @@ def train_step(
         graph, mode, smoothing, state.params, inputs, loss_weights, frozen
     )
     target_tokens = inputs.target_tokens()
-    loss, norm = total_loss(sums, loss_weights, target_tokens), optax.tree.norm(grads)
+    loss, norm = total_loss(sums, loss_weights, target_tokens), mode.backend.global_norm(grads)
 
     def apply_gradients(old: TrainState) -> TrainState:
         changes, optimizer_state = optimizer(config, learning_rate, norm).update(

@@ -173,5 +173,5 @@ def test_clipping_equals_that_of_optax(size):
         shape: np.float32(size * random.randn(*shape)) for shape in [(48, 1500), (48, 5), (3,)]
     }
     expected, _ = optax.clip_by_global_norm(0.1).update(grads, optax.EmptyState())
-    for name, value in _clipped(grads, optax.tree.norm(grads), 0.1).items():
+    for name, value in _clipped(grads, CpuBackend().global_norm(grads), 0.1).items():
         np.testing.assert_allclose(value, expected[name], rtol=1e-6)

@@ -1,5 +1,6 @@
 """Defines the CPU backends. `benchmarks.cpu_kernels` measures what each method gains."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -7,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from flax import nnx
 from jax import Array
 from jax.typing import DTypeLike
 
@@ -68,6 +70,17 @@ class CpuBackend(_F32Activations):
         sizes = block_sizes(length, length, self.longest_source)
         queries, window = map(max, zip(*sizes, strict=True))
         return bias_matrix(by_distance, queries, range(-window, window))
+
+    def global_norm(self, grads: nnx.State) -> Array:
+        """Sums the squares in slices, which vectorises. XLA would add them one by one."""
+        if self.mesh and self.mesh.size > self.mesh.shape["data"]:
+            return super().global_norm(grads)  # Sharded weights would have to exchange slices.
+
+        def squares(x: Array) -> Array:
+            slices = math.gcd(len(x), 16) if x.size > 2**16 else 1  # Slices are slow to compile.
+            return sum(map(jnp.square, jnp.split(x, slices)), jnp.zeros(())).sum()
+
+        return jnp.sqrt(sum(map(squares, jax.tree.leaves(grads))))
 
     def update_if(self, wanted: Array, update: Callable[[State], State], state: State) -> State:
         """Uses `lax.cond`, because a select would copy the whole state on a CPU."""
