@@ -40,7 +40,7 @@ _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
     "blockwise attention": ("training", _plain_methods(CpuBackend, "attention", "position_bias")),
     "gradient norm by slices": ("training", _plain_methods(CpuBackend, "global_norm")),
     "a branch to skip an update": ("training", _plain_methods(CpuBackend, "update_if")),
-    "a few heads at a time": ("training", [(cpu_blocks, "_MOST_SCORES", 2**30)]),
+    "a few heads at a time": ("long", [(cpu_blocks, "_MOST_SCORES", 2**30)]),
     "the weight gradient's layout": (
         "training",
         [(matmul, "_right_gradient_on_cpu", matmul._right_gradient)],
@@ -93,6 +93,7 @@ def main() -> None:
     workloads: dict[str, tuple[int, dict[str, Any]]] = {  # Each has its rounds, and its options.
         "training": (21, {"workload": "training", "sizes": _SIXTH}),
         "short": (6, {"workload": "training", "sizes": _SIXTH, "longest": 100}),
+        "long": (40, {"workload": "training", "sizes": _SIXTH, "shortest": 900}),
         "decoding_step": (30, {"workload": "decoding_step"}),
         "encoding": (40, {"workload": "encoding"}),
         "job": (4, job | {"documents": documents[:10]}),

@@ -18,15 +18,17 @@ Turn = Callable[[int], Any]
 _BATCHES = 3
 
 
-def training(model: str, longest: int = 1024, sizes: dict[str, Any] | None = None) -> Turn:
-    """Takes a training step on lengths like XSum's, up to `longest`. `sizes` shrinks the model."""
+def training(
+    model: str, longest: int = 1024, sizes: dict[str, Any] | None = None, shortest: int = 0
+) -> Turn:
+    """Takes a training step on lengths like XSum's, within limits. `sizes` shrinks the model."""
     from dataclasses import replace
 
     import jax
 
     train_ours = pkgutil.resolve_name("benchmarks.train_ours")  # Every release has this name.
     architecture = replace(train_ours.architecture_of(model), **(sizes or {}))
-    lengths = _drawn_lengths(longest).clip(max=[longest, longest // 10]).tolist()
+    lengths = _drawn_lengths(longest).clip([shortest, 0], [longest, longest // 10]).tolist()
     with patch.object(train_ours, "architecture_of", lambda _: architecture):
         trainer, state, batches = train_ours.warmed_up(model, lengths, _BATCHES, {})
 
