@@ -56,10 +56,6 @@ _OPTIMISATIONS: dict[str, tuple[str, list[tuple[Any, str, Any]]]] = {
         "decoding_step",
         [(reductions, "_slices", lambda x: [x]), (beam_search, "top_k", jax.lax.top_k)],
     ),
-    "writing the KV cache in place": (
-        "decoding_step",
-        _plain_methods(CpuDecodingBackend, "write_to_slots"),
-    ),
     "one head at a time": ("encoding", _plain_methods(CpuDecodingBackend, "attention")),
     "512-bit vectors": ("job", _without_option("vector_width")),
     "shrinking the batch": ("job", [(LayerEngine, "halves", LoopEngine.halves)]),

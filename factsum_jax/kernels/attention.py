@@ -152,11 +152,6 @@ def segment_bounds(segments: Segments, wanted: Segments) -> tuple[Segments, Segm
     return search(ordered, wanted), search(ordered, wanted + 1)
 
 
-def along(axis: int, index: Array | slice) -> tuple:
-    """Makes an index that applies to one axis, counted from the end."""
-    return ..., index, *[slice(None)] * (-axis - 1)
-
-
 def pad_to_multiple(x: Array, axis: int, multiple: int) -> Array:
     """Pads an axis with zeros, which as segment ids mean padding."""
     return jnp.pad(x, [(0, -size % multiple * (at == axis)) for at, size in enumerate(x.shape)])

@@ -16,7 +16,7 @@ from flax import nnx
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from factsum_jax.distributed.mesh import by_row
 from factsum_jax.distributed.sharding import WHILE_IN_USE, shardings
@@ -33,7 +33,6 @@ from factsum_jax.kernels.attention import (
     Mask,
     SegmentMask,
     SourceCache,
-    along,
     bias_matrix,
     plain_attention,
 )
@@ -140,16 +139,6 @@ class Backend:
     def prepare_source_cache(self, kv: KeyValues) -> SourceCache:
         """Converts a source's keys and values, which are written only once, in the same way."""
         return self.prepare_cache(kv)
-
-    def write_to_slots(
-        self, slots: Int[Array, "batch beams"], axis: int, cached: Array, new: Array
-    ) -> Array:
-        """Writes each beam's new keys or values to its slot along `axis`, which is negative."""
-
-        def write_row(slots: Array, cached: Array, new: Array) -> Array:
-            return cached.at[along(axis, slots)].set(new, unique_indices=True)
-
-        return jax.vmap(write_row)(slots, cached, new)
 
     def gather_weights(self, weights: nnx.State) -> nnx.State:
         """All-gathers FSDP-sharded weights. Left alone, XLA might gather the batch instead."""

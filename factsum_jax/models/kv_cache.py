@@ -76,9 +76,16 @@ class CachedSelfContext(Context):
     newest_slot: Int[Array, "batch beams"]
 
     def project(self, layer: Attention, x: States, mode: Mode) -> tuple[Heads, KVCache]:
+        def write_row(old: KVCache, slots: Int[Array, "beams"], new: KVCache) -> KVCache:
+            return map_cache(
+                lambda axis, old, new: old.at[along(axis, slots)].set(new, unique_indices=True),
+                old,
+                new,
+            )
+
         queries, kv = layer.project_all(x, mode)
-        write = partial(mode.backend.write_to_slots, self.newest_slot)
-        return queries, map_cache(write, self.cache, mode.backend.prepare_cache(kv))
+        new = mode.backend.prepare_cache(kv)
+        return queries, jax.vmap(write_row)(self.cache, self.newest_slot, new)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +130,11 @@ def map_cache(function: Callable[..., Array], *caches: Cache) -> Cache:
     like: Any = caches[0]
     parts = zip(like.position_axes, *caches, strict=True)
     return like._make(jax.tree.map(partial(function, axis), *arrays) for axis, *arrays in parts)
+
+
+def along(axis: int, index: Array | slice) -> tuple:
+    """Makes an index that applies to one axis, counted from the end."""
+    return ..., index, *[slice(None)] * (-axis - 1)
 
 
 def pad_or_cut(x: Array, axis: int, length: int) -> Array:

@@ -17,12 +17,12 @@ from jaxtyping import Bool, Int, UInt8
 from factsum_jax.decoding.search.rules import Scores, Steering
 from factsum_jax.decoding.search.settings import SearchSettings
 from factsum_jax.decoding.search.state import SearchState, advance, begin
-from factsum_jax.kernels.attention import KeyValues, KVCache, SourceCache, along
+from factsum_jax.kernels.attention import KeyValues, KVCache, SourceCache
 from factsum_jax.kernels.backend import Backend
 from factsum_jax.kernels.device import release_device_memory
 from factsum_jax.models.architecture import CacheShape
 from factsum_jax.models.batch import StaticInt
-from factsum_jax.models.kv_cache import DecodingStep, Slots, length_of, map_cache, resized
+from factsum_jax.models.kv_cache import DecodingStep, Slots, along, length_of, map_cache, resized
 from factsum_jax.models.layers import States
 from factsum_jax.models.mode import Mode
 from factsum_jax.models.model import Model, Runner

@@ -107,12 +107,6 @@ class CpuDecodingBackend(_F32Activations):
         multiply, rows = partial(cast_einsum, dtype=self.dtype), x.reshape(-1, x.shape[-1])
         return _times_transposed(multiply, rows, kernel).reshape(*x.shape[:-1], -1)
 
-    def write_to_slots(self, slots: Array, axis: int, cached: Array, new: Array) -> Array:
-        """Indexes every axis up to the slots', or XLA would transpose the whole cache and back."""
-        *leading, _ = jnp.indices(new.shape[: new.ndim + axis + 1], sparse=True)
-        slots = jnp.expand_dims(slots, range(1, len(leading)))
-        return cached.at[*leading, slots].set(new, unique_indices=True, mode="promise_in_bounds")
-
     def unembed(self, x: Array, table: Array) -> Array:
         return self.matmul(x, table)  # A table is (outputs, inputs) already.
 
