@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -42,10 +43,13 @@ def initial_params(config: Architecture, files: Sequence[Path], seed: int, rows:
             tensor = np.concatenate([tensor, padding])
         param.set_value(tensor)
     if config.bio_head:
-        # One program compiles sooner than one for each of the initialisers' steps.
-        new_head = jax.jit(lambda key: nnx.state(BioHead(config, nnx.Rngs(key))))
-        params["bio_head"] = new_head(jax.random.key(seed))
+        params["bio_head"] = _new_head(config, jax.random.key(seed))
     return params
+
+
+@partial(jax.jit, static_argnums=0)  # One program compiles sooner than one for each initialiser.
+def _new_head(config: Architecture, key: jax.Array) -> nnx.State:
+    return nnx.state(BioHead(config, nnx.Rngs(key)))
 
 
 def start_new_tokens(params: nnx.State, known: int, new: Sequence[int], like: int) -> None:

@@ -150,7 +150,7 @@ class LayerEngine(Engine):
     # time goes into reading the weights, so shrinking saves little.
     FEWEST_BEAMS = 8
     # A smaller batch needs new programs, so a small model, whose steps are cheap, waits longer
-    # before it shrinks: bart-large for 2 steps, and t5-small for 21.
+    # before it shrinks: 12 layers of width 1,024 wait 2 steps, and 6 of width 512 wait 21.
     PATIENCE = 2**25
     FEWEST_ROWS = 4  # Each worker reads all the weights at every step, from the same memory.
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -46,7 +46,8 @@ class _F32Activations(Backend):
         return jnp.float32
 
     def rematerialise_selectively(self, layer: Function, in_scan: bool) -> Function:
-        return jax.jit(layer)  # So that a stack's layers are traced and differentiated only once.
+        """Only jits the layer, so that a stack's layers are traced and differentiated once."""
+        return cast(Function, jax.jit(layer))
 
 
 @dataclass(frozen=True)
